@@ -1,0 +1,91 @@
+//! What the engine lends to a connector while it reads.
+
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::Metrics;
+
+/// A statement that has more to say than this is not read to the end.
+const MAX_WARNINGS: usize = 100;
+
+/// Everything that belongs to the reading process and not to a split: the batch size, counters,
+/// warnings, and resources such as stores with their credentials. Clones are cheap.
+#[derive(Clone)]
+pub struct ReadContext {
+    batch_size: usize,
+    metrics: Metrics,
+    warnings: Arc<Mutex<Vec<String>>>,
+    resources: Arc<[Arc<dyn Any + Send + Sync>]>,
+}
+
+impl Default for ReadContext {
+    fn default() -> Self {
+        Self {
+            batch_size: 8192,
+            metrics: Metrics::default(),
+            warnings: Arc::default(),
+            resources: Arc::default(),
+        }
+    }
+}
+
+impl ReadContext {
+    /// How many rows the engine would like in each item. It is at least one.
+    pub fn batch_size(&self) -> usize {
+        self.batch_size
+    }
+
+    /// Sets the batch size.
+    #[must_use]
+    pub fn with_batch_size(mut self, rows: usize) -> Self {
+        self.batch_size = rows.max(1);
+        self
+    }
+
+    /// Where to count what was read and skipped.
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// Counts in `metrics` from now on.
+    #[must_use]
+    pub fn with_metrics(mut self, metrics: Metrics) -> Self {
+        self.metrics = metrics;
+        self
+    }
+
+    /// The resource of type `T` that was given last, if any.
+    pub fn resource<T: Any>(&self) -> Option<&T> {
+        self.resources.iter().rev().find_map(|it| it.downcast_ref())
+    }
+
+    /// Lends connectors a resource, which they find by its type.
+    #[must_use]
+    pub fn with_resource<T: Any + Send + Sync>(mut self, resource: T) -> Self {
+        let added: Arc<dyn Any + Send + Sync> = Arc::new(resource);
+        self.resources = self.resources.iter().cloned().chain([added]).collect();
+        self
+    }
+
+    /// Tells the user of something that does not stop the read. Repeats are dropped.
+    pub fn warn(&self, message: String) {
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if warnings.len() < MAX_WARNINGS && !warnings.contains(&message) {
+            warnings.push(message);
+        }
+    }
+
+    /// Removes and returns the warnings so far.
+    pub fn take_warnings(&self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl fmt::Debug for ReadContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ReadContext")
+            .field("batch_size", &self.batch_size)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,54 @@
+//! Lakehead's connector API: how a table is described, pruned, split and read. It stands on
+//! Arrow, and has no query engine in it.
+//!
+//! An author implements [`Source`], whose scan is a stream of splits. Each split is one
+//! [`ReaderFactory`], which delivers [`Row`]s, [`PackedRows`] or Arrow columns. A source that can
+//! read some partitions and leave the others offers [`PartitionPushDown`].
+//!
+//! An engine finds a connector in [`Connectors`], and has [`Table::plan`] plan each scan.
+//!
+//! ```
+//! use std::sync::Arc;
+//!
+//! use lakehead_connector::arrow::datatypes::{DataType, Field, Schema};
+//! use lakehead_connector::{Comparison, PackedRows, Predicate, Row};
+//!
+//! let schema = Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, true)]));
+//! let packed = PackedRows::from_rows(&[Row(vec![1.into()]), Row(vec![2.into()])], &schema)?;
+//! let over_one = Predicate::compare("id", Comparison::Gt, 1);
+//! assert_eq!(over_one.evaluate(&packed.to_columns()?)?, vec![false, true].into());
+//! # Ok::<(), lakehead_connector::Error>(())
+//! ```
+
+mod context;
+mod definition;
+mod erased;
+mod error;
+mod metrics;
+mod packed;
+mod predicate;
+mod pushdown;
+mod reader;
+mod registry;
+mod row;
+mod schema;
+mod source;
+
+pub use arrow;
+
+pub use self::context::ReadContext;
+pub use self::definition::{Inference, KeyDefinition, Options, TableDefinition};
+pub use self::erased::Split;
+pub use self::error::{Error, ErrorKind, Result};
+pub use self::metrics::{Counter, Metrics};
+pub use self::packed::PackedRows;
+pub use self::predicate::{Comparison, Predicate, Statistics, Zone};
+pub use self::pushdown::{
+    Condition, Leaf, Partition, PartitionCatalog, PartitionFilter, PartitionPushDown, Partitions,
+    Plan, Query, SplitReader, Table,
+};
+pub use self::reader::{Batch, DataFormat, DataReader, Mode, Reader, ReaderFactory, Streaming};
+pub use self::registry::Connectors;
+pub use self::row::{Row, Value};
+pub use self::schema::{TableSchema, find_field, same_name, type_name};
+pub use self::source::{Measure, Scan, ScanRequest, Size, Source, Splits, Support};

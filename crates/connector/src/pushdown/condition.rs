@@ -1,0 +1,141 @@
+//! An engine's conditions, as far as the planner understands them.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
+
+use crate::{Predicate, Result};
+
+/// A condition on rows. The planner owns AND and OR, and the engine supplies the leaves with NOT
+/// pushed into them, so any expression that the engine can evaluate can prune.
+#[derive(Clone)]
+pub enum Condition {
+    /// All of these.
+    And(Vec<Condition>),
+    /// Any of these.
+    Or(Vec<Condition>),
+    /// An expression of the engine's.
+    Leaf(Arc<dyn Leaf>),
+}
+
+/// A deterministic expression that is true, false or null for each row.
+pub trait Leaf: Send + Sync {
+    /// The columns that it reads.
+    fn columns(&self) -> Vec<&str>;
+
+    /// Its truth for each row of a batch that holds those columns, by name, and perhaps others.
+    fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray>;
+
+    /// A predicate that matches exactly the same rows, if there is one.
+    fn predicate(&self) -> Option<Predicate>;
+}
+
+impl Leaf for Predicate {
+    fn columns(&self) -> Vec<&str> {
+        self.columns()
+    }
+
+    fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        self.evaluate(batch)
+    }
+
+    fn predicate(&self) -> Option<Predicate> {
+        Some(self.clone())
+    }
+}
+
+impl From<Predicate> for Condition {
+    fn from(predicate: Predicate) -> Self {
+        let negated = |parts: Vec<Predicate>| parts.into_iter().map(|it| (!it).into()).collect();
+        match predicate {
+            Predicate::And(parts) => Self::And(parts.into_iter().map(Self::from).collect()),
+            Predicate::Or(parts) => Self::Or(parts.into_iter().map(Self::from).collect()),
+            Predicate::Not(inner) => match *inner {
+                Predicate::And(parts) => Self::Or(negated(parts)),
+                Predicate::Or(parts) => Self::And(negated(parts)),
+                other => Self::Leaf(Arc::new(!other)),
+            },
+            other => Self::Leaf(Arc::new(other)),
+        }
+    }
+}
+
+/// What becomes of rows for which a leaf fails, as `10 / k` does where `k` is 0.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OnError {
+    /// They are kept: the condition will be evaluated again, with more known.
+    Keep,
+    /// This is the last word on the condition, so the failure is the query's.
+    Fail,
+}
+
+impl Condition {
+    /// The columns that it names. One may appear several times.
+    pub fn columns(&self) -> Vec<&str> {
+        match self {
+            Self::And(parts) | Self::Or(parts) => parts.iter().flat_map(Self::columns).collect(),
+            Self::Leaf(leaf) => leaf.columns(),
+        }
+    }
+
+    /// A predicate that matches exactly the same rows, if there is one.
+    pub(super) fn predicate(&self) -> Option<Predicate> {
+        let all = |parts: &[Self]| parts.iter().map(Self::predicate).collect::<Option<_>>();
+        match self {
+            Self::And(parts) => all(parts).map(Predicate::And),
+            Self::Or(parts) => all(parts).map(Predicate::Or),
+            Self::Leaf(leaf) => leaf.predicate(),
+        }
+    }
+
+    /// Those of the `candidates` among the rows of `batch` that may match.
+    ///
+    /// A leaf that names a column which the batch lacks keeps its rows. That one rule covers a
+    /// prefix of the keys, a condition that mixes keys with data, and the final choice. Each
+    /// part sees only the rows that the parts before it left open, so `k <> 0 AND 10 / k > 1`
+    /// never divides by zero.
+    pub(super) fn keep(
+        &self,
+        batch: &RecordBatch,
+        candidates: BooleanBuffer,
+        on_error: OnError,
+    ) -> Result<BooleanBuffer> {
+        match self {
+            Self::And(parts) => {
+                let narrow = |kept, part: &Self| part.keep(batch, kept, on_error);
+                parts.iter().try_fold(candidates, narrow)
+            }
+            Self::Or(parts) => {
+                let nothing = BooleanBuffer::new_unset(candidates.len());
+                parts.iter().try_fold(nothing, |kept, part| {
+                    let open = &candidates & &!&kept;
+                    Ok(&kept | &part.keep(batch, open, on_error)?)
+                })
+            }
+            Self::Leaf(leaf) => {
+                let unknown = |name: &&str| batch.column_by_name(name).is_none();
+                if candidates.count_set_bits() == 0 || leaf.columns().iter().any(unknown) {
+                    return Ok(candidates);
+                }
+                match true_among(leaf.as_ref(), batch, &candidates) {
+                    Err(_) if on_error == OnError::Keep => Ok(candidates),
+                    outcome => outcome,
+                }
+            }
+        }
+    }
+}
+
+fn true_among(
+    leaf: &dyn Leaf,
+    batch: &RecordBatch,
+    candidates: &BooleanBuffer,
+) -> Result<BooleanBuffer> {
+    let rows = filter_record_batch(batch, &BooleanArray::new(candidates.clone(), None))?;
+    let truths = leaf.evaluate(&rows)?;
+    let mut truths = truths.iter();
+    let is_true = |candidate| candidate && truths.next() == Some(Some(true));
+    Ok(candidates.iter().map(is_true).collect())
+}

@@ -1,0 +1,13 @@
+//! Partition pushdown: what a source offers, and the planner that every engine shares.
+
+mod condition;
+mod filter;
+mod partition;
+mod plan;
+mod table;
+
+pub use self::condition::{Condition, Leaf};
+pub use self::filter::PartitionFilter;
+pub use self::partition::{Partition, PartitionCatalog, PartitionPushDown, Partitions};
+pub use self::plan::{Plan, Query, SplitReader};
+pub use self::table::Table;

@@ -1,0 +1,215 @@
+//! An open table of any connector, and the planner.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+
+use crate::erased::AnySource;
+use crate::{
+    Condition, Counter, Error, Measure, PartitionCatalog, PartitionFilter, PartitionPushDown,
+    Partitions, Plan, Predicate, Query, ReadContext, Result, Scan, ScanRequest, Source, Split,
+    SplitReader, Support, TableSchema,
+};
+
+/// An open table of any connector: all that an engine sees of one.
+#[derive(Clone)]
+pub struct Table {
+    source: Arc<dyn AnySource>,
+    catalog: Option<Arc<dyn PartitionCatalog>>,
+}
+
+impl Table {
+    /// Wraps an open source.
+    pub fn new(source: impl Source) -> Self {
+        Self {
+            source: Arc::new(source),
+            catalog: None,
+        }
+    }
+
+    /// Says where to find the partitions if the source does not list them.
+    #[must_use]
+    pub fn with_catalog(mut self, catalog: Arc<dyn PartitionCatalog>) -> Self {
+        self.catalog = Some(catalog);
+        self
+    }
+
+    /// The name of its connector.
+    pub fn connector(&self) -> &'static str {
+        self.source.name()
+    }
+
+    /// Its columns and keys.
+    pub fn schema(&self) -> &TableSchema {
+        self.source.schema()
+    }
+
+    /// See [`Source::details`].
+    pub fn details(&self) -> Vec<(String, String)> {
+        self.source.details()
+    }
+
+    /// See [`Source::measure`].
+    pub fn measure(&self) -> Option<&dyn Measure> {
+        self.source.measure()
+    }
+
+    /// How well a plan applies `condition`. One on keys alone is always exact. The engine must
+    /// apply whatever is not.
+    pub fn support(&self, condition: &Condition) -> Support {
+        if self.is_on_keys(condition) {
+            return Support::Exact;
+        }
+        let names_a_key = || {
+            condition
+                .columns()
+                .iter()
+                .any(|it| self.schema().is_key(it))
+        };
+        match self.offer(condition) {
+            Some((_, support)) => support,
+            None if names_a_key() => Support::Inexact,
+            None => Support::Unsupported,
+        }
+    }
+
+    /// Plans a scan. This does no I/O: partitions are listed, and conditions evaluated, only as
+    /// the plan's splits are polled.
+    pub fn plan(&self, query: &Query, cx: &ReadContext) -> Result<Plan> {
+        let on_data = query.conditions.iter().filter(|it| !self.is_on_keys(it));
+        let request = self.request(query, on_data, &[], cx)?;
+        let columns = Arc::clone(&request.columns);
+        let whole = match self.source.scan(request) {
+            Scan::Whole(splits) => splits,
+            Scan::Partitioned(source) => {
+                let remaining = self.remaining(source.as_ref(), &query.conditions, cx)?;
+                let reader = SplitReader::new(self, query, columns, Vec::new())?;
+                return Ok(Plan::new(source.apply_partitions(remaining), reader));
+            }
+        };
+        if !query.conditions.iter().any(|it| self.is_on_keys(it)) {
+            return Ok(Plan::new(
+                whole,
+                SplitReader::new(self, query, columns, Vec::new())?,
+            ));
+        }
+        self.plan_without_pushdown(query, cx)
+    }
+
+    /// The engine was promised that conditions on keys are exact. A source that cannot prune is
+    /// therefore asked for the keys too, and its rows are filtered as they are read.
+    fn plan_without_pushdown(&self, query: &Query, cx: &ReadContext) -> Result<Plan> {
+        let exact = |it| matches!(self.offer(it), Some((_, Support::Exact)));
+        let owed = query
+            .conditions
+            .iter()
+            .filter(|it| self.is_on_keys(it) && !exact(it));
+        let owed: Vec<_> = owed.cloned().collect();
+        let request = self.request(query, query.conditions.iter(), &owed, cx)?;
+        let reader = SplitReader::new(self, query, Arc::clone(&request.columns), owed)?;
+        let splits = match self.source.scan(request) {
+            Scan::Whole(splits) => splits,
+            Scan::Partitioned(source) => {
+                let remaining = self.remaining(source.as_ref(), &query.conditions, cx)?;
+                source.apply_partitions(remaining)
+            }
+        };
+        Ok(Plan::new(splits, reader))
+    }
+
+    /// The partitions that `conditions` leave, without reading any.
+    pub fn partitions(&self, conditions: &[Condition], cx: &ReadContext) -> Result<Partitions> {
+        let request = self.request(&Query::new(Vec::new()), [].iter(), &[], cx)?;
+        match self.source.scan(request) {
+            Scan::Partitioned(source) => self.remaining(source.as_ref(), conditions, cx),
+            Scan::Whole(_) => Err(Error::unsupported(format!(
+                "the {} connector has no list of partitions. Query its keys with SELECT DISTINCT.",
+                self.connector()
+            ))),
+        }
+    }
+
+    fn remaining(
+        &self,
+        source: &dyn PartitionPushDown<Split>,
+        conditions: &[Condition],
+        cx: &ReadContext,
+    ) -> Result<Partitions> {
+        let metrics = cx.metrics().clone();
+        let filter = Arc::new(PartitionFilter::new(
+            self.schema().keys(),
+            conditions,
+            &metrics,
+        ));
+        let from_catalog = || {
+            let (catalog, filter) = (self.catalog.clone()?, Arc::clone(&filter));
+            let lazily = stream::once(async move { catalog.list_partitions(filter) });
+            Some(lazily.flatten().boxed())
+        };
+        let listed = source
+            .list_partitions(Arc::clone(&filter))
+            .or_else(from_catalog);
+        let listed = listed.ok_or_else(|| {
+            Error::invalid(format!(
+                "the {} connector does not list this table's partitions, and no catalog holds them",
+                self.connector()
+            ))
+        })?;
+        let remaining = listed
+            .and_then(move |partitions| future::ready(filter.retain(partitions)))
+            .inspect_ok(move |kept| metrics.add(Counter::PartitionsRead, kept.len()));
+        Ok(remaining.boxed())
+    }
+
+    /// The request for a query. `offered` conditions go to the source where it has a use for
+    /// them, and `owed` ones are applied to what it delivers.
+    fn request<'a>(
+        &self,
+        query: &Query,
+        offered: impl Iterator<Item = &'a Condition>,
+        owed: &[Condition],
+        cx: &ReadContext,
+    ) -> Result<ScanRequest> {
+        let table = self.schema().columns();
+        let mut columns = query.columns.clone();
+        for name in owed.iter().flat_map(Condition::columns) {
+            columns.push(table.index_of(name)?);
+        }
+        columns.sort_unstable();
+        columns.dedup();
+        let exact = |it| self.support(it) == Support::Exact;
+        let every_row_counts = owed.is_empty() && query.conditions.iter().all(exact);
+        Ok(ScanRequest {
+            columns: Arc::new(table.project(&columns)?),
+            predicates: offered.filter_map(|it| Some(self.offer(it)?.0)).collect(),
+            limit: query.limit.filter(|_| every_row_counts),
+            settle_first: query.settle_first,
+            every_column: query.every_column,
+            context: cx.clone(),
+        })
+    }
+
+    /// The predicate for `condition` and the source's answer, if the source has a use for it.
+    fn offer(&self, condition: &Condition) -> Option<(Predicate, Support)> {
+        let predicate = condition.predicate()?;
+        let support = self.source.support(&predicate);
+        (support != Support::Unsupported).then_some((predicate, support))
+    }
+
+    fn is_on_keys(&self, condition: &Condition) -> bool {
+        condition
+            .columns()
+            .iter()
+            .all(|it| self.schema().is_key(it))
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Table")
+            .field("connector", &self.connector())
+            .field("schema", self.schema())
+            .finish_non_exhaustive()
+    }
+}

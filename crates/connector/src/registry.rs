@@ -1,0 +1,162 @@
+//! Finds the connector for a table or a split.
+
+use std::fmt;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use crate::{Error, Options, ReadContext, Result, Source, Split, Table, TableDefinition};
+
+type Probe<T> = for<'a> fn(&'a TableDefinition, &'a ReadContext) -> BoxFuture<'a, Result<T>>;
+
+#[derive(Clone)]
+struct Connector {
+    name: &'static str,
+    aliases: &'static [&'static str],
+    schemes: &'static [&'static str],
+    options: &'static [&'static str],
+    recognizes: Probe<bool>,
+    open: Probe<Table>,
+    decode: fn(&[u8]) -> Result<Split>,
+}
+
+impl Connector {
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.aliases.iter().copied().chain([self.name])
+    }
+
+    fn takes(&self, option: &str) -> bool {
+        let covers =
+            |known: &&str| *known == option || known.ends_with('.') && option.starts_with(known);
+        self.options.iter().any(covers)
+    }
+}
+
+/// Refuses an option that none of `connectors` takes.
+fn check(connectors: &[Connector], options: &Options) -> Result<()> {
+    let is_unknown = |(name, _): &(&str, &str)| !connectors.iter().any(|it| it.takes(name));
+    let Some((unknown, _)) = options.iter().find(is_unknown) else {
+        return Ok(());
+    };
+    let known: Vec<_> = connectors
+        .iter()
+        .flat_map(|it| it.options)
+        .copied()
+        .collect();
+    Err(Error::invalid(match known.is_empty() {
+        true => format!("unknown option '{unknown}'. There are none to set."),
+        false => format!(
+            "unknown option '{unknown}'. These are known: {}.",
+            known.join(", ")
+        ),
+    }))
+}
+
+/// A set of connectors. There is no global one: a program builds its own and passes it on.
+#[derive(Clone, Default)]
+pub struct Connectors {
+    /// The latest is first.
+    connectors: Vec<Connector>,
+    defaults: Options,
+}
+
+impl Connectors {
+    /// No connectors.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a connector. Where two claim a name, a scheme or a location, the later one wins.
+    #[must_use]
+    pub fn with<S: Source>(mut self) -> Self {
+        let connector = Connector {
+            name: S::NAME,
+            aliases: S::ALIASES,
+            schemes: S::SCHEMES,
+            options: S::OPTIONS,
+            recognizes: |table, cx| S::recognizes(table, cx).boxed(),
+            open: |table, cx| S::open(table, cx).map(|it| it.map(Table::new)).boxed(),
+            decode: Split::decode_body::<S>,
+        };
+        self.connectors.insert(0, connector);
+        self
+    }
+
+    /// Sets options for every table whose connector takes them, unless the table sets its own.
+    /// An option that no connector takes is an error.
+    pub fn with_defaults(mut self, defaults: Options) -> Result<Self> {
+        check(&self.connectors, &defaults)?;
+        self.defaults = defaults;
+        Ok(self)
+    }
+
+    /// Opens a table with the connector that its format names, else the one that owns its URL
+    /// scheme, else the one that recognises what lies at its location.
+    pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
+        let connector = self.find(table, cx).await?;
+        check(std::slice::from_ref(connector), &table.options)?;
+        let mut table = table.clone();
+        for (name, value) in self.defaults.iter() {
+            if connector.takes(name) && table.options.get(name).is_none() {
+                table.options.set(name, value);
+            }
+        }
+        (connector.open)(&table, cx).await
+    }
+
+    /// Turns the bytes from [`Split::to_bytes`] back into a split.
+    pub fn split(&self, mut bytes: &[u8]) -> Result<Split> {
+        let name = Split::decode_header(&mut bytes)?;
+        (self.named(&name)?.decode)(bytes)
+    }
+
+    async fn find(&self, table: &TableDefinition, cx: &ReadContext) -> Result<&Connector> {
+        if let Some(format) = &table.format {
+            return self.named(format);
+        }
+        if let Some((scheme, _)) = table.location.split_once("://") {
+            let scheme = scheme.to_lowercase();
+            if let Some(owner) = self
+                .connectors
+                .iter()
+                .find(|it| it.schemes.contains(&&*scheme))
+            {
+                return Ok(owner);
+            }
+        }
+        for connector in &self.connectors {
+            if (connector.recognizes)(table, cx).await? {
+                return Ok(connector);
+            }
+        }
+        Err(Error::unsupported(format!(
+            "no connector recognises {}. Name one with STORED AS: {}.",
+            table.location,
+            self.names().join(", ")
+        )))
+    }
+
+    fn named(&self, name: &str) -> Result<&Connector> {
+        let called = |it: &&Connector| it.names().any(|known| known == name);
+        self.connectors.iter().find(called).ok_or_else(|| {
+            Error::unsupported(format!(
+                "no connector is called {name}. These are: {}.",
+                self.names().join(", ")
+            ))
+        })
+    }
+
+    fn names(&self) -> Vec<&'static str> {
+        self.connectors
+            .iter()
+            .rev()
+            .flat_map(Connector::names)
+            .collect()
+    }
+}
+
+impl fmt::Debug for Connectors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}

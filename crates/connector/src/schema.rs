@@ -1,0 +1,165 @@
+//! A table's columns, and which of them are partition keys.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// Whether two names of columns, keys or fields are the same. Letter case does not count.
+pub fn same_name(a: &str, b: &str) -> bool {
+    fn folded(name: &str) -> impl Iterator<Item = char> {
+        name.chars().flat_map(char::to_lowercase)
+    }
+    if a.is_ascii() && b.is_ascii() {
+        a.eq_ignore_ascii_case(b)
+    } else {
+        folded(a).eq(folded(b))
+    }
+}
+
+/// Finds the field called `name`: spelled exactly so, or failing that in another letter case.
+pub fn find_field<'a>(fields: &'a Fields, name: &str) -> Option<(usize, &'a FieldRef)> {
+    let any_case = |(_, field): &(usize, &FieldRef)| same_name(field.name(), name);
+    fields
+        .find(name)
+        .or_else(|| fields.iter().enumerate().find(any_case))
+}
+
+/// A type's name in SQL, for messages and descriptions.
+pub fn type_name(data_type: &DataType) -> String {
+    use DataType::*;
+    let list = |fields: &Fields, show: fn(&FieldRef) -> String| {
+        fields.iter().map(show).collect::<Vec<_>>().join(", ")
+    };
+    let name = match data_type {
+        Null => "NULL",
+        Boolean => "BOOLEAN",
+        Int8 => "TINYINT",
+        Int16 => "SMALLINT",
+        Int32 => "INT",
+        Int64 => "BIGINT",
+        UInt8 => "TINYINT UNSIGNED",
+        UInt16 => "SMALLINT UNSIGNED",
+        UInt32 => "INT UNSIGNED",
+        UInt64 => "BIGINT UNSIGNED",
+        Float32 => "FLOAT",
+        Float64 => "DOUBLE",
+        Utf8 | LargeUtf8 | Utf8View => "VARCHAR",
+        Binary | LargeBinary | BinaryView => "BINARY",
+        Date32 => "DATE",
+        Time32(_) | Time64(_) => "TIME",
+        Decimal128(digits, scale) | Decimal256(digits, scale) => {
+            &format!("DECIMAL({digits}, {scale})")
+        }
+        Timestamp(unit, zone) => {
+            let digits = match unit {
+                TimeUnit::Second => "(0)",
+                TimeUnit::Millisecond => "(3)",
+                TimeUnit::Microsecond => "",
+                TimeUnit::Nanosecond => "(9)",
+            };
+            &format!(
+                "TIMESTAMP{digits}{}",
+                if zone.is_some() {
+                    " WITH TIME ZONE"
+                } else {
+                    ""
+                }
+            )
+        }
+        List(element) => &format!("ARRAY<{}>", type_name(element.data_type())),
+        Struct(fields) => {
+            let field = |it: &FieldRef| format!("{} {}", it.name(), type_name(it.data_type()));
+            &format!("STRUCT<{}>", list(fields, field))
+        }
+        Map(entry, _) if let Struct(fields) = entry.data_type() => {
+            &format!("MAP<{}>", list(fields, |it| type_name(it.data_type())))
+        }
+        other => &other.to_string(),
+    };
+    name.to_owned()
+}
+
+/// A table's columns, and which of them are partition keys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TableSchema {
+    columns: SchemaRef,
+    keys: Fields,
+    provisional: bool,
+}
+
+impl TableSchema {
+    /// A table with these columns and no partition keys.
+    pub fn new(columns: impl Into<Fields>) -> Self {
+        Self {
+            columns: Arc::new(Schema::new(columns)),
+            keys: Fields::empty(),
+            provisional: false,
+        }
+    }
+
+    /// Makes the named columns the partition keys, outermost first.
+    pub fn partitioned_by(mut self, keys: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
+        let mut fields: Vec<FieldRef> = Vec::new();
+        for name in keys {
+            let name = name.as_ref();
+            let refusal = |why| Error::invalid(format!("the partition key {name} {why}"));
+            let (_, field) = find_field(self.columns.fields(), name)
+                .ok_or_else(|| refusal("is not a column of the table"))?;
+            if fields.contains(field) {
+                return Err(refusal("is named twice"));
+            }
+            if field.data_type().is_nested() {
+                return Err(refusal("has a nested type, which a key cannot have"));
+            }
+            fields.push(Arc::new(field.as_ref().clone()));
+        }
+        self.keys = fields.into();
+        Ok(self)
+    }
+
+    /// Says whether the schema comes from a sample, so that a wider sample may show more.
+    #[must_use]
+    pub fn provisional(mut self, provisional: bool) -> Self {
+        self.provisional = provisional;
+        self
+    }
+
+    /// This schema with a column's type changed. If it has no such column, one is added before the
+    /// keys at its end.
+    #[must_use]
+    pub fn with_column(mut self, name: &str, data_type: DataType) -> Self {
+        let field = Arc::new(Field::new(name, data_type, true));
+        let replace = |it: &FieldRef| Arc::clone(if it.name() == name { &field } else { it });
+        let mut columns: Vec<_> = self.columns.fields().iter().map(replace).collect();
+        if self.columns.fields().find(name).is_none() {
+            let last_data = columns.iter().rposition(|it| !self.is_key(it.name()));
+            columns.insert(last_data.map_or(0, |index| index + 1), Arc::clone(&field));
+        }
+        self.keys = self.keys.iter().map(replace).collect();
+        self.columns = Arc::new(Schema::new(columns));
+        self
+    }
+
+    /// Every column, keys included.
+    pub fn columns(&self) -> &SchemaRef {
+        &self.columns
+    }
+
+    /// The partition keys, outermost first.
+    pub fn keys(&self) -> &Fields {
+        &self.keys
+    }
+
+    /// Whether the column of exactly this name is a partition key.
+    pub fn is_key(&self, column: &str) -> bool {
+        self.keys.find(column).is_some()
+    }
+
+    /// Whether the schema comes from a sample. A scan may then find it too narrow.
+    pub fn is_provisional(&self) -> bool {
+        self.provisional
+    }
+}

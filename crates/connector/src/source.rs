@@ -1,0 +1,147 @@
+//! The trait that a connector's author implements.
+
+use arrow::datatypes::SchemaRef;
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Partition, PartitionPushDown, Predicate, ReadContext, ReaderFactory, Result, TableDefinition,
+    TableSchema,
+};
+
+/// A table that can be read. Each statement opens it afresh.
+pub trait Source: Sized + Send + Sync + 'static {
+    /// The connector's name in `STORED AS` and in the bytes of its splits, in lower case.
+    const NAME: &str;
+    /// Other names that `STORED AS` may use, in lower case.
+    const ALIASES: &[&str] = &[];
+    /// The URL schemes that lead to this connector, without `://`.
+    const SCHEMES: &[&str] = &[];
+    /// The options that it takes. A name that ends in `.` stands for all that start with it.
+    /// Any other option is refused before [`Source::open`] is called.
+    const OPTIONS: &[&str] = &[];
+
+    /// One share of a scan. It may be sent to another process, so it holds no credentials.
+    type Split: ReaderFactory + Serialize + DeserializeOwned + 'static;
+
+    /// Whether what lies at a table's location is this connector's to read. It is asked when
+    /// neither a name nor a scheme chooses a connector.
+    fn recognizes(
+        _table: &TableDefinition,
+        _cx: &ReadContext,
+    ) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
+    }
+
+    /// Opens a table, and learns its schema with as little I/O as it can.
+    fn open(table: &TableDefinition, cx: &ReadContext)
+    -> impl Future<Output = Result<Self>> + Send;
+
+    /// The table's columns and keys.
+    fn schema(&self) -> &TableSchema;
+
+    /// How well a scan would apply `predicate`. It is asked repeatedly, and must be pure.
+    fn support(&self, _predicate: &Predicate) -> Support {
+        Support::Unsupported
+    }
+
+    /// Describes a scan, without I/O: the work starts when the splits are polled. The planner
+    /// may drop a scan unread and ask for another.
+    fn scan(&self, request: ScanRequest) -> Scan<Self::Split>;
+
+    /// Facts for `lakehead describe`, each a label and a value.
+    fn details(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// The ability to tell the size of partitions.
+    fn measure(&self) -> Option<&dyn Measure> {
+        None
+    }
+}
+
+/// How well a source applies a predicate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Support {
+    /// It delivers the matching rows and no others.
+    Exact,
+    /// It delivers the matching rows, and perhaps others, which the engine removes.
+    Inexact,
+    /// It has no use for the predicate, and is not sent it.
+    Unsupported,
+}
+
+/// What the engine wants from a scan. Only predicates answered [`Support::Exact`] are binding:
+/// the engine makes up for whatever else a source ignores.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScanRequest {
+    /// The columns that are needed, in the table's order. There are none if rows are only counted.
+    pub columns: SchemaRef,
+    /// Rows that fail any of these are not wanted.
+    pub predicates: Vec<Predicate>,
+    /// Any this many rows are enough.
+    pub limit: Option<usize>,
+    /// Rows cannot be taken back once they are delivered. A source with a provisional schema
+    /// should find out that it is too narrow before its first split, where that is cheap.
+    pub settle_first: bool,
+    /// The user asked for every column, so one that the schema lacks is reason to widen it.
+    pub every_column: bool,
+    /// The context of the planning.
+    pub context: ReadContext,
+}
+
+/// The splits of a scan. They are planned as they are polled, so a limit stops the planning.
+pub type Splits<S> = BoxStream<'static, Result<S>>;
+
+/// A source's answer to a [`ScanRequest`].
+pub enum Scan<S> {
+    /// Splits that cover the whole table.
+    Whole(Splits<S>),
+    /// Splits to come, once the planner has chosen the partitions.
+    Partitioned(Box<dyn PartitionPushDown<S>>),
+}
+
+impl<S: Send + 'static> Scan<S> {
+    /// A scan of the whole table as these splits.
+    pub fn of(splits: impl IntoIterator<Item = S, IntoIter: Send + 'static>) -> Self {
+        Self::Whole(stream::iter(splits).map(Ok).boxed())
+    }
+}
+
+/// The ability to tell how much is stored in partitions, without reading it.
+pub trait Measure: Send + Sync {
+    /// The size of each of `partitions`, in their order.
+    fn sizes<'a>(
+        &'a self,
+        partitions: &'a [Partition],
+        cx: &'a ReadContext,
+    ) -> BoxFuture<'a, Result<Vec<Size>>>;
+}
+
+/// How much is stored somewhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    /// The number of data files.
+    pub files: u64,
+    /// Their bytes.
+    pub bytes: u64,
+}
+
+impl std::ops::AddAssign for Size {
+    fn add_assign(&mut self, other: Self) {
+        self.files += other.files;
+        self.bytes += other.bytes;
+    }
+}
+
+impl std::iter::Sum for Size {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        let mut total = Self::default();
+        sizes.for_each(|size| total += size);
+        total
+    }
+}

@@ -1,0 +1,60 @@
+//! Finds the data files of chosen partitions.
+
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use futures::Stream;
+use lakehead_connector::{Error, Result};
+use lakehead_formats::DataFile;
+
+use crate::hive::Segment;
+use crate::layout::Layout;
+use crate::tree::{Frontier, Tree};
+
+/// The locations of some partitions, each with a tag that its files will carry.
+pub(crate) type Tagged<T> = Vec<(Option<String>, T)>;
+
+/// Every data file at the locations, at any depth.
+pub(crate) fn files<T: Clone>(
+    tree: Arc<Tree>,
+    layout: Arc<Layout>,
+    partitions: impl Stream<Item = Result<Tagged<T>>>,
+) -> impl Stream<Item = Result<(DataFile, T)>> {
+    try_stream! {
+        // Beside its tag, a folder notes the first `key=value` above it that is not a known key.
+        let mut frontier = Frontier::<(T, Option<(Segment, String)>)>::new();
+        for await partitions in partitions {
+            let mut folders = Vec::new();
+            for (location, tag) in partitions? {
+                let location = location.ok_or_else(|| Error::invalid("a partition has no location"))?;
+                match location.ends_with('/') {
+                    true => folders.push((location, (tag, None))),
+                    false => match tree.file(&location).await? {
+                        Some(file) => yield (file.into_file(), tag),
+                        None => folders.push((location + "/", (tag, None))),
+                    },
+                }
+            }
+            frontier.prepend(folders);
+            while let Some(round) = frontier.next(&tree).await? {
+                let mut deeper = Vec::new();
+                for ((tag, unknown_key), listing) in round {
+                    for file in listing.files.into_iter().filter(|it| layout.takes(it, &tree.cx)) {
+                        if let Some((segment, path)) = unknown_key.as_ref().filter(|_| layout.keys_inferred) {
+                            Err(layout.deeper_key(segment, path))?;
+                        }
+                        yield (file.into_file(), tag.clone());
+                    }
+                    for path in listing.folders {
+                        deeper.push((path, (tag.clone(), unknown_key.clone())));
+                    }
+                    for (segment, path) in listing.partitions {
+                        let unknown_key = unknown_key.clone().or(Some((segment, path.clone())));
+                        deeper.push((path, (tag.clone(), unknown_key)));
+                    }
+                }
+                frontier.prepend(deeper);
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! All that is known of a table once it is open.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, FieldRef};
+use lakehead_connector::{Error, ReadContext, Result, TableSchema, find_field, same_name};
+use lakehead_formats::{FileTable, Naming, narrow_schema, widen_key};
+
+use crate::hive::Segment;
+use crate::tree::{Candidate, Root};
+
+pub(crate) struct Layout {
+    pub(crate) root: Arc<Root>,
+    pub(crate) table: FileTable,
+    /// Whether the keys were found in the folders, so that more may turn up.
+    pub(crate) keys_inferred: bool,
+    /// The keys whose types were inferred.
+    pub(crate) untyped_keys: Vec<String>,
+    /// Whether a file such as `a.txt` is data, and not a note beside the data.
+    pub(crate) takes_any_text: bool,
+}
+
+impl Layout {
+    pub(crate) fn schema(&self) -> &TableSchema {
+        &self.table.schema
+    }
+
+    /// Whether a file is one of the table's. One that looks like data of another kind earns a
+    /// warning.
+    pub(crate) fn takes(&self, file: &Candidate, cx: &ReadContext) -> bool {
+        let format = self.table.format;
+        let (takes, looks_like_data) = match file.naming {
+            Naming::Says(said) => (said.mixes_with(format), true),
+            Naming::Silent => (true, true),
+            Naming::Text => (self.takes_any_text, format.is_text()),
+            Naming::Other => (false, false),
+        };
+        if !takes && looks_like_data {
+            cx.warn(format!(
+                "skipped {}: the table's files are {format}. The option format chooses others.",
+                file.path
+            ));
+        }
+        takes
+    }
+
+    /// Checks that the folders in one listing name the key `key`, with values of its type.
+    pub(crate) fn check_level(&self, key: &FieldRef, folders: &[(Segment, String)]) -> Result<()> {
+        if let Some((_, path)) = folders
+            .iter()
+            .find(|(it, _)| !same_name(&it.key, key.name()))
+        {
+            return Err(self.out_of_order(path));
+        }
+        if !self.untyped_keys.contains(key.name()) {
+            return Ok(());
+        }
+        let wider = widen_key(
+            key.data_type(),
+            folders.iter().filter_map(|(it, _)| it.evidence()),
+        );
+        if wider == *key.data_type() {
+            return Ok(());
+        }
+        let is_misfit = |(it, _): &&(Segment, String)| {
+            widen_key(key.data_type(), it.evidence().into_iter()) != *key.data_type()
+        };
+        let path = folders.iter().find(is_misfit).map_or("", |(_, path)| path);
+        let wider = self.schema().clone().with_column(key.name(), wider);
+        Err(narrow_schema(
+            wider,
+            &format!("{path}: the key {} needs a wider type", key.name()),
+        ))
+    }
+
+    /// The error for data in the folder `path`, which names a key below the last known one.
+    pub(crate) fn deeper_key(&self, segment: &Segment, path: &str) -> Error {
+        let schema = self.schema();
+        if find_field(schema.keys(), &segment.key).is_some() {
+            return self.out_of_order(path);
+        }
+        let column = find_field(schema.columns().fields(), &segment.key).map(|(_, it)| it);
+        let name = column.map_or(&segment.key, |it| it.name());
+        let data_type = match column {
+            Some(declared) if !self.table.inferred => declared.data_type().clone(),
+            _ => settled(widen_key(&DataType::Null, segment.evidence().into_iter())),
+        };
+        match with_key(schema.clone(), name, data_type) {
+            Ok(wider) => narrow_schema(wider, &format!("{path}: the key {name} is new")),
+            Err(error) => error.at(path),
+        }
+    }
+
+    fn out_of_order(&self, path: &str) -> Error {
+        let keys: String = self
+            .schema()
+            .keys()
+            .iter()
+            .map(|it| format!("{}=…/", it.name()))
+            .collect();
+        Error::invalid(format!(
+            "the keys of {path} are out of order: the table's folders are {keys}. \
+             Move that folder, or choose folders with a glob."
+        ))
+    }
+}
+
+/// A key that has shown nothing but nulls is text.
+pub(crate) fn settled(key_type: DataType) -> DataType {
+    if key_type.is_null() {
+        DataType::Utf8View
+    } else {
+        key_type
+    }
+}
+
+/// `schema` with one more key. A column of that name becomes the key, and keeps its place.
+pub(crate) fn with_key(
+    schema: TableSchema,
+    name: &str,
+    data_type: DataType,
+) -> Result<TableSchema> {
+    let mut columns = schema.columns().fields().to_vec();
+    let found = find_field(schema.columns().fields(), name);
+    let name = found.map_or(name, |(_, it)| it.name());
+    let key = Arc::new(arrow::datatypes::Field::new(name, data_type, true));
+    match found {
+        Some((position, _)) => columns[position] = key,
+        None => columns.push(key),
+    }
+    let keys = schema
+        .keys()
+        .iter()
+        .map(|it| it.name().as_str())
+        .chain([name]);
+    Ok(TableSchema::new(columns)
+        .partitioned_by(keys)?
+        .provisional(schema.is_provisional()))
+}

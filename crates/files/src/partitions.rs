@@ -1,0 +1,65 @@
+//! Lists partitions level by level, and only under prefixes that survive.
+
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use futures::Stream;
+use lakehead_connector::{Partition, PartitionFilter, Result};
+
+use crate::layout::Layout;
+use crate::tree::{Frontier, Tree};
+
+/// The values of the keys above a folder.
+type Prefix = Vec<Option<String>>;
+
+/// A partition's own folder is not listed here. It is listed only if the planner keeps it.
+pub(crate) fn list(
+    tree: Arc<Tree>,
+    layout: Arc<Layout>,
+    filter: Arc<PartitionFilter>,
+) -> impl Stream<Item = Result<Vec<Partition>>> {
+    try_stream! {
+        let keys = layout.schema().keys();
+        let root = tree.root.folder.clone();
+        if keys.is_empty() {
+            yield vec![Partition { values: Vec::new(), location: Some(root) }];
+            return;
+        }
+        let deciding_depth = filter.depth();
+        let mut frontier = Frontier::<Prefix>::new();
+        frontier.prepend(vec![(root, Vec::new())]);
+        while let Some(round) = frontier.next(&tree).await? {
+            let (mut found, mut deeper) = (Vec::new(), Vec::new());
+            for (prefix, listing) in round {
+                // A file above the last level is a partition of its own, null in the keys it lacks.
+                for file in listing.files.into_iter().filter(|it| layout.takes(it, &tree.cx)) {
+                    let mut values = prefix.clone();
+                    values.resize(keys.len(), None);
+                    found.push(Partition { values, location: Some(file.path) });
+                }
+                deeper.extend(listing.folders.into_iter().map(|path| (path, prefix.clone())));
+
+                let (key, depth) = (&keys[prefix.len()], prefix.len() + 1);
+                layout.check_level(key, &listing.partitions)?;
+                let children = listing.partitions.into_iter().map(|(segment, path)| {
+                    let value = segment.value(key.data_type()).map(str::to_owned);
+                    let values = prefix.iter().cloned().chain([value]).collect();
+                    Partition { values, location: Some(path) }
+                });
+                if depth == keys.len() {
+                    found.extend(children);
+                    continue;
+                }
+                let mut children = children.collect();
+                if depth <= deciding_depth {
+                    children = filter.retain_prefixes(children, depth)?;
+                }
+                deeper.extend(children.into_iter().filter_map(|it: Partition| Some((it.location?, it.values))));
+            }
+            frontier.prepend(deeper);
+            if !found.is_empty() {
+                yield found;
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Learns from a table's folders and files what its definition leaves open.
+
+use std::cmp::Reverse;
+
+use arrow::datatypes::DataType;
+use lakehead_connector::{Error, ErrorKind, Result, same_name};
+use lakehead_formats::{FileSchema, Format, Naming, TextOptions, widen_key};
+
+use crate::hive::Segment;
+use crate::tree::{Candidate, Listing, Tree};
+
+/// The least that is read of a text file to infer its columns.
+pub(crate) const MIN_TEXT_BYTES: u64 = 1 << 20;
+/// The most files in a wide sample, and the most damaged ones that a small sample passes over.
+pub(crate) const MAX_FILES: usize = 100;
+
+/// The keys on the way to some folder, each typed by all the siblings that were listed.
+#[derive(Clone, Default)]
+pub(crate) struct Keys(pub(crate) Vec<(String, DataType)>);
+
+impl Keys {
+    /// Takes in a listing at `depth`. If no key is known there, `segment` names it.
+    fn observe(&mut self, depth: usize, segment: &Segment, listing: &Listing) {
+        if depth == self.0.len() && !self.0.iter().any(|(name, _)| same_name(name, &segment.key)) {
+            self.0.push((segment.key.clone(), DataType::Null));
+        }
+        if let Some((name, data_type)) = self.0.get_mut(depth) {
+            let siblings = listing
+                .partitions
+                .iter()
+                .filter(|(it, _)| same_name(&it.key, name));
+            *data_type = widen_key(data_type, siblings.filter_map(|(it, _)| it.evidence()));
+        }
+    }
+}
+
+/// What one descent found.
+#[derive(Default)]
+pub(crate) struct Sample {
+    pub(crate) keys: Keys,
+    /// The name of the file that it ended at, and its schema if that was read.
+    pub(crate) naming: Option<Naming>,
+    pub(crate) schema: Option<FileSchema>,
+}
+
+/// Descends through the last folder of each level to one file, and backs up past whatever is
+/// empty or damaged. The file is opened only if `options` are given to read it with.
+pub(crate) async fn descend(tree: &Tree, options: Option<&TextOptions>) -> Result<Sample> {
+    enum Step {
+        List(String),
+        Open(Candidate),
+    }
+    let mut steps = vec![(Step::List(tree.root.folder.clone()), Keys::default())];
+    let (mut empty, mut failures) = (None, Vec::new());
+    while failures.len() < MAX_FILES
+        && let Some((step, keys)) = steps.pop()
+    {
+        let file = match step {
+            Step::Open(file) => file,
+            Step::List(folder) => {
+                let mut listing = match tree.list(&[folder]).await {
+                    Ok(mut listings) => listings.pop().unwrap_or_default(),
+                    Err(error) if *error.kind() == ErrorKind::Unsupported => return Err(error),
+                    Err(error) => {
+                        failures.push(error);
+                        continue;
+                    }
+                };
+                // The last step is taken first: partitions, then files, then plain folders.
+                steps.extend(
+                    listing
+                        .folders
+                        .drain(..)
+                        .map(|it| (Step::List(it), keys.clone())),
+                );
+                let files = likeliest(std::mem::take(&mut listing.files), tree.root.format);
+                steps.extend(files.into_iter().map(|it| (Step::Open(it), keys.clone())));
+                if let Some((last, _)) = listing.partitions.last() {
+                    let mut below = keys.clone();
+                    below.observe(keys.0.len(), last, &listing);
+                    let key = last.key.clone();
+                    // Under a null, the deeper keys tend to be null too, and show no type.
+                    listing
+                        .partitions
+                        .sort_by_key(|(it, _)| it.evidence().is_some());
+                    let ours = listing
+                        .partitions
+                        .into_iter()
+                        .filter(|(it, _)| same_name(&it.key, &key));
+                    steps.extend(ours.map(|(_, path)| (Step::List(path), below.clone())));
+                }
+                continue;
+            }
+        };
+        let mut sample = Sample {
+            keys,
+            naming: Some(file.naming),
+            schema: None,
+        };
+        let Some(options) = options else {
+            return Ok(sample);
+        };
+        match file
+            .into_file()
+            .schema(tree.root.format, options, MIN_TEXT_BYTES, &tree.cx)
+            .await
+        {
+            Ok(schema) => {
+                let says_little = schema.format.is_text() && schema.rows == 0;
+                let has_columns = !schema.columns.is_empty();
+                sample.schema = Some(schema);
+                if !says_little {
+                    return Ok(sample);
+                }
+                empty = empty.or(has_columns.then_some(sample));
+            }
+            Err(error) => failures.push(error),
+        }
+    }
+    match (empty, failures.into_iter().next()) {
+        (Some(sample), _) => Ok(sample),
+        (None, Some(failure)) => Err(failure),
+        (None, None) => Ok(Sample::default()),
+    }
+}
+
+/// The files of one folder that are most likely the table's, with the one to try first at the end.
+/// Parquet and ORC outrank text, which often only describes them. Otherwise size decides.
+fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate> {
+    files.retain(|file| match (file.naming, format) {
+        (Naming::Says(said), Some(format)) => said.mixes_with(format),
+        (Naming::Text, Some(format)) => format.is_text(),
+        _ => true,
+    });
+    let is_binary = |it: &Candidate| matches!(it.naming, Naming::Says(format) if !format.is_text());
+    if files.iter().any(is_binary) {
+        files.retain(is_binary);
+        return files;
+    }
+    let first = files
+        .iter()
+        .min_by_key(|it| Reverse((it.naming != Naming::Text, it.stamp.size)));
+    let naming = first.map(|it| it.naming);
+    files.retain(|it| Some(it.naming) == naming);
+    if naming == Some(Naming::Silent) {
+        files.sort_by_key(|it| it.stamp.size);
+    }
+    files
+}
+
+/// Up to `width` files from all over the table, found by listing up to `width` folders on each
+/// level. What the folders show is added to `keys`.
+pub(crate) async fn survey(
+    tree: &Tree,
+    keys: &mut Keys,
+    width: usize,
+    takes: impl Fn(&Candidate) -> bool,
+) -> Result<Vec<Candidate>, Error> {
+    let (mut level, mut files) = (vec![(tree.root.folder.clone(), 0)], Vec::new());
+    while !level.is_empty() {
+        let (folders, depths): (Vec<_>, Vec<usize>) = spread(level, width).into_iter().unzip();
+        level = Vec::new();
+        for (mut listing, depth) in tree.list(&folders).await?.into_iter().zip(depths) {
+            if let Some((segment, _)) = listing.partitions.last() {
+                keys.observe(depth, segment, &listing);
+            }
+            listing.files.retain(&takes);
+            files.extend(spread(listing.files, width));
+            level.extend(listing.folders.into_iter().map(|path| (path, depth)));
+            level.extend(
+                listing
+                    .partitions
+                    .into_iter()
+                    .map(|(_, path)| (path, depth + 1)),
+            );
+        }
+    }
+    Ok(spread(files, width))
+}
+
+/// At most `count` of the items, evenly spaced, the first and the last among them.
+fn spread<T>(items: Vec<T>, count: usize) -> Vec<T> {
+    let total = items.len();
+    if total <= count {
+        return items;
+    }
+    let mut chosen = (0..count)
+        .map(|it| it * (total - 1) / (count - 1))
+        .peekable();
+    let keep = |(index, item)| chosen.next_if_eq(&index).map(|_| item);
+    items.into_iter().enumerate().filter_map(keep).collect()
+}

@@ -1,0 +1,46 @@
+//! The order and the pace in which folders are listed.
+
+use lakehead_connector::Result;
+
+use super::{Listing, Tree};
+
+const MAX_WIDTH: usize = 256;
+
+/// Folders that wait to be listed, each with a note of type `T`.
+///
+/// They are taken depth first, so that the first rows come early. Each round lists twice as many
+/// as the last: a query with a limit touches few, and a long one soon lists many at once.
+pub(crate) struct Frontier<T> {
+    /// The next one is last.
+    waiting: Vec<(String, T)>,
+    width: usize,
+}
+
+impl<T> Frontier<T> {
+    pub(crate) fn new() -> Self {
+        Self {
+            waiting: Vec::new(),
+            width: 1,
+        }
+    }
+
+    /// Puts `folders`, in their order, ahead of those that already wait.
+    pub(crate) fn prepend(&mut self, folders: Vec<(String, T)>) {
+        self.waiting.extend(folders.into_iter().rev());
+    }
+
+    /// Lists the next few folders. `None` means that none wait.
+    pub(crate) async fn next(&mut self, tree: &Tree) -> Result<Option<Vec<(T, Listing)>>> {
+        let round = self
+            .waiting
+            .drain(self.waiting.len().saturating_sub(self.width)..);
+        let (folders, notes): (Vec<_>, Vec<_>) = round.rev().unzip();
+        if folders.is_empty() {
+            return Ok(None);
+        }
+        self.width = MAX_WIDTH.min(self.width * 2);
+        Ok(Some(
+            notes.into_iter().zip(tree.list(&folders).await?).collect(),
+        ))
+    }
+}

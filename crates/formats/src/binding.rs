@@ -1,0 +1,267 @@
+//! Where each column of a scan comes from in one file.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use lakehead_connector::{
+    Error, Predicate, ReadContext, Result, Statistics, Value, Zone, type_name,
+};
+
+use crate::split::narrow_schema;
+use crate::types::{can_read, conform, counterpart, keeps_order};
+use crate::{FileSchema, FileSplit};
+
+/// Where a column's values come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Origin {
+    /// The partition's key at this level.
+    Key(usize),
+    /// The file's column at this position.
+    Stored(usize),
+    /// Nowhere: the file lacks the column, so it is null.
+    Missing,
+}
+
+/// A split's scan, matched to the columns that its file turned out to have.
+pub(crate) struct Binding {
+    split: Arc<FileSplit>,
+    file_columns: Fields,
+    by_position: bool,
+    /// One for each column of the scan.
+    origins: Vec<Origin>,
+    /// The positions in the file of the columns to read, in order.
+    stored: Vec<usize>,
+}
+
+impl Binding {
+    /// Matches columns by name. If the file's names are `made_up`, as Hive's `_col0` is, and the
+    /// table's were declared, it matches them by position.
+    pub(crate) fn new(
+        split: &Arc<FileSplit>,
+        file: &FileSchema,
+        made_up: bool,
+        cx: &ReadContext,
+    ) -> Result<Self> {
+        let (scan, table) = (&split.scan, &split.scan.table);
+        if table.inferred {
+            let wider = scan.widen(table.schema.clone(), file);
+            let known = table.schema.columns().fields();
+            if wider.columns().fields() != known {
+                let changed = wider
+                    .columns()
+                    .fields()
+                    .iter()
+                    .find(|it| !known[..].contains(it));
+                let name = changed.map_or("", |it| it.name());
+                return Err(narrow_schema(
+                    wider.clone(),
+                    &format!("its column {name} is new or wider"),
+                ));
+            }
+        }
+        let shares_a_name =
+            |it: &FieldRef| table.schema.columns().fields().find(it.name()).is_some();
+        let mut binding = Self {
+            split: Arc::clone(split),
+            file_columns: file.columns.clone(),
+            by_position: made_up && !table.inferred && !file.columns.iter().any(shares_a_name),
+            origins: Vec::new(),
+            stored: Vec::new(),
+        };
+        for column in scan.columns.fields() {
+            let origin = binding.origin(column.name());
+            if let Origin::Stored(position) = origin {
+                check_types(&file.columns[position], column)?;
+                binding.stored.push(position);
+            }
+            binding.origins.push(origin);
+        }
+        binding.stored.sort_unstable();
+        binding.warn_of_hidden_columns(cx);
+        Ok(binding)
+    }
+
+    fn origin(&self, column: &str) -> Origin {
+        let table = &self.split.scan.table.schema;
+        let columns = table.columns().fields();
+        if let Some((level, _)) = table.keys().find(column) {
+            return Origin::Key(level);
+        }
+        let position = if self.by_position {
+            let mut data = columns.iter().filter(|it| !table.is_key(it.name()));
+            data.position(|it| it.name() == column)
+                .filter(|&it| it < self.file_columns.len())
+        } else {
+            counterpart(column, columns, &self.file_columns)
+        };
+        position.map_or(Origin::Missing, Origin::Stored)
+    }
+
+    fn warn_of_hidden_columns(&self, cx: &ReadContext) {
+        let table = &self.split.scan.table.schema;
+        for key in table.keys() {
+            let hidden = counterpart(key.name(), table.columns().fields(), &self.file_columns);
+            let Some(hidden) = hidden.map(|it| self.file_columns[it].data_type()) else {
+                continue;
+            };
+            let is_finer = match (hidden, key.data_type()) {
+                (DataType::Timestamp(..), shown) => !matches!(shown, DataType::Timestamp(..)),
+                (DataType::Date32, shown) => !shown.is_temporal(),
+                (hidden, shown) => {
+                    hidden.is_numeric() && !hidden.is_integer() && shown.is_integer()
+                }
+            };
+            if is_finer {
+                cx.warn(format!(
+                    "the partition key {} ({}) hides a {} column of that name in the files. \
+                     Query a file by its own path to see that column.",
+                    key.name(),
+                    type_name(key.data_type()),
+                    type_name(hidden)
+                ));
+            }
+        }
+    }
+
+    /// The positions in the file of the columns to read, in order.
+    pub(crate) fn stored(&self) -> &[usize] {
+        &self.stored
+    }
+
+    /// The scan's column that is read from `position` in the file.
+    pub(crate) fn target(&self, position: usize) -> Option<&FieldRef> {
+        let index = self
+            .origins
+            .iter()
+            .position(|it| *it == Origin::Stored(position))?;
+        Some(&self.split.scan.columns.fields()[index])
+    }
+
+    /// The scan's batch, from `rows` rows of the [`Binding::stored`] columns.
+    pub(crate) fn assemble(&self, stored: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
+        let schema = &self.split.scan.columns;
+        let column = |(field, origin): (&FieldRef, &Origin)| match *origin {
+            Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
+            Origin::Key(level) => {
+                let value = Value::to_column(self.split.keys.get(level), field.data_type())?;
+                Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
+            }
+            Origin::Stored(position) => {
+                let column = &stored[self.stored.partition_point(|&it| it < position)];
+                conform(column, field.data_type()).map_err(|error| {
+                    Error::invalid(format!(
+                        "column {}: {error}. Declare a wider type for it with CREATE EXTERNAL TABLE.",
+                        field.name()
+                    ))
+                })
+            }
+        };
+        let columns = schema.fields().iter().zip(&self.origins).map(column);
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(
+            Arc::clone(schema),
+            columns.collect::<Result<_>>()?,
+            &options,
+        )?)
+    }
+
+    /// Batches of `rows` rows in all, for a scan that needs no stored column.
+    pub(crate) fn count(
+        self: Arc<Self>,
+        rows: usize,
+        batch_size: usize,
+    ) -> impl Iterator<Item = Result<RecordBatch>> {
+        let starts = (0..rows).step_by(batch_size);
+        starts.map(move |start| self.assemble(&[], batch_size.min(rows - start)))
+    }
+
+    /// The stored columns whose statistics can rule rows out.
+    pub(crate) fn filtered(&self) -> Vec<Filtered<'_>> {
+        let scan = &self.split.scan;
+        let mut names: Vec<_> = scan
+            .predicates
+            .iter()
+            .flat_map(Predicate::columns)
+            .collect();
+        names.sort_unstable();
+        names.dedup();
+        let filtered = |name| {
+            let (_, field) = scan.table.schema.columns().fields().find(name)?;
+            let Origin::Stored(position) = self.origin(name) else {
+                return None;
+            };
+            let stored = self.file_columns[position].data_type();
+            let comparable = !stored.is_nested() && keeps_order(stored, field.data_type());
+            comparable.then_some(Filtered { field, position })
+        };
+        names.into_iter().filter_map(filtered).collect()
+    }
+
+    /// Whether a part of the file may hold a wanted row, given what is known of stored columns.
+    pub(crate) fn may_match(&self, stored: &impl Zone) -> bool {
+        let zone = WithKeys {
+            binding: self,
+            stored,
+        };
+        self.split
+            .scan
+            .predicates
+            .iter()
+            .all(|it| it.may_match(&zone))
+    }
+}
+
+fn check_types(stored: &Field, wanted: &Field) -> Result<()> {
+    if can_read(stored.data_type(), wanted.data_type()) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "column {} is {} in this file and {} in the table. Rewrite the file, leave the column \
+         out, or declare it as VARCHAR with CREATE EXTERNAL TABLE.",
+        wanted.name(),
+        type_name(stored.data_type()),
+        type_name(wanted.data_type())
+    )))
+}
+
+/// A stored column that a predicate names.
+pub(crate) struct Filtered<'a> {
+    /// The table's column.
+    pub(crate) field: &'a Field,
+    /// Its position in the file.
+    pub(crate) position: usize,
+}
+
+impl Filtered<'_> {
+    /// Bounds from the file as values of the table's type. They are unknown if any does not fit.
+    pub(crate) fn bounds(&self, bounds: &ArrayRef) -> Vec<Value> {
+        let typed = conform(bounds, self.field.data_type());
+        let values = typed.and_then(|it| Value::from_column(&it));
+        values.unwrap_or_else(|_| vec![Value::Null; bounds.len()])
+    }
+}
+
+/// Adds what the path and the schema tell to what a file's statistics do.
+struct WithKeys<'a, Z> {
+    binding: &'a Binding,
+    stored: &'a Z,
+}
+
+impl<Z: Zone> Zone for WithKeys<'_, Z> {
+    fn statistics(&self, column: &str) -> Statistics {
+        match self.binding.origin(column) {
+            Origin::Stored(_) => self.stored.statistics(column),
+            Origin::Missing => Statistics::constant(Value::Null),
+            Origin::Key(level) => {
+                let key = self.binding.split.keys.get(level).cloned();
+                key.map(Statistics::constant).unwrap_or_default()
+            }
+        }
+    }
+
+    fn may_contain(&self, column: &str, value: &Value) -> bool {
+        self.stored.may_contain(column, value)
+    }
+}

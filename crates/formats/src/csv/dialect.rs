@@ -1,0 +1,157 @@
+//! Finds out how one CSV file is written, from its first records.
+
+use std::iter;
+
+use lakehead_connector::{Error, Result};
+
+use super::records::{Record, Records};
+use crate::TextOptions;
+use crate::text::{Fits, Spelling};
+
+/// In a tie the earlier one wins: commas also occur in names and numbers.
+const DELIMITERS: [u8; 4] = *b"\t;|,";
+/// How many records vote on the delimiter.
+const VOTERS: usize = 50;
+
+pub(super) struct Dialect {
+    pub(super) delimiter: u8,
+    pub(super) quote: Option<u8>,
+    pub(super) decimal: u8,
+    /// A number such as `1.234` that was read as a fraction, and might have meant thousands.
+    pub(super) doubt: Option<String>,
+}
+
+impl Dialect {
+    /// `head` is the start of the file, from `first_line` to the end of some line.
+    pub(super) fn detect(head: &[u8], first_line: u64, options: &TextOptions) -> Result<Self> {
+        let quote = options.quote.unwrap_or(Some(b'"'));
+        let records = |delimiter| {
+            let mut records = Records::new(head, delimiter, quote, first_line);
+            let mut record = Record::default();
+            iter::from_fn(move || records.next(&mut record).ok()?.then(|| record.clone()))
+        };
+        let score =
+            |&delimiter: &u8| agreement(&records(delimiter).take(VOTERS).collect::<Vec<_>>());
+        let best = || {
+            DELIMITERS
+                .into_iter()
+                .rev()
+                .max_by_key(score)
+                .filter(|it| score(it).0 > 0)
+        };
+        let delimiter = options.delimiter.or_else(best).unwrap_or(b',');
+
+        let (decimal, doubt) = match options.decimal {
+            Some(decimal) => (decimal, None),
+            None if delimiter == b',' => (b'.', None),
+            None => decimal_mark(records(delimiter), delimiter),
+        };
+        if options.header.is_none() {
+            check_header(
+                &records(delimiter).take(VOTERS).collect::<Vec<_>>(),
+                decimal,
+            )?;
+        }
+        Ok(Self {
+            delimiter,
+            quote,
+            decimal,
+            doubt,
+        })
+    }
+}
+
+/// How well a delimiter explains the records: by how many share the first one's width, or
+/// failing that the last one's, as they do under a title. The width breaks a tie.
+fn agreement(records: &[Record]) -> (usize, usize) {
+    let sharing = |width| records.iter().filter(|it| it.width() == width).count();
+    match (
+        records.first().map(Record::width),
+        records.last().map(Record::width),
+    ) {
+        (Some(first @ 2..), _) => (VOTERS + sharing(first), first),
+        (_, Some(last @ 2..)) if sharing(last) > 1 && sharing(last) * 2 >= records.len() => {
+            (sharing(last), last)
+        }
+        _ => (0, 0),
+    }
+}
+
+fn decimal_mark(records: impl Iterator<Item = Record>, delimiter: u8) -> (u8, Option<String>) {
+    let (mut points, mut commas, mut doubt) = (false, false, None);
+    for record in records {
+        for field in record.fields().map(str::trim_ascii) {
+            let unsigned = field.strip_prefix('-').unwrap_or(field);
+            let Some((whole, fraction)) = unsigned.split_once(['.', ',']) else {
+                continue;
+            };
+            let is_digits = |it: &str| !it.is_empty() && it.bytes().all(|it| it.is_ascii_digit());
+            if !is_digits(whole) || !is_digits(fraction) {
+                continue;
+            }
+            let may_be_thousands =
+                fraction.len() == 3 && whole.len() <= 3 && !whole.starts_with('0');
+            match (field.contains('.'), may_be_thousands) {
+                (true, false) => points = true,
+                (true, true) => doubt = doubt.or_else(|| Some(field.to_owned())),
+                // Spreadsheets use semicolons just where the comma is the decimal mark.
+                (false, _) => commas |= !may_be_thousands || delimiter == b';',
+            }
+        }
+    }
+    match (points, commas) {
+        (true, _) => (b'.', None),
+        (false, true) => (b',', None),
+        (false, false) if delimiter != b';' => (b'.', None),
+        (false, false) => (if doubt.is_some() { b'.' } else { b',' }, doubt),
+    }
+}
+
+/// Refuses a first record that is more likely a title or data than the names of the columns.
+fn check_header(records: &[Record], decimal: u8) -> Result<()> {
+    let [first, rest @ ..] = records else {
+        return Ok(());
+    };
+    let filled = |record: &Record| {
+        record
+            .fields()
+            .filter(|it| !it.trim_ascii().is_empty())
+            .count()
+    };
+    let table_start = rest.iter().find(|it| filled(it) > 1);
+    let is_lone = filled(first) == 1 && !first.field(0).trim_ascii().is_empty();
+    if let Some(start) = table_start.filter(|_| is_lone && rest.len() > 1) {
+        return Err(Error::invalid(format!(
+            "line {} looks like a title: it has one field, and line {} has {}. Set the option \
+             skip_rows to {}. If it names the only column, set the option delimiter.",
+            first.line,
+            start.line,
+            start.width(),
+            start.line - 1
+        )));
+    }
+    let is_typed = |records: &[Record], column: usize| {
+        let mut fits = Fits::default();
+        let fields = records
+            .iter()
+            .filter(|it| column < it.width())
+            .map(|it| it.field(column).trim_ascii());
+        fields
+            .filter(|it| !it.is_empty())
+            .for_each(|it| fits.observe(it, Spelling::Csv(decimal)));
+        !fits.data_type().is_string() && !fits.data_type().is_null()
+    };
+    let below = if rest.is_empty() { records } else { rest };
+    let typed: Vec<_> = (0..first.width())
+        .filter(|&it| is_typed(below, it))
+        .collect();
+    let has_value = |&column: &usize| is_typed(&records[..1], column);
+    if typed.iter().any(has_value) && typed.iter().all(|&it| is_typed(records, it)) {
+        return Err(Error::invalid(format!(
+            "line {} looks like data, not like the names of columns. Set the option header to \
+             false, or to true if it does name them.",
+            first.line
+        )));
+    }
+    Ok(())
+}

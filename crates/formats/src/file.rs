@@ -1,0 +1,88 @@
+//! A data file, and what it says about its columns.
+
+use arrow::datatypes::{DataType, Fields};
+use lakehead_connector::{ReadContext, Result, TableSchema};
+use lakehead_store::Stamp;
+use serde::{Deserialize, Serialize};
+
+use crate::input::Input;
+use crate::types::{counterpart, widen};
+use crate::{Format, TextOptions, guard, orc, parquet, text};
+
+/// A file of a table, as a listing found it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DataFile {
+    /// Its absolute path.
+    pub path: String,
+    /// Its size and version.
+    pub stamp: Stamp,
+    /// Its format, or `None` if only its content can tell.
+    pub format: Option<Format>,
+}
+
+impl DataFile {
+    /// Reads the file's footer, or infers its columns from at least `text_bytes` of its text.
+    /// `text_format` is what to take it for if it is text and its name does not say which.
+    pub async fn schema(
+        &self,
+        text_format: Option<Format>,
+        options: &TextOptions,
+        text_bytes: u64,
+        cx: &ReadContext,
+    ) -> Result<FileSchema> {
+        let read = async {
+            let input = Input::open(self, cx).await?;
+            match input.format().await? {
+                Some(Format::Parquet) => parquet::schema(&input).await,
+                Some(Format::Orc) => guard::blocking(move || orc::schema(&input)).await,
+                format => {
+                    let (format, options, cx) =
+                        (format.or(text_format), options.clone(), cx.clone());
+                    guard::blocking(move || text::infer(&input, format, &options, text_bytes, &cx))
+                        .await
+                }
+            }
+        };
+        guard::future(&self.path, read).await
+    }
+}
+
+/// What one file showed of itself.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FileSchema {
+    /// Its format.
+    pub format: Format,
+    /// Its columns, in the types that a table would give them.
+    pub columns: Fields,
+    /// Its rows. For text, those in the sample.
+    pub rows: u64,
+    /// The bytes of text that were read, after decompression.
+    pub text_bytes: u64,
+}
+
+impl FileSchema {
+    /// `table`, widened to hold those of this file's columns that are `wanted`. A column whose
+    /// types clash stays as it is: that is an error only for a query that reads it.
+    pub fn widen(&self, mut table: TableSchema, wanted: impl Fn(&str) -> bool) -> TableSchema {
+        let known = table.columns().fields().clone();
+        for column in &self.columns {
+            let Some(index) = counterpart(column.name(), &self.columns, &known) else {
+                if wanted(column.name()) {
+                    table = table.with_column(column.name(), column.data_type().clone());
+                }
+                continue;
+            };
+            let (name, current) = (known[index].name(), known[index].data_type());
+            if current == column.data_type() || table.is_key(name) || !wanted(name) {
+                continue;
+            }
+            table = match widen(current, column.data_type(), self.format.is_text()) {
+                Some(DataType::Utf8) => table.with_column(name, DataType::Utf8View),
+                Some(wider) if wider != *current => table.with_column(name, wider),
+                _ => table,
+            };
+        }
+        table
+    }
+}

@@ -1,0 +1,71 @@
+//! Runs decoders so that they neither stall the runtime nor take the process down.
+
+use std::any::Any;
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+
+use async_stream::try_stream;
+use futures::{FutureExt, Stream, StreamExt};
+use lakehead_connector::{Error, Result};
+
+/// The error for bytes that a decoder refused.
+pub(crate) fn unreadable(cause: impl fmt::Display) -> Error {
+    Error::damaged(format!(
+        "it cannot be read ({cause}). Rewrite it, or filter out its partition."
+    ))
+}
+
+/// Makes every failure of `work` name the file, a library's panic included.
+pub(crate) async fn future<T>(path: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    named(path, AssertUnwindSafe(work).catch_unwind().await)
+}
+
+/// Does for a stream what [`future`] does.
+pub(crate) fn stream<T>(
+    path: String,
+    items: impl Stream<Item = Result<T>>,
+) -> impl Stream<Item = Result<T>> {
+    AssertUnwindSafe(items)
+        .catch_unwind()
+        .map(move |item| named(&path, item))
+}
+
+fn named<T>(path: &str, outcome: Result<Result<T>, Box<dyn Any + Send>>) -> Result<T> {
+    let outcome = outcome.unwrap_or_else(|panic| {
+        let formatted = panic.downcast_ref::<String>().map(String::as_str);
+        let message = formatted.or(panic.downcast_ref::<&str>().copied());
+        Err(unreadable(format_args!(
+            "the decoder gave up: {}",
+            message.unwrap_or("no reason")
+        )))
+    });
+    outcome.map_err(|error| match error.to_string().contains(path) {
+        true => error,
+        false => error.at(path),
+    })
+}
+
+/// Runs `work` on a thread where it may wait for its bytes.
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(outcome) => outcome,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        Err(_) => Err(Error::invalid("the read was cancelled")),
+    }
+}
+
+/// The items of an iterator, each made by [`blocking`] once it is asked for.
+pub(crate) fn pull<T: Send + 'static>(
+    mut items: impl Iterator<Item = Result<T>> + Send + 'static,
+) -> impl Stream<Item = Result<T>> {
+    try_stream! {
+        while let Some((item, rest)) =
+            blocking(move || Ok(items.next().transpose()?.map(|item| (item, items)))).await?
+        {
+            items = rest;
+            yield item;
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The bytes of one data file.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use bytes::{Buf, Bytes};
+use lakehead_connector::{Counter, Error, Metrics, ReadContext, Result};
+use lakehead_store::OpenFile;
+use tokio::runtime::Handle;
+
+use crate::{DataFile, Format};
+
+/// This much of a file's end is fetched at once: most footers, and all of a small file.
+const TAIL_BYTES: u64 = 64 << 10;
+/// This much of its start tells a binary format from text.
+const HEAD_BYTES: u64 = 64;
+
+/// An open data file, as large as it was when it was listed. Clones share the handle.
+#[derive(Clone)]
+pub(crate) struct Input(Arc<Shared>);
+
+struct Shared {
+    file: DataFile,
+    open: Box<dyn OpenFile>,
+    tail: OnceLock<Bytes>,
+    metrics: Metrics,
+    runtime: Handle,
+}
+
+impl Input {
+    pub(crate) async fn open(file: &DataFile, cx: &ReadContext) -> Result<Self> {
+        let store = lakehead_store::for_path(&file.path, cx)?;
+        Ok(Self(Arc::new(Shared {
+            open: store.open(&file.path).await?,
+            file: file.clone(),
+            tail: OnceLock::new(),
+            metrics: cx.metrics().clone(),
+            runtime: Handle::current(),
+        })))
+    }
+
+    pub(crate) fn file(&self) -> &DataFile {
+        &self.0.file
+    }
+
+    pub(crate) fn size(&self) -> u64 {
+        self.0.file.stamp.size
+    }
+
+    /// The format that the file's name gave, or else the binary format that its content shows.
+    pub(crate) async fn format(&self) -> Result<Option<Format>> {
+        match self.0.file.format {
+            Some(format) => Ok(Some(format)),
+            None => Ok(Format::by_magic(
+                &self.read(0..self.size().min(HEAD_BYTES)).await?,
+            )),
+        }
+    }
+
+    /// Splits and cached footers refer to the file that was listed, and fit no other.
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        if self.0.open.stamp() == self.0.file.stamp {
+            return Ok(());
+        }
+        Err(Error::not_found(
+            "it changed during the query. Run the query again.",
+        ))
+    }
+
+    /// The end of the file. Later reads that lie within it cost nothing.
+    pub(crate) async fn tail(&self) -> Result<&Bytes> {
+        if let Some(tail) = self.0.tail.get() {
+            return Ok(tail);
+        }
+        let tail = self
+            .read(self.size().saturating_sub(TAIL_BYTES)..self.size())
+            .await?;
+        Ok(self.0.tail.get_or_init(|| tail))
+    }
+
+    pub(crate) async fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.read_all(&[range]).await?.pop().unwrap_or_default())
+    }
+
+    pub(crate) async fn read_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        if let Some(known) = ranges.iter().map(|range| self.within_tail(range)).collect() {
+            return Ok(known);
+        }
+        let parts = self.0.open.read(ranges).await?;
+        self.0
+            .metrics
+            .add(Counter::BytesRead, parts.iter().map(Bytes::len).sum());
+        Ok(parts)
+    }
+
+    fn within_tail(&self, range: &Range<u64>) -> Option<Bytes> {
+        let tail = self.0.tail.get()?;
+        let first = self.size() - tail.len() as u64;
+        let (start, end) = (
+            range.start.checked_sub(first)?,
+            range.end.checked_sub(first)?,
+        );
+        Some(tail.slice_ref(tail.get(start as usize..end as usize)?))
+    }
+
+    /// For libraries that pull their bytes. It must run on one of the runtime's blocking threads.
+    pub(crate) fn read_blocking(&self, start: u64, length: u64) -> io::Result<Bytes> {
+        let read = self.read(start..start.saturating_add(length));
+        self.0.runtime.block_on(read).map_err(io::Error::other)
+    }
+
+    /// Reads on from `start`, `chunk` bytes at a time, as [`Input::read_blocking`] does.
+    pub(crate) fn cursor(&self, start: u64, chunk: u64) -> Cursor {
+        Cursor {
+            input: self.clone(),
+            next: start,
+            chunk,
+            fetched: Bytes::new(),
+        }
+    }
+}
+
+pub(crate) struct Cursor {
+    input: Input,
+    next: u64,
+    chunk: u64,
+    fetched: Bytes,
+}
+
+impl Read for Cursor {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let length = self.chunk.min(self.input.size().saturating_sub(self.next));
+        if self.fetched.is_empty() && length > 0 {
+            self.fetched = self.input.read_blocking(self.next, length)?;
+            self.next += length;
+        }
+        (&mut self.fetched).reader().read(into)
+    }
+}

@@ -1,0 +1,230 @@
+//! JSON values go straight into columns of known types.
+
+use std::collections::HashMap;
+use std::mem::take;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ListArray, MapArray, NullBufferBuilder, StructArray};
+use arrow::buffer::OffsetBuffer;
+use arrow::datatypes::{DataType, FieldRef, Fields};
+use jiter::Peek;
+use lakehead_connector::{Error, same_name};
+
+use super::records::{Record, malformed};
+use crate::text::{Fault, Spelling, TextColumn, misfit};
+
+struct Builder {
+    data_type: DataType,
+    content: Content,
+    nulls: NullBufferBuilder,
+    /// The size of each list or map.
+    lengths: Vec<usize>,
+}
+
+enum Content {
+    /// The flag says whether a string may hold a number or a date, as it may if that was declared.
+    Scalar(Box<TextColumn>, bool),
+    List(FieldRef, Box<Builder>),
+    Map(FieldRef, Fields, Box<(TextColumn, Builder)>),
+    Struct(ObjectBuilder),
+}
+
+impl Builder {
+    fn new(data_type: &DataType, inferred: bool) -> Self {
+        let text = |data_type| TextColumn::new(data_type, Spelling::Json, inferred);
+        let content = match data_type {
+            DataType::List(it) => Content::List(
+                Arc::clone(it),
+                Box::new(Self::new(it.data_type(), inferred)),
+            ),
+            DataType::Map(entry, _) if let DataType::Struct(parts) = entry.data_type() => {
+                let builders = (
+                    text(parts[0].data_type()),
+                    Self::new(parts[1].data_type(), inferred),
+                );
+                Content::Map(Arc::clone(entry), parts.clone(), Box::new(builders))
+            }
+            DataType::Struct(fields) => {
+                Content::Struct(ObjectBuilder::new(fields, |_| true, inferred, inferred))
+            }
+            scalar => Content::Scalar(Box::new(text(scalar)), !inferred || scalar.is_string()),
+        };
+        Self {
+            data_type: data_type.clone(),
+            content,
+            nulls: NullBufferBuilder::new(0),
+            lengths: Vec::new(),
+        }
+    }
+
+    fn push(&mut self, record: &mut Record<'_>) -> Result<(), Fault> {
+        let (line, mut length) = (record.line, 0);
+        match (&mut self.content, record.peek()?) {
+            (_, Peek::Null) => {
+                record.skip()?;
+                return self.push_null(line);
+            }
+            (Content::Scalar(column, true), Peek::String) => {
+                return column.push(Some(record.string()?), line);
+            }
+            (Content::Scalar(column, _), _) => return column.push(Some(record.raw()?), line),
+            (Content::Struct(object), Peek::Object) => object.push(record)?,
+            (Content::List(_, elements), Peek::Array) => {
+                while record.element(length == 0)? {
+                    elements.push(record)?;
+                    length += 1;
+                }
+            }
+            (Content::Map(.., entries), Peek::Object) => {
+                while let Some(key) = record.key(length == 0)? {
+                    entries.0.push(Some(key), line)?;
+                    entries.1.push(record)?;
+                    length += 1;
+                }
+            }
+            _ => return Err(misfit(record.raw()?, &self.data_type, line)),
+        }
+        self.lengths.push(length);
+        self.nulls.append_non_null();
+        Ok(())
+    }
+
+    fn push_null(&mut self, line: u64) -> Result<(), Fault> {
+        match &mut self.content {
+            Content::Scalar(column, _) => return column.push(None, line),
+            Content::Struct(object) => object.end_object(line)?,
+            Content::List(..) | Content::Map(..) => {}
+        }
+        self.lengths.push(0);
+        self.nulls.append_null();
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<ArrayRef, Fault> {
+        let (rows, nulls) = (self.lengths.len(), self.nulls.finish());
+        let offsets = OffsetBuffer::from_lengths(take(&mut self.lengths));
+        let column = match &mut self.content {
+            Content::Scalar(column, _) => return column.finish(),
+            Content::List(field, elements) => {
+                ListArray::try_new(Arc::clone(field), offsets, elements.finish()?, nulls)
+                    .map(shared)
+            }
+            Content::Map(entry, parts, entries) => {
+                let columns = vec![entries.0.finish()?, entries.1.finish()?];
+                StructArray::try_new(parts.clone(), columns, None)
+                    .and_then(|it| MapArray::try_new(Arc::clone(entry), offsets, it, nulls, false))
+                    .map(shared)
+            }
+            Content::Struct(object) => StructArray::try_new_with_length(
+                object.fields.clone(),
+                object.finish()?,
+                nulls,
+                rows,
+            )
+            .map(shared),
+        };
+        Ok(column.map_err(Error::from)?)
+    }
+}
+
+fn shared(array: impl arrow::array::Array + 'static) -> ArrayRef {
+    Arc::new(array)
+}
+
+/// Builds the fields of objects: a table's columns, or a struct's.
+pub(super) struct ObjectBuilder {
+    fields: Fields,
+    positions: HashMap<String, usize>,
+    /// A builder for each field that is read.
+    builders: Vec<Option<Builder>>,
+    /// Which fields the current object has shown.
+    filled: Vec<bool>,
+    /// Whether a name that is not among the fields means that the schema is too narrow.
+    is_closed: bool,
+}
+
+impl ObjectBuilder {
+    pub(super) fn new(
+        fields: &Fields,
+        is_read: impl Fn(usize) -> bool,
+        inferred: bool,
+        is_closed: bool,
+    ) -> Self {
+        let builder = |(position, field): (usize, &FieldRef)| {
+            is_read(position).then(|| Builder::new(field.data_type(), inferred))
+        };
+        Self {
+            fields: fields.clone(),
+            positions: fields.iter().map(|it| it.name().clone()).zip(0..).collect(),
+            builders: fields.iter().enumerate().map(builder).collect(),
+            filled: vec![false; fields.len()],
+            is_closed,
+        }
+    }
+
+    pub(super) fn push(&mut self, record: &mut Record<'_>) -> Result<(), Fault> {
+        let (line, mut is_first, mut expected) = (record.line, true, 0);
+        while let Some(key) = record.key(take(&mut is_first))? {
+            let Some(position) = self.find(key, expected) else {
+                if self.is_closed {
+                    return Err(Fault::misfit(line, format!("has the new field {key}")).within(key));
+                }
+                record.skip()?;
+                continue;
+            };
+            expected = position + 1;
+            let is_repeat = std::mem::replace(&mut self.filled[position], true);
+            match &mut self.builders[position] {
+                Some(_) if is_repeat => {
+                    return Err(
+                        malformed(line, &format!("an object has the field {key} twice")).into(),
+                    );
+                }
+                Some(builder) => builder
+                    .push(record)
+                    .map_err(|it| it.within(self.fields[position].name()))?,
+                None => record.skip()?,
+            }
+        }
+        self.end_object(line)
+    }
+
+    /// Most files keep their fields in one order, so the `expected` position is tried first.
+    fn find(&self, key: &str, expected: usize) -> Option<usize> {
+        if self.fields.get(expected).is_some_and(|it| it.name() == key) {
+            return Some(expected);
+        }
+        let is_free = |&it: &usize| !self.filled[it] && same_name(self.fields[it].name(), key);
+        self.positions
+            .get(key)
+            .copied()
+            .or_else(|| (0..self.fields.len()).find(is_free))
+    }
+
+    /// Gives null to the fields that the object did not show.
+    fn end_object(&mut self, line: u64) -> Result<(), Fault> {
+        for (builder, filled) in self.builders.iter_mut().zip(&mut self.filled) {
+            if let (false, Some(builder)) = (take(filled), builder) {
+                builder.push_null(line)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns of the fields that are read, in order.
+    pub(super) fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault> {
+        let finish = |(builder, field): (&mut Option<Builder>, &FieldRef)| {
+            Some(
+                builder
+                    .as_mut()?
+                    .finish()
+                    .map_err(|it| it.within(field.name())),
+            )
+        };
+        self.builders
+            .iter_mut()
+            .zip(&self.fields)
+            .filter_map(finish)
+            .collect()
+    }
+}

@@ -1,0 +1,82 @@
+//! JSON objects: one to a line, one after another, or in one array.
+
+mod build;
+mod records;
+mod shape;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Fields;
+use lakehead_connector::{ReadContext, Result};
+
+use self::build::ObjectBuilder;
+use self::records::Records;
+use self::shape::ObjectShape;
+use crate::binding::Binding;
+use crate::text::{Decoder, Fault, Text};
+use crate::types::normalize;
+use crate::{FileSchema, FileSplit, Format, TextOptions};
+
+pub(crate) fn infer(text: Text, options: &TextOptions, budget: u64) -> Result<FileSchema> {
+    let mut records = Records::new(text, options.skip_rows as u64 + 1)?;
+    let mut shape = ObjectShape::default();
+    let (mut rows, mut text_bytes) = (0, 0);
+    while text_bytes < budget
+        && let Some(mut record) = records.next()?
+    {
+        shape.observe(&mut record, 0)?;
+        record.finish()?;
+        shape.check_width(record.line)?;
+        rows += 1;
+        text_bytes += record.size() as u64;
+    }
+    let columns = normalize(&shape.fields());
+    Ok(FileSchema {
+        format: Format::Json,
+        columns,
+        rows,
+        text_bytes,
+    })
+}
+
+pub(crate) fn decoder(
+    text: Text,
+    split: &Arc<FileSplit>,
+    cx: &ReadContext,
+) -> Result<(Binding, Box<dyn Decoder>)> {
+    let (scan, table) = (&split.scan, &split.scan.table);
+    // Each record names its own fields, so any file may hold any of the table's columns.
+    let columns: Fields = table.schema.columns().fields().clone();
+    let file = FileSchema {
+        format: Format::Json,
+        columns,
+        rows: 0,
+        text_bytes: 0,
+    };
+    let binding = Binding::new(split, &file, false, cx)?;
+    let is_read = |position| binding.stored().contains(&position);
+    let rows = ObjectBuilder::new(&file.columns, is_read, table.inferred, scan.every_column);
+    let records = Records::new(text, table.options.skip_rows as u64 + 1)?;
+    Ok((binding, Box::new(JsonDecoder { records, rows })))
+}
+
+struct JsonDecoder {
+    records: Records,
+    rows: ObjectBuilder,
+}
+
+impl Decoder for JsonDecoder {
+    fn push(&mut self) -> Result<Option<usize>, Fault> {
+        let Some(mut record) = self.records.next()? else {
+            return Ok(None);
+        };
+        self.rows.push(&mut record)?;
+        record.finish()?;
+        Ok(Some(record.size()))
+    }
+
+    fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault> {
+        self.rows.finish()
+    }
+}

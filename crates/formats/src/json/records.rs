@@ -1,0 +1,265 @@
+//! Cuts JSON text into records, and knows the line that each starts on.
+
+use std::io::Read;
+
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+use lakehead_connector::{Error, Result};
+
+use crate::text::{MAX_RECORD_BYTES, Text, failed, not_utf8};
+
+const REFILL_BYTES: usize = 256 << 10;
+
+/// How the records of a file follow one another.
+#[derive(Clone, Copy, PartialEq)]
+enum Framing {
+    /// Each is a line, so finding its end takes no parsing.
+    Lines,
+    /// Each may span lines, and white space parts them.
+    Documents,
+    /// They are the elements of an array, of which none has been read yet.
+    ArrayStart,
+    /// They are the elements of an array, so a comma or its end comes next.
+    Array,
+    /// The array has ended.
+    Done,
+}
+
+pub(super) struct Records {
+    text: Text,
+    buffer: Vec<u8>,
+    /// Where the unread part of `buffer` starts, and on which line.
+    start: usize,
+    line: u64,
+    framing: Framing,
+}
+
+impl Records {
+    pub(super) fn new(text: Text, line: u64) -> Result<Self> {
+        let mut records = Self {
+            text,
+            buffer: Vec::new(),
+            start: 0,
+            line,
+            framing: Framing::Documents,
+        };
+        if records.peek()? == Some(b'[') {
+            records.start += 1;
+            records.framing = Framing::ArrayStart;
+        } else {
+            let first = records
+                .unread()
+                .split(|&it| it == b'\n')
+                .next()
+                .unwrap_or_default();
+            let mut parser = parser(first);
+            if first.len() < records.unread().len()
+                && parser.next_skip().is_ok()
+                && parser.finish().is_ok()
+            {
+                records.framing = Framing::Lines;
+            }
+        }
+        Ok(records)
+    }
+
+    pub(super) fn next(&mut self) -> Result<Option<Record<'_>>> {
+        if !self.reach_record()? {
+            return Ok(None);
+        }
+        if self.peek()? != Some(b'{') {
+            return Err(self.refuse("a record is not a JSON object"));
+        }
+        let length = match self.framing {
+            Framing::Lines => self.line_length()?,
+            _ => self.value_length()?,
+        };
+        let (bytes, line) = (&self.buffer[self.start..][..length], self.line);
+        self.start += length;
+        if self.framing != Framing::Lines {
+            self.line += newlines(bytes);
+        }
+        Ok(Some(Record {
+            parser: parser(bytes),
+            bytes,
+            line,
+        }))
+    }
+
+    /// Steps over what lies between records. Returns whether one follows.
+    fn reach_record(&mut self) -> Result<bool> {
+        loop {
+            match (self.framing, self.peek()?) {
+                (Framing::Lines | Framing::Documents, next) => return Ok(next.is_some()),
+                (Framing::Done, None) => return Ok(false),
+                (Framing::Done, Some(_)) => {
+                    return Err(self.refuse("text follows the end of the array"));
+                }
+                (_, None) => return Err(self.refuse("the array does not close")),
+                (_, Some(b']')) => self.framing = Framing::Done,
+                (Framing::Array, Some(b',')) => self.framing = Framing::ArrayStart,
+                (Framing::Array, Some(_)) => return Err(self.refuse("a comma is missing")),
+                (Framing::ArrayStart, Some(_)) => {
+                    self.framing = Framing::Array;
+                    return Ok(true);
+                }
+            }
+            self.start += 1;
+        }
+    }
+
+    fn line_length(&mut self) -> Result<usize> {
+        loop {
+            match memchr::memchr(b'\n', self.unread()) {
+                Some(length) => return Ok(length),
+                None if self.refill()? => {}
+                None => return Ok(self.unread().len()),
+            }
+        }
+    }
+
+    fn value_length(&mut self) -> Result<usize> {
+        loop {
+            let mut parser = parser(self.unread());
+            let error = match parser.next_skip() {
+                Ok(()) => return Ok(parser.current_index()),
+                Err(error) => error,
+            };
+            // A value that the buffer cuts off fails within the length of an escape from the end.
+            let is_cut = error.index + "\\u0000\\u0000".len() >= self.unread().len();
+            if !(is_cut && self.refill()?) {
+                return Err(syntax(&error, self.unread(), self.line));
+            }
+        }
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Result<Option<u8>> {
+        loop {
+            match self.unread().first().copied() {
+                Some(space) if space.is_ascii_whitespace() => {
+                    self.line += u64::from(space == b'\n');
+                    self.start += 1;
+                }
+                None if self.refill()? => {}
+                next => return Ok(next),
+            }
+        }
+    }
+
+    fn unread(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    /// At least doubles the unread text, so that a long record is scanned few times. Returns
+    /// false at the end.
+    fn refill(&mut self) -> Result<bool> {
+        if self.unread().len() >= MAX_RECORD_BYTES {
+            return Err(self.refuse(&format!("a record is over {} MiB", MAX_RECORD_BYTES >> 20)));
+        }
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        let wanted = self.buffer.len().max(REFILL_BYTES) as u64;
+        let read = self
+            .text
+            .by_ref()
+            .take(wanted)
+            .read_to_end(&mut self.buffer);
+        Ok(read.map_err(failed)? > 0)
+    }
+
+    fn refuse(&self, problem: &str) -> Error {
+        malformed(self.line, problem)
+    }
+}
+
+/// One record, parsed as it is walked. Every error names its line.
+pub(super) struct Record<'a> {
+    parser: Jiter<'a>,
+    bytes: &'a [u8],
+    pub(super) line: u64,
+}
+
+impl<'a> Record<'a> {
+    pub(super) fn size(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// What kind of value comes next.
+    pub(super) fn peek(&mut self) -> Result<Peek> {
+        self.parser
+            .peek()
+            .map_err(|it| syntax(&it, self.bytes, self.line))
+    }
+
+    /// Enters an object if `is_first`, and returns its next key.
+    pub(super) fn key(&mut self, is_first: bool) -> Result<Option<&str>> {
+        let key = if is_first {
+            self.parser.next_object()
+        } else {
+            self.parser.next_key()
+        };
+        key.map_err(|it| syntax(&it, self.bytes, self.line))
+    }
+
+    /// Enters an array if `is_first`, and returns whether an element follows.
+    pub(super) fn element(&mut self, is_first: bool) -> Result<bool> {
+        let next = if is_first {
+            self.parser.next_array()
+        } else {
+            self.parser.array_step()
+        };
+        Ok(next
+            .map_err(|it| syntax(&it, self.bytes, self.line))?
+            .is_some())
+    }
+
+    pub(super) fn string(&mut self) -> Result<&str> {
+        self.parser
+            .next_str()
+            .map_err(|it| syntax(&it, self.bytes, self.line))
+    }
+
+    pub(super) fn skip(&mut self) -> Result<()> {
+        self.parser
+            .next_skip()
+            .map_err(|it| syntax(&it, self.bytes, self.line))
+    }
+
+    /// The next value, as it is written.
+    pub(super) fn raw(&mut self) -> Result<&'a str> {
+        self.peek()?;
+        let start = self.parser.current_index();
+        self.skip()?;
+        str::from_utf8(&self.bytes[start..self.parser.current_index()])
+            .map_err(|_| not_utf8(self.line))
+    }
+
+    /// Checks that nothing follows the object.
+    pub(super) fn finish(&mut self) -> Result<()> {
+        self.parser
+            .finish()
+            .map_err(|it| syntax(&it, self.bytes, self.line))
+    }
+}
+
+/// Python writes `NaN` and `Infinity`, which JSON lacks.
+fn parser(bytes: &[u8]) -> Jiter<'_> {
+    Jiter::new(bytes).with_allow_inf_nan()
+}
+
+fn newlines(bytes: &[u8]) -> u64 {
+    memchr::memchr_iter(b'\n', bytes).count() as u64
+}
+
+fn syntax(error: &JiterError, record: &[u8], first_line: u64) -> Error {
+    let line = first_line + newlines(record[..error.index.min(record.len())].trim_ascii_end());
+    match &error.error_type {
+        JiterErrorType::JsonError(JsonErrorType::InvalidUnicodeCodePoint) => not_utf8(line),
+        problem => malformed(line, &problem.to_string()),
+    }
+}
+
+pub(super) fn malformed(line: u64, problem: &str) -> Error {
+    Error::invalid(format!(
+        "line {line}: {problem}. Mend the line, or remove it."
+    ))
+}

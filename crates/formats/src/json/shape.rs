@@ -1,0 +1,135 @@
+//! Infers the types of JSON values.
+
+use arrow::datatypes::{DataType, Field, Fields};
+use indexmap::IndexMap;
+use jiter::Peek;
+use lakehead_connector::{Error, Result, same_name};
+
+use super::records::Record;
+use crate::text::{Fits, Spelling};
+
+/// Anything nested deeper stays JSON text.
+const MAX_DEPTH: usize = 32;
+/// A nested object with more names than this is a map in disguise, and stays JSON text.
+const MAX_NESTED_FIELDS: usize = 1_000;
+const MAX_COLUMNS: usize = 10_000;
+
+/// What the values in one place have been so far.
+#[derive(Default)]
+enum Shape {
+    #[default]
+    Unknown,
+    Scalar(Fits),
+    List(Box<Shape>),
+    Object(ObjectShape),
+    /// Strings, which never become numbers or dates, or values of mixed kinds.
+    Text,
+}
+
+impl Shape {
+    fn observe(&mut self, record: &mut Record<'_>, depth: usize) -> Result<()> {
+        let kind = record.peek()?;
+        if kind == Peek::Null {
+            return record.skip();
+        }
+        if matches!(self, Self::Unknown) {
+            *self = match kind {
+                Peek::Array if depth < MAX_DEPTH => Self::List(Box::default()),
+                Peek::Object if depth < MAX_DEPTH => Self::Object(ObjectShape::default()),
+                _ => Self::Scalar(Fits::default()),
+            };
+        }
+        match (&mut *self, kind) {
+            (Self::List(element), Peek::Array) => {
+                let mut is_first = true;
+                while record.element(std::mem::take(&mut is_first))? {
+                    element.observe(record, depth + 1)?;
+                }
+            }
+            (Self::Object(object), Peek::Object) => {
+                object.observe(record, depth + 1)?;
+                if object.fields.len() > MAX_NESTED_FIELDS {
+                    *self = Self::Text;
+                }
+            }
+            (Self::Scalar(fits), _)
+                if ![Peek::String, Peek::Array, Peek::Object].contains(&kind) =>
+            {
+                fits.observe(record.raw()?, Spelling::Json);
+            }
+            _ => {
+                *self = Self::Text;
+                record.skip()?;
+            }
+        }
+        Ok(())
+    }
+
+    fn data_type(&self) -> DataType {
+        match self {
+            Self::Unknown => DataType::Null,
+            Self::Scalar(fits) => fits.data_type(),
+            Self::List(element) => DataType::new_list(element.data_type(), true),
+            Self::Object(object) if !object.fields.is_empty() => DataType::Struct(object.fields()),
+            Self::Object(_) | Self::Text => DataType::Utf8,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct ObjectShape {
+    /// Each field's shape, and the number of the last object that had it.
+    fields: IndexMap<String, (Shape, u64)>,
+    objects: u64,
+}
+
+impl ObjectShape {
+    pub(super) fn observe(&mut self, record: &mut Record<'_>, depth: usize) -> Result<()> {
+        self.objects += 1;
+        let mut is_first = true;
+        while let Some(key) = record.key(std::mem::take(&mut is_first))? {
+            if self.fields.len() > MAX_COLUMNS {
+                record.skip()?;
+                continue;
+            }
+            let index = self.place(key);
+            let (shape, last_object) = &mut self.fields[index];
+            *last_object = self.objects;
+            shape.observe(record, depth)?;
+        }
+        Ok(())
+    }
+
+    /// Names that differ only in letter case are one field, until one object holds both.
+    fn place(&mut self, key: &str) -> usize {
+        let is_free = |(name, (_, last)): (&String, &(Shape, u64))| {
+            *last != self.objects && same_name(name, key)
+        };
+        let known = self
+            .fields
+            .get_index_of(key)
+            .or_else(|| self.fields.iter().position(is_free));
+        known.unwrap_or_else(|| {
+            self.fields
+                .insert_full(key.to_owned(), (Shape::Unknown, 0))
+                .0
+        })
+    }
+
+    pub(super) fn check_width(&self, line: u64) -> Result<()> {
+        if self.fields.len() <= MAX_COLUMNS {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "by line {line} the records have over {MAX_COLUMNS} different fields. \
+             Declare the ones that you need with CREATE EXTERNAL TABLE."
+        )))
+    }
+
+    pub(super) fn fields(&self) -> Fields {
+        let field = |(name, (shape, _)): (&String, &(Shape, u64))| {
+            Field::new(name, shape.data_type(), true)
+        };
+        self.fields.iter().map(field).collect()
+    }
+}

@@ -1,0 +1,33 @@
+//! One Parquet, ORC, CSV or JSON file: its schema, its splits and its reader.
+//!
+//! A connector that stores a table as files decides which files to read. It describes the scan
+//! once in a [`FileScan`], which cuts each [`DataFile`] into [`FileSplit`]s. The splits match the
+//! file's columns to the table's, add the partition's keys, and skip what statistics rule out.
+//! They are read on a Tokio runtime.
+//!
+//! ```
+//! use lakehead_formats::{Format, Naming};
+//!
+//! assert_eq!(Naming::of("part-0.snappy.parquet"), Naming::Says(Format::Parquet));
+//! assert_eq!(Naming::of("000000_0"), Naming::Silent);
+//! ```
+
+mod binding;
+mod csv;
+mod file;
+mod format;
+mod guard;
+mod input;
+mod json;
+mod options;
+mod orc;
+mod parquet;
+mod split;
+mod text;
+mod types;
+
+pub use self::file::{DataFile, FileSchema};
+pub use self::format::{Format, Naming};
+pub use self::options::TextOptions;
+pub use self::split::{FileScan, FileSplit, FileTable, narrow_schema};
+pub use self::text::widen_key;

@@ -1,0 +1,160 @@
+//! Reads a Parquet footer, and keeps those of large files.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
+use lakehead_connector::{Error, Result};
+use lakehead_store::Stamp;
+use parquet::DecodeResult;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Type;
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
+
+use crate::guard::unreadable;
+use crate::input::Input;
+use crate::types::{map_leaves, normalize};
+use crate::{FileSchema, Format};
+
+const CACHE_BYTES: u64 = 128 << 20;
+/// A smaller file is read whole to get its footer, and a lake of them would only churn the cache.
+const MIN_CACHED_FILE_BYTES: u64 = 64 << 10;
+
+/// A path, the content that it had, and whether the page index is included.
+type Key = (String, Stamp, bool);
+
+/// Expecting few entries keeps the cache in one shard, so that a large footer still fits.
+static CACHE: LazyLock<Cache<Key, Arc<Footer>, ByMemory>> =
+    LazyLock::new(|| Cache::with_weighter(32, CACHE_BYTES, ByMemory));
+
+#[derive(Clone)]
+struct ByMemory;
+
+impl Weighter<Key, Arc<Footer>> for ByMemory {
+    fn weight(&self, _: &Key, footer: &Arc<Footer>) -> u64 {
+        footer.memory
+    }
+}
+
+pub(super) struct Footer {
+    pub(super) arrow: ArrowReaderMetadata,
+    pub(super) schema: FileSchema,
+    memory: u64,
+}
+
+impl Footer {
+    pub(super) async fn load(input: &Input) -> Result<Arc<Self>> {
+        input.check_unchanged()?;
+        cached(input, false, async {
+            let (tail, size) = (input.tail().await?, input.size());
+            if tail.ends_with(b"PARE") {
+                return Err(Error::unsupported(
+                    "it is encrypted. Rewrite it without encryption.",
+                ));
+            }
+            if !tail.ends_with(b"PAR1") {
+                return Err(Error::damaged(format!(
+                    "{} is cut short, or is not Parquet: it has no footer. \
+                     Rewrite it, or filter out its partition.",
+                    input.file().path
+                )));
+            }
+            let decoder = ParquetMetaDataPushDecoder::try_new(size).map_err(unreadable)?;
+            decode(input, decoder.with_page_index_policy(PageIndexPolicy::Skip)).await
+        })
+        .await
+    }
+
+    /// This footer with the page index, if the file has one.
+    pub(super) async fn with_page_index(&self, input: &Input) -> Result<Arc<Self>> {
+        cached(input, true, async {
+            let metadata = ParquetMetaData::clone(self.arrow.metadata());
+            let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(input.size(), metadata);
+            let decoder = decoder.map_err(unreadable)?;
+            decode(
+                input,
+                decoder.with_page_index_policy(PageIndexPolicy::Optional),
+            )
+            .await
+        })
+        .await
+    }
+
+    fn new(metadata: Arc<ParquetMetaData>) -> parquet::errors::Result<Self> {
+        let with = |options| ArrowReaderMetadata::try_new(Arc::clone(&metadata), options);
+        // The Arrow schema that a writer embeds is a hint, and the file can be read without it.
+        let written = with(ArrowReaderOptions::new())
+            .or_else(|_| with(ArrowReaderOptions::new().with_skip_arrow_metadata(true)))?;
+        let fields = decoded_types(&written);
+        let arrow = match fields == *written.schema().fields() {
+            true => written,
+            false => with(ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))))?,
+        };
+        let schema = FileSchema {
+            format: Format::Parquet,
+            columns: normalize(arrow.schema().fields()),
+            rows: u64::try_from(metadata.file_metadata().num_rows()).unwrap_or(0),
+            text_bytes: 0,
+        };
+        let memory = metadata.memory_size() as u64;
+        Ok(Self {
+            arrow,
+            schema,
+            memory,
+        })
+    }
+}
+
+async fn cached(
+    input: &Input,
+    indexed: bool,
+    load: impl Future<Output = Result<Arc<Footer>>>,
+) -> Result<Arc<Footer>> {
+    if input.size() < MIN_CACHED_FILE_BYTES {
+        return load.await;
+    }
+    let key = (input.file().path.clone(), input.file().stamp, indexed);
+    CACHE.get_or_insert_async(&key, load).await
+}
+
+async fn decode(input: &Input, mut decoder: ParquetMetaDataPushDecoder) -> Result<Arc<Footer>> {
+    loop {
+        match decoder.try_decode().map_err(unreadable)? {
+            DecodeResult::NeedsData(ranges) => {
+                let bytes = input.read_all(&ranges).await?;
+                decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
+            }
+            DecodeResult::Data(metadata) => {
+                return Footer::new(Arc::new(metadata))
+                    .map(Arc::new)
+                    .map_err(unreadable);
+            }
+            DecodeResult::Finished => return Err(unreadable("its footer is empty")),
+        }
+    }
+}
+
+/// The types to decode into. Text becomes views of the pages, and INT96 timestamps become
+/// microseconds, since nanoseconds reach only from 1677 to 2262.
+fn decoded_types(written: &ArrowReaderMetadata) -> Fields {
+    let mut physical = written
+        .parquet_schema()
+        .columns()
+        .iter()
+        .map(|it| it.physical_type());
+    let field = |field: &FieldRef| {
+        let is_top_level = !field.data_type().is_nested();
+        map_leaves(field, &mut |leaf| match (physical.next(), leaf) {
+            (Some(Type::INT96), DataType::Timestamp(_, zone)) => {
+                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            (_, DataType::Dictionary(_, text)) if is_top_level && text.is_string() => {
+                DataType::Utf8View
+            }
+            (_, text) if is_top_level && text.is_string() => DataType::Utf8View,
+            _ => leaf.clone(),
+        })
+    };
+    written.schema().fields().iter().map(field).collect()
+}

@@ -1,0 +1,152 @@
+//! Parquet: only the needed columns, of only the row groups and pages that may match.
+
+mod bloom;
+mod footer;
+mod prune;
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use async_stream::try_stream;
+use bytes::Bytes;
+use futures::{Stream, StreamExt, stream};
+use lakehead_connector::{DataReader, ReadContext, Result};
+use parquet::DecodeResult;
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ArrowReaderBuilder, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
+use parquet::file::reader::{ChunkReader, Length};
+
+use self::footer::Footer;
+use self::prune::Chosen;
+use crate::binding::Binding;
+use crate::guard::{self, unreadable};
+use crate::input::{Cursor, Input};
+use crate::{FileSchema, FileSplit};
+
+/// Up to this many bytes of a row group are fetched at once. More are read a page at a time.
+const MAX_FETCH_BYTES: i64 = 64 << 20;
+/// Enough for the header of a page.
+const PAGE_HEADER_BYTES: u64 = 4 << 10;
+
+pub(crate) async fn schema(input: &Input) -> Result<FileSchema> {
+    Ok(Footer::load(input).await?.schema.clone())
+}
+
+pub(crate) fn read(
+    split: Arc<FileSplit>,
+    input: Input,
+    cx: ReadContext,
+) -> impl Stream<Item = Result<RecordBatch>> {
+    try_stream! {
+        let footer = Footer::load(&input).await?;
+        let binding = Arc::new(Binding::new(&split, &footer.schema, false, &cx)?);
+        let (footer, chosen) = prune::choose(&input, footer, &split, &binding, cx.metrics()).await?;
+        let decoder = Decoder {
+            columns: ProjectionMask::roots(footer.arrow.parquet_schema(), binding.stored().to_vec()),
+            batch_size: split.scan.batch_size(&cx),
+            input,
+            footer,
+            binding,
+        };
+        for row_group in chosen {
+            for await batch in decoder.row_group(row_group) {
+                yield batch?;
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Decoder {
+    input: Input,
+    footer: Arc<Footer>,
+    binding: Arc<Binding>,
+    columns: ProjectionMask,
+    batch_size: usize,
+}
+
+impl Decoder {
+    fn row_group(&self, chosen: Chosen) -> DataReader<RecordBatch> {
+        let row_group = self.footer.arrow.metadata().row_group(chosen.row_group);
+        if self.binding.stored().is_empty() {
+            let rows = usize::try_from(row_group.num_rows()).unwrap_or(0);
+            return stream::iter(Arc::clone(&self.binding).count(rows, self.batch_size)).boxed();
+        }
+        let needed = (0..row_group.num_columns()).filter(|&leaf| self.columns.leaf_included(leaf));
+        let bytes: i64 = needed
+            .map(|leaf| row_group.column(leaf).compressed_size())
+            .sum();
+        match bytes <= MAX_FETCH_BYTES {
+            true => self.clone().fetched(chosen).boxed(),
+            false => self.clone().paged(chosen).boxed(),
+        }
+    }
+
+    fn fetched(self, chosen: Chosen) -> impl Stream<Item = Result<RecordBatch>> {
+        try_stream! {
+            let builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.arrow.clone());
+            let mut decoder = self.configure(builder, chosen).build().map_err(unreadable)?;
+            loop {
+                match decoder.try_decode().map_err(unreadable)? {
+                    DecodeResult::NeedsData(ranges) => {
+                        let bytes = self.input.read_all(&ranges).await?;
+                        decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
+                    }
+                    DecodeResult::Data(batch) => yield self.assemble(&batch)?,
+                    DecodeResult::Finished => break,
+                }
+            }
+        }
+    }
+
+    fn paged(self, chosen: Chosen) -> impl Stream<Item = Result<RecordBatch>> {
+        try_stream! {
+            let (input, footer) = (self.input.clone(), self.footer.arrow.clone());
+            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, footer);
+            let builder = self.configure(builder, chosen);
+            let batches = guard::blocking(|| builder.build().map_err(unreadable)).await?;
+            let batches = batches.map(move |batch| self.assemble(&batch.map_err(unreadable)?));
+            for await batch in guard::pull(batches) {
+                yield batch?;
+            }
+        }
+    }
+
+    fn configure<T>(
+        &self,
+        builder: ArrowReaderBuilder<T>,
+        chosen: Chosen,
+    ) -> ArrowReaderBuilder<T> {
+        let builder = builder
+            .with_projection(self.columns.clone())
+            .with_row_groups(vec![chosen.row_group])
+            .with_batch_size(self.batch_size);
+        match chosen.rows {
+            Some(rows) => builder.with_row_selection(rows),
+            None => builder,
+        }
+    }
+
+    fn assemble(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        self.binding.assemble(batch.columns(), batch.num_rows())
+    }
+}
+
+impl Length for Input {
+    fn len(&self) -> u64 {
+        self.size()
+    }
+}
+
+impl ChunkReader for Input {
+    type T = Cursor;
+
+    fn get_read(&self, start: u64) -> parquet::errors::Result<Cursor> {
+        Ok(self.cursor(start, PAGE_HEADER_BYTES))
+    }
+
+    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
+        Ok(self.read_blocking(start, length as u64)?)
+    }
+}

@@ -1,0 +1,151 @@
+//! A scan of files, and the one factory that reads a share of one.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{
+    Counter, DataFormat, DataReader, Error, ErrorKind, PackedRows, Predicate, ReadContext, Reader,
+    ReaderFactory, Result, ScanRequest, TableSchema, Value,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::input::Input;
+use crate::{DataFile, FileSchema, Format, TextOptions, guard, orc, parquet, text};
+
+/// A split of a Parquet or ORC file covers at least this many bytes, to be worth its footer.
+const MIN_SPLIT_BYTES: u64 = 8 << 20;
+/// Enough splits of one file to keep every core busy to the end.
+const MAX_SPLITS: u64 = 256;
+
+/// What the files of a table have in common.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileTable {
+    /// The table's columns and keys.
+    pub schema: TableSchema,
+    /// Whether the columns were inferred. A file that does not fit them then widens the schema,
+    /// and otherwise is an error.
+    pub inferred: bool,
+    /// The format of the files. Parquet and ORC each stand for both.
+    pub format: Format,
+    /// How to read text.
+    pub options: TextOptions,
+}
+
+/// One scan of a [`FileTable`]. Its parameters are prepared once, and all its splits share them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FileScan {
+    pub(crate) table: FileTable,
+    pub(crate) columns: SchemaRef,
+    pub(crate) predicates: Vec<Predicate>,
+    pub(crate) limit: Option<usize>,
+    pub(crate) every_column: bool,
+}
+
+impl FileScan {
+    /// The scan that answers `request`. Its predicates are applied inexactly.
+    pub fn new(table: FileTable, request: &ScanRequest) -> Arc<Self> {
+        Arc::new(Self {
+            every_column: request.every_column && table.inferred,
+            table,
+            columns: Arc::clone(&request.columns),
+            predicates: request.predicates.clone(),
+            limit: request.limit,
+        })
+    }
+
+    /// The splits of one file, in a partition whose keys have the values `keys`.
+    pub fn splits(self: &Arc<Self>, file: DataFile, keys: &Arc<[Value]>) -> Vec<FileSplit> {
+        let size = file.stamp.size.max(1);
+        let step = match self.table.format.is_text() {
+            true => size,
+            false => size.div_ceil(MAX_SPLITS).max(MIN_SPLIT_BYTES),
+        };
+        let split = |index| FileSplit {
+            scan: Arc::clone(self),
+            file: file.clone(),
+            keys: Arc::clone(keys),
+            // The last one takes whatever a damaged footer places past the end.
+            range: index * step..if (index + 1) * step < size {
+                (index + 1) * step
+            } else {
+                u64::MAX
+            },
+        };
+        (0..size.div_ceil(step)).map(split).collect()
+    }
+
+    /// `table`, widened to hold what this scan would read from a file with the schema `file`.
+    pub fn widen(&self, table: TableSchema, file: &FileSchema) -> TableSchema {
+        file.widen(table, |name| {
+            self.every_column || self.columns.fields().find(name).is_some()
+        })
+    }
+
+    /// How many rows to decode at once.
+    pub(crate) fn batch_size(&self, cx: &ReadContext) -> usize {
+        cx.batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1)
+    }
+}
+
+/// The error that asks for a scan to be planned again with `wider`. `finding` is what did not fit.
+pub fn narrow_schema(wider: TableSchema, finding: &str) -> Error {
+    let message = format!(
+        "{finding}. The table's columns were inferred from a sample: set the option \
+         merge_schema to true, or declare them with CREATE EXTERNAL TABLE."
+    );
+    Error::new(ErrorKind::NarrowSchema(Arc::new(wider)), message)
+}
+
+/// A share of one file: the row groups or stripes that start in a range of its bytes, or all of
+/// its text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileSplit {
+    pub(crate) scan: Arc<FileScan>,
+    pub(crate) file: DataFile,
+    pub(crate) keys: Arc<[Value]>,
+    pub(crate) range: Range<u64>,
+}
+
+impl ReaderFactory for FileSplit {
+    fn open(self: Arc<Self>, preferred: DataFormat, cx: &ReadContext) -> Reader {
+        let schema = Arc::clone(&self.scan.columns);
+        let packs = preferred == DataFormat::PackedRow
+            && self.file.format == Some(Format::Orc)
+            && PackedRows::can_hold(&schema);
+        let path = self.file.path.clone();
+        let batches = stream::once(self.start(cx.clone())).try_flatten();
+        let columns: Reader = Reader::Columnar(guard::stream(path, batches).boxed());
+        match packs {
+            true => Reader::PackedRow(columns.into_packed_rows(schema)),
+            false => columns,
+        }
+    }
+}
+
+impl FileSplit {
+    async fn start(self: Arc<Self>, cx: ReadContext) -> Result<DataReader<RecordBatch>> {
+        let input = Input::open(&self.file, &cx).await?;
+        let expected = self.scan.table.format;
+        let format = input
+            .format()
+            .await?
+            .or(expected.is_text().then_some(expected));
+        let Some(format) = format.filter(|it| it.mixes_with(expected)) else {
+            cx.warn(format!(
+                "skipped {}, which is not {expected}",
+                self.file.path
+            ));
+            return Ok(stream::empty().boxed());
+        };
+        cx.metrics()
+            .add(Counter::FilesRead, usize::from(self.range.start == 0));
+        Ok(match format {
+            Format::Parquet => parquet::read(self, input, cx).boxed(),
+            Format::Orc => orc::read(self, input, cx).await?.boxed(),
+            Format::Csv | Format::Json => text::read(self, input, cx).await?.boxed(),
+        })
+    }
+}

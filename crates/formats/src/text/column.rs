@@ -1,0 +1,114 @@
+//! Pieces of text become one typed column.
+
+use std::borrow::Cow;
+
+use arrow::array::{Array, ArrayRef, StringViewBuilder, new_null_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, TimeUnit};
+use lakehead_connector::{Error, type_name};
+
+use super::scalar::{Scalar, fraction_digits};
+use super::{Fault, Spelling};
+
+/// How much of a value an error shows.
+const SHOWN_CHARACTERS: usize = 60;
+
+pub(crate) struct TextColumn {
+    data_type: DataType,
+    spelling: Spelling,
+    /// An inferred type takes only what would have been inferred as it. A declared one takes any
+    /// spelling of its values, such as `007` for an integer.
+    inferred_as: Option<Scalar>,
+    texts: StringViewBuilder,
+    lines: Vec<u64>,
+}
+
+impl TextColumn {
+    pub(crate) fn new(data_type: &DataType, spelling: Spelling, inferred: bool) -> Self {
+        Self {
+            data_type: data_type.clone(),
+            spelling,
+            inferred_as: Scalar::of(data_type).filter(|_| inferred),
+            texts: StringViewBuilder::new(),
+            lines: Vec::new(),
+        }
+    }
+
+    /// Whether values are kept as they are written.
+    pub(crate) fn is_verbatim(&self) -> bool {
+        self.data_type.is_string() || self.data_type == DataType::Binary
+    }
+
+    pub(crate) fn push(&mut self, text: Option<&str>, line: u64) -> Result<(), Fault> {
+        if self.is_verbatim() {
+            self.texts.append_option(text);
+            return Ok(());
+        }
+        self.lines.push(line);
+        match text.map(str::trim_ascii).filter(|it| !it.is_empty()) {
+            Some(text) => self
+                .texts
+                .append_value(self.standard(text).ok_or_else(|| self.misfit(text, line))?),
+            None => self.texts.append_null(),
+        }
+        Ok(())
+    }
+
+    /// The spelling that Arrow parses, unless parsing would change the value.
+    fn standard<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
+        if self
+            .inferred_as
+            .is_some_and(|it| !it.holds(text, self.spelling))
+        {
+            return None;
+        }
+        let text = match &self.data_type {
+            // Beside decimal commas, a point separates thousands. Neither reading is safe.
+            number if number.is_numeric() && self.spelling == Spelling::Csv(b',') => {
+                (!text.contains('.')).then(|| text.replace(',', ".").into())?
+            }
+            DataType::Timestamp(..) if text.len() == "2000-01-01 00:00".len() => {
+                format!("{text}:00").into()
+            }
+            _ => Cow::from(text),
+        };
+        let is_kept = match self.data_type {
+            DataType::Null => false,
+            DataType::Date32 => text.len() <= "2000-01-01".len(),
+            DataType::Decimal128(_, scale) => fraction_digits(&text) <= scale.max(0) as usize,
+            DataType::Timestamp(TimeUnit::Second, _) => fraction_digits(&text) == 0,
+            DataType::Timestamp(TimeUnit::Millisecond, _) => fraction_digits(&text) <= 3,
+            DataType::Timestamp(TimeUnit::Microsecond, _) => fraction_digits(&text) <= 6,
+            _ => !self.data_type.is_nested(),
+        };
+        is_kept.then_some(text)
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<ArrayRef, Fault> {
+        let (texts, lines) = (self.texts.finish(), std::mem::take(&mut self.lines));
+        if texts.null_count() == texts.len() {
+            return Ok(new_null_array(&self.data_type, texts.len()));
+        }
+        let typed = cast(&texts, &self.data_type).map_err(Error::from)?;
+        match (0..lines.len()).find(|&row| typed.is_null(row) && texts.is_valid(row)) {
+            Some(row) => Err(self.misfit(texts.value(row), lines[row])),
+            None => Ok(typed),
+        }
+    }
+
+    fn misfit(&self, text: &str, line: u64) -> Fault {
+        misfit(text, &self.data_type, line)
+    }
+}
+
+pub(crate) fn misfit(text: &str, data_type: &DataType, line: u64) -> Fault {
+    let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
+    let more = if shown.len() < text.len() { "…" } else { "" };
+    Fault::misfit(
+        line,
+        format!(
+            "holds '{shown}{more}', which does not fit {}",
+            type_name(data_type)
+        ),
+    )
+}

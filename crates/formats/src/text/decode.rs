@@ -1,0 +1,70 @@
+//! A file's bytes become UTF-8 text.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
+use lakehead_connector::{Error, Result};
+
+use crate::TextOptions;
+use crate::guard::unreadable;
+use crate::input::Input;
+
+const FETCH_BYTES: u64 = 1 << 20;
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// The text of a file. Reading it blocks.
+pub(crate) type Text = Box<dyn BufRead + Send>;
+
+pub(super) fn open(input: &Input, options: &TextOptions) -> Result<Text> {
+    let mut stored = BufReader::new(input.cursor(0, FETCH_BYTES));
+    let plain: Box<dyn Read + Send> = match stored.fill_buf().map_err(failed)? {
+        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stored)),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+            Box::new(zstd::Decoder::with_buffer(stored).map_err(failed)?)
+        }
+        _ if let Some(codec) = other_codec(&input.file().path) => {
+            return Err(Error::unsupported(format!(
+                "text compressed as .{codec} is not supported. Use gzip or zstd."
+            )));
+        }
+        _ => Box::new(stored),
+    };
+    // UTF-8 is passed through, so that a stray byte is an error and not a replacement character.
+    let encoding = options
+        .encoding
+        .as_ref()
+        .and_then(|it| Encoding::for_label(it.as_bytes()));
+    let text = DecodeReaderBytesBuilder::new()
+        .encoding(encoding.filter(|&it| it != UTF_8))
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(plain);
+    let mut text = BufReader::with_capacity(BUFFER_BYTES, text);
+    for _ in 0..options.skip_rows {
+        if text.skip_until(b'\n').map_err(failed)? == 0 {
+            break;
+        }
+    }
+    Ok(Box::new(text))
+}
+
+fn other_codec(path: &str) -> Option<&str> {
+    let (_, extension) = path.rsplit_once('.')?;
+    ["bz2", "xz", "lz4", "snappy", "deflate", "br", "zip"]
+        .contains(&extension)
+        .then_some(extension)
+}
+
+/// The error for text that could not be fetched or decompressed.
+pub(crate) fn failed(error: io::Error) -> Error {
+    error.downcast::<Error>().unwrap_or_else(unreadable)
+}
+
+pub(crate) fn not_utf8(line: u64) -> Error {
+    Error::invalid(format!(
+        "line {line} is not UTF-8. Save the file as UTF-8, or set the option encoding, \
+         for instance to windows-1252."
+    ))
+}

@@ -1,0 +1,134 @@
+//! Gives a file's column the table's type, and lets no value change on the way.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, FieldRef, Float32Type, Float64Type};
+use arrow::util::display::array_value_to_string;
+use lakehead_connector::{Error, Result, type_name};
+
+use super::{counterpart, entry_types, widen};
+
+/// Whether a column of the normalized type `from` can be read as `to`, if its values fit.
+pub(crate) fn can_read(from: &DataType, to: &DataType) -> bool {
+    use DataType::*;
+    match (from, to) {
+        (Struct(theirs), Struct(ours)) => ours.iter().all(|field| {
+            counterpart(field.name(), ours, theirs)
+                .is_none_or(|index| can_read(theirs[index].data_type(), field.data_type()))
+        }),
+        (List(from), List(to)) => can_read(from.data_type(), to.data_type()),
+        (Map(from, _), Map(to, _)) => entry_types(from.data_type())
+            .zip(entry_types(to.data_type()))
+            .is_some_and(|(from, to)| can_read(from.0, to.0) && can_read(from.1, to.1)),
+        (Null, _) => true,
+        (_, Null) => false,
+        _ => keeps_order(from, to) || to.is_string() && !from.is_nested(),
+    }
+}
+
+/// Whether values keep their order when read as `to`, so that their bounds still hold.
+pub(crate) fn keeps_order(from: &DataType, to: &DataType) -> bool {
+    from.is_numeric() && to.is_numeric() || widen(from, to, false).is_some()
+}
+
+/// The column as the type `to`, which [`can_read`] allows. Fields of structs match by name.
+pub(crate) fn conform(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    use DataType::*;
+    let nulls = column.nulls().cloned();
+    Ok(match (column.data_type(), to) {
+        (Float32, Float32) => one_nan::<Float32Type>(column, f32::NAN),
+        (Float64, Float64) => one_nan::<Float64Type>(column, f64::NAN),
+        (from, to) if from == to => Arc::clone(column),
+        (Null, _) => new_null_array(to, column.len()),
+        (Dictionary(_, values), _) => conform(&cast(column, values)?, to)?,
+        (LargeList(it) | FixedSizeList(it, _) | ListView(it) | LargeListView(it), _) => {
+            conform(&cast(column, &List(Arc::clone(it)))?, to)?
+        }
+        (List(_), List(element)) => {
+            let list = column.as_list::<i32>();
+            let values = conform(list.values(), element.data_type())?;
+            Arc::new(ListArray::try_new(
+                Arc::clone(element),
+                list.offsets().clone(),
+                values,
+                nulls,
+            )?)
+        }
+        (Map(..), Map(entry, sorted)) if let Struct(fields) = entry.data_type() => {
+            let map = column.as_map();
+            let parts = map.entries().columns().iter().zip(fields);
+            let parts = parts.map(|(part, field)| conform(part, field.data_type()));
+            let entries =
+                StructArray::try_new(fields.clone(), parts.collect::<Result<_>>()?, None)?;
+            let (entry, offsets) = (Arc::clone(entry), map.offsets().clone());
+            Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *sorted)?)
+        }
+        (Struct(theirs), Struct(ours)) => {
+            let child = |field: &FieldRef| match counterpart(field.name(), ours, theirs) {
+                Some(index) => conform(column.as_struct().column(index), field.data_type()),
+                None => Ok(new_null_array(field.data_type(), column.len())),
+            };
+            let children = ours.iter().map(child).collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new_with_length(
+                ours.clone(),
+                children,
+                nulls,
+                column.len(),
+            )?)
+        }
+        // An instant stays the same instant, where a cast would shift it into the new zone.
+        (&Timestamp(from, _), &Timestamp(unit, _)) => {
+            let ticks = cast(&cast(column, &Int64)?, &Timestamp(from, None))?;
+            cast(&cast(&exact(&ticks, &Timestamp(unit, None))?, &Int64)?, to)?
+        }
+        _ if to.is_floating() => conform(&exact(column, to)?, to)?,
+        _ => exact(column, to)?,
+    })
+}
+
+/// Casts, and casts back to see that nothing was rounded.
+fn exact(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let (from, converted) = (column.data_type(), cast(column, to)?);
+    let cannot_round = from == to
+        || !to.is_primitive()
+        || from.is_integer() && to.is_integer()
+        || from.is_floating() && to.is_floating() && from.primitive_width() < to.primitive_width();
+    if cannot_round {
+        return Ok(converted);
+    }
+    let back = arrow::compute::cast(&converted, from)?;
+    if &back == column {
+        return Ok(converted);
+    }
+    let changed = |&row: &usize| back.slice(row, 1) != column.slice(row, 1);
+    let value = array_value_to_string(column, (0..column.len()).find(changed).unwrap_or(0))?;
+    Err(Error::invalid(format!(
+        "{value} would change as {}",
+        type_name(to)
+    )))
+}
+
+fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    Ok(cast_with_options(column, to, &strict)?)
+}
+
+/// Arrow sorts a NaN whose sign bit is set, as x86 makes them, below every number. In SQL every
+/// NaN is the greatest, and pruning by statistics counts on that.
+fn one_nan<T: ArrowPrimitiveType>(column: &ArrayRef, nan: T::Native) -> ArrayRef {
+    let floats = column.as_primitive::<T>();
+    let is_nan = |it: T::Native| it.partial_cmp(&it).is_none();
+    match floats
+        .values()
+        .iter()
+        .fold(false, |any, &it| any | is_nan(it))
+    {
+        true => Arc::new(floats.unary::<_, T>(|it| if is_nan(it) { nan } else { it })),
+        false => Arc::clone(column),
+    }
+}

@@ -1,0 +1,30 @@
+//! How the types in files relate to the types of a table.
+
+mod conform;
+mod normalize;
+mod widen;
+
+use arrow::datatypes::{DataType, Fields};
+use lakehead_connector::same_name;
+
+pub(crate) use self::conform::{can_read, conform, keeps_order};
+pub(crate) use self::normalize::{map_leaves, normalize};
+pub(crate) use self::widen::widen;
+
+/// The position in `theirs` of the field that `ours` calls `name`. Letter case does not count,
+/// except between fields that differ in nothing else.
+pub(crate) fn counterpart(name: &str, ours: &Fields, theirs: &Fields) -> Option<usize> {
+    let unclaimed = |other: &str| same_name(name, other) && ours.find(other).is_none();
+    let exact = theirs.iter().position(|it| it.name() == name);
+    exact.or_else(|| theirs.iter().position(|it| unclaimed(it.name())))
+}
+
+/// The types of a map's keys and values, given its entry.
+fn entry_types(entry: &DataType) -> Option<(&DataType, &DataType)> {
+    match entry {
+        DataType::Struct(fields) if let [key, value] = &fields[..] => {
+            Some((key.data_type(), value.data_type()))
+        }
+        _ => None,
+    }
+}

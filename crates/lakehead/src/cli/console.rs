@@ -1,0 +1,112 @@
+//! Standard error: progress, warnings and summaries.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
+use lakehead_connector::{Counter, ReadContext};
+
+use super::output::printable;
+
+/// Work that ends sooner shows no progress.
+const PATIENCE: Duration = Duration::from_millis(500);
+const REDRAW: Duration = Duration::from_millis(100);
+
+/// Writes to standard error, around the progress bar if one shows. Clones share the bar.
+#[derive(Clone)]
+pub(super) struct Console {
+    bar: Arc<Mutex<Option<ProgressBar>>>,
+}
+
+impl Console {
+    pub(super) fn new() -> Self {
+        Self {
+            bar: Arc::default(),
+        }
+    }
+
+    pub(super) fn note(&self, text: &str) {
+        self.hide_progress();
+        // With standard error closed there is nowhere left to complain.
+        let _ = text
+            .lines()
+            .try_for_each(|line| writeln!(io::stderr(), "{}", printable(line)));
+    }
+
+    pub(super) fn error(&self, error: &dyn Display) {
+        self.note(&format!("error: {error}"));
+    }
+
+    pub(super) fn cancelled(&self) {
+        self.note("Cancelled.");
+    }
+
+    /// Takes the bar off the screen. It returns if the wait goes on.
+    pub(super) fn hide_progress(&self) {
+        if let Some(bar) = self
+            .bar
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+        {
+            bar.finish_and_clear();
+        }
+    }
+
+    /// Awaits `work`, shows how far it has read if it takes long, and then shows its warnings.
+    pub(super) async fn watch<T>(&self, cx: &ReadContext, work: impl Future<Output = T>) -> T {
+        const SHOWN: [Counter; 4] = [
+            Counter::FoldersListed,
+            Counter::FilesRead,
+            Counter::BytesRead,
+            Counter::RowsRead,
+        ];
+        let (started, before) = (Instant::now(), SHOWN.map(|it| cx.metrics().get(it)));
+        let mut work = pin!(work);
+        let mut pause = if io::stderr().is_terminal() {
+            PATIENCE
+        } else {
+            Duration::MAX
+        };
+        let outcome = loop {
+            if let Ok(outcome) = tokio::time::timeout(pause, &mut work).await {
+                break outcome;
+            }
+            pause = REDRAW;
+            let [folders, files, bytes, rows] =
+                std::array::from_fn(|it| cx.metrics().get(SHOWN[it]) - before[it]);
+            let (folders, files, rows) = (HumanCount(folders), HumanCount(files), HumanCount(rows));
+            let seconds = started.elapsed().as_secs();
+            self.draw(format!(
+                "{seconds} s  {folders} folders, {files} files, {}, {rows} rows",
+                HumanBytes(bytes)
+            ));
+        };
+        self.hide_progress();
+        for warning in cx.take_warnings() {
+            self.note(&format!("warning: {warning}"));
+        }
+        outcome
+    }
+
+    /// Partitions are listed as they are read, so there is no total, and the bar sweeps.
+    fn draw(&self, message: String) {
+        const WIDTH: usize = 12;
+        let new_bar = || {
+            let places = (0..WIDTH).chain((1..=WIDTH).rev()).chain([0]);
+            let frames: Vec<_> = places
+                .map(|at| format!("{}━━━{}", "·".repeat(at), "·".repeat(WIDTH - at)))
+                .collect();
+            let frames: Vec<_> = frames.iter().map(String::as_str).collect();
+            ProgressBar::new_spinner()
+                .with_style(ProgressStyle::default_spinner().tick_strings(&frames))
+        };
+        let mut bar = self.bar.lock().unwrap_or_else(PoisonError::into_inner);
+        let bar = bar.get_or_insert_with(new_bar);
+        bar.set_message(message);
+        bar.tick();
+    }
+}

@@ -1,0 +1,167 @@
+//! `describe` and `partitions`.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
+use indicatif::{HumanBytes, HumanCount};
+use lakehead_connector::{Size, Table, type_name};
+use serde_json::json;
+
+use super::Stop;
+use super::arguments::{Describe, DescribeFormat, Partitions};
+use super::console::Console;
+use super::output::{self, Format, printable};
+use crate::{Error, ErrorKind, PartitionSizes, Session};
+
+/// The width of the largest partition's bar.
+const BAR_CELLS: u128 = 30;
+
+pub(super) async fn describe(
+    session: &Session,
+    flags: &Describe,
+    console: &Console,
+) -> Result<(), Stop> {
+    let look = async {
+        match session.partitions(&flags.table, None).await {
+            Ok(PartitionSizes {
+                table, keys, sizes, ..
+            }) => Ok((table, Some(keys.num_rows()), sizes)),
+            // A connector that lists no partitions still has columns.
+            Err(error) if *error.kind() == ErrorKind::Unsupported => {
+                Ok((session.table(&flags.table).await?, None, None))
+            }
+            Err(error) => Err(error),
+        }
+    };
+    let (table, partitions, sizes) = console.watch(session.context(), look).await?;
+    let description = Description {
+        partitions: partitions.filter(|_| !table.schema().keys().is_empty()),
+        size: sizes.map(|it| it.into_iter().sum()),
+        table,
+    };
+    match flags.format {
+        DescribeFormat::Table => description.write_table(),
+        DescribeFormat::Json => Ok(writeln!(io::stdout(), "{:#}", description.to_json())?),
+    }
+}
+
+struct Description {
+    table: Table,
+    partitions: Option<usize>,
+    size: Option<Size>,
+}
+
+impl Description {
+    fn keys(&self) -> Vec<&str> {
+        self.table
+            .schema()
+            .keys()
+            .iter()
+            .map(|it| it.name().as_str())
+            .collect()
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let schema = self.table.schema();
+        let columns = schema.columns().fields().iter().map(|it| {
+            json!({"name": it.name(), "type": type_name(it.data_type()), "key": schema.is_key(it.name())})
+        });
+        let mut description = json!({
+            "connector": self.table.connector(),
+            "columns": columns.collect::<Vec<_>>(),
+            "keys": self.keys(),
+            "partitions": self.partitions,
+            "files": self.size.map(|it| it.files),
+            "bytes": self.size.map(|it| it.bytes),
+        });
+        for (label, value) in self.table.details() {
+            description[label] = value.into();
+        }
+        description
+    }
+
+    fn write_table(&self) -> Result<(), Stop> {
+        let mut facts = self.table.details();
+        let mut add = |label: &str, value: Option<String>| {
+            facts.extend(value.map(|it| (label.to_owned(), it)))
+        };
+        add(
+            "keys",
+            Some(self.keys().join(", ")).filter(|it| !it.is_empty()),
+        );
+        add(
+            "partitions",
+            self.partitions.map(|it| HumanCount(it as u64).to_string()),
+        );
+        add(
+            "files",
+            self.size.map(|it| HumanCount(it.files).to_string()),
+        );
+        add("size", self.size.map(|it| HumanBytes(it.bytes).to_string()));
+        for (label, value) in facts {
+            writeln!(io::stdout(), "{label:<11} {}", printable(&value))?;
+        }
+        let schema = self.table.schema();
+        let columns = || schema.columns().fields().iter();
+        let is_key: BooleanArray = columns().map(|it| Some(schema.is_key(it.name()))).collect();
+        let columns = [
+            ("column", texts(columns().map(|it| it.name().clone()))),
+            ("type", texts(columns().map(|it| type_name(it.data_type())))),
+            ("key", Arc::new(is_key)),
+        ];
+        write(Format::Table, columns)
+    }
+}
+
+pub(super) async fn partitions(
+    session: &Session,
+    flags: &Partitions,
+    console: &Console,
+) -> Result<(), Stop> {
+    let list = session.partitions(&flags.table, flags.condition.as_deref());
+    let PartitionSizes { keys, sizes, .. } = console.watch(session.context(), list).await?;
+    let names = keys
+        .schema_ref()
+        .fields()
+        .iter()
+        .map(|it| it.name().as_str());
+    let mut columns: Vec<_> = names.zip(keys.columns().iter().cloned()).collect();
+    if let Some(sizes) = sizes {
+        let numbers =
+            |of: fn(&Size) -> u64| Arc::new(sizes.iter().map(of).collect::<UInt64Array>());
+        columns.push(("files", numbers(|it| it.files)));
+        columns.push(("bytes", numbers(|it| it.bytes)));
+        if flags.format == Format::Table {
+            let largest = sizes.iter().map(|it| it.bytes).max().unwrap_or(0);
+            columns.push(("size", texts(sizes.iter().map(|it| bar(it.bytes, largest)))));
+        }
+    }
+    write(flags.format, columns)
+}
+
+/// A bar in eighths of a cell. Only an empty partition has none.
+fn bar(bytes: u64, largest: u64) -> String {
+    const PARTS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+    let eighths = (u128::from(bytes) * BAR_CELLS * 8).div_ceil(largest.max(1).into()) as usize;
+    format!(
+        "{:>10} {}{}",
+        HumanBytes(bytes).to_string(),
+        "█".repeat(eighths / 8),
+        PARTS[eighths % 8]
+    )
+}
+
+fn texts(values: impl Iterator<Item = String>) -> ArrayRef {
+    Arc::new(values.map(Some).collect::<StringArray>())
+}
+
+fn write<'a>(
+    format: Format,
+    columns: impl IntoIterator<Item = (&'a str, ArrayRef)>,
+) -> Result<(), Stop> {
+    let batch = RecordBatch::try_from_iter(columns).map_err(Error::from)?;
+    let mut writer = output::writer(format, &batch.schema());
+    writer.write(&batch)?;
+    Ok(writer.finish()?)
+}

@@ -1,0 +1,99 @@
+//! The command line, as a function of the connectors that it offers.
+
+mod arguments;
+mod console;
+mod inspect;
+mod output;
+mod prompt;
+mod script;
+mod stats;
+
+use std::io::{self, IsTerminal};
+use std::panic::{self, AssertUnwindSafe};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::arguments::{Arguments, Command};
+use self::console::Console;
+use crate::{Connectors, Error, ErrorKind, Session};
+
+/// What shells report for a process that Ctrl-C ended.
+const INTERRUPTED: i32 = 130;
+
+/// Runs the command that the process's arguments name. It owns the process: it starts a runtime,
+/// sets the panic hook, and exits on Ctrl-C.
+pub fn main(connectors: Connectors) -> ExitCode {
+    let arguments = Arguments::parse();
+    let console = Console::new();
+    // A decoder's panic becomes an error that names the file, and any other is reported below.
+    panic::set_hook(Box::new(|_| {}));
+    match panic::catch_unwind(AssertUnwindSafe(|| start(arguments, connectors, &console))) {
+        Ok(Ok(()) | Err(Stop::PipeClosed)) => return ExitCode::SUCCESS,
+        Ok(Err(Stop::Failed(error))) => console.error(&error),
+        Err(panic) => {
+            let formatted = panic.downcast_ref::<String>().map(String::as_str);
+            let cause = formatted
+                .or(panic.downcast_ref::<&str>().copied())
+                .unwrap_or("no reason");
+            console.error(&format!(
+                "Lakehead has a bug ({cause}). Please report it with the query."
+            ));
+        }
+    }
+    ExitCode::FAILURE
+}
+
+/// Why a command ended early.
+enum Stop {
+    Failed(Error),
+    /// Whoever read the output, such as `head`, has had enough.
+    PipeClosed,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Self::PipeClosed,
+            _ => Error::new(ErrorKind::Io, format!("cannot write the output: {error}")).into(),
+        }
+    }
+}
+
+fn start(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
+    let outcome = runtime.block_on(run(arguments, connectors, console));
+    // Reads that a limit or an error left behind are not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
+    let mut session = Session::new(connectors.with_defaults(arguments.options()?)?);
+    if let Command::Sql(sql) = &arguments.command
+        && sql.query.is_none()
+        && sql.file.is_none()
+        && io::stdin().is_terminal()
+    {
+        return prompt::run(&mut session, sql, console).await;
+    }
+    let watcher = console.clone();
+    tokio::spawn(async move {
+        if tokio::signal::ctrl_c().await.is_ok() {
+            watcher.cancelled();
+            std::process::exit(INTERRUPTED);
+        }
+    });
+    match &arguments.command {
+        Command::Sql(sql) => script::run(&mut session, &sql.script()?, sql, console).await,
+        Command::Describe(describe) => inspect::describe(&session, describe, console).await,
+        Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
+    }
+}

@@ -1,0 +1,125 @@
+//! Aligned columns. The first rows set the widths, so that a long result can stream.
+
+use std::io::{self, Write};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+use unicode_width::UnicodeWidthStr;
+
+use super::{Out, Writer, formatter, printable, show};
+
+/// How many rows are seen before any is written.
+const MEASURED_ROWS: usize = 1000;
+/// A longer value is written whole, and does not widen the other rows of its column.
+const MAX_WIDTH: usize = 120;
+
+pub(super) struct TableWriter {
+    out: Out,
+    columns: Vec<Column>,
+    /// The header and the first rows, until there are enough to set the widths.
+    held: Option<Vec<Vec<String>>>,
+}
+
+struct Column {
+    width: usize,
+    is_number: bool,
+}
+
+impl TableWriter {
+    pub(super) fn new(out: Out, schema: &Schema) -> Self {
+        let fields = || schema.fields().iter();
+        Self {
+            out,
+            columns: fields()
+                .map(|it| Column {
+                    width: 0,
+                    is_number: it.data_type().is_numeric(),
+                })
+                .collect(),
+            held: Some(vec![fields().map(|it| it.name().clone()).collect()]),
+        }
+    }
+
+    fn release(&mut self) -> io::Result<()> {
+        let Some(rows) = self.held.take() else {
+            return Ok(());
+        };
+        for (index, column) in self.columns.iter_mut().enumerate() {
+            let widths = rows
+                .iter()
+                .flat_map(|row| row[index].split('\n'))
+                .map(|it| printable(it).width());
+            column.width = widths.max().unwrap_or(0).min(MAX_WIDTH);
+        }
+        self.row(&rows[0])?;
+        let rules: Vec<_> = self
+            .columns
+            .iter()
+            .map(|it| "─".repeat(it.width + 2))
+            .collect();
+        writeln!(self.out, "{}", rules.join("┼"))?;
+        rows[1..].iter().try_for_each(|row| self.row(row))
+    }
+
+    /// A value with line breaks, such as a plan, takes several lines.
+    fn row(&mut self, cells: &[String]) -> io::Result<()> {
+        let height = cells
+            .iter()
+            .map(|it| it.lines().count())
+            .max()
+            .unwrap_or(0)
+            .max(1);
+        let mut cells: Vec<_> = cells.iter().map(|it| it.split('\n')).collect();
+        for _ in 0..height {
+            let padded = cells.iter_mut().zip(&self.columns).map(|(lines, column)| {
+                let text = printable(lines.next().unwrap_or_default());
+                let padding = " ".repeat(column.width.saturating_sub(text.width()));
+                if column.is_number {
+                    format!(" {padding}{text} ")
+                } else {
+                    format!(" {text}{padding} ")
+                }
+            });
+            writeln!(
+                self.out,
+                "{}",
+                padded.collect::<Vec<_>>().join("│").trim_end()
+            )?;
+        }
+        Ok(())
+    }
+}
+
+impl Writer for TableWriter {
+    fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        let formatters = batch
+            .columns()
+            .iter()
+            .map(|it| formatter(it))
+            .collect::<io::Result<Vec<_>>>()?;
+        for row in 0..batch.num_rows() {
+            let mut cells = vec![String::new(); formatters.len()];
+            formatters
+                .iter()
+                .zip(&mut cells)
+                .try_for_each(|(it, cell)| show(it, row, cell))?;
+            match &mut self.held {
+                Some(held) => held.push(cells),
+                None => self.row(&cells)?,
+            }
+        }
+        if self
+            .held
+            .as_ref()
+            .is_some_and(|it| it.len() > MEASURED_ROWS)
+        {
+            self.release()?;
+        }
+        self.out.flush()
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.release()?;
+        self.out.flush()
+    }
+}

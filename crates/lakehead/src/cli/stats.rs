@@ -1,0 +1,68 @@
+//! The report of `--stats`.
+
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount};
+use lakehead_connector::{Counter, Metrics};
+
+pub(super) fn report(metrics: &Metrics, returned: u64, elapsed: Duration) -> String {
+    use Counter::*;
+    let counts = |parts: &[(Counter, &str)]| {
+        let texts = parts
+            .iter()
+            .map(|&(it, what)| format!("{} {what}", HumanCount(metrics.get(it))));
+        texts.collect::<Vec<_>>().join(", ")
+    };
+    // A line about one format is left out where that format had no part.
+    let if_any = |parts: &[(Counter, &str)]| {
+        parts
+            .iter()
+            .any(|it| metrics.get(it.0) > 0)
+            .then(|| counts(parts))
+    };
+    let bytes = HumanBytes(metrics.get(BytesRead));
+    let lines = [
+        (
+            "partitions",
+            Some(counts(&[
+                (PartitionsRead, "read"),
+                (PartitionsPruned, "pruned"),
+            ])),
+        ),
+        ("folders", Some(counts(&[(FoldersListed, "listed")]))),
+        (
+            "files",
+            Some(format!("{}, {bytes}", counts(&[(FilesRead, "read")]))),
+        ),
+        (
+            "row groups",
+            if_any(&[(RowGroupsRead, "read"), (RowGroupsSkipped, "skipped")]),
+        ),
+        ("pages", if_any(&[(PageRowsSkipped, "rows skipped")])),
+        (
+            "stripes",
+            if_any(&[(StripesRead, "read"), (StripesSkipped, "skipped")]),
+        ),
+        (
+            "splits",
+            Some(counts(&[
+                (ColumnarSplits, "columnar"),
+                (PackedRowSplits, "packed row"),
+                (RowSplits, "row"),
+            ])),
+        ),
+        (
+            "rows",
+            Some(format!(
+                "{}, {} returned",
+                counts(&[(RowsRead, "read")]),
+                HumanCount(returned)
+            )),
+        ),
+        ("time", Some(format!("{elapsed:.1?}"))),
+    ];
+    lines
+        .into_iter()
+        .filter_map(|(label, text)| Some(format!("{label:<11} {}\n", text?)))
+        .collect()
+}

@@ -1,0 +1,29 @@
+//! SQL over partitioned tables that touches only the partitions it needs.
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # std::env::set_current_dir(&folder)?;
+//! std::fs::create_dir_all("sales/year=2026")?;
+//! std::fs::write("sales/year=2026/a.csv", "item,price\ntea,2.5\ncake,4\n")?;
+//!
+//! let mut session = lakehead::Session::new(lakehead::connectors());
+//! let outcome = session.sql("SELECT item FROM 'sales/' WHERE year = 2026 AND price > 3").await?;
+//! assert_eq!(outcome.collect().await?[0].num_rows(), 1);
+//! # Ok(()) }
+//! ```
+//!
+//! To read something else, implement [`connector::Source`] and add it to [`connectors`].
+
+pub mod cli;
+
+pub use arrow;
+pub use lakehead_connector as connector;
+pub use lakehead_connector::{Connectors, Error, ErrorKind, Result};
+pub use lakehead_sql::{Outcome, PartitionSizes, Rows, Session, Statement};
+
+/// The built-in connectors.
+pub fn connectors() -> Connectors {
+    Connectors::new().with::<lakehead_files::Files>()
+}

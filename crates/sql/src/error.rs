@@ -1,0 +1,60 @@
+//! Errors on their way into the engine, and back out.
+
+use std::error::Error as _;
+use std::fmt;
+
+use datafusion::error::DataFusionError;
+use lakehead_connector::{Error, ErrorKind};
+
+/// A failure, and the table whose scan it came from, if one did.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    pub(crate) table: Option<String>,
+    pub(crate) error: Error,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { table: None, error }
+    }
+}
+
+impl From<Failure> for DataFusionError {
+    fn from(failure: Failure) -> Self {
+        Self::External(Box::new(failure))
+    }
+}
+
+impl From<DataFusionError> for Failure {
+    fn from(error: DataFusionError) -> Self {
+        let mut causes = std::iter::successors(error.source(), |it| (*it).source());
+        if let Some(ours) = causes.find_map(|it| it.downcast_ref::<Self>()) {
+            return ours.clone();
+        }
+        let (kind, message) = match error.find_root() {
+            DataFusionError::SQL(cause, _) => (ErrorKind::Invalid, cause.to_string()),
+            DataFusionError::NotImplemented(what) => {
+                (ErrorKind::Unsupported, format!("not supported: {what}"))
+            }
+            root => (ErrorKind::Invalid, root.message().into_owned()),
+        };
+        let message = message
+            .split(DataFusionError::BACK_TRACE_SEP)
+            .next()
+            .unwrap_or_default();
+        Error::new(kind, message).into()
+    }
+}
+
+/// The engine's error as one of ours, without the layers that it was wrapped in.
+pub(crate) fn from_engine(error: impl Into<DataFusionError>) -> Error {
+    Failure::from(error.into()).error
+}

@@ -1,0 +1,196 @@
+//! What a table is, without reading its rows.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
+use arrow::compute::{SortOptions, take_record_batch};
+use arrow::datatypes::Schema;
+use arrow::row::{RowConverter, SortField};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::sql::sqlparser::ast::Ident;
+use futures::TryStreamExt;
+use lakehead_connector::{Condition, Error, Partition, Result, Size, Table, type_name};
+
+use crate::error::from_engine;
+use crate::names::Spellings;
+use crate::scan::to_condition;
+use crate::{Session, parse};
+
+/// A table's partitions, sorted by their keys.
+#[non_exhaustive]
+pub struct PartitionSizes {
+    /// The table, with keys as wide as its partitions need.
+    pub table: Table,
+    /// The values of the keys, with a row for each partition. A table with no keys has one.
+    pub keys: RecordBatch,
+    /// The size of each, if the connector can tell.
+    pub sizes: Option<Vec<Size>>,
+}
+
+impl Session {
+    /// Opens a table by its name, or else as a location.
+    pub async fn table(&self, table: &str) -> Result<Table> {
+        self.open(&self.name_or_location(table)).await
+    }
+
+    /// The partitions of a table that an SQL `condition` on its keys leaves, or all of them.
+    pub async fn partitions(&self, table: &str, condition: Option<&str>) -> Result<PartitionSizes> {
+        self.list(&self.name_or_location(table), condition, true)
+            .await
+    }
+
+    pub(crate) async fn describe(&self, name: &Ident) -> Result<RecordBatch> {
+        let table = self.open(name).await?;
+        let columns = || table.schema().columns().fields().iter();
+        let is_key: BooleanArray = columns()
+            .map(|it| Some(table.schema().is_key(it.name())))
+            .collect();
+        Ok(RecordBatch::try_from_iter([
+            ("column", texts(columns().map(|it| Some(it.name())))),
+            (
+                "type",
+                texts(columns().map(|it| Some(type_name(it.data_type())))),
+            ),
+            ("key", Arc::new(is_key)),
+        ])?)
+    }
+
+    pub(crate) fn show_tables(&self) -> Result<RecordBatch> {
+        Ok(RecordBatch::try_from_iter([
+            (
+                "name",
+                texts(self.tables.iter().map(|(name, _)| Some(name))),
+            ),
+            (
+                "format",
+                texts(self.tables.iter().map(|(_, it)| it.format.as_ref())),
+            ),
+            (
+                "location",
+                texts(self.tables.iter().map(|(_, it)| Some(&it.location))),
+            ),
+        ])?)
+    }
+
+    pub(crate) async fn show_partitions(&self, name: &Ident) -> Result<RecordBatch> {
+        let keys = self.list(name, None, false).await?.keys;
+        if keys.num_columns() == 0 {
+            return Err(Error::invalid(format!(
+                "{name} has no partition keys. DESCRIBE shows its columns."
+            )));
+        }
+        Ok(keys)
+    }
+
+    fn name_or_location(&self, table: &str) -> Ident {
+        Ident::with_quote(
+            if self.tables.contains(table) {
+                '"'
+            } else {
+                '\''
+            },
+            table,
+        )
+    }
+
+    async fn open(&self, name: &Ident) -> Result<Table> {
+        self.connectors
+            .open(&self.tables.resolve(name)?.definition, &self.cx)
+            .await
+    }
+
+    async fn list(
+        &self,
+        name: &Ident,
+        condition: Option<&str>,
+        measure: bool,
+    ) -> Result<PartitionSizes> {
+        let mut relation = self.tables.resolve(name)?;
+        loop {
+            let table = self.connectors.open(&relation.definition, &self.cx).await?;
+            let conditions = match condition.map(|it| self.on_keys(&table, it)).transpose() {
+                Ok(condition) => Vec::from_iter(condition),
+                Err(_) if table.schema().is_provisional() && relation.sample_widely() => continue,
+                Err(error) => return Err(error),
+            };
+            match self.sizes(table, &conditions, measure).await {
+                Ok(sizes) => return Ok(sizes),
+                Err(error) => relation.widen(error)?,
+            }
+        }
+    }
+
+    fn on_keys(&self, table: &Table, condition: &str) -> Result<Condition> {
+        let keys = Schema::new(table.schema().keys().clone());
+        let mut spellings = Spellings::default();
+        spellings.learn(keys.fields());
+        let parsed = parse::expression(spellings.apply(&parse::tokenize(condition)?))?;
+        let plan = || {
+            let schema = Arc::new(DFSchema::try_from(keys.clone())?);
+            let expr = self
+                .engine
+                .create_logical_expr_from_sql_expr(parsed, &schema)?;
+            let context = SimplifyContext::builder()
+                .with_schema(Arc::clone(&schema))
+                .with_current_time();
+            let simplifier = ExprSimplifier::new(context.build());
+            let expr = simplifier.simplify(simplifier.coerce(expr, &schema)?)?;
+            to_condition(&expr, &keys, self.engine.execution_props())
+        };
+        plan().map_err(|error| from_engine(error).at("the condition on the keys"))
+    }
+
+    async fn sizes(
+        &self,
+        table: Table,
+        conditions: &[Condition],
+        measure: bool,
+    ) -> Result<PartitionSizes> {
+        let partitions: Vec<Partition> =
+            table.partitions(conditions, &self.cx)?.try_concat().await?;
+        let sizes = match table.measure().filter(|_| measure) {
+            Some(ability) => Some(ability.sizes(&partitions, &self.cx).await?),
+            None => None,
+        };
+        let keys = Partition::to_columns(&partitions, table.schema().keys())?;
+        let groups = group(&keys)?;
+        let total = |rows: &[usize], sizes: &[Size]| {
+            rows.iter().filter_map(|&it| sizes.get(it)).copied().sum()
+        };
+        let firsts: UInt64Array = groups.iter().map(|rows| rows[0] as u64).collect();
+        Ok(PartitionSizes {
+            keys: if keys.num_columns() == 0 {
+                keys
+            } else {
+                take_record_batch(&keys, &firsts)?
+            },
+            sizes: sizes.map(|sizes| groups.iter().map(|rows| total(rows, &sizes)).collect()),
+            table,
+        })
+    }
+}
+
+/// The rows that share each value, in the order of the values. `day=6` and `day=06` are one.
+fn group(keys: &RecordBatch) -> Result<Vec<Vec<usize>>> {
+    if keys.num_columns() == 0 {
+        return Ok((0..keys.num_rows()).map(|row| vec![row]).collect());
+    }
+    let order = SortOptions::default().nulls_last();
+    let fields = keys
+        .columns()
+        .iter()
+        .map(|it| SortField::new_with_options(it.data_type().clone(), order));
+    let values = RowConverter::new(fields.collect())?.convert_columns(keys.columns())?;
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (row, value) in values.iter().enumerate() {
+        groups.entry(value).or_default().push(row);
+    }
+    Ok(groups.into_values().collect())
+}
+
+fn texts(values: impl Iterator<Item = Option<impl AsRef<str>>>) -> ArrayRef {
+    Arc::new(values.collect::<StringArray>())
+}

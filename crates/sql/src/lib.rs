@@ -1,0 +1,31 @@
+//! SQL over any connector. Tables become DataFusion tables through the connector API alone, and
+//! no DataFusion type appears in this crate's own API.
+//!
+//! ```
+//! use lakehead_connector::Connectors;
+//! use lakehead_sql::Session;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> lakehead_connector::Result<()> {
+//! let mut session = Session::new(Connectors::new());
+//! let batches = session.sql("SELECT 6 * 7 AS answer").await?.collect().await?;
+//! assert_eq!(batches[0].schema().field(0).name(), "answer");
+//! # Ok(()) }
+//! ```
+
+mod error;
+mod inspect;
+mod names;
+mod outcome;
+mod parse;
+mod query;
+mod relations;
+mod scan;
+mod session;
+mod tables;
+mod types;
+
+pub use self::inspect::PartitionSizes;
+pub use self::outcome::{Outcome, Rows};
+pub use self::parse::Statement;
+pub use self::session::Session;

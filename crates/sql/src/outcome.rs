@@ -1,0 +1,46 @@
+//! What a statement gives back.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{DataReader, Metrics, Result};
+
+/// What a statement gives back.
+#[non_exhaustive]
+pub enum Outcome {
+    /// A result, which may still be on its way.
+    Rows(Rows),
+    /// The statement is done. The text says what it did.
+    Done(String),
+}
+
+impl Outcome {
+    /// Waits for all the rows, of which a statement that is done has none.
+    pub async fn collect(self) -> Result<Vec<RecordBatch>> {
+        match self {
+            Self::Rows(rows) => rows.batches.try_collect().await,
+            Self::Done(_) => Ok(Vec::new()),
+        }
+    }
+}
+
+/// The result of a query. Dropping it cancels the query.
+#[non_exhaustive]
+pub struct Rows {
+    /// Its columns.
+    pub schema: SchemaRef,
+    /// Its rows, computed as they are polled.
+    pub batches: DataReader<RecordBatch>,
+    /// What the query has read and skipped so far.
+    pub metrics: Metrics,
+}
+
+impl From<RecordBatch> for Outcome {
+    fn from(batch: RecordBatch) -> Self {
+        Self::Rows(Rows {
+            schema: batch.schema(),
+            batches: stream::iter([Ok(batch)]).boxed(),
+            metrics: Metrics::default(),
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! The engine's filters become the planner's conditions.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::{DFSchema, not_impl_err};
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+use lakehead_connector::{Condition, Error, Leaf, Predicate, Result};
+
+use super::predicates::to_predicate;
+use crate::error::from_engine;
+
+/// Fails for a filter that cannot be evaluated apart from its query, such as `random() < 0.5`.
+pub(crate) fn to_condition(
+    filter: &Expr,
+    table: &Schema,
+    props: &ExecutionProps,
+) -> datafusion::error::Result<Condition> {
+    if filter.is_volatile() {
+        return not_impl_err!("choosing partitions by {filter}, whose value changes");
+    }
+    Translator { table, props }.condition(&unnormalize_col(filter.clone()), false)
+}
+
+struct Translator<'a> {
+    table: &'a Schema,
+    props: &'a ExecutionProps,
+}
+
+impl Translator<'_> {
+    fn condition(&self, expr: &Expr, negated: bool) -> datafusion::error::Result<Condition> {
+        match expr {
+            Expr::Alias(alias) => self.condition(&alias.expr, negated),
+            Expr::Not(inner) => self.condition(inner, !negated),
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Operator::And | Operator::Or),
+                right,
+            }) => {
+                let parts = vec![
+                    self.condition(left, negated)?,
+                    self.condition(right, negated)?,
+                ];
+                Ok(match (*op == Operator::And) != negated {
+                    true => Condition::And(parts),
+                    false => Condition::Or(parts),
+                })
+            }
+            _ if negated => self.leaf(&Expr::Not(Box::new(expr.clone()))),
+            _ => self.leaf(expr),
+        }
+    }
+
+    fn leaf(&self, expr: &Expr) -> datafusion::error::Result<Condition> {
+        let positions = expr
+            .column_refs()
+            .into_iter()
+            .map(|it| self.table.index_of(&it.name));
+        let columns = Arc::new(
+            self.table
+                .project(&positions.collect::<Result<Vec<_>, _>>()?)?,
+        );
+        let schema = DFSchema::try_from(Arc::clone(&columns))?;
+        Ok(Condition::Leaf(Arc::new(SqlLeaf {
+            compiled: create_physical_expr(
+                expr,
+                &schema,
+                self.props,
+                &PhysicalPlanningContext::default(),
+            )?,
+            predicate: to_predicate(expr, self.table),
+            columns,
+        })))
+    }
+}
+
+struct SqlLeaf {
+    /// The columns that `compiled` refers to, in the order that it expects them.
+    columns: SchemaRef,
+    compiled: Arc<dyn PhysicalExpr>,
+    predicate: Option<Predicate>,
+}
+
+impl Leaf for SqlLeaf {
+    fn columns(&self) -> Vec<&str> {
+        self.columns
+            .fields()
+            .iter()
+            .map(|it| it.name().as_str())
+            .collect()
+    }
+
+    fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        let column = |name| {
+            let column = batch.column_by_name(name).cloned();
+            column.ok_or_else(|| Error::invalid(format!("a condition lacks its column {name}")))
+        };
+        let input = RecordBatch::try_new_with_options(
+            Arc::clone(&self.columns),
+            self.columns()
+                .into_iter()
+                .map(column)
+                .collect::<Result<_>>()?,
+            &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
+        )?;
+        let truths = self
+            .compiled
+            .evaluate(&input)
+            .and_then(|it| it.into_array(batch.num_rows()));
+        Ok(cast(&truths.map_err(from_engine)?, &DataType::Boolean)?
+            .as_boolean()
+            .clone())
+    }
+
+    fn predicate(&self) -> Option<Predicate> {
+        self.predicate.clone()
+    }
+}

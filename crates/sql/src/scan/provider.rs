@@ -1,0 +1,128 @@
+//! Tells the engine which filters a table applies, and plans its scan.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::{TableReference, internal_datafusion_err};
+use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::execution_props::ExecutionProps;
+use datafusion::logical_expr::{
+    Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableType, ident,
+};
+use datafusion::physical_plan::ExecutionPlan;
+use lakehead_connector::{Query, Support, Table};
+
+use super::exec::ScanExec;
+use super::{ScanSettings, to_condition};
+use crate::names::Spellings;
+
+/// `table` as the engine sees it, with its columns in the statement's `spellings`.
+pub(crate) fn provider(
+    key: &str,
+    table: &Table,
+    spellings: &mut Spellings,
+    engine: &SessionState,
+) -> Result<Arc<dyn TableProvider>> {
+    let provider = Arc::new(Provider {
+        key: key.to_owned(),
+        table: table.clone(),
+        props: engine.execution_props().clone(),
+    });
+    let columns = table.schema().columns().fields();
+    if columns
+        .iter()
+        .all(|it| spellings.of(it.name()) == *it.name())
+    {
+        return Ok(provider);
+    }
+    let respelled = columns
+        .iter()
+        .map(|it| ident(it.name()).alias(spellings.of(it.name())));
+    let scan = LogicalPlanBuilder::scan(
+        TableReference::bare(key),
+        provider_as_source(provider),
+        None,
+    )?;
+    Ok(Arc::new(ViewTable::new(
+        scan.project(respelled)?.build()?,
+        None,
+    )))
+}
+
+struct Provider {
+    key: String,
+    table: Table,
+    props: ExecutionProps,
+}
+
+impl fmt::Debug for Provider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.key)
+    }
+}
+
+#[async_trait]
+impl TableProvider for Provider {
+    fn schema(&self) -> SchemaRef {
+        Arc::clone(self.table.schema().columns())
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> Result<Vec<TableProviderFilterPushDown>> {
+        let answer = |filter: &&Expr| {
+            let condition = to_condition(filter, &self.schema(), &self.props);
+            match condition.map_or(Support::Unsupported, |it| self.table.support(&it)) {
+                Support::Exact => TableProviderFilterPushDown::Exact,
+                Support::Inexact => TableProviderFilterPushDown::Inexact,
+                Support::Unsupported => TableProviderFilterPushDown::Unsupported,
+            }
+        };
+        Ok(filters.iter().map(answer).collect())
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let settings = state.config().get_extension::<ScanSettings>();
+        let settings =
+            settings.ok_or_else(|| internal_datafusion_err!("a scan has no settings"))?;
+        let schema = self.schema();
+        let mut query = Query::new(
+            projection
+                .cloned()
+                .unwrap_or_else(|| (0..schema.fields().len()).collect()),
+        );
+        query.limit = limit;
+        query.settle_first = settings.settle_first;
+        query.every_column = settings.every_column;
+        for filter in filters {
+            query
+                .conditions
+                .push(to_condition(filter, &schema, &self.props)?);
+        }
+        let workers = state.config().target_partitions();
+        Ok(Arc::new(ScanExec::new(
+            &self.key,
+            &self.table,
+            query,
+            filters,
+            settings,
+            workers,
+        )?))
+    }
+}

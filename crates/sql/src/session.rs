@@ -1,0 +1,121 @@
+//! Runs statements, and remembers what they set.
+
+use std::sync::Arc;
+
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::prelude::SessionConfig;
+use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result};
+
+use crate::parse::{Command, CreateTable};
+use crate::tables::Tables;
+use crate::types::LakeTypes;
+use crate::{Outcome, Statement, query};
+
+/// A place to run SQL. It holds the tables that were named, and the settings. It needs a Tokio
+/// runtime, and uses as many cores as the machine has.
+pub struct Session {
+    pub(crate) connectors: Connectors,
+    pub(crate) engine: SessionState,
+    pub(crate) tables: Tables,
+    pub(crate) preferred_format: DataFormat,
+    pub(crate) cx: ReadContext,
+}
+
+impl Session {
+    /// A session that reads tables with `connectors`.
+    pub fn new(connectors: Connectors) -> Self {
+        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
+        config.options_mut().sql_parser.enable_ident_normalization = false;
+        let engine = SessionStateBuilder::new_with_default_features()
+            .with_config(config)
+            .with_type_planner(Arc::new(LakeTypes));
+        Self {
+            connectors,
+            engine: engine.build(),
+            tables: Tables::default(),
+            preferred_format: DataFormat::default(),
+            cx: ReadContext::default(),
+        }
+    }
+
+    /// Reads with this context from now on.
+    #[must_use]
+    pub fn with_context(mut self, cx: ReadContext) -> Self {
+        self.cx = cx;
+        self
+    }
+
+    /// The context, which gathers the warnings and the counts of every statement.
+    pub fn context(&self) -> &ReadContext {
+        &self.cx
+    }
+
+    /// Runs a script, and gives the outcome of its last statement.
+    pub async fn sql(&mut self, script: &str) -> Result<Outcome> {
+        let mut outcome = Outcome::Done(String::new());
+        for statement in Statement::split(script)? {
+            outcome.collect().await?;
+            outcome = self.execute(&statement).await?;
+        }
+        Ok(outcome)
+    }
+
+    /// Runs one statement. A query has run as far as its first row when this returns.
+    pub async fn execute(&mut self, statement: &Statement) -> Result<Outcome> {
+        Ok(match statement.command()? {
+            Command::Query => Outcome::Rows(query::run(self, statement).await?),
+            Command::Create(table) => Outcome::Done(self.create(&table).await?),
+            Command::Drop { name, if_exists } => Outcome::Done(self.drop(&name.value, if_exists)?),
+            Command::Describe(name) => self.describe(&name).await?.into(),
+            Command::ShowTables => self.show_tables()?.into(),
+            Command::ShowPartitions(name) => self.show_partitions(&name).await?.into(),
+            Command::Set { name, value } => Outcome::Done(self.set(&name, &value)?),
+        })
+    }
+
+    async fn create(&mut self, table: &CreateTable) -> Result<String> {
+        let name = &table.name.value;
+        if self.tables.contains(name) && !table.or_replace {
+            return match table.if_not_exists {
+                true => Ok(format!("Table {name} exists already.")),
+                false => Err(Error::invalid(format!(
+                    "table {name} exists already. Use DROP TABLE first."
+                ))),
+            };
+        }
+        let definition = table.definition(&self.engine)?;
+        self.connectors.open(&definition, &self.cx).await?;
+        self.tables.insert(name, definition);
+        Ok(format!("Created table {name}."))
+    }
+
+    fn drop(&mut self, name: &str, if_exists: bool) -> Result<String> {
+        match self.tables.remove(name) {
+            true => Ok(format!("Dropped table {name}. Its data stays.")),
+            false if if_exists => Ok(format!("There is no table {name}.")),
+            false => Err(Error::not_found(format!(
+                "no table is called {name}. SHOW TABLES lists them."
+            ))),
+        }
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<String> {
+        const NAME: &str = "lakehead.preferred_format";
+        if !name.eq_ignore_ascii_case(NAME) {
+            return Err(Error::invalid(format!(
+                "unknown setting {name}. The only one is {NAME}."
+            )));
+        }
+        self.preferred_format = match value.to_lowercase().as_str() {
+            "row" => DataFormat::Row,
+            "packed_row" => DataFormat::PackedRow,
+            "columnar" => DataFormat::Columnar,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{NAME} must be 'row', 'packed_row' or 'columnar'"
+                )));
+            }
+        };
+        Ok(format!("Set {NAME} to {value}."))
+    }
+}
