@@ -1,1 +1,22 @@
+//! The conformance suite that every Lakehead connector passes, and a store that watches.
+//!
+//! Give a [`Subject`] a table and the rows that it holds. The suite reads it under random columns,
+//! predicates, limits and choices of partitions, in every format, and compares each answer with
+//! that of a plain model, which tests one row at a time.
+//!
+//! ```no_run
+//! # use lakehead_connector::{Connectors, Row, TableDefinition};
+//! # async fn test(connectors: Connectors, rows: Vec<Row>) {
+//! let subject = lakehead_testkit::Subject::new(connectors, TableDefinition::new("my://table"), rows);
+//! subject.check().await.unwrap();
+//! # }
+//! ```
 
+mod model;
+mod random;
+mod store;
+mod subject;
+mod trial;
+
+pub use self::store::WatchedStore;
+pub use self::subject::{Subject, Violation};
