@@ -23,6 +23,7 @@ mod relations;
 mod scan;
 mod session;
 mod tables;
+mod to_char;
 mod types;
 
 pub use self::inspect::PartitionSizes;

@@ -79,14 +79,19 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        // `FROM t` alone means `SELECT * FROM t`.
+        if select.projection.is_empty() {
+            select
+                .projection
+                .push(SelectItem::Wildcard(Default::default()));
+        }
         let is_wildcard = |it| {
             matches!(
                 it,
                 &SelectItem::Wildcard(_) | &SelectItem::QualifiedWildcard(..)
             )
         };
-        self.survey.has_wildcard |=
-            select.projection.is_empty() || select.projection.iter().any(is_wildcard);
+        self.survey.has_wildcard |= select.projection.iter().any(is_wildcard);
         ControlFlow::Continue(())
     }
 

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::prelude::SessionConfig;
 use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result};
 
 use crate::parse::{Command, CreateTable};
 use crate::tables::Tables;
+use crate::to_char::ToChar;
 use crate::types::LakeTypes;
 use crate::{Outcome, Statement, query};
 
@@ -26,8 +27,11 @@ impl Session {
     pub fn new(connectors: Connectors) -> Self {
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         config.options_mut().sql_parser.enable_ident_normalization = false;
+        let mut functions = SessionStateDefaults::default_scalar_functions();
+        functions.push(Arc::new(ToChar::function()));
         let engine = SessionStateBuilder::new_with_default_features()
             .with_config(config)
+            .with_scalar_functions(functions)
             .with_type_planner(Arc::new(LakeTypes));
         Self {
             connectors,

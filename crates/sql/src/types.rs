@@ -12,6 +12,9 @@ use lakehead_connector::Result;
 
 use crate::error::from_engine;
 
+/// Nanoseconds, the engine's choice, cannot hold the year 9999 that marks "forever".
+pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
 /// Where lakes mean something else by a name than the engine does.
 #[derive(Debug)]
 pub(crate) struct LakeTypes;
@@ -23,10 +26,9 @@ impl TypePlanner for LakeTypes {
     ) -> datafusion::error::Result<Option<FieldRef>> {
         use ast::DataType::*;
         let data_type = match sql_type {
-            // Nanoseconds, the engine's choice, cannot hold the year 9999 that marks "forever".
             Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
             | TimestampNtz(None)
-            | Datetime(None) => DataType::Timestamp(TimeUnit::Microsecond, None),
+            | Datetime(None) => TIMESTAMP,
             Timestamp(None, _) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             Binary(_) | Varbinary(_) | Blob(_) => DataType::Binary,
             _ => return Ok(None),

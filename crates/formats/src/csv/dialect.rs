@@ -17,6 +17,8 @@ pub(super) struct Dialect {
     pub(super) delimiter: u8,
     pub(super) quote: Option<u8>,
     pub(super) decimal: u8,
+    /// Whether a space follows each delimiter, as it does where people type the file.
+    pub(super) is_spaced: bool,
     /// A number such as `1.234` that was read as a fraction, and might have meant thousands.
     pub(super) doubt: Option<String>,
 }
@@ -46,16 +48,17 @@ impl Dialect {
             None if delimiter == b',' => (b'.', None),
             None => decimal_mark(records(delimiter), delimiter),
         };
+        let first: Vec<_> = records(delimiter).take(VOTERS).collect();
         if options.header.is_none() {
-            check_header(
-                &records(delimiter).take(VOTERS).collect::<Vec<_>>(),
-                decimal,
-            )?;
+            check_header(&first, decimal)?;
         }
+        let is_spaced = |it: &Record| it.fields().skip(1).all(|field| field.starts_with(' '));
+        let is_spaced = first.first().is_some_and(is_spaced);
         Ok(Self {
             delimiter,
             quote,
             decimal,
+            is_spaced,
             doubt,
         })
     }
@@ -141,6 +144,18 @@ fn check_header(records: &[Record], decimal: u8) -> Result<()> {
             .for_each(|it| fits.observe(it, Spelling::Csv(decimal)));
         !fits.data_type().is_string() && !fits.data_type().is_null()
     };
+    if let [second, data @ ..] = rest
+        && filled(second) > filled(first) + 1
+        && (0..second.width()).any(|it| is_typed(data, it) && !is_typed(rest, it))
+    {
+        return Err(Error::invalid(format!(
+            "line {} has gaps, and line {} looks like the names of the columns. Set the option \
+             skip_rows to {}, or header to true.",
+            first.line,
+            second.line,
+            second.line - 1
+        )));
+    }
     let below = if rest.is_empty() { records } else { rest };
     let typed: Vec<_> = (0..first.width())
         .filter(|&it| is_typed(below, it))

@@ -32,12 +32,8 @@ pub(crate) fn infer(
     let (mut count, mut text_bytes) = (0, 0);
     while text_bytes < budget && rows.advance()? {
         for (position, fits) in fits.iter_mut().enumerate() {
-            if let Some(text) = rows
-                .value(position)
-                .map(str::trim_ascii)
-                .filter(|it| !it.is_empty())
-            {
-                fits.observe(text, rows.spelling);
+            if let Some(text) = rows.value(position) {
+                fits.observe(text.trim_ascii(), rows.spelling);
             }
         }
         count += 1;
@@ -49,7 +45,7 @@ pub(crate) fn infer(
         .zip(fits)
         .enumerate()
         .filter_map(|(position, (name, fits))| {
-            let is_padding = rows.unnamed.contains(&position) && fits.data_type().is_null();
+            let is_padding = rows.unnamed.contains(&position) && fits.is_blank();
             (!is_padding).then(|| Field::new(name, fits.data_type(), true))
         });
     let columns = normalize(&columns.collect());
@@ -203,7 +199,8 @@ impl Rows {
             .read_until(b'\n', &mut head)
             .map_err(failed)?;
         let mut line = options.skip_rows as u64 + 1;
-        if head.iter().take(64).any(|&it| it == 0) {
+        // UTF-16 with no byte-order mark can pass for UTF-8, but for its zeros.
+        if head.iter().take(2).any(|&it| it == 0) {
             return Err(not_utf8(line));
         }
         // Excel's own way to name the delimiter.
@@ -234,6 +231,7 @@ impl Rows {
         }
         let text: Text = Box::new(io::Cursor::new(head).chain(text));
         let mut records = Records::new(text, dialect.delimiter, dialect.quote, line);
+        records.is_spaced = dialect.is_spaced;
         let mut record = Record::default();
         let has_records = records.next(&mut record)?;
         let has_header = options.header != Some(false);

@@ -46,6 +46,8 @@ pub(super) struct Records<R> {
     parser: Reader,
     delimiter: u8,
     quote: Option<u8>,
+    /// Whether a space after a delimiter is part of it.
+    pub(super) is_spaced: bool,
     line: u64,
     after_carriage_return: bool,
     unescaped: Vec<u8>,
@@ -63,6 +65,7 @@ impl<R: BufRead> Records<R> {
             parser: parser.build(),
             delimiter,
             quote,
+            is_spaced: false,
             line: first_line,
             after_carriage_return: false,
             unescaped: vec![0; 1024],
@@ -105,6 +108,10 @@ impl<R: BufRead> Records<R> {
 
     /// Returns whether the field is the record's last.
     fn read_field(&mut self, record: &mut Record, length: &mut usize) -> Result<bool> {
+        let is_first = record.ends.is_empty();
+        if self.is_spaced && !is_first && self.text.fill_buf().map_err(failed)?.starts_with(b" ") {
+            self.text.consume(1);
+        }
         let first = self.text.fill_buf().map_err(failed)?.first().copied();
         let quote = self.quote.filter(|&it| Some(it) == first);
         let (start, mut quotes, mut last) = (*length, 0, None);

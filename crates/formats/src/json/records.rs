@@ -251,7 +251,13 @@ fn newlines(bytes: &[u8]) -> u64 {
 }
 
 fn syntax(error: &JiterError, record: &[u8], first_line: u64) -> Error {
-    let line = first_line + newlines(record[..error.index.min(record.len())].trim_ascii_end());
+    let line = first_line
+        + newlines(
+            record
+                .get(..=error.index)
+                .unwrap_or(record)
+                .trim_ascii_end(),
+        );
     match &error.error_type {
         JiterErrorType::JsonError(JsonErrorType::InvalidUnicodeCodePoint) => not_utf8(line),
         problem => malformed(line, &problem.to_string()),

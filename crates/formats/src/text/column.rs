@@ -45,7 +45,8 @@ impl TextColumn {
             return Ok(());
         }
         self.lines.push(line);
-        match text.map(str::trim_ascii).filter(|it| !it.is_empty()) {
+        let is_value = |it: &&str| !it.is_empty() || self.data_type.is_null();
+        match text.map(str::trim_ascii).filter(is_value) {
             Some(text) => self
                 .texts
                 .append_value(self.standard(text).ok_or_else(|| self.misfit(text, line))?),

@@ -164,15 +164,25 @@ pub(super) fn fraction_digits(text: &str) -> usize {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Fits {
     has_values: bool,
+    /// Empty text is a null of any other type, and a value only of text.
+    has_empty_text: bool,
     ruled_out: [bool; Scalar::ALL.len()],
 }
 
 impl Fits {
     pub(crate) fn observe(&mut self, text: &str, spelling: Spelling) {
+        if text.is_empty() {
+            self.has_empty_text = true;
+            return;
+        }
         self.has_values = true;
         for (scalar, ruled_out) in Scalar::ALL.into_iter().zip(&mut self.ruled_out) {
             *ruled_out = *ruled_out || !scalar.holds(text, spelling);
         }
+    }
+
+    pub(crate) fn is_blank(self) -> bool {
+        !self.has_values
     }
 
     /// The most telling of them, else text. With no values it is the null type.
@@ -182,7 +192,8 @@ impl Fits {
             .zip(self.ruled_out)
             .find(|(_, ruled_out)| !ruled_out);
         match fitting {
-            _ if !self.has_values => DataType::Null,
+            _ if self.is_blank() && self.has_empty_text => DataType::Utf8,
+            _ if self.is_blank() => DataType::Null,
             Some((scalar, _)) => scalar.data_type(),
             None => DataType::Utf8,
         }

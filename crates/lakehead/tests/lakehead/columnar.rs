@@ -1,0 +1,224 @@
+use lakehead::connector::Counter::*;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use crate::lake::Lake;
+
+const NUMBERS: &str = "SELECT value AS id, value * 7919 % 1000 * 2 AS mixed, 'n' || value AS name FROM range(1000) ORDER BY 1";
+
+fn ten_row_groups() -> parquet::file::properties::WriterPropertiesBuilder {
+    WriterProperties::builder().set_max_row_group_row_count(Some(100))
+}
+
+#[test]
+fn row_groups_are_skipped_by_statistics() {
+    let mut lake = Lake::new();
+    lake.parquet_with(
+        "f.parquet",
+        NUMBERS,
+        ten_row_groups()
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .build(),
+    );
+    assert_eq!(
+        lake.rows("SELECT count(*) FROM '@f.parquet' WHERE id < 5 OR name LIKE 'n95%'"),
+        "16"
+    );
+    assert_eq!(
+        (lake.count(RowGroupsRead), lake.count(RowGroupsSkipped)),
+        (2, 8)
+    );
+}
+
+#[test]
+fn pages_are_skipped_by_their_index() {
+    let mut lake = Lake::new();
+    let small_pages = ten_row_groups()
+        .set_write_batch_size(10)
+        .set_data_page_row_count_limit(10);
+    lake.parquet_with("f.parquet", NUMBERS, small_pages.build());
+    assert_eq!(
+        lake.rows("SELECT name FROM '@f.parquet' WHERE id = 555"),
+        "n555"
+    );
+    assert_eq!(
+        (lake.count(PageRowsSkipped), lake.count(RowsRead)),
+        (90, 10)
+    );
+}
+
+#[test]
+fn row_groups_are_skipped_by_bloom_filters() {
+    let mut lake = Lake::new();
+    lake.parquet_with(
+        "f.parquet",
+        NUMBERS,
+        ten_row_groups().set_bloom_filter_fpp(0.0001).build(),
+    );
+    assert_eq!(
+        lake.rows("SELECT count(*) FROM '@f.parquet' WHERE mixed IN (1000, 1001)"),
+        "1"
+    );
+    assert_eq!(lake.count(RowGroupsRead), 1);
+}
+
+#[test]
+fn nan_of_either_sign_is_greater_than_every_bound() {
+    let mut lake = Lake::new();
+    lake.parquet(
+        "f.parquet",
+        "SELECT unnest([3.0, CAST('NaN' AS DOUBLE), -CAST('NaN' AS DOUBLE)]) AS x",
+    );
+    assert_eq!(
+        lake.rows("SELECT count(*) FROM '@f.parquet' WHERE x > 10"),
+        "2"
+    );
+}
+
+/// About 100 MB, in which `id` is a hundredth.
+const LARGE: &str =
+    "SELECT value AS id, repeat(md5(CAST(value AS VARCHAR)), 32) AS pad FROM range(100000)";
+
+#[test]
+fn large_file_is_split_by_row_group_and_only_needed_columns_are_fetched() {
+    let mut lake = Lake::new();
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(5000));
+    lake.parquet_with("f.parquet", LARGE, properties.build());
+    assert_eq!(
+        lake.rows("SELECT count(*), sum(id) FROM '@f.parquet'"),
+        "100000|4999950000"
+    );
+    assert!(lake.count(ColumnarSplits) > 10 && lake.count(BytesRead) < 2 << 20);
+    assert_eq!((lake.count(FilesRead), lake.count(RowGroupsRead)), (1, 20));
+}
+
+#[test]
+fn huge_row_group_is_read_a_page_at_a_time() {
+    let mut lake = Lake::new();
+    lake.parquet("f.parquet", LARGE);
+    assert_eq!(
+        lake.rows("SELECT sum(octet_length(pad)) FROM '@f.parquet'"),
+        "102400000"
+    );
+    lake.rows("SELECT pad FROM '@f.parquet' LIMIT 1");
+    assert!(lake.count(BytesRead) < 20 << 20);
+}
+
+#[test]
+fn rewritten_file_is_not_read_with_its_old_footer() {
+    let mut lake = Lake::new();
+    for step in [1, 2] {
+        lake.parquet(
+            "f.parquet",
+            &format!("SELECT value + {step}00000 AS id FROM range(20000)"),
+        );
+        assert_eq!(
+            lake.rows(&format!(
+                "SELECT count(*) FROM '@f.parquet' WHERE id = {step}00000"
+            )),
+            "1"
+        );
+    }
+}
+
+#[test]
+fn stripes_are_skipped_by_statistics() {
+    let mut lake = Lake::new();
+    lake.fixture("f.orc", "stripes.orc");
+    for (condition, rows, stripes) in [
+        ("id = 1500", 1, 1),
+        ("name >= 'n20'", 1000, 1),
+        ("price < 1", 100, 1),
+        ("score > 5", 1, 1),
+        ("seen > TIMESTAMPTZ '2021-06-01 00:00:00Z'", 1000, 1),
+        ("late IS NOT NULL", 10, 1),
+        ("id IS NULL", 0, 0),
+        ("id < 10 OR late > 0", 20, 2),
+    ] {
+        assert_eq!(
+            lake.rows(&format!("SELECT count(*) FROM '@f.orc' WHERE {condition}")),
+            rows.to_string()
+        );
+        assert_eq!(
+            (lake.count(StripesRead), lake.count(StripesSkipped)),
+            (stripes, 3 - stripes),
+            "{condition}"
+        );
+    }
+}
+
+#[test]
+fn one_scan_mixes_packed_rows_with_columns() {
+    let mut lake = Lake::new();
+    lake.fixture("t/k=1/f.orc", "stripes.orc");
+    lake.parquet("t/k=2/f.parquet", "SELECT * FROM '@t/k=1/f.orc'");
+    let query = "SELECT k, sum(id), max(name), sum(price), max(seen), count(late) FROM '@t' GROUP BY k ORDER BY k";
+    let as_columns = lake.rows(query);
+    assert_eq!(
+        lake.rows(&format!(
+            "SET lakehead.preferred_format = 'packed_row'; {query}"
+        )),
+        as_columns
+    );
+    assert_eq!(
+        (lake.count(PackedRowSplits), lake.count(ColumnarSplits)),
+        (1, 1)
+    );
+}
+
+#[test]
+fn timestamps_reach_beyond_the_years_of_nanoseconds() {
+    for name in ["far.orc", "far.parquet"] {
+        let mut lake = Lake::new();
+        lake.fixture(name, name);
+        let query =
+            format!("SELECT to_char(f.at, '%Y %6f'), nested[1]['at'] = f.at FROM '@{name}' f");
+        assert_eq!(
+            lake.rows(&query),
+            "1500 000000|true; 2026 000007|true; 9999 000000|true"
+        );
+    }
+}
+
+#[test]
+fn timestamp_that_the_orc_decoder_would_garble_is_refused() {
+    let mut lake = Lake::new();
+    lake.fixture("f.orc", "early.orc");
+    lake.refuses("SELECT * FROM '@f.orc'", &["@f.orc", "Rewrite it"]);
+}
+
+#[test]
+fn hives_made_up_names_are_matched_by_position() {
+    let mut lake = Lake::new();
+    lake.fixture("t/p=1/000000_0", "hive.orc");
+    let create = "CREATE EXTERNAL TABLE t (p INT, id INT, name STRING, added INT) STORED AS ORC PARTITIONED BY (p) LOCATION '@t'";
+    assert_eq!(
+        lake.rows(&format!("{create}; SELECT * FROM t WHERE id = 1")),
+        "1|1|a|∅"
+    );
+}
+
+#[test]
+fn damaged_file_gives_rows_or_an_error_that_names_it() {
+    let mut lake = Lake::new();
+    lake.parquet_with("sound.parquet", NUMBERS, ten_row_groups().build());
+    lake.fixture("sound.orc", "stripes.orc");
+    let (mut rng, mut refused) = (fastrand::Rng::with_seed(1), 0);
+    for extension in ["parquet", "orc"].repeat(60) {
+        let mut bytes = std::fs::read(lake.path(&format!("sound.{extension}"))).unwrap();
+        let at = rng.usize(..bytes.len());
+        if rng.u8(..5) == 0 {
+            bytes.truncate(at + 1)
+        } else {
+            bytes[at] ^= 1 << rng.u8(..8)
+        }
+        lake.write(&format!("bad.{extension}"), bytes);
+        if let Err(error) = lake.batches(&format!("SELECT * FROM '@bad.{extension}'")) {
+            assert!(
+                error.to_string().contains(&format!("bad.{extension}")),
+                "{error}"
+            );
+            refused += 1;
+        }
+    }
+    assert!(refused > 30, "only {refused} were refused");
+}

@@ -1,0 +1,249 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+use crate::lake::Lake;
+
+fn lake() -> Lake {
+    Lake::with(&[
+        ("t/k=1/f.csv", "id,name\n1,Ann\n2,\n"),
+        ("t/k=2/f.csv", "id,name\n30,東京\n"),
+    ])
+}
+
+fn spawn(lake: &Lake, arguments: &[&str]) -> Child {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_lakehead"));
+    command.args(arguments).current_dir(lake.root());
+    command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
+/// The exit code, the standard output and the standard error.
+fn finish(child: Child) -> (i32, String, String) {
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
+}
+
+fn output(lake: &Lake, arguments: &[&str]) -> String {
+    let (code, output, errors) = finish(spawn(lake, arguments));
+    assert_eq!((code, errors.as_str()), (0, ""));
+    output
+}
+
+#[test]
+fn rows_are_written_in_each_format() {
+    let lake = lake();
+    let rows = |format| {
+        output(
+            &lake,
+            &[
+                "sql",
+                "--format",
+                format,
+                "SELECT id, name FROM 't' WHERE id > 1 ORDER BY id",
+            ],
+        )
+    };
+    assert_eq!(
+        rows("table"),
+        " id │ name\n────┼──────\n  2 │ NULL\n 30 │ 東京\n"
+    );
+    assert_eq!(rows("csv"), "id,name\n2,\n30,東京\n");
+    assert_eq!(
+        rows("jsonl"),
+        "{\"id\":2,\"name\":null}\n{\"id\":30,\"name\":\"東京\"}\n"
+    );
+    assert_eq!(
+        rows("json"),
+        "[\n{\"id\":2,\"name\":null},\n{\"id\":30,\"name\":\"東京\"}\n]\n"
+    );
+    let none = |format| {
+        output(
+            &lake,
+            &["sql", "--format", format, "SELECT id FROM 't' WHERE k = 9"],
+        )
+    };
+    assert_eq!(
+        [none("csv"), none("json"), none("jsonl")],
+        ["id\n", "[]\n", ""]
+    );
+}
+
+#[test]
+fn awkward_values_survive_the_output() {
+    let query = "SELECT '' AS e, 'a,\"b' AS q, CAST('NaN' AS DOUBLE) AS n, MAP {1: [NULL, 2]} AS m, chr(27) AS c";
+    let rows = |format| output(&lake(), &["sql", "--format", format, query]);
+    assert_eq!(
+        rows("jsonl"),
+        "{\"e\":\"\",\"q\":\"a,\\\"b\",\"n\":\"NaN\",\"m\":{\"1\":[null,2]},\"c\":\"\\u001b\"}\n"
+    );
+    assert_eq!(
+        rows("csv"),
+        "e,q,n,m,c\n\"\",\"a,\"\"b\",NaN,\"{\"\"1\"\":[null,2]}\",\u{1b}\n"
+    );
+    assert!(rows("table").ends_with("\\u{1b}\n"));
+}
+
+#[test]
+fn script_comes_from_a_file_or_standard_input_and_summaries_go_to_standard_error() {
+    let (lake, script) = (
+        lake(),
+        "\u{feff}CREATE EXTERNAL TABLE u LOCATION 't';\r\nSELECT count(*) AS n FROM u;\r\n",
+    );
+    let expected = (0, "n\n3\n".to_owned(), "Created table u.\n".to_owned());
+    lake.write("script.sql", script);
+    assert_eq!(
+        finish(spawn(
+            &lake,
+            &["sql", "-f", "script.sql", "--format", "csv"]
+        )),
+        expected
+    );
+    let child = spawn(&lake, &["sql", "--format", "csv"]);
+    child
+        .stdin
+        .as_ref()
+        .unwrap()
+        .write_all(script.as_bytes())
+        .unwrap();
+    assert_eq!(finish(child), expected);
+}
+
+#[test]
+fn stats_show_what_was_read_and_skipped() {
+    let (_, _, stats) = finish(spawn(
+        &lake(),
+        &["sql", "--stats", "SELECT * FROM 't' WHERE k = 1"],
+    ));
+    for line in [
+        "partitions  1 read, 1 pruned",
+        "files       1 read",
+        "1 columnar, 0 packed row, 0 row",
+        "2 read, 2 returned",
+    ] {
+        assert!(stats.contains(line), "{stats}");
+    }
+}
+
+#[test]
+fn describe_shows_columns_keys_format_and_size() {
+    let lake = lake();
+    let description: serde_json::Value =
+        serde_json::from_str(&output(&lake, &["describe", "t", "--format", "json"])).unwrap();
+    assert_eq!(
+        description["columns"][2],
+        serde_json::json!({"name": "k", "type": "BIGINT", "key": true})
+    );
+    let facts =
+        ["format", "keys", "partitions", "files", "bytes"].map(|it| description[it].to_string());
+    assert_eq!(facts, ["\"CSV\"", "[\"k\"]", "2", "2", "35"]);
+    assert!(output(&lake, &["describe", "t"]).contains("size        35 B"));
+}
+
+#[test]
+fn partitions_are_listed_with_sizes_and_bars() {
+    let lake = lake();
+    assert_eq!(
+        output(
+            &lake,
+            &["partitions", "t", "--where", "K > 1", "--format", "csv"]
+        ),
+        "k,files,bytes\n2,1,18\n"
+    );
+    assert!(output(&lake, &["partitions", "t"]).contains(&"█".repeat(30)));
+    let (code, _, errors) = finish(spawn(&lake, &["partitions", "t", "--where", "id = 1"]));
+    assert!(
+        code == 1 && errors.contains("keys") && errors.contains("id"),
+        "{errors}"
+    );
+}
+
+#[test]
+fn flag_outranks_the_options_file_and_no_value_is_repeated() {
+    let lake = Lake::with(&[
+        ("f.csv", "a:b\n"),
+        ("good", "# how to read\ndelimiter = ,\nheader=false\n"),
+        ("bad", "\nhunter2\n"),
+    ]);
+    let arguments = [
+        "sql",
+        "--format=csv",
+        "--options-file=good",
+        "--option",
+        "delimiter=:",
+        "FROM 'f.csv'",
+    ];
+    assert_eq!(output(&lake, &arguments), "column1,column2\na,b\n");
+    for (flag, naming) in [
+        ("--options-file=bad", "line 2"),
+        ("--option=pass=hunter2", "unknown option 'pass'"),
+    ] {
+        let (code, _, errors) = finish(spawn(&lake, &["describe", "f.csv", flag]));
+        assert!(
+            code == 1 && errors.contains(naming) && !errors.contains("hunter2"),
+            "{errors}"
+        );
+    }
+}
+
+#[test]
+fn failure_exits_non_zero_and_a_librarys_panic_is_an_error_like_any_other() {
+    let lake = Lake::new();
+    lake.fixture("f.orc", "early.orc");
+    let (code, output, errors) = finish(spawn(&lake, &["sql", "SELECT * FROM 'f.orc'; SELECT 1"]));
+    assert_eq!(
+        (code, output.as_str(), errors.lines().count()),
+        (1, "", 1),
+        "{errors}"
+    );
+    assert!(
+        errors.starts_with("error: ") && errors.contains("f.orc"),
+        "{errors}"
+    );
+}
+
+/// Starts a query that never ends, and reads its first line.
+fn endless(lake: &Lake) -> (Child, impl BufRead + use<>) {
+    let mut child = spawn(
+        lake,
+        &[
+            "sql",
+            "--format",
+            "csv",
+            "SELECT * FROM range(1000000000000000)",
+        ],
+    );
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    assert!(output.skip_until(b'\n').unwrap() > 0);
+    (child, output)
+}
+
+#[test]
+fn output_streams_and_a_closed_pipe_ends_quietly() {
+    let lake = Lake::new();
+    let (child, output) = endless(&lake);
+    drop(output);
+    assert_eq!(finish(child), (0, String::new(), String::new()));
+}
+
+#[test]
+fn ctrl_c_cancels() {
+    let lake = Lake::new();
+    let (child, _output) = endless(&lake);
+    Command::new("sh")
+        .args(["-c", &format!("kill -INT {}", child.id())])
+        .status()
+        .unwrap();
+    assert_eq!(
+        finish(child),
+        (130, String::new(), "Cancelled.\n".to_owned())
+    );
+}

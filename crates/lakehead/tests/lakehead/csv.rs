@@ -1,0 +1,168 @@
+use std::io::Write;
+
+use crate::lake::Lake;
+
+const ALL: &str = "SELECT * FROM '@f.csv'";
+
+fn lake(text: impl AsRef<[u8]>) -> Lake {
+    let lake = Lake::new();
+    lake.write("f.csv", text);
+    lake
+}
+
+#[test]
+fn spreadsheet_reads_as_a_clean_file_does() {
+    let utf16: Vec<u8> = "\u{feff}name\tsum\r\nJörg\t1.5\r\nAnn\t2\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for text in [
+        "name,sum\nJörg,1.5\nAnn,2".as_bytes(),
+        "\u{feff}name;sum\r\nJörg;1,5\r\n;\r\n\r\nAnn;2\r\n".as_bytes(),
+        "sep=|\nname|sum\nJörg|1.50\nAnn|2\n".as_bytes(),
+        "\n\"name\",\"sum\",,\r\"Jörg\",\"1.5\",,\rAnn,2,,\r".as_bytes(),
+        "name, sum\nJörg, 1.5\nAnn, 2,\n".as_bytes(),
+        &utf16,
+    ] {
+        let mut lake = lake(text);
+        assert_eq!(
+            (lake.names(ALL), lake.rows(ALL)),
+            ("name|sum".into(), "Jörg|1.5; Ann|2.0".into())
+        );
+    }
+}
+
+#[test]
+fn column_is_typed_only_where_no_value_changes() {
+    for (values, sql_type) in [
+        ("1\n-2", "BIGINT"),
+        ("01001\n2", "VARCHAR"),
+        ("+4712\n2", "VARCHAR"),
+        ("12E3\n2", "VARCHAR"),
+        ("1.50\n1e-05\n0.30000000000000004\nNaN", "DOUBLE"),
+        ("9007199254740993\n0.5", "VARCHAR"),
+        ("0.1234567890123456789", "VARCHAR"),
+        ("TRUE\nfalse", "BOOLEAN"),
+        ("2024-02-29", "DATE"),
+        ("01/02/2024", "VARCHAR"),
+        ("2024-02-29\n2024-03-01 10:30", "TIMESTAMP"),
+        ("2024-03-01T10:30:00+01:00", "TIMESTAMP WITH TIME ZONE"),
+        ("2024-03-01T10:30:00Z\n2024-03-01T10:30:00", "VARCHAR"),
+        ("2024-03-01T10:30:00.123456789", "VARCHAR"),
+    ] {
+        let mut lake = lake(format!("v\n{values}\n"));
+        assert_eq!(
+            lake.rows("DESCRIBE '@f.csv'"),
+            format!("v|{sql_type}|false"),
+            "{values}"
+        );
+        assert_eq!(
+            lake.rows("SELECT count(v) FROM '@f.csv'"),
+            values.lines().count().to_string()
+        );
+    }
+}
+
+#[test]
+fn quotes_keep_delimiters_line_breaks_and_empty_text() {
+    assert_eq!(
+        lake("a,b\n\"x,\"\"y\"\"\nz\",\"\"\n5\" nail,\n").rows(ALL),
+        "x,\"y\"\nz|; 5\" nail|∅"
+    );
+}
+
+#[test]
+fn space_after_every_delimiter_of_the_header_is_part_of_the_delimiter() {
+    assert_eq!(lake("a, b\nx, \"y, z\"\n").rows(ALL), "x|y, z");
+    assert_eq!(lake("a,b\nx, y\n").rows(ALL), "x| y");
+}
+
+#[test]
+fn header_of_two_rows_is_refused() {
+    lake("Who,,What,\nid,name,n,unit\n1,Ann,2,kg\n").refuses(ALL, &["skip_rows to 1"]);
+}
+
+#[test]
+fn names_that_are_empty_or_repeated_are_made_distinct() {
+    assert_eq!(lake(",a,a,A\n0,x,y,z\n").names(ALL), "column1|a|a_2|A");
+}
+
+#[test]
+fn each_file_has_its_own_dialect_and_order_of_columns() {
+    let mut lake = Lake::with(&[("t/a.csv", "id,x\n1,0.5\n"), ("t/b.tsv", "X\tid\n1,5\t2\n")]);
+    assert_eq!(
+        lake.rows("SELECT id, x FROM '@t' ORDER BY id"),
+        "1|0.5; 2|1.5"
+    );
+}
+
+#[test]
+fn bad_line_is_named_with_its_cure() {
+    lake("a,b\r\n\"x\r\ny\",1\r\n\r\nz\r\n")
+        .refuses(ALL, &["@f.csv", "line 5 has 1 fields", "delimiter"]);
+    lake("a,b\nx,1\ny,2,3\n").refuses(ALL, &["line 3 has 3 fields"]);
+    lake("a,b\n1,\"open\n2,\"shut\"\n").refuses(ALL, &["line 2", "quote"]);
+    lake("a,b\n1,x\n2,\"open\n").refuses(ALL, &["line 3", "quote"]);
+    lake(b"a,b\n1,J\xf6rg\n").refuses(ALL, &["line 2", "encoding"]);
+}
+
+#[test]
+fn doubtful_file_is_refused_and_the_named_option_settles_it() {
+    for (text, option, value) in [
+        (
+            &b"Sales report\n\nname;n\nJ\xc3\xb6rg;1\nAnn;2\n"[..],
+            "skip_rows",
+            "2",
+        ),
+        (
+            b"Sales report,\nname,n\nJ\xc3\xb6rg,1\nAnn,2\n",
+            "skip_rows",
+            "1",
+        ),
+        (b"J\xc3\xb6rg,1\nAnn,2\n", "header", "false"),
+        (b"name,2024\nJ\xc3\xb6rg,1\nAnn,2\n", "header", "true"),
+        (b"name,n\nJ\xf6rg,1\nAnn,2\n", "encoding", "windows-1252"),
+    ] {
+        let mut lake = lake(text);
+        lake.refuses(ALL, &["@f.csv", option, value]);
+        lake.set_options(&[(option, value)]);
+        assert_eq!(lake.rows(ALL), "Jörg|1; Ann|2");
+    }
+}
+
+#[test]
+fn point_that_may_separate_thousands_is_never_read_in_silence() {
+    assert_eq!(
+        lake("a;b\n1.234;2,5\n").rows("DESCRIBE '@f.csv'"),
+        "a|VARCHAR|false; b|DOUBLE|false"
+    );
+    let mut lake = lake("a;b\n1.234;x\n");
+    lake.rows(ALL);
+    assert!(lake.warnings().contains("1.234"));
+}
+
+#[test]
+fn declared_types_take_any_spelling_and_round_nothing() {
+    let create = "CREATE EXTERNAL TABLE t (n INT, d DECIMAL(5, 2)) LOCATION '@f.csv'
+        OPTIONS (header false, 'delimiter' ':', 'null' '\\N'); SELECT * FROM t";
+    assert_eq!(lake("007:1.500\n\\N:2\n").rows(create), "7|1.50; ∅|2.00");
+    lake("1:1\n2:1.505\n").refuses(
+        create,
+        &["@f.csv", "line 2", "column d", "1.505", "DECIMAL(5, 2)"],
+    );
+    lake("1:1\n3000000000:1\n").refuses(create, &["line 2", "column n", "3000000000"]);
+}
+
+#[test]
+fn gzip_and_zstd_are_read_and_a_cut_one_is_named() {
+    let mut lake = Lake::with(&[("other.csv.bz2", "BZh9")]);
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(b"id\n1\n").unwrap();
+    let gzip = gzip.finish().unwrap();
+    lake.write("t/a.csv.gz", &gzip);
+    lake.write("t/b.csv.zst", zstd::encode_all(&b"id\n2\n"[..], 1).unwrap());
+    assert_eq!(lake.rows("SELECT sum(id) FROM '@t'"), "3");
+    lake.write("t/a.csv.gz", &gzip[..gzip.len() - 4]);
+    lake.refuses("SELECT sum(id) FROM '@t'", &["@t/a.csv.gz"]);
+    lake.refuses("SELECT * FROM '@other.csv.bz2'", &["bz2", "gzip or zstd"]);
+}

@@ -1,0 +1,90 @@
+use lakehead::Statement;
+
+use crate::lake::Lake;
+
+fn lake() -> Lake {
+    Lake::with(&[
+        ("t/k=10/f.csv", "userId,Name\n1,Ann\n"),
+        ("t/k=2/f.csv", "userId,Name\n2,Bo\n"),
+        ("t/k=02/f.csv", "userId,Name\n3,Cy\n"),
+        ("it's.csv", "USERID,city\n1,Oslo\n"),
+    ])
+}
+
+#[test]
+fn table_is_created_shown_described_and_dropped() {
+    let mut lake = lake();
+    lake.rows("CREATE EXTERNAL TABLE Users (k INT, userId BIGINT NOT NULL) PARTITIONED BY (k) STORED AS CSV LOCATION '@t'");
+    assert_eq!(lake.rows("SHOW TABLES"), "Users|csv|@t");
+    assert_eq!(
+        lake.rows("DESCRIBE users"),
+        "k|INT|true; userId|BIGINT|false"
+    );
+    assert_eq!(lake.rows("SHOW PARTITIONS USERS"), "2; 10");
+    assert_eq!(
+        lake.rows("SELECT users.userid FROM USERS WHERE k = 2 ORDER BY 1"),
+        "2; 3"
+    );
+    lake.refuses("CREATE EXTERNAL TABLE users LOCATION '@t'", &["exists"]);
+    lake.rows("CREATE EXTERNAL TABLE IF NOT EXISTS users LOCATION '@nowhere'; DROP TABLE users; DROP TABLE IF EXISTS users");
+    lake.refuses("SELECT * FROM users", &["no table is called users"]);
+    assert_eq!(lake.rows("SELECT count(*) FROM '@t'"), "3");
+}
+
+#[test]
+fn names_match_in_any_case_even_between_tables() {
+    let query = "WITH Users AS (SELECT * FROM '@t') SELECT NAME AS who, City FROM users JOIN '@it''s.csv' USING (userid) ORDER BY WHO";
+    assert_eq!(lake().rows(query), "Ann|Oslo");
+}
+
+#[test]
+fn outputs_are_named_as_they_were_typed() {
+    let query = "SELECT userid, max(t.k) AS NAME, count(*), count(*), CAST(userid AS INT) FROM '@t' GROUP BY 1 ORDER BY count(*)";
+    assert_eq!(
+        lake().names(query),
+        "userId|NAME|count(*)|count(*)_2|CAST(userid AS INT)"
+    );
+}
+
+#[test]
+fn same_location_can_be_named_twice() {
+    assert_eq!(
+        lake().rows("SELECT name FROM '@t' WHERE userid = (SELECT max(userid) FROM '@t')"),
+        "Cy"
+    );
+}
+
+#[test]
+fn mistakes_are_refused_with_a_cure() {
+    let mut lake = lake();
+    lake.refuses("SELECT * FROM data.csv", &["single quotes"]);
+    lake.refuses("SELECT nmae FROM '@t'", &["nmae", "Name"]);
+    lake.refuses("SELECT 1;\nSELECT 1 +", &["Expected"]);
+    lake.refuses("SELECT 1;\nSELECT (1 2)", &["Line: 2"]);
+    lake.refuses("UPDATE t SET a = 1", &["UPDATE", "not supported"]);
+    lake.refuses("SET lakehead.preferred_format = 'fast'", &["packed_row"]);
+    lake.refuses("SET speed = 11", &["unknown setting speed"]);
+    lake.refuses(
+        "CREATE EXTERNAL TABLE t STORED AS AVRO LOCATION '@t'",
+        &["avro", "parquet"],
+    );
+    lake.refuses(
+        "CREATE EXTERNAL TABLE t LOCATION '@t' OPTIONS (heder true)",
+        &["heder", "header"],
+    );
+    lake.refuses(
+        "CREATE EXTERNAL TABLE t (a INT, A INT) LOCATION '@t'",
+        &["twice"],
+    );
+    lake.refuses("CREATE EXTERNAL TABLE t (a INT)", &["LOCATION"]);
+}
+
+#[test]
+fn semicolon_in_text_or_a_comment_ends_no_statement() {
+    assert_eq!(
+        lake().rows("SELECT 1; -- one; two\nSELECT ';' /* ; */;;"),
+        ";"
+    );
+    assert!(Statement::is_unfinished("SELECT ';") && Statement::is_unfinished("SELECT 1 -- ;"));
+    assert!(!Statement::is_unfinished("SELECT 1; -- done") && !Statement::is_unfinished(" "));
+}
