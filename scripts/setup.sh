@@ -1,0 +1,32 @@
+# Sourced by the other scripts. Moves to the repository's root, and installs what is missing.
+
+cd "$(dirname "$0")/.."
+target=${CARGO_TARGET_DIR:-$PWD/target}
+PATH=$PATH:$HOME/.cargo/bin
+
+# need COMMAND PACKAGE: installs a Debian package unless its command is there.
+need() {
+    command -v "$1" >/dev/null && return
+    if ! command -v apt-get >/dev/null; then
+        echo "Install $1, and run this again." >&2
+        exit 1
+    fi
+    local sudo=
+    [ "$(id -u)" = 0 ] || sudo=sudo
+    $sudo apt-get update -qq
+    $sudo apt-get install -qqy "$2"
+}
+
+# python_with PACKAGE...: puts a Python that has these packages first on the path.
+python_with() {
+    need python3 python3-venv
+    [ -x "$target/venv/bin/pip" ] || python3 -m venv "$target/venv"
+    "$target/venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+    PATH=$target/venv/bin:$PATH
+}
+
+need cc build-essential
+if ! command -v cargo >/dev/null; then
+    need curl curl
+    curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path
+fi
