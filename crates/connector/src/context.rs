@@ -1,4 +1,4 @@
-//! What the engine lends to a connector while it reads.
+//! What the engine lends to a connector while it reads or writes.
 
 use std::any::Any;
 use std::fmt;

@@ -58,6 +58,20 @@ impl TableDefinition {
         self
     }
 
+    /// Whether the option `partitions` says `catalog`. A source that takes this option then leaves
+    /// the listing to the planner.
+    pub fn lists_partitions_in_catalog(&self) -> Result<bool> {
+        let parse = |it: &str| {
+            ["store", "catalog"]
+                .iter()
+                .position(|known| known.eq_ignore_ascii_case(it))
+        };
+        Ok(self
+            .options
+            .parse("partitions", "store or catalog", parse)?
+            == Some(1))
+    }
+
     /// Sets an option.
     #[must_use]
     pub fn with_option(mut self, name: &str, value: impl Into<String>) -> Self {
@@ -120,6 +134,15 @@ impl Options {
     /// The value of an option that is `true` or `false`.
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
         self.parse(name, "true or false", |it| it.to_lowercase().parse().ok())
+    }
+
+    /// Whether an option's name, or a text that may hold one, speaks of a value that must never be
+    /// stored or shown.
+    pub fn is_secret(name: &str) -> bool {
+        let name = name.to_lowercase();
+        ["secret", "password", "token", "access_key"]
+            .iter()
+            .any(|it| name.contains(it))
     }
 
     /// Each name with its value, sorted by name.

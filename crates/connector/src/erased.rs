@@ -1,4 +1,4 @@
-//! The one place where a connector's own types are erased.
+//! Erases the types of a connector's source and splits.
 
 use std::fmt;
 use std::sync::Arc;
@@ -7,14 +7,9 @@ use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use crate::{
-    DataFormat, Error, Measure, PartitionFilter, PartitionPushDown, Partitions, Predicate,
-    ReadContext, Reader, ReaderFactory, Result, Scan, ScanRequest, Source, Splits, Support,
-    TableSchema,
+    DataFormat, Measure, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext,
+    Reader, ReaderFactory, Result, Scan, ScanRequest, Source, Splits, Support, TableSchema, wire,
 };
-
-/// Splits pass between processes of one build and are never stored, so only the current version
-/// is read.
-const SPLIT_VERSION: u32 = 1;
 
 /// A split of any connector.
 #[derive(Clone)]
@@ -36,28 +31,18 @@ impl Split {
         Arc::clone(&self.factory).open(preferred, cx)
     }
 
+    /// See [`ReaderFactory::is_remote`].
+    pub fn is_remote(&self) -> bool {
+        self.factory.is_remote()
+    }
+
     /// The split as bytes, which [`Connectors::split`](crate::Connectors::split) turns back.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        encode(&(SPLIT_VERSION, self.connector), &mut bytes)?;
-        self.factory.encode(&mut bytes)?;
-        Ok(bytes)
+        self.factory.to_bytes(self.connector)
     }
 
-    /// Reads the name of a split's connector, and leaves `bytes` at what follows it.
-    pub(crate) fn decode_header(bytes: &mut &[u8]) -> Result<String> {
-        match ciborium::from_reader(bytes).map_err(not_a_split)? {
-            (SPLIT_VERSION, connector) => Ok(connector),
-            (version, _) => Err(Error::unsupported(format!(
-                "a split has version {version}, and this build reads {SPLIT_VERSION}. \
-                 Run the same Lakehead in every process."
-            ))),
-        }
-    }
-
-    pub(crate) fn decode_body<S: Source>(bytes: &[u8]) -> Result<Self> {
-        let split = ciborium::from_reader(bytes).map_err(not_a_split)?;
-        Ok(Self::new::<S>(split))
+    pub(crate) fn decode<S: Source>(body: &[u8]) -> Result<Self> {
+        Ok(Self::new::<S>(wire::decode(body)?))
     }
 }
 
@@ -67,22 +52,13 @@ impl fmt::Debug for Split {
     }
 }
 
-fn encode(value: &impl Serialize, bytes: &mut Vec<u8>) -> Result<()> {
-    ciborium::into_writer(value, bytes)
-        .map_err(|error| Error::invalid(format!("a split cannot be serialized: {error}")))
-}
-
-fn not_a_split(error: impl fmt::Display) -> Error {
-    Error::damaged(format!("these bytes are not a split: {error}"))
-}
-
 trait PortableFactory: ReaderFactory {
-    fn encode(&self, bytes: &mut Vec<u8>) -> Result<()>;
+    fn to_bytes(&self, connector: &str) -> Result<Vec<u8>>;
 }
 
 impl<F: ReaderFactory + Serialize> PortableFactory for F {
-    fn encode(&self, bytes: &mut Vec<u8>) -> Result<()> {
-        encode(self, bytes)
+    fn to_bytes(&self, connector: &str) -> Result<Vec<u8>> {
+        wire::encode(connector, self)
     }
 }
 

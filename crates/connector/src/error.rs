@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Unsupported,
     /// The disk or the network failed. The same call may work later.
     Io,
+    /// Another writer changed the table meanwhile. Open it again, and start over.
+    Conflict,
     /// A scan met data that its inferred schema cannot hold. Plan again with this wider one.
     NarrowSchema(Arc<TableSchema>),
 }
@@ -60,6 +62,11 @@ impl Error {
     /// An error of the kind [`ErrorKind::Unsupported`].
     pub fn unsupported(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Unsupported, message)
+    }
+
+    /// An error of the kind [`ErrorKind::Conflict`].
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Conflict, message)
     }
 
     /// What kind of failure this is.

@@ -5,6 +5,9 @@
 //! [`ReaderFactory`], which delivers [`Row`]s, [`PackedRows`] or Arrow columns. A source that can
 //! read some partitions and leave the others offers [`PartitionPushDown`].
 //!
+//! Writing mirrors reading: a [`Sink`] is one job, whose [`WriterFactory`] makes a [`Writer`] for
+//! each task.
+//!
 //! An engine finds a connector in [`Connectors`], and has [`Table::plan`] plan each scan.
 //!
 //! ```
@@ -33,6 +36,8 @@ mod registry;
 mod row;
 mod schema;
 mod source;
+mod wire;
+mod write;
 
 pub use arrow;
 
@@ -52,3 +57,7 @@ pub use self::registry::Connectors;
 pub use self::row::{Row, Value};
 pub use self::schema::{TableSchema, find_field, same_name, type_name};
 pub use self::source::{Measure, Scan, ScanRequest, Size, Source, Splits, Support};
+pub use self::write::{
+    Advance, Committed, DataWriter, Job, Message, Sink, Task, TaskWriter, WriteMode, WriteRequest,
+    Writer, WriterFactory, Writers,
+};

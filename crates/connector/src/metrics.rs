@@ -35,6 +35,8 @@ counters! {
     PartitionsPruned = "partitions_pruned",
     /// Data files that the scan opened.
     FilesRead = "files_read",
+    /// Data files that statistics in a table's log ruled out.
+    FilesSkipped = "files_skipped",
     /// Bytes fetched from data files.
     BytesRead = "bytes_read",
     /// Parquet row groups that were decoded.

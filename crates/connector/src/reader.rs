@@ -111,6 +111,11 @@ pub trait ReaderFactory<M: Mode = Batch>: Send + Sync {
     /// any process, and delivers the same rows each time. The rows hold either the columns that
     /// the scan requested or every column of the table, in the table's order.
     fn open(self: Arc<Self>, preferred: DataFormat, cx: &ReadContext) -> Reader<M>;
+
+    /// Whether reading it is mostly waiting for a network, so that a core can read several at once.
+    fn is_remote(&self) -> bool {
+        false
+    }
 }
 
 /// An open split, in the format that it chose.

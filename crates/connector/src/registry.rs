@@ -5,7 +5,10 @@ use std::fmt;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::{Error, Options, ReadContext, Result, Source, Split, Table, TableDefinition};
+use crate::{
+    Error, Job, Options, ReadContext, Result, Sink, Source, Split, Table, TableDefinition,
+    WriteRequest, Writers, wire,
+};
 
 type Probe<T> = for<'a> fn(&'a TableDefinition, &'a ReadContext) -> BoxFuture<'a, Result<T>>;
 
@@ -18,11 +21,32 @@ struct Connector {
     recognizes: Probe<bool>,
     open: Probe<Table>,
     decode: fn(&[u8]) -> Result<Split>,
+    sink: Option<Writing>,
+}
+
+#[derive(Clone, Copy)]
+struct Writing {
+    begin: for<'a> fn(
+        &'a TableDefinition,
+        &'a WriteRequest,
+        &'a ReadContext,
+    ) -> BoxFuture<'a, Result<Job>>,
+    decode: fn(&[u8]) -> Result<Writers>,
 }
 
 impl Connector {
     fn names(&self) -> impl Iterator<Item = &'static str> {
         self.aliases.iter().copied().chain([self.name])
+    }
+
+    fn sink(&self) -> Result<Writing> {
+        let refusal = || {
+            Error::unsupported(format!(
+                "the {} connector only reads. Write to another table.",
+                self.name
+            ))
+        };
+        self.sink.ok_or_else(refusal)
     }
 
     fn takes(&self, option: &str) -> bool {
@@ -38,11 +62,13 @@ fn check(connectors: &[Connector], options: &Options) -> Result<()> {
     let Some((unknown, _)) = options.iter().find(is_unknown) else {
         return Ok(());
     };
-    let known: Vec<_> = connectors
+    let mut known: Vec<_> = connectors
         .iter()
         .flat_map(|it| it.options)
         .copied()
         .collect();
+    known.sort_unstable();
+    known.dedup();
     Err(Error::invalid(match known.is_empty() {
         true => format!("unknown option '{unknown}'. There are none to set."),
         false => format!(
@@ -76,10 +102,26 @@ impl Connectors {
             options: S::OPTIONS,
             recognizes: |table, cx| S::recognizes(table, cx).boxed(),
             open: |table, cx| S::open(table, cx).map(|it| it.map(Table::new)).boxed(),
-            decode: Split::decode_body::<S>,
+            decode: Split::decode::<S>,
+            sink: None,
         };
         self.connectors.insert(0, connector);
         self
+    }
+
+    /// Adds a connector that also writes: `K`, and its source.
+    #[must_use]
+    pub fn with_sink<K: Sink>(self) -> Self {
+        let mut all = self.with::<K::Source>();
+        all.connectors[0].sink = Some(Writing {
+            begin: |table, request, cx| {
+                K::begin(table, request, cx)
+                    .map(|sink| Ok(Job::new(sink?, request)))
+                    .boxed()
+            },
+            decode: Writers::decode::<K>,
+        });
+        all
     }
 
     /// Sets options for every table whose connector takes them, unless the table sets its own.
@@ -93,21 +135,56 @@ impl Connectors {
     /// Opens a table with the connector that its format names, else the one that owns its URL
     /// scheme, else the one that recognises what lies at its location.
     pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
+        let (connector, table) = self.prepare(table, cx).await?;
+        (connector.open)(&table, cx).await
+    }
+
+    /// Starts to write a table, with the connector that [`Connectors::open`] would choose.
+    pub async fn write(
+        &self,
+        table: &TableDefinition,
+        request: &WriteRequest,
+        cx: &ReadContext,
+    ) -> Result<Job> {
+        let (connector, table) = self.prepare(table, cx).await?;
+        (connector
+            .sink()
+            .map_err(|error| error.at(&table.location))?
+            .begin)(&table, request, cx)
+        .await
+    }
+
+    /// Turns the bytes from [`Split::to_bytes`] back into a split.
+    pub fn split(&self, bytes: &[u8]) -> Result<Split> {
+        let (name, body) = wire::open(bytes)?;
+        (self.named(&name)?.decode)(body)
+    }
+
+    /// Turns the bytes from [`Writers::to_bytes`] back into a factory of writers.
+    pub fn writers(&self, bytes: &[u8]) -> Result<Writers> {
+        let (name, body) = wire::open(bytes)?;
+        (self.named(&name)?.sink()?.decode)(body)
+    }
+
+    /// A table's connector, and its definition with the defaults that the connector takes.
+    async fn prepare(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<(&Connector, TableDefinition)> {
         let connector = self.find(table, cx).await?;
         check(std::slice::from_ref(connector), &table.options)?;
+        Ok((connector, self.completed(table, connector)))
+    }
+
+    fn completed(&self, table: &TableDefinition, connector: &Connector) -> TableDefinition {
         let mut table = table.clone();
         for (name, value) in self.defaults.iter() {
             if connector.takes(name) && table.options.get(name).is_none() {
                 table.options.set(name, value);
             }
         }
-        (connector.open)(&table, cx).await
-    }
-
-    /// Turns the bytes from [`Split::to_bytes`] back into a split.
-    pub fn split(&self, mut bytes: &[u8]) -> Result<Split> {
-        let name = Split::decode_header(&mut bytes)?;
-        (self.named(&name)?.decode)(bytes)
+        table
     }
 
     async fn find(&self, table: &TableDefinition, cx: &ReadContext) -> Result<&Connector> {
@@ -125,7 +202,7 @@ impl Connectors {
             }
         }
         for connector in &self.connectors {
-            if (connector.recognizes)(table, cx).await? {
+            if (connector.recognizes)(&self.completed(table, connector), cx).await? {
                 return Ok(connector);
             }
         }

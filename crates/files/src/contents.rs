@@ -4,29 +4,34 @@ use std::sync::Arc;
 
 use async_stream::try_stream;
 use futures::Stream;
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{Partition, ReadContext, Result};
 use lakehead_formats::DataFile;
 
-use crate::hive::Segment;
+use crate::hive::{self, Segment};
 use crate::layout::Layout;
-use crate::tree::{Frontier, Tree};
+use crate::tree::Frontier;
 
-/// The locations of some partitions, each with a tag that its files will carry.
-pub(crate) type Tagged<T> = Vec<(Option<String>, T)>;
+/// Some partitions, each with a tag that its files will carry.
+pub(crate) type Tagged<T> = Vec<(Partition, T)>;
 
-/// Every data file at the locations, at any depth.
+/// Every data file of the partitions, at any depth.
 pub(crate) fn files<T: Clone>(
-    tree: Arc<Tree>,
     layout: Arc<Layout>,
     partitions: impl Stream<Item = Result<Tagged<T>>>,
+    cx: ReadContext,
 ) -> impl Stream<Item = Result<(DataFile, T)>> {
     try_stream! {
+        let tree = &layout.tree;
         // Beside its tag, a folder notes the first `key=value` above it that is not a known key.
         let mut frontier = Frontier::<(T, Option<(Segment, String)>)>::new();
         for await partitions in partitions {
             let mut folders = Vec::new();
-            for (location, tag) in partitions? {
-                let location = location.ok_or_else(|| Error::invalid("a partition has no location"))?;
+            for (Partition { values, location }, tag) in partitions? {
+                // Only a catalog's entry for a partition that had no folder yet lacks a location.
+                let location = match location {
+                    Some(location) => location,
+                    None => tree.root.folder.clone() + &hive::folder(layout.schema().keys(), &values)?,
+                };
                 match location.ends_with('/') {
                     true => folders.push((location, (tag, None))),
                     false => match tree.file(&location).await? {
@@ -36,10 +41,10 @@ pub(crate) fn files<T: Clone>(
                 }
             }
             frontier.prepend(folders);
-            while let Some(round) = frontier.next(&tree).await? {
+            while let Some(round) = frontier.next(tree, |_| false, &cx).await? {
                 let mut deeper = Vec::new();
                 for ((tag, unknown_key), listing) in round {
-                    for file in listing.files.into_iter().filter(|it| layout.takes(it, &tree.cx)) {
+                    for file in listing.files.into_iter().filter(|it| layout.takes(it, &cx)) {
                         if let Some((segment, path)) = unknown_key.as_ref().filter(|_| layout.keys_inferred) {
                             Err(layout.deeper_key(segment, path))?;
                         }
@@ -56,5 +61,7 @@ pub(crate) fn files<T: Clone>(
                 frontier.prepend(deeper);
             }
         }
+        // A folder that looked empty, or was not seen at all, may have been emptied meanwhile.
+        tree.confirm(&mut []).await?;
     }
 }

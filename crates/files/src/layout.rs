@@ -7,10 +7,12 @@ use lakehead_connector::{Error, ReadContext, Result, TableSchema, find_field, sa
 use lakehead_formats::{FileTable, Naming, narrow_schema, widen_key};
 
 use crate::hive::Segment;
-use crate::tree::{Candidate, Root};
+use crate::tree::{Candidate, Tree};
 
 pub(crate) struct Layout {
-    pub(crate) root: Arc<Root>,
+    pub(crate) tree: Tree,
+    /// Whether a catalog lists the partitions, and not the store.
+    pub(crate) in_catalog: bool,
     pub(crate) table: FileTable,
     /// Whether the keys were found in the folders, so that more may turn up.
     pub(crate) keys_inferred: bool,

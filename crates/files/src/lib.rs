@@ -2,6 +2,7 @@
 //!
 //! Folders are listed level by level, and only under prefixes that the query's conditions leave.
 //! A table that is named by its path alone first learns its keys and columns from a sample.
+//! [`FileSink`] writes such folders, and each of its commits is atomic.
 //!
 //! ```
 //! use lakehead_connector::{Connectors, TableDefinition};
@@ -19,6 +20,7 @@
 //! # Ok(()) }
 //! ```
 
+mod commit;
 mod contents;
 mod hive;
 mod layout;
@@ -27,5 +29,7 @@ mod sample;
 mod scan;
 mod source;
 mod tree;
+mod write;
 
 pub use self::source::Files;
+pub use self::write::FileSink;

@@ -4,23 +4,26 @@ use std::sync::Arc;
 
 use async_stream::try_stream;
 use futures::Stream;
-use lakehead_connector::{Partition, PartitionFilter, Result};
+use lakehead_connector::{Partition, PartitionFilter, ReadContext, Result};
 
 use crate::layout::Layout;
-use crate::tree::{Frontier, Tree};
+use crate::tree::Frontier;
 
 /// The values of the keys above a folder.
 type Prefix = Vec<Option<String>>;
 
 /// A partition's own folder is not listed here. It is listed only if the planner keeps it.
 pub(crate) fn list(
-    tree: Arc<Tree>,
     layout: Arc<Layout>,
     filter: Arc<PartitionFilter>,
+    cx: ReadContext,
 ) -> impl Stream<Item = Result<Vec<Partition>>> {
     try_stream! {
-        let keys = layout.schema().keys();
+        let (tree, keys) = (&layout.tree, layout.schema().keys());
         let root = tree.root.folder.clone();
+        if !tree.root.exists {
+            cx.warn(format!("{root} does not exist yet, so the table is empty"));
+        }
         if keys.is_empty() {
             yield vec![Partition { values: Vec::new(), location: Some(root) }];
             return;
@@ -28,11 +31,11 @@ pub(crate) fn list(
         let deciding_depth = filter.depth();
         let mut frontier = Frontier::<Prefix>::new();
         frontier.prepend(vec![(root, Vec::new())]);
-        while let Some(round) = frontier.next(&tree).await? {
+        while let Some(round) = frontier.next(tree, |prefix| prefix.len() >= deciding_depth, &cx).await? {
             let (mut found, mut deeper) = (Vec::new(), Vec::new());
             for (prefix, listing) in round {
                 // A file above the last level is a partition of its own, null in the keys it lacks.
-                for file in listing.files.into_iter().filter(|it| layout.takes(it, &tree.cx)) {
+                for file in listing.files.into_iter().filter(|it| layout.takes(it, &cx)) {
                     let mut values = prefix.clone();
                     values.resize(keys.len(), None);
                     found.push(Partition { values, location: Some(file.path) });

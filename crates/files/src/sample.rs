@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use arrow::datatypes::DataType;
-use lakehead_connector::{Error, ErrorKind, Result, same_name};
-use lakehead_formats::{FileSchema, Format, Naming, TextOptions, widen_key};
+use lakehead_connector::{Error, ErrorKind, ReadContext, Result, same_name};
+use lakehead_formats::{FileOptions, FileSchema, Format, Naming, widen_key};
 
 use crate::hive::Segment;
 use crate::tree::{Candidate, Listing, Tree};
@@ -45,7 +45,11 @@ pub(crate) struct Sample {
 
 /// Descends through the last folder of each level to one file, and backs up past whatever is
 /// empty or damaged. The file is opened only if `options` are given to read it with.
-pub(crate) async fn descend(tree: &Tree, options: Option<&TextOptions>) -> Result<Sample> {
+pub(crate) async fn descend(
+    tree: &Tree,
+    options: Option<&FileOptions>,
+    cx: &ReadContext,
+) -> Result<Sample> {
     enum Step {
         List(String),
         Open(Candidate),
@@ -58,9 +62,13 @@ pub(crate) async fn descend(tree: &Tree, options: Option<&TextOptions>) -> Resul
         let file = match step {
             Step::Open(file) => file,
             Step::List(folder) => {
-                let mut listing = match tree.list(&[folder]).await {
-                    Ok(mut listings) => listings.pop().unwrap_or_default(),
-                    Err(error) if *error.kind() == ErrorKind::Unsupported => return Err(error),
+                let mut listing = match list(tree, folder, cx).await {
+                    Ok(listing) => listing,
+                    Err(error)
+                        if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Conflict) =>
+                    {
+                        return Err(error);
+                    }
                     Err(error) => {
                         failures.push(error);
                         continue;
@@ -102,7 +110,7 @@ pub(crate) async fn descend(tree: &Tree, options: Option<&TextOptions>) -> Resul
         };
         match file
             .into_file()
-            .schema(tree.root.format, options, MIN_TEXT_BYTES, &tree.cx)
+            .schema(tree.root.format, options, MIN_TEXT_BYTES, cx)
             .await
         {
             Ok(schema) => {
@@ -114,14 +122,24 @@ pub(crate) async fn descend(tree: &Tree, options: Option<&TextOptions>) -> Resul
                 }
                 empty = empty.or(has_columns.then_some(sample));
             }
+            Err(error) if *error.kind() == ErrorKind::Conflict => return Err(error),
             Err(error) => failures.push(error),
         }
     }
     match (empty, failures.into_iter().next()) {
         (Some(sample), _) => Ok(sample),
         (None, Some(failure)) => Err(failure),
-        (None, None) => Ok(Sample::default()),
+        // The table may only look empty, because a commit has replaced what was listed.
+        (None, None) => tree.confirm(&mut []).await.map(|()| Sample::default()),
     }
+}
+
+/// Below the root, one flat listing serves the rest of the descent.
+async fn list(tree: &Tree, folder: String, cx: &ReadContext) -> Result<Listing> {
+    if folder != tree.root.folder {
+        tree.prefetch(&[&folder], cx).await?;
+    }
+    Ok(tree.list(&[folder], cx).await?.pop().unwrap_or_default())
 }
 
 /// The files of one folder that are most likely the table's, with the one to try first at the end.
@@ -155,12 +173,13 @@ pub(crate) async fn survey(
     keys: &mut Keys,
     width: usize,
     takes: impl Fn(&Candidate) -> bool,
+    cx: &ReadContext,
 ) -> Result<Vec<Candidate>, Error> {
     let (mut level, mut files) = (vec![(tree.root.folder.clone(), 0)], Vec::new());
     while !level.is_empty() {
         let (folders, depths): (Vec<_>, Vec<usize>) = spread(level, width).into_iter().unzip();
         level = Vec::new();
-        for (mut listing, depth) in tree.list(&folders).await?.into_iter().zip(depths) {
+        for (mut listing, depth) in tree.list(&folders, cx).await?.into_iter().zip(depths) {
             if let Some((segment, _)) = listing.partitions.last() {
                 keys.observe(depth, segment, &listing);
             }

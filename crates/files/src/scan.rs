@@ -15,7 +15,6 @@ use crate::contents::{self, Tagged};
 use crate::layout::Layout;
 use crate::partitions;
 use crate::sample::MIN_TEXT_BYTES;
-use crate::tree::Tree;
 
 /// How many footers are read at once while a schema is settled.
 const SETTLING_FILES: usize = 16;
@@ -26,38 +25,32 @@ const SETTLING_TEXT_BYTES: u64 = 16 << 20;
 type Keys = Arc<[Value]>;
 
 pub(crate) struct FolderScan {
-    tree: Arc<Tree>,
-    layout: Arc<Layout>,
-    request: ScanRequest,
-}
-
-impl FolderScan {
-    pub(crate) fn new(layout: &Arc<Layout>, request: ScanRequest) -> Result<Self> {
-        let tree = Arc::new(Tree::new(&layout.root, &request.context)?);
-        Ok(Self {
-            tree,
-            layout: Arc::clone(layout),
-            request,
-        })
-    }
+    pub(crate) layout: Arc<Layout>,
+    pub(crate) request: ScanRequest,
 }
 
 impl PartitionPushDown<FileSplit> for FolderScan {
     fn list_partitions(&self, filter: Arc<PartitionFilter>) -> Option<Partitions> {
-        Some(partitions::list(Arc::clone(&self.tree), Arc::clone(&self.layout), filter).boxed())
+        let list = || {
+            partitions::list(
+                Arc::clone(&self.layout),
+                filter,
+                self.request.context.clone(),
+            )
+            .boxed()
+        };
+        (!self.layout.in_catalog).then(list)
     }
 
     fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<FileSplit> {
-        let Self {
-            tree,
-            layout,
-            request,
-        } = *self;
+        let Self { layout, request } = *self;
         let scan = FileScan::new(layout.table.clone(), &request);
         let typing = Arc::clone(&layout);
         let tagged = remaining.and_then(move |it| future::ready(with_keys(it, &typing)));
-        let files = contents::files(tree, Arc::clone(&layout), tagged);
-        let files = match request.settle_first && layout.schema().is_provisional() {
+        let files = contents::files(Arc::clone(&layout), tagged, request.context.clone());
+        // Where commits are made, a listing that runs ahead of the rows cannot be overtaken late.
+        let may_change = layout.schema().is_provisional() || layout.tree.snapshot.number > 0;
+        let files = match request.settle_first && may_change {
             true => settle(files, layout, Arc::clone(&scan), request).boxed(),
             false => files.boxed(),
         };
@@ -68,7 +61,7 @@ impl PartitionPushDown<FileSplit> for FolderScan {
 
 fn with_keys(partitions: Vec<Partition>, layout: &Layout) -> Result<Tagged<Keys>> {
     let keys = Row::from_columns(&Partition::to_columns(&partitions, layout.schema().keys())?)?;
-    let tag = |(partition, Row(keys)): (Partition, Row)| (partition.location, keys.into());
+    let tag = |(partition, Row(keys)): (Partition, Row)| (partition, keys.into());
     Ok(partitions.into_iter().zip(keys).map(tag).collect())
 }
 

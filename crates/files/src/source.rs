@@ -9,7 +9,8 @@ use lakehead_connector::{
     Error, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size,
     Source, Support, TableDefinition, TableSchema, find_field, same_name,
 };
-use lakehead_formats::{FileSplit, FileTable, Format, Naming, TextOptions};
+use lakehead_formats::{FileOptions, FileSplit, FileTable, Format, Naming};
+use lakehead_store::Access;
 
 use crate::contents;
 use crate::layout::{Layout, settled, with_key};
@@ -38,6 +39,15 @@ impl Source for Files {
         "null",
         "skip_rows",
         "encoding",
+        "compression",
+        "partitions",
+        Access::OPTIONS[0],
+        Access::OPTIONS[1],
+        Access::OPTIONS[2],
+        Access::OPTIONS[3],
+        Access::OPTIONS[4],
+        Access::OPTIONS[5],
+        Access::OPTIONS[6],
     ];
 
     type Split = FileSplit;
@@ -48,17 +58,19 @@ impl Source for Files {
     }
 
     async fn open(definition: &TableDefinition, cx: &ReadContext) -> Result<Self> {
-        let options = TextOptions::new(&definition.options)?;
+        let options = FileOptions::new(&definition.options)?;
         let merge = definition.options.flag("merge_schema")? == Some(true);
-        let format =
-            definition
-                .options
-                .parse("format", "parquet, orc, csv or json", Format::named)?;
-        let format = format.or_else(|| Format::named(definition.format.as_deref()?));
-        let root = Arc::new(Root::find(&definition.location, format, cx).await?);
-        let tree = Tree::new(&root, cx)?;
+        let (format, inferred) = (named_format(definition)?, definition.columns.is_empty());
+        let in_catalog = definition.lists_partitions_in_catalog()?;
+        let root = Arc::new(Root::find(&definition.location, format, &options.access, cx).await?);
+        if inferred && !root.exists {
+            return Err(Error::not_found(format!(
+                "{} does not exist. Check the path.",
+                root.location
+            )));
+        }
+        let tree = Tree::open(&root).await?;
 
-        let inferred = definition.columns.is_empty();
         let is_typed = |name: &str| declared_type(definition, name).is_some();
         let knows_keys =
             !definition.keys.is_empty() && definition.keys.iter().all(|it| is_typed(&it.name));
@@ -68,12 +80,13 @@ impl Source for Files {
             naming,
             schema: file,
         } = match needs_file || !knows_keys {
-            true => sample::descend(&tree, needs_file.then_some(&options)).await?,
+            true => sample::descend(&tree, needs_file.then_some(&options), cx).await?,
             false => Sample::default(),
         };
         let found_format = file.as_ref().map(|it| it.format);
         let Some(format) = format
             .or(found_format)
+            .or(Some(Format::Parquet).filter(|_| !inferred))
             .filter(|_| file.is_some() || !inferred)
         else {
             return Err(Error::not_found(format!(
@@ -95,17 +108,19 @@ impl Source for Files {
                 inferred,
                 format,
                 options,
+                names_by_id: Default::default(),
             },
             keys_inferred: definition.keys.is_empty(),
             untyped_keys: Vec::new(),
-            root,
+            tree,
+            in_catalog,
         };
         let is_open = inferred || !knows_keys;
         let schema = match &definition.inference {
             Inference::Known(schema) => schema.as_ref().clone(),
             effort => {
                 if is_open && (merge || *effort == Inference::WideSample) {
-                    layout.table.schema = widely(&tree, &layout, &mut keys, merge).await?;
+                    layout.table.schema = widely(&layout, &mut keys, merge, cx).await?;
                 }
                 with_keys(layout.table.schema, definition, &keys)?.provisional(is_open)
             }
@@ -132,15 +147,15 @@ impl Source for Files {
     }
 
     fn scan(&self, request: ScanRequest) -> Scan<FileSplit> {
-        match FolderScan::new(&self.0, request) {
-            Ok(scan) => Scan::Partitioned(Box::new(scan)),
-            Err(error) => Scan::Whole(stream::iter([Err(error)]).boxed()),
-        }
+        Scan::Partitioned(Box::new(FolderScan {
+            layout: Arc::clone(&self.0),
+            request,
+        }))
     }
 
     fn details(&self) -> Vec<(String, String)> {
         vec![
-            ("location".to_owned(), self.0.root.location.clone()),
+            ("location".to_owned(), self.0.tree.root.location.clone()),
             ("format".to_owned(), self.0.table.format.to_string()),
         ]
     }
@@ -156,15 +171,11 @@ impl Measure for Files {
         partitions: &'a [Partition],
         cx: &'a ReadContext,
     ) -> BoxFuture<'a, Result<Vec<Size>>> {
-        let tagged: Vec<_> = partitions
-            .iter()
-            .map(|it| it.location.clone())
-            .zip(0_usize..)
-            .collect();
+        let tagged: Vec<_> = partitions.iter().cloned().zip(0_usize..).collect();
         let measure = async move {
-            let tree = Arc::new(Tree::new(&self.0.root, cx)?);
             let mut files =
-                contents::files(tree, Arc::clone(&self.0), stream::iter([Ok(tagged)])).boxed();
+                contents::files(Arc::clone(&self.0), stream::iter([Ok(tagged)]), cx.clone())
+                    .boxed();
             let mut sizes = vec![Size::default(); partitions.len()];
             while let Some((file, index)) = files.try_next().await? {
                 sizes[index] += Size {
@@ -178,15 +189,29 @@ impl Measure for Files {
     }
 }
 
+/// The format that the option `format` names, or else `STORED AS`.
+pub(crate) fn named_format(definition: &TableDefinition) -> Result<Option<Format>> {
+    let format = definition
+        .options
+        .parse("format", "parquet, orc, csv or json", Format::named)?;
+    Ok(format.or_else(|| Format::named(definition.format.as_deref()?)))
+}
+
 /// The layout's columns, widened by a sample of files from all over the table, or by `every` one.
-async fn widely(tree: &Tree, layout: &Layout, keys: &mut Keys, every: bool) -> Result<TableSchema> {
+async fn widely(
+    layout: &Layout,
+    keys: &mut Keys,
+    every: bool,
+    cx: &ReadContext,
+) -> Result<TableSchema> {
     let width = if every { usize::MAX } else { MAX_FILES - 1 };
-    let files = sample::survey(tree, keys, width, |it| layout.takes(it, &tree.cx)).await?;
+    let files = sample::survey(&layout.tree, keys, width, |it| layout.takes(it, cx), cx).await?;
     let FileTable {
         mut schema,
         inferred,
         format,
         options,
+        ..
     } = layout.table.clone();
     let text_bytes = match every {
         true => u64::MAX,
@@ -196,7 +221,7 @@ async fn widely(tree: &Tree, layout: &Layout, keys: &mut Keys, every: bool) -> R
         let round: Vec<_> = round.iter().map(|it| it.clone().into_file()).collect();
         let schemas = round
             .iter()
-            .map(|it| it.schema(Some(format), &options, text_bytes, &tree.cx));
+            .map(|it| it.schema(Some(format), &options, text_bytes, cx));
         // A damaged file may lie in a partition that the query rules out.
         for file in futures::future::join_all(schemas)
             .await

@@ -1,13 +1,13 @@
 //! A data file, and what it says about its columns.
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, FieldRef, Fields};
 use lakehead_connector::{ReadContext, Result, TableSchema};
 use lakehead_store::Stamp;
 use serde::{Deserialize, Serialize};
 
 use crate::input::Input;
-use crate::types::{counterpart, widen};
-use crate::{Format, TextOptions, guard, orc, parquet, text};
+use crate::types::{counterpart, normalize, widen};
+use crate::{FileOptions, Format, guard, orc, parquet, text};
 
 /// A file of a table, as a listing found it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct DataFile {
     pub stamp: Stamp,
     /// Its format, or `None` if only its content can tell.
     pub format: Option<Format>,
+    /// Where it lies until a commit moves it to `path`, if one is about to.
+    pub staged: Option<String>,
 }
 
 impl DataFile {
@@ -26,12 +28,12 @@ impl DataFile {
     pub async fn schema(
         &self,
         text_format: Option<Format>,
-        options: &TextOptions,
+        options: &FileOptions,
         text_bytes: u64,
         cx: &ReadContext,
     ) -> Result<FileSchema> {
         let read = async {
-            let input = Input::open(self, cx).await?;
+            let input = Input::open(self, &options.access, cx).await?;
             match input.format().await? {
                 Some(Format::Parquet) => parquet::schema(&input).await,
                 Some(Format::Orc) => guard::blocking(move || orc::schema(&input)).await,
@@ -62,6 +64,18 @@ pub struct FileSchema {
 }
 
 impl FileSchema {
+    /// A column that this file and `columns` both have, in types that clash.
+    pub fn clash<'a>(&self, columns: &'a Fields) -> Option<(&'a FieldRef, &DataType)> {
+        let normalized = normalize(columns);
+        columns.iter().zip(&normalized).find_map(|(column, plain)| {
+            let stored =
+                self.columns[counterpart(column.name(), columns, &self.columns)?].data_type();
+            widen(stored, plain.data_type(), self.format.is_text())
+                .is_none()
+                .then_some((column, stored))
+        })
+    }
+
     /// `table`, widened to hold those of this file's columns that are `wanted`. A column whose
     /// types clash stays as it is: that is an error only for a query that reads it.
     pub fn widen(&self, mut table: TableSchema, wanted: impl Fn(&str) -> bool) -> TableSchema {

@@ -4,6 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// What the names of the files that Lakehead writes start with. In such a CSV file a blank row is
+/// a row of nulls, where in any other it is a spreadsheet's padding.
+pub const OWN_PREFIX: &str = "lakehead-0";
+
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {

@@ -15,6 +15,18 @@ pub(crate) fn unreadable(cause: impl fmt::Display) -> Error {
     ))
 }
 
+/// The error for a library that pulled its bytes: the store's own, if that is what failed.
+pub(crate) fn failed(error: impl std::error::Error + 'static) -> Error {
+    let mut causes =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+    let stored = causes.find_map(|it| {
+        it.downcast_ref::<std::io::Error>()?
+            .get_ref()?
+            .downcast_ref::<Error>()
+    });
+    stored.cloned().unwrap_or_else(|| unreadable(&error))
+}
+
 /// Makes every failure of `work` name the file, a library's panic included.
 pub(crate) async fn future<T>(path: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
     named(path, AssertUnwindSafe(work).catch_unwind().await)

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use bytes::{Buf, Bytes};
-use lakehead_connector::{Counter, Error, Metrics, ReadContext, Result};
-use lakehead_store::OpenFile;
+use lakehead_connector::{Counter, Error, ErrorKind, Metrics, ReadContext, Result};
+use lakehead_store::{Access, OpenFile, Store};
 use tokio::runtime::Handle;
 
 use crate::{DataFile, Format};
@@ -15,6 +15,8 @@ use crate::{DataFile, Format};
 const TAIL_BYTES: u64 = 64 << 10;
 /// This much of its start tells a binary format from text.
 const HEAD_BYTES: u64 = 64;
+/// The most that a cursor fetches at once.
+const MAX_CHUNK_BYTES: u64 = 8 << 20;
 
 /// An open data file, as large as it was when it was listed. Clones share the handle.
 #[derive(Clone)]
@@ -22,6 +24,7 @@ pub(crate) struct Input(Arc<Shared>);
 
 struct Shared {
     file: DataFile,
+    store: Arc<dyn Store>,
     open: Box<dyn OpenFile>,
     tail: OnceLock<Bytes>,
     metrics: Metrics,
@@ -29,10 +32,18 @@ struct Shared {
 }
 
 impl Input {
-    pub(crate) async fn open(file: &DataFile, cx: &ReadContext) -> Result<Self> {
-        let store = lakehead_store::for_path(&file.path, cx)?;
+    pub(crate) async fn open(file: &DataFile, access: &Access, cx: &ReadContext) -> Result<Self> {
+        let store = access.store(&file.path, cx)?;
+        let open = match store
+            .open(file.staged.as_ref().unwrap_or(&file.path), file.stamp)
+            .await
+        {
+            Err(error) => open_moved(store.as_ref(), file, error).await?,
+            Ok(open) => open,
+        };
         Ok(Self(Arc::new(Shared {
-            open: store.open(&file.path).await?,
+            store,
+            open,
             file: file.clone(),
             tail: OnceLock::new(),
             metrics: cx.metrics().clone(),
@@ -60,10 +71,10 @@ impl Input {
 
     /// Splits and cached footers refer to the file that was listed, and fit no other.
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        if self.0.open.stamp() == self.0.file.stamp {
+        if self.0.open.is_as_listed() {
             return Ok(());
         }
-        Err(Error::not_found(
+        Err(Error::conflict(
             "it changed during the query. Run the query again.",
         ))
     }
@@ -87,7 +98,26 @@ impl Input {
         if let Some(known) = ranges.iter().map(|range| self.within_tail(range)).collect() {
             return Ok(known);
         }
-        let parts = self.0.open.read(ranges).await?;
+        if let Some(range) = ranges
+            .iter()
+            .find(|it| it.start > it.end || it.end > self.size())
+        {
+            return Err(Error::damaged(format!(
+                "{} is cut short: it has {} bytes, and refers to bytes {range:?}. Rewrite it.",
+                self.0.file.path,
+                self.size()
+            )));
+        }
+        let parts = match self.0.open.read(ranges).await {
+            Err(error) => {
+                let moved = open_moved(self.0.store.as_ref(), &self.0.file, error).await?;
+                moved
+                    .read(ranges)
+                    .await
+                    .map_err(|error| vanished(&self.0.file, error))?
+            }
+            Ok(parts) => parts,
+        };
         self.0
             .metrics
             .add(Counter::BytesRead, parts.iter().map(Bytes::len).sum());
@@ -105,12 +135,16 @@ impl Input {
     }
 
     /// For libraries that pull their bytes. It must run on one of the runtime's blocking threads.
-    pub(crate) fn read_blocking(&self, start: u64, length: u64) -> io::Result<Bytes> {
-        let read = self.read(start..start.saturating_add(length));
-        self.0.runtime.block_on(read).map_err(io::Error::other)
+    pub(crate) fn block_on<T>(&self, read: impl Future<Output = T>) -> T {
+        self.0.runtime.block_on(read)
     }
 
-    /// Reads on from `start`, `chunk` bytes at a time, as [`Input::read_blocking`] does.
+    pub(crate) fn read_blocking(&self, start: u64, length: u64) -> io::Result<Bytes> {
+        self.block_on(self.read(start..start.saturating_add(length)))
+            .map_err(io::Error::other)
+    }
+
+    /// Reads on from `start`, first `chunk` bytes and then ever more at a time. It blocks.
     pub(crate) fn cursor(&self, start: u64, chunk: u64) -> Cursor {
         Cursor {
             input: self.clone(),
@@ -118,6 +152,25 @@ impl Input {
             chunk,
             fetched: Bytes::new(),
         }
+    }
+}
+
+/// After `error` where a file was staged, looks where it was bound for.
+async fn open_moved(store: &dyn Store, file: &DataFile, error: Error) -> Result<Box<dyn OpenFile>> {
+    match file.staged.is_some() && *error.kind() == ErrorKind::NotFound {
+        true => store.open(&file.path, file.stamp).await,
+        false => Err(error),
+    }
+    .map_err(|error| vanished(file, error))
+}
+
+fn vanished(file: &DataFile, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound => Error::conflict(format!(
+            "{} was listed, and is gone. Run the query again, or restore the file.",
+            file.path
+        )),
+        _ => error,
     }
 }
 
@@ -134,6 +187,7 @@ impl Read for Cursor {
         if self.fetched.is_empty() && length > 0 {
             self.fetched = self.input.read_blocking(self.next, length)?;
             self.next += length;
+            self.chunk = MAX_CHUNK_BYTES.min(self.chunk * 2);
         }
         (&mut self.fetched).reader().read(into)
     }

@@ -1,4 +1,4 @@
-//! One Parquet, ORC, CSV or JSON file: its schema, its splits and its reader.
+//! One Parquet, ORC, CSV or JSON file: its schema, its splits, its reader and its encoder.
 //!
 //! A connector that stores a table as files decides which files to read. It describes the scan
 //! once in a [`FileScan`], which cuts each [`DataFile`] into [`FileSplit`]s. The splits match the
@@ -25,9 +25,12 @@ mod parquet;
 mod split;
 mod text;
 mod types;
+mod write;
 
 pub use self::file::{DataFile, FileSchema};
-pub use self::format::{Format, Naming};
-pub use self::options::TextOptions;
+pub use self::format::{Format, Naming, OWN_PREFIX};
+pub use self::options::FileOptions;
 pub use self::split::{FileScan, FileSplit, FileTable, narrow_schema};
 pub use self::text::widen_key;
+pub use self::types::normalize;
+pub use self::write::{CsvEncoder, FileEncoder, JsonEncoder};

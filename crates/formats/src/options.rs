@@ -1,12 +1,18 @@
-//! The options that say how text is read.
+//! The options that say how files are reached, read and written.
 
 use encoding_rs::Encoding;
-use lakehead_connector::{Options, Result};
+use lakehead_connector::{Error, Options, Result};
+use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
 
-/// How CSV and JSON files are read. Whatever is not set is found out from each file.
+use crate::Format;
+
+/// How a table's files are reached, read and written. Whatever is not set is found out from each file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TextOptions {
+pub struct FileOptions {
+    /// The way to their store.
+    pub access: Access,
+    pub(crate) compression: Option<Codec>,
     pub(crate) header: Option<bool>,
     pub(crate) delimiter: Option<u8>,
     /// `Some(None)` turns quoting off.
@@ -17,8 +23,9 @@ pub struct TextOptions {
     pub(crate) encoding: Option<String>,
 }
 
-impl TextOptions {
-    /// Reads `header`, `delimiter`, `quote`, `decimal`, `null`, `skip_rows` and `encoding`.
+impl FileOptions {
+    /// Reads `compression`, `header`, `delimiter`, `quote`, `decimal`, `null`, `skip_rows`,
+    /// `encoding` and the options of [`Access`].
     pub fn new(options: &Options) -> Result<Self> {
         let quote = |it: &str| {
             if it.is_empty() {
@@ -36,6 +43,12 @@ impl TextOptions {
             )
         };
         Ok(Self {
+            access: Access::new(options)?,
+            compression: options.parse(
+                "compression",
+                "snappy, zstd, gzip or none",
+                Codec::named,
+            )?,
             header: options.flag("header")?,
             delimiter: options.parse("delimiter", "one ASCII character, or \\t", character)?,
             quote: options.parse("quote", "one ASCII character, or empty for none", quote)?,
@@ -47,12 +60,58 @@ impl TextOptions {
             encoding: options.parse("encoding", "an encoding such as windows-1252", encoding)?,
         })
     }
+
+    /// Hive's way to say that files have a header is to skip their first line.
+    pub(crate) fn writes_header(&self) -> bool {
+        self.header != Some(false) || self.skip_rows == 1
+    }
+
+    /// Refuses options under which the text that would be written would not read back.
+    pub(crate) fn check_writable(&self, format: Format) -> Result<()> {
+        let skips_a_header =
+            format == Format::Csv && self.header == Some(false) && self.skip_rows == 1;
+        let obstacles = [
+            ("compression", self.compression == Some(Codec::Snappy)),
+            ("decimal", self.decimal == Some(b',')),
+            (
+                "encoding",
+                self.encoding.as_ref().is_some_and(|it| it != "UTF-8"),
+            ),
+            ("skip_rows", self.skip_rows > 0 && !skips_a_header),
+        ];
+        match obstacles.iter().find(|(_, is_set)| *is_set) {
+            Some((name, _)) => Err(Error::unsupported(format!(
+                "{format} cannot be written with this value of the option {name}. Leave it out."
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Codec {
+    None,
+    Snappy,
+    Gzip,
+    Zstd,
+}
+
+impl Codec {
+    fn named(name: &str) -> Option<Self> {
+        match name.to_lowercase().as_str() {
+            "none" | "uncompressed" => Some(Self::None),
+            "snappy" => Some(Self::Snappy),
+            "gzip" | "zlib" => Some(Self::Gzip),
+            "zstd" => Some(Self::Zstd),
+            _ => None,
+        }
+    }
 }
 
 fn character(text: &str) -> Option<u8> {
     match text.as_bytes() {
         b"\\t" | b"tab" => Some(b'\t'),
-        b"\\001" => Some(1),
+        b"\\001" | b"\\u0001" => Some(1),
         &[byte] if !b"\r\n".contains(&byte) => Some(byte),
         _ => None,
     }

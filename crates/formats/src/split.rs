@@ -1,5 +1,6 @@
 //! A scan of files, and the one factory that reads a share of one.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -13,7 +14,7 @@ use lakehead_connector::{
 use serde::{Deserialize, Serialize};
 
 use crate::input::Input;
-use crate::{DataFile, FileSchema, Format, TextOptions, guard, orc, parquet, text};
+use crate::{DataFile, FileOptions, FileSchema, Format, guard, orc, parquet, text};
 
 /// A split of a Parquet or ORC file covers at least this many bytes, to be worth its footer.
 const MIN_SPLIT_BYTES: u64 = 8 << 20;
@@ -30,8 +31,10 @@ pub struct FileTable {
     pub inferred: bool,
     /// The format of the files. Parquet and ORC each stand for both.
     pub format: Format,
-    /// How to read text.
-    pub options: TextOptions,
+    /// How to reach and read them.
+    pub options: FileOptions,
+    /// The name of the column or field with each Parquet field id, if the table matches by id.
+    pub names_by_id: BTreeMap<i32, String>,
 }
 
 /// One scan of a [`FileTable`]. Its parameters are prepared once, and all its splits share them.
@@ -67,6 +70,7 @@ impl FileScan {
             scan: Arc::clone(self),
             file: file.clone(),
             keys: Arc::clone(keys),
+            deleted: Arc::default(),
             // The last one takes whatever a damaged footer places past the end.
             range: index * step..if (index + 1) * step < size {
                 (index + 1) * step
@@ -107,6 +111,7 @@ pub struct FileSplit {
     pub(crate) file: DataFile,
     pub(crate) keys: Arc<[Value]>,
     pub(crate) range: Range<u64>,
+    pub(crate) deleted: Arc<[u64]>,
 }
 
 impl ReaderFactory for FileSplit {
@@ -123,11 +128,22 @@ impl ReaderFactory for FileSplit {
             false => columns,
         }
     }
+
+    fn is_remote(&self) -> bool {
+        lakehead_store::is_url(&self.file.path)
+    }
 }
 
 impl FileSplit {
+    /// Leaves out the rows at these positions in a Parquet file, which are in ascending order.
+    #[must_use]
+    pub fn without_rows(mut self, positions: &Arc<[u64]>) -> Self {
+        self.deleted = Arc::clone(positions);
+        self
+    }
+
     async fn start(self: Arc<Self>, cx: ReadContext) -> Result<DataReader<RecordBatch>> {
-        let input = Input::open(&self.file, &cx).await?;
+        let input = Input::open(&self.file, &self.scan.table.options.access, &cx).await?;
         let expected = self.scan.table.format;
         let format = input
             .format()

@@ -25,5 +25,7 @@ pub use lakehead_sql::{Outcome, PartitionSizes, Rows, Session, Statement};
 
 /// The built-in connectors.
 pub fn connectors() -> Connectors {
-    Connectors::new().with::<lakehead_files::Files>()
+    Connectors::new()
+        .with_sink::<lakehead_files::FileSink>()
+        .with::<lakehead_delta::Delta>()
 }

@@ -17,6 +17,7 @@ use lakehead_connector::{Condition, Error, Partition, Result, Size, Table, type_
 use crate::error::from_engine;
 use crate::names::Spellings;
 use crate::scan::to_condition;
+use crate::tables::Relation;
 use crate::{Session, parse};
 
 /// A table's partitions, sorted by their keys.
@@ -33,12 +34,12 @@ pub struct PartitionSizes {
 impl Session {
     /// Opens a table by its name, or else as a location.
     pub async fn table(&self, table: &str) -> Result<Table> {
-        self.open(&self.name_or_location(table)).await
+        self.open(&self.name_or_location(table)?).await
     }
 
     /// The partitions of a table that an SQL `condition` on its keys leaves, or all of them.
     pub async fn partitions(&self, table: &str, condition: Option<&str>) -> Result<PartitionSizes> {
-        self.list(&self.name_or_location(table), condition, true)
+        self.list(&self.name_or_location(table)?, condition, true)
             .await
     }
 
@@ -59,18 +60,16 @@ impl Session {
     }
 
     pub(crate) fn show_tables(&self) -> Result<RecordBatch> {
+        let tables = self.catalog.tables()?;
         Ok(RecordBatch::try_from_iter([
-            (
-                "name",
-                texts(self.tables.iter().map(|(name, _)| Some(name))),
-            ),
+            ("name", texts(tables.iter().map(|it| Some(&it.name)))),
             (
                 "format",
-                texts(self.tables.iter().map(|(_, it)| it.format.as_ref())),
+                texts(tables.iter().map(|it| it.definition.format.as_ref())),
             ),
             (
                 "location",
-                texts(self.tables.iter().map(|(_, it)| Some(&it.location))),
+                texts(tables.iter().map(|it| Some(&it.definition.location))),
             ),
         ])?)
     }
@@ -85,21 +84,13 @@ impl Session {
         Ok(keys)
     }
 
-    fn name_or_location(&self, table: &str) -> Ident {
-        Ident::with_quote(
-            if self.tables.contains(table) {
-                '"'
-            } else {
-                '\''
-            },
-            table,
-        )
+    fn name_or_location(&self, table: &str) -> Result<Ident> {
+        let is_name = !table.contains('/') && self.catalog.table(table)?.is_some();
+        Ok(Ident::with_quote(if is_name { '"' } else { '\'' }, table))
     }
 
     async fn open(&self, name: &Ident) -> Result<Table> {
-        self.connectors
-            .open(&self.tables.resolve(name)?.definition, &self.cx)
-            .await
+        Relation::resolve(self, name)?.open(self, &self.cx).await
     }
 
     async fn list(
@@ -108,9 +99,9 @@ impl Session {
         condition: Option<&str>,
         measure: bool,
     ) -> Result<PartitionSizes> {
-        let mut relation = self.tables.resolve(name)?;
+        let mut relation = Relation::resolve(self, name)?;
         loop {
-            let table = self.connectors.open(&relation.definition, &self.cx).await?;
+            let table = relation.open(self, &self.cx).await?;
             let conditions = match condition.map(|it| self.on_keys(&table, it)).transpose() {
                 Ok(condition) => Vec::from_iter(condition),
                 Err(_) if table.schema().is_provisional() && relation.sample_widely() => continue,
@@ -118,7 +109,7 @@ impl Session {
             };
             match self.sizes(table, &conditions, measure).await {
                 Ok(sizes) => return Ok(sizes),
-                Err(error) => relation.widen(error)?,
+                Err(error) => relation.recover(error)?,
             }
         }
     }

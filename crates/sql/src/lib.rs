@@ -19,12 +19,14 @@ mod names;
 mod outcome;
 mod parse;
 mod query;
+mod register;
 mod relations;
 mod scan;
 mod session;
 mod tables;
 mod to_char;
 mod types;
+mod write;
 
 pub use self::inspect::PartitionSizes;
 pub use self::outcome::{Outcome, Rows};

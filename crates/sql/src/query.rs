@@ -1,7 +1,8 @@
-//! Plans a query and starts it, again if a table's sampled schema proves too narrow.
+//! Plans a query and starts it, again if a table proves wider or newer than it seemed.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, FieldRef, Schema};
@@ -14,6 +15,7 @@ use datafusion::logical_expr::{FetchType, LogicalPlan};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{Error, ReadContext, Result, Table};
+use tokio::time::{Instant, timeout_at};
 
 use crate::error::{Failure, from_engine};
 use crate::names::{Spellings, name_outputs};
@@ -24,6 +26,9 @@ use crate::{Rows, Session, Statement, relations};
 
 /// A result with a limit of at most this many rows is held back until it is whole.
 const MAX_HELD_ROWS: usize = 100_000;
+/// Any other is held this long or for this many rows, so that a quick query can always restart.
+const HEAD_START: Duration = Duration::from_millis(250);
+const HEAD_START_ROWS: usize = 10_000;
 
 pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows> {
     let mut query = Query::new(session, statement)?;
@@ -32,10 +37,7 @@ pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows
             .cx
             .clone()
             .with_metrics(session.cx.metrics().child());
-        let open = query
-            .relations
-            .iter()
-            .map(|it| session.connectors.open(&it.definition, &cx));
+        let open = query.relations.iter_mut().map(|it| it.open(session, &cx));
         let tables = future::try_join_all(open).await?;
         let planned = match query.plan(&tables, &cx).await {
             Ok(planned) => planned,
@@ -44,7 +46,7 @@ pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows
         };
         match planned.start(&cx).await {
             Ok(rows) => return Ok(rows),
-            Err(failure) => query.widen(failure)?,
+            Err(failure) => query.recover(failure)?,
         }
     }
 }
@@ -60,7 +62,7 @@ struct Query<'a> {
     /// The names that mentions go by already, in lower case.
     aliases: HashSet<String>,
     has_wildcard: bool,
-    widenings: usize,
+    restarts: usize,
 }
 
 impl<'a> Query<'a> {
@@ -77,12 +79,12 @@ impl<'a> Query<'a> {
         for name in names {
             if name.quote_style != Some('\'')
                 && survey.common_tables.contains(&name.value.to_lowercase())
-                && !session.tables.contains(&name.value)
+                && session.catalog.table(&name.value)?.is_none()
             {
                 mentions.push(None);
                 continue;
             }
-            let relation = session.tables.resolve(&name)?;
+            let relation = Relation::resolve(session, &name)?;
             let known = relations.iter().position(|it| it.key == relation.key);
             mentions.push(known.or(Some(relations.len())));
             relations.extend(known.is_none().then_some(relation));
@@ -96,7 +98,7 @@ impl<'a> Query<'a> {
             mentions,
             aliases,
             has_wildcard,
-            widenings: 0,
+            restarts: 0,
         })
     }
 
@@ -127,9 +129,9 @@ impl<'a> Query<'a> {
         let holds_rows =
             tables.iter().any(|it| it.schema().is_provisional()) && has_small_limit(&logical);
         let can_restart = if holds_rows {
-            self.widenings < 2
+            self.restarts < 2
         } else {
-            self.widenings == 0 && blocks(&logical)
+            self.restarts == 0 && blocks(&logical)
         };
         engine.config_mut().set_extension(Arc::new(ScanSettings {
             cx: cx.clone(),
@@ -163,7 +165,7 @@ impl<'a> Query<'a> {
                 return;
             };
             let Relation { key, alias, .. } = &self.relations[index];
-            let is_location = key != alias;
+            let is_location = self.relations[index].is_location();
             let name = if is_location {
                 key.clone()
             } else {
@@ -188,14 +190,14 @@ impl<'a> Query<'a> {
         sampled.fold(false, |any, (relation, _)| relation.sample_widely() | any)
     }
 
-    fn widen(&mut self, Failure { table, error }: Failure) -> Result<()> {
-        self.widenings += 1;
+    fn recover(&mut self, Failure { table, error }: Failure) -> Result<()> {
+        self.restarts += 1;
         match self
             .relations
             .iter_mut()
             .find(|it| Some(&it.key) == table.as_ref())
         {
-            Some(relation) => relation.widen(error),
+            Some(relation) => relation.recover(error),
             None => Err(error),
         }
     }
@@ -258,7 +260,7 @@ struct Planned {
 }
 
 impl Planned {
-    /// Runs to the first row, or to the last if rows are held. Until then nothing has reached
+    /// Runs past the first row, or to the last if rows are held. Until then nothing has reached
     /// the caller, so a failure can still be mended.
     async fn start(self, cx: &ReadContext) -> Result<Rows, Failure> {
         let rename = |it: &FieldRef| {
@@ -280,8 +282,19 @@ impl Planned {
         let mut batches = batches
             .try_filter(|it| future::ready(it.num_rows() > 0))
             .fuse();
-        let ahead = if self.holds_rows { usize::MAX } else { 1 };
-        let held: Vec<_> = batches.by_ref().take(ahead).try_collect().await?;
+        let (mut held, mut rows, deadline) = (Vec::new(), 0, Instant::now() + HEAD_START);
+        loop {
+            let next = match self.holds_rows || held.is_empty() {
+                true => batches.try_next().await?,
+                false if rows >= HEAD_START_ROWS => None,
+                false => timeout_at(deadline, batches.try_next())
+                    .await
+                    .unwrap_or(Ok(None))?,
+            };
+            let Some(batch) = next else { break };
+            rows += batch.num_rows();
+            held.push(batch);
+        }
 
         let named = Arc::clone(&schema);
         let finish = move |batch: Result<RecordBatch, _>| {

@@ -15,11 +15,17 @@ pub(crate) struct Mention<'a> {
 }
 
 impl Mention<'_> {
-    /// The name as it was written. One with dots, such as `data.csv`, is joined up again.
+    /// The name as it was written. One with dots, such as `db.sales`, is joined up again.
     pub(crate) fn name(&self) -> Ident {
         match &self.name.0[..] {
             [only] if let Some(name) = only.as_ident() => name.clone(),
-            _ => Ident::new(self.name.to_string()),
+            parts => {
+                let parts: Vec<_> = parts
+                    .iter()
+                    .filter_map(|it| Some(it.as_ident()?.value.as_str()))
+                    .collect();
+                Ident::new(parts.join("."))
+            }
         }
     }
 

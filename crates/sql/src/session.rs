@@ -1,13 +1,14 @@
 //! Runs statements, and remembers what they set.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::prelude::SessionConfig;
+use lakehead_catalog::Catalog;
 use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result};
 
 use crate::parse::{Command, CreateTable};
-use crate::tables::Tables;
 use crate::to_char::ToChar;
 use crate::types::LakeTypes;
 use crate::{Outcome, Statement, query};
@@ -17,13 +18,13 @@ use crate::{Outcome, Statement, query};
 pub struct Session {
     pub(crate) connectors: Connectors,
     pub(crate) engine: SessionState,
-    pub(crate) tables: Tables,
+    pub(crate) catalog: Catalog,
     pub(crate) preferred_format: DataFormat,
     pub(crate) cx: ReadContext,
 }
 
 impl Session {
-    /// A session that reads tables with `connectors`.
+    /// A session that reads and writes tables with `connectors`. Its catalog ends with it.
     pub fn new(connectors: Connectors) -> Self {
         let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
         config.options_mut().sql_parser.enable_ident_normalization = false;
@@ -36,10 +37,17 @@ impl Session {
         Self {
             connectors,
             engine: engine.build(),
-            tables: Tables::default(),
+            catalog: Catalog::in_memory(),
             preferred_format: DataFormat::default(),
             cx: ReadContext::default(),
         }
+    }
+
+    /// Keeps tables in the catalog at `path`, which the first statement that stores one creates.
+    #[must_use]
+    pub fn with_catalog(mut self, path: impl Into<PathBuf>) -> Self {
+        self.catalog = Catalog::at(path);
+        self
     }
 
     /// Reads with this context from now on.
@@ -70,6 +78,10 @@ impl Session {
             Command::Query => Outcome::Rows(query::run(self, statement).await?),
             Command::Create(table) => Outcome::Done(self.create(&table).await?),
             Command::Drop { name, if_exists } => Outcome::Done(self.drop(&name.value, if_exists)?),
+            Command::Alter(alter) => Outcome::Done(self.alter(&alter).await?),
+            Command::Repair(name) => Outcome::Done(self.repair(&name).await?),
+            Command::Copy(copy) => Outcome::Done(self.copy(&copy).await?),
+            Command::Insert(insert) => Outcome::Done(self.insert(&insert).await?),
             Command::Describe(name) => self.describe(&name).await?.into(),
             Command::ShowTables => self.show_tables()?.into(),
             Command::ShowPartitions(name) => self.show_partitions(&name).await?.into(),
@@ -77,24 +89,25 @@ impl Session {
         })
     }
 
-    async fn create(&mut self, table: &CreateTable) -> Result<String> {
-        let name = &table.name.value;
-        if self.tables.contains(name) && !table.or_replace {
-            return match table.if_not_exists {
-                true => Ok(format!("Table {name} exists already.")),
-                false => Err(Error::invalid(format!(
-                    "table {name} exists already. Use DROP TABLE first."
-                ))),
-            };
+    async fn create(&self, table: &CreateTable) -> Result<String> {
+        let (name, definition) = (&table.name.value, table.definition(&self.engine)?);
+        if table.or_replace || self.catalog.table(name)?.is_none() {
+            self.connectors.open(&definition, &self.cx).await?;
         }
-        let definition = table.definition(&self.engine)?;
-        self.connectors.open(&definition, &self.cx).await?;
-        self.tables.insert(name, definition);
-        Ok(format!("Created table {name}."))
+        match self
+            .catalog
+            .create_table(name, &definition, table.or_replace)?
+        {
+            true => Ok(format!("Created table {name}.")),
+            false if table.if_not_exists => Ok(format!("Table {name} exists already.")),
+            false => Err(Error::invalid(format!(
+                "table {name} exists already. Use CREATE OR REPLACE, or DROP TABLE first."
+            ))),
+        }
     }
 
-    fn drop(&mut self, name: &str, if_exists: bool) -> Result<String> {
-        match self.tables.remove(name) {
+    fn drop(&self, name: &str, if_exists: bool) -> Result<String> {
+        match self.catalog.drop_table(name)? {
             true => Ok(format!("Dropped table {name}. Its data stays.")),
             false if if_exists => Ok(format!("There is no table {name}.")),
             false => Err(Error::not_found(format!(

@@ -1,20 +1,22 @@
-//! Where a table's files live. A location becomes a [`Store`], which lists folders and reads
-//! byte ranges. Stores run on a Tokio runtime.
+//! Where a table's files live. A location becomes a [`Store`], on the local disk or on S3, which
+//! lists folders, reads byte ranges and writes durably. Stores run on a Tokio runtime.
 //!
 //! ```
 //! # #[tokio::main]
 //! # async fn main() -> lakehead_connector::Result<()> {
 //! let folder = lakehead_store::absolute("src/")?;
-//! let store = lakehead_store::for_path(&folder, &Default::default())?;
-//! let entries = store.list(&[folder]).await.remove(0)?;
-//! assert!(entries.iter().any(|entry| entry.name == "lib.rs"));
+//! let store = lakehead_store::Access::default().store(&folder, &Default::default())?;
+//! assert!(store.list_one(&folder).await?.iter().any(|entry| entry.name == "lib.rs"));
 //! # Ok(()) }
 //! ```
 
+mod access;
 mod local;
 mod location;
+mod s3;
 mod store;
 
+pub use self::access::Access;
 pub use self::local::LocalDisk;
-pub use self::location::{absolute, for_path};
-pub use self::store::{Entry, Kind, OpenFile, Stamp, Store};
+pub use self::location::{absolute, is_url};
+pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store};

@@ -1,17 +1,22 @@
-//! What a user typed becomes a path and a store.
+//! What a user typed becomes a path.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use lakehead_connector::{Error, ReadContext, Result};
+use lakehead_connector::{Error, Result};
 
-use crate::{LocalDisk, Store};
-
-/// The path that `location` means in any working folder. It may start with `~/` or `file://`.
+/// The path that `location` means in any working folder. It may start with `~/`, `file://`, `s3://`
+/// or `s3a://`.
 pub fn absolute(location: &str) -> Result<String> {
     let location = location.strip_prefix("file://").unwrap_or(location);
-    if is_url(location) {
-        return Ok(location.to_owned());
+    if let Some((scheme, rest)) = location.split_once("://").filter(|_| is_url(location)) {
+        let host = rest.split('/').next().unwrap_or(rest);
+        return match scheme.to_lowercase().as_str() {
+            "s3" | "s3a" if host.is_empty() || host.contains(['@', ':']) => Err(Error::invalid(
+                "an S3 location is s3://BUCKET/PATH. Keys and endpoints go in variables or options.",
+            )),
+            "s3" | "s3a" => Ok(format!("s3://{rest}")),
+            _ => Ok(location.to_owned()),
+        };
     }
     let path = match (Path::new(location).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
@@ -24,21 +29,8 @@ pub fn absolute(location: &str) -> Result<String> {
     path.map_err(|_| unusable("the working folder's name is not UTF-8".to_owned()))
 }
 
-/// The store that holds an absolute path. An `Arc<dyn Store>` among the context's resources
-/// stands in for every other.
-pub fn for_path(path: &str, cx: &ReadContext) -> Result<Arc<dyn Store>> {
-    if let Some(store) = cx.resource::<Arc<dyn Store>>() {
-        return Ok(Arc::clone(store));
-    }
-    match path.split_once("://") {
-        Some((scheme, _)) if is_url(path) => Err(Error::unsupported(format!(
-            "{scheme}:// locations are not supported. Copy the table to a local disk."
-        ))),
-        _ => Ok(Arc::new(LocalDisk)),
-    }
-}
-
-fn is_url(location: &str) -> bool {
+/// Whether a location starts with a scheme, and so is not on the local disk.
+pub fn is_url(location: &str) -> bool {
     location
         .split_once("://")
         .is_some_and(|(scheme, _)| !scheme.contains('/'))

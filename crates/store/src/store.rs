@@ -1,24 +1,66 @@
 //! What every store can do.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::Result;
+use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 
 /// Folders and files. Paths are absolute and use `/`, and a folder's path ends in one.
 ///
-/// Every error names its path. One for a path with nothing at it is of the kind `NotFound`.
+/// Every error names its path. One for a path with nothing at it is of the kind `NotFound`, but a
+/// store that has no real folders lists a missing one as empty. Every write is durable when it
+/// returns, and makes the folders that it needs.
 pub trait Store: Send + Sync {
     /// The entries of each folder, sorted by name. The folders are listed concurrently.
     fn list<'a>(&'a self, folders: &'a [String]) -> BoxFuture<'a, Vec<Result<Vec<Entry>>>>;
 
+    /// The first files at any depth under a folder, where that costs no more than one listing.
+    fn list_flat<'a>(&'a self, _folder: &'a str) -> Option<BoxFuture<'a, Result<FlatPage>>> {
+        None
+    }
+
     /// What is at a path.
     fn kind<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Kind>>;
 
-    /// Opens a file.
-    fn open<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Box<dyn OpenFile>>>;
+    /// Opens a file that a listing found with the stamp `listed`.
+    fn open<'a>(&'a self, path: &'a str, listed: Stamp)
+    -> BoxFuture<'a, Result<Box<dyn OpenFile>>>;
+
+    /// The whole of a small file, as it is now.
+    fn read<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Bytes>>;
+
+    /// Writes a file, in place of any that is there. No reader sees a part of it.
+    fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>>;
+
+    /// Writes a file unless one is there, in one step, and returns whether it did. After an error,
+    /// or if a retry met its own first try, the file may have been written all the same.
+    fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>>;
+
+    /// Moves each file to its second path. One that is gone counts as moved, so that the call can
+    /// be repeated. At no moment is a file at neither path.
+    fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>>;
+
+    /// Removes those of the files that exist, and the folders below `root` that this empties.
+    fn remove<'a>(&'a self, paths: &'a [String], root: &'a str) -> BoxFuture<'a, Result<()>>;
+
+    /// The same store, for libraries that read through `object_store`.
+    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>>;
+
+    /// The entries of one folder.
+    fn list_one<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Result<Vec<Entry>>> {
+        async move {
+            self.list(&[folder.to_owned()])
+                .await
+                .pop()
+                .unwrap_or(Ok(Vec::new()))
+        }
+        .boxed()
+    }
 }
 
 /// Something in a folder.
@@ -28,6 +70,14 @@ pub struct Entry {
     pub name: String,
     /// What it is. A broken link is an error here, which matters only to those who need it.
     pub kind: Result<Kind>,
+}
+
+/// The start of a flat listing.
+pub struct FlatPage {
+    /// Files, each by its path below the folder, in the order of those paths.
+    pub files: Vec<(String, Stamp)>,
+    /// Whether these are all.
+    pub is_whole: bool,
 }
 
 /// What is at a path.
@@ -44,15 +94,31 @@ pub enum Kind {
 pub struct Stamp {
     /// The size in bytes.
     pub size: u64,
-    /// Changes when the file is rewritten or replaced. It has no order.
-    pub version: u64,
+    /// Changes when the file is rewritten or replaced, and has no order. A file that a table's log
+    /// names is never rewritten, and has none.
+    pub version: Option<u64>,
+}
+
+impl Stamp {
+    /// The stamp of a file that is never rewritten.
+    pub fn of_size(size: u64) -> Self {
+        Self {
+            size,
+            version: None,
+        }
+    }
+
+    /// Whether a file that was listed with this stamp is the one that has the stamp `now`.
+    pub fn holds_for(self, now: Self) -> bool {
+        self.size == now.size && self.version.is_none_or(|it| Some(it) == now.version)
+    }
 }
 
 /// A file that is open for reading.
 pub trait OpenFile: Send + Sync {
-    /// The file's stamp when it was opened.
-    fn stamp(&self) -> Stamp;
+    /// False if the file is known to have changed since it was listed.
+    fn is_as_listed(&self) -> bool;
 
-    /// The bytes of each range. A range that runs past the end is an error.
+    /// The bytes of each range, all of which lie within the listed size. Ranges that lie close together may be fetched as one.
     fn read<'a>(&'a self, ranges: &'a [Range<u64>]) -> BoxFuture<'a, Result<Vec<Bytes>>>;
 }

@@ -18,5 +18,5 @@ mod store;
 mod subject;
 mod trial;
 
-pub use self::store::WatchedStore;
+pub use self::store::{Fault, WatchedStore};
 pub use self::subject::{Subject, Violation};

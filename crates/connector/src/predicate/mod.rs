@@ -40,6 +40,22 @@ impl Predicate {
         Self::Compare(column.to_owned(), comparison, value.into())
     }
 
+    /// Gives each column that it names the name that `rename` returns for it.
+    pub fn rename_columns(&mut self, rename: &impl Fn(&str) -> String) {
+        match self {
+            Self::Compare(column, ..)
+            | Self::In(column, _)
+            | Self::IsNull(column)
+            | Self::StartsWith(column, _) => {
+                *column = rename(column);
+            }
+            Self::Not(inner) => inner.rename_columns(rename),
+            Self::And(parts) | Self::Or(parts) => {
+                parts.iter_mut().for_each(|it| it.rename_columns(rename))
+            }
+        }
+    }
+
     /// The columns that it names, each once.
     pub fn columns(&self) -> Vec<&str> {
         match self {

@@ -112,7 +112,7 @@ async fn unknown_option_is_refused_and_no_value_is_shown() {
         .unwrap_err();
     assert_eq!(
         error.to_string(),
-        "unknown option 'wrod'. These are known: word, client.."
+        "unknown option 'wrod'. These are known: client., word."
     );
 }
 

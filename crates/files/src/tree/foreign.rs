@@ -4,14 +4,10 @@
 use lakehead_connector::{Error, Result};
 use lakehead_store::{Entry, Kind, Store};
 
-use super::list_one;
 use crate::hive::Segment;
 
 /// Folders at a table's root that give its format away.
-const MARKERS: [(&str, &str); 2] = [
-    ("_delta_log", "a Delta or live table"),
-    (".hoodie", "a Hudi table"),
-];
+const MARKERS: [(&str, &str); 2] = [("_delta_log", "a Delta table"), (".hoodie", "a Hudi table")];
 
 pub(super) async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) -> Result<()> {
     for Entry { name, .. } in entries
@@ -25,7 +21,7 @@ pub(super) async fn check_folder(store: &dyn Store, folder: &str, entries: &[Ent
             return Err(refusal(folder, "part of a Hive ACID table"));
         }
         if name == "metadata" {
-            let inside = list_one(store, &format!("{folder}metadata/")).await?;
+            let inside = store.list_one(&format!("{folder}metadata/")).await?;
             if inside.iter().any(|it| it.name.contains(".metadata.json")) {
                 return Err(refusal(folder, "an Iceberg table"));
             }
@@ -63,8 +59,11 @@ fn is_acid(name: &str) -> bool {
 }
 
 fn refusal(folder: &str, format: &str) -> Error {
+    let cure = match format.ends_with(MARKERS[0].1) {
+        true => "Query its root folder, with no STORED AS and no glob.",
+        false => "Export it to Parquet with the tool that wrote it.",
+    };
     Error::unsupported(format!(
-        "{folder} is {format}, which Lakehead does not read: as plain files it would give wrong \
-         rows. Export it to Parquet with the tool that wrote it."
+        "{folder} is {format}, and as plain files it would give wrong rows. {cure}"
     ))
 }

@@ -1,6 +1,6 @@
 //! The order and the pace in which folders are listed.
 
-use lakehead_connector::Result;
+use lakehead_connector::{ReadContext, Result};
 
 use super::{Listing, Tree};
 
@@ -29,8 +29,14 @@ impl<T> Frontier<T> {
         self.waiting.extend(folders.into_iter().rev());
     }
 
-    /// Lists the next few folders. `None` means that none wait.
-    pub(crate) async fn next(&mut self, tree: &Tree) -> Result<Option<Vec<(T, Listing)>>> {
+    /// Lists the next few folders, and confirms any files in them. `None` means that none wait.
+    /// `is_wanted_whole` tells by its note whether all that is under a folder will be listed.
+    pub(crate) async fn next(
+        &mut self,
+        tree: &Tree,
+        is_wanted_whole: impl Fn(&T) -> bool,
+        cx: &ReadContext,
+    ) -> Result<Option<Vec<(T, Listing)>>> {
         let round = self
             .waiting
             .drain(self.waiting.len().saturating_sub(self.width)..);
@@ -39,8 +45,16 @@ impl<T> Frontier<T> {
             return Ok(None);
         }
         self.width = MAX_WIDTH.min(self.width * 2);
-        Ok(Some(
-            notes.into_iter().zip(tree.list(&folders).await?).collect(),
-        ))
+        let whole = folders
+            .iter()
+            .zip(&notes)
+            .filter(|(_, note)| is_wanted_whole(note));
+        let whole: Vec<_> = whole.map(|(folder, _)| folder.as_str()).collect();
+        tree.prefetch(&whole, cx).await?;
+        let mut listings = tree.list(&folders, cx).await?;
+        if listings.iter().any(|it| !it.files.is_empty()) {
+            tree.confirm(&mut listings).await?;
+        }
+        Ok(Some(notes.into_iter().zip(listings).collect()))
     }
 }

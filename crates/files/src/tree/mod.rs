@@ -1,62 +1,34 @@
-//! The folders and files that belong to a table, as one scan sees them.
+//! The folders and files that belong to a table, as one statement sees them.
 
+mod flat;
 mod foreign;
 mod frontier;
 mod glob;
+mod listing;
 mod root;
 mod spark_log;
 
 use std::sync::Arc;
 
-use lakehead_connector::{Counter, ReadContext, Result};
-use lakehead_formats::{DataFile, Naming};
-use lakehead_store::{Entry, Kind, Stamp, Store};
+use lakehead_connector::{Counter, Error, ErrorKind, ReadContext, Result};
+use lakehead_store::{Entry, Kind, Store};
 use tokio::sync::OnceCell;
 
+use self::flat::Prefetched;
 pub(crate) use self::frontier::Frontier;
+pub(crate) use self::listing::{Candidate, Listing};
 pub(crate) use self::root::Root;
 use self::root::Scope;
 use self::spark_log::SparkLog;
-use crate::hive::Segment;
+use crate::commit::{Log, Snapshot};
 
-/// What counts in one folder. Each part is sorted by name.
-#[derive(Default)]
-pub(crate) struct Listing {
-    /// The folders named `key=value`, each with its path.
-    pub(crate) partitions: Vec<(Segment, String)>,
-    /// The paths of the other folders.
-    pub(crate) folders: Vec<String>,
-    pub(crate) files: Vec<Candidate>,
-}
-
-/// A file that may hold data.
-#[derive(Clone)]
-pub(crate) struct Candidate {
-    pub(crate) path: String,
-    pub(crate) stamp: Stamp,
-    pub(crate) naming: Naming,
-}
-
-impl Candidate {
-    pub(crate) fn into_file(self) -> DataFile {
-        let format = match self.naming {
-            Naming::Says(format) => Some(format),
-            _ => None,
-        };
-        DataFile {
-            path: self.path,
-            stamp: self.stamp,
-            format,
-        }
-    }
-}
-
-/// Lists a table's folders, and leaves out all that is not the table's.
+/// Lists a table's folders as of one commit, and leaves out all that is not the table's.
 pub(crate) struct Tree {
     pub(crate) root: Arc<Root>,
-    pub(crate) cx: ReadContext,
-    store: Arc<dyn Store>,
+    pub(crate) log: Log,
+    pub(crate) snapshot: Snapshot,
     top: OnceCell<Top>,
+    prefetched: Prefetched,
 }
 
 /// The root folder, which says how to read the rest.
@@ -66,114 +38,154 @@ struct Top {
 }
 
 impl Tree {
-    pub(crate) fn new(root: &Arc<Root>, cx: &ReadContext) -> Result<Self> {
+    pub(crate) async fn open(root: &Arc<Root>) -> Result<Self> {
+        let log = Log {
+            store: Arc::clone(&root.store),
+            root: root.folder.clone(),
+        };
+        let snapshot = if root.is_file() {
+            Snapshot::default()
+        } else {
+            Snapshot::take(&log).await?
+        };
         Ok(Self {
-            store: lakehead_store::for_path(&root.folder, cx)?,
             root: Arc::clone(root),
-            cx: cx.clone(),
+            log,
+            snapshot,
             top: OnceCell::new(),
+            prefetched: Prefetched::default(),
         })
     }
 
-    /// Lists the folders concurrently.
-    pub(crate) async fn list(&self, folders: &[String]) -> Result<Vec<Listing>> {
-        let top = self.top.get_or_try_init(|| self.read_top()).await?;
-        let below: Vec<_> = folders
+    /// Says that everything under these folders is about to be listed.
+    pub(crate) async fn prefetch(&self, folders: &[&str], cx: &ReadContext) -> Result<()> {
+        if matches!(self.root.scope, Scope::Everything) {
+            cx.metrics().add(
+                Counter::FoldersListed,
+                self.prefetched.fetch(self.store(), folders).await?,
+            );
+        }
+        Ok(())
+    }
+
+    /// Lists the folders concurrently. Their files count only once [`Tree::confirm`] has passed.
+    pub(crate) async fn list(&self, folders: &[String], cx: &ReadContext) -> Result<Vec<Listing>> {
+        // A table whose partitions a catalog lists never has its root listed.
+        let top = match folders.contains(&self.root.folder) {
+            true => Some(self.top.get_or_try_init(|| self.read_top(cx)).await?),
+            false => self.top.get(),
+        };
+        let known = |folder: &String| match top {
+            Some(top) if *folder == self.root.folder => Some(top.entries.clone()),
+            _ => self.prefetched.take(folder),
+        };
+        let known: Vec<_> = folders.iter().map(known).collect();
+        let unknown: Vec<_> = folders
             .iter()
-            .filter(|it| **it != self.root.folder)
-            .cloned()
+            .zip(&known)
+            .filter(|it| it.1.is_none())
+            .map(|it| it.0.clone())
             .collect();
-        self.cx.metrics().add(Counter::FoldersListed, below.len());
-        let mut listed = self.store.list(&below).await.into_iter();
+        cx.metrics().add(Counter::FoldersListed, unknown.len());
+        let mut listed = self.store().list(&unknown).await.into_iter();
+
         let mut listings = Vec::with_capacity(folders.len());
-        for folder in folders {
-            let entries = (*folder != self.root.folder)
-                .then(|| listed.next())
-                .flatten();
-            let mut entries = entries.unwrap_or_else(|| Ok(top.entries.clone()))?;
-            foreign::check_folder(self.store.as_ref(), folder, &entries).await?;
-            if let Some(log) = &top.spark_log {
+        for (folder, known) in folders.iter().zip(known) {
+            let entries = known
+                .map(Ok)
+                .or_else(|| listed.next())
+                .unwrap_or(Ok(Vec::new()));
+            let mut entries = entries.or_else(|error| self.missing(folder, error, cx))?;
+            foreign::check_folder(self.store(), folder, &entries).await?;
+            if let Some(log) = top.and_then(|it| it.spark_log.as_ref()) {
                 entries = log.committed(folder, entries);
             }
-            listings.push(self.sort(folder, entries)?);
+            self.snapshot.lay_over(folder, &mut entries);
+            listings.push(Listing::new(self, folder, entries)?);
         }
         Ok(listings)
     }
 
+    /// Checks that no commit has taken files from under the listings so far, and leaves out of
+    /// these what later commits added.
+    pub(crate) async fn confirm(&self, listings: &mut [Listing]) -> Result<()> {
+        if !self.root.is_file() {
+            let is_later = self.snapshot.confirm(&self.log).await?;
+            listings
+                .iter_mut()
+                .for_each(|it| it.files.retain(|file| !is_later(file.name())));
+        }
+        Ok(())
+    }
+
     /// The file at `path`, or `None` if that is a folder.
     pub(crate) async fn file(&self, path: &str) -> Result<Option<Candidate>> {
-        let Kind::File(stamp) = self.store.kind(path).await? else {
+        let Kind::File(stamp) = self.store().kind(path).await? else {
             return Ok(None);
         };
         let naming = self.root.naming(path.rsplit('/').next().unwrap_or(path));
         Ok(Some(Candidate {
             path: path.to_owned(),
+            staged: None,
             stamp,
             naming,
         }))
     }
 
-    async fn read_top(&self) -> Result<Top> {
-        let (store, folder) = (self.store.as_ref(), &self.root.folder);
-        if let Scope::File(name) = &self.root.scope {
-            let kind = Ok(store.kind(&format!("{folder}{name}")).await?);
+    /// Whether only the files in a log of Spark's count. It is known once the root was listed.
+    pub(crate) fn follows_spark(&self) -> bool {
+        self.top.get().is_some_and(|it| it.spark_log.is_some())
+    }
+
+    fn store(&self) -> &dyn Store {
+        self.root.store.as_ref()
+    }
+
+    /// The entries of a folder that could not be listed.
+    fn missing(&self, folder: &str, error: Error, cx: &ReadContext) -> Result<Vec<Entry>> {
+        match error.kind() {
+            // The commit has yet to make the folder, or has emptied it.
+            ErrorKind::NotFound if self.snapshot.record.is_pending() => Ok(Vec::new()),
+            ErrorKind::NotFound if !self.top.initialized() => {
+                cx.warn(format!("the partition {folder} has no folder"));
+                Ok(Vec::new())
+            }
+            ErrorKind::NotFound => Err(Error::conflict(format!(
+                "{folder} was listed, and is gone. Run the query again."
+            ))),
+            _ => Err(error),
+        }
+    }
+
+    async fn read_top(&self, cx: &ReadContext) -> Result<Top> {
+        let (store, folder) = (self.store(), &self.root.folder);
+        if let Scope::File(name, stamp) = &self.root.scope {
             let entries = vec![Entry {
                 name: name.clone(),
-                kind,
+                kind: Ok(Kind::File(*stamp)),
             }];
             return Ok(Top {
                 entries,
                 spark_log: None,
             });
         }
-        self.cx.metrics().add(Counter::FoldersListed, 1);
-        let entries = list_one(store, folder).await?;
+        let entries = match self.prefetched.take(folder) {
+            Some(entries) => Ok(entries),
+            None => {
+                cx.metrics().add(Counter::FoldersListed, 1);
+                store.list_one(folder).await
+            }
+        };
+        let is_unborn = |error: &Error| !self.root.exists && *error.kind() == ErrorKind::NotFound;
+        let entries = entries.or_else(|error| {
+            if is_unborn(&error) {
+                Ok(Vec::new())
+            } else {
+                Err(error)
+            }
+        })?;
         foreign::check_above(store, folder).await?;
         let spark_log = SparkLog::read(store, folder, &entries).await?;
         Ok(Top { entries, spark_log })
     }
-
-    fn sort(&self, folder: &str, entries: Vec<Entry>) -> Result<Listing> {
-        let mut listing = Listing::default();
-        let scope = self.root.within(folder);
-        for Entry { name, kind } in entries {
-            let path = format!("{folder}{name}");
-            let segment = Segment::parse(&name).filter(|_| !name.starts_with('.'));
-            let wanted_folder =
-                scope.admits_folder(&name) && (segment.is_some() || !is_hidden(&name));
-            let naming = Some(self.root.naming(&name))
-                .filter(|it| *it != Naming::Other && scope.admits_file(&name));
-            match (kind, naming) {
-                (Ok(Kind::Folder), _) if wanted_folder => match segment {
-                    Some(segment) => listing.partitions.push((segment, path + "/")),
-                    None => listing.folders.push(path + "/"),
-                },
-                (Ok(Kind::File(stamp)), Some(naming)) if stamp.size > 0 => {
-                    listing.files.push(Candidate {
-                        path,
-                        stamp,
-                        naming,
-                    });
-                }
-                (Err(error), _) if naming.is_some() || wanted_folder && segment.is_some() => {
-                    return Err(error);
-                }
-                _ => {}
-            }
-        }
-        Ok(listing)
-    }
-}
-
-/// Markers, checksums and the staging folders of writers have such names.
-fn is_hidden(name: &str) -> bool {
-    name.starts_with(['_', '.'])
-}
-
-async fn list_one(store: &dyn Store, folder: &str) -> Result<Vec<Entry>> {
-    store
-        .list(&[folder.to_owned()])
-        .await
-        .pop()
-        .unwrap_or(Ok(Vec::new()))
 }

@@ -1,18 +1,23 @@
 //! What a table's location names: a folder, a file, or whatever matches a glob.
 
-use lakehead_connector::{ErrorKind, ReadContext, Result};
+use std::sync::Arc;
+
+use lakehead_connector::{Error, ErrorKind, ReadContext, Result};
 use lakehead_formats::{Format, Naming};
-use lakehead_store::Kind;
+use lakehead_store::{Access, Kind, Stamp, Store};
 
 use super::glob::{Glob, Progress};
-use super::is_hidden;
+use super::listing::is_hidden;
 
 pub(crate) struct Root {
     /// The location, as an absolute path.
     pub(crate) location: String,
     /// The folder that holds the whole table. No `key=value` above it is a key.
     pub(crate) folder: String,
+    /// False for a folder that has yet to be written.
+    pub(crate) exists: bool,
     pub(super) scope: Scope,
+    pub(super) store: Arc<dyn Store>,
     /// The format that the user named.
     pub(crate) format: Option<Format>,
 }
@@ -20,7 +25,7 @@ pub(crate) struct Root {
 /// What belongs to the table, of all that lies in its folder.
 pub(super) enum Scope {
     Everything,
-    File(String),
+    File(String, Stamp),
     Matching(Glob),
 }
 
@@ -29,42 +34,66 @@ impl Root {
     pub(crate) async fn find(
         location: &str,
         format: Option<Format>,
+        access: &Access,
         cx: &ReadContext,
     ) -> Result<Self> {
         let path = lakehead_store::absolute(location)?;
-        let (folder, scope) = match lakehead_store::for_path(&path, cx)?.kind(&path).await {
-            Ok(Kind::Folder) => (
-                format!("{}/", path.trim_end_matches('/')),
-                Scope::Everything,
-            ),
-            Ok(Kind::File(_)) => {
-                let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
-                (format!("{folder}/"), Scope::File(name.to_owned()))
-            }
-            Err(error) => match Glob::split(location) {
-                Some((folder, pattern)) if *error.kind() == ErrorKind::NotFound => {
-                    let folder = lakehead_store::absolute(folder)?;
-                    (
-                        format!("{}/", folder.trim_end_matches('/')),
-                        Scope::Matching(Glob::new(pattern)?),
-                    )
-                }
-                _ => return Err(error),
-            },
+        let store = access.store(&path, cx)?;
+        let kind = match store.kind(&path).await {
+            Err(error) if *error.kind() == ErrorKind::NotFound => None,
+            kind => Some(kind?),
         };
+        let (folder, scope) = match (kind, Glob::split(location)) {
+            (Some(Kind::File(stamp)), _) => {
+                let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
+                (folder.to_owned(), Scope::File(name.to_owned(), stamp))
+            }
+            (None, Some((folder, pattern))) => (
+                lakehead_store::absolute(folder)?,
+                Scope::Matching(Glob::new(pattern)?),
+            ),
+            _ => (path.clone(), Scope::Everything),
+        };
+        let exists = kind.is_some() || matches!(scope, Scope::Matching(_));
+        let folder = format!("{}/", folder.trim_end_matches('/'));
         Ok(Self {
             location: path,
             folder,
+            exists,
             scope,
+            store,
             format,
         })
+    }
+
+    /// A folder, which need not exist.
+    pub(crate) async fn for_writing(
+        location: &str,
+        access: &Access,
+        cx: &ReadContext,
+    ) -> Result<Self> {
+        let root = Self::find(location, None, access, cx).await?;
+        let looks_like_a_file = matches!(
+            Naming::of(location.rsplit('/').next().unwrap_or_default()),
+            Naming::Says(_)
+        );
+        match root.scope {
+            Scope::Everything if root.exists || !looks_like_a_file => Ok(root),
+            _ => Err(Error::invalid(format!(
+                "{location} names a file or a glob, and a table is written as a folder, such as 'out/'"
+            ))),
+        }
+    }
+
+    pub(super) fn is_file(&self) -> bool {
+        matches!(self.scope, Scope::File(..))
     }
 
     /// What a file's name says. A file that the user picked out is data, whatever its name.
     pub(super) fn naming(&self, name: &str) -> Naming {
         let is_picked = match &self.scope {
             Scope::Everything => false,
-            Scope::File(_) => true,
+            Scope::File(..) => true,
             Scope::Matching(glob) => glob.picks(name),
         };
         match Naming::of(name) {
@@ -80,7 +109,7 @@ impl Root {
     pub(super) fn within(&self, folder: &str) -> Within<'_> {
         match (&self.scope, folder.strip_prefix(&self.folder)) {
             (Scope::Matching(glob), Some(below)) => Within::Glob(glob.after(below)),
-            (Scope::File(_), _) => Within::File,
+            (Scope::File(..), _) => Within::File,
             _ => Within::Everything,
         }
     }

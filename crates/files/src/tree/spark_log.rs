@@ -7,7 +7,6 @@ use lakehead_connector::{Error, Result};
 use lakehead_store::{Entry, Store};
 use serde::Deserialize;
 
-use super::list_one;
 use crate::hive::{Segment, unescape};
 
 const FOLDER: &str = "_spark_metadata";
@@ -33,7 +32,7 @@ impl SparkLog {
         }
         let log = format!("{root}{FOLDER}/");
         let mut paths = BTreeSet::new();
-        for name in batches(&log, &list_one(store, &log).await?)? {
+        for name in batches(&log, &store.list_one(&log).await?)? {
             for line in lines(store, &format!("{log}{name}")).await? {
                 match line.action.as_deref() {
                     Some("delete") => paths.remove(&line.path),
@@ -102,9 +101,7 @@ fn batches<'a>(log: &str, entries: &'a [Entry]) -> Result<Vec<&'a str>> {
 }
 
 async fn lines(store: &dyn Store, path: &str) -> Result<Vec<Line>> {
-    let file = store.open(path).await?;
-    let whole = 0..file.stamp().size;
-    let bytes = file.read(std::slice::from_ref(&whole)).await?.concat();
+    let bytes = store.read(path).await?;
     let damaged = |why: String| {
         Error::damaged(format!(
             "{path} is not a log of Spark's: {why}. Restore it."

@@ -5,7 +5,7 @@ use std::iter;
 use lakehead_connector::{Error, Result};
 
 use super::records::{Record, Records};
-use crate::TextOptions;
+use crate::FileOptions;
 use crate::text::{Fits, Spelling};
 
 /// In a tie the earlier one wins: commas also occur in names and numbers.
@@ -25,7 +25,7 @@ pub(super) struct Dialect {
 
 impl Dialect {
     /// `head` is the start of the file, from `first_line` to the end of some line.
-    pub(super) fn detect(head: &[u8], first_line: u64, options: &TextOptions) -> Result<Self> {
+    pub(super) fn detect(head: &[u8], first_line: u64, options: &FileOptions) -> Result<Self> {
         let quote = options.quote.unwrap_or(Some(b'"'));
         let records = |delimiter| {
             let mut records = Records::new(head, delimiter, quote, first_line);

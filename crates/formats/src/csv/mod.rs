@@ -13,16 +13,17 @@ use lakehead_connector::{Error, ReadContext, Result, find_field};
 use self::dialect::Dialect;
 use self::records::{Record, Records};
 use crate::binding::Binding;
-use crate::text::{Decoder, Fault, Fits, Spelling, Text, TextColumn, failed, not_utf8};
-use crate::types::normalize;
-use crate::{FileSchema, FileSplit, Format, TextOptions};
+use crate::guard::failed;
+use crate::text::{Decoder, Fault, Fits, Spelling, Text, TextColumn, not_utf8};
+use crate::types::{distinct_name, normalize};
+use crate::{FileOptions, FileSchema, FileSplit, Format, OWN_PREFIX};
 
 /// How much of a file's start decides its dialect.
 const HEAD_BYTES: u64 = 64 << 10;
 
 pub(crate) fn infer(
     text: Text,
-    options: &TextOptions,
+    options: &FileOptions,
     budget: u64,
     path: &str,
     cx: &ReadContext,
@@ -188,7 +189,7 @@ struct Rows {
 }
 
 impl Rows {
-    fn open(mut text: Text, options: &TextOptions, path: &str, cx: &ReadContext) -> Result<Self> {
+    fn open(mut text: Text, options: &FileOptions, path: &str, cx: &ReadContext) -> Result<Self> {
         let (mut head, mut options) = (Vec::new(), options.clone());
         text.by_ref()
             .take(HEAD_BYTES)
@@ -222,6 +223,13 @@ impl Rows {
                 .to_vec();
             line += 1;
         }
+        let is_own = path
+            .rsplit('/')
+            .next()
+            .is_some_and(|name| name.starts_with(OWN_PREFIX));
+        if is_own {
+            options.decimal.get_or_insert(b'.');
+        }
         let dialect = Dialect::detect(&head, line, &options)?;
         if let Some(number) = dialect.doubt {
             cx.warn(format!(
@@ -232,6 +240,7 @@ impl Rows {
         let text: Text = Box::new(io::Cursor::new(head).chain(text));
         let mut records = Records::new(text, dialect.delimiter, dialect.quote, line);
         records.is_spaced = dialect.is_spaced;
+        records.keeps_blanks = is_own;
         let mut record = Record::default();
         let has_records = records.next(&mut record)?;
         let has_header = options.header != Some(false);
@@ -285,17 +294,9 @@ impl Rows {
 /// An empty name becomes `column3` by its position, and a repeated one gets `_2`.
 fn distinct_names(written: &[&str]) -> Vec<String> {
     let mut taken = std::collections::HashSet::new();
-    let name = |(position, name): (usize, &&str)| {
-        let name = if name.is_empty() {
-            format!("column{}", position + 1)
-        } else {
-            (*name).to_owned()
-        };
-        let numbered = (2..).map(|number| format!("{name}_{number}"));
-        let mut candidates = std::iter::once(name.clone()).chain(numbered);
-        candidates
-            .find(|it| taken.insert(it.clone()))
-            .unwrap_or_default()
+    let name = |(position, &name): (usize, &&str)| match name {
+        "" => distinct_name(&format!("column{}", position + 1), &mut taken),
+        name => distinct_name(name, &mut taken),
     };
     written.iter().enumerate().map(name).collect()
 }

@@ -5,7 +5,8 @@ use std::io::BufRead;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use lakehead_connector::{Error, Result};
 
-use crate::text::{MAX_RECORD_BYTES, failed, not_utf8};
+use crate::guard::failed;
+use crate::text::{MAX_RECORD_BYTES, not_utf8};
 
 /// One record. It is reused from line to line.
 #[derive(Clone, Default)]
@@ -48,6 +49,8 @@ pub(super) struct Records<R> {
     quote: Option<u8>,
     /// Whether a space after a delimiter is part of it.
     pub(super) is_spaced: bool,
+    /// Whether a blank line is a row of nulls.
+    pub(super) keeps_blanks: bool,
     line: u64,
     after_carriage_return: bool,
     unescaped: Vec<u8>,
@@ -66,6 +69,7 @@ impl<R: BufRead> Records<R> {
             delimiter,
             quote,
             is_spaced: false,
+            keeps_blanks: false,
             line: first_line,
             after_carriage_return: false,
             unescaped: vec![0; 1024],
@@ -74,6 +78,19 @@ impl<R: BufRead> Records<R> {
 
     /// Reads the next record that is not blank. Returns false at the end.
     pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
+        if self.keeps_blanks
+            && !self.after_carriage_return
+            && self.text.fill_buf().map_err(failed)?.starts_with(b"\n")
+        {
+            self.text.consume(1);
+            *record = Record {
+                line: self.line,
+                text: String::new(),
+                ends: vec![(0, false)],
+            };
+            self.line += 1;
+            return Ok(true);
+        }
         while self.skip_line_ends()? {
             record.line = self.line;
             record.ends.clear();
@@ -85,7 +102,7 @@ impl<R: BufRead> Records<R> {
                 .clone_into(&mut record.text);
             // A spreadsheet saves a blank row as its delimiters, and a lone `""` is a value.
             let is_one_value = matches!(record.ends[..], [(_, true)]);
-            if is_one_value || !record.text.trim_ascii().is_empty() {
+            if self.keeps_blanks || is_one_value || !record.text.trim_ascii().is_empty() {
                 return Ok(true);
             }
         }

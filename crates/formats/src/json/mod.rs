@@ -16,9 +16,9 @@ use self::shape::ObjectShape;
 use crate::binding::Binding;
 use crate::text::{Decoder, Fault, Text};
 use crate::types::normalize;
-use crate::{FileSchema, FileSplit, Format, TextOptions};
+use crate::{FileOptions, FileSchema, FileSplit, Format};
 
-pub(crate) fn infer(text: Text, options: &TextOptions, budget: u64) -> Result<FileSchema> {
+pub(crate) fn infer(text: Text, options: &FileOptions, budget: u64) -> Result<FileSchema> {
     let mut records = Records::new(text, options.skip_rows as u64 + 1)?;
     let mut shape = ObjectShape::default();
     let (mut rows, mut text_bytes) = (0, 0);

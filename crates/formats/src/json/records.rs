@@ -5,7 +5,8 @@ use std::io::Read;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use lakehead_connector::{Error, Result};
 
-use crate::text::{MAX_RECORD_BYTES, Text, failed, not_utf8};
+use crate::guard::failed;
+use crate::text::{MAX_RECORD_BYTES, Text, not_utf8};
 
 const REFILL_BYTES: usize = 256 << 10;
 

@@ -1,29 +1,28 @@
 //! ORC: only the needed columns, of only the stripes that may match.
 
+mod fetch;
 mod prune;
 mod timestamps;
 
 use std::collections::HashMap;
+use std::iter;
 use std::sync::Arc;
-use std::{io, iter};
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
-use bytes::Bytes;
 use futures::Stream;
 use lakehead_connector::{Counter, Error, ReadContext, Result};
 use orc_rust::array_decoder::NaiveStripeDecoder;
 use orc_rust::projection::ProjectionMask;
-use orc_rust::reader::ChunkReader;
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 use orc_rust::schema::RootDataType;
-use orc_rust::stripe::{Stripe, StripeMetadata};
+use orc_rust::stripe::StripeMetadata;
 use orc_rust::{ArrowSchemaOptions, TimestampPrecision};
 
 use self::timestamps::Timestamps;
 use crate::binding::Binding;
 use crate::guard::{self, unreadable};
-use crate::input::{Cursor, Input};
+use crate::input::Input;
 use crate::types::normalize;
 use crate::{FileSchema, FileSplit, Format};
 
@@ -61,7 +60,8 @@ struct Footer {
 impl Footer {
     fn read(input: &Input) -> Result<Self> {
         input.check_unchanged()?;
-        let metadata = read_metadata(&mut input.clone()).map_err(unreadable)?;
+        input.block_on(input.tail())?;
+        let metadata = read_metadata(&mut input.clone()).map_err(guard::failed)?;
         let micros =
             ArrowSchemaOptions::new().with_timestamp_precision(TimestampPrecision::Microsecond);
         let fields = metadata
@@ -144,17 +144,8 @@ impl Decoder {
                 Arc::clone(&self.binding).count(rows, self.batch_size),
             ));
         }
-        let streams = Stripe::new(
-            &mut self.input.clone(),
-            &self.metadata,
-            &self.projected,
-            stripe,
-        );
-        let batches = NaiveStripeDecoder::new(
-            streams.map_err(unreadable)?,
-            Arc::clone(&self.decoded),
-            self.batch_size,
-        );
+        let streams = fetch::stripe(&self.input, &self.metadata, &self.projected, stripe)?;
+        let batches = NaiveStripeDecoder::new(streams, Arc::clone(&self.decoded), self.batch_size);
         let decoder = Arc::clone(self);
         let finish = move |batch: Result<_, _>| decoder.finish(&batch.map_err(unreadable)?);
         Ok(Box::new(batches.map_err(unreadable)?.map(finish)))
@@ -165,21 +156,5 @@ impl Decoder {
         let columns = columns.map(|(column, timestamps)| timestamps.restore(column, &self.cx));
         let columns = columns.collect::<Result<Vec<ArrayRef>, Error>>()?;
         self.binding.assemble(&columns, batch.num_rows())
-    }
-}
-
-impl ChunkReader for Input {
-    type T = Cursor;
-
-    fn len(&self) -> u64 {
-        self.size()
-    }
-
-    fn get_read(&self, start: u64) -> io::Result<Cursor> {
-        Ok(self.cursor(start, 64 << 10))
-    }
-
-    fn get_bytes(&self, start: u64, length: u64) -> io::Result<Bytes> {
-        self.read_blocking(start, length)
     }
 }

@@ -1,5 +1,7 @@
 //! Reads a Parquet footer, and keeps those of large files.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
@@ -9,6 +11,7 @@ use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::Type;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use parquet::schema::types::TypePtr;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
@@ -79,6 +82,46 @@ impl Footer {
             .await
         })
         .await
+    }
+
+    /// The file's schema, with each column that has a field id under the name for that id.
+    pub(super) fn named_by_id(&self, names: &BTreeMap<i32, String>) -> Result<Cow<'_, FileSchema>> {
+        if names.is_empty() {
+            return Ok(Cow::Borrowed(&self.schema));
+        }
+        let roots = self.arrow.parquet_schema().root_schema().get_fields();
+        let name = |node: &TypePtr| {
+            Some(node.get_basic_info())
+                .filter(|it| it.has_id())
+                .and_then(|it| names.get(&it.id()))
+        };
+        let mut nested: Vec<_> = roots
+            .iter()
+            .filter(|it| it.is_group())
+            .flat_map(|it| it.get_fields())
+            .collect();
+        while let Some(node) = nested.pop() {
+            if name(node).is_some_and(|it| it != node.name()) {
+                return Err(Error::unsupported(format!(
+                    "its nested field {} matches the table's by id alone, which is not supported. Rewrite it.",
+                    node.name()
+                )));
+            }
+            if node.is_group() {
+                nested.extend(node.get_fields());
+            }
+        }
+        let column = |(column, node): (&FieldRef, _)| {
+            column
+                .as_ref()
+                .clone()
+                .with_name(name(node).unwrap_or(column.name()))
+        };
+        let columns = self.schema.columns.iter().zip(roots).map(column).collect();
+        Ok(Cow::Owned(FileSchema {
+            columns,
+            ..self.schema.clone()
+        }))
     }
 
     fn new(metadata: Arc<ParquetMetaData>) -> parquet::errors::Result<Self> {

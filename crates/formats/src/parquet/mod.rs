@@ -40,7 +40,8 @@ pub(crate) fn read(
 ) -> impl Stream<Item = Result<RecordBatch>> {
     try_stream! {
         let footer = Footer::load(&input).await?;
-        let binding = Arc::new(Binding::new(&split, &footer.schema, false, &cx)?);
+        let schema = footer.named_by_id(&split.scan.table.names_by_id)?;
+        let binding = Arc::new(Binding::new(&split, &schema, false, &cx)?);
         let (footer, chosen) = prune::choose(&input, footer, &split, &binding, cx.metrics()).await?;
         let decoder = Decoder {
             columns: ProjectionMask::roots(footer.arrow.parquet_schema(), binding.stored().to_vec()),
@@ -70,7 +71,8 @@ impl Decoder {
     fn row_group(&self, chosen: Chosen) -> DataReader<RecordBatch> {
         let row_group = self.footer.arrow.metadata().row_group(chosen.row_group);
         if self.binding.stored().is_empty() {
-            let rows = usize::try_from(row_group.num_rows()).unwrap_or(0);
+            let all = usize::try_from(row_group.num_rows()).unwrap_or(0);
+            let rows = chosen.rows.map_or(all, |it| it.row_count());
             return stream::iter(Arc::clone(&self.binding).count(rows, self.batch_size)).boxed();
         }
         let needed = (0..row_group.num_columns()).filter(|&leaf| self.columns.leaf_included(leaf));
@@ -106,7 +108,7 @@ impl Decoder {
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, footer);
             let builder = self.configure(builder, chosen);
             let batches = guard::blocking(|| builder.build().map_err(unreadable)).await?;
-            let batches = batches.map(move |batch| self.assemble(&batch.map_err(unreadable)?));
+            let batches = batches.map(move |batch| self.assemble(&batch.map_err(guard::failed)?));
             for await batch in guard::pull(batches) {
                 yield batch?;
             }

@@ -15,7 +15,7 @@ use crate::FileSplit;
 use crate::binding::{Binding, Filtered};
 use crate::input::Input;
 
-/// A row group to read, with the rows to read if some pages are ruled out.
+/// A row group to read, with the rows to read if some are ruled out or deleted.
 pub(super) struct Chosen {
     pub(super) row_group: usize,
     pub(super) rows: Option<RowSelection>,
@@ -82,6 +82,10 @@ pub(super) async fn choose(
                 Counter::PageRowsSkipped,
                 rows.as_ref().map_or(0, RowSelection::skipped_row_count),
             );
+            let rows = match (rows, undeleted(row_groups, row_group, &split.deleted)) {
+                (Some(pages), Some(undeleted)) => Some(pages.intersection(&undeleted)),
+                (pages, undeleted) => pages.or(undeleted),
+            };
             chosen.push(Chosen { row_group, rows });
         }
     }
@@ -89,6 +93,26 @@ pub(super) async fn choose(
     metrics.add(Counter::RowGroupsSkipped, ours.len() - chosen.len());
     let indexed = indexed.filter(|_| chosen.iter().any(|it| it.rows.is_some()));
     Ok((indexed.unwrap_or_else(|| Arc::clone(&footer)), chosen))
+}
+
+/// The rows of one row group that are not at the `deleted` positions in the file, if any are.
+fn undeleted(
+    row_groups: &[RowGroupMetaData],
+    index: usize,
+    deleted: &[u64],
+) -> Option<RowSelection> {
+    let rows = |it: &RowGroupMetaData| it.num_rows() as u64;
+    let first: u64 = deleted
+        .first()
+        .map(|_| row_groups[..index].iter().map(rows).sum())?;
+    let end = first + rows(&row_groups[index]);
+    let ours = &deleted
+        [deleted.partition_point(|&it| it < first)..deleted.partition_point(|&it| it < end)];
+    let starts = [first].into_iter().chain(ours.iter().map(|it| it + 1));
+    let runs = starts
+        .zip(ours.iter().copied().chain([end]))
+        .map(|(a, b)| (a - first) as usize..(b - first) as usize);
+    (!ours.is_empty()).then(|| RowSelection::from_consecutive_ranges(runs, (end - first) as usize))
 }
 
 fn start(row_group: &RowGroupMetaData) -> u64 {

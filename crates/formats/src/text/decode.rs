@@ -1,14 +1,14 @@
 //! A file's bytes become UTF-8 text.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
 use lakehead_connector::{Error, Result};
 
-use crate::TextOptions;
-use crate::guard::unreadable;
+use crate::FileOptions;
+use crate::guard::failed;
 use crate::input::Input;
 
 const FETCH_BYTES: u64 = 1 << 20;
@@ -17,7 +17,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// The text of a file. Reading it blocks.
 pub(crate) type Text = Box<dyn BufRead + Send>;
 
-pub(super) fn open(input: &Input, options: &TextOptions) -> Result<Text> {
+pub(super) fn open(input: &Input, options: &FileOptions) -> Result<Text> {
     let mut stored = BufReader::new(input.cursor(0, FETCH_BYTES));
     let plain: Box<dyn Read + Send> = match stored.fill_buf().map_err(failed)? {
         [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stored)),
@@ -55,11 +55,6 @@ fn other_codec(path: &str) -> Option<&str> {
     ["bz2", "xz", "lz4", "snappy", "deflate", "br", "zip"]
         .contains(&extension)
         .then_some(extension)
-}
-
-/// The error for text that could not be fetched or decompressed.
-pub(crate) fn failed(error: io::Error) -> Error {
-    error.downcast::<Error>().unwrap_or_else(unreadable)
 }
 
 pub(crate) fn not_utf8(line: u64) -> Error {

@@ -13,13 +13,13 @@ use futures::Stream;
 use lakehead_connector::{Error, ReadContext, Result};
 
 pub(crate) use self::column::{TextColumn, misfit};
-pub(crate) use self::decode::{Text, failed, not_utf8};
+pub(crate) use self::decode::{Text, not_utf8};
 pub use self::scalar::widen_key;
 pub(crate) use self::scalar::{Fits, Spelling};
 use crate::binding::Binding;
 use crate::input::Input;
 use crate::split::narrow_schema;
-use crate::{FileSchema, FileSplit, Format, TextOptions, csv, guard, json};
+use crate::{FileOptions, FileSchema, FileSplit, Format, csv, guard, json};
 
 /// The longest record. A quote or a bracket that never closes must not take all memory.
 pub(crate) const MAX_RECORD_BYTES: usize = 256 << 20;
@@ -79,12 +79,12 @@ pub(crate) trait Decoder: Send {
 pub(crate) fn infer(
     input: &Input,
     format: Option<Format>,
-    options: &TextOptions,
+    options: &FileOptions,
     budget: u64,
     cx: &ReadContext,
 ) -> Result<FileSchema> {
     let mut text = decode::open(input, options)?;
-    let head = text.fill_buf().map_err(failed)?.trim_ascii_start();
+    let head = text.fill_buf().map_err(guard::failed)?.trim_ascii_start();
     let looks_like_json = head.starts_with(b"{") || head.starts_with(b"[");
     match format == Some(Format::Json) || format.is_none() && looks_like_json {
         true => json::infer(text, options, budget),

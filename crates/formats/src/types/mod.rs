@@ -4,11 +4,14 @@ mod conform;
 mod normalize;
 mod widen;
 
+use std::collections::HashSet;
+
 use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::same_name;
 
 pub(crate) use self::conform::{can_read, conform, keeps_order};
-pub(crate) use self::normalize::{map_leaves, normalize};
+pub(crate) use self::normalize::map_leaves;
+pub use self::normalize::normalize;
 pub(crate) use self::widen::widen;
 
 /// The position in `theirs` of the field that `ours` calls `name`. Letter case does not count,
@@ -17,6 +20,15 @@ pub(crate) fn counterpart(name: &str, ours: &Fields, theirs: &Fields) -> Option<
     let unclaimed = |other: &str| same_name(name, other) && ours.find(other).is_none();
     let exact = theirs.iter().position(|it| it.name() == name);
     exact.or_else(|| theirs.iter().position(|it| unclaimed(it.name())))
+}
+
+/// `name`, with a number after it if it is `taken`. It is taken afterwards.
+pub(crate) fn distinct_name(name: &str, taken: &mut HashSet<String>) -> String {
+    let numbered = (2..).map(|number| format!("{name}_{number}"));
+    let mut candidates = [name.to_owned()].into_iter().chain(numbered);
+    candidates
+        .find(|it| taken.insert(it.clone()))
+        .unwrap_or_default()
 }
 
 /// The types of a map's keys and values, given its entry.

@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use super::entry_types;
 
 /// The columns as a table shows them: nullable, with no metadata, and with text as views.
-pub(crate) fn normalize(columns: &Fields) -> Fields {
+pub fn normalize(columns: &Fields) -> Fields {
     let column = |field: &FieldRef| match plain(field.data_type()) {
         DataType::Utf8 => Field::new(field.name(), DataType::Utf8View, true),
         other => Field::new(field.name(), other, true),

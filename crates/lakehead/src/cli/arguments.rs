@@ -16,6 +16,17 @@ pub(super) struct Arguments {
     #[command(subcommand)]
     pub(super) command: Command,
 
+    /// The file that keeps named tables. The first statement that stores one creates it
+    #[arg(
+        long,
+        value_name = "PATH",
+        env = "LAKEHEAD_CATALOG",
+        default_value = "lakehead.db",
+        global = true,
+        display_order = 99
+    )]
+    pub(super) catalog: PathBuf,
+
     /// Set an option for every table, as OPTIONS does in SQL. May be repeated
     #[arg(
         long = "option",
@@ -61,7 +72,7 @@ pub(super) struct Sql {
 
 #[derive(Args)]
 pub(super) struct Describe {
-    /// A folder, a file or a glob
+    /// A path, an s3:// URL, or a name in the catalog
     pub(super) table: String,
 
     /// How to write the description
@@ -78,7 +89,7 @@ pub(super) enum DescribeFormat {
 
 #[derive(Args)]
 pub(super) struct Partitions {
-    /// A folder or a glob
+    /// A path, an s3:// URL, or a name in the catalog
     pub(super) table: String,
 
     /// List only the partitions that this SQL condition on the keys leaves

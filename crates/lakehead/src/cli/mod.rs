@@ -76,7 +76,8 @@ fn start(arguments: Arguments, connectors: Connectors, console: &Console) -> Res
 }
 
 async fn run(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
-    let mut session = Session::new(connectors.with_defaults(arguments.options()?)?);
+    let mut session = Session::new(connectors.with_defaults(arguments.options()?)?)
+        .with_catalog(&arguments.catalog);
     if let Command::Sql(sql) = &arguments.command
         && sql.query.is_none()
         && sql.file.is_none()

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use lakehead_connector::Options;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
@@ -33,8 +34,10 @@ pub(super) async fn run(session: &mut Session, flags: &Sql, console: &Console) -
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(failed(error)),
         };
-        let _ = editor.add_history_entry(&script);
-        let _ = history.as_ref().map(|path| editor.append_history(path));
+        if !Options::is_secret(&script) {
+            let _ = editor.add_history_entry(&script);
+            let _ = history.as_ref().map(|path| editor.append_history(path));
+        }
         tokio::select! {
             outcome = script::run(session, &script, flags, console) => match outcome {
                 Err(Stop::Failed(error)) => console.error(&error),

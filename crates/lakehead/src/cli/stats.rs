@@ -32,7 +32,10 @@ pub(super) fn report(metrics: &Metrics, returned: u64, elapsed: Duration) -> Str
         ("folders", Some(counts(&[(FoldersListed, "listed")]))),
         (
             "files",
-            Some(format!("{}, {bytes}", counts(&[(FilesRead, "read")]))),
+            Some(format!(
+                "{}, {bytes}",
+                counts(&[(FilesRead, "read"), (FilesSkipped, "skipped")])
+            )),
         ),
         (
             "row groups",

@@ -1,67 +1,96 @@
 //! `CREATE EXTERNAL TABLE`.
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{self, Ident};
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use lakehead_connector::{Error, Options, Result, TableDefinition, same_name};
 
-use super::word_or_text;
+use super::hive::HiveClauses;
+use super::words::{Parsing, eat, list, option, table_name, word_or_text};
 use crate::types;
+
+const MAX_NESTING: usize = 32;
 
 pub(crate) struct CreateTable {
     pub(crate) name: Ident,
     pub(crate) or_replace: bool,
     pub(crate) if_not_exists: bool,
     columns: Vec<Column>,
-    keys: Vec<Column>,
-    format: Option<String>,
     location: Option<String>,
-    options: Options,
+    storage: Storage,
+    hive: HiveClauses,
 }
 
-struct Column {
-    name: String,
-    sql_type: Option<ast::DataType>,
+/// The clauses that `CREATE` and `COPY` share.
+#[derive(Default)]
+pub(crate) struct Storage {
+    pub(crate) format: Option<String>,
+    pub(crate) keys: Vec<Column>,
+    pub(crate) options: Options,
+}
+
+pub(crate) struct Column {
+    pub(crate) name: String,
+    sql_type: Option<SqlType>,
+}
+
+/// Nested types are parsed here, since the engine knows neither `MAP<K, V>` nor `STRUCT<a:INT>`.
+enum SqlType {
+    Plain(ast::DataType),
+    Array(Box<SqlType>),
+    Map(Box<[SqlType; 2]>),
+    Struct(Vec<(String, SqlType)>),
+}
+
+impl Storage {
+    /// Takes one clause, if one comes next.
+    pub(super) fn parse(&mut self, parser: &mut Parser<'_>) -> Parsing<bool> {
+        if self.format.is_none() && eat(parser, "STORED AS") {
+            eat(parser, "INPUTFORMAT");
+            self.format = Some(word_or_text(parser)?.to_lowercase());
+        } else if self.keys.is_empty() && eat(parser, "PARTITIONED BY") {
+            self.keys = list(parser, column)?;
+        } else if eat(parser, "OPTIONS") {
+            for (name, value) in list(parser, option)? {
+                self.options.set(&name, value);
+            }
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
 }
 
 impl CreateTable {
     /// Parses what follows `TABLE`. The clauses may come in any order.
-    pub(super) fn parse(parser: &mut Parser<'_>, or_replace: bool) -> Result<Self, ParserError> {
-        use Keyword::*;
-        let if_not_exists = parser.parse_keywords(&[IF, NOT, EXISTS]);
-        let mut table = Self {
-            name: parser.parse_identifier()?,
-            or_replace,
-            if_not_exists,
-            columns: Vec::new(),
-            keys: Vec::new(),
-            format: None,
-            location: None,
-            options: Options::default(),
+    pub(super) fn parse(parser: &mut Parser<'_>, or_replace: bool) -> Parsing<Self> {
+        let (if_not_exists, name) = (eat(parser, "IF NOT EXISTS"), table_name(parser)?);
+        let columns = if parser.peek_token() == Token::LParen {
+            list(parser, column)?
+        } else {
+            Vec::new()
         };
-        if parser.peek_token() == Token::LParen {
-            table.columns = list(parser, column)?;
-        }
+        let (mut location, mut storage, mut hive) =
+            (None, Storage::default(), HiveClauses::default());
         while parser.peek_token() != Token::EOF {
-            if table.format.is_none() && parser.parse_keywords(&[STORED, AS]) {
-                table.format = Some(word_or_text(parser)?);
-            } else if table.keys.is_empty() && parser.parse_keywords(&[PARTITIONED, BY]) {
-                table.keys = list(parser, column)?;
-            } else if table.location.is_none() && parser.parse_keyword(LOCATION) {
-                table.location = Some(parser.parse_literal_string()?);
-            } else if parser.parse_keyword(OPTIONS) {
-                for (name, value) in list(parser, option)? {
-                    table.options.set(&name, value);
-                }
-            } else {
+            if location.is_none() && eat(parser, "LOCATION") {
+                location = Some(parser.parse_literal_string()?);
+            } else if !storage.parse(parser)? && !hive.parse(parser)? {
                 let clauses = "one each of STORED AS, PARTITIONED BY, LOCATION and OPTIONS";
                 return parser.expected(clauses, parser.peek_token());
             }
         }
-        Ok(table)
+        Ok(Self {
+            name,
+            or_replace,
+            if_not_exists,
+            columns,
+            location,
+            storage,
+            hive,
+        })
     }
 
     pub(crate) fn definition(&self, state: &SessionState) -> Result<TableDefinition> {
@@ -72,7 +101,7 @@ impl CreateTable {
             .as_ref()
             .ok_or_else(|| refuse("needs a LOCATION".to_owned()))?;
         let data_type = |it: &Column| {
-            let data_type = it.sql_type.as_ref().map(|it| types::to_arrow(it, state));
+            let data_type = it.sql_type.as_ref().map(|it| it.to_arrow(state));
             data_type
                 .transpose()
                 .map_err(|error| error.at(format_args!("column {}", it.name)))
@@ -88,41 +117,74 @@ impl CreateTable {
             columns.push(Field::new(name, data_type, true));
         }
         let mut definition = TableDefinition::new(location).with_columns(columns);
-        for key in &self.keys {
+        for key in &self.storage.keys {
             definition = definition.with_key(&key.name, data_type(key)?);
         }
-        definition.format = self.format.as_deref().map(str::to_lowercase);
-        definition.options = self.options.clone();
+        definition.options = self.storage.options.clone();
+        definition.format = self
+            .hive
+            .format(self.storage.format.as_deref(), &mut definition.options)?;
         Ok(definition)
     }
 }
 
-fn list<'a, T>(
-    parser: &mut Parser<'a>,
-    item: fn(&mut Parser<'a>) -> Result<T, ParserError>,
-) -> Result<Vec<T>, ParserError> {
-    parser.expect_token(&Token::LParen)?;
-    let items = parser.parse_comma_separated(item)?;
-    parser.expect_token(&Token::RParen)?;
-    Ok(items)
-}
-
 /// A name, and perhaps a type. Any file may lack a column, so `NOT NULL` cannot be promised, and
 /// is read past like a comment.
-fn column(parser: &mut Parser<'_>) -> Result<Column, ParserError> {
+fn column(parser: &mut Parser<'_>) -> Parsing<Column> {
     let name = parser.parse_identifier()?.value;
     let is_bare = matches!(parser.peek_token().token, Token::Comma | Token::RParen);
-    let sql_type = (!is_bare).then(|| parser.parse_data_type()).transpose()?;
-    let _ = parser.parse_keywords(&[Keyword::NOT, Keyword::NULL])
-        || parser.parse_keyword(Keyword::NULL);
-    if parser.parse_keyword(Keyword::COMMENT) {
+    let sql_type = (!is_bare).then(|| SqlType::parse(parser, 0)).transpose()?;
+    let _ = eat(parser, "NOT NULL") || eat(parser, "NULL");
+    if eat(parser, "COMMENT") {
         parser.parse_literal_string()?;
     }
     Ok(Column { name, sql_type })
 }
 
-fn option(parser: &mut Parser<'_>) -> Result<(String, String), ParserError> {
-    let name = word_or_text(parser)?;
-    let _ = parser.consume_token(&Token::Eq);
-    Ok((name, word_or_text(parser)?))
+impl SqlType {
+    fn parse(parser: &mut Parser<'_>, depth: usize) -> Parsing<Self> {
+        if depth > MAX_NESTING {
+            return Err(ParserError::RecursionLimitExceeded);
+        }
+        let is_nested = parser.peek_nth_token(1) == Token::Lt;
+        let mut opens = |word| is_nested && eat(parser, word) && parser.consume_token(&Token::Lt);
+        let nested = match ["ARRAY", "MAP", "STRUCT"].into_iter().find(|it| opens(it)) {
+            None => return parser.parse_data_type().map(Self::Plain),
+            Some("ARRAY") => Self::Array(Box::new(Self::parse(parser, depth + 1)?)),
+            Some("MAP") => {
+                let key = Self::parse(parser, depth + 1)?;
+                parser.expect_token(&Token::Comma)?;
+                Self::Map(Box::new([key, Self::parse(parser, depth + 1)?]))
+            }
+            Some(_) => Self::Struct(parser.parse_comma_separated(|parser| {
+                let name = parser.parse_identifier()?.value;
+                let _ = parser.consume_token(&Token::Colon);
+                Ok((name, Self::parse(parser, depth + 1)?))
+            })?),
+        };
+        parser.expect_token(&Token::Gt).map(|_| nested)
+    }
+
+    fn to_arrow(&self, state: &SessionState) -> Result<DataType> {
+        let field = |name: &str, it: &Self| it.to_arrow(state).map(|it| Field::new(name, it, true));
+        Ok(match self {
+            Self::Plain(sql_type) => types::to_arrow(sql_type, state)?,
+            Self::Array(element) => DataType::new_list(element.to_arrow(state)?, true),
+            Self::Map(parts) => {
+                let (key, value) = (
+                    field("key", &parts[0])?.with_nullable(false),
+                    field("value", &parts[1])?,
+                );
+                Field::new_map("", "entries", key, value, false, true)
+                    .data_type()
+                    .clone()
+            }
+            Self::Struct(fields) => DataType::Struct(
+                fields
+                    .iter()
+                    .map(|(name, it)| field(name, it))
+                    .collect::<Result<_>>()?,
+            ),
+        })
+    }
 }

@@ -1,16 +1,22 @@
 //! Text becomes statements. Queries are parsed by the engine, and the rest here.
 
+mod command;
 mod create;
+mod hive;
+mod words;
+mod write;
 
 use datafusion::sql::parser::{self, DFParserBuilder};
-use datafusion::sql::sqlparser::ast::{self, Ident};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use lakehead_connector::{Error, Result};
 
+pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::CreateTable;
+pub(crate) use self::words::PartitionSpec;
+pub(crate) use self::write::{CopyTo, Insert};
 use crate::error::from_engine;
 
 /// One SQL statement. It is parsed when it is executed.
@@ -43,74 +49,7 @@ impl Statement {
     }
 
     pub(crate) fn command(&self) -> Result<Command> {
-        let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(self.0.clone());
-        let Some(command) = own_command(&mut parser).map_err(from_engine)? else {
-            return Ok(Command::Query);
-        };
-        parser.expect_token(&Token::EOF).map_err(from_engine)?;
-        Ok(command)
-    }
-}
-
-pub(crate) enum Command {
-    Query,
-    Create(CreateTable),
-    Drop { name: Ident, if_exists: bool },
-    Describe(Ident),
-    ShowTables,
-    ShowPartitions(Ident),
-    Set { name: String, value: String },
-}
-
-fn own_command(parser: &mut Parser<'_>) -> Result<Option<Command>, ParserError> {
-    use Keyword::*;
-    let command = if parser.parse_keywords(&[CREATE, EXTERNAL, TABLE]) {
-        Command::Create(CreateTable::parse(parser, false)?)
-    } else if parser.parse_keywords(&[CREATE, OR, REPLACE, EXTERNAL, TABLE]) {
-        Command::Create(CreateTable::parse(parser, true)?)
-    } else if parser.parse_keywords(&[DROP, TABLE]) {
-        let if_exists = parser.parse_keywords(&[IF, EXISTS]);
-        Command::Drop {
-            name: parser.parse_identifier()?,
-            if_exists,
-        }
-    } else if parser.parse_keywords(&[SHOW, TABLES]) {
-        Command::ShowTables
-    } else if parser.parse_keywords(&[SHOW, PARTITIONS]) {
-        Command::ShowPartitions(parser.parse_identifier()?)
-    } else if parser.parse_keywords(&[SHOW, COLUMNS, FROM])
-        || parser.parse_one_of_keywords(&[DESCRIBE, DESC]).is_some()
-    {
-        let _ = parser.parse_keyword(TABLE);
-        Command::Describe(parser.parse_identifier()?)
-    } else if parser.parse_keyword(SET) {
-        let name = word_or_text(parser)?;
-        if !parser.parse_keyword(TO) {
-            parser.expect_token(&Token::Eq)?;
-        }
-        Command::Set {
-            name,
-            value: word_or_text(parser)?,
-        }
-    } else {
-        return Ok(None);
-    };
-    Ok(Some(command))
-}
-
-/// A quoted text, a number, or words joined by dots.
-fn word_or_text(parser: &mut Parser<'_>) -> Result<String, ParserError> {
-    let token = parser.next_token();
-    match token.token {
-        Token::SingleQuotedString(text) | Token::Number(text, _) => Ok(text),
-        Token::Word(word) => {
-            let mut name = word.value;
-            while parser.consume_token(&Token::Period) {
-                name = format!("{name}.{}", parser.parse_identifier()?.value);
-            }
-            Ok(name)
-        }
-        _ => parser.expected("a word or a quoted text", token),
+        Command::parse(&self.0).map_err(from_engine)
     }
 }
 
@@ -151,8 +90,8 @@ impl Parsed {
         }
         let opening: Vec<_> = text.split_whitespace().take(2).collect();
         Err(Error::unsupported(format!(
-            "{} … is not supported. These are: SELECT, EXPLAIN, CREATE EXTERNAL TABLE, DROP TABLE, \
-             DESCRIBE, SHOW TABLES, SHOW PARTITIONS and SET.",
+            "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, \
+             CREATE EXTERNAL TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW and SET.",
             opening.join(" ")
         )))
     }

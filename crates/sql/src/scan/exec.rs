@@ -17,7 +17,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::stream::Fuse;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Counter, Query, ReadContext, Split, SplitReader, Splits, Support, Table};
 use tokio::sync::Mutex;
 
@@ -27,6 +27,8 @@ use crate::error::Failure;
 /// Up to this many rows are read by one worker, so that a limit opens few files, and gives the
 /// same rows each time.
 const SMALL_LIMIT: usize = 100_000;
+/// How many splits a worker reads at once where they mostly wait for a network.
+const REMOTE_SPLITS: usize = 8;
 
 #[derive(Clone)]
 pub(super) struct ScanExec {
@@ -85,16 +87,26 @@ impl ScanExec {
     fn work(self) -> impl Stream<Item = lakehead_connector::Result<RecordBatch>> {
         try_stream! {
             let mut rows_wanted = self.query.limit.unwrap_or(usize::MAX);
+            let Some(first) = self.next_split().await? else { return };
+            let is_remote = first.0.is_remote() && rows_wanted > SMALL_LIMIT;
+            let read = |(split, reader): (Split, SplitReader)| reader.read(&split, self.settings.preferred_format, &self.cx);
+            let readers = stream::iter([Ok(first)]).chain(self.clone().splits()).map_ok(read).boxed();
+            let mut batches = match is_remote {
+                true => readers.try_flatten_unordered(REMOTE_SPLITS).boxed(),
+                false => readers.try_flatten().boxed(),
+            };
             while rows_wanted > 0 {
-                let Some((split, reader)) = self.next_split().await? else { break };
-                let mut batches = reader.read(&split, self.settings.preferred_format, &self.cx);
-                while rows_wanted > 0 {
-                    let Some(batch) = batches.try_next().await? else { break };
-                    rows_wanted = rows_wanted.saturating_sub(batch.num_rows());
-                    yield batch;
-                }
+                let Some(batch) = batches.try_next().await? else { break };
+                rows_wanted = rows_wanted.saturating_sub(batch.num_rows());
+                yield batch;
             }
         }
+    }
+
+    fn splits(self) -> impl Stream<Item = lakehead_connector::Result<(Split, SplitReader)>> {
+        stream::try_unfold(self, |scan| async {
+            Ok(scan.next_split().await?.map(|it| (it, scan)))
+        })
     }
 
     async fn next_split(&self) -> lakehead_connector::Result<Option<(Split, SplitReader)>> {

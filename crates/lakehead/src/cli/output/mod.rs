@@ -1,15 +1,13 @@
 //! Rows on standard output, written as they arrive.
 
-mod csv;
-mod json;
 mod table;
+mod text;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, Stdout};
 
-use arrow::array::{Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use clap::ValueEnum;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
@@ -38,22 +36,8 @@ pub(super) fn writer(format: Format, schema: &Schema) -> Box<dyn Writer> {
     let out = BufWriter::with_capacity(64 << 10, io::stdout());
     match format {
         Format::Table => Box::new(table::TableWriter::new(out, schema)),
-        Format::Csv => Box::new(csv::CsvWriter::new(out, schema)),
-        Format::Json | Format::Jsonl => {
-            Box::new(json::JsonWriter::new(out, schema, format == Format::Json))
-        }
+        _ => Box::new(text::TextWriter::new(out, schema, format)),
     }
-}
-
-/// Shows values as text.
-fn formatter(column: &dyn Array) -> io::Result<ArrayFormatter<'_>> {
-    const OPTIONS: FormatOptions<'static> = FormatOptions::new().with_null("NULL");
-    ArrayFormatter::try_new(column, &OPTIONS).map_err(io::Error::other)
-}
-
-/// Appends the text of one value. A date that no calendar has is an error.
-fn show(formatter: &ArrayFormatter<'_>, row: usize, into: &mut String) -> io::Result<()> {
-    formatter.value(row).write(into).map_err(io::Error::other)
 }
 
 /// Text with its control characters escaped, so that data cannot steer a terminal.

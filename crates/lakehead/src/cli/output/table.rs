@@ -4,9 +4,10 @@ use std::io::{self, Write};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
+use arrow::util::display::{ArrayFormatter, FormatOptions};
 use unicode_width::UnicodeWidthStr;
 
-use super::{Out, Writer, formatter, printable, show};
+use super::{Out, Writer, printable};
 
 /// How many rows are seen before any is written.
 const MEASURED_ROWS: usize = 1000;
@@ -92,17 +93,17 @@ impl TableWriter {
 
 impl Writer for TableWriter {
     fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
+        let options = FormatOptions::new().with_null("NULL");
         let formatters = batch
             .columns()
             .iter()
-            .map(|it| formatter(it))
-            .collect::<io::Result<Vec<_>>>()?;
+            .map(|it| ArrayFormatter::try_new(it, &options));
+        let formatters: Vec<_> = formatters
+            .collect::<Result<_, _>>()
+            .map_err(io::Error::other)?;
         for row in 0..batch.num_rows() {
-            let mut cells = vec![String::new(); formatters.len()];
-            formatters
-                .iter()
-                .zip(&mut cells)
-                .try_for_each(|(it, cell)| show(it, row, cell))?;
+            let cells = formatters.iter().map(|it| it.value(row).try_to_string());
+            let cells: Vec<_> = cells.collect::<Result<_, _>>().map_err(io::Error::other)?;
             match &mut self.held {
                 Some(held) => held.push(cells),
                 None => self.row(&cells)?,

@@ -1,15 +1,20 @@
 //! The local disk.
 
+mod write;
+
 use std::fs::{self, File, Metadata};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use lakehead_connector::{Error, ErrorKind, Result};
+use object_store::ObjectStore;
+use object_store::local::LocalFileSystem;
 
 use crate::{Entry, Kind, OpenFile, Stamp, Store};
 
@@ -26,14 +31,10 @@ impl Store for LocalDisk {
         let shares = folders.chunks(folders.len().div_ceil(LISTING_THREADS).max(1));
         let listings = shares.map(|share| async move {
             let owned = share.to_vec();
-            let work = move || owned.iter().map(|folder| list(folder)).collect();
-            tokio::task::spawn_blocking(work)
+            let listed = blocking(move || Ok(owned.iter().map(|folder| list(folder)).collect()));
+            listed
                 .await
-                .unwrap_or_else(|error| {
-                    let failure =
-                        |folder: &String| Err(failed(folder, &io::Error::other(error.to_string())));
-                    share.iter().map(failure).collect::<Vec<_>>()
-                })
+                .unwrap_or_else(|error| vec![Err(error); share.len()])
         });
         future::join_all(listings)
             .map(|it| it.into_iter().flatten().collect())
@@ -44,45 +45,84 @@ impl Store for LocalDisk {
         async move { kind(path, fs::metadata(path)) }.boxed()
     }
 
-    fn open<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Box<dyn OpenFile>>> {
+    fn open<'a>(
+        &'a self,
+        path: &'a str,
+        listed: Stamp,
+    ) -> BoxFuture<'a, Result<Box<dyn OpenFile>>> {
         let open = move || -> io::Result<Box<dyn OpenFile>> {
             let file = File::open(path)?;
-            let (stamp, path) = (stamp(&file.metadata()?), path.to_owned());
-            Ok(Box::new(LocalFile { file, path, stamp }))
+            let is_as_listed = listed.holds_for(stamp(&file.metadata()?));
+            Ok(Box::new(LocalFile {
+                file,
+                path: path.to_owned(),
+                is_as_listed,
+            }))
         };
         async move { open().map_err(|error| failed(path, &error)) }.boxed()
     }
+
+    fn read<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Bytes>> {
+        async move {
+            fs::read(path)
+                .map(Bytes::from)
+                .map_err(|error| failed(path, &error))
+        }
+        .boxed()
+    }
+
+    fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        let path = path.to_owned();
+        blocking(move || write::put(&path, &bytes, true).map(drop)).boxed()
+    }
+
+    fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>> {
+        let path = path.to_owned();
+        blocking(move || write::put(&path, &bytes, false)).boxed()
+    }
+
+    fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
+        let moves = moves.to_vec();
+        blocking(move || write::rename(&moves)).boxed()
+    }
+
+    fn remove<'a>(&'a self, paths: &'a [String], root: &'a str) -> BoxFuture<'a, Result<()>> {
+        let (paths, root) = (paths.to_vec(), root.to_owned());
+        blocking(move || write::remove(&paths, &root)).boxed()
+    }
+
+    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
+        async { Ok(Arc::new(LocalFileSystem::new()) as _) }.boxed()
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|error| Err(Error::new(ErrorKind::Io, error.to_string())))
 }
 
 struct LocalFile {
     file: File,
     path: String,
-    stamp: Stamp,
-}
-
-impl LocalFile {
-    fn read_one(&self, range: &Range<u64>) -> Result<Bytes> {
-        if range.start > range.end || range.end > self.stamp.size {
-            return Err(Error::damaged(format!(
-                "{} is cut short: it has {} bytes, and refers to bytes {range:?}. Rewrite it.",
-                self.path, self.stamp.size
-            )));
-        }
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        let read = self.file.read_exact_at(&mut bytes, range.start);
-        read.map_err(|error| failed(&self.path, &error))?;
-        Ok(bytes.into())
-    }
+    is_as_listed: bool,
 }
 
 impl OpenFile for LocalFile {
-    fn stamp(&self) -> Stamp {
-        self.stamp
+    fn is_as_listed(&self) -> bool {
+        self.is_as_listed
     }
 
     /// Reads on the calling thread, which is about to decode the bytes and has nothing else to do.
     fn read<'a>(&'a self, ranges: &'a [Range<u64>]) -> BoxFuture<'a, Result<Vec<Bytes>>> {
-        async move { ranges.iter().map(|range| self.read_one(range)).collect() }.boxed()
+        let read = |range: &Range<u64>| {
+            let mut bytes = vec![0; (range.end - range.start) as usize];
+            let read = self.file.read_exact_at(&mut bytes, range.start);
+            read.map(|()| bytes.into())
+                .map_err(|error| failed(&self.path, &error))
+        };
+        async move { ranges.iter().map(read).collect() }.boxed()
     }
 }
 
@@ -119,7 +159,7 @@ fn stamp(metadata: &Metadata) -> Stamp {
     (metadata.mtime(), metadata.mtime_nsec(), metadata.ino()).hash(&mut version);
     Stamp {
         size: metadata.len(),
-        version: version.finish(),
+        version: Some(version.finish()),
     }
 }
 
@@ -128,9 +168,9 @@ fn failed(path: &str, error: &io::Error) -> Error {
         io::ErrorKind::NotFound if path.contains(char::REPLACEMENT_CHARACTER) => {
             Error::invalid(format!("the name of {path} is not UTF-8. Rename it."))
         }
-        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => Error::not_found(format!(
-            "{path} does not exist. Check the path, or run the query again if it was just removed."
-        )),
+        io::ErrorKind::NotFound | io::ErrorKind::NotADirectory => {
+            Error::not_found(format!("{path} does not exist. Check the path."))
+        }
         _ => Error::new(ErrorKind::Io, format!("cannot read {path}: {error}")),
     }
 }

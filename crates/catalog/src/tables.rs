@@ -1,0 +1,139 @@
+//! Table definitions.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::{DataType, Field, Fields, Schema};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use lakehead_connector::{Error, Options, Result, TableDefinition};
+use rusqlite::{Transaction, params};
+
+use crate::Catalog;
+use crate::database::Outcome;
+
+/// A table in the catalog.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct NamedTable {
+    /// Its name, as it was first written.
+    pub name: String,
+    /// What was declared. Its location is absolute.
+    pub definition: TableDefinition,
+}
+
+impl Catalog {
+    /// Stores a definition, and returns false if the name is taken and may not be replaced. Names
+    /// match in any letter case. An option that is a secret is refused.
+    pub fn create_table(
+        &self,
+        name: &str,
+        table: &TableDefinition,
+        may_replace: bool,
+    ) -> Result<bool> {
+        if let Some((secret, _)) = table
+            .options
+            .iter()
+            .find(|(name, _)| Options::is_secret(name))
+        {
+            return Err(Error::invalid(format!(
+                "the option {secret} is a secret, and the catalog stores none. Give it with \
+                 --options-file, or in the environment."
+            )));
+        }
+        let location = lakehead_store::absolute(&table.location)?;
+        // The null type, which no key can have, stands for a type that was not declared.
+        let keys = table.keys.iter().map(|it| {
+            Field::new(
+                &it.name,
+                it.data_type.clone().unwrap_or(DataType::Null),
+                true,
+            )
+        });
+        self.write(|db| {
+            if may_replace {
+                remove(db, name)?;
+            }
+            let options = serde_json::to_string(&table.options.iter().collect::<BTreeMap<_, _>>())?;
+            let (columns, keys) = (encode(table.columns.clone())?, encode(keys.collect())?);
+            let row = params![
+                name.to_lowercase(),
+                name,
+                location,
+                table.format,
+                columns,
+                keys,
+                options
+            ];
+            Ok(db.execute(
+                "INSERT OR IGNORE INTO tables VALUES (?, ?, ?, ?, ?, ?, ?)",
+                row,
+            )? == 1)
+        })
+    }
+
+    /// Forgets a table and its partitions, and returns whether there was one.
+    pub fn drop_table(&self, name: &str) -> Result<bool> {
+        Ok(self.exists() && self.write(|db| remove(db, name))?)
+    }
+
+    /// The table of this name.
+    pub fn table(&self, name: &str) -> Result<Option<NamedTable>> {
+        self.read(|db| Ok(select(db, Some(name))?.pop()))
+    }
+
+    /// Every table, by name.
+    pub fn tables(&self) -> Result<Vec<NamedTable>> {
+        self.read(|db| select(db, None))
+    }
+}
+
+fn remove(db: &Transaction<'_>, name: &str) -> Outcome<bool> {
+    db.execute(
+        "DELETE FROM partitions WHERE folded_name = ?",
+        [name.to_lowercase()],
+    )?;
+    Ok(db.execute(
+        "DELETE FROM tables WHERE folded_name = ?",
+        [name.to_lowercase()],
+    )? == 1)
+}
+
+fn select(db: &Transaction<'_>, name: Option<&str>) -> Outcome<Vec<NamedTable>> {
+    let mut query = db.prepare(
+        "SELECT name, location, format, columns, keys, options FROM tables
+         WHERE ?1 IS NULL OR folded_name = ?1 ORDER BY folded_name",
+    )?;
+    let tables = query.query_and_then([name.map(str::to_lowercase)], |row| {
+        let mut definition =
+            TableDefinition::new(row.get::<_, String>(1)?).with_columns(decode(row.get(3)?)?);
+        definition.format = row.get(2)?;
+        for key in &decode(row.get(4)?)? {
+            definition = definition.with_key(
+                key.name(),
+                Some(key.data_type().clone()).filter(|it| !it.is_null()),
+            );
+        }
+        for (name, value) in
+            serde_json::from_str::<BTreeMap<String, String>>(&row.get::<_, String>(5)?)?
+        {
+            definition.options.set(&name, value);
+        }
+        Ok(NamedTable {
+            name: row.get(0)?,
+            definition,
+        })
+    });
+    tables?.collect()
+}
+
+/// Columns are stored as an Arrow IPC stream with no rows, whose format does not change with Arrow.
+fn encode(fields: Fields) -> Outcome<Vec<u8>> {
+    Ok(StreamWriter::try_new(Vec::new(), &Schema::new(fields))?.into_inner()?)
+}
+
+fn decode(bytes: Vec<u8>) -> Outcome<Fields> {
+    Ok(StreamReader::try_new(&bytes[..], None)?
+        .schema()
+        .fields()
+        .clone())
+}

@@ -1,0 +1,98 @@
+//! The trait that makes a connector writable.
+
+use crate::{
+    Partition, ReadContext, Result, Size, Source, TableDefinition, TableSchema, WriterFactory,
+};
+
+/// One job that writes to a table. A batch job commits once, and a stream once for each epoch.
+///
+/// A commit is atomic: a reader sees all of its rows or none, after a crash too.
+pub trait Sink: Sized + Send + Sync + 'static {
+    /// The connector whose tables it writes, and whose name and options it shares.
+    type Source: Source;
+    /// Makes the job's writers.
+    type Factory: WriterFactory;
+
+    /// Starts a job, and refuses now whatever can be known to fail. The table need not exist.
+    fn begin(
+        table: &TableDefinition,
+        request: &WriteRequest,
+        cx: &ReadContext,
+    ) -> impl Future<Output = Result<Self>> + Send;
+
+    /// The factory for the job's tasks.
+    fn factory(&self) -> Self::Factory;
+
+    /// Publishes the rows of these tasks, and no others. With an `advance`, the stream's position
+    /// moves in the same step, or the commit fails with a conflict.
+    ///
+    /// If it fails, the table is as it was and the tasks' data is removed, unless the error says
+    /// that the outcome is unknown.
+    fn commit(
+        &self,
+        messages: Vec<<Self::Factory as WriterFactory>::Message>,
+        advance: Option<&Advance>,
+    ) -> impl Future<Output = Result<Committed>> + Send;
+
+    /// Removes the data of tasks that committed. It may follow a failed commit, and then must
+    /// not delete what a commit of unknown outcome may have published.
+    fn abort(
+        &self,
+        messages: Vec<<Self::Factory as WriterFactory>::Message>,
+    ) -> impl Future<Output = Result<()>> + Send;
+
+    /// Where the last commit that advanced `stream` left it.
+    fn position(&self, stream: &str) -> impl Future<Output = Result<Option<String>>> + Send;
+}
+
+/// What an engine is about to write.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WriteRequest {
+    /// The columns of the rows, and which of them are the partition keys.
+    pub schema: TableSchema,
+    /// What becomes of the rows that are there already.
+    pub mode: WriteMode,
+}
+
+impl WriteRequest {
+    /// A request to write rows of `schema`.
+    pub fn new(schema: TableSchema, mode: WriteMode) -> Self {
+        Self { schema, mode }
+    }
+}
+
+/// What a commit does with the rows that a table has already.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WriteMode {
+    /// They are an error.
+    Create,
+    /// They stay.
+    Append,
+    /// They go from each partition that is written. Partitions match by their typed values.
+    ReplacePartitions,
+    /// They all go.
+    Replace,
+}
+
+/// A stream's step from one position to the next. Only the stream can read its positions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Advance {
+    /// The stream's name.
+    pub stream: String,
+    /// The position that the table must have for it, or `None` if the stream is new.
+    pub from: Option<String>,
+    /// The position after the commit.
+    pub to: String,
+}
+
+/// What a commit added.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Committed {
+    /// The partitions that it wrote to, each once.
+    pub partitions: Vec<Partition>,
+    /// The files and bytes that it added, where the table has such things.
+    pub size: Size,
+}

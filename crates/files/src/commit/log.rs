@@ -1,0 +1,146 @@
+//! The folder of records: which is the latest, how the next is made, and how one is carried out.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_store::{Kind, Store};
+
+use super::Record;
+
+const FOLDER: &str = "_lakehead/commits/";
+/// How many records stay behind the latest, so that a writer that was overtaken can tell.
+pub(crate) const KEPT_RECORDS: u64 = 64;
+
+#[derive(Clone)]
+pub(crate) struct Log {
+    pub(crate) store: Arc<dyn Store>,
+    /// The table's folder.
+    pub(crate) root: String,
+}
+
+/// What one listing of the log shows.
+#[derive(Default)]
+pub(crate) struct State {
+    /// Zero if nothing was ever committed.
+    pub(crate) latest: u64,
+    latest_size: u64,
+    /// The last commit that has begun to remove files.
+    pub(super) last_removal: u64,
+    /// Every file of the log, with its commit's number.
+    files: Vec<(u64, String)>,
+}
+
+impl Log {
+    pub(crate) async fn state(&self) -> Result<State> {
+        let folder = format!("{}{FOLDER}", self.root);
+        let entries = match self.store.list_one(&folder).await {
+            Err(error) if *error.kind() == ErrorKind::NotFound => Vec::new(),
+            entries => entries?,
+        };
+        let mut state = State::default();
+        for entry in entries {
+            let numbered = entry
+                .name
+                .split_once('.')
+                .and_then(|(number, kind)| Some((number.parse().ok()?, kind)));
+            match (numbered, &entry.kind) {
+                (Some((number, "json")), Ok(Kind::File(stamp))) => {
+                    (state.latest, state.latest_size) = (number, stamp.size)
+                }
+                (Some((number, "removes")), _) => state.last_removal = number,
+                _ => {}
+            }
+            state
+                .files
+                .extend(numbered.map(|(number, _)| (number, format!("{folder}{}", entry.name))));
+        }
+        Ok(state)
+    }
+
+    pub(super) async fn latest(&self, state: &State) -> Result<Record> {
+        match state.latest_size {
+            0 => Ok(Record::default()),
+            _ => self
+                .read(state.latest)
+                .await?
+                .ok_or_else(|| self.changed(state)),
+        }
+    }
+
+    pub(crate) async fn read(&self, number: u64) -> Result<Option<Record>> {
+        let path = self.path(number, "json");
+        match self.store.read(&path).await {
+            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(None),
+            bytes => Record::from_bytes(&bytes?)
+                .map(Some)
+                .map_err(|error| error.at(path)),
+        }
+    }
+
+    /// This is the commit. Returns false if the number is taken.
+    pub(crate) async fn create(&self, number: u64, record: &Record) -> Result<bool> {
+        self.store
+            .put_if_absent(&self.path(number, "json"), record.to_bytes()?.into())
+            .await
+    }
+
+    /// Takes a record's steps. Any writer may, at any time and more than once.
+    pub(crate) async fn finish(&self, number: u64, record: &Record) -> Result<()> {
+        let (store, root) = (&self.store, &self.root);
+        let absolute = |path: &String| format!("{root}{path}");
+        let moves: Vec<_> = record
+            .added
+            .iter()
+            .map(|it| (absolute(&it.staged), absolute(&it.path)))
+            .collect();
+        store.rename(&moves).await?;
+        if !record.removed.is_empty() {
+            store
+                .put(&self.path(number, "removes"), Bytes::new())
+                .await?;
+        }
+        // One path in each staging folder is enough to have the emptied folder removed.
+        let mut emptied: Vec<_> = record.added.iter().map(|it| &it.staged).collect();
+        emptied.dedup_by_key(|it| it.rsplit_once('/').map(|(folder, _)| folder));
+        let gone: Vec<_> = record
+            .removed
+            .iter()
+            .chain(&record.aborted)
+            .chain(emptied)
+            .map(absolute)
+            .collect();
+        store.remove(&gone, root).await?;
+        if !record.added.is_empty() || !record.removed.is_empty() {
+            store.put(&format!("{root}_SUCCESS"), Bytes::new()).await?;
+        }
+        store
+            .put(
+                &self.path(number, "json"),
+                record.finished().to_bytes()?.into(),
+            )
+            .await
+    }
+
+    /// Removes the records that lie far enough behind the latest.
+    pub(crate) async fn trim(&self, state: State) -> Result<()> {
+        let old = state
+            .files
+            .into_iter()
+            .filter(|(number, _)| number + KEPT_RECORDS <= state.latest);
+        self.store
+            .remove(&old.map(|(_, path)| path).collect::<Vec<_>>(), &self.root)
+            .await
+    }
+
+    pub(super) fn changed(&self, now: &State) -> Error {
+        Error::conflict(format!(
+            "{} was overwritten during the query, and is now at commit {}. Run the query again.",
+            self.root, now.latest
+        ))
+    }
+
+    fn path(&self, number: u64, extension: &str) -> String {
+        format!("{}{FOLDER}{number:020}.{extension}", self.root)
+    }
+}

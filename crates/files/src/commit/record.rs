@@ -1,0 +1,119 @@
+//! One commit, as it is stored.
+
+use std::collections::BTreeMap;
+
+use lakehead_connector::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+const VERSION: u32 = 1;
+/// Where tasks put their files, each task in a folder of its own.
+pub(crate) const STAGING: &str = "_lakehead/staging/";
+
+/// Every path is relative to the table's folder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Record {
+    /// Tells a writer its own record from a rival's.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) id: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) added: Vec<Added>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) removed: Vec<String>,
+    /// Staged files that will never be committed.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) aborted: Vec<String>,
+    /// The position of every stream that has ever written here.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) streams: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Added {
+    pub(crate) staged: String,
+    pub(crate) path: String,
+    pub(crate) size: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+impl Record {
+    /// Whether it names steps that may not have been taken yet.
+    pub(crate) fn is_pending(&self) -> bool {
+        !self.id.is_empty()
+    }
+
+    /// What is left of it once its steps are taken.
+    pub(super) fn finished(&self) -> Self {
+        Self {
+            streams: self.streams.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// With nothing to say it is an empty file, which tools that read every file of a folder skip.
+    pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
+        if *self == Self::default() {
+            return Ok(Vec::new());
+        }
+        serde_json::to_vec(&Versioned {
+            version: VERSION,
+            record: self,
+        })
+        .map_err(|error| Error::invalid(format!("a commit record cannot be written: {error}")))
+    }
+
+    pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        if bytes.is_empty() {
+            return Ok(Self::default());
+        }
+        let damaged = |why: &dyn std::fmt::Display| {
+            Error::damaged(format!(
+                "this commit record is damaged ({why}). Restore it, or remove it to read the files as they lie."
+            ))
+        };
+        let Versioned::<serde_json::Value> { version, record } =
+            serde_json::from_slice(bytes).map_err(|it| damaged(&it))?;
+        if version != VERSION {
+            return Err(Error::unsupported(format!(
+                "this commit record has version {version}, and this Lakehead reads {VERSION}. Upgrade Lakehead."
+            )));
+        }
+        let record: Self = serde_json::from_value(record).map_err(|it| damaged(&it))?;
+        let staged = record
+            .added
+            .iter()
+            .map(|it| &it.staged)
+            .chain(&record.aborted);
+        let mut paths = record
+            .added
+            .iter()
+            .map(|it| &it.path)
+            .chain(&record.removed)
+            .chain(staged);
+        if let Some(path) =
+            paths.find(|it| it.split('/').any(|name| matches!(name, "" | "." | "..")))
+        {
+            return Err(damaged(&format_args!("{path} is outside the table")));
+        }
+        Ok(record)
+    }
+}
+
+/// A published file's name starts with its commit's number, by which earlier snapshots ignore it.
+pub(crate) fn final_name(commit: u64, rest: &str) -> String {
+    format!("lakehead-{commit:010}-{rest}")
+}
+
+pub(super) fn commit_of(name: &str) -> Option<u64> {
+    name.strip_prefix("lakehead-")?
+        .split('-')
+        .next()?
+        .parse()
+        .ok()
+}

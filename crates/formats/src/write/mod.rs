@@ -1,0 +1,246 @@
+//! Rows become the bytes of one file.
+
+mod csv;
+mod json;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::{
+    DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit, TimestampNanosecondType,
+};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use lakehead_connector::{Error, Result, type_name};
+use orc_rust::compression::CompressionType;
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::file::properties::WriterProperties;
+use serde::{Deserialize, Serialize};
+
+pub use self::csv::CsvEncoder;
+pub use self::json::JsonEncoder;
+use crate::options::Codec;
+use crate::types::{conform, map_leaves, normalize};
+use crate::{FileOptions, Format};
+
+/// Encodes whole files in one format, with one schema.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileEncoder {
+    format: Format,
+    codec: Codec,
+    options: FileOptions,
+    /// The columns in the types that the format holds.
+    stored: SchemaRef,
+}
+
+impl FileEncoder {
+    /// Refuses, by name, a column or an option that the format cannot hold.
+    pub fn new(format: Format, columns: &Fields, options: &FileOptions) -> Result<Self> {
+        let codec = options.compression.unwrap_or(if format.is_text() {
+            Codec::None
+        } else {
+            Codec::Snappy
+        });
+        if format.is_text() {
+            options.check_writable(format)?;
+        }
+        let stored = normalize(columns)
+            .iter()
+            .map(|it| stored(it, format))
+            .collect::<Result<Fields>>()?;
+        Ok(Self {
+            format,
+            codec,
+            options: options.clone(),
+            stored: Arc::new(Schema::new(stored)),
+        })
+    }
+
+    /// What the files' names end in.
+    pub fn extension(&self) -> String {
+        let suffix = match self.codec {
+            Codec::Gzip if self.format.is_text() => ".gz",
+            Codec::Zstd if self.format.is_text() => ".zst",
+            _ => "",
+        };
+        format!("{}{suffix}", self.format.to_string().to_lowercase())
+    }
+
+    /// The columns as [`FileEncoder::prepare`] gives them.
+    pub fn schema(&self) -> &SchemaRef {
+        &self.stored
+    }
+
+    /// A batch in the types that the format holds. It no longer shares buffers of text with other
+    /// batches, so holding it costs what it seems to.
+    pub fn prepare(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        retyped(batch, &self.stored)
+    }
+
+    /// One file of prepared batches.
+    pub fn encode(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
+        match self.format {
+            Format::Parquet => self.parquet(batches),
+            Format::Orc => self.orc(batches),
+            Format::Csv | Format::Json => self.text(batches),
+        }
+    }
+
+    fn parquet(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
+        let compression = match self.codec {
+            Codec::None => Compression::UNCOMPRESSED,
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Gzip => Compression::GZIP(Default::default()),
+            Codec::Zstd => Compression::ZSTD(Default::default()),
+        };
+        let schema = without_idle_nanoseconds(&self.stored, &batches);
+        let properties = WriterProperties::builder()
+            .set_compression(compression)
+            .build();
+        let mut writer = ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties))
+            .map_err(refused)?;
+        for batch in batches {
+            writer.write(&retyped(&batch, &schema)?).map_err(refused)?;
+        }
+        writer.into_inner().map_err(refused)
+    }
+
+    fn orc(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let builder = orc_rust::ArrowWriterBuilder::new(&mut bytes, Arc::clone(&self.stored));
+        let builder = match self.codec {
+            Codec::None => builder,
+            Codec::Snappy => builder.with_compression(CompressionType::Snappy),
+            Codec::Gzip => builder.with_compression(CompressionType::Zlib),
+            Codec::Zstd => builder.with_compression(CompressionType::Zstd),
+        };
+        let mut writer = builder.try_build().map_err(refused)?;
+        batches
+            .into_iter()
+            .try_for_each(|batch| writer.write(&batch))
+            .map_err(refused)?;
+        writer.close().map_err(refused)?;
+        Ok(bytes)
+    }
+
+    fn text(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
+        let (csv, mut text) = (CsvEncoder::new(&self.options), String::new());
+        if self.format == Format::Csv && self.options.writes_header() {
+            csv.header(&self.stored, &mut text);
+        }
+        for batch in batches {
+            match self.format {
+                Format::Csv => csv.encode(&batch, &mut text)?,
+                _ => JsonEncoder::LENIENT.encode(&batch, &mut text)?,
+            }
+        }
+        match self.codec {
+            Codec::Gzip => {
+                let mut gzip =
+                    flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+                gzip.write_all(text.as_bytes())
+                    .and_then(|()| gzip.finish())
+                    .map_err(refused)
+            }
+            Codec::Zstd => zstd::encode_all(text.as_bytes(), 0).map_err(refused),
+            Codec::None | Codec::Snappy => Ok(text.into_bytes()),
+        }
+    }
+}
+
+/// A normalized column in a type that `format` holds without loss.
+fn stored(column: &FieldRef, format: Format) -> Result<FieldRef> {
+    use DataType::*;
+    let mut fits =
+        !column.data_type().is_nested() || matches!(format, Format::Parquet | Format::Json);
+    let stored = map_leaves(column, &mut |leaf| match (format, leaf) {
+        (_, Utf8View) | (Format::Orc, Null) => Utf8,
+        (Format::Orc, UInt8) => Int16,
+        (Format::Orc, UInt16) => Int32,
+        (Format::Orc, UInt32 | UInt64) => Int64,
+        (Format::Orc, Timestamp(unit, Some(_))) => Timestamp(*unit, Some("UTC".into())),
+        (Format::Parquet, Timestamp(TimeUnit::Second, zone)) => {
+            Timestamp(TimeUnit::Millisecond, zone.clone())
+        }
+        _ => {
+            fits &= match leaf {
+                Boolean | Utf8 | Date32 | Timestamp(..) | Null => true,
+                Binary => !format.is_text(),
+                Decimal128(..) | Decimal256(..) | Time32(_) | Time64(_) => format != Format::Orc,
+                other => other.is_numeric(),
+            };
+            leaf.clone()
+        }
+    });
+    if fits {
+        return Ok(stored);
+    }
+    Err(Error::unsupported(format!(
+        "column {} is {}, which cannot be written as {format}. Cast it{}.",
+        column.name(),
+        type_name(column.data_type()),
+        if format == Format::Parquet {
+            ""
+        } else {
+            ", or write Parquet"
+        }
+    )))
+}
+
+/// Spark cannot read nanoseconds, and the engine's functions give them whether they are needed or
+/// not. A column whose values are all whole microseconds is therefore written as such.
+fn without_idle_nanoseconds(schema: &SchemaRef, batches: &[RecordBatch]) -> SchemaRef {
+    let field = |(index, field): (usize, &FieldRef)| {
+        let values = batches.iter().filter_map(|it| {
+            it.column(index)
+                .as_primitive_opt::<TimestampNanosecondType>()
+        });
+        match field.data_type() {
+            DataType::Timestamp(TimeUnit::Nanosecond, zone)
+                if values.flatten().flatten().all(|it| it % 1000 == 0) =>
+            {
+                Field::new(
+                    field.name(),
+                    DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+                    true,
+                )
+            }
+            _ => field.as_ref().clone(),
+        }
+    };
+    Arc::new(Schema::new(
+        schema
+            .fields()
+            .iter()
+            .enumerate()
+            .map(field)
+            .collect::<Fields>(),
+    ))
+}
+
+fn retyped(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    let columns = batch
+        .columns()
+        .iter()
+        .zip(schema.fields())
+        .map(|(column, field)| {
+            conform(column, field.data_type())
+                .map_err(|error| error.at(format_args!("column {}", field.name())))
+        });
+    Ok(RecordBatch::try_new(
+        Arc::clone(schema),
+        columns.collect::<Result<_>>()?,
+    )?)
+}
+
+fn refused(cause: impl Display) -> Error {
+    Error::invalid(format!("the rows cannot be encoded: {cause}"))
+}
+
+/// Shows values as text.
+fn formatter(column: &dyn Array) -> Result<ArrayFormatter<'_>> {
+    const OPTIONS: FormatOptions<'static> = FormatOptions::new();
+    Ok(ArrayFormatter::try_new(column, &OPTIONS)?)
+}

@@ -1,0 +1,118 @@
+//! The statements that are not queries.
+
+use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::words::{
+    Parsing, PartitionSpec, eat, expect, key_value, list, table_name, word_or_text,
+};
+use super::{CopyTo, CreateTable, Insert};
+
+pub(crate) enum Command {
+    Query,
+    Create(CreateTable),
+    Drop { name: Ident, if_exists: bool },
+    Alter(AlterTable),
+    Repair(Ident),
+    Copy(CopyTo),
+    Insert(Insert),
+    Describe(Ident),
+    ShowTables,
+    ShowPartitions(Ident),
+    Set { name: String, value: String },
+}
+
+/// `ALTER TABLE … ADD | DROP PARTITION`
+pub(crate) struct AlterTable {
+    pub(crate) table: Ident,
+    pub(crate) adds: bool,
+    /// Whether it said `IF EXISTS` or `IF NOT EXISTS`.
+    pub(crate) is_lenient: bool,
+    /// Each with its location, if it has one.
+    pub(crate) partitions: Vec<(PartitionSpec, Option<String>)>,
+}
+
+impl Command {
+    pub(super) fn parse(tokens: &[TokenWithSpan]) -> Parsing<Self> {
+        let parser = &mut Parser::new(&GenericDialect).with_tokens_with_locations(tokens.to_vec());
+        let or_replace = eat(parser, "CREATE OR REPLACE EXTERNAL TABLE");
+        let command = if or_replace || eat(parser, "CREATE EXTERNAL TABLE") {
+            // In a type, `>>` closes two brackets.
+            let apart = |it: &TokenWithSpan| match it.token {
+                Token::ShiftRight => vec![TokenWithSpan::new(Token::Gt, it.span); 2],
+                _ => vec![it.clone()],
+            };
+            let rest = tokens.iter().skip(parser.index()).flat_map(apart).collect();
+            *parser = Parser::new(&GenericDialect).with_tokens_with_locations(rest);
+            Self::Create(CreateTable::parse(parser, or_replace)?)
+        } else if eat(parser, "DROP TABLE") {
+            let if_exists = eat(parser, "IF EXISTS");
+            Self::Drop {
+                name: table_name(parser)?,
+                if_exists,
+            }
+        } else if eat(parser, "ALTER TABLE") {
+            Self::Alter(AlterTable::parse(parser)?)
+        } else if eat(parser, "MSCK REPAIR TABLE") {
+            Self::Repair(table_name(parser)?)
+        } else if eat(parser, "COPY") {
+            Self::Copy(CopyTo::parse(parser, tokens)?)
+        } else if eat(parser, "INSERT") {
+            Self::Insert(Insert::parse(parser, tokens)?)
+        } else if eat(parser, "SHOW TABLES") {
+            Self::ShowTables
+        } else if eat(parser, "SHOW PARTITIONS") {
+            Self::ShowPartitions(table_name(parser)?)
+        } else if ["SHOW COLUMNS FROM", "DESCRIBE", "DESC"]
+            .iter()
+            .any(|it| eat(parser, it))
+        {
+            eat(parser, "TABLE");
+            Self::Describe(table_name(parser)?)
+        } else if eat(parser, "SET") {
+            let name = word_or_text(parser)?;
+            if !eat(parser, "TO") {
+                parser.expect_token(&Token::Eq)?;
+            }
+            Self::Set {
+                name,
+                value: word_or_text(parser)?,
+            }
+        } else {
+            return Ok(Self::Query);
+        };
+        parser.expect_token(&Token::EOF).map(|_| command)
+    }
+}
+
+impl AlterTable {
+    fn parse(parser: &mut Parser<'_>) -> Parsing<Self> {
+        let (table, adds) = (table_name(parser)?, eat(parser, "ADD"));
+        if !adds && !eat(parser, "DROP") {
+            return parser.expected("ADD PARTITION or DROP PARTITION", parser.peek_token());
+        }
+        let is_lenient = eat(parser, if adds { "IF NOT EXISTS" } else { "IF EXISTS" });
+        let mut partitions = Vec::new();
+        while partitions.is_empty()
+            || parser.consume_token(&Token::Comma)
+            || parser.peek_token() != Token::EOF
+        {
+            expect(parser, "PARTITION")?;
+            let spec = list(parser, key_value)?;
+            partitions.push((
+                spec,
+                (adds && eat(parser, "LOCATION"))
+                    .then(|| parser.parse_literal_string())
+                    .transpose()?,
+            ));
+        }
+        Ok(Self {
+            table,
+            adds,
+            is_lenient,
+            partitions,
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! The pieces that statements are made of.
+
+use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+pub(super) type Parsing<T> = Result<T, ParserError>;
+
+/// Takes `words`, which spaces part, if they all come next.
+pub(super) fn eat(parser: &mut Parser<'_>, words: &str) -> bool {
+    let is_next = |(ahead, word): (usize, &str)| {
+        matches!(&parser.peek_nth_token_ref(ahead).token,
+            Token::Word(it) if it.quote_style.is_none() && it.value.eq_ignore_ascii_case(word))
+    };
+    let found = words.split(' ').enumerate().all(is_next);
+    if found {
+        words.split(' ').for_each(|_| parser.advance_token());
+    }
+    found
+}
+
+pub(super) fn expect(parser: &mut Parser<'_>, words: &str) -> Parsing<()> {
+    if eat(parser, words) {
+        Ok(())
+    } else {
+        parser.expected(words, parser.peek_token())
+    }
+}
+
+/// A table's name. Dots are part of it, so Hive's `db.sales` is one name.
+pub(super) fn table_name(parser: &mut Parser<'_>) -> Parsing<Ident> {
+    let mut name = parser.parse_identifier()?;
+    while parser.consume_token(&Token::Period) {
+        name = Ident::new(format!(
+            "{}.{}",
+            name.value,
+            parser.parse_identifier()?.value
+        ));
+    }
+    Ok(name)
+}
+
+/// A quoted text, a number, or words joined by dots.
+pub(super) fn word_or_text(parser: &mut Parser<'_>) -> Parsing<String> {
+    let sign = if parser.consume_token(&Token::Minus) {
+        "-"
+    } else {
+        ""
+    };
+    match parser.peek_token().token {
+        Token::Number(digits, _) => {
+            parser.advance_token();
+            Ok(format!("{sign}{digits}"))
+        }
+        Token::SingleQuotedString(_) | Token::Word(_) if sign.is_empty() => {
+            Ok(table_name(parser)?.value)
+        }
+        _ => parser.expected("a word, a number or a quoted text", parser.peek_token()),
+    }
+}
+
+/// Items in parentheses, parted by commas.
+pub(super) fn list<'a, T>(
+    parser: &mut Parser<'a>,
+    item: fn(&mut Parser<'a>) -> Parsing<T>,
+) -> Parsing<Vec<T>> {
+    parser.expect_token(&Token::LParen)?;
+    let mut items = vec![item(parser)?];
+    while parser.consume_token(&Token::Comma) {
+        items.push(item(parser)?);
+    }
+    parser.expect_token(&Token::RParen)?;
+    Ok(items)
+}
+
+/// `name value` or `name = value`.
+pub(super) fn option(parser: &mut Parser<'_>) -> Parsing<(String, String)> {
+    let name = word_or_text(parser)?;
+    let _ = parser.consume_token(&Token::Eq);
+    Ok((name, word_or_text(parser)?))
+}
+
+/// Some keys, each with the text of its value or `None` for null.
+pub(crate) type PartitionSpec = Vec<(String, Option<String>)>;
+
+/// `key = value`
+pub(super) fn key_value(parser: &mut Parser<'_>) -> Parsing<(String, Option<String>)> {
+    let key = parser.parse_identifier()?.value;
+    parser.expect_token(&Token::Eq)?;
+    if eat(parser, "NULL") {
+        return Ok((key, None));
+    }
+    let _ = eat(parser, "DATE") || eat(parser, "TIMESTAMP");
+    Ok((key, Some(word_or_text(parser)?)))
+}

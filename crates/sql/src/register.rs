@@ -1,0 +1,256 @@
+//! Keeps the catalog's list of a table's partitions.
+
+use std::collections::HashSet;
+
+use arrow::datatypes::FieldRef;
+use datafusion::sql::sqlparser::ast::Ident;
+use futures::TryStreamExt;
+use lakehead_catalog::Change;
+use lakehead_connector::{
+    Comparison, Condition, Error, Partition, Predicate, Result, Row, Table, Value, find_field,
+};
+
+use crate::Session;
+use crate::parse::{AlterTable, PartitionSpec};
+use crate::tables::Relation;
+
+impl Session {
+    pub(crate) async fn alter(&self, alter: &AlterTable) -> Result<String> {
+        let (name, stored) = self.as_stored(&alter.table).await?;
+        let keys = stored.schema().keys();
+        let mut named = Vec::new();
+        for (spec, location) in &alter.partitions {
+            let conditions = conditions(spec, &stored, alter.adds)?;
+            let added = if alter.adds {
+                self.entries(&stored, spec, &conditions, location.as_deref())
+                    .await?
+            } else {
+                Vec::new()
+            };
+            named.push((spec, Predicate::And(conditions), added));
+        }
+        let (removed, added) = self.catalog.change_partitions(&name, |known| {
+            let (values, mut change) = (Partition::to_columns(&known, keys)?, Change::default());
+            for (spec, predicate, added) in named {
+                let truths = predicate.evaluate(&values)?;
+                let matching = known
+                    .iter()
+                    .zip(&truths)
+                    .filter(|(_, it)| *it == Some(true));
+                let matching: Vec<_> = matching.map(|(it, _)| it.clone()).collect();
+                match (alter.adds, matching.is_empty()) {
+                    (true, true) => change.added.extend(added),
+                    (false, false) => change.removed.extend(matching),
+                    _ if alter.is_lenient => {}
+                    (true, false) => {
+                        return Err(Error::invalid(format!(
+                            "{name} has the partition {} already. Drop it first.",
+                            shown(spec)
+                        )));
+                    }
+                    (false, true) => {
+                        return Err(Error::not_found(format!(
+                            "{name} has no partition {}. SHOW PARTITIONS lists them.",
+                            shown(spec)
+                        )));
+                    }
+                }
+            }
+            Ok(change)
+        })?;
+        Ok(match alter.adds {
+            true => format!("Added {} to {name}.", counted(added as u64, "partition")),
+            false => format!(
+                "Dropped {} from {name}. The data stays.",
+                counted(removed as u64, "partition")
+            ),
+        })
+    }
+
+    pub(crate) async fn repair(&self, table: &Ident) -> Result<String> {
+        let relation = Relation::resolve(self, table)?;
+        if !relation.definition.lists_partitions_in_catalog()? {
+            return Ok(format!(
+                "{} finds its partitions by itself, so there is nothing to repair.",
+                relation.key
+            ));
+        }
+        let (name, stored) = self.as_stored(table).await?;
+        let found: Vec<_> = stored.partitions(&[], &self.cx)?.try_concat().await?;
+        let keys = stored.schema().keys();
+        let (filled, added) = self.catalog.change_partitions(&name, |known| {
+            // A partition that was given a place elsewhere does not get its old folder back.
+            let places: HashSet<_> = found
+                .iter()
+                .map(|it| it.location.clone())
+                .chain([None])
+                .collect();
+            let known = identified(known, keys)?;
+            let moved: HashSet<_> = known
+                .iter()
+                .filter(|(_, it)| !places.contains(&it.location))
+                .map(|(id, _)| id.clone())
+                .collect();
+            let mut found = identified(found, keys)?;
+            found.retain(|(id, _)| !moved.contains(id));
+            Ok(merge(known, found, false))
+        })?;
+        Ok(format!(
+            "Added {} to {name}.",
+            counted(added.saturating_sub(filled) as u64, "partition")
+        ))
+    }
+
+    /// Notes the partitions that a write made. If it `replaced` them, their other places go.
+    pub(crate) fn register(
+        &self,
+        name: &str,
+        keys: &[FieldRef],
+        written: Vec<Partition>,
+        replaced: bool,
+    ) -> Result<()> {
+        let decide = |known| {
+            Ok(merge(
+                identified(known, keys)?,
+                identified(written, keys)?,
+                replaced,
+            ))
+        };
+        self.catalog.change_partitions(name, decide).map(drop)
+    }
+
+    /// A table whose partitions the catalog lists: its name, and the table as its store shows it.
+    async fn as_stored(&self, table: &Ident) -> Result<(String, Table)> {
+        let mut relation = Relation::resolve(self, table)?;
+        if !relation.definition.lists_partitions_in_catalog()? {
+            return Err(Error::invalid(format!(
+                "{} finds its partitions by itself. To list them by hand, create it with \
+                 OPTIONS ('partitions' 'catalog').",
+                relation.key
+            )));
+        }
+        relation.definition.options.set("partitions", "store");
+        let stored = relation.open(self, &self.cx).await?;
+        Ok((relation.key, stored))
+    }
+
+    /// The entries for a new partition. With no location, its folders are looked for, since `day = 6`
+    /// may be spelled `day=06`.
+    async fn entries(
+        &self,
+        stored: &Table,
+        spec: &PartitionSpec,
+        conditions: &[Predicate],
+        location: Option<&str>,
+    ) -> Result<Vec<Partition>> {
+        let value = |key: &FieldRef| {
+            spec.iter()
+                .find(|(name, _)| lakehead_connector::same_name(name, key.name()))?
+                .1
+                .clone()
+        };
+        let values = stored.schema().keys().iter().map(value).collect();
+        let location = location.map(|it| format!("{}/", it.trim_end_matches('/')));
+        let conditions: Vec<Condition> = conditions.iter().cloned().map(Into::into).collect();
+        let found = match location {
+            Some(_) => Vec::new(),
+            None => {
+                stored
+                    .partitions(&conditions, &self.cx)?
+                    .try_concat()
+                    .await?
+            }
+        };
+        Ok(if found.is_empty() {
+            vec![Partition { values, location }]
+        } else {
+            found
+        })
+    }
+}
+
+/// A condition for each key that `spec` names. If it must be `whole`, that is every key.
+fn conditions(spec: &PartitionSpec, table: &Table, whole: bool) -> Result<Vec<Predicate>> {
+    let keys = table.schema().keys();
+    let names = keys
+        .iter()
+        .map(|it| it.name().as_str())
+        .collect::<Vec<_>>()
+        .join(", ");
+    let condition = |(name, text): &(String, Option<String>)| {
+        let unknown = || {
+            Error::invalid(format!(
+                "{name} is not a partition key. The keys are: {names}."
+            ))
+        };
+        let (_, key) = find_field(keys, name).ok_or_else(unknown)?;
+        let partition = [Partition {
+            values: vec![text.clone()],
+            location: None,
+        }];
+        let typed = Partition::to_columns(&partition, std::slice::from_ref(key))?;
+        let value = Value::from_column(typed.column(0))?
+            .pop()
+            .unwrap_or_default();
+        Ok(match value.is_null() {
+            true => Predicate::IsNull(key.name().clone()),
+            false => Predicate::compare(key.name(), Comparison::Eq, value),
+        })
+    };
+    let conditions: Vec<_> = spec.iter().map(condition).collect::<Result<_>>()?;
+    if whole
+        && (conditions.len() != keys.len()
+            || Predicate::And(conditions.clone()).columns().len() != keys.len())
+    {
+        return Err(Error::invalid(format!(
+            "the partition {} needs one value for each of: {names}",
+            shown(spec)
+        )));
+    }
+    Ok(conditions)
+}
+
+/// Partitions, each with a text that is the same for the same typed values.
+type Identified = Vec<(String, Partition)>;
+
+fn identified(partitions: Vec<Partition>, keys: &[FieldRef]) -> Result<Identified> {
+    let values = Row::from_columns(&Partition::to_columns(&partitions, keys)?)?;
+    Ok(values
+        .iter()
+        .map(|it| format!("{it:?}"))
+        .zip(partitions)
+        .collect())
+}
+
+/// Adds `new` entries. An entry of the same partition gives way if it has no place or the same
+/// one, which would be read twice, or if the new ones `replace` it.
+fn merge(known: Identified, new: Identified, replace: bool) -> Change {
+    let ids: HashSet<_> = new.iter().map(|(id, _)| id).collect();
+    let places: HashSet<_> = new.iter().map(|(id, it)| (id, &it.location)).collect();
+    let gives_way = |(id, it): &(String, Partition)| {
+        ids.contains(id)
+            && (replace || it.location.is_none() || places.contains(&(id, &it.location)))
+    };
+    let removed = known
+        .iter()
+        .filter(|it| gives_way(it))
+        .map(|(_, it)| it.clone())
+        .collect();
+    Change {
+        removed,
+        added: new.into_iter().map(|(_, it)| it).collect(),
+    }
+}
+
+fn shown(spec: &PartitionSpec) -> String {
+    let parts: Vec<_> = spec
+        .iter()
+        .map(|(key, value)| format!("{key} = {}", value.as_deref().unwrap_or("NULL")))
+        .collect();
+    format!("({})", parts.join(", "))
+}
+
+/// `1 file`, `2 files`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,270 @@
+//! `COPY` and `INSERT`: a query's rows go through one task of a write job.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::{DataType, FieldRef};
+use arrow::util::display::array_value_to_string;
+use futures::TryStreamExt;
+use lakehead_connector::{
+    Committed, DataFormat, Error, Options, Result, TableDefinition, TableSchema, Task, WriteMode,
+    WriteRequest, find_field, same_name, type_name,
+};
+
+use crate::parse::{CopyTo, Insert};
+use crate::register::counted;
+use crate::tables::Relation;
+use crate::{Rows, Session, query};
+
+impl Session {
+    pub(crate) async fn copy(&self, copy: &CopyTo) -> Result<String> {
+        let (mode, options) = split_mode(&copy.storage.options)?;
+        let mut table = TableDefinition::new(&copy.location);
+        (table.format, table.options) = (copy.storage.format.clone(), options);
+        let rows = query::run(self, &copy.query).await?;
+        let columns = rows.schema.fields();
+        let is_repeat = |(index, it): &(usize, &FieldRef)| {
+            columns[..*index]
+                .iter()
+                .any(|other| same_name(it.name(), other.name()))
+        };
+        if let Some((_, twice)) = columns.iter().enumerate().find(is_repeat) {
+            return Err(Error::invalid(format!(
+                "the query has two columns called {}. Rename one with AS.",
+                twice.name()
+            )));
+        }
+        let schema = TableSchema::new(columns.clone())
+            .partitioned_by(copy.storage.keys.iter().map(|it| &it.name))?;
+        let (count, committed) = self
+            .write(&table, &WriteRequest::new(schema, mode), rows, Ok)
+            .await?;
+        Ok(summary(count, &committed, &copy.location))
+    }
+
+    pub(crate) async fn insert(&self, insert: &Insert) -> Result<String> {
+        let mut relation = Relation::resolve(self, &insert.table)?;
+        let mut schema = relation.open(self, &self.cx).await?.schema().clone();
+        let rows = query::run(self, &insert.query).await?;
+        let fills = fills(insert, &schema, rows.schema.fields().len())?;
+        // A column that has held only nulls takes the type of the first values that it gets.
+        for (column, fill) in schema.columns().clone().fields().iter().zip(&fills) {
+            if let (DataType::Null, Fill::Given(index)) = (column.data_type(), fill) {
+                schema = schema
+                    .with_column(column.name(), rows.schema.field(*index).data_type().clone());
+            }
+        }
+        let columns = Arc::clone(schema.columns());
+        let fit = |batch: RecordBatch| {
+            let filled = columns
+                .fields()
+                .iter()
+                .zip(&fills)
+                .map(|(column, fill)| fill.column(&batch, column));
+            Ok(RecordBatch::try_new(
+                Arc::clone(&columns),
+                filled.collect::<Result<_>>()?,
+            )?)
+        };
+        let request = WriteRequest::new(
+            schema,
+            if insert.overwrite {
+                WriteMode::ReplacePartitions
+            } else {
+                WriteMode::Append
+            },
+        );
+        let (count, committed) = self
+            .write(&relation.definition, &request, rows, fit)
+            .await?;
+        let summary = summary(count, &committed, &relation.key);
+        if relation.definition.lists_partitions_in_catalog()? {
+            let registered = self.register(
+                &relation.key,
+                request.schema.keys(),
+                committed.partitions,
+                insert.overwrite,
+            );
+            registered.map_err(|error| {
+                error.at("the rows are written, and MSCK REPAIR TABLE must list their partitions")
+            })?;
+        }
+        Ok(summary)
+    }
+
+    /// Returns the number of rows too. One task keeps their order, and the sink spreads the work.
+    async fn write(
+        &self,
+        table: &TableDefinition,
+        request: &WriteRequest,
+        mut rows: Rows,
+        fit: impl Fn(RecordBatch) -> Result<RecordBatch>,
+    ) -> Result<(u64, Committed)> {
+        let job = self.connectors.write(table, request, &self.cx).await?;
+        let (mut writer, mut count) = (
+            job.writers()
+                .create(Task::new(0), DataFormat::Columnar, &self.cx),
+            0,
+        );
+        let pour = async {
+            while let Some(batch) = rows.batches.try_next().await? {
+                count += batch.num_rows() as u64;
+                writer.write_columns(fit(batch)?).await?;
+            }
+            Ok(())
+        };
+        if let Err(error) = pour.await {
+            // The first error is the one to report, and no reader sees what is left behind.
+            let _ = writer.abort().await;
+            return Err(error);
+        }
+        Ok((count, job.commit(&[writer.commit().await?], None).await?))
+    }
+}
+
+/// The option `mode`, and the others.
+fn split_mode(options: &Options) -> Result<(WriteMode, Options)> {
+    let mode = options.parse(
+        "mode",
+        "append, replace_partitions or replace",
+        |it| match it.to_lowercase().as_str() {
+            "append" => Some(WriteMode::Append),
+            "replace_partitions" => Some(WriteMode::ReplacePartitions),
+            "replace" => Some(WriteMode::Replace),
+            _ => None,
+        },
+    )?;
+    let mut others = Options::default();
+    options
+        .iter()
+        .filter(|(name, _)| *name != "mode")
+        .for_each(|(name, value)| others.set(name, value));
+    Ok((mode.unwrap_or(WriteMode::Create), others))
+}
+
+fn summary(rows: u64, committed: &Committed, target: &str) -> String {
+    let (files, partitions) = (
+        counted(committed.size.files, "file"),
+        counted(committed.partitions.len() as u64, "partition"),
+    );
+    format!(
+        "Wrote {} to {target}: {files} in {partitions}.",
+        counted(rows, "row")
+    )
+}
+
+/// Where an inserted column's values come from.
+enum Fill {
+    /// The query's column at this position.
+    Given(usize),
+    /// The `PARTITION` clause. `None` is null, which a column that was left out gets too.
+    Constant(Option<String>),
+}
+
+/// A fill for each of the table's columns, from a query that has `width` columns.
+fn fills(insert: &Insert, table: &TableSchema, width: usize) -> Result<Vec<Fill>> {
+    let columns = table.columns().fields();
+    let mut fills: Vec<Option<Fill>> = columns.iter().map(|_| None).collect();
+    let constants = insert
+        .constants
+        .iter()
+        .map(|(name, value)| (name, Fill::Constant(value.clone())));
+    let named = insert
+        .columns
+        .iter()
+        .enumerate()
+        .map(|(index, name)| (&name.value, Fill::Given(index)));
+    for (name, fill) in constants.chain(named) {
+        let refuse = |problem| Error::invalid(format!("the column {name} {problem}"));
+        let (position, _) = find_field(columns, name)
+            .ok_or_else(|| refuse("is not in the table. DESCRIBE lists those that are."))?;
+        if fills[position].replace(fill).is_some() {
+            return Err(refuse("is named twice"));
+        }
+    }
+    let open = columns
+        .iter()
+        .zip(&mut fills)
+        .filter(|(_, fill)| fill.is_none() && insert.columns.is_empty());
+    let mut expected: Vec<_> = insert.columns.iter().map(|it| it.value.as_str()).collect();
+    for (column, fill) in open {
+        *fill = Some(Fill::Given(expected.len()));
+        expected.push(column.name());
+    }
+    if expected.len() != width {
+        let (given, expected) = (counted(width as u64, "column"), expected.join(", "));
+        return Err(Error::invalid(format!(
+            "the query gives {given}, and the table takes these, in order: {expected}"
+        )));
+    }
+    Ok(fills
+        .into_iter()
+        .map(|it| it.unwrap_or(Fill::Constant(None)))
+        .collect())
+}
+
+impl Fill {
+    fn column(&self, batch: &RecordBatch, column: &FieldRef) -> Result<ArrayRef> {
+        let values: ArrayRef = match self {
+            Self::Given(index) => Arc::clone(batch.column(*index)),
+            Self::Constant(None) => {
+                return Ok(new_null_array(column.data_type(), batch.num_rows()));
+            }
+            Self::Constant(Some(text)) => {
+                Arc::new(StringArray::new_repeated(text, batch.num_rows()))
+            }
+        };
+        assign(&values, column.data_type()).map_err(|error| {
+            let (name, data_type) = (column.name(), type_name(column.data_type()));
+            Error::invalid(format!("a value does not fit the column {name}, which is {data_type}: {error}. Cast or round it."))
+        })
+    }
+}
+
+/// Casts, but lets no digit of an exact type and no time of day be dropped.
+fn assign(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    let (from, converted) = (values.data_type(), cast_with_options(values, to, &strict)?);
+    let (given, kept) = match (from, to) {
+        _ if from == to || from.is_null() => return Ok(converted),
+        (DataType::List(_), DataType::List(element)) => {
+            return assign(
+                arrow::array::as_list_array(values).values(),
+                element.data_type(),
+            )
+            .map(|_| converted);
+        }
+        (_, DataType::Decimal128(..)) if from.is_string() => (
+            cast(values, &DataType::Float64)?,
+            cast(&converted, &DataType::Float64)?,
+        ),
+        _ if from.is_numeric()
+            && (to.is_numeric() && !to.is_floating() || *to == DataType::Boolean) =>
+        {
+            (Arc::clone(values), cast(&converted, from)?)
+        }
+        (DataType::Timestamp(..), DataType::Date32) => {
+            (Arc::clone(values), cast(&converted, from)?)
+        }
+        _ => return Ok(converted),
+    };
+    if given.as_ref() == kept.as_ref() {
+        return Ok(converted);
+    }
+    let text = |column: &ArrayRef, row| {
+        array_value_to_string(column, row)
+            .map(|it| it.replace("-0.0", "0.0"))
+            .ok()
+    };
+    match (0..given.len()).find(|&row| text(&given, row) != text(&kept, row)) {
+        Some(row) => Err(Error::invalid(format!(
+            "{} would change",
+            array_value_to_string(values, row)?
+        ))),
+        None => Ok(converted),
+    }
+}

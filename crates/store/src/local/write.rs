@@ -1,0 +1,123 @@
+//! Writes that survive a power cut: a file is synced before it gets its name, and its folder after.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use lakehead_connector::{Error, Result};
+use tempfile::NamedTempFile;
+
+/// How often a folder is made again, if another writer keeps removing it for being empty.
+const FOLDER_TRIES: usize = 10;
+
+pub(super) fn put(path: &str, bytes: &[u8], may_replace: bool) -> Result<bool> {
+    let put = || {
+        let mut changed = Folders::default();
+        let unnamed = changed.within(Path::new(path), |folder| synced(folder, bytes))?;
+        let named = if may_replace {
+            unnamed.persist(path)
+        } else {
+            unnamed.persist_noclobber(path)
+        };
+        match named.map_err(io::Error::from) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            named => named.and_then(|_| changed.sync()).map(|()| true),
+        }
+    };
+    put().map_err(|error| failed(path, &error))
+}
+
+fn synced(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    // As for any new file, the umask decides who may read it.
+    let mut file = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    file.as_file_mut().write_all(bytes)?;
+    file.as_file().sync_all()?;
+    Ok(file)
+}
+
+pub(super) fn rename(moves: &[(String, String)]) -> Result<()> {
+    let mut changed = Folders::default();
+    for (from, to) in moves {
+        let rename = |_: &Path| match fs::rename(from, to) {
+            Err(error) if error.kind() == ErrorKind::NotFound && !fs::exists(from)? => Ok(()),
+            outcome => outcome,
+        };
+        changed
+            .within(Path::new(to), rename)
+            .map_err(|error| failed(to, &error))?;
+    }
+    changed.sync().map_err(|error| failed(&moves[0].1, &error))
+}
+
+pub(super) fn remove(paths: &[String], root: &str) -> Result<()> {
+    let mut changed = Folders::default();
+    for path in paths {
+        unless_gone(fs::remove_file(path)).map_err(|error| failed(path, &error))?;
+        let mut folders = Path::new(path).ancestors().skip(1);
+        let stays = |it: &&Path| {
+            *it == Path::new(root)
+                || !it.starts_with(root)
+                || unless_gone(fs::remove_dir(it)).is_err()
+        };
+        changed.0.extend(folders.find(stays));
+    }
+    changed.sync().map_err(|error| failed(root, &error))
+}
+
+/// Folders whose entries have changed. Each is synced once, however many did.
+#[derive(Default)]
+struct Folders<'a>(BTreeSet<&'a Path>);
+
+impl<'a> Folders<'a> {
+    /// Runs `work` on the folder of `file`, which is made if `work` misses it.
+    fn within<T>(
+        &mut self,
+        file: &'a Path,
+        work: impl Fn(&Path) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let folder = file.parent().unwrap_or(file);
+        self.0.insert(folder);
+        for _ in 0..FOLDER_TRIES {
+            match work(folder) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {
+                    let missing = folder.ancestors().take_while(|it| !it.exists());
+                    self.0.extend(missing.filter_map(Path::parent));
+                    unless_gone(fs::create_dir_all(folder))?;
+                }
+                outcome => return outcome,
+            }
+        }
+        work(folder)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0
+            .iter()
+            .try_for_each(|it| unless_gone(File::open(it).and_then(|it| it.sync_all())))
+    }
+}
+
+fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|error| {
+        if error.kind() == ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
+}
+
+fn failed(path: &str, error: &io::Error) -> Error {
+    let cure = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => " Free some space, and try again.",
+        _ => "",
+    };
+    Error::new(
+        lakehead_connector::ErrorKind::Io,
+        format!("cannot write {path}: {error}.{cure}"),
+    )
+}

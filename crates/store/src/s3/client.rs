@@ -1,0 +1,150 @@
+//! Sets a client up as the AWS command line would.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use aws_config::environment::EnvironmentVariableRegionProvider;
+use aws_config::meta::region::RegionProviderChain;
+use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::{Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lakehead_connector::{Error, Result};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
+use object_store::{BackoffConfig, ClientOptions, CredentialProvider, RetryConfig};
+use tokio::sync::Mutex;
+
+use crate::Access;
+
+/// Credentials are renewed this long before they expire.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
+
+/// Enough to ride out throttling, and few enough that a dead endpoint is reported in seconds.
+const RETRIES: RetryConfig = RetryConfig {
+    max_retries: 6,
+    retry_timeout: Duration::from_secs(10),
+    backoff: BackoffConfig {
+        init_backoff: Duration::from_millis(100),
+        max_backoff: Duration::from_secs(2),
+        base: 2.0,
+    },
+};
+
+pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
+    let config = configuration(access).await;
+    let mut builder = AmazonS3Builder::new()
+        .with_bucket_name(bucket)
+        .with_retry(RETRIES);
+    if let Some(region) = config.region() {
+        builder = builder.with_region(region.as_ref());
+    }
+    let for_s3 = || std::env::var("AWS_ENDPOINT_URL_S3").ok();
+    let endpoint = access
+        .endpoint
+        .clone()
+        .or_else(for_s3)
+        .or(config.endpoint_url().map(str::to_owned));
+    if let Some(endpoint) = endpoint {
+        if !endpoint.starts_with("http://") && !endpoint.starts_with("https://") {
+            return Err(Error::invalid(
+                "the S3 endpoint must start with https:// or http://",
+            ));
+        }
+        builder = builder.with_endpoint(endpoint.trim_end_matches('/'));
+    }
+    builder = match (&access.keys, config.credentials_provider()) {
+        (Some(keys), _) if !access.anonymous => {
+            let builder = builder
+                .with_access_key_id(&keys.id)
+                .with_secret_access_key(&keys.secret);
+            keys.token.iter().fold(builder, AmazonS3Builder::with_token)
+        }
+        (_, Some(chain)) => {
+            let provider = Renewing {
+                chain,
+                current: Mutex::default(),
+            };
+            provider.credential().await?;
+            builder.with_credentials(Arc::new(provider))
+        }
+        // The library asks the cloud's metadata service unless it is given some keys.
+        (_, None) => builder
+            .with_skip_signature(true)
+            .with_access_key_id("")
+            .with_secret_access_key(""),
+    };
+    let options = ClientOptions::new()
+        .with_allow_http(true)
+        .with_connect_timeout(Duration::from_secs(3))
+        .with_timeout(Duration::from_secs(120));
+    let built = builder.with_client_options(options).build();
+    built.map_err(|error| {
+        Error::invalid(format!("cannot set S3 up for the bucket {bucket}: {error}"))
+    })
+}
+
+async fn configuration(access: &Access) -> SdkConfig {
+    let (mut loader, mut profile) = (aws_config::from_env(), ProfileFileRegionProvider::builder());
+    if let Some(name) = &access.profile {
+        (loader, profile) = (loader.profile_name(name), profile.profile_name(name));
+    }
+    if access.anonymous || access.keys.is_some() {
+        loader = loader.no_credentials();
+    }
+    // The default chain would go on to ask the metadata service, which takes seconds off AWS.
+    let region = RegionProviderChain::first_try(access.region.clone().map(Region::new))
+        .or_else(EnvironmentVariableRegionProvider::new())
+        .or_else(profile.build())
+        .or_else(Region::new("us-east-1"));
+    loader.region(region).load().await
+}
+
+/// The AWS chain's credentials, kept until they are about to expire.
+#[derive(Debug)]
+struct Renewing {
+    chain: SharedCredentialsProvider,
+    current: Mutex<Option<Credentials>>,
+}
+
+impl Renewing {
+    async fn credential(&self) -> Result<Arc<AwsCredential>> {
+        let mut current = self.current.lock().await;
+        let is_fresh = |it: &Credentials| {
+            it.expiry()
+                .is_none_or(|end| end > SystemTime::now() + RENEWAL_MARGIN)
+        };
+        let credentials = match current.take().filter(is_fresh) {
+            Some(fresh) => fresh,
+            None => self.chain.provide_credentials().await.map_err(|error| {
+                let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source()).last();
+                Error::invalid(format!(
+                    "found no S3 credentials ({}). Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+                     or AWS_PROFILE. For a public bucket, set the option s3.anonymous to true.",
+                    cause.map(ToString::to_string).unwrap_or_default()
+                ))
+            })?,
+        };
+        let credentials = current.insert(credentials);
+        Ok(Arc::new(AwsCredential {
+            key_id: credentials.access_key_id().to_owned(),
+            secret_key: credentials.secret_access_key().to_owned(),
+            token: credentials.session_token().map(str::to_owned),
+        }))
+    }
+}
+
+impl CredentialProvider for Renewing {
+    type Credential = AwsCredential;
+
+    fn get_credential<'a: 'b, 'b>(
+        &'a self,
+    ) -> BoxFuture<'b, object_store::Result<Arc<AwsCredential>>> {
+        let wrap = |error: Error| object_store::Error::Generic {
+            store: "S3",
+            source: error.into(),
+        };
+        self.credential().map(move |it| it.map_err(wrap)).boxed()
+    }
+}

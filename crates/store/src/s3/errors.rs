@@ -1,0 +1,66 @@
+//! What S3 answered, as a message with a cure.
+
+use lakehead_connector::{Error, ErrorKind};
+use object_store::Error as Failure;
+
+/// The body of an answer can hold the key's id and the signed request, so only its code is shown.
+pub(super) fn explain(path: &str, failure: &Failure) -> Error {
+    let text = failure.to_string();
+    let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
+    let code = element("Code").unwrap_or_default();
+    let problem = match (code, failure) {
+        ("NoSuchBucket", _) => {
+            "its bucket does not exist. Check the name, and the endpoint.".to_owned()
+        }
+        (
+            "InvalidAccessKeyId"
+            | "SignatureDoesNotMatch"
+            | "InvalidToken"
+            | "InvalidTokenId"
+            | "ExpiredToken",
+            _,
+        ) => {
+            format!("S3 does not accept the credentials ({code}). Check the keys, or renew them.")
+        }
+        _ if [
+            "AuthorizationHeaderMalformed",
+            "PermanentRedirect",
+            "IllegalLocationConstraintException",
+        ]
+        .contains(&code)
+            || text.contains("redirect without LOCATION") =>
+        {
+            let right = element("Region")
+                .map(|it| format!(" to {it}"))
+                .unwrap_or_default();
+            format!(
+                "its bucket is in another region. Set AWS_REGION or the option s3.region{right}."
+            )
+        }
+        ("AccessDenied", _)
+        | (_, Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. }) => {
+            "access is denied. Check the credentials, and what the bucket's policy allows them."
+                .to_owned()
+        }
+        (_, Failure::NotFound { .. }) => return missing(path),
+        (_, Failure::InvalidPath { source }) => {
+            format!("a key is not a usable path ({source}). Rename it.")
+        }
+        _ => {
+            let cause =
+                std::iter::successors(Some(failure as &dyn std::error::Error), |it| it.source())
+                    .last();
+            let cause = cause.map(ToString::to_string).unwrap_or_default();
+            let cause = format!("{}{code}", cause.split('<').next().unwrap_or_default());
+            let message = format!(
+                "{path}: the request to S3 failed ({cause}). Check the endpoint, or try again."
+            );
+            return Error::new(ErrorKind::Io, message);
+        }
+    };
+    Error::invalid(problem).at(path)
+}
+
+pub(super) fn missing(path: &str) -> Error {
+    Error::not_found(format!("{path} does not exist. Check the path."))
+}

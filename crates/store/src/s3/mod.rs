@@ -1,0 +1,337 @@
+//! S3, and servers that speak its protocol.
+
+mod client;
+mod errors;
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use lakehead_connector::{Error, ErrorKind, Result};
+use object_store::aws::AmazonS3;
+use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, coalesce_ranges};
+use tokio::runtime::{self, Handle};
+use tokio::sync::OnceCell;
+
+use self::errors::{explain, missing};
+use crate::{Access, Entry, FlatPage, Kind, OpenFile, Stamp, Store};
+
+/// How many listings or copies are under way at once.
+const REQUESTS: usize = 64;
+/// Ranges with a smaller gap are fetched as one: the gap costs less than a request.
+const MAX_GAP_BYTES: u64 = 1 << 20;
+/// A larger file is uploaded in parts of this size.
+const PART_BYTES: usize = 16 << 20;
+/// The most clients that are kept for their open connections.
+const MAX_SHARED: usize = 64;
+
+pub(crate) struct Bucket {
+    name: String,
+    access: Access,
+    client: OnceCell<AmazonS3>,
+}
+
+impl Bucket {
+    /// A client's connections belong to the runtime that made them, so each runtime has its own.
+    pub(crate) fn shared(name: &str, access: Access) -> Arc<Self> {
+        type Key = (Option<runtime::Id>, String, Access);
+        static SHARED: LazyLock<Mutex<HashMap<Key, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
+        let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+        if shared.len() > MAX_SHARED {
+            shared.clear();
+        }
+        let key = (
+            Handle::try_current().ok().map(|it| it.id()),
+            name.to_owned(),
+            access.clone(),
+        );
+        let new = || {
+            Arc::new(Self {
+                name: name.to_owned(),
+                access,
+                client: OnceCell::new(),
+            })
+        };
+        Arc::clone(shared.entry(key).or_insert_with(new))
+    }
+
+    async fn client(&self) -> Result<&AmazonS3> {
+        self.client
+            .get_or_try_init(|| client::connect(&self.name, &self.access).boxed())
+            .await
+    }
+
+    /// Runs a request on the key of `path`.
+    async fn request<'a, T, F>(
+        &'a self,
+        path: &str,
+        send: impl FnOnce(&'a AmazonS3, Path) -> F,
+    ) -> Result<T>
+    where
+        F: Future<Output = object_store::Result<T>>,
+    {
+        send(self.client().await?, key(path)?)
+            .await
+            .map_err(|it| explain(path, &it))
+    }
+
+    async fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
+        let list = |client: &AmazonS3, key| {
+            let client = client.clone();
+            async move { client.list_with_delimiter(Some(&key)).await }
+        };
+        let (listed, own_key) = (self.request(folder, list).await?, key(folder)?);
+        let entry = |key: &Path, kind| {
+            Some(Entry {
+                name: key.filename()?.to_owned(),
+                kind: Ok(kind),
+            })
+        };
+        // Consoles mark a folder with an empty object of its name.
+        let files = listed.objects.iter().filter(|it| it.location != own_key);
+        let files = files.filter_map(|it| entry(&it.location, Kind::File(stamp(it))));
+        let folders = listed
+            .common_prefixes
+            .iter()
+            .filter_map(|it| entry(it, Kind::Folder));
+        let mut entries: Vec<_> = folders.chain(files).collect();
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(entries)
+    }
+
+    async fn page(&self, folder: &str, max_keys: Option<usize>) -> Result<(FlatPage, bool)> {
+        let own_key = key(folder)?;
+        let prefix = if own_key.as_ref().is_empty() {
+            String::new()
+        } else {
+            format!("{own_key}/")
+        };
+        let options = PaginatedListOptions {
+            max_keys,
+            ..PaginatedListOptions::default()
+        };
+        let page = self
+            .request(folder, |client, _| {
+                client.list_paginated(Some(&prefix), options)
+            })
+            .await?;
+        let below = |it: &ObjectMeta| {
+            Some((
+                it.location.as_ref().strip_prefix(&prefix)?.to_owned(),
+                stamp(it),
+            ))
+        };
+        let files = page.result.objects.iter().filter_map(below).collect();
+        Ok((
+            FlatPage {
+                files,
+                is_whole: page.page_token.is_none(),
+            },
+            !page.result.objects.is_empty(),
+        ))
+    }
+
+    async fn upload(client: &AmazonS3, key: Path, bytes: Bytes) -> object_store::Result<()> {
+        if bytes.len() <= PART_BYTES {
+            return client.put(&key, bytes.into()).await.map(drop);
+        }
+        let mut upload = client.put_multipart(&key).await?;
+        let parts = bytes
+            .chunks(PART_BYTES)
+            .map(|it| upload.put_part(bytes.slice_ref(it).into()));
+        let outcome = match futures::future::try_join_all(parts.collect::<Vec<_>>()).await {
+            Ok(_) => upload.complete().await.map(drop),
+            Err(error) => Err(error),
+        };
+        if outcome.is_err() {
+            // Parts that are left behind are billed. The first error is the one to report.
+            let _ = upload.abort().await;
+        }
+        outcome
+    }
+
+    async fn delete(&self, path: &str) -> Result<()> {
+        unless_gone(
+            self.request(path, |client, key| async move { client.delete(&key).await })
+                .await,
+        )
+    }
+
+    async fn copy(&self, from: &str, to: &str) -> Result<()> {
+        let from = key(from)?;
+        unless_gone(
+            self.request(
+                to,
+                |client, to| async move { client.copy(&from, &to).await },
+            )
+            .await,
+        )
+    }
+}
+
+impl Store for Bucket {
+    fn list<'a>(&'a self, folders: &'a [String]) -> BoxFuture<'a, Vec<Result<Vec<Entry>>>> {
+        let listings: Vec<_> = folders.iter().map(|it| self.entries(it)).collect();
+        stream::iter(listings).buffered(REQUESTS).collect().boxed()
+    }
+
+    fn list_flat<'a>(&'a self, folder: &'a str) -> Option<BoxFuture<'a, Result<FlatPage>>> {
+        Some(async move { Ok(self.page(folder, None).await?.0) }.boxed())
+    }
+
+    /// A listing comes first: most paths are folders, and unlike `HEAD` it says why it failed.
+    fn kind<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Kind>> {
+        let find = async move {
+            if self.page(path, Some(1)).await?.1 || key(path)?.as_ref().is_empty() {
+                return Ok(Kind::Folder);
+            }
+            if path.ends_with('/') {
+                return Err(missing(path));
+            }
+            let head = self.request(path, |client, key| async move { client.head(&key).await });
+            Ok(Kind::File(stamp(&head.await?)))
+        };
+        find.boxed()
+    }
+
+    fn open<'a>(
+        &'a self,
+        path: &'a str,
+        listed: Stamp,
+    ) -> BoxFuture<'a, Result<Box<dyn OpenFile>>> {
+        let open = async move {
+            let client = self.client().await?.clone();
+            Ok(Box::new(Object {
+                client,
+                key: key(path)?,
+                path: path.to_owned(),
+                listed,
+            }) as _)
+        };
+        open.boxed()
+    }
+
+    fn read<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Bytes>> {
+        self.request(path, |client, key| async move {
+            client.get(&key).await?.bytes().await
+        })
+        .boxed()
+    }
+
+    fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        self.request(path, |client, key| Self::upload(client, key, bytes))
+            .boxed()
+    }
+
+    fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>> {
+        let create = |client: &'a AmazonS3, key| async move {
+            match client
+                .put_opts(&key, bytes.into(), PutMode::Create.into())
+                .await
+            {
+                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        };
+        self.request(path, create).boxed()
+    }
+
+    fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
+        let rename = |(from, to): &'a (String, String)| async move {
+            self.copy(from, to).await?;
+            self.delete(from).await
+        };
+        all(moves.iter().map(rename).collect()).boxed()
+    }
+
+    fn remove<'a>(&'a self, paths: &'a [String], _: &'a str) -> BoxFuture<'a, Result<()>> {
+        all(paths.iter().map(|it| self.delete(it)).collect()).boxed()
+    }
+
+    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
+        async { Ok(Arc::new(self.client().await?.clone()) as _) }.boxed()
+    }
+}
+
+async fn all(requests: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
+    stream::iter(requests)
+        .buffer_unordered(REQUESTS)
+        .try_collect()
+        .await
+}
+
+fn unless_gone(outcome: Result<()>) -> Result<()> {
+    outcome.or_else(|error| {
+        if *error.kind() == ErrorKind::NotFound {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
+}
+
+struct Object {
+    client: AmazonS3,
+    key: Path,
+    path: String,
+    listed: Stamp,
+}
+
+impl Object {
+    async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
+        if range.is_empty() {
+            return Ok(Bytes::new());
+        }
+        let options = GetOptions {
+            range: Some(range.into()),
+            ..GetOptions::default()
+        };
+        let answer = self
+            .client
+            .get_opts(&self.key, options)
+            .await
+            .map_err(|it| explain(&self.path, &it))?;
+        if !self.listed.holds_for(stamp(&answer.meta)) {
+            return Err(Error::conflict(format!(
+                "{} changed during the query. Run the query again.",
+                self.path
+            )));
+        }
+        answer.bytes().await.map_err(|it| explain(&self.path, &it))
+    }
+}
+
+impl OpenFile for Object {
+    /// Each read checks for itself.
+    fn is_as_listed(&self) -> bool {
+        true
+    }
+
+    fn read<'a>(&'a self, ranges: &'a [Range<u64>]) -> BoxFuture<'a, Result<Vec<Bytes>>> {
+        coalesce_ranges(ranges, |range| self.fetch(range), MAX_GAP_BYTES).boxed()
+    }
+}
+
+/// The key in `s3://bucket/key`, exactly as it is written.
+fn key(path: &str) -> Result<Path> {
+    Path::parse(path.splitn(4, '/').nth(3).unwrap_or_default())
+        .map_err(|it| explain(path, &it.into()))
+}
+
+fn stamp(object: &ObjectMeta) -> Stamp {
+    let hashed = |tag: &String| {
+        let mut hasher = DefaultHasher::new();
+        tag.trim_matches('"').hash(&mut hasher);
+        hasher.finish()
+    };
+    Stamp {
+        size: object.size,
+        version: object.e_tag.as_ref().map(hashed),
+    }
+}
