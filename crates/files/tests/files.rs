@@ -1,4 +1,4 @@
-//! The folder connector passes the conformance suite in every format that it reads.
+//! The folder connector passes the conformance suite in every format, as a source and a sink.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -8,7 +8,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use fastrand::Rng;
 use lakehead_connector::{Connectors, Row, TableDefinition, Value};
-use lakehead_files::Files;
+use lakehead_files::{FileSink, Files};
 use lakehead_testkit::Subject;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
@@ -162,4 +162,29 @@ async fn csv_conforms() {
 #[tokio::test]
 async fn json_conforms() {
     check(&[json], false, true).await;
+}
+
+#[tokio::test]
+async fn sink_conforms_in_every_format() {
+    for format in ["parquet", "orc", "csv", "json"] {
+        let (lake, mut rng) = (tempfile::tempdir().unwrap(), Rng::with_seed(3));
+        let mut row = |id| {
+            let keys = [
+                rng.choice([Some(-1), Some(6), None]).unwrap().into(),
+                rng.choice(["a/b", "NULL"]).unwrap().into(),
+            ];
+            Row([&stored_row(&mut rng, id, true).0[..], &keys].concat())
+        };
+        let table = TableDefinition::new(lake.path().join("new").to_str().unwrap())
+            .with_format(format)
+            .with_columns(stored_columns())
+            .with_key("n", Some(DataType::Int32))
+            .with_key("s", Some(DataType::Utf8));
+        let subject = Subject::new(
+            Connectors::new().with_sink::<FileSink>(),
+            table,
+            (0..60).map(&mut row).collect(),
+        );
+        subject.with_trials(100, 1).check_writes().await.unwrap();
+    }
 }

@@ -2,7 +2,8 @@
 //!
 //! Give a [`Subject`] a table and the rows that it holds. The suite reads it under random columns,
 //! predicates, limits and choices of partitions, in every format, and compares each answer with
-//! that of a plain model, which tests one row at a time.
+//! that of a plain model, which tests one row at a time. [`Subject::check_writes`] does as much for
+//! a sink.
 //!
 //! ```no_run
 //! # use lakehead_connector::{Connectors, Row, TableDefinition};
@@ -17,6 +18,7 @@ mod random;
 mod store;
 mod subject;
 mod trial;
+mod writes;
 
 pub use self::store::{Fault, WatchedStore};
 pub use self::subject::{Subject, Violation};

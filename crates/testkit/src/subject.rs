@@ -1,4 +1,4 @@
-//! The suite itself.
+//! The suite for sources.
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,14 +16,14 @@ use crate::trial::Trial;
 
 /// A table to test a connector on. The more its rows vary, nulls included, the more is found.
 pub struct Subject {
-    connectors: Connectors,
-    definition: TableDefinition,
-    rows: Vec<Row>,
+    pub(crate) connectors: Connectors,
+    pub(crate) definition: TableDefinition,
+    pub(crate) rows: Vec<Row>,
     refused: Vec<(TableDefinition, String)>,
     catalog: Option<Arc<dyn PartitionCatalog>>,
-    cx: ReadContext,
-    seed: u64,
-    trials: usize,
+    pub(crate) cx: ReadContext,
+    pub(crate) seed: u64,
+    pub(crate) trials: usize,
 }
 
 impl Subject {
@@ -172,7 +172,7 @@ impl Subject {
 }
 
 /// How a connector broke its contract, and under which query.
-pub struct Violation(String);
+pub struct Violation(pub(crate) String);
 
 impl From<Error> for Violation {
     fn from(error: Error) -> Self {

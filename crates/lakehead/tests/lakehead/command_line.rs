@@ -1,35 +1,14 @@
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 
 use crate::lake::Lake;
+use crate::process::{finish, spawn};
 
 fn lake() -> Lake {
     Lake::with(&[
         ("t/k=1/f.csv", "id,name\n1,Ann\n2,\n"),
         ("t/k=2/f.csv", "id,name\n30,東京\n"),
     ])
-}
-
-fn spawn(lake: &Lake, arguments: &[&str]) -> Child {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_lakehead"));
-    command.args(arguments).current_dir(lake.root());
-    command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap()
-}
-
-/// The exit code, the standard output and the standard error.
-fn finish(child: Child) -> (i32, String, String) {
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (
-        output.status.code().unwrap(),
-        text(output.stdout),
-        text(output.stderr),
-    )
 }
 
 fn output(lake: &Lake, arguments: &[&str]) -> String {
@@ -107,7 +86,7 @@ fn script_comes_from_a_file_or_standard_input_and_summaries_go_to_standard_error
         )),
         expected
     );
-    let child = spawn(&lake, &["sql", "--format", "csv"]);
+    let child = spawn(&lake, &["sql", "--format", "csv", "--catalog", "other.db"]);
     child
         .stdin
         .as_ref()
@@ -125,7 +104,7 @@ fn stats_show_what_was_read_and_skipped() {
     ));
     for line in [
         "partitions  1 read, 1 pruned",
-        "files       1 read",
+        "files       1 read, 0 skipped",
         "1 columnar, 0 packed row, 0 row",
         "2 read, 2 returned",
     ] {

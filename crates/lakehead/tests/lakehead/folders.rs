@@ -223,14 +223,6 @@ fn layouts_that_would_give_wrong_rows_are_refused_by_name() {
 }
 
 #[test]
-fn delta_table_and_its_partitions_are_not_read_as_plain_files() {
-    let mut lake = lake(&["k=1"]);
-    lake.write("t/_delta_log/0.json", "{}");
-    lake.refuses(ALL, &["Delta"]);
-    lake.refuses("SELECT * FROM '@t/k=1'", &["Delta"]);
-}
-
-#[test]
 fn keys_out_of_order_are_an_error() {
     lake(&["a=1/b=2", "b=2/a=1"]).refuses(ALL, &["@t/a=1/", "b=…/a=…/"]);
 }

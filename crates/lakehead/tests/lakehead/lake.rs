@@ -45,6 +45,49 @@ impl Lake {
         self.session = Session::new(connectors).with_context(self.store.context());
     }
 
+    /// Goes on with a new session and a new store, as another process would.
+    pub(crate) fn restart(&mut self) {
+        self.store = WatchedStore::default();
+        self.session = Session::new(lakehead::connectors())
+            .with_context(self.store.context())
+            .with_catalog(self.path("lakehead.db"));
+    }
+
+    /// Every file under a folder, by its path below it. Lakehead's own names are cut to `*`.
+    pub(crate) fn files(&self, folder: &str) -> Vec<String> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(self.folder.path().join(folder))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let name = entry.file_name().into_string().unwrap();
+            match name
+                .split_once('.')
+                .filter(|_| name.starts_with("lakehead-"))
+            {
+                _ if entry.path().is_dir() => files.extend(
+                    self.files(&format!("{folder}/{name}"))
+                        .iter()
+                        .map(|it| format!("{name}/{it}")),
+                ),
+                Some((_, extension)) => files.push(format!("*.{extension}")),
+                None => files.push(name),
+            }
+        }
+        files.sort();
+        files
+    }
+
+    /// The files of a table that other tools would read.
+    pub(crate) fn data_files(&self, folder: &str) -> String {
+        let files = self
+            .files(folder)
+            .into_iter()
+            .filter(|it| !it.starts_with("_lakehead") && it != "_SUCCESS");
+        files.collect::<Vec<_>>().join(" ")
+    }
+
     pub(crate) fn set_options(&mut self, pairs: &[(&str, &str)]) {
         let mut options = Options::default();
         pairs

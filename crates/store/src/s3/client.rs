@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
-use aws_config::profile::ProfileFileRegionProvider;
+use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
@@ -88,7 +88,12 @@ pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
 async fn configuration(access: &Access) -> SdkConfig {
     let (mut loader, mut profile) = (aws_config::from_env(), ProfileFileRegionProvider::builder());
     if let Some(name) = &access.profile {
-        (loader, profile) = (loader.profile_name(name), profile.profile_name(name));
+        // As with the command line's `--profile`, its keys outrank those in the environment.
+        let keys = ProfileFileCredentialsProvider::builder()
+            .profile_name(name)
+            .build();
+        loader = loader.profile_name(name).credentials_provider(keys);
+        profile = profile.profile_name(name);
     }
     if access.anonymous || access.keys.is_some() {
         loader = loader.no_credentials();

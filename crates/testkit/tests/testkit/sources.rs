@@ -1,5 +1,3 @@
-//! The suite passes an honest connector, and catches each way in which one can lie.
-
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
