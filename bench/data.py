@@ -13,6 +13,8 @@ from pyarrow import parquet
 DAYS = 1095
 REGIONS = ("africa", "america", "asia", "europe")
 ROW_GROUPS = 100
+SHUFFLED_ROWS = 10_000_000
+SHUFFLED_KEYS = 5000
 ROW_GROUP_ROWS = 1 << 20
 
 
@@ -56,6 +58,19 @@ def large_file(path: Path) -> None:
             writer.write_table(row_group(index))
 
 
+def shuffled_file(path: Path) -> None:
+    """Rows of about 90 bytes, in which each of 5,000 keys follows the last."""
+    random = np.random.default_rng(0)
+    ids = np.arange(SHUFFLED_ROWS)
+    texts = {
+        name: pa.array(random.integers(0, 1 << 62, SHUFFLED_ROWS)).cast(pa.string())
+        for name in ("user", "session", "token")
+    }
+    rows = pa.table({"id": ids, "amount": ids % 997, **texts, "k": ids % SHUFFLED_KEYS})
+    parquet.write_table(rows, path)
+
+
 if __name__ == "__main__":
     made(Path(sys.argv[1], "wide"), wide_table)
     made(Path(sys.argv[1], "large.parquet"), large_file)
+    made(Path(sys.argv[1], "shuffled.parquet"), shuffled_file)

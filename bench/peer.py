@@ -1,17 +1,36 @@
-"""peer.py PATH SQL: runs SQL over the table `t` in Polars, and prints its time and answer."""
+"""peer.py polars PATH SQL | duckdb SQL: runs SQL in a peer, and prints its time and answer."""
 
 import json
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-import polars as pl
+
+def polars(path: str, sql: str) -> Callable[[], object]:
+    import polars as pl
+
+    def query() -> object:
+        table = pl.scan_parquet(path, hive_partitioning=Path(path).is_dir())
+        return pl.SQLContext(t=table).execute(sql).collect().row(0)
+
+    return query
 
 
-def main(path: str, sql: str) -> None:
+def duckdb(sql: str) -> Callable[[], object]:
+    import duckdb
+
+    connection = duckdb.connect(
+        config={"temp_directory": "", "autoinstall_known_extensions": False}
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return lambda: connection.execute(sql).fetchone()
+
+
+def main(peer: str, *arguments: str) -> None:
+    query = polars(*arguments) if peer == "polars" else duckdb(*arguments)
     started = time.perf_counter()
-    table = pl.scan_parquet(path, hive_partitioning=Path(path).is_dir())
-    answer = pl.SQLContext(t=table).execute(sql).collect().row(0)
+    answer = query()
     print(json.dumps([time.perf_counter() - started, answer]))
 
 

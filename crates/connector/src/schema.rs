@@ -153,6 +153,16 @@ impl TableSchema {
         &self.keys
     }
 
+    /// The columns that are not keys.
+    pub fn data_columns(&self) -> Fields {
+        self.columns
+            .fields()
+            .iter()
+            .filter(|it| !self.is_key(it.name()))
+            .cloned()
+            .collect()
+    }
+
     /// Whether the column of exactly this name is a partition key.
     pub fn is_key(&self, column: &str) -> bool {
         self.keys.find(column).is_some()

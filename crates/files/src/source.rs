@@ -100,6 +100,15 @@ impl Source for Files {
             Some(file) if inferred => &file.columns,
             _ => &definition.columns,
         };
+        if let Some(nested) = columns
+            .iter()
+            .find(|it| format == Format::Csv && it.data_type().is_nested())
+        {
+            return Err(Error::unsupported(format!(
+                "column {} is nested, which CSV cannot hold. Declare it as VARCHAR.",
+                nested.name()
+            )));
+        }
         let mut layout = Layout {
             takes_any_text: format.is_text()
                 && (root.format.is_some() || naming == Some(Naming::Text)),

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 /// a row of nulls, where in any other it is a spreadsheet's padding.
 pub const OWN_PREFIX: &str = "lakehead-0";
 
+/// What the name of such a CSV file holds if it has no header.
+pub(crate) const HEADLESS: &str = "headless.";
+
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {

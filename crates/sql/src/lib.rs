@@ -13,6 +13,8 @@
 //! # Ok(()) }
 //! ```
 
+mod assign;
+mod dialect;
 mod error;
 mod inspect;
 mod names;
@@ -24,8 +26,6 @@ mod relations;
 mod scan;
 mod session;
 mod tables;
-mod to_char;
-mod types;
 mod write;
 
 pub use self::inspect::PartitionSizes;

@@ -22,7 +22,7 @@ use crate::names::{Spellings, name_outputs};
 use crate::parse::Parsed;
 use crate::scan::{ScanSettings, provider};
 use crate::tables::Relation;
-use crate::{Rows, Session, Statement, relations};
+use crate::{Rows, Session, Statement, dialect, relations};
 
 /// A result with a limit of at most this many rows is held back until it is whole.
 const MAX_HELD_ROWS: usize = 100_000;
@@ -109,6 +109,7 @@ impl<'a> Query<'a> {
             .for_each(|it| spellings.learn(it.schema().columns().fields()));
         let mut parsed = Parsed::new(spellings.apply(&self.statement.0))?;
         let renames = name_outputs(parsed.query()?, self.typed.query()?);
+        dialect::expand(parsed.query()?);
 
         let mut engine = self.session.engine.clone();
         engine.mark_start_execution();

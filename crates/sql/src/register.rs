@@ -29,7 +29,8 @@ impl Session {
             };
             named.push((spec, Predicate::And(conditions), added));
         }
-        let (removed, added) = self.catalog.change_partitions(&name, |known| {
+        let mut count = 0;
+        self.catalog.change_partitions(&name, |known| {
             let (values, mut change) = (Partition::to_columns(&known, keys)?, Change::default());
             for (spec, predicate, added) in named {
                 let truths = predicate.evaluate(&values)?;
@@ -56,13 +57,19 @@ impl Session {
                     }
                 }
             }
+            let changed = identified([&change.added[..], &change.removed].concat(), keys)?;
+            count = changed
+                .iter()
+                .map(|(id, _)| id)
+                .collect::<HashSet<_>>()
+                .len() as u64;
             Ok(change)
         })?;
         Ok(match alter.adds {
-            true => format!("Added {} to {name}.", counted(added as u64, "partition")),
+            true => format!("Added {} to {name}.", counted(count, "partition")),
             false => format!(
                 "Dropped {} from {name}. The data stays.",
-                counted(removed as u64, "partition")
+                counted(count, "partition")
             ),
         })
     }

@@ -1,17 +1,13 @@
 //! Runs statements, and remembers what they set.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
-use datafusion::prelude::SessionConfig;
+use datafusion::execution::SessionState;
 use lakehead_catalog::Catalog;
 use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result};
 
 use crate::parse::{Command, CreateTable};
-use crate::to_char::ToChar;
-use crate::types::LakeTypes;
-use crate::{Outcome, Statement, query};
+use crate::{Outcome, Statement, dialect, query};
 
 /// A place to run SQL. It holds the tables that were named, and the settings. It needs a Tokio
 /// runtime, and uses as many cores as the machine has.
@@ -26,17 +22,9 @@ pub struct Session {
 impl Session {
     /// A session that reads and writes tables with `connectors`. Its catalog ends with it.
     pub fn new(connectors: Connectors) -> Self {
-        let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
-        config.options_mut().sql_parser.enable_ident_normalization = false;
-        let mut functions = SessionStateDefaults::default_scalar_functions();
-        functions.push(Arc::new(ToChar::function()));
-        let engine = SessionStateBuilder::new_with_default_features()
-            .with_config(config)
-            .with_scalar_functions(functions)
-            .with_type_planner(Arc::new(LakeTypes));
         Self {
             connectors,
-            engine: engine.build(),
+            engine: dialect::engine(),
             catalog: Catalog::in_memory(),
             preferred_format: DataFormat::default(),
             cx: ReadContext::default(),

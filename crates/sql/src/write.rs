@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, new_null_array};
-use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, FieldRef};
-use arrow::util::display::array_value_to_string;
 use futures::TryStreamExt;
 use lakehead_connector::{
     Committed, DataFormat, Error, Options, Result, TableDefinition, TableSchema, Task, WriteMode,
     WriteRequest, find_field, same_name, type_name,
 };
 
+use crate::assign::assign;
 use crate::parse::{CopyTo, Insert};
 use crate::register::counted;
 use crate::tables::Relation;
@@ -219,52 +218,5 @@ impl Fill {
             let (name, data_type) = (column.name(), type_name(column.data_type()));
             Error::invalid(format!("a value does not fit the column {name}, which is {data_type}: {error}. Cast or round it."))
         })
-    }
-}
-
-/// Casts, but lets no digit of an exact type and no time of day be dropped.
-fn assign(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let strict = CastOptions {
-        safe: false,
-        ..CastOptions::default()
-    };
-    let (from, converted) = (values.data_type(), cast_with_options(values, to, &strict)?);
-    let (given, kept) = match (from, to) {
-        _ if from == to || from.is_null() => return Ok(converted),
-        (DataType::List(_), DataType::List(element)) => {
-            return assign(
-                arrow::array::as_list_array(values).values(),
-                element.data_type(),
-            )
-            .map(|_| converted);
-        }
-        (_, DataType::Decimal128(..)) if from.is_string() => (
-            cast(values, &DataType::Float64)?,
-            cast(&converted, &DataType::Float64)?,
-        ),
-        _ if from.is_numeric()
-            && (to.is_numeric() && !to.is_floating() || *to == DataType::Boolean) =>
-        {
-            (Arc::clone(values), cast(&converted, from)?)
-        }
-        (DataType::Timestamp(..), DataType::Date32) => {
-            (Arc::clone(values), cast(&converted, from)?)
-        }
-        _ => return Ok(converted),
-    };
-    if given.as_ref() == kept.as_ref() {
-        return Ok(converted);
-    }
-    let text = |column: &ArrayRef, row| {
-        array_value_to_string(column, row)
-            .map(|it| it.replace("-0.0", "0.0"))
-            .ok()
-    };
-    match (0..given.len()).find(|&row| text(&given, row) != text(&kept, row)) {
-        Some(row) => Err(Error::invalid(format!(
-            "{} would change",
-            array_value_to_string(values, row)?
-        ))),
-        None => Ok(converted),
     }
 }

@@ -54,7 +54,7 @@ fn column(partitions: &[Partition], level: usize, key: &Field) -> Result<ArrayRe
     };
     let misfit = Error::invalid(format!(
         "the partition {name}={} does not fit the key's type, {}. \
-         Declare {name} as VARCHAR.",
+         Make {name} a VARCHAR.",
         texts.value(row),
         type_name(data_type)
     ));

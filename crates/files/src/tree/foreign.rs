@@ -60,7 +60,9 @@ fn is_acid(name: &str) -> bool {
 
 fn refusal(folder: &str, format: &str) -> Error {
     let cure = match format.ends_with(MARKERS[0].1) {
-        true => "Query its root folder, with no STORED AS and no glob.",
+        true => {
+            "Lakehead reads it by its root folder, with no STORED AS or glob, and does not write it."
+        }
         false => "Export it to Parquet with the tool that wrote it.",
     };
     Error::unsupported(format!(

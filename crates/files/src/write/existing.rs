@@ -1,13 +1,11 @@
 //! What a write must know of the data that is there already.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringArray};
-use arrow::compute::cast;
 use arrow::datatypes::{FieldRef, Fields};
 use lakehead_connector::{
-    Error, ReadContext, Result, WriteMode, WriteRequest, same_name, type_name,
+    Error, Partition, ReadContext, Result, WriteMode, WriteRequest, find_field, same_name,
+    type_name,
 };
 use lakehead_formats::{FileOptions, Format, Naming};
 
@@ -78,14 +76,7 @@ impl Existing {
                 file.format
             ));
         }
-        let stored: Fields = request
-            .schema
-            .columns()
-            .fields()
-            .iter()
-            .filter(|it| !request.schema.is_key(it.name()))
-            .cloned()
-            .collect();
+        let stored = request.schema.data_columns();
         match file.clash(&stored) {
             Some((column, theirs)) => refuse(format!(
                 "has the column {} as {}, and the new rows as {}. Cast it.",
@@ -95,6 +86,15 @@ impl Existing {
             )),
             None => Ok(existing),
         }
+    }
+
+    /// `columns` in the order that the table's files have them, for tools that match by position.
+    pub(super) fn ordered(&self, columns: &Fields) -> Fields {
+        let position =
+            |it: &FieldRef| Some(find_field(&self.0.schema.as_ref()?.columns, it.name())?.0);
+        let mut columns = columns.to_vec();
+        columns.sort_by_key(|it| position(it).unwrap_or(usize::MAX));
+        columns.into()
     }
 
     pub(super) fn format(&self) -> Option<Format> {
@@ -147,17 +147,13 @@ impl Existing {
                         .map(|path| (path, prefix.clone())),
                 );
                 for (segment, path) in listing.partitions {
-                    let below = match keys.get(prefix.len()) {
-                        Some(key) => {
-                            respelled(&segment, key).map(|value| [&prefix[..], &[value]].concat())
-                        }
-                        None => Some(prefix.clone()),
-                    };
-                    deeper.extend(
-                        below
-                            .filter(|it| prefixes.contains(&it[..]))
-                            .map(|it| (path, it)),
+                    let mut below = prefix.clone();
+                    below.extend(
+                        keys.get(prefix.len())
+                            .map(|key| respelled(&segment, key, &path))
+                            .transpose()?,
                     );
+                    deeper.extend(prefixes.contains(&below[..]).then_some((path, below)));
                 }
             }
             frontier.prepend(deeper);
@@ -178,13 +174,23 @@ impl Existing {
     }
 }
 
-/// A folder's value as Lakehead would spell it, so that `day=06` is found as `6`. `None` if it is
-/// no value of `key`.
-fn respelled(segment: &Segment, key: &FieldRef) -> Option<Option<String>> {
-    let text = Some(segment)
-        .filter(|it| same_name(&it.key, key.name()))?
-        .value(key.data_type());
-    let column: ArrayRef = Arc::new(StringArray::from(vec![text]));
-    let value = hive::spell(key, &cast(&column, key.data_type()).ok()?, 0).ok()?;
-    (value.is_some() == text.is_some()).then_some(value)
+/// A folder's value as Lakehead would spell it, so that `day=06` is found as `6`. A folder that is
+/// no value of `key` shows that the table's key has another type, in which those two may differ.
+fn respelled(segment: &Segment, key: &FieldRef, path: &str) -> Result<Option<String>> {
+    if !same_name(&segment.key, key.name()) {
+        return Err(Error::invalid(format!(
+            "{path} is out of order: the key there is {}. Move it.",
+            key.name()
+        )));
+    }
+    let values = vec![segment.value(key.data_type()).map(str::to_owned)];
+    let partition = [Partition {
+        values,
+        location: Some(path.to_owned()),
+    }];
+    hive::spell(
+        key,
+        Partition::to_columns(&partition, std::slice::from_ref(key))?.column(0),
+        0,
+    )
 }

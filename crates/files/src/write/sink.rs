@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::datatypes::Fields;
 use lakehead_connector::{
     Advance, Committed, Error, ErrorKind, Partition, ReadContext, Result, Sink, Size,
     TableDefinition, WriteMode, WriteRequest,
@@ -47,13 +46,7 @@ impl Sink for FileSink {
         let (options, named) = (FileOptions::new(&table.options)?, named_format(table)?);
         let root = Arc::new(Root::for_writing(&table.location, &options.access, cx).await?);
         let schema = &request.schema;
-        let stored: Fields = schema
-            .columns()
-            .fields()
-            .iter()
-            .filter(|it| !schema.is_key(it.name()))
-            .cloned()
-            .collect();
+        let stored = schema.data_columns();
         if stored.is_empty() {
             return Err(Error::invalid(
                 "every column is a partition key, and a file needs one that is not",
@@ -70,7 +63,7 @@ impl Sink for FileSink {
             root: root.folder.clone(),
             access: options.access.clone(),
             schema: schema.clone(),
-            encoder: FileEncoder::new(format, &stored, &options)?,
+            encoder: FileEncoder::new(format, &existing.ordered(&stored), &options)?,
             keeps_columns: schema.keys().is_empty() && request.mode != WriteMode::Append,
         };
         let (request, cx) = (request.clone(), cx.clone());

@@ -13,6 +13,7 @@ use lakehead_connector::{Error, ReadContext, Result, find_field};
 use self::dialect::Dialect;
 use self::records::{Record, Records};
 use crate::binding::Binding;
+use crate::format::HEADLESS;
 use crate::guard::failed;
 use crate::text::{Decoder, Fault, Fits, Spelling, Text, TextColumn, not_utf8};
 use crate::types::{distinct_name, normalize};
@@ -186,6 +187,7 @@ struct Rows {
     first_line: u64,
     spelling: Spelling,
     null: Option<String>,
+    keeps_empty_text: bool,
 }
 
 impl Rows {
@@ -223,12 +225,11 @@ impl Rows {
                 .to_vec();
             line += 1;
         }
-        let is_own = path
-            .rsplit('/')
-            .next()
-            .is_some_and(|name| name.starts_with(OWN_PREFIX));
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let is_own = name.starts_with(OWN_PREFIX);
         if is_own {
             options.decimal.get_or_insert(b'.');
+            options.header.get_or_insert(!name.contains(HEADLESS));
         }
         let dialect = Dialect::detect(&head, line, &options)?;
         if let Some(number) = dialect.doubt {
@@ -261,6 +262,8 @@ impl Rows {
             first_line: record.line,
             is_pending: has_records && !has_header,
             spelling: Spelling::Csv(dialect.decimal),
+            // With no quotes, only a null that has its own spelling leaves room for empty text.
+            keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
             null: options.null,
             records,
             record,
@@ -284,10 +287,10 @@ impl Rows {
     }
 
     fn value(&self, position: usize) -> Option<&str> {
-        let is_there = position < self.record.width();
-        is_there
-            .then(|| self.record.value(position, self.null.as_deref()))
-            .flatten()
+        let text = (position < self.record.width()).then(|| self.record.field(position))?;
+        let is_null =
+            text.is_empty() && !self.keeps_empty_text || Some(text) == self.null.as_deref();
+        (!is_null || self.record.is_quoted(position)).then_some(text)
     }
 }
 

@@ -35,10 +35,8 @@ impl Record {
         (0..self.width()).map(|index| self.field(index))
     }
 
-    /// A field, unless it is empty or spells `null`. In quotes, either is text.
-    pub(super) fn value(&self, index: usize, null: Option<&str>) -> Option<&str> {
-        let (text, is_quoted) = (self.field(index), self.ends[index].1);
-        (is_quoted || !text.is_empty() && Some(text) != null).then_some(text)
+    pub(super) fn is_quoted(&self, index: usize) -> bool {
+        self.ends[index].1
     }
 }
 

@@ -75,8 +75,8 @@ impl CsvEncoder {
     /// Quotes the field from `start` on, if it could be taken for anything else.
     fn enclose(&self, start: usize, into: &mut String) -> Enclosed {
         let text = &into[start..];
-        let breaks_the_line =
-            text.is_empty() || text == self.null || text.contains([self.delimiter, '\r', '\n']);
+        let is_ambiguous = text == self.null || text.is_empty() && self.quote.is_some();
+        let breaks_the_line = is_ambiguous || text.contains([self.delimiter, '\r', '\n']);
         match self.quote {
             // A reader that guesses the delimiter must not find another, nor a spaced one.
             Some(quote)
@@ -111,6 +111,23 @@ fn cells(column: &ArrayRef) -> Result<Cells<'_>> {
         return Ok(Box::new(move |row, into| values.write(row, into)));
     }
     let formatter = formatter(column)?;
+    if column.data_type().is_floating() {
+        return Ok(Box::new(move |row, into| {
+            let start = into.len();
+            formatter.value(row).write(into)?;
+            // These are the spellings that Spark's inference, and ours, take for numbers.
+            match into[start..].split_once('e') {
+                Some((mantissa, _)) if !mantissa.contains('.') => {
+                    into.insert_str(start + mantissa.len(), ".0")
+                }
+                _ if into[start..].ends_with("inf") => {
+                    into.replace_range(into.len() - 3.., "Infinity")
+                }
+                _ => {}
+            }
+            Ok(())
+        }));
+    }
     Ok(Box::new(move |row, into| {
         Ok(formatter.value(row).write(into)?)
     }))

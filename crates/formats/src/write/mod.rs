@@ -14,6 +14,7 @@ use arrow::datatypes::{
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakehead_connector::{Error, Result, type_name};
 use orc_rust::compression::CompressionType;
+use orc_rust::error::OrcError;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
@@ -21,6 +22,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::csv::CsvEncoder;
 pub use self::json::JsonEncoder;
+use crate::format::HEADLESS;
 use crate::options::Codec;
 use crate::types::{conform, map_leaves, normalize};
 use crate::{FileOptions, Format};
@@ -65,7 +67,12 @@ impl FileEncoder {
             Codec::Zstd if self.format.is_text() => ".zst",
             _ => "",
         };
-        format!("{}{suffix}", self.format.to_string().to_lowercase())
+        let is_headless = self.format == Format::Csv && !self.options.writes_header();
+        format!(
+            "{}{}{suffix}",
+            if is_headless { HEADLESS } else { "" },
+            self.format.to_string().to_lowercase()
+        )
     }
 
     /// The columns as [`FileEncoder::prepare`] gives them.
@@ -117,10 +124,14 @@ impl FileEncoder {
             Codec::Zstd => builder.with_compression(CompressionType::Zstd),
         };
         let mut writer = builder.try_build().map_err(refused)?;
-        batches
-            .into_iter()
-            .try_for_each(|batch| writer.write(&batch))
-            .map_err(refused)?;
+        for batch in batches {
+            writer.write(&batch).map_err(|error| match error {
+                OrcError::EncodeTimestamp { .. } => Error::unsupported(
+                    "ORC cannot hold a timestamp within the last second of 1969. Round it, or write Parquet.",
+                ),
+                other => refused(other),
+            })?;
+        }
         writer.close().map_err(refused)?;
         Ok(bytes)
     }

@@ -199,3 +199,19 @@ fn catalog_that_is_newer_or_foreign_is_refused() {
         assert_eq!(lake.rows("SELECT count(*) FROM '@t'"), "3");
     }
 }
+
+#[test]
+fn hives_escaped_quotes_and_empty_text_are_understood() {
+    let mut lake = Lake::with(&[("quoted/f", "1;\"a;b\"\n")]);
+    lake.rows(
+        r#"CREATE EXTERNAL TABLE quoted (id int, s string) ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.OpenCSVSerde'
+            WITH SERDEPROPERTIES ("separatorChar" = ";", "quoteChar" = "\"") LOCATION '@quoted'"#,
+    );
+    lake.rows(r"CREATE EXTERNAL TABLE bare (id int COMMENT 'it\'s', s string) STORED AS TEXTFILE LOCATION '@bare'");
+    assert_eq!(lake.rows("INSERT INTO bare VALUES (2, ''), (3, NULL); SELECT * FROM quoted UNION ALL SELECT * FROM bare ORDER BY 1"), "1|a;b; 2|; 3|∅");
+    lake.refuses(
+        "CREATE EXTERNAL TABLE a (tags array<string>) STORED AS TEXTFILE LOCATION '@a'",
+        &["tags"],
+    );
+    lake.refuses("CREATE EXTERNAL TABLE a (ts string) ROW FORMAT SERDE 'JsonSerDe' WITH SERDEPROPERTIES ('mapping.ts'='t') LOCATION '@a'", &["mapping.ts"]);
+}

@@ -88,3 +88,27 @@ fn semicolon_in_text_or_a_comment_ends_no_statement() {
     assert!(Statement::is_unfinished("SELECT ';") && Statement::is_unfinished("SELECT 1 -- ;"));
     assert!(!Statement::is_unfinished("SELECT 1; -- done") && !Statement::is_unfinished(" "));
 }
+
+#[test]
+fn number_beside_a_decimal_means_its_digits() {
+    let table =
+        "(SELECT CAST(unnest(['1234567.07', '12345678901234567.02']) AS DECIMAL(20, 2)) AS d)";
+    let tests = "d = 1234567.07, d IN (-1.5, 1234567.07), d BETWEEN 1234567.07 AND 1234567.07, d = 12345678901234567.02";
+    assert_eq!(
+        Lake::new().rows(&format!("SELECT {tests} FROM {table}")),
+        "true|true|true|false; false|false|false|true"
+    );
+}
+
+#[test]
+fn far_date_compares_with_a_timestamp_and_has_parts() {
+    let mut lake = Lake::with(&[
+        ("t/until=9999-12-31/f.csv", "id\n1\n"),
+        ("t/until=2001-02-03/f.csv", "id\n2\n"),
+    ]);
+    assert_eq!(
+        lake.rows("SELECT id, year(until), MONTH(until) FROM '@t' WHERE until > now()"),
+        "1|9999|12"
+    );
+    assert_eq!(lake.rows("SELECT id FROM '@t' WHERE day(until) = 3"), "2");
+}

@@ -292,3 +292,56 @@ fn folder_that_another_log_governs_is_not_written() {
         assert_eq!(lake.files("t"), [marker]);
     }
 }
+
+#[test]
+fn insert_keeps_every_digit_and_matches_fields_by_name() {
+    let mut lake = Lake::new();
+    lake.rows("CREATE EXTERNAL TABLE t (d DECIMAL(38, 18), s STRUCT<a: INT, b: INT>, day DATE, f FLOAT) LOCATION '@t'");
+    lake.rows("INSERT INTO t VALUES (1.1, named_struct('B', 2), '2024-01-01 00:00:00', 0.1); INSERT INTO t (d) VALUES (2.123456789012345678), (1234567.07)");
+    assert_eq!(
+        lake.rows("FROM t ORDER BY d"),
+        "1.100000000000000000|{a: ∅, b: 2}|2024-01-01|0.1; 2.123456789012345678|∅|∅|∅; 1234567.070000000000000000|∅|∅|∅"
+    );
+    for (column, value) in [
+        ("s", "named_struct('a', 1.5)"),
+        ("s", "named_struct('c', 1)"),
+        ("day", "20240101"),
+        ("day", "'2024-01-01 10:00:00'"),
+        ("f", "1e300"),
+        ("f", "16777217"),
+    ] {
+        lake.refuses(
+            &format!("INSERT INTO t ({column}) SELECT {value}"),
+            &[&format!("column {column}")],
+        );
+    }
+}
+
+#[test]
+fn overwrite_with_a_narrower_key_than_the_tables_is_refused() {
+    let mut lake = Lake::new();
+    lake.rows(&copy("(1, '07'), (2, 'abc')", "PARTITIONED BY (k)"));
+    lake.refuses(
+        &copy(
+            "(3, 7)",
+            "PARTITIONED BY (k) OPTIONS (mode replace_partitions)",
+        ),
+        &["k=abc", "VARCHAR"],
+    );
+    assert_eq!(lake.rows(ALL), "1|07; 2|abc");
+}
+
+#[test]
+fn csv_reads_back_whatever_its_header_and_appends_keep_its_order() {
+    let mut lake = Lake::new();
+    lake.rows(
+        r#"COPY (SELECT 1e300 AS "2020", -CAST('inf' AS DOUBLE) AS "2021") TO '@t' STORED AS CSV"#,
+    );
+    lake.rows(r#"COPY (SELECT 2.0 AS "2021", 1.0 AS "2020") TO '@t' OPTIONS (mode append)"#);
+    assert_eq!(lake.rows("FROM '@t' ORDER BY 1"), "1.0|2.0; 1e300|-inf");
+    assert_eq!(lake.names("FROM '@t/lakehead-0000000002*'"), "2020|2021");
+    assert_eq!(
+        lake.rows("COPY (SELECT 'x') TO '@u' STORED AS CSV OPTIONS (header false); FROM '@u'"),
+        "x"
+    );
+}

@@ -69,6 +69,15 @@ impl HiveClauses {
                 "text with Hive's {name} is not supported. Rewrite it as CSV."
             )));
         }
+        if let Some((name, _)) = self
+            .properties
+            .iter()
+            .find(|(name, _)| name.starts_with("mapping."))
+        {
+            return Err(Error::unsupported(format!(
+                "the property {name} is not supported. Declare the column by its name in the files."
+            )));
+        }
         // Hive names a format by a word, or by the Java classes that read it.
         let stored_as = stored_as.map(str::to_lowercase);
         let is_text = stored_as

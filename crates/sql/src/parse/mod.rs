@@ -26,7 +26,17 @@ pub struct Statement(pub(crate) Vec<TokenWithSpan>);
 impl Statement {
     /// The statements of a script, which semicolons part.
     pub fn split(script: &str) -> Result<Vec<Self>> {
-        let tokens = tokenize(script)?;
+        // Hive escapes a quote with a backslash, as its manual does in `"quoteChar" = "\""`.
+        let as_hive = |error| match script.to_uppercase().contains("EXTERNAL TABLE") {
+            true => {
+                let script = script.replace(r#""\"""#, r#"'"'"#);
+                tokenize(&script)
+                    .or_else(|_| tokenize(&script.replace(r"\'", "''")))
+                    .or(Err(error))
+            }
+            false => Err(error),
+        };
+        let tokens = tokenize(script).or_else(as_hive)?;
         let parts = tokens.split(|it| it.token == Token::SemiColon);
         Ok(parts
             .filter(|it| it.iter().any(is_significant))

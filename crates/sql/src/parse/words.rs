@@ -91,5 +91,8 @@ pub(super) fn key_value(parser: &mut Parser<'_>) -> Parsing<(String, Option<Stri
         return Ok((key, None));
     }
     let _ = eat(parser, "DATE") || eat(parser, "TIMESTAMP");
-    Ok((key, Some(word_or_text(parser)?)))
+    Ok((
+        key,
+        Some(word_or_text(parser)?).filter(|it| it != "__HIVE_DEFAULT_PARTITION__"),
+    ))
 }

@@ -13,11 +13,11 @@ use lakehead_connector::Result;
 use crate::error::from_engine;
 
 /// Nanoseconds, the engine's choice, cannot hold the year 9999 that marks "forever".
-pub(crate) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
 /// Where lakes mean something else by a name than the engine does.
 #[derive(Debug)]
-pub(crate) struct LakeTypes;
+pub(super) struct LakeTypes;
 
 impl TypePlanner for LakeTypes {
     fn plan_type_field(

@@ -11,13 +11,13 @@ use datafusion::logical_expr::{
 /// The engine's own first casts a timestamp with a zone to nanoseconds, which end in 2262. Lakes
 /// write 9999-12-31 for "forever", so this one hands the timestamp over as it is.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(crate) struct ToChar {
+pub(super) struct ToChar {
     signature: Signature,
     aliases: Vec<String>,
 }
 
 impl ToChar {
-    pub(crate) fn function() -> ScalarUDF {
+    pub(super) fn function() -> ScalarUDF {
         ScalarUDF::new_from_impl(Self {
             signature: Signature::user_defined(Volatility::Immutable),
             aliases: datetime::to_char().aliases().to_vec(),
@@ -41,7 +41,7 @@ impl ScalarUDFImpl for ToChar {
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
         let value = match arguments {
             [value, _] if value.is_temporal() => value.clone(),
-            [value, _] if value.is_null() || value.is_string() => crate::types::TIMESTAMP,
+            [value, _] if value.is_null() || value.is_string() => super::types::TIMESTAMP,
             _ => return plan_err!("to_char takes a date, a time or a timestamp, and a format"),
         };
         Ok(vec![value, DataType::Utf8])

@@ -1,0 +1,154 @@
+//! Gives inserted values the type of their column, and refuses those that this would change.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::datatypes::{DataType, FieldRef, Float64Type};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+use lakehead_connector::{Error, Result, find_field, type_name};
+
+/// A number may be rounded only to a float, and a timestamp only to its column's unit. The fields
+/// of a struct match by name.
+pub(crate) fn assign(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    use DataType::*;
+    let nulls = values.nulls().cloned();
+    Ok(match (values.data_type(), to) {
+        (from, _) if from == to => Arc::clone(values),
+        (Null, _) => new_null_array(to, values.len()),
+        (List(_), List(element)) => {
+            let list = values.as_list::<i32>();
+            let elements = assign(list.values(), element.data_type())?;
+            Arc::new(ListArray::try_new(
+                Arc::clone(element),
+                list.offsets().clone(),
+                elements,
+                nulls,
+            )?)
+        }
+        (Map(..), Map(entry, sorted)) if let Struct(parts) = entry.data_type() => {
+            let map = values.as_map();
+            let columns = vec![
+                assign(map.keys(), parts[0].data_type())?,
+                assign(map.values(), parts[1].data_type())?,
+            ];
+            let entries = StructArray::try_new(parts.clone(), columns, None)?;
+            Arc::new(MapArray::try_new(
+                Arc::clone(entry),
+                map.offsets().clone(),
+                entries,
+                nulls,
+                *sorted,
+            )?)
+        }
+        (Struct(given), Struct(wanted)) => {
+            if let Some(extra) = given
+                .iter()
+                .find(|it| find_field(wanted, it.name()).is_none())
+            {
+                return Err(Error::invalid(format!("it has no field {}", extra.name())));
+            }
+            let child = |field: &FieldRef| match find_field(given, field.name()) {
+                Some((index, _)) => assign(values.as_struct().column(index), field.data_type()),
+                None => Ok(new_null_array(field.data_type(), values.len())),
+            };
+            let children = wanted.iter().map(child).collect::<Result<_>>()?;
+            Arc::new(StructArray::try_new_with_length(
+                wanted.clone(),
+                children,
+                nulls,
+                values.len(),
+            )?)
+        }
+        (from, _) if is_unrelated(from, to) => {
+            return Err(Error::invalid(format!("the value is {}", type_name(from))));
+        }
+        _ => scalars(values, to)?,
+    })
+}
+
+/// Arrow would count ticks, or wrap a value in a list.
+fn is_unrelated(from: &DataType, to: &DataType) -> bool {
+    from.is_numeric() && to.is_temporal()
+        || from.is_temporal() && to.is_numeric()
+        || from.is_nested() != to.is_nested()
+}
+
+fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
+    let from = values.data_type();
+    // By way of its text, 1.1 becomes those digits, and not those of the nearest double.
+    let texts = (to.is_decimal() && (from.is_floating() || from.is_string()))
+        .then(|| cast(values, &DataType::Utf8))
+        .transpose()?;
+    let converted = cast_with_options(texts.as_ref().unwrap_or(values), to, &strict)?;
+    let changed = match (texts, to) {
+        (Some(texts), DataType::Decimal128(_, scale)) => texts
+            .as_string::<i32>()
+            .iter()
+            .position(|it| it.is_some_and(|it| decimals(it) > i32::from(*scale))),
+        (_, DataType::Float32) if from.is_floating() => {
+            let [before, after] = [values, &converted].map(|it| cast(it, &DataType::Float64));
+            let (before, after) = (before?, after?);
+            let mut pairs = before
+                .as_primitive::<Float64Type>()
+                .iter()
+                .zip(after.as_primitive::<Float64Type>());
+            pairs.position(|(a, b)| a.map(f64::is_finite) != b.map(f64::is_finite))
+        }
+        (_, DataType::Date32) if from.is_string() => {
+            let stamps = cast(
+                values,
+                &DataType::Timestamp(arrow::datatypes::TimeUnit::Microsecond, None),
+            )?;
+            first_difference(&stamps, &cast(&converted, stamps.data_type())?)?
+        }
+        _ if from.is_numeric() && !to.is_string() && (from.is_integer() || !to.is_floating())
+            || *to == DataType::Date32 =>
+        {
+            first_difference(values, &cast(&converted, from)?)?
+        }
+        _ => None,
+    };
+    match changed {
+        Some(row) => Err(Error::invalid(format!(
+            "{} would change",
+            formatter(values)?.value(row)
+        ))),
+        None => Ok(converted),
+    }
+}
+
+/// How many places after the point a number needs.
+fn decimals(text: &str) -> i32 {
+    let (mantissa, exponent) = text
+        .trim()
+        .split_once(['e', 'E'])
+        .unwrap_or((text.trim(), "0"));
+    let fraction = mantissa
+        .split_once('.')
+        .map_or("", |(_, it)| it)
+        .trim_end_matches('0');
+    (fraction.len() as i32).saturating_sub(exponent.parse().unwrap_or(0))
+}
+
+fn first_difference(given: &ArrayRef, kept: &ArrayRef) -> Result<Option<usize>> {
+    if given == kept {
+        return Ok(None);
+    }
+    let (a, b) = (formatter(given)?, formatter(kept)?);
+    // The two zeros have different bits, and are one number.
+    let differs = |&row: &usize| {
+        let texts = [&a, &b].map(|it| it.value(row).to_string());
+        given.is_valid(row) && texts[0] != texts[1] && texts[0] != "-0.0"
+    };
+    Ok((0..given.len()).find(differs))
+}
+
+fn formatter(values: &ArrayRef) -> Result<ArrayFormatter<'_>> {
+    const OPTIONS: FormatOptions<'static> = FormatOptions::new();
+    Ok(ArrayFormatter::try_new(values, &OPTIONS)?)
+}
