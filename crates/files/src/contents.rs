@@ -34,7 +34,7 @@ pub(crate) fn files<T: Clone>(
                 };
                 match location.ends_with('/') {
                     true => folders.push((location, (tag, None))),
-                    false => match tree.file(&location).await? {
+                    false => match tree.file(&location, &cx).await? {
                         Some(file) => yield (file.into_file(), tag),
                         None => folders.push((location + "/", (tag, None))),
                     },

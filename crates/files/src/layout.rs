@@ -11,8 +11,6 @@ use crate::tree::{Candidate, Tree};
 
 pub(crate) struct Layout {
     pub(crate) tree: Tree,
-    /// Whether a catalog lists the partitions, and not the store.
-    pub(crate) in_catalog: bool,
     pub(crate) table: FileTable,
     /// Whether the keys were found in the folders, so that more may turn up.
     pub(crate) keys_inferred: bool,

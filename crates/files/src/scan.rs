@@ -39,7 +39,7 @@ impl PartitionPushDown<FileSplit> for FolderScan {
             )
             .boxed()
         };
-        (!self.layout.in_catalog).then(list)
+        (!self.layout.tree.root.in_catalog).then(list)
     }
 
     fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<FileSplit> {

@@ -61,8 +61,9 @@ impl Source for Files {
         let options = FileOptions::new(&definition.options)?;
         let merge = definition.options.flag("merge_schema")? == Some(true);
         let (format, inferred) = (named_format(definition)?, definition.columns.is_empty());
-        let in_catalog = definition.lists_partitions_in_catalog()?;
-        let root = Arc::new(Root::find(&definition.location, format, &options.access, cx).await?);
+        let mut root = Root::find(&definition.location, format, &options.access, cx).await?;
+        root.in_catalog = definition.lists_partitions_in_catalog()?;
+        let root = Arc::new(root);
         if inferred && !root.exists {
             return Err(Error::not_found(format!(
                 "{} does not exist. Check the path.",
@@ -122,7 +123,6 @@ impl Source for Files {
             keys_inferred: definition.keys.is_empty(),
             untyped_keys: Vec::new(),
             tree,
-            in_catalog,
         };
         let is_open = inferred || !knows_keys;
         let schema = match &definition.inference {

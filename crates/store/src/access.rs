@@ -7,7 +7,7 @@ use lakehead_connector::{Error, Options, ReadContext, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::s3::Bucket;
-use crate::{LocalDisk, Store, is_url};
+use crate::{LocalDisk, Store, origin};
 
 /// A table's `s3.*` options. What they leave open comes from the AWS command line's variables and
 /// profiles.
@@ -72,15 +72,15 @@ impl Access {
         if let Some(store) = cx.resource::<Arc<dyn Store>>() {
             return Ok(Arc::clone(store));
         }
-        match path.split_once("://").filter(|_| is_url(path)) {
+        match origin(path) {
             None => Ok(Arc::new(LocalDisk)),
-            Some(("s3", rest)) => {
+            Some(("s3", bucket)) => {
                 let keys = self
                     .keys
                     .clone()
                     .or_else(|| cx.resource::<Self>()?.keys.clone());
                 Ok(Bucket::shared(
-                    rest.split('/').next().unwrap_or(rest),
+                    bucket,
                     Self {
                         keys,
                         ..self.clone()

@@ -8,13 +8,12 @@ use lakehead_connector::{Error, Result};
 /// or `s3a://`.
 pub fn absolute(location: &str) -> Result<String> {
     let location = location.strip_prefix("file://").unwrap_or(location);
-    if let Some((scheme, rest)) = location.split_once("://").filter(|_| is_url(location)) {
-        let host = rest.split('/').next().unwrap_or(rest);
+    if let Some((scheme, host)) = origin(location) {
         return match scheme.to_lowercase().as_str() {
             "s3" | "s3a" if host.is_empty() || host.contains(['@', ':']) => Err(Error::invalid(
                 "an S3 location is s3://BUCKET/PATH. Keys and endpoints go in variables or options.",
             )),
-            "s3" | "s3a" => Ok(format!("s3://{rest}")),
+            "s3" | "s3a" => Ok(format!("s3{}", &location[scheme.len()..])),
             _ => Ok(location.to_owned()),
         };
     }
@@ -31,7 +30,13 @@ pub fn absolute(location: &str) -> Result<String> {
 
 /// Whether a location starts with a scheme, and so is not on the local disk.
 pub fn is_url(location: &str) -> bool {
-    location
+    origin(location).is_some()
+}
+
+/// The scheme and bucket of a URL. Paths with the same origin are in the same store.
+pub fn origin(path: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = path
         .split_once("://")
-        .is_some_and(|(scheme, _)| !scheme.contains('/'))
+        .filter(|(scheme, _)| !scheme.contains('/'))?;
+    Some((scheme, rest.split('/').next().unwrap_or(rest)))
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use lakehead_connector::{Error, ErrorKind, Result};
-use lakehead_store::{Kind, Store};
+use lakehead_store::{Entry, Kind, Store};
 
 use super::Record;
 
 const FOLDER: &str = "_lakehead/commits/";
 /// How many records stay behind the latest, so that a writer that was overtaken can tell.
-pub(crate) const KEPT_RECORDS: u64 = 64;
+pub(super) const KEPT_RECORDS: u64 = 64;
 
 #[derive(Clone)]
 pub(crate) struct Log {
@@ -21,9 +21,9 @@ pub(crate) struct Log {
 
 /// What one listing of the log shows.
 #[derive(Default)]
-pub(crate) struct State {
+pub(super) struct State {
     /// Zero if nothing was ever committed.
-    pub(crate) latest: u64,
+    pub(super) latest: u64,
     latest_size: u64,
     /// The last commit that has begun to remove files.
     pub(super) last_removal: u64,
@@ -32,12 +32,17 @@ pub(crate) struct State {
 }
 
 impl Log {
-    pub(crate) async fn state(&self) -> Result<State> {
+    /// The entries of one of Lakehead's own folders, which may not exist.
+    pub(crate) async fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
+        match self.store.list_one(&format!("{}{folder}", self.root)).await {
+            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries,
+        }
+    }
+
+    pub(super) async fn state(&self) -> Result<State> {
         let folder = format!("{}{FOLDER}", self.root);
-        let entries = match self.store.list_one(&folder).await {
-            Err(error) if *error.kind() == ErrorKind::NotFound => Vec::new(),
-            entries => entries?,
-        };
+        let entries = self.entries(FOLDER).await?;
         let mut state = State::default();
         for entry in entries {
             let numbered = entry
@@ -68,7 +73,7 @@ impl Log {
         }
     }
 
-    pub(crate) async fn read(&self, number: u64) -> Result<Option<Record>> {
+    pub(super) async fn read(&self, number: u64) -> Result<Option<Record>> {
         let path = self.path(number, "json");
         match self.store.read(&path).await {
             Err(error) if *error.kind() == ErrorKind::NotFound => Ok(None),
@@ -78,8 +83,8 @@ impl Log {
         }
     }
 
-    /// This is the commit. Returns false if the number is taken.
-    pub(crate) async fn create(&self, number: u64, record: &Record) -> Result<bool> {
+    /// Returns false if the number is taken.
+    pub(super) async fn create(&self, number: u64, record: &Record) -> Result<bool> {
         self.store
             .put_if_absent(&self.path(number, "json"), record.to_bytes()?.into())
             .await
@@ -123,7 +128,7 @@ impl Log {
     }
 
     /// Removes the records that lie far enough behind the latest.
-    pub(crate) async fn trim(&self, state: State) -> Result<()> {
+    pub(super) async fn trim(&self, state: State) -> Result<()> {
         let old = state
             .files
             .into_iter()

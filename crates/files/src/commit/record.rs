@@ -1,6 +1,7 @@
 //! One commit, as it is stored.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
 
 use lakehead_connector::{Error, Result};
 use serde::{Deserialize, Serialize};
@@ -8,6 +9,8 @@ use serde::{Deserialize, Serialize};
 const VERSION: u32 = 1;
 /// Where tasks put their files, each task in a folder of its own.
 pub(crate) const STAGING: &str = "_lakehead/staging/";
+/// A task that started this long ago is taken for dead, and its staged files are cleared.
+const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 
 /// Every path is relative to the table's folder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,6 +106,20 @@ impl Record {
         }
         Ok(record)
     }
+}
+
+/// Whether the task that has this staging folder, or a file in it, is taken for dead.
+pub(crate) fn is_abandoned(staged: &str) -> bool {
+    let seconds = staged
+        .trim_start_matches(STAGING)
+        .split('-')
+        .next()
+        .and_then(|it| it.parse().ok());
+    let started =
+        seconds.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it)));
+    started
+        .and_then(|it| it.elapsed().ok())
+        .is_some_and(|age| age > ABANDONED_AFTER)
 }
 
 /// A published file's name starts with its commit's number, by which earlier snapshots ignore it.

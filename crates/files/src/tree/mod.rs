@@ -87,7 +87,7 @@ impl Tree {
             .map(|it| it.0.clone())
             .collect();
         cx.metrics().add(Counter::FoldersListed, unknown.len());
-        let mut listed = self.store().list(&unknown).await.into_iter();
+        let mut listed = self.list_anywhere(&unknown, cx).await?.into_iter();
 
         let mut listings = Vec::with_capacity(folders.len());
         for (folder, known) in folders.iter().zip(known) {
@@ -96,7 +96,8 @@ impl Tree {
                 .or_else(|| listed.next())
                 .unwrap_or(Ok(Vec::new()));
             let mut entries = entries.or_else(|error| self.missing(folder, error, cx))?;
-            foreign::check_folder(self.store(), folder, &entries).await?;
+            foreign::check_folder(self.root.store_of(folder, cx)?.as_ref(), folder, &entries)
+                .await?;
             if let Some(log) = top.and_then(|it| it.spark_log.as_ref()) {
                 entries = log.committed(folder, entries);
             }
@@ -119,8 +120,8 @@ impl Tree {
     }
 
     /// The file at `path`, or `None` if that is a folder.
-    pub(crate) async fn file(&self, path: &str) -> Result<Option<Candidate>> {
-        let Kind::File(stamp) = self.store().kind(path).await? else {
+    pub(crate) async fn file(&self, path: &str, cx: &ReadContext) -> Result<Option<Candidate>> {
+        let Kind::File(stamp) = self.root.store_of(path, cx)?.kind(path).await? else {
             return Ok(None);
         };
         let naming = self.root.naming(path.rsplit('/').next().unwrap_or(path));
@@ -141,12 +142,25 @@ impl Tree {
         self.root.store.as_ref()
     }
 
+    async fn list_anywhere(
+        &self,
+        folders: &[String],
+        cx: &ReadContext,
+    ) -> Result<Vec<Result<Vec<Entry>>>> {
+        let mut listed = Vec::with_capacity(folders.len());
+        for alike in folders.chunk_by(|a, b| lakehead_store::origin(a) == lakehead_store::origin(b))
+        {
+            listed.extend(self.root.store_of(&alike[0], cx)?.list(alike).await);
+        }
+        Ok(listed)
+    }
+
     /// The entries of a folder that could not be listed.
     fn missing(&self, folder: &str, error: Error, cx: &ReadContext) -> Result<Vec<Entry>> {
         match error.kind() {
             // The commit has yet to make the folder, or has emptied it.
             ErrorKind::NotFound if self.snapshot.record.is_pending() => Ok(Vec::new()),
-            ErrorKind::NotFound if !self.top.initialized() => {
+            ErrorKind::NotFound if self.root.in_catalog => {
                 cx.warn(format!("the partition {folder} has no folder"));
                 Ok(Vec::new())
             }

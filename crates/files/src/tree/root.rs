@@ -16,7 +16,10 @@ pub(crate) struct Root {
     pub(crate) folder: String,
     /// False for a folder that has yet to be written.
     pub(crate) exists: bool,
+    /// Whether a catalog lists the partitions, which may then lie anywhere.
+    pub(crate) in_catalog: bool,
     pub(super) scope: Scope,
+    access: Access,
     pub(super) store: Arc<dyn Store>,
     /// The format that the user named.
     pub(crate) format: Option<Format>,
@@ -60,6 +63,8 @@ impl Root {
             location: path,
             folder,
             exists,
+            in_catalog: false,
+            access: access.clone(),
             scope,
             store,
             format,
@@ -82,6 +87,14 @@ impl Root {
             _ => Err(Error::invalid(format!(
                 "{location} names a file or a glob, and a table is written as a folder, such as 'out/'"
             ))),
+        }
+    }
+
+    /// The store of a path, which may be a partition's that lies elsewhere.
+    pub(super) fn store_of(&self, path: &str, cx: &ReadContext) -> Result<Arc<dyn Store>> {
+        match path.starts_with(&self.folder) {
+            true => Ok(Arc::clone(&self.store)),
+            false => self.access.store(path, cx),
         }
     }
 

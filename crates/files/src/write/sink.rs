@@ -9,12 +9,11 @@ use lakehead_connector::{
     TableDefinition, WriteMode, WriteRequest,
 };
 use lakehead_formats::{FileEncoder, FileOptions, Format};
-use lakehead_store::Entry;
 
 use super::existing::Existing;
-use super::task::{FileWriters, StagedFile, is_abandoned};
+use super::task::{FileWriters, StagedFile};
 use crate::Files;
-use crate::commit::{Added, KEPT_RECORDS, Log, Record, STAGING, Snapshot, final_name};
+use crate::commit::{Added, Claim, Log, Record, STAGING, Snapshot, final_name, is_abandoned};
 use crate::source::named_format;
 use crate::tree::{Root, Tree};
 
@@ -175,10 +174,18 @@ impl FileSink {
             return Ok(Some(Err(Error::conflict(message))));
         }
         let record = self.draft(&tree, files, streams).await?;
-        Ok(self
-            .claim(number + 1, &record, last)
-            .await?
-            .then(|| Ok((number + 1, record))))
+        // It is set first, since this future may be dropped with the request under way.
+        self.may_have_committed.store(true, Ordering::SeqCst);
+        let claim = self.log.claim(number + 1, &record, last).await;
+        self.may_have_committed.store(
+            matches!(claim, Claim::Won | Claim::Unknown(_)),
+            Ordering::SeqCst,
+        );
+        match claim {
+            Claim::Won => Ok(Some(Ok((number + 1, record)))),
+            Claim::Lost => Ok(None),
+            Claim::Failed(error) | Claim::Unknown(error) => Err(error),
+        }
     }
 
     async fn draft(
@@ -224,6 +231,7 @@ impl FileSink {
             |it: &StagedFile| format!("{}/", it.staged.rsplit_once('/').unwrap_or_default().0);
         let ours: BTreeSet<_> = files.iter().map(folder_of).collect();
         let tasks = self
+            .log
             .entries(STAGING)
             .await?
             .into_iter()
@@ -231,6 +239,7 @@ impl FileSink {
         let (mut found, mut abandoned) = (HashSet::new(), Vec::new());
         for folder in tasks.filter(|it| ours.contains(it) || is_abandoned(it)) {
             let paths = self
+                .log
                 .entries(&folder)
                 .await?
                 .into_iter()
@@ -249,80 +258,6 @@ impl FileSink {
                 self.root.folder, lost.staged
             ))),
         }
-    }
-
-    async fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
-        match self
-            .log
-            .store
-            .list_one(&format!("{}{folder}", self.root.folder))
-            .await
-        {
-            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            entries => entries,
-        }
-    }
-
-    /// Tries to make `record` the commit `number`, and returns whether it is. `last` is the one
-    /// before it.
-    async fn claim(&self, number: u64, record: &Record, last: &Record) -> Result<bool> {
-        self.may_have_committed.store(true, Ordering::SeqCst);
-        let created = self.log.create(number, record).await;
-        let settle = async {
-            if created.is_err() {
-                // The request may yet land. Taking its number with an empty commit rules that out.
-                self.log
-                    .create(
-                        number,
-                        &Record {
-                            streams: last.streams.clone(),
-                            ..Record::default()
-                        },
-                    )
-                    .await?;
-            }
-            let state = self.log.state().await?;
-            // A number far behind the latest may have been free only because it was trimmed.
-            let is_recent = state.latest < number + KEPT_RECORDS;
-            let is_ours = match created {
-                Ok(true) if is_recent => true,
-                _ => match self.log.read(number).await? {
-                    Some(found) if is_recent && found.is_pending() => found.id == record.id,
-                    _ => self.was_published(record).await?,
-                },
-            };
-            // Old records do no harm, and the next commit tries again.
-            let _ = self.log.trim(state).await;
-            Ok(is_ours)
-        };
-        let is_ours = settle.await.map_err(|error: Error| {
-            let message = format!("{error} Whether the write was committed is unknown: query the table to see. It has all of the new rows or none.");
-            Error::new(ErrorKind::Io, message)
-        })?;
-        self.may_have_committed.store(is_ours, Ordering::SeqCst);
-        if is_ours {
-            Ok(true)
-        } else {
-            created.map(|_| false)
-        }
-    }
-
-    /// Whether another writer has finished `record`, which leaves no trace of whose it was. Only
-    /// that, or the clearing of a dead task, takes a staged file away.
-    async fn was_published(&self, record: &Record) -> Result<bool> {
-        let Some(Added { staged, path, .. }) = record.added.first() else {
-            return Ok(false);
-        };
-        let exists = async |path: &str| match self
-            .log
-            .store
-            .kind(&format!("{}{path}", self.root.folder))
-            .await
-        {
-            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(false),
-            kind => kind.map(|_| true),
-        };
-        Ok(!exists(staged).await? && (!is_abandoned(staged) || exists(path).await?))
     }
 
     fn summary(&self, files: &[StagedFile]) -> Committed {

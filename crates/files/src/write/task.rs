@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use arrow::array::RecordBatch;
 use futures::FutureExt;
@@ -20,8 +20,6 @@ use super::buffer::{Buffer, Load, RUN_BYTES};
 use crate::commit::STAGING;
 use crate::hive;
 
-/// A task that started this long ago is taken for dead, and its staged files are cleared.
-pub(super) const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// The most files that a task has open, or on their way to S3.
 const FILES_AT_ONCE: usize = 32;
 /// S3's limit on a key, less what a file's name takes. Disks allow more, but tables get copied.
@@ -85,20 +83,6 @@ impl WriterFactory for FileWriters {
             least_share: cores * RUN_BYTES / FILES_AT_ONCE,
         }))
     }
-}
-
-/// Whether the task that has this staging folder, or a file in it, is taken for dead.
-pub(super) fn is_abandoned(staged: &str) -> bool {
-    let seconds = staged
-        .trim_start_matches(STAGING)
-        .split('-')
-        .next()
-        .and_then(|it| it.parse().ok());
-    let started =
-        seconds.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it)));
-    started
-        .and_then(|it| it.elapsed().ok())
-        .is_some_and(|age| age > ABANDONED_AFTER)
 }
 
 struct FileWriter {

@@ -256,3 +256,19 @@ fn delta_table_is_read_from_s3() {
     }
     assert_eq!(minio.rows("FROM 's3://lake/a b' ORDER BY id"), "2,b; 3,c");
 }
+
+#[test]
+fn partitions_of_one_table_may_lie_on_a_disk_and_in_two_buckets() {
+    let minio = Minio::start();
+    minio.lake.write("here/f.csv", "id\n1\n");
+    assert!(
+        minio.put("other", "")
+            && minio.put("other/p/f.csv", "id\n20\n")
+            && minio.put("lake/p/f.csv", "id\n300\n")
+    );
+    minio.rows(
+        "CREATE EXTERNAL TABLE t (id INT) PARTITIONED BY (k INT) STORED AS CSV LOCATION 's3://lake/t' OPTIONS (partitions catalog);
+         ALTER TABLE t ADD PARTITION (k = 1) LOCATION 'here' PARTITION (k = 2) LOCATION 's3://other/p' PARTITION (k = 3) LOCATION 's3a://lake/p'",
+    );
+    assert_eq!(minio.rows("SELECT sum(id) FROM t"), "321");
+}
