@@ -20,9 +20,9 @@ use arrow::row::{RowConverter, SortField};
 use lakehead_connector::{Error, ErrorKind, Result};
 
 /// The most that a run holds in memory.
-pub(super) const RUN_BYTES: usize = 128 << 20;
+pub(super) const RUN_BYTES: usize = 96 << 20;
 /// Rows that take this much memory are enough for a file.
-const FILE_BYTES: usize = 96 << 20;
+const FILE_BYTES: usize = 72 << 20;
 const GATHERED_ROWS: usize = 8192;
 
 /// A batch of the run, and a row of that batch.
