@@ -9,6 +9,7 @@ mod root;
 mod spark_log;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use lakehead_connector::{Counter, Error, ErrorKind, ReadContext, Result};
 use lakehead_store::{Entry, Kind, Store};
@@ -29,6 +30,9 @@ pub(crate) struct Tree {
     pub(crate) snapshot: Snapshot,
     top: OnceCell<Top>,
     prefetched: Prefetched,
+    /// How many rounds of listing have ended, and how many of them are confirmed.
+    listed: AtomicU64,
+    confirmed: AtomicU64,
 }
 
 /// The root folder, which says how to read the rest.
@@ -54,6 +58,8 @@ impl Tree {
             snapshot,
             top: OnceCell::new(),
             prefetched: Prefetched::default(),
+            listed: 0.into(),
+            confirmed: 0.into(),
         })
     }
 
@@ -104,14 +110,18 @@ impl Tree {
             self.snapshot.lay_over(folder, &mut entries);
             listings.push(Listing::new(self, folder, entries)?);
         }
+        self.listed.fetch_add(1, Ordering::SeqCst);
         Ok(listings)
     }
 
     /// Checks that no commit has taken files from under the listings so far, and leaves out of
     /// these what later commits added.
     pub(crate) async fn confirm(&self, listings: &mut [Listing]) -> Result<()> {
-        if !self.root.is_file() {
+        let listed = self.listed.load(Ordering::SeqCst);
+        let has_news = !listings.is_empty() || self.confirmed.load(Ordering::SeqCst) < listed;
+        if has_news && !self.root.is_file() {
             let is_later = self.snapshot.confirm(&self.log).await?;
+            self.confirmed.fetch_max(listed, Ordering::SeqCst);
             listings
                 .iter_mut()
                 .for_each(|it| it.files.retain(|file| !is_later(file.name())));

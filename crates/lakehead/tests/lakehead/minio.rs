@@ -163,7 +163,9 @@ fn forward(mut client: TcpStream, address: &str, traffic: &Arc<Mutex<Traffic>>) 
         .iter()
         .for_each(|it| it.set_nodelay(true).unwrap());
     thread::spawn(move || {
-        std::io::copy(&mut answers, &mut back).and_then(|_| back.shutdown(Shutdown::Both))
+        // However the server's side ends, a reset included, the client must learn of it.
+        let _ = std::io::copy(&mut answers, &mut back);
+        back.shutdown(Shutdown::Both)
     });
     let traffic = Arc::clone(traffic);
     thread::spawn(move || {

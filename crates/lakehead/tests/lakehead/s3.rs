@@ -65,7 +65,7 @@ fn folders_on_s3_conform_as_a_sink_and_a_source() {
 }
 
 #[test]
-fn one_partition_of_three_keys_takes_at_most_twelve_requests() {
+fn one_partition_of_three_keys_takes_at_most_eleven_requests() {
     let minio = Minio::start();
     minio.rows("COPY (SELECT value AS id, value % 5 AS a, value % 4 AS b, value % 3 AS c FROM range(60)) TO 's3://lake/t' PARTITIONED BY (a, b, c)");
     minio.requests();
@@ -74,7 +74,7 @@ fn one_partition_of_three_keys_takes_at_most_twelve_requests() {
         "7"
     );
     let requests = minio.requests();
-    assert!(requests.len() <= 12, "{requests:#?}");
+    assert!(requests.len() <= 11, "{requests:#?}");
     let lists_all = |it: &&String| {
         it.ends_with("prefix=t%2F") && !it.contains("delimiter") && !it.contains("max-keys=1")
     };
@@ -171,7 +171,9 @@ fn racing_appends_on_s3_all_land() {
             .spawn()
             .unwrap()
     });
-    assert_eq!(writers.map(|it| finish(it).0), [0; 3]);
+    for (code, _, errors) in writers.map(finish) {
+        assert_eq!(code, 0, "{errors}");
+    }
     assert_eq!(minio.rows(SUM), "126");
 }
 
