@@ -101,7 +101,10 @@ impl Tree {
                 .map(Ok)
                 .or_else(|| listed.next())
                 .unwrap_or(Ok(Vec::new()));
-            let mut entries = entries.or_else(|error| self.missing(folder, error, cx))?;
+            let mut entries = match entries {
+                Ok(entries) => entries,
+                Err(error) => self.missing(folder, error, cx).await?,
+            };
             foreign::check_folder(self.root.store_of(folder, cx)?.as_ref(), folder, &entries)
                 .await?;
             if let Some(log) = top.and_then(|it| it.spark_log.as_ref()) {
@@ -166,7 +169,7 @@ impl Tree {
     }
 
     /// The entries of a folder that could not be listed.
-    fn missing(&self, folder: &str, error: Error, cx: &ReadContext) -> Result<Vec<Entry>> {
+    async fn missing(&self, folder: &str, error: Error, cx: &ReadContext) -> Result<Vec<Entry>> {
         match error.kind() {
             // The commit has yet to make the folder, or has emptied it.
             ErrorKind::NotFound if self.snapshot.record.is_pending() => Ok(Vec::new()),
@@ -174,9 +177,13 @@ impl Tree {
                 cx.warn(format!("the partition {folder} has no folder"));
                 Ok(Vec::new())
             }
-            ErrorKind::NotFound => Err(Error::conflict(format!(
-                "{folder} was listed, and is gone. Run the query again."
-            ))),
+            ErrorKind::NotFound => {
+                // A commit that emptied it is the better explanation.
+                self.snapshot.confirm(&self.log).await.map(drop)?;
+                Err(Error::conflict(format!(
+                    "{folder} was listed, and is gone. Run the query again."
+                )))
+            }
             _ => Err(error),
         }
     }

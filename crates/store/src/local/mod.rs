@@ -134,11 +134,16 @@ fn list(folder: &str) -> Result<Vec<Entry>> {
         let kind = match entry.file_type()? {
             it if it.is_dir() => Ok(Kind::Folder),
             it if it.is_symlink() => kind(&format!("{folder}{name}"), fs::metadata(entry.path())),
-            _ => kind(&format!("{folder}{name}"), entry.metadata()),
+            _ => match entry.metadata() {
+                // It was removed just now, and a listing a moment later would not have shown it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+                metadata => kind(&format!("{folder}{name}"), metadata),
+            },
         };
-        Ok(Entry { name, kind })
+        Ok(Some(Entry { name, kind }))
     };
-    let entries = fs::read_dir(folder).and_then(|entries| entries.map(entry).collect());
+    let entries = fs::read_dir(folder)
+        .and_then(|entries| entries.filter_map(|it| entry(it).transpose()).collect());
     let mut entries: Vec<Entry> = entries.map_err(|error| failed(folder, &error))?;
     entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     Ok(entries)
