@@ -7,11 +7,11 @@ use arrow::datatypes::FieldRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    Error, ErrorKind, Measure, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size,
-    Source, Support, TableDefinition, TableSchema, Value, find_field,
+    Error, Measure, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source,
+    Support, TableDefinition, TableSchema, Value, find_field,
 };
 use lakehead_formats::FileOptions;
-use lakehead_store::{Access, Kind};
+use lakehead_store::{Access, Kind, if_found};
 use tokio::sync::OnceCell;
 
 use crate::columns::Columns;
@@ -82,14 +82,9 @@ impl Source for Delta {
 
     async fn recognizes(table: &TableDefinition, cx: &ReadContext) -> Result<bool> {
         let root = root_of(table)?;
-        match Access::new(&table.options)?
-            .store(&root, cx)?
-            .kind(&format!("{root}_delta_log/"))
-            .await
-        {
-            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(false),
-            kind => Ok(kind? == Kind::Folder),
-        }
+        let store = Access::new(&table.options)?.store(&root, cx)?;
+        let log = if_found(store.kind(&format!("{root}_delta_log/")).await)?;
+        Ok(log == Some(Kind::Folder))
     }
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {

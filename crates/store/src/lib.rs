@@ -19,4 +19,4 @@ mod store;
 pub use self::access::Access;
 pub use self::local::LocalDisk;
 pub use self::location::{absolute, is_url, origin};
-pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store};
+pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakehead_connector::Result;
+use lakehead_connector::{ErrorKind, Result};
 use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 
@@ -60,6 +60,14 @@ pub trait Store: Send + Sync {
                 .unwrap_or(Ok(Vec::new()))
         }
         .boxed()
+    }
+}
+
+/// The outcome of a store's call, with `None` if nothing is at its path.
+pub fn if_found<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(error) if *error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
     }
 }
 

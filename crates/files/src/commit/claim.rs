@@ -1,6 +1,7 @@
 //! The one step that commits, and how its outcome is settled when the answer is in doubt.
 
 use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_store::if_found;
 
 use super::record::is_abandoned;
 use super::{Added, KEPT_RECORDS, Log, Record};
@@ -72,9 +73,7 @@ impl Log {
     }
 
     async fn exists(&self, path: &str) -> Result<bool> {
-        match self.store.kind(&format!("{}{path}", self.root)).await {
-            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(false),
-            kind => kind.map(|_| true),
-        }
+        let kind = self.store.kind(&format!("{}{path}", self.root)).await;
+        Ok(if_found(kind)?.is_some())
     }
 }

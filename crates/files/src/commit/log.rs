@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use lakehead_connector::{Error, ErrorKind, Result};
-use lakehead_store::{Entry, Kind, Store};
+use lakehead_connector::{Error, Result};
+use lakehead_store::{Entry, Kind, Store, if_found};
 
 use super::Record;
 
@@ -34,10 +34,8 @@ pub(super) struct State {
 impl Log {
     /// The entries of one of Lakehead's own folders, which may not exist.
     pub(crate) async fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
-        match self.store.list_one(&format!("{}{folder}", self.root)).await {
-            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            entries => entries,
-        }
+        let entries = self.store.list_one(&format!("{}{folder}", self.root)).await;
+        Ok(if_found(entries)?.unwrap_or_default())
     }
 
     pub(super) async fn state(&self) -> Result<State> {
@@ -75,12 +73,9 @@ impl Log {
 
     pub(super) async fn read(&self, number: u64) -> Result<Option<Record>> {
         let path = self.path(number, "json");
-        match self.store.read(&path).await {
-            Err(error) if *error.kind() == ErrorKind::NotFound => Ok(None),
-            bytes => Record::from_bytes(&bytes?)
-                .map(Some)
-                .map_err(|error| error.at(path)),
-        }
+        let bytes = if_found(self.store.read(&path).await)?;
+        let record = bytes.map(|it| Record::from_bytes(&it)).transpose();
+        record.map_err(|error| error.at(path))
     }
 
     /// Returns false if the number is taken.

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lakehead_connector::{Counter, Error, ErrorKind, ReadContext, Result};
-use lakehead_store::{Entry, Kind, Store};
+use lakehead_store::{Entry, Kind, Store, if_found};
 use tokio::sync::OnceCell;
 
 use self::flat::Prefetched;
@@ -207,14 +207,10 @@ impl Tree {
                 store.list_one(folder).await
             }
         };
-        let is_unborn = |error: &Error| !self.root.exists && *error.kind() == ErrorKind::NotFound;
-        let entries = entries.or_else(|error| {
-            if is_unborn(&error) {
-                Ok(Vec::new())
-            } else {
-                Err(error)
-            }
-        })?;
+        let entries = match self.root.exists {
+            true => entries?,
+            false => if_found(entries)?.unwrap_or_default(),
+        };
         foreign::check_above(store, folder).await?;
         let spark_log = SparkLog::read(store, folder, &entries).await?;
         Ok(Top { entries, spark_log })

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use lakehead_connector::{Error, ErrorKind, ReadContext, Result};
+use lakehead_connector::{Error, ReadContext, Result};
 use lakehead_formats::{Format, Naming};
-use lakehead_store::{Access, Kind, Stamp, Store};
+use lakehead_store::{Access, Kind, Stamp, Store, if_found};
 
 use super::glob::{Glob, Progress};
 use super::listing::is_hidden;
@@ -42,10 +42,7 @@ impl Root {
     ) -> Result<Self> {
         let path = lakehead_store::absolute(location)?;
         let store = access.store(&path, cx)?;
-        let kind = match store.kind(&path).await {
-            Err(error) if *error.kind() == ErrorKind::NotFound => None,
-            kind => Some(kind?),
-        };
+        let kind = if_found(store.kind(&path).await)?;
         let (folder, scope) = match (kind, Glob::split(location)) {
             (Some(Kind::File(stamp)), _) => {
                 let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));

@@ -11,7 +11,7 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_connector::{Error, Result};
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
@@ -20,7 +20,7 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::OnceCell;
 
 use self::errors::{explain, missing};
-use crate::{Access, Entry, FlatPage, Kind, OpenFile, Stamp, Store};
+use crate::{Access, Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};
 
 /// How many listings or copies are under way at once.
 const REQUESTS: usize = 64;
@@ -267,13 +267,7 @@ async fn all(requests: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
 }
 
 fn unless_gone(outcome: Result<()>) -> Result<()> {
-    outcome.or_else(|error| {
-        if *error.kind() == ErrorKind::NotFound {
-            Ok(())
-        } else {
-            Err(error)
-        }
-    })
+    if_found(outcome).map(drop)
 }
 
 struct Object {
