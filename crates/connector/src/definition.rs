@@ -1,6 +1,6 @@
 //! What a user says about a table.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -145,10 +145,32 @@ impl Options {
             .any(|it| name.contains(it))
     }
 
+    /// Refuses an option that is not `known`. A name that ends in `.` stands for all that start
+    /// with it.
+    pub fn check(&self, known: &[&str]) -> Result<()> {
+        let Some(unknown) = self.0.keys().find(|it| !is_among(it, known)) else {
+            return Ok(());
+        };
+        let known = Vec::from_iter(known.iter().copied().collect::<BTreeSet<_>>());
+        Err(Error::invalid(match known.is_empty() {
+            true => format!("unknown option '{unknown}'. There are none to set."),
+            false => format!(
+                "unknown option '{unknown}'. These are known: {}.",
+                known.join(", ")
+            ),
+        }))
+    }
+
     /// Each name with its value, sorted by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (&**name, &**value))
     }
+}
+
+pub(crate) fn is_among(option: &str, known: &[&str]) -> bool {
+    known
+        .iter()
+        .any(|it| *it == option || it.ends_with('.') && option.starts_with(it))
 }
 
 impl fmt::Debug for Options {

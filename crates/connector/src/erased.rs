@@ -7,8 +7,9 @@ use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use crate::{
-    DataFormat, Measure, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext,
-    Reader, ReaderFactory, Result, Scan, ScanRequest, Source, Splits, Support, TableSchema, wire,
+    DataFormat, DeletePartitions, Measure, PartitionFilter, PartitionPushDown, Partitions,
+    Predicate, ReadContext, Reader, ReaderFactory, Result, Scan, ScanRequest, Source, Splits,
+    Support, TableSchema, wire,
 };
 
 /// A split of any connector.
@@ -70,6 +71,7 @@ pub(crate) trait AnySource: Send + Sync {
     fn scan(&self, request: ScanRequest) -> Scan<Split>;
     fn details(&self) -> Vec<(String, String)>;
     fn measure(&self) -> Option<&dyn Measure>;
+    fn delete(&self) -> Option<&dyn DeletePartitions>;
 }
 
 impl<S: Source> AnySource for S {
@@ -98,6 +100,10 @@ impl<S: Source> AnySource for S {
 
     fn measure(&self) -> Option<&dyn Measure> {
         Source::measure(self)
+    }
+
+    fn delete(&self) -> Option<&dyn DeletePartitions> {
+        Source::delete(self)
     }
 }
 

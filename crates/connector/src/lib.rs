@@ -49,8 +49,8 @@ pub use self::metrics::{Counter, Metrics};
 pub use self::packed::PackedRows;
 pub use self::predicate::{Comparison, Predicate, Statistics, Zone};
 pub use self::pushdown::{
-    Condition, Leaf, Partition, PartitionCatalog, PartitionFilter, PartitionPushDown, Partitions,
-    Plan, Query, SplitReader, Table,
+    Condition, DeletePartitions, Leaf, Partition, PartitionCatalog, PartitionFilter,
+    PartitionPushDown, Partitions, Plan, Query, SplitReader, Table,
 };
 pub use self::reader::{Batch, DataFormat, DataReader, Mode, Reader, ReaderFactory, Streaming};
 pub use self::registry::Connectors;
@@ -59,5 +59,5 @@ pub use self::schema::{TableSchema, find_field, same_name, type_name};
 pub use self::source::{Measure, Scan, ScanRequest, Size, Source, Splits, Support};
 pub use self::write::{
     Advance, Committed, DataWriter, Job, Message, Sink, Task, TaskWriter, WriteMode, WriteRequest,
-    Writer, WriterFactory, Writers,
+    Writer, WriterFactory, Writers, assign,
 };

@@ -49,6 +49,10 @@ counters! {
     StripesRead = "stripes_read",
     /// ORC stripes ruled out by statistics.
     StripesSkipped = "stripes_skipped",
+    /// Segments of a log that were read.
+    SegmentsRead = "segments_read",
+    /// Rows that came from those.
+    LogRowsRead = "log_rows_read",
     /// Splits that delivered owned values.
     RowSplits = "row_splits",
     /// Splits that delivered packed rows.

@@ -169,17 +169,21 @@ impl<M: Mode> Reader<M> {
 
     /// The data as columns. `schema` types owned values, which have no schema of their own.
     pub fn into_columns(self, schema: SchemaRef) -> DataReader<M::Item<RecordBatch>> {
-        self.into_columns_with(move |rows| Row::to_columns(rows, &schema))
+        self.into_columns_with(
+            move |rows| Row::to_columns(rows, &schema),
+            PackedRows::to_columns,
+        )
     }
 
     pub(crate) fn into_columns_with(
         self,
         from_rows: impl Fn(&[Row]) -> Result<RecordBatch> + Send + 'static,
+        unpack: impl Fn(&PackedRows) -> Result<RecordBatch> + Send + 'static,
     ) -> DataReader<M::Item<RecordBatch>> {
         match self {
             Self::Row(reader) => convert::<M, Vec<Row>, _>(reader, move |rows| from_rows(&rows)),
             Self::PackedRow(reader) => {
-                convert::<M, PackedRows, _>(reader, |rows| rows.to_columns())
+                convert::<M, PackedRows, _>(reader, move |rows| unpack(&rows))
             }
             Self::Columnar(reader) => reader,
         }

@@ -5,6 +5,7 @@ use std::fmt;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
+use crate::definition::is_among;
 use crate::{
     Error, Job, Options, ReadContext, Result, Sink, Source, Split, Table, TableDefinition,
     WriteRequest, Writers, wire,
@@ -18,6 +19,7 @@ struct Connector {
     aliases: &'static [&'static str],
     schemes: &'static [&'static str],
     options: &'static [&'static str],
+    refines: Option<&'static str>,
     recognizes: Probe<bool>,
     open: Probe<Table>,
     decode: fn(&[u8]) -> Result<Split>,
@@ -26,6 +28,7 @@ struct Connector {
 
 #[derive(Clone, Copy)]
 struct Writing {
+    create: Probe<()>,
     begin: for<'a> fn(
         &'a TableDefinition,
         &'a WriteRequest,
@@ -48,34 +51,6 @@ impl Connector {
         };
         self.sink.ok_or_else(refusal)
     }
-
-    fn takes(&self, option: &str) -> bool {
-        let covers =
-            |known: &&str| *known == option || known.ends_with('.') && option.starts_with(known);
-        self.options.iter().any(covers)
-    }
-}
-
-/// Refuses an option that none of `connectors` takes.
-fn check(connectors: &[Connector], options: &Options) -> Result<()> {
-    let is_unknown = |(name, _): &(&str, &str)| !connectors.iter().any(|it| it.takes(name));
-    let Some((unknown, _)) = options.iter().find(is_unknown) else {
-        return Ok(());
-    };
-    let mut known: Vec<_> = connectors
-        .iter()
-        .flat_map(|it| it.options)
-        .copied()
-        .collect();
-    known.sort_unstable();
-    known.dedup();
-    Err(Error::invalid(match known.is_empty() {
-        true => format!("unknown option '{unknown}'. There are none to set."),
-        false => format!(
-            "unknown option '{unknown}'. These are known: {}.",
-            known.join(", ")
-        ),
-    }))
 }
 
 /// A set of connectors. There is no global one: a program builds its own and passes it on.
@@ -100,6 +75,7 @@ impl Connectors {
             aliases: S::ALIASES,
             schemes: S::SCHEMES,
             options: S::OPTIONS,
+            refines: S::REFINES,
             recognizes: |table, cx| S::recognizes(table, cx).boxed(),
             open: |table, cx| S::open(table, cx).map(|it| it.map(Table::new)).boxed(),
             decode: Split::decode::<S>,
@@ -114,6 +90,7 @@ impl Connectors {
     pub fn with_sink<K: Sink>(self) -> Self {
         let mut all = self.with::<K::Source>();
         all.connectors[0].sink = Some(Writing {
+            create: |table, cx| K::create(table, cx).boxed(),
             begin: |table, request, cx| {
                 K::begin(table, request, cx)
                     .map(|sink| Ok(Job::new(sink?, request)))
@@ -127,7 +104,13 @@ impl Connectors {
     /// Sets options for every table whose connector takes them, unless the table sets its own.
     /// An option that no connector takes is an error.
     pub fn with_defaults(mut self, defaults: Options) -> Result<Self> {
-        check(&self.connectors, &defaults)?;
+        let known: Vec<_> = self
+            .connectors
+            .iter()
+            .flat_map(|it| it.options)
+            .copied()
+            .collect();
+        defaults.check(&known)?;
         self.defaults = defaults;
         Ok(self)
     }
@@ -137,6 +120,29 @@ impl Connectors {
     pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
         let (connector, table) = self.prepare(table, cx).await?;
         (connector.open)(&table, cx).await
+    }
+
+    /// Opens a table after its sink, if it has one, has [made it exist](Sink::create).
+    pub async fn create(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
+        let (connector, table) = self.prepare(table, cx).await?;
+        if let Some(sink) = connector.sink {
+            (sink.create)(&table, cx).await?;
+        }
+        (connector.open)(&table, cx).await
+    }
+
+    /// `table` as its connector would get it: with that connector as its format, unless it names
+    /// one, and with the default options.
+    pub async fn resolve(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<TableDefinition> {
+        let (connector, mut table) = self.prepare(table, cx).await?;
+        table
+            .format
+            .get_or_insert_with(|| connector.name.to_owned());
+        Ok(table)
     }
 
     /// Starts to write a table, with the connector that [`Connectors::open`] would choose.
@@ -173,14 +179,14 @@ impl Connectors {
         cx: &ReadContext,
     ) -> Result<(&Connector, TableDefinition)> {
         let connector = self.find(table, cx).await?;
-        check(std::slice::from_ref(connector), &table.options)?;
+        table.options.check(connector.options)?;
         Ok((connector, self.completed(table, connector)))
     }
 
     fn completed(&self, table: &TableDefinition, connector: &Connector) -> TableDefinition {
         let mut table = table.clone();
         for (name, value) in self.defaults.iter() {
-            if connector.takes(name) && table.options.get(name).is_none() {
+            if is_among(name, connector.options) && table.options.get(name).is_none() {
                 table.options.set(name, value);
             }
         }
@@ -201,16 +207,31 @@ impl Connectors {
                 return Ok(owner);
             }
         }
+        let Some(general) = self.recognize(None, table, cx).await? else {
+            return Err(Error::unsupported(format!(
+                "no connector recognises {}. Name one with STORED AS: {}.",
+                table.location,
+                self.names().join(", ")
+            )));
+        };
+        let special = self.recognize(Some(general.name), table, cx).await?;
+        Ok(special.unwrap_or(general))
+    }
+
+    async fn recognize(
+        &self,
+        refined: Option<&str>,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<Option<&Connector>> {
         for connector in &self.connectors {
-            if (connector.recognizes)(&self.completed(table, connector), cx).await? {
-                return Ok(connector);
+            if connector.refines == refined
+                && (connector.recognizes)(&self.completed(table, connector), cx).await?
+            {
+                return Ok(Some(connector));
             }
         }
-        Err(Error::unsupported(format!(
-            "no connector recognises {}. Name one with STORED AS: {}.",
-            table.location,
-            self.names().join(", ")
-        )))
+        Ok(None)
     }
 
     fn named(&self, name: &str) -> Result<&Connector> {

@@ -8,8 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Partition, PartitionPushDown, Predicate, ReadContext, ReaderFactory, Result, TableDefinition,
-    TableSchema,
+    DeletePartitions, Partition, PartitionPushDown, Predicate, ReadContext, ReaderFactory, Result,
+    TableDefinition, TableSchema,
 };
 
 /// A table that can be read. Each statement opens it afresh.
@@ -23,6 +23,9 @@ pub trait Source: Sized + Send + Sync + 'static {
     /// The options that it takes. A name that ends in `.` stands for all that start with it.
     /// Any other option is refused before [`Source::open`] is called.
     const OPTIONS: &[&str] = &[];
+    /// The connector of whose tables its own are a special kind. [`Source::recognizes`] is then
+    /// asked only about those.
+    const REFINES: Option<&str> = None;
 
     /// One share of a scan. It may be sent to another process, so it holds no credentials.
     type Split: ReaderFactory + Serialize + DeserializeOwned + 'static;
@@ -61,6 +64,11 @@ pub trait Source: Sized + Send + Sync + 'static {
     fn measure(&self) -> Option<&dyn Measure> {
         None
     }
+
+    /// The ability to remove partitions.
+    fn delete(&self) -> Option<&dyn DeletePartitions> {
+        None
+    }
 }
 
 /// How well a source applies a predicate.
@@ -92,6 +100,20 @@ pub struct ScanRequest {
     pub every_column: bool,
     /// The context of the planning.
     pub context: ReadContext,
+}
+
+impl ScanRequest {
+    /// A request for every row of these columns.
+    pub fn new(columns: SchemaRef, cx: &ReadContext) -> Self {
+        Self {
+            columns,
+            predicates: Vec::new(),
+            limit: None,
+            settle_first: false,
+            every_column: false,
+            context: cx.clone(),
+        }
+    }
 }
 
 /// The splits of a scan. They are planned as they are polled, so a limit stops the planning.

@@ -2,7 +2,8 @@
 //!
 //! Folders are listed level by level, and only under prefixes that the query's conditions leave.
 //! A table that is named by its path alone first learns its keys and columns from a sample.
-//! [`FileSink`] writes such folders, and each of its commits is atomic.
+//! [`FileSink`] writes such folders, and each of its commits is atomic. Other connectors
+//! that keep partitions in folders write them with a [`Spreader`].
 //!
 //! ```
 //! use lakehead_connector::{Connectors, TableDefinition};
@@ -32,4 +33,4 @@ mod tree;
 mod write;
 
 pub use self::source::Files;
-pub use self::write::FileSink;
+pub use self::write::{FileSink, Filing, Place, Spreader, Written, attempt_name};

@@ -32,5 +32,5 @@ pub use self::format::{Format, Naming, OWN_PREFIX};
 pub use self::options::FileOptions;
 pub use self::split::{FileScan, FileSplit, FileTable, narrow_schema};
 pub use self::text::widen_key;
-pub use self::types::normalize;
-pub use self::write::{CsvEncoder, FileEncoder, JsonEncoder};
+pub use self::types::{conform, normalize};
+pub use self::write::{CsvEncoder, FileEncoder, JsonEncoder, ParquetEncoder};

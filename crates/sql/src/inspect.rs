@@ -7,12 +7,15 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array
 use arrow::compute::{SortOptions, take_record_batch};
 use arrow::datatypes::Schema;
 use arrow::row::{RowConverter, SortField};
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 use futures::TryStreamExt;
-use lakehead_connector::{Condition, Error, Partition, Result, Size, Table, type_name};
+use lakehead_connector::{
+    Condition, Error, Partition, Result, Size, Table, TableDefinition, type_name,
+};
 
 use crate::error::from_engine;
 use crate::names::Spellings;
@@ -35,6 +38,14 @@ impl Session {
     /// Opens a table by its name, or else as a location.
     pub async fn table(&self, table: &str) -> Result<Table> {
         self.open(&self.name_or_location(table)?).await
+    }
+
+    /// What [`Session::table`] would open, [resolved](lakehead_connector::Connectors::resolve).
+    pub async fn definition(&self, table: &str) -> Result<TableDefinition> {
+        let relation = Relation::resolve(self, &self.name_or_location(table)?)?;
+        self.connectors
+            .resolve(&relation.definition, &self.cx)
+            .await
     }
 
     /// The partitions of a table that an SQL `condition` on its keys leaves, or all of them.
@@ -116,22 +127,35 @@ impl Session {
 
     fn on_keys(&self, table: &Table, condition: &str) -> Result<Condition> {
         let keys = Schema::new(table.schema().keys().clone());
+        let condition = self.condition(&parse::tokenize(condition)?, &keys);
+        condition.map_err(|error| error.at("the condition on the keys"))
+    }
+
+    /// An SQL condition on `columns`, for the planner.
+    pub(crate) fn condition(
+        &self,
+        tokens: &[TokenWithSpan],
+        columns: &Schema,
+    ) -> Result<Condition> {
         let mut spellings = Spellings::default();
-        spellings.learn(keys.fields());
-        let parsed = parse::expression(spellings.apply(&parse::tokenize(condition)?))?;
+        spellings.learn(columns.fields());
+        let parsed = parse::expression(spellings.apply(tokens))?;
         let plan = || {
-            let schema = Arc::new(DFSchema::try_from(keys.clone())?);
+            let schema = Arc::new(DFSchema::try_from(columns.clone())?);
             let expr = self
                 .engine
                 .create_logical_expr_from_sql_expr(parsed, &schema)?;
+            if expr.is_volatile() {
+                return plan_err!("{expr} may differ each time. Compare with a fixed value.");
+            }
             let context = SimplifyContext::builder()
                 .with_schema(Arc::clone(&schema))
                 .with_current_time();
             let simplifier = ExprSimplifier::new(context.build());
             let expr = simplifier.simplify(simplifier.coerce(expr, &schema)?)?;
-            to_condition(&expr, &keys, self.engine.execution_props())
+            to_condition(&expr, columns, self.engine.execution_props())
         };
-        plan().map_err(|error| from_engine(error).at("the condition on the keys"))
+        plan().map_err(from_engine)
     }
 
     async fn sizes(

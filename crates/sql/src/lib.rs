@@ -13,7 +13,6 @@
 //! # Ok(()) }
 //! ```
 
-mod assign;
 mod dialect;
 mod error;
 mod inspect;

@@ -70,6 +70,7 @@ impl Session {
             Command::Repair(name) => Outcome::Done(self.repair(&name).await?),
             Command::Copy(copy) => Outcome::Done(self.copy(&copy).await?),
             Command::Insert(insert) => Outcome::Done(self.insert(&insert).await?),
+            Command::Delete(delete) => Outcome::Done(self.delete(&delete).await?),
             Command::Describe(name) => self.describe(&name).await?.into(),
             Command::ShowTables => self.show_tables()?.into(),
             Command::ShowPartitions(name) => self.show_partitions(&name).await?.into(),
@@ -80,7 +81,7 @@ impl Session {
     async fn create(&self, table: &CreateTable) -> Result<String> {
         let (name, definition) = (&table.name.value, table.definition(&self.engine)?);
         if table.or_replace || self.catalog.table(name)?.is_none() {
-            self.connectors.open(&definition, &self.cx).await?;
+            self.connectors.create(&definition, &self.cx).await?;
         }
         match self
             .catalog

@@ -1,4 +1,4 @@
-//! `COPY` and `INSERT`: a query's rows go through one task of a write job.
+//! `COPY` and `INSERT`, whose rows go through one task of a write job, and `DELETE`.
 
 use std::sync::Arc;
 
@@ -7,11 +7,10 @@ use arrow::datatypes::{DataType, FieldRef};
 use futures::TryStreamExt;
 use lakehead_connector::{
     Committed, DataFormat, Error, Options, Result, TableDefinition, TableSchema, Task, WriteMode,
-    WriteRequest, find_field, same_name, type_name,
+    WriteRequest, assign, find_field, same_name,
 };
 
-use crate::assign::assign;
-use crate::parse::{CopyTo, Insert};
+use crate::parse::{CopyTo, Delete, Insert};
 use crate::register::counted;
 use crate::tables::Relation;
 use crate::{Rows, Session, query};
@@ -92,6 +91,19 @@ impl Session {
         Ok(summary)
     }
 
+    pub(crate) async fn delete(&self, delete: &Delete) -> Result<String> {
+        let mut relation = Relation::resolve(self, &delete.table)?;
+        let table = relation.open(self, &self.cx).await?;
+        let columns = table.schema().columns();
+        let condition = delete
+            .condition
+            .as_ref()
+            .map(|it| self.condition(it, columns));
+        let deleted = table.delete(condition.transpose()?.as_slice()).await?;
+        let partitions = counted(deleted.len() as u64, "partition");
+        Ok(format!("Deleted {partitions} from {}.", relation.key))
+    }
+
     /// Returns the number of rows too. One task keeps their order, and the sink spreads the work.
     async fn write(
         &self,
@@ -143,14 +155,12 @@ fn split_mode(options: &Options) -> Result<(WriteMode, Options)> {
 }
 
 fn summary(rows: u64, committed: &Committed, target: &str) -> String {
-    let (files, partitions) = (
-        counted(committed.size.files, "file"),
-        counted(committed.partitions.len() as u64, "partition"),
-    );
-    format!(
-        "Wrote {} to {target}: {files} in {partitions}.",
-        counted(rows, "row")
-    )
+    let partitions = counted(committed.partitions.len() as u64, "partition");
+    let written = format!("Wrote {} to {target}", counted(rows, "row"));
+    match committed.size.files {
+        0 if rows > 0 => format!("{written}, in {partitions}."),
+        files => format!("{written}: {} in {partitions}.", counted(files, "file")),
+    }
 }
 
 /// Where an inserted column's values come from.
@@ -214,9 +224,6 @@ impl Fill {
                 Arc::new(StringArray::new_repeated(text, batch.num_rows()))
             }
         };
-        assign(&values, column.data_type()).map_err(|error| {
-            let (name, data_type) = (column.name(), type_name(column.data_type()));
-            Error::invalid(format!("a value does not fit the column {name}, which is {data_type}: {error}. Cast or round it."))
-        })
+        assign(&values, column)
     }
 }

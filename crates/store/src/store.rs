@@ -48,6 +48,12 @@ pub trait Store: Send + Sync {
     /// Removes those of the files that exist, and the folders below `root` that this empties.
     fn remove<'a>(&'a self, paths: &'a [String], root: &'a str) -> BoxFuture<'a, Result<()>>;
 
+    /// Makes a file or a folder's entries durable, where they can be seen before they are: their
+    /// writer may be under way, may have died, or may be a tool that never syncs.
+    fn sync<'a>(&'a self, _paths: &'a [String]) -> BoxFuture<'a, Result<()>> {
+        async { Ok(()) }.boxed()
+    }
+
     /// The same store, for libraries that read through `object_store`.
     fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>>;
 

@@ -72,9 +72,18 @@ impl PackedRows {
     /// Unpacks the rows, a column at a time. Columns of view types point into the packed buffer.
     /// Bytes that break the layout are an error, never a panic.
     pub fn to_columns(&self) -> Result<RecordBatch> {
+        self.unpack(|_| true)
+    }
+
+    /// Unpacks only the columns whose names are `wanted`.
+    pub(crate) fn unpack(&self, wanted: impl Fn(&str) -> bool) -> Result<RecordBatch> {
+        let fields = self.schema.fields();
+        let wanted: Vec<_> = (0..fields.len())
+            .filter(|&it| wanted(fields[it].name()))
+            .collect();
         Ok(RecordBatch::try_new_with_options(
-            Arc::clone(&self.schema),
-            unpack::rows(self.schema.fields(), &self.rows)?,
+            Arc::new(self.schema.project(&wanted)?),
+            unpack::rows(fields, &wanted, &self.rows)?,
             &RecordBatchOptions::new().with_row_count(Some(self.len())),
         )?)
     }

@@ -13,7 +13,8 @@ use arrow::datatypes::{DataType, Fields};
 use super::layout::{LONG_DECIMAL_BYTES, WORD, bitset_bytes, element_width, fixed_width};
 use crate::{Error, Result};
 
-pub(super) fn rows(fields: &Fields, rows: &BinaryArray) -> Result<Vec<ArrayRef>> {
+/// The columns at the positions `wanted`.
+pub(super) fn rows(fields: &Fields, wanted: &[usize], rows: &BinaryArray) -> Result<Vec<ArrayRef>> {
     let span = |ends: &[i32]| {
         Some(Span {
             start: ends[0] as usize,
@@ -21,7 +22,7 @@ pub(super) fn rows(fields: &Fields, rows: &BinaryArray) -> Result<Vec<ArrayRef>>
         })
     };
     let spans: Vec<_> = rows.offsets().windows(2).map(span).collect();
-    Unpacker(rows.values()).records(fields, &spans)
+    Unpacker(rows.values()).records(fields, wanted.iter().copied(), &spans)
 }
 
 /// A row, struct, list or variable value, as a place in the buffer.
@@ -53,7 +54,12 @@ struct Slot {
 struct Unpacker<'a>(&'a Buffer);
 
 impl Unpacker<'_> {
-    fn records(&self, fields: &Fields, records: &[Option<Span>]) -> Result<Vec<ArrayRef>> {
+    fn records(
+        &self,
+        fields: &Fields,
+        wanted: impl Iterator<Item = usize>,
+        records: &[Option<Span>],
+    ) -> Result<Vec<ArrayRef>> {
         let first_slot = bitset_bytes(fields.len());
         for record in records.iter().flatten() {
             record.part(0, first_slot + fields.len() * WORD)?;
@@ -66,7 +72,8 @@ impl Unpacker<'_> {
             let slots: Vec<_> = records.iter().map(|it| it.and_then(slot)).collect();
             self.column(data_type, &slots)
         };
-        let columns = fields.iter().enumerate().map(|(index, field)| {
+        let columns = wanted.map(|index| {
+            let field = &fields[index];
             column(index, field.data_type())
                 .map_err(|error| error.at(format_args!("column {}", field.name())))
         });
@@ -133,7 +140,7 @@ impl Unpacker<'_> {
             }
             Struct(fields) => Arc::new(StructArray::try_new_with_length(
                 fields.clone(),
-                self.records(fields, spans)?,
+                self.records(fields, 0..fields.len(), spans)?,
                 nulls(spans),
                 spans.len(),
             )?),

@@ -49,7 +49,7 @@ impl PartitionFilter {
     }
 
     /// Those of `partitions` that remain.
-    pub(super) fn retain(&self, partitions: Vec<Partition>) -> Result<Vec<Partition>> {
+    pub fn retain(&self, partitions: Vec<Partition>) -> Result<Vec<Partition>> {
         self.choose(partitions, self.keys.len(), OnError::Fail)
     }
 

@@ -8,6 +8,8 @@ mod table;
 
 pub use self::condition::{Condition, Leaf};
 pub use self::filter::PartitionFilter;
-pub use self::partition::{Partition, PartitionCatalog, PartitionPushDown, Partitions};
+pub use self::partition::{
+    DeletePartitions, Partition, PartitionCatalog, PartitionPushDown, Partitions,
+};
 pub use self::plan::{Plan, Query, SplitReader};
 pub use self::table::Table;

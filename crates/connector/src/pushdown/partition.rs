@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{Field, FieldRef, Schema};
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +82,13 @@ pub trait PartitionPushDown<S>: Send {
     /// The splits of the partitions that remain, which may be none. They deliver every row of
     /// those, and touch neither data nor metadata of any other.
     fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<S>;
+}
+
+/// The ability to remove whole partitions.
+pub trait DeletePartitions: Send + Sync {
+    /// Removes, in one atomic step, the partitions that [`PartitionFilter::retain`] keeps, and
+    /// returns them.
+    fn delete(&self, filter: Arc<PartitionFilter>) -> BoxFuture<'_, Result<Vec<Partition>>>;
 }
 
 /// One table's list of partitions, kept apart from its data.

@@ -106,7 +106,11 @@ impl SplitReader {
         };
         metrics.add(splits, 1);
         let (typing, finishing) = (Arc::clone(&self.0), Arc::clone(&self.0));
-        let batches = reader.into_columns_with(move |rows| typing.columns_of(rows));
+        let requested = Arc::clone(&self.0.requested);
+        let batches = reader.into_columns_with(
+            move |rows| typing.columns_of(rows),
+            move |rows| rows.unpack(|name| requested.fields().find(name).is_some()),
+        );
         let finish = move |batch: Result<RecordBatch>| {
             let batch = batch?;
             metrics.add(Counter::RowsRead, batch.num_rows());

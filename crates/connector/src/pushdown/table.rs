@@ -7,9 +7,9 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 
 use crate::erased::AnySource;
 use crate::{
-    Condition, Counter, Error, Measure, PartitionCatalog, PartitionFilter, PartitionPushDown,
-    Partitions, Plan, Predicate, Query, ReadContext, Result, Scan, ScanRequest, Source, Split,
-    SplitReader, Support, TableSchema,
+    Condition, Counter, Error, Measure, Partition, PartitionCatalog, PartitionFilter,
+    PartitionPushDown, Partitions, Plan, Predicate, Query, ReadContext, Result, Scan, ScanRequest,
+    Source, Split, SplitReader, Support, TableSchema,
 };
 
 /// An open table of any connector: all that an engine sees of one.
@@ -128,6 +128,26 @@ impl Table {
                 self.connector()
             ))),
         }
+    }
+
+    /// Removes the partitions for which `conditions` hold, and returns them. The conditions may
+    /// name only keys.
+    pub async fn delete(&self, conditions: &[Condition]) -> Result<Vec<Partition>> {
+        let ability = self.source.delete().ok_or_else(|| {
+            Error::unsupported(format!(
+                "the {} connector cannot delete. A live table can.",
+                self.connector()
+            ))
+        })?;
+        let mut named = conditions.iter().flat_map(Condition::columns);
+        if let Some(column) = named.find(|it| !self.schema().is_key(it)) {
+            return Err(Error::unsupported(format!(
+                "only whole partitions can be deleted, and {column} is not a partition key. To \
+                 remove rows, write those that stay with INSERT OVERWRITE."
+            )));
+        }
+        let filter = PartitionFilter::new(self.schema().keys(), conditions, &Default::default());
+        ability.delete(Arc::new(filter)).await
     }
 
     fn remaining(

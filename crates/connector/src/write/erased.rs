@@ -56,6 +56,11 @@ impl Job {
     pub async fn position(&self, stream: &str) -> Result<Option<String>> {
         self.sink.position(stream).await
     }
+
+    /// See [`Sink::close`].
+    pub async fn close(&self) -> Result<()> {
+        self.sink.close().await
+    }
 }
 
 trait AnySink: Send + Sync {
@@ -66,6 +71,7 @@ trait AnySink: Send + Sync {
     ) -> BoxFuture<'a, Result<Committed>>;
     fn abort<'a>(&'a self, messages: &'a [Message]) -> BoxFuture<'a, Result<()>>;
     fn position<'a>(&'a self, stream: &'a str) -> BoxFuture<'a, Result<Option<String>>>;
+    fn close(&self) -> BoxFuture<'_, Result<()>>;
 }
 
 impl<K: Sink> AnySink for K {
@@ -83,6 +89,10 @@ impl<K: Sink> AnySink for K {
 
     fn position<'a>(&'a self, stream: &'a str) -> BoxFuture<'a, Result<Option<String>>> {
         Sink::position(self, stream).boxed()
+    }
+
+    fn close(&self) -> BoxFuture<'_, Result<()>> {
+        Sink::close(self).boxed()
     }
 }
 

@@ -13,6 +13,15 @@ pub trait Sink: Sized + Send + Sync + 'static {
     /// Makes the job's writers.
     type Factory: WriterFactory;
 
+    /// Makes a declared table exist, as `CREATE EXTERNAL TABLE` asks, unless it does. Most tables
+    /// need nothing before their first write.
+    fn create(
+        _table: &TableDefinition,
+        _cx: &ReadContext,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Starts a job, and refuses now whatever can be known to fail. The table need not exist.
     fn begin(
         table: &TableDefinition,
@@ -43,6 +52,11 @@ pub trait Sink: Sized + Send + Sync + 'static {
 
     /// Where the last commit that advanced `stream` left it.
     fn position(&self, stream: &str) -> impl Future<Output = Result<Option<String>>> + Send;
+
+    /// Called when a stream has ended, to do whatever its commits put off.
+    fn close(&self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
 }
 
 /// What an engine is about to write.

@@ -3,6 +3,8 @@
 mod buffer;
 mod existing;
 mod sink;
+mod spread;
 mod task;
 
 pub use self::sink::FileSink;
+pub use self::spread::{Filing, Place, Spreader, Written, attempt_name};

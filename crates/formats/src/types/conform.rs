@@ -33,8 +33,9 @@ pub(crate) fn keeps_order(from: &DataType, to: &DataType) -> bool {
     from.is_numeric() && to.is_numeric() || widen(from, to, false).is_some()
 }
 
-/// The column as the type `to`, which [`can_read`] allows. Fields of structs match by name.
-pub(crate) fn conform(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+/// A stored column as a scan gives it in the type `to`. Fields of structs match by name, and a value
+/// that would change is an error.
+pub fn conform(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     use DataType::*;
     let nulls = column.nulls().cloned();
     Ok(match (column.data_type(), to) {

@@ -9,7 +9,8 @@ use std::collections::HashSet;
 use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::same_name;
 
-pub(crate) use self::conform::{can_read, conform, keeps_order};
+pub use self::conform::conform;
+pub(crate) use self::conform::{can_read, keeps_order};
 pub(crate) use self::normalize::map_leaves;
 pub use self::normalize::normalize;
 pub(crate) use self::widen::widen;

@@ -2,6 +2,7 @@
 
 mod csv;
 mod json;
+mod parquet;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -15,13 +16,11 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakehead_connector::{Error, Result, type_name};
 use orc_rust::compression::CompressionType;
 use orc_rust::error::OrcError;
-use parquet::arrow::ArrowWriter;
-use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
 use serde::{Deserialize, Serialize};
 
 pub use self::csv::CsvEncoder;
 pub use self::json::JsonEncoder;
+pub use self::parquet::ParquetEncoder;
 use crate::format::HEADLESS;
 use crate::options::Codec;
 use crate::types::{conform, map_leaves, normalize};
@@ -95,23 +94,16 @@ impl FileEncoder {
         }
     }
 
+    /// Starts a Parquet file, for rows that are too many to hold until it is encoded.
+    pub fn start_parquet(&self) -> Result<ParquetEncoder> {
+        ParquetEncoder::new(Arc::clone(&self.stored), self.codec)
+    }
+
     fn parquet(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
-        let compression = match self.codec {
-            Codec::None => Compression::UNCOMPRESSED,
-            Codec::Snappy => Compression::SNAPPY,
-            Codec::Gzip => Compression::GZIP(Default::default()),
-            Codec::Zstd => Compression::ZSTD(Default::default()),
-        };
         let schema = without_idle_nanoseconds(&self.stored, &batches);
-        let properties = WriterProperties::builder()
-            .set_compression(compression)
-            .build();
-        let mut writer = ArrowWriter::try_new(Vec::new(), Arc::clone(&schema), Some(properties))
-            .map_err(refused)?;
-        for batch in batches {
-            writer.write(&retyped(&batch, &schema)?).map_err(refused)?;
-        }
-        writer.into_inner().map_err(refused)
+        let mut file = ParquetEncoder::new(schema, self.codec)?;
+        batches.into_iter().try_for_each(|it| file.write(&it))?;
+        file.finish()
     }
 
     fn orc(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {

@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::words::{
     Parsing, PartitionSpec, eat, expect, key_value, list, table_name, word_or_text,
 };
-use super::{CopyTo, CreateTable, Insert};
+use super::{CopyTo, CreateTable, Delete, Insert};
 
 pub(crate) enum Command {
     Query,
@@ -18,6 +18,7 @@ pub(crate) enum Command {
     Repair(Ident),
     Copy(CopyTo),
     Insert(Insert),
+    Delete(Delete),
     Describe(Ident),
     ShowTables,
     ShowPartitions(Ident),
@@ -61,6 +62,8 @@ impl Command {
             Self::Copy(CopyTo::parse(parser, tokens)?)
         } else if eat(parser, "INSERT") {
             Self::Insert(Insert::parse(parser, tokens)?)
+        } else if eat(parser, "DELETE FROM") {
+            Self::Delete(Delete::parse(parser, tokens)?)
         } else if eat(parser, "SHOW TABLES") {
             Self::ShowTables
         } else if eat(parser, "SHOW PARTITIONS") {

@@ -16,7 +16,7 @@ use lakehead_connector::{Error, Result};
 pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::CreateTable;
 pub(crate) use self::words::PartitionSpec;
-pub(crate) use self::write::{CopyTo, Insert};
+pub(crate) use self::write::{CopyTo, Delete, Insert};
 use crate::error::from_engine;
 
 /// One SQL statement. It is parsed when it is executed.
@@ -100,7 +100,7 @@ impl Parsed {
         }
         let opening: Vec<_> = text.split_whitespace().take(2).collect();
         Err(Error::unsupported(format!(
-            "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, \
+            "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, DELETE, \
              CREATE EXTERNAL TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW and SET.",
             opening.join(" ")
         )))

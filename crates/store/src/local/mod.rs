@@ -91,6 +91,11 @@ impl Store for LocalDisk {
         blocking(move || write::remove(&paths, &root)).boxed()
     }
 
+    fn sync<'a>(&'a self, paths: &'a [String]) -> BoxFuture<'a, Result<()>> {
+        let paths = paths.to_vec();
+        blocking(move || paths.iter().try_for_each(|it| write::sync(it))).boxed()
+    }
+
     fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
         async { Ok(Arc::new(LocalFileSystem::new()) as _) }.boxed()
     }

@@ -15,7 +15,7 @@ const FOLDER_TRIES: usize = 10;
 pub(super) fn put(path: &str, bytes: &[u8], may_replace: bool) -> Result<bool> {
     let put = || {
         let mut changed = Folders::default();
-        let unnamed = changed.within(Path::new(path), |folder| synced(folder, bytes))?;
+        let unnamed = changed.within(Path::new(path), |folder| synced(folder, path, bytes))?;
         let named = if may_replace {
             unnamed.persist(path)
         } else {
@@ -29,9 +29,12 @@ pub(super) fn put(path: &str, bytes: &[u8], may_replace: bool) -> Result<bool> {
     put().map_err(|error| failed(path, &error))
 }
 
-fn synced(folder: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+/// The file is hidden, and named after `path`, so that one that a crash leaves can be recognised.
+fn synced(folder: &Path, path: &str, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let prefix = format!(".{:.100}.", path.rsplit('/').next().unwrap_or_default());
     // As for any new file, the umask decides who may read it.
     let mut file = tempfile::Builder::new()
+        .prefix(&prefix)
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(folder)?;
     file.as_file_mut().write_all(bytes)?;
@@ -66,6 +69,21 @@ pub(super) fn remove(paths: &[String], root: &str) -> Result<()> {
         changed.0.extend(folders.find(stays));
     }
     changed.sync().map_err(|error| failed(root, &error))
+}
+
+pub(super) fn sync(path: &str) -> Result<()> {
+    match unless_gone(File::open(path).and_then(|it| it.sync_all())) {
+        // A file system that cannot be written has nothing to sync.
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::ReadOnlyFilesystem | ErrorKind::InvalidInput
+            ) =>
+        {
+            Ok(())
+        }
+        outcome => outcome.map_err(|error| failed(path, &error)),
+    }
 }
 
 /// Folders whose entries have changed. Each is synced once, however many did.

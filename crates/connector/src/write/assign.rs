@@ -1,24 +1,46 @@
-//! Gives inserted values the type of their column, and refuses those that this would change.
+//! Gives written values the type of their column, and refuses those that this would change.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
 use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{DataType, FieldRef, Float64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use lakehead_connector::{Error, Result, find_field, type_name};
 
+use crate::{Error, Result, find_field, type_name};
+
+/// `values` in the type of `column`, as `INSERT` gives them to it. One that does not fit is an error
+/// that names both.
+///
 /// A number may be rounded only to a float, and a timestamp only to its column's unit. The fields
 /// of a struct match by name.
-pub(crate) fn assign(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+pub fn assign(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
+    convert(values, column.data_type()).map_err(|error| {
+        let (name, data_type) = (column.name(), type_name(column.data_type()));
+        Error::invalid(format!(
+            "a value does not fit the column {name}, which is {data_type}: {error}. Cast or round it."
+        ))
+    })
+}
+
+fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     use DataType::*;
     let nulls = values.nulls().cloned();
     Ok(match (values.data_type(), to) {
         (from, _) if from == to => Arc::clone(values),
         (Null, _) => new_null_array(to, values.len()),
+        (Dictionary(_, plain), _) => convert(&cast(values, plain)?, to)?,
+        (LargeList(it) | FixedSizeList(it, _) | ListView(it) | LargeListView(it), _) => {
+            convert(&cast(values, &List(Arc::clone(it)))?, to)?
+        }
+        // A time with no zone is taken as UTC, and an instant stays the same instant.
+        (&Timestamp(unit, Some(_)), Timestamp(_, None)) => {
+            let ticks = cast(values, &Int64)?;
+            convert(&cast(&ticks, &Timestamp(unit, None))?, to)?
+        }
         (List(_), List(element)) => {
             let list = values.as_list::<i32>();
-            let elements = assign(list.values(), element.data_type())?;
+            let elements = convert(list.values(), element.data_type())?;
             Arc::new(ListArray::try_new(
                 Arc::clone(element),
                 list.offsets().clone(),
@@ -29,8 +51,8 @@ pub(crate) fn assign(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Map(..), Map(entry, sorted)) if let Struct(parts) = entry.data_type() => {
             let map = values.as_map();
             let columns = vec![
-                assign(map.keys(), parts[0].data_type())?,
-                assign(map.values(), parts[1].data_type())?,
+                convert(map.keys(), parts[0].data_type())?,
+                convert(map.values(), parts[1].data_type())?,
             ];
             let entries = StructArray::try_new(parts.clone(), columns, None)?;
             Arc::new(MapArray::try_new(
@@ -44,12 +66,12 @@ pub(crate) fn assign(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Struct(given), Struct(wanted)) => {
             if let Some(extra) = given
                 .iter()
-                .find(|it| find_field(wanted, it.name()).is_none())
+                .find(|it| find_field(wanted, it.name()).is_none() && !is_typeless(it.data_type()))
             {
                 return Err(Error::invalid(format!("it has no field {}", extra.name())));
             }
             let child = |field: &FieldRef| match find_field(given, field.name()) {
-                Some((index, _)) => assign(values.as_struct().column(index), field.data_type()),
+                Some((index, _)) => convert(values.as_struct().column(index), field.data_type()),
                 None => Ok(new_null_array(field.data_type(), values.len())),
             };
             let children = wanted.iter().map(child).collect::<Result<_>>()?;
@@ -61,10 +83,25 @@ pub(crate) fn assign(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
             )?)
         }
         (from, _) if is_unrelated(from, to) => {
-            return Err(Error::invalid(format!("the value is {}", type_name(from))));
+            let Some(row) = (0..values.len()).find(|&it| values.is_valid(it)) else {
+                return Ok(new_null_array(to, values.len()));
+            };
+            let value = formatter(values)?.value(row).to_string();
+            return Err(Error::invalid(format!(
+                "{value:.60} is {}",
+                type_name(from)
+            )));
         }
         _ => scalars(values, to)?,
     })
+}
+
+/// Whether it can hold nothing but nulls.
+fn is_typeless(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().all(|it| is_typeless(it.data_type())),
+        other => other.is_null(),
+    }
 }
 
 /// Arrow would count ticks, or wrap a value in a list.
