@@ -6,11 +6,23 @@
 //! ```
 //! let connectors = lakehead_connector::Connectors::new().with::<lakehead_delta::Delta>();
 //! ```
+//!
+//! The connector only reads. A connector that keeps its data in Delta, as live tables do, writes
+//! [`DataFiles`] and names them in a [`Commit`].
 
+mod actions;
 mod columns;
+mod commits;
 mod log;
 mod scan;
 mod source;
 mod statistics;
+mod write;
 
-pub use self::source::Delta;
+pub use self::actions::{Commit, FileAction};
+pub use self::commits::Commits;
+pub use self::scan::DeltaSplit;
+pub use self::source::{Delta, PartitionedFiles};
+pub use self::write::{
+    DataFiles, columns_from_json, columns_to_json, partition_of, started, storable, widened,
+};

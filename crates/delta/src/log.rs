@@ -9,36 +9,34 @@ use delta_kernel::{Engine, Snapshot};
 use delta_kernel_default_engine::DefaultEngine;
 use lakehead_connector::{Error, Result, Row, Value};
 use lakehead_store::{Store, is_url};
-use percent_encoding::percent_decode_str;
 use url::Url;
 
-/// A data file of the snapshot.
-pub(crate) struct LiveFile {
-    pub(crate) path: String,
-    pub(crate) size: u64,
-    /// Its partition's values, each under its key's physical name.
-    pub(crate) partition: Vec<(Value, Value)>,
-    /// As JSON.
-    pub(crate) statistics: Option<String>,
-    pub(crate) deletions: Option<DeletionVectorDescriptor>,
-}
+use crate::FileAction;
+use crate::actions::DeletionVector;
 
 #[derive(Clone)]
 pub(crate) struct Log {
     /// The table's folder.
     pub(crate) root: String,
     pub(crate) snapshot: Arc<Snapshot>,
-    engine: Arc<dyn Engine>,
+    pub(crate) engine: Arc<dyn Engine>,
 }
 
 impl Log {
-    pub(crate) async fn open(root: String, store: &dyn Store) -> Result<Self> {
+    /// The snapshot of a version, or of the latest.
+    pub(crate) async fn open(
+        root: String,
+        version: Option<u64>,
+        store: &dyn Store,
+    ) -> Result<Self> {
         let (url, objects) = (url_of(&root)?, store.object_store().await?);
         let open = move |root: &str| {
             let engine = Arc::new(DefaultEngine::builder(objects).build());
-            let snapshot = Snapshot::builder_for(url)
-                .build(engine.as_ref())
-                .map_err(refused)?;
+            let builder = Snapshot::builder_for(url);
+            let builder = version
+                .into_iter()
+                .fold(builder, |builder, it| builder.at_version(it));
+            let snapshot = builder.build(engine.as_ref()).map_err(refused)?;
             // It is a scan that checks whether the table's features can be read.
             Arc::clone(&snapshot)
                 .scan_builder()
@@ -53,9 +51,17 @@ impl Log {
         blocking(root, open).await
     }
 
-    pub(crate) async fn files(&self) -> Result<Vec<LiveFile>> {
+    /// Runs `work` on a thread where it may block.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let log = self.clone();
-        let replay = move |_: &str| {
+        blocking(self.root.clone(), move |_| work(&log)).await
+    }
+
+    pub(crate) async fn files(&self) -> Result<Vec<FileAction>> {
+        let replay = |log: &Self| {
             let scan = Arc::clone(&log.snapshot)
                 .scan_builder()
                 .without_row_transforms()
@@ -69,70 +75,72 @@ impl Log {
                         .try_into_record_batch()
                 });
                 for Row(values) in rows(&live.map_err(refused)?)? {
-                    files.push(log.file(values)?);
+                    files.push(file(values)?);
                 }
             }
             Ok(files)
         };
-        blocking(self.root.clone(), replay).await
+        self.run(replay).await
     }
 
     /// The positions of the rows that a deletion vector removes, in ascending order.
-    pub(crate) async fn deleted_rows(
-        &self,
-        vector: &DeletionVectorDescriptor,
-    ) -> Result<Arc<[u64]>> {
-        let (log, vector) = (self.clone(), vector.clone());
-        let read = move |_: &str| {
+    pub(crate) async fn deleted_rows(&self, vector: &DeletionVector) -> Result<Arc<[u64]>> {
+        let vector = DeletionVectorDescriptor::try_new(
+            vector.storage_type.parse().map_err(refused)?,
+            &vector.path_or_inline_dv,
+            vector.offset,
+            vector.size_in_bytes,
+            vector.cardinality,
+        );
+        let vector = vector.map_err(refused)?;
+        let read = move |log: &Self| {
             let rows = vector.row_indexes(log.engine.storage_handler(), log.snapshot.table_root());
             Ok(rows.map_err(refused)?.into())
         };
-        blocking(self.root.clone(), read).await
+        self.run(read).await
     }
+}
 
-    fn file(&self, values: Vec<Value>) -> Result<LiveFile> {
-        let Ok(
-            [
-                Value::Text(uri),
-                Value::Int(size),
-                statistics,
-                deletions,
-                Value::Struct(constants),
-            ],
-        ) = <[Value; 5]>::try_from(values)
-        else {
-            return Err(Error::damaged(
-                "its log adds a file with no path or no size",
-            ));
-        };
-        // The log escapes a path once more than the folder does.
-        let path = percent_decode_str(&uri).decode_utf8_lossy();
-        let path = match path.strip_prefix("file:").unwrap_or(&path) {
-            local if local.starts_with('/') && !is_url(&self.root) => {
-                format!("/{}", local.trim_start_matches('/'))
-            }
-            url if is_url(url) => lakehead_store::absolute(url)?,
-            relative => format!("{}{relative}", self.root),
-        };
-        Ok(LiveFile {
-            path,
-            size: size.unsigned_abs(),
-            partition: match constants.into_iter().next() {
-                Some(Value::Map(values)) => values,
-                _ => Vec::new(),
-            },
-            statistics: if let Value::Text(json) = statistics {
-                Some(json)
-            } else {
-                None
-            },
-            deletions: if let Value::Struct(fields) = deletions {
-                Some(descriptor(&fields)?)
-            } else {
-                None
-            },
-        })
-    }
+fn file(values: Vec<Value>) -> Result<FileAction> {
+    let Ok(
+        [
+            Value::Text(uri),
+            Value::Int(size),
+            statistics,
+            deletions,
+            Value::Struct(constants),
+        ],
+    ) = <[Value; 5]>::try_from(values)
+    else {
+        return Err(Error::damaged(
+            "its log adds a file with no path or no size",
+        ));
+    };
+    let text = |value| {
+        if let Value::Text(text) = value {
+            Some(text)
+        } else {
+            None
+        }
+    };
+    let values = match constants.into_iter().next() {
+        Some(Value::Map(values)) => values,
+        _ => Vec::new(),
+    };
+    let values = values
+        .into_iter()
+        .filter_map(|(key, value)| Some((text(key)?, text(value))));
+    Ok(FileAction {
+        uri,
+        partition_values: Some(values.collect()),
+        size: Some(size.unsigned_abs()),
+        data_change: true,
+        stats: text(statistics),
+        deletion_vector: match deletions {
+            Value::Struct(fields) => Some(deletion_vector(&fields)?),
+            _ => None,
+        },
+    })
 }
 
 fn rows(files: &RecordBatch) -> Result<Vec<Row>> {
@@ -150,7 +158,7 @@ fn rows(files: &RecordBatch) -> Result<Vec<Row>> {
     Row::from_columns(&files.project(&columns)?)
 }
 
-fn descriptor(fields: &[Value]) -> Result<DeletionVectorDescriptor> {
+fn deletion_vector(fields: &[Value]) -> Result<DeletionVector> {
     let [
         Value::Text(storage),
         Value::Text(place),
@@ -169,14 +177,13 @@ fn descriptor(fields: &[Value]) -> Result<DeletionVectorDescriptor> {
     } else {
         None
     };
-    DeletionVectorDescriptor::try_new(
-        storage.parse().map_err(refused)?,
-        place,
+    Ok(DeletionVector {
+        storage_type: storage.clone(),
+        path_or_inline_dv: place.clone(),
         offset,
-        *size as i32,
-        *rows,
-    )
-    .map_err(refused)
+        size_in_bytes: *size as i32,
+        cardinality: *rows,
+    })
 }
 
 fn url_of(root: &str) -> Result<Url> {
@@ -208,7 +215,7 @@ async fn blocking<T: Send + 'static>(
     outcome.map_err(|error| error.at(place))
 }
 
-fn refused(mut error: delta_kernel::KernelError) -> Error {
+pub(crate) fn refused(mut error: delta_kernel::KernelError) -> Error {
     use delta_kernel::KernelError::{Backtraced, Unsupported};
     while let Backtraced { source, .. } = error {
         error = *source;

@@ -4,75 +4,88 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use async_stream::try_stream;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Counter, DataFormat, Partition, PartitionFilter, PartitionPushDown, Partitions, ReadContext,
-    Reader, ReaderFactory, Row, ScanRequest, Splits, Value,
+    Counter, DataFormat, Error, Partition, PartitionFilter, PartitionPushDown, Partitions,
+    ReadContext, Reader, ReaderFactory, Row, ScanRequest, Splits,
 };
 use lakehead_formats::{DataFile, FileScan, FileSplit, FileTable, Format};
 use lakehead_store::Stamp;
 use serde::{Deserialize, Serialize};
 
 use crate::columns::relabel;
-use crate::source::Table;
 use crate::statistics::FileStatistics;
+use crate::{Delta, FileAction};
 
 pub(crate) struct DeltaScan {
-    pub(crate) table: Arc<Table>,
+    pub(crate) table: Delta,
     pub(crate) request: ScanRequest,
 }
 
 impl PartitionPushDown<DeltaSplit> for DeltaScan {
     fn list_partitions(&self, _: Arc<PartitionFilter>) -> Option<Partitions> {
-        let table = Arc::clone(&self.table);
-        let partition = |values: &Vec<_>| Partition {
-            values: values.clone(),
-            location: None,
-        };
-        Some(
-            stream::once(
-                async move { Ok(table.partitions().await?.keys().map(partition).collect()) },
-            )
-            .boxed(),
-        )
+        let table = self.table.clone();
+        Some(stream::once(async move { table.partitions().await }).boxed())
     }
 
     fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<DeltaSplit> {
         let Self { table, request } = *self;
+        let splits = move |partitions: Vec<Partition>| table.splits_in(partitions, &request);
+        remaining.map_ok(splits).try_flatten().boxed()
+    }
+}
+
+impl Delta {
+    /// The splits of those of `partitions` that the snapshot has.
+    pub fn splits_in(
+        &self,
+        partitions: Vec<Partition>,
+        request: &ScanRequest,
+    ) -> Splits<DeltaSplit> {
+        let (table, request) = (self.clone(), request.clone());
+        let splits = async move {
+            let all = table.files().await?;
+            let files = partitions
+                .iter()
+                .filter_map(|it| all.get(&it.values))
+                .flatten();
+            Ok::<_, Error>(table.splits_of(files.cloned().collect(), &request))
+        };
+        stream::once(splits).try_flatten().boxed()
+    }
+
+    /// The splits of files that are, or were, the table's.
+    pub fn splits_of(&self, files: Vec<FileAction>, request: &ScanRequest) -> Splits<DeltaSplit> {
+        let (table, request) = (self.clone(), request.clone());
         let splits = try_stream! {
-            let (columns, physical) = (&table.columns, table.columns.physical_request(&request)?);
-            let files = FileTable {
+            let (columns, physical) = (table.columns(), table.columns().physical_request(&request)?);
+            let stored = FileTable {
                 schema: columns.physical.clone(),
                 inferred: false,
                 format: Format::Parquet,
-                options: table.options.clone(),
+                options: table.options().clone(),
                 names_by_id: columns.names_by_id.clone(),
             };
-            let scan = FileScan::new(files, &physical);
-            for await partitions in remaining {
-                let partitions = partitions?;
-                let keys = Row::from_columns(&Partition::to_columns(&partitions, columns.logical.keys())?)?;
-                for (partition, Row(keys)) in partitions.into_iter().zip(keys) {
-                    let keys = Arc::<[Value]>::from(keys);
-                    let files = table.partitions().await?.get(&partition.values).map_or(&[][..], Vec::as_slice);
-                    for file in files {
-                        let json = file.statistics.as_deref().filter(|_| !physical.predicates.is_empty());
-                        let known = FileStatistics::new(json, &columns.physical, &keys);
-                        if !physical.predicates.iter().all(|it| it.may_match(&known)) {
-                            request.context.metrics().add(Counter::FilesSkipped, 1);
-                            continue;
-                        }
-                        let deleted = match &file.deletions {
-                            Some(vector) => table.log.deleted_rows(vector).await?,
-                            None => Arc::default(),
-                        };
-                        let (path, stamp) = (file.path.clone(), Stamp::of_size(file.size));
-                        let file = DataFile { path, stamp, format: Some(Format::Parquet), staged: None };
-                        for split in scan.splits(file, &keys) {
-                            let file = Arc::new(split.without_rows(&deleted));
-                            yield DeltaSplit { file, logical: Arc::clone(&request.columns) };
-                        }
-                    }
+            let scan = FileScan::new(stored, &physical);
+            let partition = |it: &FileAction| Partition { values: it.values(columns.physical.keys()), location: None };
+            let partitions: Vec<_> = files.iter().map(partition).collect();
+            let keys = Row::from_columns(&Partition::to_columns(&partitions, columns.logical.keys())?)?;
+            for (file, Row(keys)) in files.into_iter().zip(keys) {
+                let json = file.stats.as_deref().filter(|_| !physical.predicates.is_empty());
+                let known = FileStatistics::new(json, &columns.physical, &keys);
+                if !physical.predicates.iter().all(|it| it.may_match(&known)) {
+                    request.context.metrics().add(Counter::FilesSkipped, 1);
+                    continue;
+                }
+                let deleted = match &file.deletion_vector {
+                    Some(vector) => table.log().deleted_rows(vector).await?,
+                    None => Arc::default(),
+                };
+                let (path, stamp) = (file.path(table.root())?, Stamp::of_size(file.size()));
+                let file = DataFile { path, stamp, format: Some(Format::Parquet), staged: None };
+                for split in scan.splits(file, &keys.into()) {
+                    let file = Arc::new(split.without_rows(&deleted));
+                    yield DeltaSplit { file, logical: Arc::clone(&request.columns) };
                 }
             }
         };

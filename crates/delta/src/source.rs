@@ -3,75 +3,143 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::FieldRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
     Error, Measure, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source,
-    Support, TableDefinition, TableSchema, Value, find_field,
+    Support, TableDefinition, TableSchema, find_field,
 };
 use lakehead_formats::FileOptions;
 use lakehead_store::{Access, Kind, if_found};
 use tokio::sync::OnceCell;
 
 use crate::columns::Columns;
-use crate::log::{LiveFile, Log};
+use crate::log::{Log, refused};
 use crate::scan::{DeltaScan, DeltaSplit};
+use crate::{Commits, FileAction};
 
-/// A Delta table, as of the moment when it was opened.
+/// The property that names a live table's log, whose rows a reader of Delta alone would miss.
+const LIVE_LOG: &str = "lakehead.log";
+
+/// A Delta table, as of the moment when it was opened. Clones share the snapshot.
+#[derive(Clone)]
 pub struct Delta(Arc<Table>);
 
-pub(crate) struct Table {
-    pub(crate) log: Log,
-    pub(crate) columns: Columns,
-    pub(crate) options: FileOptions,
+struct Table {
+    log: Log,
+    commits: Commits,
+    columns: Columns,
+    options: FileOptions,
     /// Replayed when a scan first needs it.
-    partitions: OnceCell<Partitioned>,
+    files: OnceCell<PartitionedFiles>,
 }
 
-/// The files for each set of values of the keys.
-pub(crate) type Partitioned = BTreeMap<Vec<Option<String>>, Vec<LiveFile>>;
+/// The files for each set of values of the keys, in the order of their paths.
+pub type PartitionedFiles = BTreeMap<Vec<Option<String>>, Vec<FileAction>>;
 
-impl Table {
-    pub(crate) async fn partitions(&self) -> Result<&Partitioned> {
+impl Delta {
+    /// The folder of the table that a definition names: absolute, and ending in `/`.
+    pub fn root_of(table: &TableDefinition) -> Result<String> {
+        let location = lakehead_store::absolute(&table.location)?;
+        Ok(format!("{}/", location.trim_end_matches('/')))
+    }
+
+    /// The table at `root`, as of a version or of now.
+    pub async fn load(
+        root: &str,
+        version: Option<u64>,
+        options: &FileOptions,
+        cx: &ReadContext,
+    ) -> Result<Self> {
+        let store = options.access.store(root, cx)?;
+        let log = Log::open(root.to_owned(), version, store.as_ref()).await?;
+        Ok(Self(Arc::new(Table {
+            columns: Columns::new(&log.snapshot).map_err(|error| error.at(root))?,
+            log,
+            commits: Commits::new(root, store),
+            options: options.clone(),
+            files: OnceCell::new(),
+        })))
+    }
+
+    /// The table's folder.
+    pub fn root(&self) -> &str {
+        &self.0.log.root
+    }
+
+    /// The snapshot's version.
+    pub fn version(&self) -> u64 {
+        self.0.log.snapshot.version()
+    }
+
+    /// The snapshot's data files.
+    pub async fn files(&self) -> Result<&PartitionedFiles> {
         let replay = async || {
-            let mut partitions = Partitioned::new();
-            for mut file in self.log.files().await? {
-                let written = std::mem::take(&mut file.partition);
-                let values = self
-                    .columns
-                    .physical
-                    .keys()
-                    .iter()
-                    .map(|key| key_value(&written, key));
-                partitions.entry(values.collect()).or_default().push(file);
+            let mut partitions = PartitionedFiles::new();
+            for file in self.0.log.files().await? {
+                let values = file.values(self.0.columns.physical.keys());
+                partitions.entry(values).or_default().push(file);
             }
             partitions
                 .values_mut()
-                .for_each(|files| files.sort_by(|a, b| a.path.cmp(&b.path)));
+                .for_each(|files| files.sort_by(|a, b| a.uri.cmp(&b.uri)));
             Ok(partitions)
         };
-        self.partitions.get_or_try_init(replay).await
+        self.0.files.get_or_try_init(replay).await
     }
-}
 
-/// In Delta, an empty value is null whatever the key's type.
-fn key_value(written: &[(Value, Value)], key: &FieldRef) -> Option<String> {
-    written.iter().find_map(|entry| match entry {
-        (Value::Text(name), Value::Text(value))
-            if lakehead_connector::same_name(name, key.name()) =>
-        {
-            (!value.is_empty()).then(|| value.clone())
+    /// The snapshot's partitions.
+    pub async fn partitions(&self) -> Result<Vec<Partition>> {
+        let partition = |values: &Vec<_>| Partition {
+            values: values.clone(),
+            location: None,
+        };
+        Ok(self.files().await?.keys().map(partition).collect())
+    }
+
+    /// The version of an application's `txn`, unless it has none or that has expired.
+    pub async fn transaction(&self, id: &'static str) -> Result<Option<u64>> {
+        let find = |log: &Log| {
+            log.snapshot
+                .get_app_id_version(id, log.engine.as_ref())
+                .map_err(refused)
+        };
+        Ok(self.0.log.run(find).await?.map(i64::unsigned_abs))
+    }
+
+    /// Refuses a definition that declares a column or a key which the table lacks.
+    pub fn check_declared(&self, table: &TableDefinition) -> Result<()> {
+        let schema = self.schema();
+        let columns = table
+            .columns
+            .iter()
+            .map(|it| (it.name(), schema.columns().fields(), "column"));
+        let mut declared =
+            columns.chain(table.keys.iter().map(|it| (&it.name, schema.keys(), "key")));
+        match declared.find(|(name, known, _)| find_field(known, name).is_none()) {
+            Some((name, _, kind)) => Err(Error::invalid(format!(
+                "{} has no {kind} {name}. A Delta table's log says what it has, so declare nothing.",
+                self.root()
+            ))),
+            None => Ok(()),
         }
-        _ => None,
-    })
-}
+    }
 
-fn root_of(table: &TableDefinition) -> Result<String> {
-    Ok(format!(
-        "{}/",
-        lakehead_store::absolute(&table.location)?.trim_end_matches('/')
-    ))
+    pub(crate) fn log(&self) -> &Log {
+        &self.0.log
+    }
+
+    pub(crate) fn commits(&self) -> &Commits {
+        &self.0.commits
+    }
+
+    pub(crate) fn columns(&self) -> &Columns {
+        &self.0.columns
+    }
+
+    pub(crate) fn options(&self) -> &FileOptions {
+        &self.0.options
+    }
 }
 
 impl Source for Delta {
@@ -81,43 +149,27 @@ impl Source for Delta {
     type Split = DeltaSplit;
 
     async fn recognizes(table: &TableDefinition, cx: &ReadContext) -> Result<bool> {
-        let root = root_of(table)?;
+        let root = Self::root_of(table)?;
         let store = Access::new(&table.options)?.store(&root, cx)?;
         let log = if_found(store.kind(&format!("{root}_delta_log/")).await)?;
         Ok(log == Some(Kind::Folder))
     }
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
-        let (root, options) = (root_of(table)?, FileOptions::new(&table.options)?);
+        let (root, options) = (Self::root_of(table)?, FileOptions::new(&table.options)?);
         if table.format.is_some() && !Self::recognizes(table, cx).await? {
             return Err(Error::not_found(format!(
                 "{root} has no _delta_log, so it is not a Delta table. Check the path."
             )));
         }
-        let store = options.access.store(&root, cx)?;
-        let log = Log::open(root, store.as_ref()).await?;
-        let columns = Columns::new(&log.snapshot).map_err(|error| error.at(&log.root))?;
-        let schema = &columns.logical;
-        let declared = table
-            .columns
-            .iter()
-            .map(|it| (it.name(), schema.columns().fields(), "column"));
-        let mut declared =
-            declared.chain(table.keys.iter().map(|it| (&it.name, schema.keys(), "key")));
-        if let Some((name, _, kind)) =
-            declared.find(|(name, known, _)| find_field(known, name).is_none())
-        {
-            return Err(Error::invalid(format!(
-                "{} has no {kind} {name}. A Delta table's log says what it has, so declare nothing.",
-                log.root
+        let delta = Self::load(&root, None, &options, cx).await?;
+        if table.format.is_none() && delta.property(LIVE_LOG).is_some() {
+            return Err(Error::not_found(format!(
+                "{root} is the history of a live table, whose fresh rows are not at hand. Restore \
+                 its folder _lakehead, or read the history alone with STORED AS DELTA."
             )));
         }
-        Ok(Self(Arc::new(Table {
-            log,
-            columns,
-            options,
-            partitions: OnceCell::new(),
-        })))
+        delta.check_declared(table).map(|()| delta)
     }
 
     fn schema(&self) -> &TableSchema {
@@ -130,7 +182,7 @@ impl Source for Delta {
 
     fn scan(&self, request: ScanRequest) -> Scan<DeltaSplit> {
         Scan::Partitioned(Box::new(DeltaScan {
-            table: Arc::clone(&self.0),
+            table: self.clone(),
             request,
         }))
     }
@@ -159,13 +211,13 @@ impl Measure for Delta {
         _: &'a ReadContext,
     ) -> BoxFuture<'a, Result<Vec<Size>>> {
         let measure = async move {
-            let files = self.0.partitions().await?;
+            let files = self.files().await?;
             let size = |partition: &Partition| {
                 let files = files.get(&partition.values).into_iter().flatten();
                 files
                     .map(|it| Size {
                         files: 1,
-                        bytes: it.size,
+                        bytes: it.size(),
                     })
                     .sum()
             };

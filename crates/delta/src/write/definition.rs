@@ -1,0 +1,182 @@
+//! A table's protocol and metadata: making them, changing them, and what they ask of a writer.
+
+use std::collections::BTreeMap;
+
+use arrow::datatypes::{DataType, Fields};
+use lakehead_connector::{Error, Result, TableSchema, type_name};
+use serde_json::{Value as Json, json};
+
+use super::types::{has_zoneless_time, spell};
+use crate::{Commit, Delta};
+
+const ZONELESS_TIME: &str = "timestampNtz";
+/// The features that the versions of the writer's protocol below 7 stand for, each with the first
+/// that does.
+const LEGACY_FEATURES: [(u64, &str); 7] = [
+    (2, "appendOnly"),
+    (2, "invariants"),
+    (3, "checkConstraints"),
+    (4, "changeDataFeed"),
+    (4, "generatedColumns"),
+    (5, "columnMapping"),
+    (6, "identityColumns"),
+];
+/// Later features that ask nothing of a writer who adds and removes whole files.
+const UNDEMANDING_FEATURES: [&str; 6] = [
+    ZONELESS_TIME,
+    "deletionVectors",
+    "domainMetadata",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+];
+/// What a schema holds when it asks a writer to check or to compute values.
+const SCHEMA_DEMANDS: [(&str, &str); 6] = [
+    (r#""nullable":false"#, "a NOT NULL column"),
+    (r#""containsNull":false"#, "a list that forbids nulls"),
+    (r#""valueContainsNull":false"#, "a map that forbids nulls"),
+    (r#""delta.invariants":"#, "an invariant"),
+    (r#""delta.generationExpression":"#, "a generated column"),
+    (r#""delta.identity.start":"#, "an identity column"),
+];
+
+impl Commit {
+    /// The first commit of a table with the id `id`, at the lowest protocol that its types allow.
+    /// Its columns are [storable](crate::storable).
+    pub fn creation(
+        id: &str,
+        schema: &TableSchema,
+        properties: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let is_inexact = |it: &DataType| it.is_floating() || *it == DataType::Binary;
+        if let Some(key) = schema.keys().iter().find(|it| is_inexact(it.data_type())) {
+            return Err(Error::unsupported(format!(
+                "the key {} is {}, which Delta's readers do not agree how to spell. Make it a VARCHAR or a DECIMAL.",
+                key.name(),
+                type_name(key.data_type())
+            )));
+        }
+        if schema.data_columns().is_empty() {
+            return Err(Error::invalid(
+                "a table needs a column that is not a partition key",
+            ));
+        }
+        let mut commit = Self::new("CREATE TABLE");
+        let columns = DataType::Struct(schema.columns().fields().clone());
+        commit.protocol = Some(match has_zoneless_time(&columns) {
+            true => with_zoneless_time(&Json::Null),
+            false => json!({"minReaderVersion": 1, "minWriterVersion": 2}),
+        });
+        commit.metadata = Some(json!({
+            "id": id,
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": spell(&columns, &Json::Null).to_string(),
+            "partitionColumns": schema.keys().iter().map(|it| it.name()).collect::<Vec<_>>(),
+            "configuration": properties,
+            "createdTime": commit.milliseconds(),
+        }));
+        Ok(commit)
+    }
+}
+
+impl Delta {
+    /// The id in the table's metadata.
+    pub fn id(&self) -> &str {
+        self.log().snapshot.table_configuration().metadata().id()
+    }
+
+    /// One of the table's properties.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        let properties = self
+            .log()
+            .snapshot
+            .table_configuration()
+            .metadata()
+            .configuration();
+        properties.get(name).map(String::as_str)
+    }
+
+    /// Makes `commit`, which is to follow this snapshot, give the table [widened](crate::widened)
+    /// `columns`, and set `properties`.
+    pub fn alter(
+        &self,
+        commit: &mut Commit,
+        columns: &Fields,
+        properties: &BTreeMap<String, String>,
+    ) {
+        let (protocol, mut metadata) = self.definition();
+        let columns = DataType::Struct(columns.clone());
+        metadata["schemaString"] = spell(&columns, &schema_of(&metadata)).to_string().into();
+        for (name, value) in properties {
+            metadata["configuration"][name] = value.as_str().into();
+        }
+        commit.metadata = Some(metadata);
+        commit.protocol = (has_zoneless_time(&columns)
+            && !features(&protocol).contains(&ZONELESS_TIME))
+        .then(|| with_zoneless_time(&protocol));
+    }
+
+    /// Refuses a table to which another tool has added a rule that Lakehead would not keep.
+    pub fn check_writable(&self) -> Result<()> {
+        let (protocol, metadata) = self.definition();
+        let is_known = |it: &&str| {
+            UNDEMANDING_FEATURES.contains(it) || LEGACY_FEATURES.iter().any(|known| known.1 == *it)
+        };
+        let feature = features(&protocol).into_iter().find(|it| !is_known(it));
+        let schema = schema_of(&metadata).to_string();
+        let rule = SCHEMA_DEMANDS
+            .iter()
+            .find(|(text, _)| schema.contains(text));
+        let mut properties = metadata["configuration"].as_object().into_iter().flatten();
+        let property = properties.find(|(name, value)| {
+            name.starts_with("delta.constraints.")
+                || *name == "delta.columnMapping.mode" && *value != "none"
+        });
+        let demand = feature
+            .map(|it| format!("the feature {it}"))
+            .or(rule.map(|(_, what)| (*what).to_owned()))
+            .or(property.map(|(name, _)| format!("the property {name}")));
+        match demand {
+            Some(demand) => Err(Error::unsupported(format!(
+                "the Delta table {} has {demand}, which Lakehead cannot keep to when it writes. \
+                 Drop it with the tool that added it.",
+                self.root()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn definition(&self) -> (Json, Json) {
+        let table = self.log().snapshot.table_configuration();
+        (json!(table.protocol()), json!(table.metadata()))
+    }
+}
+
+fn schema_of(metadata: &Json) -> Json {
+    serde_json::from_str(metadata["schemaString"].as_str().unwrap_or_default()).unwrap_or_default()
+}
+
+/// The features that a writer must know.
+fn features(protocol: &Json) -> Vec<&str> {
+    let version = protocol["minWriterVersion"].as_u64().unwrap_or(0);
+    match protocol["writerFeatures"].as_array() {
+        Some(listed) => listed.iter().filter_map(Json::as_str).collect(),
+        None => LEGACY_FEATURES
+            .iter()
+            .filter(|it| it.0 <= version)
+            .map(|it| it.1)
+            .collect(),
+    }
+}
+
+fn with_zoneless_time(protocol: &Json) -> Json {
+    let writers = [features(protocol), vec![ZONELESS_TIME]].concat();
+    let listed = protocol["readerFeatures"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Json::as_str);
+    let implied = (protocol["minReaderVersion"] == 2).then_some("columnMapping");
+    let readers: Vec<_> = listed.chain(implied).chain([ZONELESS_TIME]).collect();
+    json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": readers, "writerFeatures": writers})
+}
