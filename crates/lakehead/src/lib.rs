@@ -21,6 +21,7 @@ pub mod cli;
 pub use arrow;
 pub use lakehead_connector as connector;
 pub use lakehead_connector::{Connectors, Error, ErrorKind, Result};
+pub use lakehead_live::{Checked, Compacted, Data, LiveTable, Tiered};
 pub use lakehead_sql::{Outcome, PartitionSizes, Rows, Session, Statement};
 
 /// The built-in connectors.
@@ -28,4 +29,5 @@ pub fn connectors() -> Connectors {
     Connectors::new()
         .with_sink::<lakehead_files::FileSink>()
         .with::<lakehead_delta::Delta>()
+        .with_sink::<lakehead_live::LiveSink>()
 }

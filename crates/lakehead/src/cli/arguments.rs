@@ -49,6 +49,12 @@ pub(super) enum Command {
     Describe(Describe),
     /// List a table's partitions, with the files and bytes of each
     Partitions(Partitions),
+    /// Move a live table's fresh rows to its history, where other tools see them
+    Tier(Upkeep),
+    /// Merge a live table's small files, and remove what is past its retention
+    Compact(Upkeep),
+    /// Look for damage in a live table's log and history
+    Check(Check),
 }
 
 #[derive(Args)]
@@ -99,6 +105,26 @@ pub(super) struct Partitions {
     /// How to write rows
     #[arg(long, value_enum, default_value_t)]
     pub(super) format: Format,
+}
+
+#[derive(Args)]
+pub(super) struct Upkeep {
+    /// A path, an s3:// URL, or a name in the catalog
+    pub(super) table: String,
+}
+
+#[derive(Args)]
+pub(super) struct Check {
+    /// A path, an s3:// URL, or a name in the catalog
+    pub(super) table: String,
+
+    /// Give up the rows of a log that is lost or damaged, and go on from history
+    #[arg(long)]
+    pub(super) reset_log: bool,
+
+    /// Go on from history as it is, after another tool has broken its seam with the log
+    #[arg(long, conflicts_with = "reset_log")]
+    pub(super) accept_history: bool,
 }
 
 /// A query may open with a `--` comment, and a mistyped flag must not pass for one.

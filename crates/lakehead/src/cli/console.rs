@@ -9,7 +9,9 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 use lakehead_connector::{Counter, ReadContext};
 
+use super::Stop;
 use super::output::printable;
+use crate::{Result, Session};
 
 /// Work that ends sooner shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -90,6 +92,16 @@ impl Console {
             self.note(&format!("warning: {warning}"));
         }
         outcome
+    }
+
+    /// Watches `work`, and notes the summary that it gives.
+    pub(super) async fn report(
+        &self,
+        session: &Session,
+        work: impl Future<Output = Result<String>>,
+    ) -> Result<(), Stop> {
+        self.note(&self.watch(session.context(), work).await?);
+        Ok(())
     }
 
     /// Partitions are listed as they are read, so there is no total, and the bar sweeps.

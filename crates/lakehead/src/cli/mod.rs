@@ -7,6 +7,7 @@ mod output;
 mod prompt;
 mod script;
 mod stats;
+mod upkeep;
 
 use std::io::{self, IsTerminal};
 use std::panic::{self, AssertUnwindSafe};
@@ -96,5 +97,20 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         Command::Sql(sql) => script::run(&mut session, &sql.script()?, sql, console).await,
         Command::Describe(describe) => inspect::describe(&session, describe, console).await,
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
+        Command::Tier(flags) => {
+            console
+                .report(&session, upkeep::tier(&session, flags))
+                .await
+        }
+        Command::Compact(flags) => {
+            console
+                .report(&session, upkeep::compact(&session, flags))
+                .await
+        }
+        Command::Check(flags) => {
+            console
+                .report(&session, upkeep::check(&session, flags))
+                .await
+        }
     }
 }

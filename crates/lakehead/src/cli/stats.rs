@@ -47,6 +47,10 @@ pub(super) fn report(metrics: &Metrics, returned: u64, elapsed: Duration) -> Str
             if_any(&[(StripesRead, "read"), (StripesSkipped, "skipped")]),
         ),
         (
+            "log",
+            if_any(&[(SegmentsRead, "segments"), (LogRowsRead, "rows")]),
+        ),
+        (
             "splits",
             Some(counts(&[
                 (ColumnarSplits, "columnar"),

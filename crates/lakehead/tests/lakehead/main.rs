@@ -10,6 +10,7 @@ mod delta;
 mod folders;
 mod json;
 mod lake;
+mod live;
 mod minio;
 mod process;
 mod pruning;

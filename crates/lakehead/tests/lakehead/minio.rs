@@ -110,9 +110,13 @@ impl Minio {
         curl.stdout(Stdio::null()).status().unwrap().success()
     }
 
-    /// `lakehead sql`, with keys and this endpoint, and with the metadata service turned off.
     pub(crate) fn command(&self, script: &str) -> Command {
-        let mut command = command(&self.lake, &["sql", "--format", "csv", script]);
+        self.run(&["sql", "--format", "csv", script])
+    }
+
+    /// `lakehead`, with keys and this endpoint, and with the metadata service turned off.
+    pub(crate) fn run(&self, arguments: &[&str]) -> Command {
+        let mut command = command(&self.lake, arguments);
         command.envs([
             ("AWS_ACCESS_KEY_ID", KEY),
             ("AWS_SECRET_ACCESS_KEY", SECRET),

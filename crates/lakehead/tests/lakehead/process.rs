@@ -33,3 +33,45 @@ pub(crate) fn finish(child: Child) -> (i32, String, String) {
         text(output.stderr),
     )
 }
+
+impl Lake {
+    /// All that a command which must succeed has written, with `@` for the lake's folder.
+    #[track_caller]
+    pub(crate) fn run(&self, arguments: &[&str]) -> String {
+        let (code, output, errors) = finish(spawn(self, arguments));
+        assert_eq!(code, 0, "{arguments:?}: {errors}");
+        (output + &errors).trim_end().replace(&self.root(), "@")
+    }
+
+    /// Asserts that a command fails with a message that holds all of `parts`.
+    #[track_caller]
+    pub(crate) fn fails(&self, arguments: &[&str], parts: &[&str]) {
+        let (code, _, errors) = finish(spawn(self, arguments));
+        let errors = errors.replace(&self.root(), "@");
+        assert!(
+            code == 1 && parts.iter().all(|it| errors.contains(it)),
+            "{errors:?} lacks one of {parts:?}"
+        );
+    }
+
+    /// What a Python script prints, run in the lake's folder.
+    #[track_caller]
+    pub(crate) fn python(&self, script: &str) -> String {
+        // deltalake's threads can abort an interpreter that is shutting down.
+        let script = format!("{script}\nimport os, sys\nsys.stdout.flush()\nos._exit(0)");
+        let done = Command::new("python3")
+            .args(["-c", &script])
+            .current_dir(self.root())
+            .output()
+            .unwrap();
+        let errors = String::from_utf8_lossy(&done.stderr);
+        assert!(
+            done.status.success(),
+            "scripts/test installs the packages. {errors}"
+        );
+        String::from_utf8(done.stdout)
+            .unwrap()
+            .trim_end()
+            .to_owned()
+    }
+}

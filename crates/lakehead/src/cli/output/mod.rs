@@ -40,6 +40,14 @@ pub(super) fn writer(format: Format, schema: &Schema) -> Box<dyn Writer> {
     }
 }
 
+pub(super) fn counted(count: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        indicatif::HumanCount(count),
+        if count == 1 { "" } else { "s" }
+    )
+}
+
 /// Text with its control characters escaped, so that data cannot steer a terminal.
 pub(super) fn printable(text: &str) -> Cow<'_, str> {
     let escaped = |it: char| {

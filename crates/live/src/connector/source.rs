@@ -1,0 +1,209 @@
+//! The source: one snapshot of history, and the log from its seam.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use lakehead_connector::{
+    DeletePartitions, Error, Measure, Partition, PartitionFilter, PartitionPushDown, Partitions,
+    Predicate, ReadContext, Result, Scan, ScanRequest, Source, Splits, Support, TableDefinition,
+    TableSchema,
+};
+use lakehead_delta::Delta;
+
+use super::split::LiveSplit;
+use crate::fresh::Fresh;
+use crate::history::{History, Positions};
+use crate::log::Log;
+use crate::settings::Settings;
+use crate::site::{POSITIONS, Site};
+use crate::write::{Change, Dropping, Writer};
+
+/// A live table, as of the moment when it was opened.
+#[derive(Clone)]
+pub struct Live {
+    pub(super) history: History,
+    /// `None` under the option `history_only`.
+    pub(super) log: Option<Log>,
+    pub(super) fresh: Arc<Fresh>,
+    positions: Arc<Positions>,
+    settings: Settings,
+}
+
+impl Source for Live {
+    const NAME: &str = "live";
+    const REFINES: Option<&str> = Some(Delta::NAME);
+    const OPTIONS: &[&str] = &[
+        "log",
+        "history_only",
+        "tier_size",
+        "tier_age",
+        "retention",
+        "compression",
+        "s3.endpoint",
+        "s3.region",
+        "s3.profile",
+        "s3.anonymous",
+        "s3.access_key_id",
+        "s3.secret_access_key",
+        "s3.session_token",
+    ];
+
+    type Split = LiveSplit;
+
+    async fn recognizes(table: &TableDefinition, cx: &ReadContext) -> Result<bool> {
+        Site::new(table, cx)?.has(POSITIONS).await
+    }
+
+    async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        let site = Site::new(table, cx)?;
+        let (history, log) = match table.options.flag("history_only")? {
+            Some(true) => (History::without_seam(&site).await?, None),
+            _ => {
+                let history = History::load(&site).await?;
+                let log = history.open_log().await?;
+                (history, Some(log))
+            }
+        };
+        history.delta.check_declared(table)?;
+        let (fresh, mut positions) = match &log {
+            Some(log) => futures::try_join!(Fresh::after(&history, log), history.positions())?,
+            None => Default::default(),
+        };
+        positions.extend(fresh.positions.clone());
+        let settings = Settings::of(&history.delta, &table.options)?;
+        Ok(Self {
+            history,
+            log,
+            fresh: Arc::new(fresh),
+            positions: Arc::new(positions),
+            settings,
+        })
+    }
+
+    fn schema(&self) -> &TableSchema {
+        self.history.schema()
+    }
+
+    fn support(&self, _: &Predicate) -> Support {
+        Support::Inexact
+    }
+
+    fn scan(&self, request: ScanRequest) -> Scan<LiveSplit> {
+        Scan::Partitioned(Box::new(LiveScan {
+            table: self.clone(),
+            request,
+        }))
+    }
+
+    fn details(&self) -> Vec<(String, String)> {
+        let (History { site, seam, .. }, fresh) = (&self.history, &self.fresh);
+        let mut details = vec![
+            ("location", site.root.clone()),
+            ("format", "live".to_owned()),
+            ("version", self.history.version().to_string()),
+        ];
+        if let Some(log) = &self.log {
+            details.extend([
+                ("log", log.folder.path.clone()),
+                ("seam", seam.offset.to_string()),
+                ("log_end", fresh.end.to_string()),
+                ("log_rows", fresh.rows.to_string()),
+            ]);
+            let age = fresh
+                .oldest
+                .map(|it| it.elapsed().unwrap_or_default().as_secs());
+            details.extend(age.map(|it| ("log_age", format!("{it}s"))));
+        }
+        details.extend(self.settings.details());
+        let streams = self
+            .positions
+            .iter()
+            .map(|(name, position)| (format!("stream {name}"), position.clone()));
+        details
+            .into_iter()
+            .map(|(label, value)| (label.to_owned(), value))
+            .chain(streams)
+            .collect()
+    }
+
+    fn measure(&self) -> Option<&dyn Measure> {
+        Some(&self.history.delta)
+    }
+
+    fn delete(&self) -> Option<&dyn DeletePartitions> {
+        Some(self)
+    }
+}
+
+impl DeletePartitions for Live {
+    fn delete(&self, filter: Arc<PartitionFilter>) -> BoxFuture<'_, Result<Vec<Partition>>> {
+        let delete = async move {
+            let writer = Writer::open(&History::load(&self.history.site).await?).await?;
+            let change = Change {
+                shape: writer.shape(),
+                added: Vec::new(),
+                dropping: Dropping::Where(filter),
+                step: None,
+            };
+            let dropped = writer.change(change).await?;
+            writer.keep_up().await;
+            Ok(dropped.unwrap_or_default())
+        };
+        delete.boxed()
+    }
+}
+
+struct LiveScan {
+    table: Live,
+    request: ScanRequest,
+}
+
+impl PartitionPushDown<LiveSplit> for LiveScan {
+    fn list_partitions(&self, _: Arc<PartitionFilter>) -> Option<Partitions> {
+        let Live { history, fresh, .. } = self.table.clone();
+        let list = async move {
+            let all: BTreeSet<_> = history
+                .delta
+                .files()
+                .await?
+                .keys()
+                .chain(fresh.partitions())
+                .collect();
+            Ok(all
+                .into_iter()
+                .map(|it| Partition {
+                    values: it.clone(),
+                    location: None,
+                })
+                .collect())
+        };
+        Some(stream::once(list).boxed())
+    }
+
+    fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<LiveSplit> {
+        let Self {
+            table:
+                Live {
+                    history,
+                    log,
+                    fresh,
+                    ..
+                },
+            request,
+        } = *self;
+        let splits = async move {
+            let partitions: Vec<_> = remaining.try_concat().await?;
+            let wanted = partitions.iter().map(|it| it.values.clone()).collect();
+            let rows =
+                log.map(|log| LiveSplit::of_log(&log, history.schema(), &fresh.parts, &wanted));
+            let files = history
+                .delta
+                .splits_in(partitions, &request)
+                .map_ok(LiveSplit::of_file);
+            Ok::<_, Error>(files.chain(stream::iter(rows.unwrap_or_default()).map(Ok)))
+        };
+        stream::once(splits).try_flatten().boxed()
+    }
+}

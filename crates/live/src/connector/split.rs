@@ -1,0 +1,95 @@
+//! A share of a scan: columns from history, or packed rows from the log.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{
+    Counter, DataFormat, Error, PackedRows, ReadContext, Reader, ReaderFactory, TableSchema,
+};
+use lakehead_delta::DeltaSplit;
+use serde::{Deserialize, Serialize};
+
+use crate::fresh::{Part, Values};
+use crate::log::{Folder, Identity, Log};
+use crate::site::blocking;
+
+/// A share of a live table.
+#[derive(Serialize, Deserialize)]
+pub enum LiveSplit {
+    /// A share of one file.
+    History(Arc<DeltaSplit>),
+    /// Some partitions' rows in one segment.
+    Log(Arc<LogSplit>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LogSplit {
+    folder: String,
+    identity: Arc<Identity>,
+    schema: TableSchema,
+    part: Part,
+}
+
+impl LiveSplit {
+    pub(super) fn of_file(split: DeltaSplit) -> Self {
+        Self::History(Arc::new(split))
+    }
+
+    /// A split for each of `parts` that has rows of the `wanted` partitions.
+    pub(super) fn of_log(
+        log: &Log,
+        schema: &TableSchema,
+        parts: &[Part],
+        wanted: &BTreeSet<Values>,
+    ) -> Vec<Self> {
+        let narrowed = parts.iter().map(|it| Part {
+            offsets: it.offsets.clone(),
+            partitions: &it.partitions & wanted,
+        });
+        let split = |part| {
+            let (folder, identity) = (log.folder.path.clone(), Arc::clone(&log.identity));
+            Self::Log(Arc::new(LogSplit {
+                folder,
+                identity,
+                schema: schema.clone(),
+                part,
+            }))
+        };
+        narrowed
+            .filter(|it| !it.partitions.is_empty())
+            .map(split)
+            .collect()
+    }
+}
+
+impl ReaderFactory for LiveSplit {
+    fn open(self: Arc<Self>, preferred: DataFormat, cx: &ReadContext) -> Reader {
+        let (split, cx) = match self.as_ref() {
+            Self::History(split) => return Arc::clone(split).open(preferred, cx),
+            Self::Log(split) => (Arc::clone(split), cx.clone()),
+        };
+        let read = move || {
+            let folder = Folder::new(&split.folder, &cx);
+            if Log::open(&folder)?.is_none_or(|it| it.identity != split.identity) {
+                return Err(Error::not_found(format!(
+                    "the log {} is not here, or has been replaced. Read where the log is, or set the option history_only.",
+                    split.folder
+                )));
+            }
+            let log = Log::new(&folder, split.identity.as_ref().clone());
+            let batches = split.part.read(&log, &split.schema, cx.batch_size())?;
+            cx.metrics().add(Counter::SegmentsRead, 1);
+            cx.metrics().add(
+                Counter::LogRowsRead,
+                batches.iter().map(PackedRows::len).sum(),
+            );
+            Ok(stream::iter(batches).map(Ok))
+        };
+        Reader::PackedRow(stream::once(blocking(read)).try_flatten().boxed())
+    }
+
+    fn is_remote(&self) -> bool {
+        matches!(self, Self::History(split) if split.is_remote())
+    }
+}

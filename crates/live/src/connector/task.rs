@@ -1,0 +1,123 @@
+//! One task. A few rows travel to the job in its message, bound for the log. Many become files.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lakehead_connector::{
+    DataFormat, DataWriter, ReadContext, Result, Task, Writer, WriterFactory,
+};
+use lakehead_delta::{DataFiles, FileAction};
+use lakehead_formats::FileOptions;
+use serde::{Deserialize, Serialize};
+
+use crate::log::Group;
+use crate::rows::{Shape, packed_size};
+use crate::upkeep::LOADED;
+
+/// Makes the writers of a [`LiveSink`](crate::LiveSink).
+#[derive(Clone, Serialize, Deserialize)]
+pub struct LiveWriters {
+    pub(super) root: String,
+    pub(super) options: FileOptions,
+    pub(super) shape: Arc<Shape>,
+    /// More bytes of rows than this become files.
+    pub(super) bulk_size: usize,
+}
+
+/// What a task has for its job.
+#[derive(Serialize, Deserialize)]
+pub enum Output {
+    /// Groups of packed rows, as a frame holds them.
+    Rows(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// Durable files that no commit names yet.
+    Files(Vec<FileAction>),
+}
+
+impl WriterFactory for LiveWriters {
+    type Message = Output;
+
+    fn create(self: Arc<Self>, _: Task, _: DataFormat, cx: &ReadContext) -> Writer<Output> {
+        Writer::Columnar(Box::new(LiveWriter {
+            table: self,
+            cx: cx.clone(),
+            held: Vec::new(),
+            bytes: 0,
+            files: None,
+        }))
+    }
+}
+
+struct LiveWriter {
+    table: Arc<LiveWriters>,
+    cx: ReadContext,
+    held: Vec<RecordBatch>,
+    bytes: usize,
+    files: Option<DataFiles>,
+}
+
+impl LiveWriter {
+    async fn take(&mut self, batch: RecordBatch) -> Result<()> {
+        let LiveWriters {
+            root,
+            options,
+            shape,
+            bulk_size,
+        } = self.table.as_ref();
+        let batch = shape.fit(&batch)?;
+        let files = match &mut self.files {
+            Some(files) => files,
+            none => {
+                self.bytes += packed_size(&batch);
+                if self.bytes <= *bulk_size {
+                    self.held.push(batch);
+                    return Ok(());
+                }
+                none.insert(DataFiles::new(
+                    root,
+                    &shape.schema,
+                    LOADED,
+                    options,
+                    &self.cx,
+                )?)
+            }
+        };
+        for batch in self.held.drain(..).chain([batch]) {
+            files.write(&batch).await?;
+        }
+        Ok(())
+    }
+
+    async fn finish(self) -> Result<Output> {
+        if let Some(files) = self.files {
+            return files.finish().await.map(Output::Files);
+        }
+        let mut bytes = Vec::with_capacity(self.bytes);
+        Group::encode_all(
+            &self.table.shape.pack(&self.held, &self.table.root)?,
+            &mut bytes,
+        );
+        Ok(Output::Rows(bytes))
+    }
+}
+
+impl DataWriter<RecordBatch, Output> for LiveWriter {
+    fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<()>> {
+        self.take(batch).boxed()
+    }
+
+    fn commit(self: Box<Self>) -> BoxFuture<'static, Result<Output>> {
+        self.finish().boxed()
+    }
+
+    fn abort(self: Box<Self>) -> BoxFuture<'static, Result<()>> {
+        async move {
+            match self.files {
+                Some(files) => files.discard().await,
+                None => Ok(()),
+            }
+        }
+        .boxed()
+    }
+}

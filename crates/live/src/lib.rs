@@ -1,0 +1,47 @@
+//! Live tables: fresh rows in a log, history in Delta, and one scan over both.
+//!
+//! - An append is durable when it returns, and every query that starts after that sees it.
+//! - No query sees a row that a crash or a power cut could take back, and none sees a row twice.
+//! - Any number of threads and processes may append, read and keep the table at once.
+//!
+//! [`Live`] and [`LiveSink`] are the connector, and [`LiveTable`] is the same table as a handle.
+//! `docs/live-format.md` has the bytes, the order of the syncs, and each crash case.
+//!
+//! ```
+//! use lakehead_connector::arrow::datatypes::{DataType, Field};
+//! use lakehead_connector::{Row, TableDefinition};
+//! use lakehead_live::LiveTable;
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let folder = tempfile::tempdir()?;
+//! let definition = TableDefinition::new(folder.path().to_string_lossy())
+//!     .with_columns(vec![Field::new("id", DataType::Int64, true)])
+//!     .with_key("region", Some(DataType::Utf8));
+//! let table = LiveTable::create(&definition, &Default::default()).await?;
+//! table.append(vec![Row(vec![1.into(), "eu".into()])]).await?;
+//! assert_eq!(table.tier().await?.rows, 1);
+//! # Ok(()) }
+//! ```
+
+mod check;
+mod connector;
+mod create;
+mod fresh;
+mod history;
+mod log;
+mod rows;
+mod seam;
+mod settings;
+#[cfg(test)]
+mod simulation;
+mod site;
+mod table;
+mod upkeep;
+mod write;
+
+pub use self::check::Checked;
+pub use self::connector::{Live, LiveSink};
+pub use self::rows::Data;
+pub use self::table::LiveTable;
+pub use self::upkeep::{Compacted, Tiered};

@@ -1,0 +1,81 @@
+//! Frames that are known to be synced. Whatever is wrong with one of those is damage.
+
+use std::ops::Range;
+
+use lakehead_connector::{Error, Result};
+use lakehead_store::if_found;
+
+use super::disk::Access;
+use super::frame::sound_length;
+use super::{Body, Log};
+
+pub(crate) struct Frame {
+    /// From its own offset to that of the next.
+    pub(crate) offsets: Range<u64>,
+    pub(crate) body: Body,
+}
+
+impl Log {
+    /// The frames between two offsets. One segment's are in memory at a time, and an error is the end.
+    pub(crate) fn frames(
+        &self,
+        offsets: Range<u64>,
+    ) -> impl Iterator<Item = Result<Frame>> + use<> {
+        let (log, mut rest) = (self.clone(), offsets);
+        let segments = std::iter::from_fn(move || {
+            let frames = (!rest.is_empty()).then(|| log.read(rest.clone()))?;
+            rest.start = frames
+                .iter()
+                .flatten()
+                .last()
+                .map_or(rest.end, |it| it.offsets.end);
+            Some(frames)
+        });
+        segments.flat_map(|frames| match frames {
+            Ok(frames) => frames.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error)],
+        })
+    }
+
+    /// Those of the frames between two offsets that are in the first one's segment.
+    pub(crate) fn read(&self, offsets: Range<u64>) -> Result<Vec<Frame>> {
+        let Some(segment) = if_found(self.segment(offsets.start, Access::Read))? else {
+            return Err(self.missing(offsets.start));
+        };
+        let base = self.base(offsets.start);
+        let stop = if self.base(offsets.end) == base {
+            offsets.end - base
+        } else {
+            u64::MAX
+        };
+        let mut bytes = segment.read(offsets.start - base, stop)?;
+        let (mut frames, mut offset) = (Vec::new(), offsets.start);
+        while offset < offsets.end && self.base(offset) == base {
+            let length = sound_length(&bytes, offset, self.seed);
+            let length = length.ok_or_else(|| {
+                self.damage(offset, "a frame is cut short, or fails its checksum")
+            })?;
+            let body = Body::decode(bytes.split_to(length));
+            let body = body.ok_or_else(|| self.damage(offset, "a frame breaks the format"))?;
+            let next = self.after(offset, length);
+            frames.push(Frame {
+                offsets: offset..next,
+                body,
+            });
+            offset = next;
+        }
+        Ok(frames)
+    }
+
+    fn missing(&self, offset: u64) -> Error {
+        match self.segments().map(|it| it.first().copied()) {
+            Ok(Some(first)) if first > offset => Error::conflict(format!(
+                "the rows at offset {offset} of {} were tiered, and their segment has been removed \
+                 since. Start again, or raise the option retention.",
+                self.folder.path
+            )),
+            Ok(_) => self.damage(offset, "the segment is missing"),
+            Err(error) => error,
+        }
+    }
+}

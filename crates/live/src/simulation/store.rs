@@ -1,0 +1,220 @@
+//! A store with the faults of a disk and of S3 together: a file can be seen before it is durable, a
+//! reply can be lost, and a request that failed can land later.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use fastrand::Rng;
+use futures::FutureExt;
+use futures::future::{self, BoxFuture};
+use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_store::{Entry, Kind, OpenFile, Stamp, Store};
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+
+use super::machine::{Fate, Process};
+
+pub(super) const BUCKET: &str = "s3://simulated/";
+
+#[derive(Default)]
+pub(super) struct Objects {
+    all: BTreeMap<String, Bytes>,
+    /// The same, for the kernel.
+    mirror: Arc<InMemory>,
+    unsynced: BTreeSet<String>,
+    /// Requests to create a file that are still on their way.
+    delayed: Vec<(String, Bytes)>,
+}
+
+impl Objects {
+    fn set(&mut self, path: &str, bytes: Option<Bytes>) {
+        let key = Path::parse(&path[BUCKET.len()..]).unwrap();
+        match bytes {
+            Some(bytes) => {
+                self.mirror
+                    .put(&key, bytes.clone().into())
+                    .now_or_never()
+                    .unwrap()
+                    .unwrap();
+                self.all.insert(path.to_owned(), bytes);
+            }
+            None => {
+                self.mirror.delete(&key).now_or_never().unwrap().unwrap();
+                self.all.remove(path);
+            }
+        }
+    }
+
+    pub(super) fn land_delayed(&mut self) {
+        for (path, bytes) in std::mem::take(&mut self.delayed) {
+            if !self.all.contains_key(&path) {
+                self.set(&path, Some(bytes));
+            }
+        }
+    }
+
+    pub(super) fn cut_power(&mut self, rng: &mut Rng) {
+        for path in std::mem::take(&mut self.unsynced)
+            .into_iter()
+            .filter(|_| rng.bool())
+        {
+            self.set(&path, None);
+        }
+    }
+}
+
+impl Process {
+    async fn create(&self, path: &str, bytes: Bytes, may_replace: bool) -> Result<bool> {
+        let named = self.step(|machine, fate| {
+            let (objects, is_taken) = (
+                &mut machine.objects,
+                fate == Fate::Done || machine.rng.bool(),
+            );
+            let is_new = !objects.all.contains_key(path);
+            if is_taken && (is_new || may_replace) {
+                objects.set(path, Some(bytes));
+                objects.unsynced.extend(is_new.then(|| path.to_owned()));
+            } else if !is_taken && !may_replace && machine.rng.bool() {
+                objects.delayed.push((path.to_owned(), bytes));
+            }
+            Ok(is_new)
+        });
+        let is_new = named.await.map_err(failed)?;
+        if is_new {
+            self.sync(&[path[..=path.rfind('/').unwrap()].to_owned()])
+                .await?;
+        }
+        Ok(is_new)
+    }
+
+    fn object(&self, path: &str) -> Result<Bytes> {
+        let bytes =
+            Process::read(self, |it| Ok(it.objects.all.get(path).cloned())).map_err(failed)?;
+        bytes.ok_or_else(|| Error::not_found(format!("{path} does not exist")))
+    }
+
+    fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
+        let entry = |(path, bytes): (&String, &Bytes)| {
+            Some(match path.strip_prefix(folder)?.split_once('/') {
+                Some((name, _)) => (name.to_owned(), Kind::Folder),
+                None => (
+                    path[folder.len()..].to_owned(),
+                    Kind::File(Stamp::of_size(bytes.len() as u64)),
+                ),
+            })
+        };
+        let entries: BTreeMap<_, _> = Process::read(self, |it| {
+            Ok(it.objects.all.iter().filter_map(entry).collect())
+        })
+        .map_err(failed)?;
+        Ok(entries
+            .into_iter()
+            .map(|(name, kind)| Entry {
+                name,
+                kind: Ok(kind),
+            })
+            .collect())
+    }
+}
+
+impl Store for Process {
+    fn list<'a>(&'a self, folders: &'a [String]) -> BoxFuture<'a, Vec<Result<Vec<Entry>>>> {
+        future::ready(folders.iter().map(|it| self.entries(it)).collect()).boxed()
+    }
+
+    fn kind<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Result<Kind>> {
+        let kind = |entries: Vec<Entry>| {
+            entries
+                .first()
+                .map(|_| Kind::Folder)
+                .ok_or(Error::not_found(folder))
+        };
+        future::ready(self.entries(folder).and_then(kind)).boxed()
+    }
+
+    fn open<'a>(&'a self, path: &'a str, _: Stamp) -> BoxFuture<'a, Result<Box<dyn OpenFile>>> {
+        future::ready(self.object(path).map(|it| Box::new(Object(it)) as _)).boxed()
+    }
+
+    fn read<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Bytes>> {
+        future::ready(self.object(path)).boxed()
+    }
+
+    fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        self.create(path, bytes, true)
+            .map(|it| it.map(drop))
+            .boxed()
+    }
+
+    fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>> {
+        self.create(path, bytes, false).boxed()
+    }
+
+    fn rename<'a>(&'a self, _: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
+        unreachable!("history is never renamed")
+    }
+
+    fn remove<'a>(&'a self, paths: &'a [String], _: &'a str) -> BoxFuture<'a, Result<()>> {
+        let each = async move {
+            for path in paths {
+                let remove = self.step(|machine, fate| {
+                    if fate == Fate::Done || machine.rng.bool() {
+                        machine.objects.set(path, None);
+                    }
+                    Ok(())
+                });
+                remove.await.map_err(failed)?;
+            }
+            Ok(())
+        };
+        each.boxed()
+    }
+
+    fn sync<'a>(&'a self, paths: &'a [String]) -> BoxFuture<'a, Result<()>> {
+        let sync = self.step(move |machine, fate| {
+            for folder in paths {
+                if fate == Fate::Done && machine.syncs(folder) {
+                    machine
+                        .objects
+                        .unsynced
+                        .retain(|it| !it.starts_with(folder));
+                }
+            }
+            Ok(())
+        });
+        sync.map(|it| it.map_err(failed)).boxed()
+    }
+
+    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
+        future::ready(
+            Process::read(self, |it| Ok(Arc::clone(&it.objects.mirror) as _)).map_err(failed),
+        )
+        .boxed()
+    }
+}
+
+struct Object(Bytes);
+
+impl OpenFile for Object {
+    fn is_as_listed(&self) -> bool {
+        true
+    }
+
+    fn read<'a>(&'a self, ranges: &'a [Range<u64>]) -> BoxFuture<'a, Result<Vec<Bytes>>> {
+        future::ok(
+            ranges
+                .iter()
+                .map(|it| self.0.slice(it.start as usize..it.end as usize))
+                .collect(),
+        )
+        .boxed()
+    }
+}
+
+fn failed(error: io::Error) -> Error {
+    Error::new(ErrorKind::Io, error.to_string())
+}
