@@ -140,9 +140,18 @@ impl Options {
     /// stored or shown.
     pub fn is_secret(name: &str) -> bool {
         let name = name.to_lowercase();
-        ["secret", "password", "token", "access_key"]
-            .iter()
-            .any(|it| name.contains(it))
+        [
+            "secret",
+            "password",
+            "passphrase",
+            "token",
+            "access_key",
+            "key.pem",
+            "jaas",
+            "oauthbearer.config",
+        ]
+        .iter()
+        .any(|it| name.contains(it))
     }
 
     /// Refuses an option that is not `known`. A name that ends in `.` stands for all that start

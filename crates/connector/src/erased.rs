@@ -7,15 +7,20 @@ use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use crate::{
-    DataFormat, DeletePartitions, Measure, PartitionFilter, PartitionPushDown, Partitions,
-    Predicate, ReadContext, Reader, ReaderFactory, Result, Scan, ScanRequest, Source, Splits,
-    Support, TableSchema, wire,
+    DataFormat, DeletePartitions, Measure, MicroBatches, PartitionFilter, PartitionPushDown,
+    Partitions, Predicate, ReadContext, Reader, ReaderFactory, Result, Scan, ScanRequest, Source,
+    Splits, Support, TableSchema, wire,
 };
+
+/// What goes before the name of a stream's connector in the bytes of its splits.
+pub(crate) const STREAM_PREFIX: &str = "stream ";
 
 /// A split of any connector.
 #[derive(Clone)]
 pub struct Split {
     connector: &'static str,
+    /// A stream's connector may have the name of a table's.
+    is_of_stream: bool,
     factory: Arc<dyn PortableFactory>,
 }
 
@@ -23,6 +28,15 @@ impl Split {
     fn new<S: Source>(split: S::Split) -> Self {
         Self {
             connector: S::NAME,
+            is_of_stream: false,
+            factory: Arc::new(split),
+        }
+    }
+
+    pub(crate) fn of_stream<S: MicroBatches>(split: S::Split) -> Self {
+        Self {
+            connector: S::NAME,
+            is_of_stream: true,
             factory: Arc::new(split),
         }
     }
@@ -39,11 +53,17 @@ impl Split {
 
     /// The split as bytes, which [`Connectors::split`](crate::Connectors::split) turns back.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.factory.to_bytes(self.connector)
+        let prefix = if self.is_of_stream { STREAM_PREFIX } else { "" };
+        self.factory
+            .to_bytes(&format!("{prefix}{}", self.connector))
     }
 
     pub(crate) fn decode<S: Source>(body: &[u8]) -> Result<Self> {
         Ok(Self::new::<S>(wire::decode(body)?))
+    }
+
+    pub(crate) fn decode_of_stream<S: MicroBatches>(body: &[u8]) -> Result<Self> {
+        Ok(Self::of_stream::<S>(wire::decode(body)?))
     }
 }
 

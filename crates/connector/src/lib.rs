@@ -8,6 +8,9 @@
 //! Writing mirrors reading: a [`Sink`] is one job, whose [`WriterFactory`] makes a [`Writer`] for
 //! each task.
 //!
+//! A [`StreamSource`] goes on. It is read as [`MicroBatches`] or is [`Continuous`], through the same
+//! factories.
+//!
 //! An engine finds a connector in [`Connectors`], and has [`Table::plan`] plan each scan.
 //!
 //! ```
@@ -31,11 +34,13 @@ mod metrics;
 mod packed;
 mod predicate;
 mod pushdown;
+mod quantity;
 mod reader;
 mod registry;
 mod row;
 mod schema;
 mod source;
+mod stream;
 mod wire;
 mod write;
 
@@ -57,6 +62,11 @@ pub use self::registry::Connectors;
 pub use self::row::{Row, Value};
 pub use self::schema::{TableSchema, find_field, same_name, type_name};
 pub use self::source::{Measure, Scan, ScanRequest, Size, Source, Splits, Support};
+pub use self::stream::{
+    BAD_REASON, BAD_RECORD, Continuous, ContinuousSplit, ContinuousStream, Lag, Latest,
+    MicroBatchStream, MicroBatches, Offset, Origin, Reading, Start, Stream, StreamMode,
+    StreamRequest, StreamSource,
+};
 pub use self::write::{
     Advance, Committed, DataWriter, Job, Message, Sink, Task, TaskWriter, WriteMode, WriteRequest,
     Writer, WriterFactory, Writers, assign,

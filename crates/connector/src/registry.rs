@@ -6,12 +6,21 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use crate::definition::is_among;
+use crate::erased::STREAM_PREFIX;
+use crate::stream::StreamConnector;
 use crate::{
     Error, Job, Options, ReadContext, Result, Sink, Source, Split, Table, TableDefinition,
     WriteRequest, Writers, wire,
 };
 
-type Probe<T> = for<'a> fn(&'a TableDefinition, &'a ReadContext) -> BoxFuture<'a, Result<T>>;
+pub(crate) type Probe<T> =
+    for<'a> fn(&'a TableDefinition, &'a ReadContext) -> BoxFuture<'a, Result<T>>;
+
+type Position = for<'a> fn(
+    &'a TableDefinition,
+    &'a str,
+    &'a ReadContext,
+) -> BoxFuture<'a, Result<Option<String>>>;
 
 #[derive(Clone)]
 struct Connector {
@@ -34,6 +43,7 @@ struct Writing {
         &'a WriteRequest,
         &'a ReadContext,
     ) -> BoxFuture<'a, Result<Job>>,
+    position: Position,
     decode: fn(&[u8]) -> Result<Writers>,
 }
 
@@ -58,6 +68,7 @@ impl Connector {
 pub struct Connectors {
     /// The latest is first.
     connectors: Vec<Connector>,
+    pub(crate) streams: Vec<StreamConnector>,
     defaults: Options,
 }
 
@@ -96,6 +107,7 @@ impl Connectors {
                     .map(|sink| Ok(Job::new(sink?, request)))
                     .boxed()
             },
+            position: |table, stream, cx| K::position(table, stream, cx).boxed(),
             decode: Writers::decode::<K>,
         });
         all
@@ -104,10 +116,12 @@ impl Connectors {
     /// Sets options for every table whose connector takes them, unless the table sets its own.
     /// An option that no connector takes is an error.
     pub fn with_defaults(mut self, defaults: Options) -> Result<Self> {
+        let of_streams = self.streams.iter().flat_map(|it| it.options);
         let known: Vec<_> = self
             .connectors
             .iter()
             .flat_map(|it| it.options)
+            .chain(of_streams)
             .copied()
             .collect();
         defaults.check(&known)?;
@@ -160,10 +174,33 @@ impl Connectors {
         .await
     }
 
+    /// See [`Sink::position`].
+    pub async fn position(
+        &self,
+        table: &TableDefinition,
+        stream: &str,
+        cx: &ReadContext,
+    ) -> Result<Option<String>> {
+        let (connector, table) = self.prepare(table, cx).await?;
+        let sink = connector
+            .sink()
+            .map_err(|error| error.at(&table.location))?;
+        (sink.position)(&table, stream, cx).await
+    }
+
     /// Turns the bytes from [`Split::to_bytes`] back into a split.
     pub fn split(&self, bytes: &[u8]) -> Result<Split> {
         let (name, body) = wire::open(bytes)?;
-        (self.named(&name)?.decode)(body)
+        let of_stream = name.strip_prefix(STREAM_PREFIX);
+        match self
+            .streams
+            .iter()
+            .filter(|it| Some(it.name) == of_stream)
+            .find_map(|it| it.decode)
+        {
+            Some(decode) => decode(body),
+            None => (self.named(&name)?.decode)(body),
+        }
     }
 
     /// Turns the bytes from [`Writers::to_bytes`] back into a factory of writers.
@@ -180,13 +217,14 @@ impl Connectors {
     ) -> Result<(&Connector, TableDefinition)> {
         let connector = self.find(table, cx).await?;
         table.options.check(connector.options)?;
-        Ok((connector, self.completed(table, connector)))
+        Ok((connector, self.completed(table, connector.options)))
     }
 
-    fn completed(&self, table: &TableDefinition, connector: &Connector) -> TableDefinition {
+    /// `table` with the defaults for those of the options `taken` that it does not set.
+    pub(crate) fn completed(&self, table: &TableDefinition, taken: &[&str]) -> TableDefinition {
         let mut table = table.clone();
         for (name, value) in self.defaults.iter() {
-            if is_among(name, connector.options) && table.options.get(name).is_none() {
+            if is_among(name, taken) && table.options.get(name).is_none() {
                 table.options.set(name, value);
             }
         }
@@ -197,15 +235,13 @@ impl Connectors {
         if let Some(format) = &table.format {
             return self.named(format);
         }
-        if let Some((scheme, _)) = table.location.split_once("://") {
-            let scheme = scheme.to_lowercase();
-            if let Some(owner) = self
+        if let Some(scheme) = scheme_of(table)
+            && let Some(owner) = self
                 .connectors
                 .iter()
                 .find(|it| it.schemes.contains(&&*scheme))
-            {
-                return Ok(owner);
-            }
+        {
+            return Ok(owner);
         }
         let Some(general) = self.recognize(None, table, cx).await? else {
             return Err(Error::unsupported(format!(
@@ -226,7 +262,7 @@ impl Connectors {
     ) -> Result<Option<&Connector>> {
         for connector in &self.connectors {
             if connector.refines == refined
-                && (connector.recognizes)(&self.completed(table, connector), cx).await?
+                && (connector.recognizes)(&self.completed(table, connector.options), cx).await?
             {
                 return Ok(Some(connector));
             }
@@ -251,6 +287,10 @@ impl Connectors {
             .flat_map(Connector::names)
             .collect()
     }
+}
+
+pub(crate) fn scheme_of(table: &TableDefinition) -> Option<String> {
+    Some(table.location.split_once("://")?.0.to_lowercase())
 }
 
 impl fmt::Debug for Connectors {

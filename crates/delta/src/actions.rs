@@ -129,6 +129,11 @@ impl Commit {
         }
     }
 
+    /// Whether it changes the table's columns or properties.
+    pub fn alters_table(&self) -> bool {
+        self.metadata.is_some()
+    }
+
     pub(crate) fn milliseconds(&self) -> u64 {
         let since = self.time.and_then(|it| it.duration_since(UNIX_EPOCH).ok());
         since.unwrap_or_default().as_millis() as u64
@@ -183,6 +188,7 @@ impl Commit {
         #[serde(rename_all = "camelCase")]
         struct Action {
             commit_info: Option<Json>,
+            meta_data: Option<Json>,
             txn: Option<Json>,
             add: Option<FileAction>,
             remove: Option<FileAction>,
@@ -192,6 +198,7 @@ impl Commit {
             let action: Action = action.map_err(|error| {
                 Error::damaged(format!("it cannot be read ({error}). Restore it."))
             })?;
+            commit.metadata = action.meta_data.or(commit.metadata);
             commit.added.extend(action.add);
             commit.removed.extend(action.remove);
             if let Some(txn) = action.txn {

@@ -3,7 +3,8 @@
 //! Folders are listed level by level, and only under prefixes that the query's conditions leave.
 //! A table that is named by its path alone first learns its keys and columns from a sample.
 //! [`FileSink`] writes such folders, and each of its commits is atomic. Other connectors
-//! that keep partitions in folders write them with a [`Spreader`].
+//! that keep partitions in folders write them with a [`Spreader`]. [`FileStream`] reads
+//! files of text as they come and grow.
 //!
 //! ```
 //! use lakehead_connector::{Connectors, TableDefinition};
@@ -23,6 +24,7 @@
 
 mod commit;
 mod contents;
+mod follow;
 mod hive;
 mod layout;
 mod partitions;
@@ -32,5 +34,6 @@ mod source;
 mod tree;
 mod write;
 
+pub use self::follow::{FileStream, StandardInput};
 pub use self::source::Files;
 pub use self::write::{FileSink, Filing, Place, Spreader, Written, attempt_name};

@@ -11,6 +11,10 @@ pub const OWN_PREFIX: &str = "lakehead-0";
 /// What the name of such a CSV file holds if it has no header.
 pub(crate) const HEADLESS: &str = "headless.";
 
+const CODECS: [&str; 10] = [
+    "gz", "gzip", "zst", "zstd", "bz2", "xz", "lz4", "snappy", "deflate", "br",
+];
+
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
@@ -88,12 +92,15 @@ impl fmt::Display for Format {
 }
 
 impl Naming {
+    /// Whether a file's name ends in that of a codec.
+    pub fn is_compressed(name: &str) -> bool {
+        name.rsplit_once('.')
+            .is_some_and(|(_, it)| CODECS.contains(&it))
+    }
+
     /// Reads a file's name.
     pub fn of(name: &str) -> Self {
         const NOTES: [&str; 5] = ["readme", "license", "licence", "notice", "manifest"];
-        const CODECS: [&str; 10] = [
-            "gz", "gzip", "zst", "zstd", "bz2", "xz", "lz4", "snappy", "deflate", "br",
-        ];
         let name = name.to_lowercase();
         let (stem, extensions) = name.split_once('.').unwrap_or((&name, ""));
         let extension = extensions

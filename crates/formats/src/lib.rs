@@ -5,6 +5,8 @@
 //! file's columns to the table's, add the partition's keys, and skip what statistics rule out.
 //! They are read on a Tokio runtime.
 //!
+//! A stream's source has its text a few records at a time, and gives those to a [`RecordDecoder`].
+//!
 //! ```
 //! use lakehead_formats::{Format, Naming};
 //!
@@ -22,6 +24,7 @@ mod json;
 mod options;
 mod orc;
 mod parquet;
+mod records;
 mod split;
 mod text;
 mod types;
@@ -30,6 +33,9 @@ mod write;
 pub use self::file::{DataFile, FileSchema};
 pub use self::format::{Format, Naming, OWN_PREFIX};
 pub use self::options::FileOptions;
+pub use self::records::{
+    Context, Decoded, RawRecord, RecordDecoder, RecordFormat, TextFile, decoded, sampled_schema,
+};
 pub use self::split::{FileScan, FileSplit, FileTable, narrow_schema};
 pub use self::text::widen_key;
 pub use self::types::{conform, normalize};

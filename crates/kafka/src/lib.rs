@@ -1,1 +1,22 @@
-//! x
+//! The connector for Kafka topics, on librdkafka.
+//!
+//! It reads committed records only, from partitions that it assigns to itself. A consumer group is
+//! told how far the sink has got, for lag tools, and is never asked.
+//!
+//! ```
+//! use lakehead_kafka::Kafka;
+//!
+//! let connectors = lakehead_connector::Connectors::new();
+//! let connectors = connectors.with_micro_batches::<Kafka>().with_continuous::<Kafka>();
+//! ```
+
+mod client;
+mod source;
+mod split;
+#[allow(
+    unsafe_code,
+    reason = "the safe bindings have no call for a topic's id"
+)]
+mod topic_id;
+
+pub use self::source::Kafka;

@@ -22,7 +22,8 @@ pub use arrow;
 pub use lakehead_connector as connector;
 pub use lakehead_connector::{Connectors, Error, ErrorKind, Result};
 pub use lakehead_live::{Checked, Compacted, Data, LiveTable, Tiered};
-pub use lakehead_sql::{Outcome, PartitionSizes, Rows, Session, Statement};
+pub use lakehead_sql::{Outcome, PartitionSizes, Rows, Select, Session, Statement};
+pub use lakehead_stream::{Control, Ingest, Progress, Step, Transform};
 
 /// The built-in connectors.
 pub fn connectors() -> Connectors {
@@ -30,4 +31,9 @@ pub fn connectors() -> Connectors {
         .with_sink::<lakehead_files::FileSink>()
         .with::<lakehead_delta::Delta>()
         .with_sink::<lakehead_live::LiveSink>()
+        .with_micro_batches::<lakehead_files::FileStream>()
+        .with_micro_batches::<lakehead_live::LiveStream>()
+        .with_continuous::<lakehead_files::StandardInput>()
+        .with_micro_batches::<lakehead_kafka::Kafka>()
+        .with_continuous::<lakehead_kafka::Kafka>()
 }

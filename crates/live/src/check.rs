@@ -130,7 +130,7 @@ pub(crate) async fn reset_log(site: &Arc<Site>) -> Result<Option<String>> {
     let identity = Identity::new(
         history.delta.id(),
         location,
-        Settings::of(&history.delta, &site.options)?.span(),
+        Settings::of(Some(&history.delta), &site.options)?.span(),
     );
     let old = history.clone();
     let replace = move || {

@@ -103,7 +103,7 @@ fn declared(table: &TableDefinition) -> Result<TableSchema> {
 }
 
 async fn create(site: &Arc<Site>, schema: &TableSchema) -> Result<()> {
-    let (root, settings) = (&site.root, Settings::new(&site.options)?);
+    let (root, settings) = (&site.root, Settings::of(None, &site.options)?);
     if let Some(key) = schema.keys().iter().find(|it| it.data_type().is_null()) {
         return Err(Error::invalid(format!(
             "the key {} has held only nulls, so it has no type yet. Cast it.",
@@ -166,7 +166,9 @@ fn empty_log(folder: &Folder, location: Option<String>, span: u64) -> Result<Log
             Identity::new(&uuid::Uuid::new_v4().to_string(), location, span),
             0,
         ),
-        Some(left) if left.identity.location == location && left.end()? == 0 => Ok(left),
+        Some(left) if left.identity.location == location && left.end()? == 0 => {
+            folder.sync().map(|()| left)
+        }
         Some(other) => Err(Error::invalid(format!(
             "{} is the log of {}. Move it away, or set the option log to an empty folder.",
             folder.path,

@@ -4,7 +4,7 @@
 //! - No query sees a row that a crash or a power cut could take back, and none sees a row twice.
 //! - Any number of threads and processes may append, read and keep the table at once.
 //!
-//! [`Live`] and [`LiveSink`] are the connector, and [`LiveTable`] is the same table as a handle.
+//! [`Live`], [`LiveSink`] and [`LiveStream`] are the connector, and [`LiveTable`] is a handle.
 //! `docs/live-format.md` has the bytes, the order of the syncs, and each crash case.
 //!
 //! ```
@@ -41,7 +41,7 @@ mod upkeep;
 mod write;
 
 pub use self::check::Checked;
-pub use self::connector::{Live, LiveSink};
+pub use self::connector::{Live, LiveSink, LiveStream};
 pub use self::rows::Data;
 pub use self::table::LiveTable;
 pub use self::upkeep::{Compacted, Tiered};

@@ -13,6 +13,7 @@ use lakehead_formats::conform;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
+use crate::fresh::Values;
 use crate::log::Group;
 
 /// What can be appended.
@@ -163,23 +164,37 @@ impl Shape {
         };
         let packed = PackedRows::from_columns(batch)?;
         let rows: Vec<_> = packed.iter().collect();
+        let group = |(values, members): (Values, Vec<usize>)| {
+            Group::new(self.hash, values, members.iter().map(|&it| rows[it]))
+        };
+        Ok(self
+            .partitions(batch, root)?
+            .into_iter()
+            .map(group)
+            .collect())
+    }
+
+    /// The partitions of a fitted batch, each with its rows.
+    pub(crate) fn partitions(
+        &self,
+        batch: &RecordBatch,
+        root: &str,
+    ) -> Result<Vec<(Values, Vec<usize>)>> {
         let keys = self
             .schema
             .keys()
             .iter()
             .filter_map(|it| batch.column_by_name(it.name()).cloned());
         let keys: Vec<_> = keys.collect();
-        let group = |members: Vec<usize>| {
-            let values = partition_of(root, &self.schema, &keys, members[0])?;
-            Ok(Group::new(
-                self.hash,
-                values,
-                members.iter().map(|&it| rows[it]),
+        let spell = |members: Vec<usize>| {
+            Ok((
+                partition_of(root, &self.schema, &keys, members[0])?,
+                members,
             ))
         };
-        partition(&keys, rows.len())?
+        partition(&keys, batch.num_rows())?
             .into_iter()
-            .map(group)
+            .map(spell)
             .collect()
     }
 }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::{SortOptions, take_record_batch};
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Fields, Schema};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::{DFSchema, plan_err};
+use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::Ident;
@@ -40,11 +41,20 @@ impl Session {
         self.open(&self.name_or_location(table)?).await
     }
 
+    /// What the catalog has under a name, or else the location with nothing declared.
+    pub fn declaration(&self, table: &str) -> Result<TableDefinition> {
+        Ok(Relation::resolve(self, &self.name_or_location(table)?)?.definition)
+    }
+
+    /// Reads a list of columns, such as `id BIGINT, day DATE`.
+    pub fn columns(&self, list: &str) -> Result<Fields> {
+        parse::columns(parse::tokenize(list)?, &self.engine)
+    }
+
     /// What [`Session::table`] would open, [resolved](lakehead_connector::Connectors::resolve).
     pub async fn definition(&self, table: &str) -> Result<TableDefinition> {
-        let relation = Relation::resolve(self, &self.name_or_location(table)?)?;
         self.connectors
-            .resolve(&relation.definition, &self.cx)
+            .resolve(&self.declaration(table)?, &self.cx)
             .await
     }
 
@@ -148,11 +158,7 @@ impl Session {
             if expr.is_volatile() {
                 return plan_err!("{expr} may differ each time. Compare with a fixed value.");
             }
-            let context = SimplifyContext::builder()
-                .with_schema(Arc::clone(&schema))
-                .with_current_time();
-            let simplifier = ExprSimplifier::new(context.build());
-            let expr = simplifier.simplify(simplifier.coerce(expr, &schema)?)?;
+            let expr = coerced(expr, &schema)?;
             to_condition(&expr, columns, self.engine.execution_props())
         };
         plan().map_err(from_engine)
@@ -186,6 +192,15 @@ impl Session {
             table,
         })
     }
+}
+
+/// An expression with its casts in place and its constants worked out, as of now.
+pub(crate) fn coerced(expr: Expr, schema: &Arc<DFSchema>) -> datafusion::error::Result<Expr> {
+    let context = SimplifyContext::builder()
+        .with_schema(Arc::clone(schema))
+        .with_current_time();
+    let simplifier = ExprSimplifier::new(context.build());
+    simplifier.simplify(simplifier.coerce(expr, schema)?)
 }
 
 /// The rows that share each value, in the order of the values. `day=6` and `day=06` are one.

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, FieldRef, Schema};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider, SchemaProvider,
 };
+use datafusion::datasource::MemTable;
 use datafusion::execution::{SessionState, TaskContext};
 use datafusion::logical_expr::{FetchType, LogicalPlan};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::sql::sqlparser::ast::Ident;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{Error, ReadContext, Result, Table};
 use tokio::time::{Instant, timeout_at};
@@ -24,6 +26,10 @@ use crate::scan::{ScanSettings, provider};
 use crate::tables::Relation;
 use crate::{Rows, Session, Statement, dialect, relations};
 
+/// The table that stands for a stream's rows.
+pub(crate) const SOURCE: &str = "source";
+/// More rows than a stream gives at once, so that the engine does not cut them up.
+const STREAM_BATCH_ROWS: usize = 1 << 16;
 /// A result with a limit of at most this many rows is held back until it is whole.
 const MAX_HELD_ROWS: usize = 100_000;
 /// Any other is held this long or for this many rows, so that a quick query can always restart.
@@ -31,7 +37,7 @@ const HEAD_START: Duration = Duration::from_millis(250);
 const HEAD_START_ROWS: usize = 10_000;
 
 pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows> {
-    let mut query = Query::new(session, statement)?;
+    let mut query = Query::new(session, statement, false)?;
     loop {
         let cx = session
             .cx
@@ -51,6 +57,47 @@ pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows
     }
 }
 
+/// Plans a query in which [`SOURCE`] is an empty table with these `columns`, of which `*` leaves out
+/// the `hidden`. Gives the engine, the plan, and the aliases as they were typed.
+pub(crate) async fn over_stream(
+    session: &Session,
+    statement: &Statement,
+    columns: &SchemaRef,
+    hidden: &[FieldRef],
+) -> Result<(SessionState, LogicalPlan, HashMap<String, String>)> {
+    let mut query = Query::new(session, statement, true)?;
+    // It cannot be started again for a table that proves wider.
+    query
+        .relations
+        .iter_mut()
+        .for_each(|it| _ = it.sample_widely());
+    let tables = future::try_join_all(
+        query
+            .relations
+            .iter_mut()
+            .map(|it| it.open(session, &session.cx)),
+    )
+    .await?;
+    let mut engine = session.engine.clone();
+    let settings = ScanSettings {
+        cx: session.cx.clone(),
+        preferred_format: session.preferred_format,
+        settle_first: true,
+        every_column: false,
+    };
+    engine.config_mut().set_extension(Arc::new(settings));
+    *engine.config_mut() = engine
+        .config()
+        .clone()
+        .with_target_partitions(1)
+        .with_batch_size(STREAM_BATCH_ROWS);
+    let (plan, renames) = query
+        .logical(&tables, Some((columns, hidden)), &mut engine)
+        .await
+        .map_err(|it| it.error)?;
+    Ok((engine, plan, renames))
+}
+
 struct Query<'a> {
     session: &'a Session,
     statement: &'a Statement,
@@ -66,7 +113,7 @@ struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    fn new(session: &'a Session, statement: &'a Statement) -> Result<Self> {
+    fn new(session: &'a Session, statement: &'a Statement, has_source: bool) -> Result<Self> {
         let mut typed = Parsed::new(statement.0.clone())?;
         let (mut names, mut aliases) = (Vec::new(), HashSet::new());
         let survey = relations::walk(typed.query()?, |mention| {
@@ -77,9 +124,10 @@ impl<'a> Query<'a> {
         });
         let (mut relations, mut mentions) = (Vec::<Relation>::new(), Vec::new());
         for name in names {
-            if name.quote_style != Some('\'')
-                && survey.common_tables.contains(&name.value.to_lowercase())
-                && session.catalog.table(&name.value)?.is_none()
+            if has_source && is_source(&name)
+                || name.quote_style != Some('\'')
+                    && survey.common_tables.contains(&name.value.to_lowercase())
+                    && session.catalog.table(&name.value)?.is_none()
             {
                 mentions.push(None);
                 continue;
@@ -102,8 +150,17 @@ impl<'a> Query<'a> {
         })
     }
 
-    async fn plan(&mut self, tables: &[Table], cx: &ReadContext) -> Result<Planned, Failure> {
+    /// The plan as it was written, and the aliases as they were typed.
+    async fn logical(
+        &mut self,
+        tables: &[Table],
+        source: Option<(&SchemaRef, &[FieldRef])>,
+        engine: &mut SessionState,
+    ) -> Result<(LogicalPlan, HashMap<String, String>), Failure> {
         let mut spellings = Spellings::default();
+        source
+            .iter()
+            .for_each(|(columns, _)| spellings.learn(columns.fields()));
         tables
             .iter()
             .for_each(|it| spellings.learn(it.schema().columns().fields()));
@@ -111,21 +168,40 @@ impl<'a> Query<'a> {
         let renames = name_outputs(parsed.query()?, self.typed.query()?);
         dialect::expand(parsed.query()?);
 
-        let mut engine = self.session.engine.clone();
-        engine.mark_start_execution();
         let scope = Arc::new(MemorySchemaProvider::new());
+        if let Some((columns, hidden)) = source {
+            relations::walk(parsed.query()?, |mut mention| {
+                if is_source(&mention.name()) {
+                    if mention.alias().is_none() {
+                        mention.set_alias(mention.name().value);
+                    }
+                    mention.redirect(SOURCE);
+                }
+            });
+            relations::hide(parsed.query()?, SOURCE, hidden);
+            scope.register_table(
+                SOURCE.to_owned(),
+                Arc::new(MemTable::try_new(Arc::clone(columns), vec![Vec::new()])?),
+            )?;
+        }
         for (name, index) in self.bind(&mut parsed, &mut spellings)? {
             let table = provider(
                 &self.relations[index].key,
                 &tables[index],
                 &mut spellings,
-                &engine,
+                engine,
             )?;
             scope.register_table(name, table)?;
         }
-        install(scope, &mut engine)?;
+        install(scope, engine)?;
+        Ok((engine.statement_to_plan(parsed.0).await?, renames))
+    }
 
-        let logical = engine.optimize(&engine.statement_to_plan(parsed.0).await?)?;
+    async fn plan(&mut self, tables: &[Table], cx: &ReadContext) -> Result<Planned, Failure> {
+        let mut engine = self.session.engine.clone();
+        engine.mark_start_execution();
+        let (logical, renames) = self.logical(tables, None, &mut engine).await?;
+        let logical = engine.optimize(&logical)?;
         // A scan need not look ahead if the query can be started again with no row lost.
         let holds_rows =
             tables.iter().any(|it| it.schema().is_provisional()) && has_small_limit(&logical);
@@ -202,6 +278,10 @@ impl<'a> Query<'a> {
             None => Err(error),
         }
     }
+}
+
+fn is_source(name: &Ident) -> bool {
+    name.quote_style != Some('\'') && name.value.eq_ignore_ascii_case(SOURCE)
 }
 
 /// Makes `scope` the only tables that the engine can see.

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
+use arrow::datatypes::FieldRef;
 use datafusion::sql::sqlparser::ast::{
-    Ident, ObjectName, Query, Select, SelectItem, TableAlias, TableFactor, VisitMut, VisitorMut,
+    ExcludeSelectItem, Ident, ObjectName, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, VisitMut, VisitorMut,
 };
 
 /// One mention of a table in a `FROM` clause.
@@ -110,6 +112,72 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
         } = factor
         {
             (self.visit)(Mention { name, alias });
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Makes each `*` over the table `name` leave out its `hidden` columns.
+pub(crate) fn hide(query: &mut Query, name: &str, hidden: &[FieldRef]) {
+    if !hidden.is_empty() {
+        let ControlFlow::Continue(()) = query.visit(&mut Hider { name, hidden });
+    }
+}
+
+struct Hider<'a> {
+    name: &'a str,
+    hidden: &'a [FieldRef],
+}
+
+impl VisitorMut for Hider<'_> {
+    type Break = Infallible;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        let factors = select.from.iter().flat_map(|it| {
+            it.joins
+                .iter()
+                .map(|join| &join.relation)
+                .chain([&it.relation])
+        });
+        let alias = |factor: &TableFactor| match factor {
+            TableFactor::Table { name, alias, .. }
+                if name.0.last()?.as_ident()?.value == self.name =>
+            {
+                Some(alias.as_ref()?.name.value.clone())
+            }
+            _ => None,
+        };
+        let aliases: Vec<_> = factors.filter_map(alias).collect();
+        let is_aliased = |it: &ObjectName| {
+            it.0.last()
+                .and_then(|it| it.as_ident())
+                .is_some_and(|it| aliases.contains(&it.value))
+        };
+        for item in select.projection.iter_mut().filter(|_| !aliases.is_empty()) {
+            let options = match item {
+                SelectItem::Wildcard(options) => options,
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    options,
+                ) if is_aliased(table) => options,
+                _ => continue,
+            };
+            let mut excluded = match options.opt_exclude.take() {
+                Some(ExcludeSelectItem::Single(name)) => vec![name],
+                Some(ExcludeSelectItem::Multiple(names)) => names,
+                None => Vec::new(),
+            };
+            let excepted = options
+                .opt_except
+                .take()
+                .into_iter()
+                .flat_map(|it| [vec![it.first_element], it.additional_elements].concat());
+            let hidden = self
+                .hidden
+                .iter()
+                .map(|it| Ident::with_quote('"', it.name()));
+            excluded.extend(excepted.chain(hidden).map(|it| ObjectName::from(vec![it])));
+            options.opt_exclude = Some(ExcludeSelectItem::Multiple(excluded));
         }
         ControlFlow::Continue(())
     }

@@ -50,6 +50,11 @@ impl Session {
         &self.cx
     }
 
+    /// Its connectors.
+    pub fn connectors(&self) -> &Connectors {
+        &self.connectors
+    }
+
     /// Runs a script, and gives the outcome of its last statement.
     pub async fn sql(&mut self, script: &str) -> Result<Outcome> {
         let mut outcome = Outcome::Done(String::new());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, FieldRef, Fields};
 use futures::TryStreamExt;
 use lakehead_connector::{
     Committed, DataFormat, Error, Options, Result, TableDefinition, TableSchema, Task, WriteMode,
@@ -22,17 +22,7 @@ impl Session {
         (table.format, table.options) = (copy.storage.format.clone(), options);
         let rows = query::run(self, &copy.query).await?;
         let columns = rows.schema.fields();
-        let is_repeat = |(index, it): &(usize, &FieldRef)| {
-            columns[..*index]
-                .iter()
-                .any(|other| same_name(it.name(), other.name()))
-        };
-        if let Some((_, twice)) = columns.iter().enumerate().find(is_repeat) {
-            return Err(Error::invalid(format!(
-                "the query has two columns called {}. Rename one with AS.",
-                twice.name()
-            )));
-        }
+        check_distinct(columns)?;
         let schema = TableSchema::new(columns.clone())
             .partitioned_by(copy.storage.keys.iter().map(|it| &it.name))?;
         let (count, committed) = self
@@ -131,6 +121,22 @@ impl Session {
             return Err(error);
         }
         Ok((count, job.commit(&[writer.commit().await?], None).await?))
+    }
+}
+
+/// Refuses a query whose columns a table could not tell apart.
+pub(crate) fn check_distinct(columns: &Fields) -> Result<()> {
+    let is_repeat = |(index, it): &(usize, &FieldRef)| {
+        columns[..*index]
+            .iter()
+            .any(|other| same_name(it.name(), other.name()))
+    };
+    match columns.iter().enumerate().find(is_repeat) {
+        Some((_, twice)) => Err(Error::invalid(format!(
+            "the query has two columns called {}. Rename one with AS.",
+            twice.name()
+        ))),
+        None => Ok(()),
     }
 }
 

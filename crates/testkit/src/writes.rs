@@ -151,7 +151,13 @@ impl Run<'_> {
                 ));
             }
             self.job(WriteMode::Append, &[]).await?;
-            from = rival.position("test").await?;
+            let Subject {
+                connectors,
+                definition,
+                cx,
+                ..
+            } = self.subject;
+            from = connectors.position(definition, "test", cx).await?;
             if from != Some(advance.to) {
                 return Err(Violation(format!(
                     "after epoch {epoch}, the stream's position is {from:?}"

@@ -17,7 +17,7 @@ pub struct PartitionFilter {
 }
 
 impl PartitionFilter {
-    pub(super) fn new(keys: &Fields, conditions: &[Condition], metrics: &Metrics) -> Self {
+    pub(crate) fn new(keys: &Fields, conditions: &[Condition], metrics: &Metrics) -> Self {
         let is_key = |name: &&str| keys.find(name).is_some();
         let on_keys = |it: &Condition| it.columns().iter().all(is_key);
         let (on_keys, mixed) = conditions.iter().cloned().partition(on_keys);

@@ -52,11 +52,6 @@ impl Job {
         self.sink.abort(messages).await
     }
 
-    /// See [`Sink::position`].
-    pub async fn position(&self, stream: &str) -> Result<Option<String>> {
-        self.sink.position(stream).await
-    }
-
     /// See [`Sink::close`].
     pub async fn close(&self) -> Result<()> {
         self.sink.close().await
@@ -70,7 +65,6 @@ trait AnySink: Send + Sync {
         advance: Option<&'a Advance>,
     ) -> BoxFuture<'a, Result<Committed>>;
     fn abort<'a>(&'a self, messages: &'a [Message]) -> BoxFuture<'a, Result<()>>;
-    fn position<'a>(&'a self, stream: &'a str) -> BoxFuture<'a, Result<Option<String>>>;
     fn close(&self) -> BoxFuture<'_, Result<()>>;
 }
 
@@ -85,10 +79,6 @@ impl<K: Sink> AnySink for K {
 
     fn abort<'a>(&'a self, messages: &'a [Message]) -> BoxFuture<'a, Result<()>> {
         async move { Sink::abort(self, typed::<K::Factory>(messages)?).await }.boxed()
-    }
-
-    fn position<'a>(&'a self, stream: &'a str) -> BoxFuture<'a, Result<Option<String>>> {
-        Sink::position(self, stream).boxed()
     }
 
     fn close(&self) -> BoxFuture<'_, Result<()>> {

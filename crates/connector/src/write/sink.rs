@@ -50,8 +50,12 @@ pub trait Sink: Sized + Send + Sync + 'static {
         messages: Vec<<Self::Factory as WriterFactory>::Message>,
     ) -> impl Future<Output = Result<()>> + Send;
 
-    /// Where the last commit that advanced `stream` left it.
-    fn position(&self, stream: &str) -> impl Future<Output = Result<Option<String>>> + Send;
+    /// Where the last commit that advanced `stream` left it. The table need not exist.
+    fn position(
+        table: &TableDefinition,
+        stream: &str,
+        cx: &ReadContext,
+    ) -> impl Future<Output = Result<Option<String>>> + Send;
 
     /// Called when a stream has ended, to do whatever its commits put off.
     fn close(&self) -> impl Future<Output = Result<()>> + Send {

@@ -63,7 +63,8 @@ pub enum Writer<M> {
 /// Writes the data of one task, which has the columns of the job's request. None of it can be
 /// read before the job commits.
 pub trait DataWriter<T, M>: Send {
-    /// Takes some rows. After an error, the task can only abort.
+    /// Takes some rows. An error of the kind `Invalid` refuses these rows, all of them, and the task
+    /// may go on. After any other it can only abort.
     fn write(&mut self, data: T) -> BoxFuture<'_, Result<()>>;
 
     /// Makes the task's rows durable, and says where they are. If that fails, it aborts.

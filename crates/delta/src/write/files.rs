@@ -29,7 +29,7 @@ impl DataFiles {
     ) -> Result<Self> {
         let (store, columns) = (options.access.store(root, cx)?, schema.data_columns());
         let encoder = FileEncoder::new(Format::Parquet, &columns, options)?;
-        let files = Spreader::new(store, root, schema, encoder, Naming::new(prefix, columns));
+        let files = Spreader::new(store, root, schema, encoder, Naming::new(prefix, schema));
         Ok(Self {
             keys: schema.keys().clone(),
             files,
@@ -110,13 +110,15 @@ fn respelled(place: &Place, keys: &Fields) -> Result<Vec<Option<String>>> {
 pub(super) struct Naming {
     stem: String,
     columns: Fields,
+    keys: Fields,
 }
 
 impl Naming {
-    pub(super) fn new(prefix: &str, columns: Fields) -> Self {
+    pub(super) fn new(prefix: &str, schema: &TableSchema) -> Self {
         Self {
             stem: format!("{prefix}{}", attempt_name()),
-            columns,
+            columns: schema.data_columns(),
+            keys: schema.keys().clone(),
         }
     }
 }
@@ -126,6 +128,10 @@ impl Filing for Naming {
 
     fn path(&self, place: &Place, number: usize) -> String {
         format!("{}{}-{number:06}.parquet", place.folder, self.stem)
+    }
+
+    fn check(&self, place: &Place) -> Result<()> {
+        respelled(place, &self.keys).map(drop)
     }
 
     fn note(&self, batches: &[RecordBatch]) -> Result<String> {

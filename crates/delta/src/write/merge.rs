@@ -55,7 +55,7 @@ impl Delta {
         )?;
         let place = Arc::new(Place::of(self.root(), schema, keys.columns(), 0)?);
         let (path, bytes) = (
-            Naming::new(prefix, columns).path(&place, 0),
+            Naming::new(prefix, schema).path(&place, 0),
             merged.finish()?,
         );
         let size = bytes.len() as u64;

@@ -9,7 +9,7 @@ use crate::hive::Segment;
 /// Folders at a table's root that give its format away.
 const MARKERS: [(&str, &str); 2] = [("_delta_log", "a Delta table"), (".hoodie", "a Hudi table")];
 
-pub(super) async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) -> Result<()> {
+pub(crate) async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) -> Result<()> {
     for Entry { name, .. } in entries
         .iter()
         .filter(|it| matches!(it.kind, Ok(Kind::Folder)))

@@ -5,7 +5,7 @@ use lakehead_connector::{Error, Result};
 
 const SPECIAL: [char; 4] = ['*', '?', '[', '{'];
 
-pub(super) struct Glob(Vec<Part>);
+pub(crate) struct Glob(Vec<Part>);
 
 enum Part {
     /// `**`: any number of folders.
@@ -15,7 +15,7 @@ enum Part {
 
 impl Glob {
     /// The folder before a location's first wildcard, and the pattern below it.
-    pub(super) fn split(location: &str) -> Option<(&str, &str)> {
+    pub(crate) fn split(location: &str) -> Option<(&str, &str)> {
         let first_wildcard = location.find(SPECIAL)?;
         Some(match location[..first_wildcard].rfind('/') {
             Some(slash) => location.split_at(slash + 1),
@@ -23,7 +23,7 @@ impl Glob {
         })
     }
 
-    pub(super) fn new(pattern: &str) -> Result<Self> {
+    pub(crate) fn new(pattern: &str) -> Result<Self> {
         let part = |text| match (text, globset::Glob::new(text)) {
             ("**", _) => Ok(Part::AnyDepth),
             (_, Ok(glob)) => Ok(Part::Name(glob.compile_matcher())),
@@ -37,7 +37,7 @@ impl Glob {
     }
 
     /// Whether the pattern asks for this file by its extension, as `*.dat` does and `*` does not.
-    pub(super) fn picks(&self, name: &str) -> bool {
+    pub(crate) fn picks(&self, name: &str) -> bool {
         matches!(self.0.last(), Some(Part::Name(last)) if {
             let pattern = last.glob().glob();
             pattern.contains('.') && !pattern.ends_with('*') && last.is_match(name)
@@ -45,7 +45,7 @@ impl Glob {
     }
 
     /// How far a relative path of folders gets.
-    pub(super) fn after(&self, folders: &str) -> Progress<'_> {
+    pub(crate) fn after(&self, folders: &str) -> Progress<'_> {
         let start = Progress::new(&self.0, vec![0]);
         folders
             .split_terminator('/')
@@ -54,7 +54,7 @@ impl Glob {
 }
 
 /// The positions in a pattern that a path may have reached.
-pub(super) struct Progress<'a> {
+pub(crate) struct Progress<'a> {
     parts: &'a [Part],
     positions: Vec<usize>,
 }
@@ -71,7 +71,7 @@ impl<'a> Progress<'a> {
         Self { parts, positions }
     }
 
-    pub(super) fn step(&self, name: &str) -> Self {
+    pub(crate) fn step(&self, name: &str) -> Self {
         let advance = |&position: &usize| match self.parts.get(position) {
             Some(Part::Name(pattern)) => pattern.is_match(name).then_some(position + 1),
             // Everything in a folder that matches the whole pattern belongs to it.
@@ -83,11 +83,11 @@ impl<'a> Progress<'a> {
         )
     }
 
-    pub(super) fn is_alive(&self) -> bool {
+    pub(crate) fn is_alive(&self) -> bool {
         !self.positions.is_empty()
     }
 
-    pub(super) fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         self.positions.contains(&self.parts.len())
     }
 }

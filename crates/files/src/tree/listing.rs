@@ -81,6 +81,6 @@ impl Candidate {
 }
 
 /// Markers, checksums and the staging folders of writers have such names.
-pub(super) fn is_hidden(name: &str) -> bool {
+pub(crate) fn is_hidden(name: &str) -> bool {
     name.starts_with(['_', '.'])
 }

@@ -16,8 +16,10 @@ use lakehead_store::{Entry, Kind, Store, if_found};
 use tokio::sync::OnceCell;
 
 use self::flat::Prefetched;
+pub(crate) use self::foreign::check_folder;
 pub(crate) use self::frontier::Frontier;
-pub(crate) use self::listing::{Candidate, Listing};
+pub(crate) use self::glob::Glob;
+pub(crate) use self::listing::{Candidate, Listing, is_hidden};
 pub(crate) use self::root::Root;
 use self::root::Scope;
 use self::spark_log::SparkLog;

@@ -62,7 +62,7 @@ impl<L: Clone> Buffer<L> {
     }
 
     /// Takes a batch and the `keys` of its rows. `label` is asked about each row that is the first
-    /// of its partition. Returns the files that are ready.
+    /// of its partition. If it fails, no row is taken. Returns the files that are ready.
     pub(super) fn push(
         &mut self,
         batch: RecordBatch,
@@ -88,6 +88,7 @@ impl<L: Clone> Buffer<L> {
         let encoded = (!keys.is_empty())
             .then(|| converter.convert_columns(keys))
             .transpose()?;
+        let mut positions = Vec::with_capacity(batch.num_rows());
         for row in 0..batch.num_rows() {
             let key = encoded.as_ref().map_or(&[][..], |it| it.row(row).data());
             let position = match self.positions.get(key) {
@@ -105,6 +106,9 @@ impl<L: Clone> Buffer<L> {
                         .or_insert(self.partitions.len() - 1)
                 }
             };
+            positions.push(position);
+        }
+        for (row, position) in positions.into_iter().enumerate() {
             self.partitions[position]
                 .places
                 .push((self.run.len() as u32, row as u32));

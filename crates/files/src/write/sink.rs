@@ -9,6 +9,7 @@ use lakehead_connector::{
     TableDefinition, WriteMode, WriteRequest,
 };
 use lakehead_formats::{FileEncoder, FileOptions, Format};
+use lakehead_store::Access;
 
 use super::existing::Existing;
 use super::task::{FileWriters, StagedFile};
@@ -124,12 +125,15 @@ impl Sink for FileSink {
         self.log.store.remove(&paths, &self.root.folder).await
     }
 
-    async fn position(&self, stream: &str) -> Result<Option<String>> {
-        Ok(Snapshot::take(&self.log)
-            .await?
-            .record
-            .streams
-            .remove(stream))
+    async fn position(
+        table: &TableDefinition,
+        stream: &str,
+        cx: &ReadContext,
+    ) -> Result<Option<String>> {
+        let root =
+            Arc::new(Root::for_writing(&table.location, &Access::new(&table.options)?, cx).await?);
+        let tree = retrying(async || Tree::open(&root).await.map(Some)).await?;
+        Ok(tree.snapshot.record.streams.get(stream).cloned())
     }
 }
 

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use lakehead_connector::{Error, Result, TableSchema};
+use lakehead_connector::{Error, ErrorKind, Result, TableSchema};
 use lakehead_formats::FileEncoder;
 use lakehead_store::Store;
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,11 @@ pub trait Filing: Send + Sync + 'static {
 
     /// The path of a writer's file with this number, below the table's folder.
     fn path(&self, place: &Place, number: usize) -> String;
+
+    /// Refuses a partition that its table cannot have.
+    fn check(&self, _place: &Place) -> Result<()> {
+        Ok(())
+    }
 
     /// Looks at a file's rows before they are encoded.
     fn note(&self, batches: &[RecordBatch]) -> Result<Self::Note>;
@@ -114,7 +119,7 @@ impl<F: Filing> Spreader<F> {
         }
     }
 
-    /// Takes rows that have the table's columns.
+    /// Takes rows that have the table's columns. An error of the kind `Invalid` takes none.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let pick = |fields: &arrow::datatypes::Fields| {
             let positions = fields
@@ -126,9 +131,16 @@ impl<F: Filing> Spreader<F> {
         let stored = self
             .encoder
             .prepare(&pick(self.encoder.schema().fields())?)?;
-        let place = |row| Place::of(&self.root, &self.schema, keys.columns(), row).map(Arc::new);
+        let place = |row| {
+            let place = Place::of(&self.root, &self.schema, keys.columns(), row)?;
+            self.filing.check(&place).map(|()| Arc::new(place))
+        };
         for load in self.buffer.push(stored, keys.columns(), place)? {
-            self.start(load).await?;
+            // By now it is earlier rows that fail, which is no refusal of these.
+            self.start(load).await.map_err(|error| match error.kind() {
+                ErrorKind::Invalid => Error::unsupported(error.to_string()),
+                _ => error,
+            })?;
         }
         Ok(())
     }

@@ -74,6 +74,12 @@ impl<R: BufRead> Records<R> {
         }
     }
 
+    /// Goes on in other text, which starts on `line`.
+    pub(super) fn restart(&mut self, text: R, line: u64) {
+        (self.text, self.line, self.after_carriage_return) = (text, line, false);
+        self.parser.reset();
+    }
+
     /// Reads the next record that is not blank. Returns false at the end.
     pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
         if self.keeps_blanks

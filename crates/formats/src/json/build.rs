@@ -11,7 +11,7 @@ use jiter::Peek;
 use lakehead_connector::{Error, same_name};
 
 use super::records::{Record, malformed};
-use crate::text::{Fault, Spelling, TextColumn, misfit};
+use crate::text::{Fault, Spelling, TextColumn, Typing, misfit};
 
 struct Builder {
     data_type: DataType,
@@ -30,24 +30,28 @@ enum Content {
 }
 
 impl Builder {
-    fn new(data_type: &DataType, inferred: bool) -> Self {
-        let text = |data_type| TextColumn::new(data_type, Spelling::Json, inferred);
+    fn new(data_type: &DataType, typing: Typing) -> Self {
+        let text = |data_type| TextColumn::new(data_type, Spelling::Json, typing);
         let content = match data_type {
-            DataType::List(it) => Content::List(
-                Arc::clone(it),
-                Box::new(Self::new(it.data_type(), inferred)),
-            ),
+            DataType::List(it) => {
+                Content::List(Arc::clone(it), Box::new(Self::new(it.data_type(), typing)))
+            }
             DataType::Map(entry, _) if let DataType::Struct(parts) = entry.data_type() => {
                 let builders = (
                     text(parts[0].data_type()),
-                    Self::new(parts[1].data_type(), inferred),
+                    Self::new(parts[1].data_type(), typing),
                 );
                 Content::Map(Arc::clone(entry), parts.clone(), Box::new(builders))
             }
-            DataType::Struct(fields) => {
-                Content::Struct(ObjectBuilder::new(fields, |_| true, inferred, inferred))
-            }
-            scalar => Content::Scalar(Box::new(text(scalar)), !inferred || scalar.is_string()),
+            DataType::Struct(fields) => Content::Struct(ObjectBuilder::new(
+                fields,
+                |_| Some(typing),
+                typing != Typing::Declared,
+            )),
+            scalar => Content::Scalar(
+                Box::new(text(scalar)),
+                typing != Typing::Inferred || scalar.is_string(),
+            ),
         };
         Self {
             data_type: data_type.clone(),
@@ -144,14 +148,14 @@ pub(super) struct ObjectBuilder {
 }
 
 impl ObjectBuilder {
+    /// The field at a position is read if it has a `typing`.
     pub(super) fn new(
         fields: &Fields,
-        is_read: impl Fn(usize) -> bool,
-        inferred: bool,
+        typing: impl Fn(usize) -> Option<Typing>,
         is_closed: bool,
     ) -> Self {
         let builder = |(position, field): (usize, &FieldRef)| {
-            is_read(position).then(|| Builder::new(field.data_type(), inferred))
+            typing(position).map(|it| Builder::new(field.data_type(), it))
         };
         Self {
             fields: fields.clone(),

@@ -3,6 +3,7 @@
 mod build;
 mod records;
 mod shape;
+mod syntax;
 
 use std::sync::Arc;
 
@@ -12,9 +13,11 @@ use lakehead_connector::{ReadContext, Result};
 
 use self::build::ObjectBuilder;
 use self::records::Records;
+pub(crate) use self::shape::MAX_COLUMNS;
 use self::shape::ObjectShape;
+pub(crate) use self::syntax::{JsonSyntax, is_object};
 use crate::binding::Binding;
-use crate::text::{Decoder, Fault, Text};
+use crate::text::{Decoder, Fault, Text, Typing};
 use crate::types::normalize;
 use crate::{FileOptions, FileSchema, FileSplit, Format};
 
@@ -55,8 +58,13 @@ pub(crate) fn decoder(
         text_bytes: 0,
     };
     let binding = Binding::new(split, &file, false, cx)?;
-    let is_read = |position| binding.stored().contains(&position);
-    let rows = ObjectBuilder::new(&file.columns, is_read, table.inferred, scan.every_column);
+    let typing = |position| {
+        binding
+            .stored()
+            .contains(&position)
+            .then_some(Typing::of(table.inferred))
+    };
+    let rows = ObjectBuilder::new(&file.columns, typing, scan.every_column);
     let records = Records::new(text, table.options.skip_rows as u64 + 1)?;
     Ok((binding, Box::new(JsonDecoder { records, rows })))
 }

@@ -79,11 +79,7 @@ impl Records {
         if self.framing != Framing::Lines {
             self.line += newlines(bytes);
         }
-        Ok(Some(Record {
-            parser: parser(bytes),
-            bytes,
-            line,
-        }))
+        Ok(Some(Record::new(bytes, line)))
     }
 
     /// Steps over what lies between records. Returns whether one follows.
@@ -180,6 +176,14 @@ pub(super) struct Record<'a> {
 }
 
 impl<'a> Record<'a> {
+    pub(super) fn new(bytes: &'a [u8], line: u64) -> Self {
+        Self {
+            parser: parser(bytes),
+            bytes,
+            line,
+        }
+    }
+
     pub(super) fn size(&self) -> usize {
         self.bytes.len()
     }

@@ -12,7 +12,7 @@ use crate::text::{Fits, Spelling};
 const MAX_DEPTH: usize = 32;
 /// A nested object with more names than this is a map in disguise, and stays JSON text.
 const MAX_NESTED_FIELDS: usize = 1_000;
-const MAX_COLUMNS: usize = 10_000;
+pub(crate) const MAX_COLUMNS: usize = 10_000;
 
 /// What the values in one place have been so far.
 #[derive(Default)]

@@ -13,22 +13,44 @@ use super::{Fault, Spelling};
 /// How much of a value an error shows.
 const SHOWN_CHARACTERS: usize = 60;
 
+/// Where a column's type came from, which decides what text it takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Typing {
+    /// From the user. It takes any spelling of its values, such as `007` for an integer.
+    Declared,
+    /// From a sample. It takes only what would have been inferred as it.
+    Inferred,
+    /// From a stream's earlier records, or its sink. It takes no number that would change.
+    Known,
+}
+
+impl Typing {
+    pub(crate) fn of(inferred: bool) -> Self {
+        if inferred {
+            Self::Inferred
+        } else {
+            Self::Declared
+        }
+    }
+}
+
 pub(crate) struct TextColumn {
     data_type: DataType,
     spelling: Spelling,
-    /// An inferred type takes only what would have been inferred as it. A declared one takes any
-    /// spelling of its values, such as `007` for an integer.
+    /// What text must pass for, if it is held to that.
     inferred_as: Option<Scalar>,
     texts: StringViewBuilder,
     lines: Vec<u64>,
 }
 
 impl TextColumn {
-    pub(crate) fn new(data_type: &DataType, spelling: Spelling, inferred: bool) -> Self {
+    pub(crate) fn new(data_type: &DataType, spelling: Spelling, typing: Typing) -> Self {
+        let is_strict =
+            typing == Typing::Inferred || typing == Typing::Known && data_type.is_numeric();
         Self {
             data_type: data_type.clone(),
             spelling,
-            inferred_as: Scalar::of(data_type).filter(|_| inferred),
+            inferred_as: Scalar::of(data_type).filter(|_| is_strict),
             texts: StringViewBuilder::new(),
             lines: Vec::new(),
         }

@@ -18,36 +18,50 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub(crate) type Text = Box<dyn BufRead + Send>;
 
 pub(super) fn open(input: &Input, options: &FileOptions) -> Result<Text> {
-    let mut stored = BufReader::new(input.cursor(0, FETCH_BYTES));
-    let plain: Box<dyn Read + Send> = match stored.fill_buf().map_err(failed)? {
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(stored)),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
-            Box::new(zstd::Decoder::with_buffer(stored).map_err(failed)?)
-        }
-        _ if let Some(codec) = other_codec(&input.file().path) => {
-            return Err(Error::unsupported(format!(
-                "text compressed as .{codec} is not supported. Use gzip or zstd."
-            )));
-        }
-        _ => Box::new(stored),
-    };
-    // UTF-8 is passed through, so that a stray byte is an error and not a replacement character.
-    let encoding = options
-        .encoding
-        .as_ref()
-        .and_then(|it| Encoding::for_label(it.as_bytes()));
-    let text = DecodeReaderBytesBuilder::new()
-        .encoding(encoding.filter(|&it| it != UTF_8))
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(plain);
-    let mut text = BufReader::with_capacity(BUFFER_BYTES, text);
+    let (plain, _) = decompressed(
+        BufReader::new(input.cursor(0, FETCH_BYTES)),
+        &input.file().path,
+    )?;
+    let mut text = BufReader::with_capacity(BUFFER_BYTES, transcoded(plain, options));
     for _ in 0..options.skip_rows {
         if text.skip_until(b'\n').map_err(failed)? == 0 {
             break;
         }
     }
     Ok(Box::new(text))
+}
+
+/// The bytes within `stored`, and whether they were compressed.
+pub(crate) fn decompressed(
+    mut stored: impl BufRead + Send + 'static,
+    path: &str,
+) -> Result<(Box<dyn Read + Send>, bool)> {
+    Ok(match stored.fill_buf().map_err(failed)? {
+        [0x1f, 0x8b, ..] => (Box::new(MultiGzDecoder::new(stored)), true),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => (
+            Box::new(zstd::Decoder::with_buffer(stored).map_err(failed)?),
+            true,
+        ),
+        _ if let Some(codec) = other_codec(path) => {
+            return Err(Error::unsupported(format!(
+                "text compressed as .{codec} is not supported. Use gzip or zstd."
+            )));
+        }
+        _ => (Box::new(stored), false),
+    })
+}
+
+/// UTF-8 is passed through, so that a stray byte is an error and not a replacement character.
+pub(crate) fn transcoded<R: Read>(plain: R, options: &FileOptions) -> impl Read + use<R> {
+    let encoding = options
+        .encoding
+        .as_ref()
+        .and_then(|it| Encoding::for_label(it.as_bytes()));
+    DecodeReaderBytesBuilder::new()
+        .encoding(encoding.filter(|&it| it != UTF_8))
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(plain)
 }
 
 fn other_codec(path: &str) -> Option<&str> {

@@ -12,8 +12,8 @@ use arrow::datatypes::DataType;
 use futures::Stream;
 use lakehead_connector::{Error, ReadContext, Result};
 
-pub(crate) use self::column::{TextColumn, misfit};
-pub(crate) use self::decode::{Text, not_utf8};
+pub(crate) use self::column::{TextColumn, Typing, misfit};
+pub(crate) use self::decode::{Text, decompressed, not_utf8, transcoded};
 pub use self::scalar::widen_key;
 pub(crate) use self::scalar::{Fits, Spelling};
 use crate::binding::Binding;
@@ -55,6 +55,25 @@ impl Fault {
             column: String::new(),
             finding,
         })
+    }
+
+    /// What is wrong with a record whose place is said elsewhere.
+    pub(crate) fn into_reason(self) -> String {
+        let message = match self {
+            Self::Misfit(Misfit {
+                column, finding, ..
+            }) => return format!("column {column} {finding}."),
+            Self::Other(error) => error.to_string(),
+        };
+        match message
+            .strip_prefix("line ")
+            .map(|it| it.trim_start_matches(|it: char| it.is_ascii_digit()))
+        {
+            Some(rest) => rest
+                .strip_prefix(": ")
+                .map_or_else(|| format!("it{rest}"), str::to_owned),
+            None => message,
+        }
     }
 
     /// Says in which column a misfit lies. The outermost name is given last, and stays.

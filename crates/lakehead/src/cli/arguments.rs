@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use lakehead_connector::Options;
@@ -49,6 +50,10 @@ pub(super) enum Command {
     Describe(Describe),
     /// List a table's partitions, with the files and bytes of each
     Partitions(Partitions),
+    /// Land files, a Kafka topic or a live table in a table, exactly once
+    Ingest(Ingest),
+    /// Show a live table's last rows, and those that come
+    Tail(Tail),
     /// Move a live table's fresh rows to its history, where other tools see them
     Tier(Upkeep),
     /// Merge a live table's small files, and remove what is past its retention
@@ -108,6 +113,94 @@ pub(super) struct Partitions {
 }
 
 #[derive(Args)]
+pub(super) struct Ingest {
+    /// A file, a folder, a glob, s3://…, kafka://HOST:PORT/TOPIC, a live table, or - for standard input
+    pub(super) source: String,
+
+    /// A path, an s3:// URL, or a name in the catalog. It is made if it is missing
+    pub(super) table: String,
+
+    /// The partition keys of a new table
+    #[arg(long, value_name = "K1,K2", value_delimiter = ',')]
+    pub(super) partition_by: Vec<String>,
+
+    /// A query on the table `source` that works row by row
+    #[arg(long, value_name = "SQL")]
+    pub(super) select: Option<String>,
+
+    /// The types of the source's columns, as in 'id BIGINT, at TIMESTAMP'. Any others are inferred
+    #[arg(long, value_name = "COLUMNS")]
+    pub(super) schema: Option<String>,
+
+    /// The source's format [default: what a file's name says, or else jsonl]
+    #[arg(long, value_name = "FORMAT", value_parser = ["jsonl", "csv", "text"])]
+    pub(super) from: Option<String>,
+
+    /// The format of a new table [default: live]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    pub(super) to: Option<Destination>,
+
+    /// Keep running, and land records as they come
+    #[arg(long)]
+    pub(super) follow: bool,
+
+    /// Set bad records aside in this file, and go on
+    #[arg(long, value_name = "FILE")]
+    pub(super) rejects: Option<PathBuf>,
+
+    /// The name under which the table keeps the stream's position [default: the source's location]
+    #[arg(long)]
+    pub(super) name: Option<String>,
+
+    /// Where a new stream starts, or one whose position has expired [default: earliest, for a new one]
+    #[arg(long, value_enum, value_name = "WHERE")]
+    pub(super) start: Option<Begin>,
+
+    /// The least time between commits [default: 50ms for a live table, 5s for a folder]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub(super) every: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(super) enum Destination {
+    Live,
+    Parquet,
+    Orc,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Begin {
+    Earliest,
+    Latest,
+}
+
+#[derive(Args)]
+pub(super) struct Tail {
+    /// A path, an s3:// URL, or a name in the catalog
+    pub(super) table: String,
+
+    /// Keep running, and show rows as they come
+    #[arg(short, long)]
+    pub(super) follow: bool,
+
+    /// Show only the rows that meet this SQL condition
+    #[arg(long = "where", value_name = "EXPR")]
+    pub(super) condition: Option<String>,
+
+    /// How many of the rows that are there to show
+    #[arg(short = 'n', long, default_value_t = 10)]
+    pub(super) rows: usize,
+
+    /// Show all the rows that are there
+    #[arg(long, conflicts_with = "rows")]
+    pub(super) all: bool,
+
+    /// How to write rows
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
+}
+
+#[derive(Args)]
 pub(super) struct Upkeep {
     /// A path, an s3:// URL, or a name in the catalog
     pub(super) table: String,
@@ -125,6 +218,12 @@ pub(super) struct Check {
     /// Go on from history as it is, after another tool has broken its seam with the log
     #[arg(long, conflicts_with = "reset_log")]
     pub(super) accept_history: bool,
+}
+
+fn time(text: &str) -> Result<Duration> {
+    let mut options = Options::default();
+    options.set("every", text);
+    Ok(options.time("every")?.unwrap_or_default())
 }
 
 /// A query may open with a `--` comment, and a mistyped flag must not pass for one.

@@ -88,10 +88,14 @@ impl Console {
             ));
         };
         self.hide_progress();
+        self.show_warnings(cx);
+        outcome
+    }
+
+    pub(super) fn show_warnings(&self, cx: &ReadContext) {
         for warning in cx.take_warnings() {
             self.note(&format!("warning: {warning}"));
         }
-        outcome
     }
 
     /// Watches `work`, and notes the summary that it gives.
@@ -105,7 +109,7 @@ impl Console {
     }
 
     /// Partitions are listed as they are read, so there is no total, and the bar sweeps.
-    fn draw(&self, message: String) {
+    pub(super) fn draw(&self, message: String) {
         const WIDTH: usize = 12;
         let new_bar = || {
             let places = (0..WIDTH).chain((1..=WIDTH).rev()).chain([0]);

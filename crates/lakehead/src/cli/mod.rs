@@ -2,6 +2,7 @@
 
 mod arguments;
 mod console;
+mod ingest;
 mod inspect;
 mod output;
 mod prompt;
@@ -86,17 +87,22 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
     {
         return prompt::run(&mut session, sql, console).await;
     }
-    let watcher = console.clone();
-    tokio::spawn(async move {
-        if tokio::signal::ctrl_c().await.is_ok() {
-            watcher.cancelled();
-            std::process::exit(INTERRUPTED);
-        }
-    });
+    // A stream finishes its epoch first.
+    if !matches!(arguments.command, Command::Ingest(_) | Command::Tail(_)) {
+        let watcher = console.clone();
+        tokio::spawn(async move {
+            if tokio::signal::ctrl_c().await.is_ok() {
+                watcher.cancelled();
+                std::process::exit(INTERRUPTED);
+            }
+        });
+    }
     match &arguments.command {
         Command::Sql(sql) => script::run(&mut session, &sql.script()?, sql, console).await,
         Command::Describe(describe) => inspect::describe(&session, describe, console).await,
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
+        Command::Ingest(flags) => ingest::ingest(&session, flags, console).await,
+        Command::Tail(flags) => ingest::tail(&session, flags, console).await,
         Command::Tier(flags) => {
             console
                 .report(&session, upkeep::tier(&session, flags))

@@ -68,7 +68,8 @@ pub(super) async fn check(session: &Session, flags: &Check) -> Result<String> {
     ))
 }
 
-async fn live(session: &Session, table: &str) -> Result<TableDefinition> {
+/// The definition of a table that must be live.
+pub(super) async fn live(session: &Session, table: &str) -> Result<TableDefinition> {
     let definition = session.definition(table).await?;
     if definition.format.as_deref() == Some(Live::NAME) {
         return Ok(definition);
@@ -76,7 +77,7 @@ async fn live(session: &Session, table: &str) -> Result<TableDefinition> {
     // If it cannot be opened at all, that is what the user needs to hear.
     session.table(table).await?;
     Err(Error::invalid(format!(
-        "{table} is not a live table, and only those have a log and upkeep. Make one with \
+        "{table} is not a live table, and only those have a log. Make one with \
          `lakehead ingest`, or with COPY and STORED AS LIVE."
     )))
 }

@@ -10,6 +10,7 @@ use lakehead_connector::{
     WriteMode, WriteRequest,
 };
 use lakehead_delta::FileAction;
+use lakehead_store::if_found;
 
 use super::task::{LiveWriters, Output};
 use crate::fresh::joined;
@@ -127,8 +128,15 @@ impl Sink for LiveSink {
         Ok(())
     }
 
-    async fn position(&self, stream: &str) -> Result<Option<String>> {
-        self.writer.position(stream).await
+    async fn position(
+        table: &TableDefinition,
+        stream: &str,
+        cx: &ReadContext,
+    ) -> Result<Option<String>> {
+        match if_found(History::load(&Site::new(table, cx)?).await)? {
+            Some(history) => Writer::open(&history).await?.position(stream).await,
+            None => Ok(None),
+        }
     }
 
     async fn close(&self) -> Result<()> {

@@ -28,7 +28,6 @@ pub struct Live {
     pub(super) log: Option<Log>,
     pub(super) fresh: Arc<Fresh>,
     positions: Arc<Positions>,
-    settings: Settings,
 }
 
 impl Source for Live {
@@ -72,13 +71,11 @@ impl Source for Live {
             None => Default::default(),
         };
         positions.extend(fresh.positions.clone());
-        let settings = Settings::of(&history.delta, &table.options)?;
         Ok(Self {
             history,
             log,
             fresh: Arc::new(fresh),
             positions: Arc::new(positions),
-            settings,
         })
     }
 
@@ -116,7 +113,12 @@ impl Source for Live {
                 .map(|it| it.elapsed().unwrap_or_default().as_secs());
             details.extend(age.map(|it| ("log_age", format!("{it}s"))));
         }
-        details.extend(self.settings.details());
+        let settings = Settings::spelled(Some(&self.history.delta), &site.options);
+        details.extend(
+            settings
+                .iter()
+                .map(|(name, value)| (name, value.to_owned())),
+        );
         let streams = self
             .positions
             .iter()

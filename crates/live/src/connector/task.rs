@@ -69,8 +69,11 @@ impl LiveWriter {
         let files = match &mut self.files {
             Some(files) => files,
             none => {
-                self.bytes += packed_size(&batch);
-                if self.bytes <= *bulk_size {
+                let bytes = self.bytes + packed_size(&batch);
+                if bytes <= *bulk_size {
+                    // A key that cannot be tiered is refused now, with the rows that have it.
+                    shape.partitions(&batch, root)?;
+                    self.bytes = bytes;
                     self.held.push(batch);
                     return Ok(());
                 }

@@ -30,7 +30,7 @@ impl Folder {
             .map_err(|it| failed("make", &self.path, &it))
     }
 
-    pub(super) fn sync(&self) -> Result<()> {
+    pub(crate) fn sync(&self) -> Result<()> {
         self.disk
             .sync_folder(&self.path)
             .map_err(|it| failed("sync", &self.path, &it))

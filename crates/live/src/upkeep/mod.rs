@@ -9,7 +9,7 @@ use lakehead_connector::Result;
 
 pub use self::compact::Compacted;
 pub(crate) use self::keeper::{Backlog, Keeper};
-pub(crate) use self::sweep::check_young;
+pub(crate) use self::sweep::{check_young, start_of};
 pub use self::tier::Tiered;
 pub(crate) use self::tier::write_tiered;
 use crate::history::History;

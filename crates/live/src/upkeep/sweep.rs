@@ -185,7 +185,7 @@ pub(crate) fn check_young(files: &[FileAction], root: &str) -> Result<()> {
 }
 
 /// When the task began that wrote a file, if it was Lakehead's.
-pub(super) fn start_of(file: &FileAction) -> Option<SystemTime> {
+pub(crate) fn start_of(file: &FileAction) -> Option<SystemTime> {
     began(file.name())
 }
 

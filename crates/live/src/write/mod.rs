@@ -88,7 +88,7 @@ impl Writer {
         history.delta.check_writable()?;
         let (log, settings) = (
             history.open_log().await?,
-            Settings::of(&history.delta, &history.site.options)?,
+            Settings::of(Some(&history.delta), &history.site.options)?,
         );
         Ok(Arc::new(Self {
             site: Arc::clone(&history.site),

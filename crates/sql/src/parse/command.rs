@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::create::with_brackets_apart;
 use super::words::{
     Parsing, PartitionSpec, eat, expect, key_value, list, table_name, word_or_text,
 };
@@ -40,12 +41,7 @@ impl Command {
         let parser = &mut Parser::new(&GenericDialect).with_tokens_with_locations(tokens.to_vec());
         let or_replace = eat(parser, "CREATE OR REPLACE EXTERNAL TABLE");
         let command = if or_replace || eat(parser, "CREATE EXTERNAL TABLE") {
-            // In a type, `>>` closes two brackets.
-            let apart = |it: &TokenWithSpan| match it.token {
-                Token::ShiftRight => vec![TokenWithSpan::new(Token::Gt, it.span); 2],
-                _ => vec![it.clone()],
-            };
-            let rest = tokens.iter().skip(parser.index()).flat_map(apart).collect();
+            let rest = with_brackets_apart(tokens.get(parser.index()..).unwrap_or_default());
             *parser = Parser::new(&GenericDialect).with_tokens_with_locations(rest);
             Self::Create(CreateTable::parse(parser, or_replace)?)
         } else if eat(parser, "DROP TABLE") {

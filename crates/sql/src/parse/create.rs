@@ -1,15 +1,17 @@
 //! `CREATE EXTERNAL TABLE`.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{self, Ident};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakehead_connector::{Error, Options, Result, TableDefinition, same_name};
 
 use super::hive::HiveClauses;
 use super::words::{Parsing, eat, list, option, table_name, word_or_text};
 use crate::dialect;
+use crate::error::from_engine;
 
 const MAX_NESTING: usize = 32;
 
@@ -100,31 +102,64 @@ impl CreateTable {
             .location
             .as_ref()
             .ok_or_else(|| refuse("needs a LOCATION".to_owned()))?;
-        let data_type = |it: &Column| {
-            let data_type = it.sql_type.as_ref().map(|it| it.to_arrow(state));
-            data_type
-                .transpose()
-                .map_err(|error| error.at(format_args!("column {}", it.name)))
-        };
-        let mut columns: Vec<Field> = Vec::new();
-        for column in &self.columns {
-            let name = &column.name;
-            if columns.iter().any(|it| same_name(it.name(), name)) {
-                return Err(refuse(format!("declares the column {name} twice")));
-            }
-            let data_type =
-                data_type(column)?.ok_or_else(|| refuse(format!("needs a type for {name}")))?;
-            columns.push(Field::new(name, data_type, true));
-        }
+        let columns = fields(&self.columns, state)
+            .map_err(|error| error.at(format_args!("table {}", self.name.value)))?;
         let mut definition = TableDefinition::new(location).with_columns(columns);
         for key in &self.storage.keys {
-            definition = definition.with_key(&key.name, data_type(key)?);
+            definition = definition.with_key(&key.name, key.data_type(state)?);
         }
         definition.options = self.storage.options.clone();
         definition.format = self
             .hive
             .format(self.storage.format.as_deref(), &mut definition.options)?;
         Ok(definition)
+    }
+}
+
+/// A list of columns with nothing around it.
+pub(crate) fn columns(tokens: Vec<TokenWithSpan>, state: &SessionState) -> Result<Fields> {
+    let mut parser =
+        Parser::new(&GenericDialect).with_tokens_with_locations(with_brackets_apart(&tokens));
+    let columns = parser
+        .parse_comma_separated(column)
+        .and_then(|it| parser.expect_token(&Token::EOF).map(|_| it));
+    fields(&columns.map_err(from_engine)?, state)
+}
+
+/// In a type, `>>` closes two brackets.
+pub(super) fn with_brackets_apart(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
+    let apart = |it: &TokenWithSpan| match it.token {
+        Token::ShiftRight => vec![TokenWithSpan::new(Token::Gt, it.span); 2],
+        _ => vec![it.clone()],
+    };
+    tokens.iter().flat_map(apart).collect()
+}
+
+fn fields(columns: &[Column], state: &SessionState) -> Result<Fields> {
+    let mut fields: Vec<Field> = Vec::new();
+    for column in columns {
+        let name = &column.name;
+        if fields.iter().any(|it| same_name(it.name(), name)) {
+            return Err(Error::invalid(format!(
+                "it declares the column {name} twice"
+            )));
+        }
+        let untyped = || Error::invalid(format!("it needs a type for {name}"));
+        fields.push(Field::new(
+            name,
+            column.data_type(state)?.ok_or_else(untyped)?,
+            true,
+        ));
+    }
+    Ok(fields.into())
+}
+
+impl Column {
+    fn data_type(&self, state: &SessionState) -> Result<Option<DataType>> {
+        let data_type = self.sql_type.as_ref().map(|it| it.to_arrow(state));
+        data_type
+            .transpose()
+            .map_err(|error| error.at(format_args!("column {}", self.name)))
     }
 }
 

@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use lakehead_connector::{Error, Result};
 
 pub(crate) use self::command::{AlterTable, Command};
-pub(crate) use self::create::CreateTable;
+pub(crate) use self::create::{CreateTable, columns};
 pub(crate) use self::words::PartitionSpec;
 pub(crate) use self::write::{CopyTo, Delete, Insert};
 use crate::error::from_engine;

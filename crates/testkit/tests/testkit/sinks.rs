@@ -182,8 +182,8 @@ impl Sink for Liar {
         Ok(())
     }
 
-    async fn position(&self, _: &str) -> Result<Option<String>> {
-        Ok(self.2.lock().unwrap().1.clone())
+    async fn position(_: &TableDefinition, _: &str, cx: &ReadContext) -> Result<Option<String>> {
+        Ok(memory(cx).lock().unwrap().1.clone())
     }
 }
 

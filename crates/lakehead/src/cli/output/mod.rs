@@ -27,6 +27,11 @@ pub(super) enum Format {
 pub(super) trait Writer {
     fn write(&mut self, batch: &RecordBatch) -> io::Result<()>;
 
+    /// Writes any rows that it holds back, since no more may come for a while.
+    fn show(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
     fn finish(&mut self) -> io::Result<()>;
 }
 

@@ -119,8 +119,12 @@ impl Writer for TableWriter {
         self.out.flush()
     }
 
-    fn finish(&mut self) -> io::Result<()> {
+    fn show(&mut self) -> io::Result<()> {
         self.release()?;
         self.out.flush()
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        self.show()
     }
 }

@@ -1,0 +1,124 @@
+//! Finds the connector for a stream.
+
+use futures::FutureExt;
+
+use crate::registry::{Probe, scheme_of};
+use crate::{
+    Connectors, Continuous, Error, MicroBatches, ReadContext, Result, Split, Stream, StreamSource,
+    TableDefinition,
+};
+
+/// The two ways to read a stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StreamMode {
+    /// See [`MicroBatches`].
+    MicroBatches,
+    /// See [`Continuous`].
+    Continuous,
+}
+
+type Decode = fn(&[u8]) -> Result<Split>;
+
+/// One mode of one source.
+#[derive(Clone)]
+pub(crate) struct StreamConnector {
+    pub(crate) name: &'static str,
+    schemes: &'static [&'static str],
+    pub(crate) options: &'static [&'static str],
+    recognizes: Probe<bool>,
+    mode: StreamMode,
+    open: Probe<Stream>,
+    pub(crate) decode: Option<Decode>,
+}
+
+impl Connectors {
+    /// Adds a stream that is read in micro-batches.
+    #[must_use]
+    pub fn with_micro_batches<S: MicroBatches>(self) -> Self {
+        let open: Probe<_> = |source, cx| {
+            S::open(source, cx)
+                .map(|it| it.map(Stream::micro_batches))
+                .boxed()
+        };
+        self.with_stream::<S>(
+            StreamMode::MicroBatches,
+            open,
+            Some(Split::decode_of_stream::<S>),
+        )
+    }
+
+    /// Adds a stream that is read continuously. A source that offers both modes is added twice.
+    #[must_use]
+    pub fn with_continuous<S: Continuous>(self) -> Self {
+        let open: Probe<_> = |source, cx| {
+            S::open(source, cx)
+                .map(|it| it.map(Stream::continuous))
+                .boxed()
+        };
+        self.with_stream::<S>(StreamMode::Continuous, open, None)
+    }
+
+    fn with_stream<S: StreamSource>(
+        mut self,
+        mode: StreamMode,
+        open: Probe<Stream>,
+        decode: Option<Decode>,
+    ) -> Self {
+        let recognizes: Probe<_> = |source, cx| S::recognizes(source, cx).boxed();
+        let (name, schemes, options) = (S::NAME, S::SCHEMES, S::OPTIONS);
+        self.streams.insert(
+            0,
+            StreamConnector {
+                name,
+                schemes,
+                options,
+                recognizes,
+                mode,
+                open,
+                decode,
+            },
+        );
+        self
+    }
+
+    /// Opens a stream, with a connector that is chosen as a table's is. It is read in the
+    /// `preferred` mode if the source offers that.
+    pub async fn stream(
+        &self,
+        source: &TableDefinition,
+        preferred: StreamMode,
+        cx: &ReadContext,
+    ) -> Result<Stream> {
+        let found = self.find_stream(source, cx).await?;
+        let is_preferred = |it: &&StreamConnector| it.name == found.name && it.mode == preferred;
+        let connector = self.streams.iter().find(is_preferred).unwrap_or(found);
+        source.options.check(connector.options)?;
+        (connector.open)(&self.completed(source, connector.options), cx).await
+    }
+
+    async fn find_stream(
+        &self,
+        source: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<&StreamConnector> {
+        let is_named = |it: &&StreamConnector| match (&source.format, scheme_of(source)) {
+            (Some(format), _) => it.name == format,
+            (None, scheme) => scheme.is_some_and(|scheme| it.schemes.contains(&&*scheme)),
+        };
+        if let Some(named) = self.streams.iter().find(is_named) {
+            return Ok(named);
+        }
+        for connector in self.streams.iter().filter(|_| source.format.is_none()) {
+            if (connector.recognizes)(&self.completed(source, connector.options), cx).await? {
+                return Ok(connector);
+            }
+        }
+        let mut names: Vec<_> = self.streams.iter().rev().map(|it| it.name).collect();
+        names.dedup();
+        Err(Error::unsupported(format!(
+            "no connector reads {} as a stream. These read streams: {}.",
+            source.location,
+            names.join(", ")
+        )))
+    }
+}

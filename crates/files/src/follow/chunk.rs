@@ -1,0 +1,122 @@
+//! Some whole records of one file, as a split.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray, UInt32Array, UInt64Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Fields};
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use lakehead_connector::{
+    DataFormat, Error, ErrorKind, Origin, ReadContext, Reader, ReaderFactory, Result, Row, Value,
+};
+use lakehead_formats::{Context, RawRecord, RecordDecoder};
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// About how much text one split has.
+pub(super) const CHUNK_BYTES: usize = 2 << 20;
+/// How much of a file's start is kept for CSV to learn its dialect from.
+pub(super) const HEAD_BYTES: usize = 64 << 10;
+
+/// It holds its text, since the file may be rotated away before it is read.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Chunk {
+    pub(super) context: Arc<Context>,
+    /// Tells its file from any other, under any name.
+    pub(super) file: u64,
+    pub(super) line: u64,
+    #[serde(
+        serialize_with = "serialize_text",
+        deserialize_with = "deserialize_text"
+    )]
+    pub(super) text: Bytes,
+}
+
+fn serialize_text<S: serde::Serializer>(text: &Bytes, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bytes(text)
+}
+
+fn deserialize_text<'de, D: Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
+    serde_bytes::deserialize::<Vec<u8>, _>(from).map(Bytes::from)
+}
+
+impl Chunk {
+    pub(super) fn metadata() -> Fields {
+        let own = [
+            ("_file", DataType::Utf8View),
+            ("_line", DataType::Int64),
+            ("_file_hash", DataType::UInt64),
+        ];
+        own.map(|(name, it)| Field::new(name, it, true))
+            .into_iter()
+            .chain(RecordDecoder::metadata())
+            .collect()
+    }
+
+    pub(super) fn locate(Row(metadata): &Row) -> Option<Origin> {
+        let [Value::Text(path), Value::Int(line), Value::UInt(file), ..] = &metadata[..] else {
+            return None;
+        };
+        Some(Origin {
+            place: format!("{path}, line {line}"),
+            key: format!("{file:x}:{line}"),
+        })
+    }
+
+    /// The columns that its records show. It blocks.
+    pub(super) fn infer(&self, cx: &ReadContext) -> Result<Fields> {
+        self.context.infer(&self.records(), cx)
+    }
+
+    /// Its rows. It blocks.
+    pub(super) fn decode(&self, decoder: &RecordDecoder, cx: &ReadContext) -> Result<RecordBatch> {
+        let records = self.records();
+        let metadata = |rows: &[usize]| {
+            let path = StringViewArray::from(vec![self.context.path.as_str()]);
+            let lines =
+                Int64Array::from_iter_values(rows.iter().map(|&it| records[it].line as i64));
+            let file = UInt64Array::from_value(self.file, rows.len());
+            Ok(vec![
+                take(&path, &UInt32Array::from_value(0, rows.len()), None)?,
+                Arc::new(lines) as ArrayRef,
+                Arc::new(file),
+            ])
+        };
+        decoder.decode(&records, &self.context, metadata, cx)
+    }
+
+    fn records(&self) -> Vec<RawRecord> {
+        self.context
+            .format
+            .records(&self.text, self.line, &self.context.options)
+    }
+}
+
+/// A share of one epoch of a [`FileStream`](crate::FileStream).
+#[derive(Serialize, Deserialize)]
+pub struct ChunkSplit {
+    pub(super) chunk: Chunk,
+    pub(super) decoder: Arc<RecordDecoder>,
+}
+
+impl ReaderFactory for ChunkSplit {
+    fn open(self: Arc<Self>, _: DataFormat, cx: &ReadContext) -> Reader {
+        let cx = cx.clone();
+        Reader::Columnar(
+            stream::once(blocking(move || self.chunk.decode(&self.decoder, &cx))).boxed(),
+        )
+    }
+}
+
+/// Runs `work` on a thread where it may block.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome.unwrap_or_else(|error| {
+        Err(Error::new(
+            ErrorKind::Io,
+            format!("the read was cut off: {error}"),
+        ))
+    })
+}

@@ -1,0 +1,16 @@
+//! Files as a stream: new, growing, rotated and compressed ones, and standard input.
+//!
+//! A file is known by its content. Its name and its stamp only spare a look at that.
+
+mod chunk;
+mod identify;
+mod listing;
+mod position;
+mod reader;
+mod rotation;
+mod source;
+mod stdin;
+mod survey;
+
+pub use self::source::FileStream;
+pub use self::stdin::StandardInput;

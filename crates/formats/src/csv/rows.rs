@@ -1,0 +1,176 @@
+//! The header of a CSV file, and the rows below it.
+
+use std::io::{self, BufRead, Read};
+
+use arrow::datatypes::{Field, Fields};
+use lakehead_connector::{Error, ReadContext, Result};
+
+use super::dialect::Dialect;
+use super::records::{Record, Records};
+use crate::format::HEADLESS;
+use crate::guard::failed;
+use crate::text::{Fits, Spelling, Text, not_utf8};
+use crate::types::distinct_name;
+use crate::{FileOptions, OWN_PREFIX};
+
+/// How much of a file's start decides its dialect.
+const HEAD_BYTES: u64 = 64 << 10;
+
+/// The records below the header, each as wide as it is.
+pub(super) struct Rows {
+    pub(super) records: Records<Text>,
+    pub(super) record: Record,
+    /// Whether `record` is the file's first, is data, and has not been handed out yet.
+    pub(super) is_pending: bool,
+    pub(super) names: Vec<String>,
+    /// The positions that the header leaves empty.
+    pub(super) unnamed: Vec<usize>,
+    /// How many fields a record needs: all but the unnamed ones at the end.
+    min_width: usize,
+    pub(super) first_line: u64,
+    pub(super) spelling: Spelling,
+    null: Option<String>,
+    keeps_empty_text: bool,
+}
+
+impl Rows {
+    pub(super) fn open(
+        mut text: Text,
+        options: &FileOptions,
+        path: &str,
+        cx: &ReadContext,
+    ) -> Result<Self> {
+        let (mut head, mut options) = (Vec::new(), options.clone());
+        text.by_ref()
+            .take(HEAD_BYTES)
+            .read_to_end(&mut head)
+            .map_err(failed)?;
+        text.by_ref()
+            .take(HEAD_BYTES)
+            .read_until(b'\n', &mut head)
+            .map_err(failed)?;
+        let mut line = options.skip_rows as u64 + 1;
+        // UTF-16 with no byte-order mark can pass for UTF-8, but for its zeros.
+        if head.iter().take(2).any(|&it| it == 0) {
+            return Err(not_utf8(line));
+        }
+        // Excel's own way to name the delimiter.
+        if let [
+            b's',
+            b'e',
+            b'p',
+            b'=',
+            delimiter,
+            end @ (b'\r' | b'\n'),
+            ref rest @ ..,
+        ] = head[..]
+        {
+            options.delimiter.get_or_insert(delimiter);
+            head = rest
+                .strip_prefix(b"\n")
+                .filter(|_| end == b'\r')
+                .unwrap_or(rest)
+                .to_vec();
+            line += 1;
+        }
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let is_own = name.starts_with(OWN_PREFIX);
+        if is_own {
+            options.decimal.get_or_insert(b'.');
+            options.header.get_or_insert(!name.contains(HEADLESS));
+        }
+        let dialect = Dialect::detect(&head, line, &options)?;
+        if let Some(number) = dialect.doubt {
+            cx.warn(format!(
+                "{path}: {number} is read as a fraction. If the point separates thousands, set \
+                 the option decimal to ',', which keeps such values as text."
+            ));
+        }
+        let text: Text = Box::new(io::Cursor::new(head).chain(text));
+        let mut records = Records::new(text, dialect.delimiter, dialect.quote, line);
+        records.is_spaced = dialect.is_spaced;
+        records.keeps_blanks = is_own;
+        let mut record = Record::default();
+        let has_records = records.next(&mut record)?;
+        let has_header = options.header != Some(false);
+        let written: Vec<_> = match has_records {
+            true => record
+                .fields()
+                .map(|it| if has_header { it.trim() } else { "" })
+                .collect(),
+            false => Vec::new(),
+        };
+        let is_unnamed = |position: &usize| has_header && written[*position].is_empty();
+        Ok(Self {
+            names: distinct_names(&written),
+            unnamed: (0..written.len()).filter(is_unnamed).collect(),
+            min_width: (0..written.len())
+                .rfind(|it| !is_unnamed(it))
+                .map_or(0, |last| last + 1),
+            first_line: record.line,
+            is_pending: has_records && !has_header,
+            spelling: Spelling::Csv(dialect.decimal),
+            // With no quotes, only a null that has its own spelling leaves room for empty text.
+            keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
+            null: options.null,
+            records,
+            record,
+        })
+    }
+
+    /// Moves to the next record. Returns false at the end.
+    pub(super) fn advance(&mut self) -> Result<bool> {
+        if !std::mem::take(&mut self.is_pending) && !self.records.next(&mut self.record)? {
+            return Ok(false);
+        }
+        let (width, expected) = (self.record.width(), self.names.len());
+        if width >= self.min_width && (expected..width).all(|it| self.record.field(it).is_empty()) {
+            return Ok(true);
+        }
+        Err(Error::invalid(format!(
+            "line {} has {width} fields, and line {} has {expected}. Mend the line, or set the \
+             option delimiter, quote or skip_rows.",
+            self.record.line, self.first_line
+        )))
+    }
+
+    /// Narrows the types that each column may have by the current record.
+    pub(super) fn observe(&self, fits: &mut [Fits]) {
+        for (position, fits) in fits.iter_mut().enumerate() {
+            if let Some(text) = self.value(position) {
+                fits.observe(text.trim_ascii(), self.spelling);
+            }
+        }
+    }
+
+    /// The columns that were observed. One with no name and no value is padding.
+    pub(super) fn columns(&self, fits: &[Fits]) -> Fields {
+        let column = |(position, (name, fits)): (usize, (&String, &Fits))| {
+            let is_padding = self.unnamed.contains(&position) && fits.is_blank();
+            (!is_padding).then(|| Field::new(name, fits.data_type(), true))
+        };
+        self.names
+            .iter()
+            .zip(fits)
+            .enumerate()
+            .filter_map(column)
+            .collect()
+    }
+
+    pub(super) fn value(&self, position: usize) -> Option<&str> {
+        let text = (position < self.record.width()).then(|| self.record.field(position))?;
+        let is_null =
+            text.is_empty() && !self.keeps_empty_text || Some(text) == self.null.as_deref();
+        (!is_null || self.record.is_quoted(position)).then_some(text)
+    }
+}
+
+/// An empty name becomes `column3` by its position, and a repeated one gets `_2`.
+fn distinct_names(written: &[&str]) -> Vec<String> {
+    let mut taken = std::collections::HashSet::new();
+    let name = |(position, &name): (usize, &&str)| match name {
+        "" => distinct_name(&format!("column{}", position + 1), &mut taken),
+        name => distinct_name(name, &mut taken),
+    };
+    written.iter().enumerate().map(name).collect()
+}

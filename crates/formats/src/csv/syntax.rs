@@ -1,0 +1,160 @@
+//! CSV rows that come as records of their own, in the dialect of their file's start.
+
+use std::io::Cursor;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{Field, Fields};
+use lakehead_connector::{Error, ReadContext, Result, find_field};
+
+use super::Rows;
+use crate::records::{Context, RawRecord, Syntax};
+use crate::text::{Fault, Fits, TextColumn, Typing};
+use crate::types::counterpart;
+
+pub(crate) struct CsvSyntax {
+    rows: Rows,
+    /// The first line that is data.
+    first_line: u64,
+}
+
+impl CsvSyntax {
+    pub(crate) fn new(context: &Context, cx: &ReadContext) -> Result<Self> {
+        let (mut options, declared) = (context.options.clone(), &context.declared);
+        let head = context
+            .head
+            .strip_prefix("\u{feff}".as_bytes())
+            .unwrap_or(&context.head);
+        let mut head = head
+            .split_inclusive(|&it| it == b'\n')
+            .skip(options.skip_rows)
+            .collect::<Vec<_>>()
+            .concat();
+        // Messages have no file, so their dialect is what the options say and their names are declared.
+        let has_file = !context.head.is_empty();
+        if !has_file {
+            if declared.is_empty() {
+                return Err(Error::invalid(
+                    "records of CSV have no header here. Name their columns with --schema.",
+                ));
+            }
+            options.header = Some(false);
+            options.decimal.get_or_insert(b'.');
+            head = vec![&b"x"[..]; declared.len()].join(&*options.delimiter.get_or_insert(b','));
+        }
+        let mut rows = Rows::open(Box::new(Cursor::new(head)), &options, &context.path, cx)?;
+        let has_header = !std::mem::take(&mut rows.is_pending);
+        if !has_header {
+            let own = declared.iter().filter(|it| {
+                !context
+                    .constants
+                    .iter()
+                    .any(|(key, _)| lakehead_connector::same_name(key, it.name()))
+            });
+            rows.names
+                .iter_mut()
+                .zip(own)
+                .for_each(|(name, column)| name.clone_from(column.name()));
+        } else if !declared.is_empty()
+            && !rows
+                .names
+                .iter()
+                .any(|it| find_field(declared, it).is_some())
+        {
+            return Err(Error::invalid(
+                "its first line names none of the declared columns. Set the option header to false \
+                 if the file has no header, or skip_rows to skip a title.",
+            ));
+        }
+        let first_line = if has_file {
+            rows.first_line + u64::from(has_header)
+        } else {
+            0
+        };
+        Ok(Self { rows, first_line })
+    }
+
+    /// Makes `record` the current one. Returns false if it is no row.
+    fn take(&mut self, record: &RawRecord) -> Result<bool> {
+        let Some(bytes) = record
+            .bytes
+            .clone()
+            .filter(|_| record.line >= self.first_line)
+        else {
+            self.rows.record = Default::default();
+            return Ok(record.bytes.is_none());
+        };
+        self.rows
+            .records
+            .restart(Box::new(Cursor::new(bytes)), record.line);
+        let is_row = self.rows.advance()?;
+        match self.rows.records.next(&mut Default::default())? {
+            true => Err(Error::invalid(
+                "it holds several rows. End each with a line feed, or send each alone.",
+            )),
+            false => Ok(is_row),
+        }
+    }
+}
+
+impl Syntax for CsvSyntax {
+    fn infer(&mut self, records: &[RawRecord]) -> Fields {
+        let mut fits = vec![Fits::default(); self.rows.names.len()];
+        for record in records {
+            if self.take(record).unwrap_or(false) {
+                self.rows.observe(&mut fits);
+            }
+        }
+        self.rows.columns(&fits)
+    }
+
+    fn decode(
+        &mut self,
+        records: &[RawRecord],
+        columns: &Fields,
+        typings: &[Option<Typing>],
+    ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault> {
+        let header: Fields = self
+            .rows
+            .names
+            .iter()
+            .map(|it| Field::new(it, arrow::datatypes::DataType::Null, true))
+            .collect();
+        let read = columns.iter().zip(typings).filter_map(|(column, typing)| {
+            let values = TextColumn::new(column.data_type(), self.rows.spelling, (*typing)?);
+            Some((
+                column.name(),
+                counterpart(column.name(), columns, &header),
+                values,
+            ))
+        });
+        let mut read: Vec<_> = read.collect();
+        let is_unknown =
+            |&position: &usize| counterpart(header[position].name(), &header, columns).is_none();
+        let unknown: Vec<_> = (0..header.len()).filter(is_unknown).collect();
+        let mut gave_row = Vec::with_capacity(records.len());
+        for record in records {
+            gave_row.push(self.take(record)?);
+            if gave_row.last() != Some(&true) {
+                continue;
+            }
+            if let Some(&new) = unknown.iter().find(|&&it| {
+                self.rows
+                    .value(it)
+                    .is_some_and(|it| !it.trim_ascii().is_empty())
+            }) {
+                return Err(
+                    Fault::misfit(record.line, "is new".to_owned()).within(&self.rows.names[new])
+                );
+            }
+            for (name, position, values) in &mut read {
+                values
+                    .push(position.and_then(|it| self.rows.value(it)), record.line)
+                    .map_err(|it| it.within(name))?;
+            }
+        }
+        let finished = read
+            .iter_mut()
+            .map(|(name, _, values)| values.finish().map_err(|it| it.within(name)));
+        Ok((finished.collect::<Result<_, _>>()?, gave_row))
+    }
+}

@@ -1,0 +1,144 @@
+//! Where one record of text ends and the next begins.
+
+use bytes::Bytes;
+use lakehead_connector::{Options, Result};
+use memchr::{memchr, memchr_iter, memchr2, memrchr};
+use serde::{Deserialize, Serialize};
+
+use super::RawRecord;
+use crate::{FileOptions, json};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+/// The formats that can be read a record at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RecordFormat {
+    /// One object to a line.
+    Json,
+    /// Delimited text.
+    Csv,
+    /// Each line is a row, with the column `line`.
+    Text,
+}
+
+impl RecordFormat {
+    /// What the option `from` says.
+    pub fn chosen(options: &Options) -> Result<Option<Self>> {
+        options.parse("from", "jsonl, csv or text", |it| {
+            match it.to_lowercase().as_str() {
+                "jsonl" | "json" | "ndjson" => Some(Self::Json),
+                "csv" | "tsv" => Some(Self::Csv),
+                "text" => Some(Self::Text),
+                _ => None,
+            }
+        })
+    }
+
+    /// How much of `text`, which starts with a record, is records whose line has ended.
+    pub fn ended(self, text: &[u8], options: &FileOptions) -> usize {
+        if self
+            .quote(options)
+            .is_none_or(|it| memchr(it, text).is_none())
+        {
+            return memrchr(b'\n', text).map_or(0, |it| it + 1);
+        }
+        let mut length = 0;
+        while let Some(next) = self.first(&text[length..], options) {
+            length += next;
+        }
+        length
+    }
+
+    /// Whether a last line is a whole record, though it has not ended. Only JSON can show that.
+    pub fn is_whole(self, line: &[u8]) -> bool {
+        self == Self::Json && json::is_object(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line))
+    }
+
+    /// The records of `text`, without their line ends. The first starts on `line`.
+    pub fn records(self, text: &Bytes, mut line: u64, options: &FileOptions) -> Vec<RawRecord> {
+        let mut start = if line == 1 && text.starts_with(BYTE_ORDER_MARK) {
+            BYTE_ORDER_MARK.len()
+        } else {
+            0
+        };
+        let mut records = Vec::new();
+        while start < text.len() {
+            let whole = &text[start..][..self
+                .first(&text[start..], options)
+                .unwrap_or(text.len() - start)];
+            let bare = whole.strip_suffix(b"\n").unwrap_or(whole);
+            let bare = bare.strip_suffix(b"\r").unwrap_or(bare);
+            if line > options.skip_rows as u64 {
+                records.push(RawRecord {
+                    bytes: Some(text.slice(start..start + bare.len())),
+                    line,
+                });
+            }
+            line += if self == Self::Csv {
+                memchr_iter(b'\n', whole).count() as u64
+            } else {
+                1
+            };
+            start += whole.len();
+        }
+        records
+    }
+
+    /// How much of a file's start reaches to the end of its first row, if `text` does. All of
+    /// `text` is whole records.
+    pub fn through_first_row(self, text: &Bytes, options: &FileOptions) -> Option<usize> {
+        let headers = usize::from(self == Self::Csv && options.header != Some(false));
+        let is_filled = |it: &Bytes| self == Self::Text || !it.trim_ascii().is_empty();
+        let row = self
+            .records(text, 1, options)
+            .into_iter()
+            .filter_map(|it| it.bytes)
+            .filter(is_filled)
+            .nth(headers)?;
+        Some(if row.is_empty() {
+            0
+        } else {
+            row.as_ptr().addr() - text.as_ptr().addr() + row.trim_ascii_end().len()
+        })
+    }
+
+    /// The length of the first record and its line end, if it has one.
+    fn first(self, text: &[u8], options: &FileOptions) -> Option<usize> {
+        let Some(quote) = self.quote(options) else {
+            return memchr(b'\n', text).map(|it| it + 1);
+        };
+        let is_delimiter = |it: &u8| {
+            options
+                .delimiter
+                .map_or(b",;\t|".contains(it), |chosen| chosen == *it)
+        };
+        let mut at = 0;
+        loop {
+            at += memchr2(b'\n', quote, &text[at..])? + 1;
+            if text[at - 1] == b'\n' {
+                return Some(at);
+            }
+            // A quote opens only a field, and within one it is plain text.
+            let before = text[..at - 1]
+                .strip_prefix(BYTE_ORDER_MARK)
+                .unwrap_or(&text[..at - 1]);
+            let mut is_open = before
+                .strip_suffix(b" ")
+                .unwrap_or(before)
+                .last()
+                .is_none_or(is_delimiter);
+            while is_open {
+                at += memchr(quote, &text[at..])? + 1;
+                is_open = *text.get(at)? == quote;
+                at += usize::from(is_open);
+            }
+        }
+    }
+
+    fn quote(self, options: &FileOptions) -> Option<u8> {
+        options
+            .quote
+            .unwrap_or(Some(b'"'))
+            .filter(|_| self == Self::Csv)
+    }
+}

@@ -1,0 +1,411 @@
+//! The connector itself: where a topic is read from, and how that is shared among splits.
+
+use std::num::NonZero;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use arrow::datatypes::Fields;
+use futures::{StreamExt, stream};
+use lakehead_connector::{
+    Continuous, Error, ErrorKind, Lag, Latest, MicroBatches, Origin, ReadContext, Result, Row,
+    Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema, Value,
+};
+use lakehead_formats::{Context, FileOptions, RecordDecoder, RecordFormat, sampled_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::client::{Client, Extent, Offsets, Topic};
+use crate::split::{Fetcher, KafkaSplit};
+
+/// How often a topic that is followed is asked for new partitions and for its end.
+const WATCH: Duration = Duration::from_secs(1);
+/// How long a job's end waits for the consumer group.
+const MIRROR_PATIENCE: Duration = Duration::from_secs(3);
+/// How many records the columns are first inferred from.
+const SAMPLE_RECORDS: i64 = 8192;
+/// The most records of one partition in a micro-batch.
+const EPOCH_RECORDS: i64 = 1 << 20;
+const MAX_CONSUMERS: usize = 8;
+
+/// A topic as a stream, at `kafka://HOST:PORT/TOPIC`.
+pub struct Kafka {
+    topic: Topic,
+    context: Arc<Context>,
+    /// It reads no records. It is `None` only while it is dropped.
+    client: Option<Arc<Client>>,
+    seen: Mutex<Seen>,
+    cx: ReadContext,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// The topic's id and its partitions, when the splits were last planned.
+    planned: KafkaOffset,
+    end: Offsets,
+    /// Where a job that does not follow ends.
+    goal: Option<Offsets>,
+}
+
+/// The offset of a [`Kafka`] stream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KafkaOffset {
+    /// The topic's id, if its brokers have ids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
+    /// A partition that is not here starts at its beginning.
+    pub(crate) next: Offsets,
+}
+
+impl Kafka {
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` on a thread that the runtime's end does not wait for.
+    async fn ask<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Client) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let ((sender, answer), client) = (tokio::sync::oneshot::channel(), self.client.clone());
+        std::thread::spawn(move || client.map(|it| drop(sender.send(work(&it)))));
+        answer
+            .await
+            .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the Kafka client gave up")))
+    }
+
+    async fn extent(&self, patience: Duration) -> Result<Extent> {
+        let extent = self.ask(move |client| client.extent(patience)).await?;
+        self.seen().end.clone_from(&extent.end);
+        Ok(extent)
+    }
+
+    /// `from` with every partition, and the topic's end. An offset that the topic lacks is an error.
+    async fn bounds(&self, from: &KafkaOffset) -> Result<(KafkaOffset, Offsets)> {
+        let extent = self.extent(self.topic.timeout).await?;
+        Ok((self.resume(from.clone(), &extent, None)?, extent.end))
+    }
+
+    fn resume(
+        &self,
+        mut stored: KafkaOffset,
+        extent: &Extent,
+        start: Option<Start>,
+    ) -> Result<KafkaOffset> {
+        let name = &self.topic.name;
+        let restart = if start == Some(Start::Latest) {
+            &extent.end
+        } else {
+            &extent.first
+        };
+        let settle = |problem: String| match start {
+            Some(_) => {
+                self.cx
+                    .warn(format!("{problem}. It goes on from where --start says."));
+                Ok(())
+            }
+            None => Err(Error::invalid(format!(
+                "{problem}. Go on from the oldest record that is there with --start earliest, or after the newest with --start latest."
+            ))),
+        };
+        let has_other_id = stored
+            .id
+            .as_ref()
+            .zip(extent.id.as_ref())
+            .is_some_and(|(then, now)| then != now);
+        if has_other_id || stored.next.keys().any(|it| !extent.first.contains_key(it)) {
+            settle(format!(
+                "the topic {name} has been deleted and recreated since it was last read"
+            ))?;
+            stored.next.clone_from(restart);
+        }
+        for (partition, &first) in &extent.first {
+            let (next, end) = (
+                stored.next.entry(*partition).or_insert(first),
+                extent.end.get(partition).copied().unwrap_or(first),
+            );
+            let place = format!("the topic {name}, partition {partition}");
+            if *next < first {
+                settle(format!(
+                    "in {place}, the offsets {next} to {} expired before they were read",
+                    first - 1
+                ))?;
+            } else if *next > end {
+                settle(format!(
+                    "{place} ends at offset {end}, and was read up to {next}, so it has been cut or recreated"
+                ))?;
+            } else {
+                continue;
+            }
+            *next = restart.get(partition).copied().unwrap_or(first);
+        }
+        Ok(KafkaOffset {
+            id: extent.id.clone().or(stored.id),
+            next: stored.next,
+        })
+    }
+
+    /// The partitions of `from`, dealt out among a consumer for each core.
+    fn deal(
+        &self,
+        from: &Offsets,
+        until: Option<&Offsets>,
+        request: &StreamRequest,
+    ) -> Vec<KafkaSplit> {
+        let has_records = |(partition, next): &(&i32, &i64)| {
+            until.is_none_or(|it| it.get(partition).is_some_and(|end| *next < end))
+        };
+        let partitions: Vec<_> = from
+            .iter()
+            .filter(has_records)
+            .map(|(partition, next)| (*partition, *next))
+            .collect();
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let (count, decoder) = (
+            partitions.len().min(cores).min(MAX_CONSUMERS),
+            Arc::new(RecordDecoder::new(request)),
+        );
+        let split = |index| KafkaSplit {
+            topic: self.topic.clone(),
+            context: Arc::clone(&self.context),
+            decoder: Arc::clone(&decoder),
+            from: partitions
+                .iter()
+                .copied()
+                .skip(index)
+                .step_by(count)
+                .collect(),
+            until: until.cloned(),
+        };
+        (0..count).map(split).collect()
+    }
+}
+
+impl StreamSource for Kafka {
+    const NAME: &str = "kafka";
+    const SCHEMES: &[&str] = &["kafka"];
+    const OPTIONS: &[&str] = &[
+        "kafka.",
+        "timeout",
+        "from",
+        "delimiter",
+        "quote",
+        "decimal",
+        "null",
+    ];
+
+    type Offset = KafkaOffset;
+
+    async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        let topic = Topic::new(source)?;
+        let context = Arc::new(Context {
+            format: RecordFormat::chosen(&source.options)?.unwrap_or(RecordFormat::Json),
+            options: FileOptions::new(&source.options)?,
+            declared: source.columns.clone(),
+            path: format!("the topic {}", topic.name),
+            head: Vec::new(),
+            constants: Vec::new(),
+        });
+        Ok(Self {
+            client: Some(Arc::new(topic.connect(cx)?)),
+            topic,
+            context,
+            seen: Mutex::default(),
+            cx: cx.clone(),
+        })
+    }
+
+    fn identity(&self) -> Option<String> {
+        let mut brokers: Vec<_> = self
+            .topic
+            .brokers
+            .split(',')
+            .map(|it| {
+                if it.contains(':') {
+                    it.to_owned()
+                } else {
+                    format!("{it}:9092")
+                }
+            })
+            .collect();
+        brokers.sort_unstable();
+        Some(format!("kafka://{}/{}", brokers.join(","), self.topic.name))
+    }
+
+    async fn start(
+        &self,
+        stored: Option<KafkaOffset>,
+        start: Option<Start>,
+    ) -> Result<KafkaOffset> {
+        let extent = self.extent(self.topic.timeout).await?;
+        let next = if start == Some(Start::Latest) {
+            extent.end.clone()
+        } else {
+            Offsets::new()
+        };
+        self.resume(
+            stored.unwrap_or(KafkaOffset { id: None, next }),
+            &extent,
+            start,
+        )
+    }
+
+    async fn schema(&self, from: &KafkaOffset, known: &Fields) -> Result<TableSchema> {
+        let (from, mut until) = (from.next.clone(), self.seen().end.clone());
+        let share = (SAMPLE_RECORDS / from.len().max(1) as i64).max(16);
+        until.iter_mut().for_each(|(partition, end)| {
+            *end = from.get(partition).map_or(0, |it| (it + share).min(*end))
+        });
+        let (topic, context, cx) = (
+            self.topic.clone(),
+            Arc::clone(&self.context),
+            self.cx.clone(),
+        );
+        let sample = move |_: &Client| {
+            let (mut fetcher, mut samples) = (
+                Fetcher::new(topic.connect(&cx)?, from, Some(until))?,
+                Vec::new(),
+            );
+            while !fetcher.is_done() {
+                samples.extend(
+                    fetcher
+                        .next(cx.batch_size())?
+                        .map(|it| context.infer(&it.values(), &cx))
+                        .transpose()?,
+                );
+            }
+            std::thread::spawn(move || drop(fetcher));
+            Ok(samples)
+        };
+        sampled_schema(&self.context.declared, known, &self.ask(sample).await?)
+    }
+
+    fn metadata(&self) -> Fields {
+        KafkaSplit::metadata()
+    }
+
+    fn locate(&self, Row(metadata): &Row) -> Option<Origin> {
+        let [Value::Int(partition), Value::Int(offset), ..] = metadata[..] else {
+            return None;
+        };
+        let place = format!(
+            "topic {}, partition {partition}, offset {offset}",
+            self.topic.name
+        );
+        Some(Origin {
+            key: place.clone(),
+            place,
+        })
+    }
+
+    fn lag(&self, at: &KafkaOffset) -> Option<Lag> {
+        let behind = |(partition, end): (&i32, &i64)| {
+            (end - at.next.get(partition).unwrap_or(&0)).max(0) as u64
+        };
+        Some(Lag::Records(self.seen().end.iter().map(behind).sum()))
+    }
+
+    async fn committed(&self, at: &KafkaOffset, is_ending: bool) {
+        let Some(client) = &self.client else { return };
+        // The answer that has come by now is to an earlier commit.
+        let mut answer = client
+            .mirrored(Duration::ZERO)
+            .filter(Result::is_err)
+            .or(Some(client.mirror(&at.next)));
+        if is_ending && matches!(answer, Some(Ok(()))) {
+            answer = self
+                .ask(|client| Ok(client.mirrored(MIRROR_PATIENCE)))
+                .await
+                .unwrap_or_default();
+        }
+        let why = answer.map_or(Some("it does not answer".to_owned()), |it| {
+            it.err().map(|error| error.to_string())
+        });
+        why.into_iter().for_each(|it| {
+            self.cx.warn(format!(
+                "the consumer group was not told the offsets, which only lag tools need: {it}"
+            ))
+        });
+    }
+}
+
+impl MicroBatches for Kafka {
+    type Split = KafkaSplit;
+
+    async fn latest(&self, from: &KafkaOffset) -> Result<Latest<KafkaOffset>> {
+        let (mut to, end) = self.bounds(from).await?;
+        // A new partition's first epoch only says where it begins.
+        to.next
+            .iter_mut()
+            .filter(|(partition, _)| from.next.contains_key(partition))
+            .for_each(|(partition, next)| {
+                *next = end
+                    .get(partition)
+                    .map_or(*next, |it| (*next + EPOCH_RECORDS).min(*it))
+            });
+        let has_more = to.next != end;
+        let mut latest = Latest::at(to);
+        latest.has_more = has_more;
+        Ok(latest)
+    }
+
+    fn splits(
+        &self,
+        from: &KafkaOffset,
+        to: &KafkaOffset,
+        request: &StreamRequest,
+    ) -> Splits<KafkaSplit> {
+        stream::iter(self.deal(&from.next, Some(&to.next), request))
+            .map(Ok)
+            .boxed()
+    }
+}
+
+impl Continuous for Kafka {
+    type Split = KafkaSplit;
+
+    async fn splits(&self, from: &KafkaOffset, request: &StreamRequest) -> Result<Vec<KafkaSplit>> {
+        let ((from, end), mut seen) = (self.bounds(from).await?, self.seen());
+        let until = (!request.follows).then(|| seen.goal.get_or_insert(end).clone());
+        seen.planned = from;
+        Ok(self.deal(&seen.planned.next, until.as_ref(), request))
+    }
+
+    fn merge(&self, mut whole: KafkaOffset, reached: KafkaOffset) -> KafkaOffset {
+        whole.next.extend(reached.next);
+        whole
+    }
+
+    async fn splits_changed(&self) -> Result<()> {
+        let mut is_out_of_reach = false;
+        loop {
+            tokio::time::sleep(WATCH).await;
+            match self.extent(WATCH * 2).await {
+                Ok(Extent { id, end, .. }) => {
+                    if std::mem::take(&mut is_out_of_reach) {
+                        self.cx.warn(format!(
+                            "the brokers at {} answer again.",
+                            self.topic.brokers
+                        ));
+                    }
+                    let planned = &self.seen().planned;
+                    if id.is_some() && id != planned.id || !end.keys().eq(planned.next.keys()) {
+                        return Ok(());
+                    }
+                }
+                Err(error) if *error.kind() != ErrorKind::Io => return Err(error),
+                Err(_) if is_out_of_reach => {}
+                Err(error) => {
+                    is_out_of_reach = true;
+                    self.cx.warn(format!("{error} The job keeps trying."));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Kafka {
+    /// Closing a consumer waits for brokers that may be gone.
+    fn drop(&mut self) {
+        let client = self.client.take();
+        std::thread::spawn(move || drop(client));
+    }
+}

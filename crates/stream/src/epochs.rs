@@ -1,0 +1,247 @@
+//! A stream of either mode as one series of rows and ends of epochs.
+
+use std::num::NonZero;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::RecordBatch;
+use async_stream::try_stream;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{
+    ContinuousStream, DataFormat, DataReader, Error, ErrorKind, MicroBatchStream, Offset, Reading,
+    Result, Split, Stream, StreamRequest,
+};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::Control;
+
+/// How often a quiet source is asked for more, unless asking takes long.
+const POLL: Duration = Duration::from_millis(20);
+/// A job that waits is woken this often, to report its lag.
+const TICK: Duration = Duration::from_secs(1);
+/// A continuous epoch waits this long for what comes right behind its first rows.
+const GATHERING: Duration = Duration::from_millis(5);
+/// An item this large shows a backlog, and its epoch waits this long for the next.
+const FULL_ITEM_BYTES: usize = 512 << 10;
+const BACKLOG_PATIENCE: Duration = Duration::from_millis(250);
+/// But no continuous epoch grows past this.
+const MAX_EPOCH_BYTES: usize = 192 << 20;
+const MAX_BACKLOG_TIME: Duration = Duration::from_secs(10);
+/// How long a job that is stopped goes on taking what is on its way, which a pipe cannot give again.
+const LAST_CALL: Duration = Duration::from_millis(100);
+
+pub(crate) enum Event {
+    Rows(RecordBatch),
+    /// The rows since the last such event end at this offset.
+    End(Offset),
+    /// Nothing has come for a while.
+    Quiet,
+}
+
+pub(crate) struct Epochs {
+    pub(crate) request: StreamRequest,
+    /// The least time from one epoch to the next, unless there is a backlog.
+    pub(crate) every: Duration,
+    pub(crate) control: Control,
+}
+
+impl Epochs {
+    /// After an error, the rows since the last end must be dropped.
+    pub(crate) fn read(self, stream: &Stream, from: Offset) -> DataReader<Event> {
+        match stream.reading().clone() {
+            Reading::MicroBatches(source) => self.micro_batches(source, from),
+            Reading::Continuous(source) => self.continuous(source, from),
+        }
+    }
+
+    fn micro_batches(self, source: Arc<dyn MicroBatchStream>, mut at: Offset) -> DataReader<Event> {
+        let Self {
+            request,
+            every,
+            control,
+        } = self;
+        let events = try_stream! {
+            let mut last_event = Instant::now();
+            loop {
+                let started = Instant::now();
+                let Some(latest) = control.unless_stopped(source.latest(&at)).await else { break };
+                let latest = latest?;
+                let mut pause = POLL.max(started.elapsed() * 4);
+                if latest.offset != at {
+                    for await batch in in_order(source.splits(&at, &latest.offset, &request), &request) {
+                        yield Event::Rows(batch?);
+                    }
+                    at = latest.offset;
+                    yield Event::End(at.clone());
+                    (pause, last_event) = (every.saturating_sub(started.elapsed()), Instant::now());
+                } else if last_event.elapsed() >= TICK {
+                    last_event = Instant::now();
+                    yield Event::Quiet;
+                }
+                if !latest.has_more && !request.follows {
+                    latest.left.into_iter().for_each(|it| request.context.warn(it));
+                    break;
+                } else if !latest.has_more {
+                    control.unless_stopped(sleep(pause)).await;
+                }
+            }
+        };
+        events.boxed()
+    }
+
+    fn continuous(self, source: Arc<dyn ContinuousStream>, mut at: Offset) -> DataReader<Event> {
+        let Self {
+            request,
+            every,
+            control,
+        } = self;
+        let events = try_stream! {
+            let mut earliest_end = Instant::now();
+            'planning: while let Some(splits) = control.unless_stopped(source.splits(&at, &request)).await {
+                let open = |it: lakehead_connector::ContinuousSplit| it.open(DataFormat::Columnar, &request.context).into_columns(Arc::clone(&request.columns));
+                let (mut items, mut changed) = (ahead(splits?.into_iter().map(open)), pin!(source.splits_changed()));
+                let mut epoch: Option<Epoch> = None;
+                loop {
+                    let deadline = epoch.as_ref().map_or_else(|| Instant::now() + TICK, |it| it.deadline);
+                    let turn = tokio::select! {
+                        biased;
+                        None = control.unless_stopped(std::future::pending::<()>()) => Turn::Stop,
+                        outcome = &mut changed, if request.follows => outcome.map_or_else(Turn::Fail, |()| Turn::Plan),
+                        () = sleep_until(deadline) => Turn::Timer,
+                        item = items.next() => item.map_or(Turn::Finish, |it| it.map_or_else(Turn::Fail, Turn::Take)),
+                    };
+                    if let Turn::Take((batch, reached)) = turn {
+                        at = source.merge(&at, &reached)?;
+                        epoch.get_or_insert_with(|| Epoch::new(earliest_end)).add(&batch);
+                        yield Event::Rows(batch);
+                        continue;
+                    }
+                    if let Turn::Stop = turn {
+                        let mut last = pin!(items.by_ref().take_until(sleep(LAST_CALL)));
+                        while let Ok(Some(Ok((batch, reached)))) = timeout(LAST_CALL, last.next()).await {
+                            at = source.merge(&at, &reached)?;
+                            epoch.get_or_insert_with(|| Epoch::new(earliest_end));
+                            yield Event::Rows(batch);
+                        }
+                    }
+                    // What came before a failure is sound, and a pipe could not give it again.
+                    match epoch.take() {
+                        Some(_) => {
+                            earliest_end = Instant::now() + every;
+                            yield Event::End(at.clone());
+                        }
+                        None => yield Event::Quiet,
+                    }
+                    match turn {
+                        Turn::Plan => continue 'planning,
+                        Turn::Stop | Turn::Finish => break 'planning,
+                        Turn::Fail(error) => Err(error)?,
+                        Turn::Timer | Turn::Take(_) => {}
+                    }
+                }
+            }
+        };
+        events.boxed()
+    }
+}
+
+/// What a continuous read does next.
+enum Turn {
+    Take((RecordBatch, Offset)),
+    Timer,
+    Plan,
+    Stop,
+    Finish,
+    Fail(Error),
+}
+
+/// A continuous epoch that has rows.
+struct Epoch {
+    started: Instant,
+    bytes: usize,
+    deadline: Instant,
+}
+
+impl Epoch {
+    fn new(earliest_end: Instant) -> Self {
+        let started = Instant::now();
+        Self {
+            started,
+            bytes: 0,
+            deadline: earliest_end.max(started + GATHERING),
+        }
+    }
+
+    fn add(&mut self, batch: &RecordBatch) {
+        let (bytes, now) = (batch.get_array_memory_size(), Instant::now());
+        self.bytes += if batch.num_rows() > 0 { bytes } else { 0 };
+        if self.bytes >= MAX_EPOCH_BYTES {
+            self.deadline = now;
+        } else if bytes >= FULL_ITEM_BYTES && batch.num_rows() > 0 {
+            self.deadline = self
+                .deadline
+                .max((now + BACKLOG_PATIENCE).min(self.started + MAX_BACKLOG_TIME));
+        }
+    }
+}
+
+/// The rows of `splits` in their order. The next few are read meanwhile, one on each core.
+fn in_order(
+    splits: lakehead_connector::Splits<Split>,
+    request: &StreamRequest,
+) -> DataReader<RecordBatch> {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let (columns, cx) = (Arc::clone(&request.columns), request.context.clone());
+    let mut splits = splits
+        .map_ok(move |it| {
+            ahead([it
+                .open(DataFormat::Columnar, &cx)
+                .into_columns(Arc::clone(&columns))])
+        })
+        .fuse();
+    let rows = try_stream! {
+        let mut started = std::collections::VecDeque::new();
+        loop {
+            while started.len() <= cores {
+                let Some(split) = splits.try_next().await? else { break };
+                started.push_back(split);
+            }
+            let Some(first) = started.pop_front() else { break };
+            for await batch in first {
+                yield batch?;
+            }
+        }
+    };
+    rows.boxed()
+}
+
+/// The items of all `readers`, each of which runs on a task of its own, a little ahead.
+fn ahead<T: Send + 'static>(readers: impl IntoIterator<Item = DataReader<T>>) -> DataReader<T> {
+    let ((sender, receiver), mut tasks) = (mpsc::channel(2), JoinSet::new());
+    for mut reader in readers {
+        let sender = sender.clone();
+        tasks.spawn(async move {
+            while let Some(item) = reader.next().await {
+                let is_last = item.is_err();
+                if sender.send(item).await.is_err() || is_last {
+                    break;
+                }
+            }
+        });
+    }
+    // A reader that panics must not pass for one that has ended.
+    let next = async |(mut receiver, mut tasks): (mpsc::Receiver<Result<T>>, JoinSet<()>)| loop {
+        tokio::select! {
+            biased;
+            Some(item) = receiver.recv() => return Some((item, (receiver, tasks))),
+            ended = tasks.join_next() => if let Err(error) = ended? {
+                let error = Error::new(ErrorKind::Io, format!("a split gave up: {error}"));
+                return Some((Err(error), (receiver, tasks)));
+            },
+        }
+    };
+    stream::unfold((receiver, tasks), next).boxed()
+}

@@ -1,0 +1,127 @@
+//! The file in which bad records are set aside, as JSON lines.
+//!
+//! It is synced before their epoch commits, so an epoch that is run again brings the same ones. Each
+//! line has an id by which those are known.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use lakehead_connector::{Error, ErrorKind, Origin, Result};
+use serde_json::json;
+use twox_hash::XxHash64;
+
+/// A record that could not be read, transformed or stored.
+pub(crate) struct Reject {
+    pub(crate) origin: Origin,
+    pub(crate) reason: String,
+    /// As it came, or as JSON if it got as far as being a row.
+    pub(crate) record: Vec<u8>,
+}
+
+pub(crate) struct Rejects {
+    path: PathBuf,
+    stream: String,
+    /// The ids in the file's first `known_bytes`.
+    ids: HashSet<u64>,
+    known_bytes: u64,
+}
+
+impl Rejects {
+    /// Makes the file now, so that a path that cannot be written stops the job at its start.
+    pub(crate) fn open(path: &Path, stream: &str) -> Result<Self> {
+        let mut rejects = Self {
+            path: path.to_owned(),
+            stream: stream.to_owned(),
+            ids: HashSet::new(),
+            known_bytes: 0,
+        };
+        rejects.add(&[]).map(|()| rejects)
+    }
+
+    /// Durably adds those that the file does not have. It blocks.
+    pub(crate) fn add(&mut self, rejects: &[Reject]) -> Result<()> {
+        self.try_add(rejects).map_err(|error| {
+            Error::new(
+                ErrorKind::Io,
+                format!("cannot write {}: {error}", self.path.display()),
+            )
+        })
+    }
+
+    fn try_add(&mut self, rejects: &[Reject]) -> io::Result<()> {
+        let mut file = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(&self.path)?;
+        // Another copy of the job may be about to add the same.
+        file.lock()?;
+        let mut text = if self.catch_up(&mut file)? {
+            String::new()
+        } else {
+            "\n".to_owned()
+        };
+        for Reject {
+            origin,
+            reason,
+            record,
+        } in rejects
+        {
+            let id = XxHash64::oneshot(
+                0,
+                &[
+                    self.stream.as_bytes(),
+                    b"\0",
+                    origin.key.as_bytes(),
+                    b"\0",
+                    record,
+                ]
+                .concat(),
+            );
+            if self.ids.insert(id) {
+                let mut line = json!({
+                    "id": format!("{id:016x}"),
+                    "position": origin.place,
+                    "reason": reason,
+                    "record": String::from_utf8_lossy(record),
+                });
+                if str::from_utf8(record).is_err() {
+                    line["record_hex"] = record
+                        .iter()
+                        .map(|it| format!("{it:02x}"))
+                        .collect::<String>()
+                        .into();
+                }
+                text += &format!("{line}\n");
+            }
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        File::open(std::path::absolute(&self.path)?.with_file_name(""))?.sync_all()
+    }
+
+    /// Learns the ids that were added since it last looked. Returns whether the last line has ended.
+    fn catch_up(&mut self, file: &mut File) -> io::Result<bool> {
+        const OPENING: &[u8] = br#"{"id":""#;
+        if file.metadata()?.len() < self.known_bytes {
+            (self.ids, self.known_bytes) = Default::default();
+        }
+        file.seek(SeekFrom::Start(self.known_bytes))?;
+        let (mut lines, mut line) = (BufReader::new(&*file), Vec::new());
+        while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            let id = line
+                .strip_prefix(OPENING)
+                .and_then(|it| u64::from_str_radix(str::from_utf8(it.get(..16)?).ok()?, 16).ok());
+            self.ids.extend(id);
+            self.known_bytes += line.len() as u64;
+            line.clear();
+        }
+        // A crash has cut this line, so its epoch did not commit and will bring it again.
+        if line.starts_with(&OPENING[..line.len().min(OPENING.len())]) {
+            return file.set_len(self.known_bytes).map(|()| true);
+        }
+        Ok(false)
+    }
+}
