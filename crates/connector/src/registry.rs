@@ -132,8 +132,18 @@ impl Connectors {
     /// Opens a table with the connector that its format names, else the one that owns its URL
     /// scheme, else the one that recognises what lies at its location.
     pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
-        let (connector, table) = self.prepare(table, cx).await?;
-        (connector.open)(&table, cx).await
+        let (connector, prepared) = self.prepare(table, cx).await?;
+        let failure = match (connector.open)(&prepared, cx).await {
+            Ok(open) => return Ok(open),
+            Err(error) => error,
+        };
+        // A table of another kind may have been made there since it was looked at.
+        match self.prepare(table, cx).await {
+            Ok((other, prepared)) if other.name != connector.name => {
+                (other.open)(&prepared, cx).await
+            }
+            _ => Err(failure),
+        }
     }
 
     /// Opens a table after its sink, if it has one, has [made it exist](Sink::create).

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use lakehead_connector::{Error, ErrorKind, Options, ReadContext, Result, TableDefinition};
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 use serde::{Deserialize, Serialize};
@@ -143,7 +143,6 @@ fn settings(options: &Options) -> impl Iterator<Item = (String, String)> {
 pub(crate) struct Complaints {
     /// The last failure to reach a broker, and whether that was a refused login.
     connection: Mutex<Option<(bool, String)>>,
-    commit: Mutex<Option<KafkaResult<()>>>,
 }
 
 impl ClientContext for Complaints {
@@ -160,11 +159,7 @@ impl ClientContext for Complaints {
     }
 }
 
-impl ConsumerContext for Complaints {
-    fn commit_callback(&self, outcome: KafkaResult<()>, _: &TopicPartitionList) {
-        *self.commit.lock().unwrap_or_else(PoisonError::into_inner) = Some(outcome);
-    }
-}
+impl ConsumerContext for Complaints {}
 
 /// What a topic holds.
 pub(crate) struct Extent {
@@ -243,30 +238,6 @@ impl Client {
             end: at(Offset::End)?,
             id: topic_id(self.consumer.client(), name, leader, wait),
         })
-    }
-
-    /// Tells the consumer group how far the sink has got, without waiting.
-    pub(crate) fn mirror(&self, offsets: &Offsets) -> KafkaResult<()> {
-        self.consumer
-            .commit(&self.list(offsets)?, CommitMode::Async)
-    }
-
-    /// The answer to the last [`Client::mirror`], if it comes within `patience`.
-    pub(crate) fn mirrored(&self, patience: Duration) -> Option<KafkaResult<()>> {
-        let deadline = Instant::now() + patience;
-        loop {
-            self.listen(patience.min(Duration::from_millis(10)));
-            let answer = self
-                .consumer
-                .context()
-                .commit
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .take();
-            if answer.is_some() || Instant::now() >= deadline {
-                return answer;
-            }
-        }
     }
 
     pub(crate) fn list(&self, offsets: &Offsets) -> KafkaResult<TopicPartitionList> {

@@ -11,6 +11,7 @@
 //! ```
 
 mod client;
+mod mirror;
 mod source;
 mod split;
 #[allow(

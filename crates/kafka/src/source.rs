@@ -14,12 +14,11 @@ use lakehead_formats::{Context, FileOptions, RecordDecoder, RecordFormat, sample
 use serde::{Deserialize, Serialize};
 
 use crate::client::{Client, Extent, Offsets, Topic};
+use crate::mirror::Mirror;
 use crate::split::{Fetcher, KafkaSplit};
 
 /// How often a topic that is followed is asked for new partitions and for its end.
 const WATCH: Duration = Duration::from_secs(1);
-/// How long a job's end waits for the consumer group.
-const MIRROR_PATIENCE: Duration = Duration::from_secs(3);
 /// How many records the columns are first inferred from.
 const SAMPLE_RECORDS: i64 = 8192;
 /// The most records of one partition in a micro-batch.
@@ -32,6 +31,7 @@ pub struct Kafka {
     context: Arc<Context>,
     /// It reads no records. It is `None` only while it is dropped.
     client: Option<Arc<Client>>,
+    mirror: Mirror,
     seen: Mutex<Seen>,
     cx: ReadContext,
 }
@@ -204,8 +204,10 @@ impl StreamSource for Kafka {
             head: Vec::new(),
             constants: Vec::new(),
         });
+        let client = Arc::new(topic.connect(cx)?);
         Ok(Self {
-            client: Some(Arc::new(topic.connect(cx)?)),
+            mirror: Mirror::start(Arc::clone(&client), cx),
+            client: Some(client),
             topic,
             context,
             seen: Mutex::default(),
@@ -304,26 +306,7 @@ impl StreamSource for Kafka {
     }
 
     async fn committed(&self, at: &KafkaOffset, is_ending: bool) {
-        let Some(client) = &self.client else { return };
-        // The answer that has come by now is to an earlier commit.
-        let mut answer = client
-            .mirrored(Duration::ZERO)
-            .filter(Result::is_err)
-            .or(Some(client.mirror(&at.next)));
-        if is_ending && matches!(answer, Some(Ok(()))) {
-            answer = self
-                .ask(|client| Ok(client.mirrored(MIRROR_PATIENCE)))
-                .await
-                .unwrap_or_default();
-        }
-        let why = answer.map_or(Some("it does not answer".to_owned()), |it| {
-            it.err().map(|error| error.to_string())
-        });
-        why.into_iter().for_each(|it| {
-            self.cx.warn(format!(
-                "the consumer group was not told the offsets, which only lag tools need: {it}"
-            ))
-        });
+        self.mirror.tell(&at.next, is_ending).await;
     }
 }
 

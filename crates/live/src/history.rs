@@ -249,7 +249,10 @@ async fn snapshot(site: &Site, version: Option<u64>) -> Result<Delta> {
     let root = &site.root;
     let delta = match Delta::load(root, version, &site.files, &site.cx).await {
         Ok(delta) => delta,
-        Err(error) if site.commits.first().await?.is_some() => return Err(error),
+        // It may have been made just now. If not, this fails as the first try did.
+        Err(_) if site.commits.first().await?.is_some() => {
+            Delta::load(root, version, &site.files, &site.cx).await?
+        }
         Err(_) => {
             return Err(Error::not_found(format!(
                 "there is no live table at {root}. Check the path, or make one with CREATE \

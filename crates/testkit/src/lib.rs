@@ -3,7 +3,7 @@
 //! Give a [`Subject`] a table and the rows that it holds. The suite reads it under random columns,
 //! predicates, limits and choices of partitions, in every format, and compares each answer with
 //! that of a plain model, which tests one row at a time. [`Subject::check_writes`] does as much for
-//! a sink.
+//! a sink, and [`Subject::check_stream`] for a stream.
 //!
 //! ```no_run
 //! # use lakehead_connector::{Connectors, Row, TableDefinition};
@@ -16,6 +16,7 @@
 mod model;
 mod random;
 mod store;
+mod streams;
 mod subject;
 mod trial;
 mod writes;

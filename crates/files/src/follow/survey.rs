@@ -7,7 +7,6 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{ErrorKind, Result};
 use lakehead_formats::Naming;
-use lakehead_store::Stamp;
 
 use super::chunk::{Chunk, blocking};
 use super::identify::{Cast, Learned, Role, identify, unchanged};
@@ -28,8 +27,14 @@ pub(super) struct Memory {
     learned: Learned,
     /// Reads of compressed files that an epoch's end has stopped.
     readings: HashMap<String, Reading>,
-    /// The files whose rest is no whole record.
-    waiting: HashSet<(String, Stamp)>,
+    /// The marks past which a file has no whole record.
+    waiting: HashMap<String, Mark>,
+}
+
+impl Memory {
+    fn is_waiting(&self, mark: &Mark) -> bool {
+        self.waiting.get(&mark.path) == Some(mark)
+    }
 }
 
 #[derive(Default)]
@@ -150,7 +155,7 @@ impl Surveyor {
                     .max(file.stamp.size),
                 false => file.stamp.size.saturating_sub(mark.offset).max(1),
             };
-            if !mark.has_rest || memory.waiting.contains(&(file.path.clone(), file.stamp)) {
+            if !mark.has_rest || memory.is_waiting(&mark) {
                 survey.position.files.push(mark);
                 continue;
             }
@@ -180,13 +185,21 @@ impl Surveyor {
             .position
             .files
             .sort_unstable_by(|a, b| a.path.cmp(&b.path));
-        let is_waiting = |it: &&Mark| memory.waiting.contains(&(it.path.clone(), it.stamp));
-        let waiting: Vec<_> = survey.position.files.iter().filter(is_waiting).collect();
+        let waiting: Vec<_> = survey
+            .position
+            .files
+            .iter()
+            .filter(|it| memory.is_waiting(it))
+            .collect();
         survey.left.extend(
             waiting
                 .iter()
                 .map(|it| self.half_written(&it.path, it.line)),
         );
+        memory.waiting = waiting
+            .into_iter()
+            .map(|it| (it.path.clone(), it.clone()))
+            .collect();
         Ok(survey)
     }
 
@@ -271,9 +284,8 @@ impl Surveyor {
             let mark = reading.mark.clone();
             survey.chunks.extend(chunks);
             survey.behind = survey.behind.max(u64::from(!reading.is_at_end));
-            memory.waiting.retain(|(path, _)| *path != mark.path);
             if reading.is_at_end && mark.has_rest {
-                memory.waiting.insert((mark.path.clone(), mark.stamp));
+                memory.waiting.insert(mark.path.clone(), mark.clone());
             } else if reading.is_worth_keeping() && memory.readings.len() < FILES_AT_ONCE {
                 memory.readings.insert(mark.path.clone(), reading);
             }

@@ -15,7 +15,7 @@ use super::arguments::{self, Begin, Destination};
 use super::console::Console;
 use super::output::{self, counted};
 use super::{INTERRUPTED, Stop, upkeep};
-use crate::{Control, Error, ErrorKind, Ingest, Progress, Result, Session};
+use crate::{Control, Error, Ingest, Progress, Result, Session};
 
 const REDRAW: Duration = Duration::from_millis(200);
 /// How often progress gets a line of its own where there is no terminal to draw on.
@@ -106,16 +106,10 @@ async fn table(session: &Session, flags: &arguments::Ingest) -> Result<TableDefi
             flags.table
         )));
     }
+    let has_data = lakehead_store::if_found(session.table(&flags.table).await)?.is_some();
     let found = session.definition(&flags.table).await?.format;
-    let exists = match session.table(&flags.table).await {
-        Err(error)
-            if *error.kind() == ErrorKind::NotFound && found.as_deref() != Some(Live::NAME) =>
-        {
-            table.format.is_some()
-        }
-        outcome => outcome.map(|_| true)?,
-    };
     let is_live = found.as_deref() == Some(Live::NAME);
+    let exists = has_data || is_live || table.format.is_some();
     table.format = match flags.to {
         Some(to) if exists && is_live != (to == Destination::Live) => {
             let kind = if is_live {

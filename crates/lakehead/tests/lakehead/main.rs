@@ -17,4 +17,5 @@ mod pruning;
 mod s3;
 mod schemas;
 mod statements;
+mod streams;
 mod writing;

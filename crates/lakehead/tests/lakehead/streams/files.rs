@@ -1,0 +1,359 @@
+//! Files that come, grow, rotate and are compressed, and standard input.
+
+use std::io::Write;
+
+use lakehead::connector::{Row, StreamMode, TableDefinition};
+use lakehead_testkit::Subject;
+
+use super::{IDS, Job, gzip, lines};
+use crate::lake::Lake;
+use crate::minio::Minio;
+use crate::process::{finish, spawn};
+
+#[test]
+fn a_half_written_line_waits() {
+    for (name, start, rest) in [
+        ("a.jsonl", "{\"id\": 1}\n{\"id\": 2", "3}"),
+        ("a.csv", "id\n1\n2", "3\n"),
+        ("a.csv", "id,t\n1,x\n23,\"y\n", "z\"\n"),
+    ] {
+        let mut lake = Lake::with(&[(name, start)]);
+        let said = lake.ingest(name, &[]);
+        assert!(
+            said.contains("may be half written") && said.contains("Landed 1 row"),
+            "{said}"
+        );
+        lake.append(name, rest);
+        assert!(!lake.ingest(name, &[]).contains("warning"));
+        lake.append(name, "\n");
+        lake.ingest(name, &[]);
+        assert_eq!(lake.rows(IDS), "1; 23");
+    }
+    let mut lake = Lake::with(&[("a.csv", "id\n1")]);
+    assert!(lake.ingest("a.csv", &[]).contains("option finished"));
+    lake.ingest("a.csv", &["--option", "finished=true"]);
+    assert_eq!(lake.rows(IDS), "1");
+}
+
+#[test]
+fn a_log_that_is_renamed_and_compressed_is_read_once() {
+    for source in ["logs/app.log", "logs", "logs/*.log"] {
+        let mut lake = Lake::with(&[("logs/app.log", &lines([1]))]);
+        let step = |lake: &Lake| assert!(!lake.ingest(source, &[]).contains("start"), "{source}");
+        step(&lake);
+        lake.append("logs/app.log", lines([2]));
+        lake.rename("logs/app.log", "logs/app.log.2");
+        lake.write("logs/app.log.1", lines([3]));
+        step(&lake);
+        lake.write("logs/app.log", lines([4]));
+        let whole = gzip(lake.read("logs/app.log.2"));
+        for length in [5, whole.len() - 6, whole.len()] {
+            lake.write("logs/app.log.2.gz", &whole[..length]);
+            step(&lake);
+        }
+        lake.remove("logs/app.log.2");
+        step(&lake);
+        lake.rename("logs/app.log.2.gz", "logs/app.log.3.gz");
+        lake.append("logs/app.log.1", lines([5]));
+        lake.write("logs/app.log.2.gz", gzip(lake.read("logs/app.log.1")));
+        lake.remove("logs/app.log.1");
+        step(&lake);
+        assert_eq!(lake.rows(IDS), "1; 2; 3; 4; 5", "{source}");
+    }
+}
+
+#[test]
+fn a_log_that_is_copied_and_truncated_is_read_once() {
+    let mut lake = Lake::with(&[("app.log", &lines([0, 1]))]);
+    lake.ingest("app.log", &[]);
+    lake.append("app.log", lines([2]));
+    lake.write("app.log.1", lake.read("app.log"));
+    assert!(
+        lake.ingest("app.log", &[])
+            .contains("app.log.1 is taken for a rotation's copy")
+    );
+    lake.write("app.log", lines([0, 3]));
+    lake.ingest("app.log", &[]);
+    // This copy is made before the last row, which is read before the truncation.
+    lake.rename("app.log.1", "app.log.2");
+    lake.write("app.log.1", lake.read("app.log"));
+    lake.append("app.log", lines([4]));
+    lake.ingest("app.log", &[]);
+    lake.write("app.log", lines([5]));
+    lake.ingest("app.log", &[]);
+    assert_eq!(lake.rows(IDS), "0; 0; 1; 2; 3; 4; 5");
+}
+
+#[test]
+fn a_file_that_is_replaced_starts_over_with_a_warning() {
+    let mut lake = Lake::with(&[("a.jsonl", &lines([1, 2, 3]))]);
+    lake.ingest("a.jsonl", &[]);
+    for replacement in [lines([1, 2, 5]), lines([1])] {
+        lake.write("a.jsonl", replacement);
+        assert!(
+            lake.ingest("./a.jsonl", &[])
+                .contains("@a.jsonl was truncated or replaced")
+        );
+    }
+    assert_eq!(lake.rows(IDS), "1; 1; 1; 2; 2; 3; 5");
+}
+
+#[test]
+fn a_folder_gives_its_keys_and_each_file_counts_even_with_the_same_rows() {
+    let mut lake = Lake::with(&[
+        ("in/day=1/a.csv", "id\n1\n"),
+        ("in/day=1/b.csv", "id\n1\n"),
+        ("in/day=1/a.csv.tmp", "id\n9\n"),
+    ]);
+    assert!(
+        lake.ingest("in/", &["--partition-by", "day"])
+            .contains("skipped by name: @in/day=1/a.csv.tmp")
+    );
+    lake.remove("in/day=1/a.csv");
+    lake.write("in/day=02/a.csv", "id\n1\n");
+    lake.write(
+        "in/day=__HIVE_DEFAULT_PARTITION__/c.json.gz",
+        gzip("{\"ID\": 3}"),
+    );
+    lake.write("in/_staging/d.csv", "id\n9\n");
+    lake.ingest("in", &[]);
+    assert_eq!(
+        lake.rows("SELECT id, day FROM '@t/' ORDER BY 1, 2"),
+        "1|1; 1|1; 1|2; 3|∅"
+    );
+    lake.write("in/e.parquet", "");
+    lake.refuses_to_ingest("in/", &[], &["e.parquet is Parquet", "INSERT INTO"]);
+    lake.refuses_to_ingest("none/", &[], &["does not exist"]);
+    lake.fails(&["ingest", "in/", "in/t/"], &["within the source"]);
+}
+
+#[test]
+fn the_position_stays_small_as_old_files_go() {
+    let mut lake = Lake::new();
+    let mut sizes = Vec::new();
+    for round in 0..4 {
+        let names: Vec<_> = (100 + round * 30..130 + round * 30)
+            .map(|id| (id, format!("in/{id}.jsonl")))
+            .collect();
+        names
+            .iter()
+            .for_each(|(id, name)| lake.write(name, lines([*id])));
+        lake.ingest("in/", &[]);
+        names.iter().for_each(|(_, name)| lake.remove(name));
+        lake.ingest("in/", &[]);
+        sizes.push(
+            lake.run(&["describe", "t/", "--format", "json"])
+                .matches("offset")
+                .count(),
+        );
+    }
+    assert_eq!(
+        (lake.rows("SELECT count(*) FROM '@t/'"), sizes),
+        ("120".into(), vec![17; 4])
+    );
+}
+
+#[test]
+fn text_reads_as_people_save_it() {
+    let utf16: Vec<u8> = "\u{feff}id;name\r\n1,5;é\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let cases: [(&str, &[u8], &[&str], &str); 7] = [
+        (
+            "a.csv",
+            b"\xef\xbb\xbf\"id\",name\r\n1,\"a\r\nb\"\r\n,\r\n2,5\" nail\r\n",
+            &[],
+            "1|a\r\nb; 2|5\" nail",
+        ),
+        ("a.csv", &utf16, &[], "1.5|é"),
+        (
+            "a.csv",
+            b"Report\nid\tname\n1\t\xe9\n",
+            &["--option", "skip_rows=1", "--option", "encoding=latin1"],
+            "1|é",
+        ),
+        (
+            "a.csv",
+            b"007,x\n",
+            &[
+                "--option",
+                "header=false",
+                "--schema",
+                "id INT, name VARCHAR",
+            ],
+            "7|x",
+        ),
+        (
+            "a.jsonl",
+            b"\xef\xbb\xbf{\"id\": 1}\r\n\r\n{\"id\": 2}",
+            &[],
+            "1; 2",
+        ),
+        (
+            "a.log",
+            b"one\r\n\ntwo\n",
+            &["--from", "text"],
+            "; one; two",
+        ),
+        (
+            "a.jsonl",
+            b"{\"at\": \"2026-01-01 10:00\", \"n\": 1}\n",
+            &["--schema", "at TIMESTAMP"],
+            "2026-01-01T10:00:00|1",
+        ),
+    ];
+    for (name, bytes, flags, expected) in cases {
+        let mut lake = Lake::new();
+        lake.write(name, bytes);
+        lake.ingest(name, flags);
+        assert_eq!(lake.rows("FROM '@t/' ORDER BY 1"), expected);
+    }
+}
+
+#[test]
+fn a_new_field_adds_a_column_while_the_job_runs() {
+    for to in ["live", "parquet"] {
+        let mut lake = Lake::with(&[("a.jsonl", "")]);
+        let job = lake.follow("a.jsonl", &["--to", to, "--every", "0"]);
+        lake.append(
+            "a.jsonl",
+            "{\"id\": 1, \"later\": null, \"user\": {\"name\": \"x\", \"age\": null}}\n",
+        );
+        lake.until(IDS, "1");
+        lake.append(
+            "a.jsonl",
+            "{\"id\": 2, \"later\": 1.5, \"user\": {\"age\": 7}, \"tags\": [\"a\"]}\n",
+        );
+        lake.until(
+            "SELECT id, user, later, tags FROM '@t/' ORDER BY id",
+            "1|{name: x, age: ∅}|∅|∅; 2|{name: ∅, age: 7}|1.5|[a]",
+        );
+        let (code, _, said) = job.signal("-TERM");
+        assert!(code == 0 && said.contains("Landed 2 rows in t/"), "{said}");
+    }
+}
+
+#[test]
+fn start_latest_passes_over_what_is_there_and_is_stored_at_once() {
+    let mut lake = Lake::with(&[("a.jsonl", &lines([1, 2]))]);
+    assert_eq!(
+        lake.ingest("a.jsonl", &["--start", "latest"]),
+        "No new rows for t/."
+    );
+    lake.append("a.jsonl", lines([3]));
+    lake.ingest("a.jsonl", &["--start", "latest"]);
+    assert_eq!(lake.rows(IDS), "3");
+    lake.ingest("a.jsonl", &["--name", "again"]);
+    assert_eq!(lake.rows(IDS), "1; 2; 3; 3");
+}
+
+#[test]
+fn without_follow_the_rows_end_in_history_and_a_quiet_run_commits_nothing() {
+    let lake = Lake::with(&[("a.jsonl", &lines(0..5))]);
+    lake.ingest("a.jsonl", &["--partition-by", "k"]);
+    let described = lake.run(&["describe", "t/", "--format", "json"]);
+    assert_eq!(
+        lake.python("import polars; print(polars.read_delta('t')['id'].sum())"),
+        "10"
+    );
+    lake.ingest("a.jsonl", &[]);
+    assert_eq!(lake.run(&["describe", "t/", "--format", "json"]), described);
+    lake.refuses_to_ingest("a.jsonl", &["--to", "parquet"], &["is a live table"]);
+    lake.refuses_to_ingest(
+        "a.jsonl",
+        &["--partition-by", "id"],
+        &["partitioned by (k)"],
+    );
+    lake.refuses_to_ingest(
+        "a.jsonl",
+        &["--partition-by", "day"],
+        &["day is not among the columns", "--select"],
+    );
+}
+
+#[test]
+fn standard_input_lands_as_it_comes_and_a_signal_finishes_the_epoch() {
+    let mut lake = Lake::new();
+    let mut job = Job(Some(spawn(&lake, &["ingest", "-", "t/", "--every", "1h"])));
+    let mut input = job.child().stdin.take().unwrap();
+    input.write_all(b"{\"id\": 1}\n").unwrap();
+    lake.until(IDS, "1");
+    input.write_all(b"{\"id\": 2, \"new\": true}\n").unwrap();
+    lake.until(IDS, "1; 2");
+    input.write_all(b"{\"id\": 3}\n").unwrap();
+    assert_eq!(
+        (job.signal("-INT").0, lake.rows(IDS)),
+        (0, "1; 2; 3".into())
+    );
+
+    let mut job = Job(Some(spawn(&lake, &["ingest", "-", "t/", "--from", "csv"])));
+    job.child()
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(&gzip("new,id\nfalse,4"))
+        .unwrap();
+    assert_eq!((job.end().0, lake.rows(IDS)), (0, "1; 2; 3; 4".into()));
+}
+
+#[test]
+fn s3_is_a_source_and_a_sink() {
+    let minio = Minio::start();
+    for (table, flags) in [
+        ("s3://lake/plain/", ["--to", "orc"]),
+        ("s3://lake/live/", ["--option", "log=fresh"]),
+    ] {
+        for id in [1, 2, 2] {
+            assert!(minio.put(
+                &format!("lake/in{}/day%3D{id}/a.csv", flags[0]),
+                &format!("id\n{id}")
+            ));
+            let source = format!("s3://lake/in{}/", flags[0]);
+            let (code, _, said) = finish(
+                minio
+                    .run(&["ingest", &source, table, "--partition-by", "day"])
+                    .args(flags)
+                    .spawn()
+                    .unwrap(),
+            );
+            assert_eq!(code, 0, "{said}");
+        }
+        assert_eq!(
+            minio.rows(&format!("SELECT id, day FROM '{table}' ORDER BY id")),
+            "1,1; 2,2"
+        );
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn conforms() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = (0..20)
+        .map(|it| Row(vec![it.into(), ["a", "b"][it as usize % 2].into()]))
+        .collect();
+    let append = async |rows: &[Row]| {
+        for Row(values) in rows {
+            let lakehead::connector::Value::Int(id) = values[0] else {
+                unreachable!()
+            };
+            let path = folder.path().join(format!("{}.jsonl", id % 3));
+            std::fs::File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .unwrap()
+                .write_all(lines([id]).as_bytes())
+                .unwrap();
+        }
+    };
+    let subject = Subject::new(
+        lakehead::connectors(),
+        TableDefinition::new(folder.path().to_str().unwrap()),
+        rows,
+    );
+    subject
+        .check_stream(StreamMode::MicroBatches, append)
+        .await
+        .unwrap();
+}

@@ -1,0 +1,140 @@
+//! Streams.
+
+mod bad_records;
+mod crashes;
+mod files;
+mod kafka;
+mod select;
+mod tables;
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use flate2::write::GzEncoder;
+
+use crate::lake::Lake;
+use crate::process::{finish, spawn};
+
+const IDS: &str = "SELECT id FROM '@t/' ORDER BY id";
+
+/// JSON lines with these ids.
+fn lines(ids: impl IntoIterator<Item = i64>) -> String {
+    ids.into_iter()
+        .map(|id| {
+            format!(
+                "{{\"id\": {id}, \"k\": \"{}\"}}\n",
+                ["a", "b"][id as usize % 2]
+            )
+        })
+        .collect()
+}
+
+fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes.as_ref()).unwrap();
+    encoder.finish().unwrap()
+}
+
+impl Lake {
+    fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        File::options()
+            .append(true)
+            .create(true)
+            .open(self.path(name))
+            .unwrap()
+            .write_all(bytes.as_ref())
+            .unwrap();
+    }
+
+    fn rename(&self, from: &str, to: &str) {
+        std::fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    fn remove(&self, name: &str) {
+        std::fs::remove_file(self.path(name)).unwrap();
+    }
+
+    /// Ingests `source` into the table `t`, and gives what it said.
+    #[track_caller]
+    fn ingest(&self, source: &str, flags: &[&str]) -> String {
+        self.run(&[&["ingest", source, "t/"], flags].concat())
+    }
+
+    #[track_caller]
+    fn refuses_to_ingest(&self, source: &str, flags: &[&str], parts: &[&str]) {
+        self.fails(&[&["ingest", source, "t/"], flags].concat(), parts);
+    }
+
+    fn follow(&self, source: &str, flags: &[&str]) -> Job {
+        Job(Some(spawn(
+            self,
+            &[&["ingest", source, "t/", "--follow"], flags].concat(),
+        )))
+    }
+
+    /// Waits until a query gives these rows.
+    #[track_caller]
+    fn until(&mut self, query: &str, expected: &str) {
+        let started = Instant::now();
+        while self.batches(query).is_err() || self.rows(query) != expected {
+            assert!(
+                started.elapsed() < Duration::from_secs(60),
+                "{query} gives {}, not {expected}",
+                self.rows(query)
+            );
+            std::thread::sleep(Duration::from_millis(30));
+        }
+    }
+}
+
+/// A process that goes on, and is killed when this is dropped.
+struct Job(Option<Child>);
+
+impl Job {
+    fn child(&mut self) -> &mut Child {
+        self.0.as_mut().unwrap()
+    }
+
+    /// Its exit code, output and errors, once a signal has ended it.
+    fn signal(mut self, name: &str) -> (i32, String, String) {
+        assert!(
+            Command::new("kill")
+                .args([name, &self.child().id().to_string()])
+                .status()
+                .unwrap()
+                .success()
+        );
+        self.end()
+    }
+
+    fn end(mut self) -> (i32, String, String) {
+        finish(self.0.take().unwrap())
+    }
+
+    /// Kills it, and gives its errors.
+    fn kill(mut self) -> String {
+        let mut errors = String::new();
+        self.child().kill().unwrap();
+        self.child()
+            .stderr
+            .take()
+            .unwrap()
+            .read_to_string(&mut errors)
+            .unwrap();
+        errors
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
