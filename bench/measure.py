@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass
@@ -13,6 +14,11 @@ class Run:
     cores: float
     megabytes: float
     output: str
+
+
+def quoted(path: Path) -> str:
+    """A path as SQL names it."""
+    return "'" + str(path).replace("'", "''") + "'"
 
 
 def run(command: list[str]) -> Run:

@@ -1,4 +1,4 @@
-"""peer.py polars PATH SQL | duckdb SQL: runs SQL in a peer, and prints its time and answer."""
+"""peer.py polars PATH SQL | duckdb SQL | deltalake PATH: prints a peer's time and answer."""
 
 import json
 import sys
@@ -27,8 +27,22 @@ def duckdb(sql: str) -> Callable[[], object]:
     return lambda: connection.execute(sql).fetchone()
 
 
+def deltalake(path: str) -> Callable[[], object]:
+    import pyarrow as pa
+    import pyarrow.dataset
+    from deltalake import DeltaTable, QueryBuilder
+
+    def count() -> object:
+        query = QueryBuilder().register("t", DeltaTable(path))
+        return pa.table(query.execute("SELECT count(*) FROM t").read_all())[0][0].as_py()
+
+    return count
+
+
 def main(peer: str, *arguments: str) -> None:
-    query = polars(*arguments) if peer == "polars" else duckdb(*arguments)
+    peers: dict[str, Callable[..., Callable[[], object]]]
+    peers = {"polars": polars, "duckdb": duckdb, "deltalake": deltalake}
+    query = peers[peer](*arguments)
     started = time.perf_counter()
     answer = query()
     print(json.dumps([time.perf_counter() - started, answer]))

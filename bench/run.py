@@ -6,7 +6,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from measure import Run, run
+from measure import Run, quoted, run
 
 HERE = Path(__file__).parent
 REPEATS = 5
@@ -24,10 +24,6 @@ WORK = [
 
 def median(runs: list[Run]) -> Run:
     return sorted(runs, key=lambda it: it.seconds)[len(runs) // 2]
-
-
-def quoted(path: Path) -> str:
-    return "'" + str(path).replace("'", "''") + "'"
 
 
 def peer(*arguments: str) -> tuple[Run, list[object]]:

@@ -26,6 +26,10 @@ python_with() {
 }
 
 need cc build-essential
+# librdkafka and OpenSSL are built from source.
+need make build-essential
+need g++ build-essential
+need perl perl
 if ! command -v cargo >/dev/null; then
     need curl curl
     curl --proto '=https' -sSf https://sh.rustup.rs | sh -s -- -y --no-modify-path

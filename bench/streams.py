@@ -1,0 +1,132 @@
+"""streams.py BINARY FOLDER: how soon a record can be queried, and memory through a backlog."""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median, quantiles
+
+from confluent_kafka import Producer
+from measure import quoted
+
+RECORDS = 100
+BACKLOG_BYTES = 5_000_000_000
+BLOCK_ROWS = 100_000
+REGIONS = ("africa", "america", "asia", "europe")
+
+
+def event(number: int) -> str:
+    return json.dumps(
+        {
+            "id": number,
+            "ts": f"2024-01-{number % 7 + 1:02}T{number % 24:02}:00:00.000Z",
+            "region": REGIONS[number % len(REGIONS)],
+            "user_id": number * 7919 % 100_000,
+            "kind": "view",
+            "amount": number % 9973 + 0.25,
+            "url": f"https://shop.example.com/p/{number * 104_729:013}",
+        }
+    )
+
+
+@contextmanager
+def following(binary: str, source: str, table: Path) -> Iterator[subprocess.Popen[bytes]]:
+    select = "SELECT *, CAST(ts AS DATE) AS day FROM source"
+    flags = ["--follow", "--partition-by", "day", "--select", select]
+    command = [binary, "ingest", source, str(table), *flags]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
+        try:
+            yield job
+        finally:
+            job.terminate()
+
+
+def count(binary: str, table: Path) -> int:
+    """By a new process. It is 0 while there is no table."""
+    query = [binary, "sql", "--format", "csv", f"SELECT count(*) FROM {quoted(table)}"]
+    done = subprocess.run(query, capture_output=True, check=False)
+    return 0 if done.returncode else int(done.stdout.split()[-1])
+
+
+def delays(binary: str, source: str, table: Path, send: Callable[[str], None]) -> list[float]:
+    """From just before each record is sent to the end of the first query that sees it."""
+    times = []
+    with following(binary, source, table) as job:
+        for number in range(RECORDS + 1):
+            time.sleep(random.uniform(0, 0.1))
+            sent = time.perf_counter()
+            send(event(number))
+            while count(binary, table) != number + 1:
+                if job.poll() is not None:
+                    sys.exit(f"the ingest of {source} ended")
+            times.append((time.perf_counter() - sent) * 1000)
+    # The first record waits for the job to start.
+    return times[1:]
+
+
+def file_delays(binary: str, folder: Path) -> list[float]:
+    path = folder / "app.jsonl"
+    with path.open("a", buffering=1) as log:
+        return delays(binary, str(path), folder / "from-file", lambda it: print(it, file=log))
+
+
+def topic_delays(binary: str, folder: Path) -> list[float]:
+    producer = Producer({"test.mock.num.brokers": 1, "linger.ms": 0, "log_level": 3})
+    [broker] = producer.list_topics("clicks").brokers.values()
+
+    def send(record: str) -> None:
+        producer.produce("clicks", record.encode())
+        producer.flush()
+
+    return delays(
+        binary, f"kafka://{broker.host}:{broker.port}/clicks", folder / "from-topic", send
+    )
+
+
+def backlog(binary: str, folder: Path) -> str:
+    block = "".join(event(number) + "\n" for number in range(BLOCK_ROWS)).encode()
+    path, table, blocks = folder / "backlog.jsonl", folder / "big", -(-BACKLOG_BYTES // len(block))
+    with path.open("wb") as file:
+        for _ in range(blocks):
+            file.write(block)
+    started = time.perf_counter()
+    sizes: list[int] = []
+    with following(binary, str(path), table) as job:
+
+        def megabytes(field: str) -> int:
+            status = Path(f"/proc/{job.pid}/status").read_text()
+            return int(status.split(f"{field}:")[1].split()[0]) * 1024 // 10**6
+
+        while len(sizes) % 20 or count(binary, table) != blocks * BLOCK_ROWS:
+            sizes.append(megabytes("VmRSS"))
+            time.sleep(0.05)
+        seconds, peak = time.perf_counter() - started, megabytes("VmHWM")
+    quarters = [max(sizes[len(sizes) * it // 4 : len(sizes) * (it + 1) // 4]) for it in range(4)]
+    return (
+        f"{seconds:.0f} s for {blocks * BLOCK_ROWS:,} records. Peak memory {peak} MB, and in each "
+        f"quarter of the run {', '.join(map(str, quarters))} MB"
+    )
+
+
+def main(binary: str, data: str) -> None:
+    folder = Path(data, "streams")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    print("| work | result |\n|---|---|")
+    for source, measure in [("file", file_delays), ("topic", topic_delays)]:
+        times = measure(binary, folder)
+        result = (
+            f"median {median(times):.0f} ms, 95th percentile {quantiles(times, n=20)[-1]:.0f} ms"
+        )
+        print(f"| from a record reaching the {source} to a query that sees it | {result} |")
+    print(f"| a backlog of 5 GB of JSON | {backlog(binary, folder)} |")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
