@@ -11,7 +11,9 @@
 //! ```
 
 mod client;
+mod fetch;
 mod mirror;
+mod offset;
 mod source;
 mod split;
 #[allow(

@@ -11,11 +11,12 @@ use lakehead_connector::{
     Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema, Value,
 };
 use lakehead_formats::{Context, FileOptions, RecordDecoder, RecordFormat, sampled_schema};
-use serde::{Deserialize, Serialize};
 
 use crate::client::{Client, Extent, Offsets, Topic};
+use crate::fetch::Fetcher;
 use crate::mirror::Mirror;
-use crate::split::{Fetcher, KafkaSplit};
+use crate::offset::KafkaOffset;
+use crate::split::KafkaSplit;
 
 /// How often a topic that is followed is asked for new partitions and for its end.
 const WATCH: Duration = Duration::from_secs(1);
@@ -45,16 +46,6 @@ struct Seen {
     goal: Option<Offsets>,
 }
 
-/// The offset of a [`Kafka`] stream.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct KafkaOffset {
-    /// The topic's id, if its brokers have ids.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) id: Option<String>,
-    /// A partition that is not here starts at its beginning.
-    pub(crate) next: Offsets,
-}
-
 impl Kafka {
     fn seen(&self) -> MutexGuard<'_, Seen> {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
@@ -81,66 +72,11 @@ impl Kafka {
     /// `from` with every partition, and the topic's end. An offset that the topic lacks is an error.
     async fn bounds(&self, from: &KafkaOffset) -> Result<(KafkaOffset, Offsets)> {
         let extent = self.extent(self.topic.timeout).await?;
-        Ok((self.resume(from.clone(), &extent, None)?, extent.end))
-    }
-
-    fn resume(
-        &self,
-        mut stored: KafkaOffset,
-        extent: &Extent,
-        start: Option<Start>,
-    ) -> Result<KafkaOffset> {
-        let name = &self.topic.name;
-        let restart = if start == Some(Start::Latest) {
-            &extent.end
-        } else {
-            &extent.first
-        };
-        let settle = |problem: String| match start {
-            Some(_) => {
-                self.cx
-                    .warn(format!("{problem}. It goes on from where --start says."));
-                Ok(())
-            }
-            None => Err(Error::invalid(format!(
-                "{problem}. Go on from the oldest record that is there with --start earliest, or after the newest with --start latest."
-            ))),
-        };
-        let has_other_id = stored
-            .id
-            .as_ref()
-            .zip(extent.id.as_ref())
-            .is_some_and(|(then, now)| then != now);
-        if has_other_id || stored.next.keys().any(|it| !extent.first.contains_key(it)) {
-            settle(format!(
-                "the topic {name} has been deleted and recreated since it was last read"
-            ))?;
-            stored.next.clone_from(restart);
-        }
-        for (partition, &first) in &extent.first {
-            let (next, end) = (
-                stored.next.entry(*partition).or_insert(first),
-                extent.end.get(partition).copied().unwrap_or(first),
-            );
-            let place = format!("the topic {name}, partition {partition}");
-            if *next < first {
-                settle(format!(
-                    "in {place}, the offsets {next} to {} expired before they were read",
-                    first - 1
-                ))?;
-            } else if *next > end {
-                settle(format!(
-                    "{place} ends at offset {end}, and was read up to {next}, so it has been cut or recreated"
-                ))?;
-            } else {
-                continue;
-            }
-            *next = restart.get(partition).copied().unwrap_or(first);
-        }
-        Ok(KafkaOffset {
-            id: extent.id.clone().or(stored.id),
-            next: stored.next,
-        })
+        Ok((
+            from.clone()
+                .resume(&self.topic.name, &extent, None, &self.cx)?,
+            extent.end,
+        ))
     }
 
     /// The partitions of `from`, dealt out among a consumer for each core.
@@ -243,10 +179,11 @@ impl StreamSource for Kafka {
         } else {
             Offsets::new()
         };
-        self.resume(
-            stored.unwrap_or(KafkaOffset { id: None, next }),
+        stored.unwrap_or(KafkaOffset { id: None, next }).resume(
+            &self.topic.name,
             &extent,
             start,
+            &self.cx,
         )
     }
 

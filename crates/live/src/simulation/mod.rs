@@ -4,6 +4,8 @@
 //! A seed fixes the operations and the faults. `LAKEHEAD_SCHEDULES=10000` runs that many seeds, and
 //! `LAKEHEAD_FIRST_SEED` says where to start.
 
+mod actor;
+mod dice;
 mod disk;
 mod machine;
 mod model;
@@ -14,7 +16,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use self::schedule::{Weather, run};
+use self::dice::Weather;
+use self::schedule::run;
 
 /// The first violation among the schedules with these seeds.
 fn search(

@@ -1,25 +1,24 @@
 //! Plans a query and starts it, again if a table proves wider or newer than it seemed.
 
+mod start;
+
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::Duration;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider, SchemaProvider,
 };
 use datafusion::datasource::MemTable;
-use datafusion::execution::{SessionState, TaskContext};
-use datafusion::logical_expr::{FetchType, LogicalPlan};
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::sqlparser::ast::Ident;
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::future;
 use lakehead_connector::{Error, ReadContext, Result, Table};
-use tokio::time::{Instant, timeout_at};
 
-use crate::error::{Failure, from_engine};
+use self::start::{Planned, blocks, has_small_limit};
+use crate::error::Failure;
 use crate::names::{Spellings, name_outputs};
 use crate::parse::Parsed;
 use crate::scan::{ScanSettings, provider};
@@ -30,12 +29,6 @@ use crate::{Rows, Session, Statement, dialect, relations};
 pub(crate) const SOURCE: &str = "source";
 /// More rows than a stream gives at once, so that the engine does not cut them up.
 const STREAM_BATCH_ROWS: usize = 1 << 16;
-/// A result with a limit of at most this many rows is held back until it is whole.
-const MAX_HELD_ROWS: usize = 100_000;
-/// Any other is held this long or for this many rows, so that a quick query can always restart.
-const HEAD_START: Duration = Duration::from_millis(250);
-const HEAD_START_ROWS: usize = 10_000;
-
 pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows> {
     let mut query = Query::new(session, statement, false)?;
     loop {
@@ -306,96 +299,4 @@ fn hinted(error: Error, tables: &[Table]) -> Error {
     Error::invalid(format!(
         "{error} These come from a sample of the files. The option merge_schema looks at them all."
     ))
-}
-
-/// Whether every table is read to its end before the first row comes out.
-fn blocks(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Aggregate(_) | LogicalPlan::Sort(_) | LogicalPlan::Analyze(_) => true,
-        LogicalPlan::TableScan(_) => false,
-        _ => plan.inputs().into_iter().all(blocks),
-    }
-}
-
-fn has_small_limit(plan: &LogicalPlan) -> bool {
-    match plan {
-        LogicalPlan::Limit(limit) => {
-            matches!(
-                limit.get_fetch_type(),
-                Ok(FetchType::Literal(Some(..=MAX_HELD_ROWS)))
-            )
-        }
-        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => {
-            plan.inputs().into_iter().all(has_small_limit)
-        }
-        _ => false,
-    }
-}
-
-struct Planned {
-    physical: Arc<dyn ExecutionPlan>,
-    task: Arc<TaskContext>,
-    /// The aliases as they were typed.
-    renames: HashMap<String, String>,
-    holds_rows: bool,
-}
-
-impl Planned {
-    /// Runs past the first row, or to the last if rows are held. Until then nothing has reached
-    /// the caller, so a failure can still be mended.
-    async fn start(self, cx: &ReadContext) -> Result<Rows, Failure> {
-        let rename = |it: &FieldRef| {
-            Field::new(
-                self.renames.get(it.name()).unwrap_or(it.name()),
-                it.data_type().clone(),
-                true,
-            )
-        };
-        let schema = Arc::new(Schema::new(
-            self.physical
-                .schema()
-                .fields()
-                .iter()
-                .map(rename)
-                .collect::<Vec<_>>(),
-        ));
-        let batches = execute_stream(self.physical, self.task)?;
-        let mut batches = batches
-            .try_filter(|it| future::ready(it.num_rows() > 0))
-            .fuse();
-        let (mut held, mut rows, deadline) = (Vec::new(), 0, Instant::now() + HEAD_START);
-        loop {
-            let next = match self.holds_rows || held.is_empty() {
-                true => batches.try_next().await?,
-                false if rows >= HEAD_START_ROWS => None,
-                false => timeout_at(deadline, batches.try_next())
-                    .await
-                    .unwrap_or(Ok(None))?,
-            };
-            let Some(batch) = next else { break };
-            rows += batch.num_rows();
-            held.push(batch);
-        }
-
-        let named = Arc::clone(&schema);
-        let finish = move |batch: Result<RecordBatch, _>| {
-            let (_, columns, rows) = batch.map_err(from_engine)?.into_parts();
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(
-                Arc::clone(&named),
-                columns,
-                &options,
-            )?)
-        };
-        let batches = stream::iter(held)
-            .map(Ok)
-            .chain(batches)
-            .map(finish)
-            .boxed();
-        Ok(Rows {
-            schema,
-            batches,
-            metrics: cx.metrics().clone(),
-        })
-    }
 }

@@ -1,0 +1,78 @@
+//! Where a topic is read from, and whether it still has that.
+
+use lakehead_connector::{Error, ReadContext, Result, Start};
+use serde::{Deserialize, Serialize};
+
+use crate::client::{Extent, Offsets};
+
+/// The offset of a [`Kafka`](crate::Kafka) stream.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KafkaOffset {
+    /// The topic's id, if its brokers have ids.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
+    /// A partition that is not here starts at its beginning.
+    pub(crate) next: Offsets,
+}
+
+impl KafkaOffset {
+    /// This offset with every partition of the topic `name`. Where it is past saving, it goes to
+    /// `start` with a warning, or else is an error.
+    pub(crate) fn resume(
+        mut self,
+        name: &str,
+        extent: &Extent,
+        start: Option<Start>,
+        cx: &ReadContext,
+    ) -> Result<Self> {
+        let restart = if start == Some(Start::Latest) {
+            &extent.end
+        } else {
+            &extent.first
+        };
+        let settle = |problem: String| match start {
+            Some(_) => {
+                cx.warn(format!("{problem}. It goes on from where --start says."));
+                Ok(())
+            }
+            None => Err(Error::invalid(format!(
+                "{problem}. Go on from the oldest record that is there with --start earliest, or after the newest with --start latest."
+            ))),
+        };
+        let has_other_id = self
+            .id
+            .as_ref()
+            .zip(extent.id.as_ref())
+            .is_some_and(|(then, now)| then != now);
+        if has_other_id || self.next.keys().any(|it| !extent.first.contains_key(it)) {
+            settle(format!(
+                "the topic {name} has been deleted and recreated since it was last read"
+            ))?;
+            self.next.clone_from(restart);
+        }
+        for (partition, &first) in &extent.first {
+            let (next, end) = (
+                self.next.entry(*partition).or_insert(first),
+                extent.end.get(partition).copied().unwrap_or(first),
+            );
+            let place = format!("the topic {name}, partition {partition}");
+            if *next < first {
+                settle(format!(
+                    "in {place}, the offsets {next} to {} expired before they were read",
+                    first - 1
+                ))?;
+            } else if *next > end {
+                settle(format!(
+                    "{place} ends at offset {end}, and was read up to {next}, so it has been cut or recreated"
+                ))?;
+            } else {
+                continue;
+            }
+            *next = restart.get(partition).copied().unwrap_or(first);
+        }
+        Ok(Self {
+            id: extent.id.clone().or(self.id),
+            next: self.next,
+        })
+    }
+}

@@ -1,0 +1,115 @@
+//! Starts a planned query, and holds its first rows back while it could still be started again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Field, FieldRef, Schema};
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::{FetchType, LogicalPlan};
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::{StreamExt, TryStreamExt, future, stream};
+use lakehead_connector::{ReadContext, Result};
+use tokio::time::{Instant, timeout_at};
+
+use crate::Rows;
+use crate::error::{Failure, from_engine};
+
+/// A result with a limit of at most this many rows is held back until it is whole.
+const MAX_HELD_ROWS: usize = 100_000;
+/// Any other is held this long or for this many rows, so that a quick query can always restart.
+const HEAD_START: Duration = Duration::from_millis(250);
+const HEAD_START_ROWS: usize = 10_000;
+
+/// Whether every table is read to its end before the first row comes out.
+pub(super) fn blocks(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Aggregate(_) | LogicalPlan::Sort(_) | LogicalPlan::Analyze(_) => true,
+        LogicalPlan::TableScan(_) => false,
+        _ => plan.inputs().into_iter().all(blocks),
+    }
+}
+
+pub(super) fn has_small_limit(plan: &LogicalPlan) -> bool {
+    match plan {
+        LogicalPlan::Limit(limit) => {
+            matches!(
+                limit.get_fetch_type(),
+                Ok(FetchType::Literal(Some(..=MAX_HELD_ROWS)))
+            )
+        }
+        LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) => {
+            plan.inputs().into_iter().all(has_small_limit)
+        }
+        _ => false,
+    }
+}
+
+pub(super) struct Planned {
+    pub(super) physical: Arc<dyn ExecutionPlan>,
+    pub(super) task: Arc<TaskContext>,
+    /// The aliases as they were typed.
+    pub(super) renames: HashMap<String, String>,
+    pub(super) holds_rows: bool,
+}
+
+impl Planned {
+    /// Runs past the first row, or to the last if rows are held. Until then nothing has reached
+    /// the caller, so a failure can still be mended.
+    pub(super) async fn start(self, cx: &ReadContext) -> Result<Rows, Failure> {
+        let rename = |it: &FieldRef| {
+            Field::new(
+                self.renames.get(it.name()).unwrap_or(it.name()),
+                it.data_type().clone(),
+                true,
+            )
+        };
+        let schema = Arc::new(Schema::new(
+            self.physical
+                .schema()
+                .fields()
+                .iter()
+                .map(rename)
+                .collect::<Vec<_>>(),
+        ));
+        let batches = execute_stream(self.physical, self.task)?;
+        let mut batches = batches
+            .try_filter(|it| future::ready(it.num_rows() > 0))
+            .fuse();
+        let (mut held, mut rows, deadline) = (Vec::new(), 0, Instant::now() + HEAD_START);
+        loop {
+            let next = match self.holds_rows || held.is_empty() {
+                true => batches.try_next().await?,
+                false if rows >= HEAD_START_ROWS => None,
+                false => timeout_at(deadline, batches.try_next())
+                    .await
+                    .unwrap_or(Ok(None))?,
+            };
+            let Some(batch) = next else { break };
+            rows += batch.num_rows();
+            held.push(batch);
+        }
+
+        let named = Arc::clone(&schema);
+        let finish = move |batch: Result<RecordBatch, _>| {
+            let (_, columns, rows) = batch.map_err(from_engine)?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            Ok(RecordBatch::try_new_with_options(
+                Arc::clone(&named),
+                columns,
+                &options,
+            )?)
+        };
+        let batches = stream::iter(held)
+            .map(Ok)
+            .chain(batches)
+            .map(finish)
+            .boxed();
+        Ok(Rows {
+            schema,
+            batches,
+            metrics: cx.metrics().clone(),
+        })
+    }
+}
