@@ -2,11 +2,15 @@
 
 use std::path::PathBuf;
 
+use arrow::datatypes::{FieldRef, Fields};
 use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::Ident;
 use lakehead_catalog::Catalog;
-use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result};
+use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result, Table, find_field};
 
-use crate::parse::{Command, CreateTable};
+use crate::parse::{self, Command, CreateTable};
+use crate::register::counted;
+use crate::tables::Relation;
 use crate::{Outcome, Statement, dialect, query};
 
 /// A place to run SQL. It holds the tables that were named, and the settings. It needs a Tokio
@@ -72,6 +76,9 @@ impl Session {
             Command::Create(table) => Outcome::Done(self.create(&table).await?),
             Command::Drop { name, if_exists } => Outcome::Done(self.drop(&name.value, if_exists)?),
             Command::Alter(alter) => Outcome::Done(self.alter(&alter).await?),
+            Command::AddColumns { table, columns } => {
+                Outcome::Done(self.add_columns(&table, parse::columns(columns, &self.engine)?).await?)
+            }
             Command::Repair(name) => Outcome::Done(self.repair(&name).await?),
             Command::Copy(copy) => Outcome::Done(self.copy(&copy).await?),
             Command::Insert(insert) => Outcome::Done(self.insert(&insert).await?),
@@ -96,6 +103,27 @@ impl Session {
             false if table.if_not_exists => Ok(format!("Table {name} exists already.")),
             false => Err(Error::invalid(format!(
                 "table {name} exists already. Use CREATE OR REPLACE, or DROP TABLE first."
+            ))),
+        }
+    }
+
+    /// Declares the columns to the table's connector, which may keep them.
+    async fn add_columns(&self, table: &Ident, columns: Fields) -> Result<String> {
+        let mut relation = Relation::resolve(self, table)?;
+        let is_in = |table: &Table, column: &FieldRef| find_field(table.schema().columns().fields(), column.name()).is_some();
+        let before = relation.open(self, &self.cx).await?;
+        if let Some(known) = columns.iter().find(|it| is_in(&before, it)) {
+            return Err(Error::invalid(format!("{} has the column {} already", relation.key, known.name())));
+        }
+        let declared = relation.definition.clone().with_columns(columns.clone());
+        let created = self.connectors.create(&declared, &self.cx).await;
+        let after = relation.open(self, &self.cx).await?;
+        match created {
+            _ if columns.iter().all(|it| is_in(&after, it)) => Ok(format!("Added {} to {}.", counted(columns.len() as u64, "column"), relation.key)),
+            Err(error) => Err(error),
+            Ok(_) => Err(Error::unsupported(format!(
+                "{} does not keep its own columns, as a live table does. Declare them all with CREATE OR REPLACE EXTERNAL TABLE.",
+                relation.key
             ))),
         }
     }

@@ -39,6 +39,11 @@ impl Control {
         self.stop.send_replace(true);
     }
 
+    /// Whether it has been asked to.
+    pub fn is_stopped(&self) -> bool {
+        *self.stop.borrow()
+    }
+
     /// What the job has done so far.
     pub fn progress(&self) -> Progress {
         self.update(|it| *it)

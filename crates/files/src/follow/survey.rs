@@ -364,7 +364,7 @@ impl Surveyor {
             ),
             false => format!(
                 "{folder}{path} ends in a record that may be half written, so that waits: from line {line} on, a \
-                 line end or a closing quote is missing. If the file is whole, set the option finished to true."
+                 line feed or a closing quote is missing. If the file is whole, set the option finished to true."
             ),
         }
     }

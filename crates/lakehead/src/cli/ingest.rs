@@ -48,7 +48,12 @@ pub(super) async fn ingest(
     if outcome.is_ok() || progress.rows > 0 {
         console.note(&summary(progress, started.elapsed(), flags));
     }
-    Ok(outcome?)
+    outcome?;
+    // A script that goes on to remove the source must not take a part of it for the whole.
+    match control.is_stopped() && !flags.follow && flags.source != "-" {
+        true => Err(Stop::Unfinished),
+        false => Ok(()),
+    }
 }
 
 async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {

@@ -32,6 +32,10 @@ pub fn main(connectors: Connectors) -> ExitCode {
     panic::set_hook(Box::new(|_| {}));
     match panic::catch_unwind(AssertUnwindSafe(|| start(arguments, connectors, &console))) {
         Ok(Ok(()) | Err(Stop::PipeClosed)) => return ExitCode::SUCCESS,
+        Ok(Err(Stop::Unfinished)) => {
+            console.note("Stopped early. Run it again to land the rest.");
+            return ExitCode::from(INTERRUPTED as u8);
+        }
         Ok(Err(Stop::Failed(error))) => console.error(&error),
         Err(panic) => {
             let formatted = panic.downcast_ref::<String>().map(String::as_str);
@@ -51,6 +55,8 @@ enum Stop {
     Failed(Error),
     /// Whoever read the output, such as `head`, has had enough.
     PipeClosed,
+    /// A signal has stopped an ingest that would have ended by itself.
+    Unfinished,
 }
 
 impl From<Error> for Stop {

@@ -16,6 +16,7 @@ pub(crate) enum Command {
     Create(CreateTable),
     Drop { name: Ident, if_exists: bool },
     Alter(AlterTable),
+    AddColumns { table: Ident, columns: Vec<TokenWithSpan> },
     Repair(Ident),
     Copy(CopyTo),
     Insert(Insert),
@@ -51,7 +52,12 @@ impl Command {
                 if_exists,
             }
         } else if eat(parser, "ALTER TABLE") {
-            Self::Alter(AlterTable::parse(parser)?)
+            let table = table_name(parser)?;
+            if eat(parser, "ADD COLUMNS") || eat(parser, "ADD COLUMN") {
+                let columns = tokens.get(parser.index()..).unwrap_or_default().to_vec();
+                return Ok(Self::AddColumns { table, columns });
+            }
+            Self::Alter(AlterTable::parse(parser, table)?)
         } else if eat(parser, "MSCK REPAIR TABLE") {
             Self::Repair(table_name(parser)?)
         } else if eat(parser, "COPY") {
@@ -87,10 +93,10 @@ impl Command {
 }
 
 impl AlterTable {
-    fn parse(parser: &mut Parser<'_>) -> Parsing<Self> {
-        let (table, adds) = (table_name(parser)?, eat(parser, "ADD"));
+    fn parse(parser: &mut Parser<'_>, table: Ident) -> Parsing<Self> {
+        let adds = eat(parser, "ADD");
         if !adds && !eat(parser, "DROP") {
-            return parser.expected("ADD PARTITION or DROP PARTITION", parser.peek_token());
+            return parser.expected("ADD COLUMN, ADD PARTITION or DROP PARTITION", parser.peek_token());
         }
         let is_lenient = eat(parser, if adds { "IF NOT EXISTS" } else { "IF EXISTS" });
         let mut partitions = Vec::new();

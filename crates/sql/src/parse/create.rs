@@ -116,13 +116,15 @@ impl CreateTable {
     }
 }
 
-/// A list of columns with nothing around it.
+/// A list of columns, perhaps in parentheses.
 pub(crate) fn columns(tokens: Vec<TokenWithSpan>, state: &SessionState) -> Result<Fields> {
     let mut parser =
         Parser::new(&GenericDialect).with_tokens_with_locations(with_brackets_apart(&tokens));
-    let columns = parser
-        .parse_comma_separated(column)
-        .and_then(|it| parser.expect_token(&Token::EOF).map(|_| it));
+    let columns = match parser.peek_token() == Token::LParen {
+        true => list(&mut parser, column),
+        false => parser.parse_comma_separated(column),
+    };
+    let columns = columns.and_then(|it| parser.expect_token(&Token::EOF).map(|_| it));
     fields(&columns.map_err(from_engine)?, state)
 }
 
