@@ -25,6 +25,25 @@ python_with() {
     PATH=$target/venv/bin:$PATH
 }
 
+need_minio() {
+    PATH=$PATH:$target/minio/bin
+    command -v minio >/dev/null && return
+    local conda
+    conda=$(command -v micromamba || command -v mamba || command -v conda) || {
+        echo "Put minio on the path, or install micromamba, which will fetch it." >&2
+        exit 1
+    }
+    "$conda" create --yes --quiet --prefix "$target/minio" --override-channels -c conda-forge minio-server
+}
+
+# install_wheel PROFILE: builds the wheel, and installs it in that Python.
+install_wheel() {
+    python_with maturin
+    rm -rf "$target/wheels"
+    maturin build --profile "$1" --strip --auditwheel skip --compression-method stored --out "$target/wheels"
+    pip install --quiet --disable-pip-version-check --force-reinstall --no-deps "$target"/wheels/*.whl
+}
+
 need cc build-essential
 # librdkafka and OpenSSL are built from source.
 need make build-essential

@@ -4,18 +4,19 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::Metrics;
+use crate::{Metrics, Options};
 
 /// A statement that has more to say than this is not read to the end.
 const MAX_WARNINGS: usize = 100;
 
 /// Everything that belongs to the reading process and not to a split: the batch size, counters,
-/// warnings, and resources such as stores with their credentials. Clones are cheap.
+/// warnings, credentials and other resources. Clones are cheap.
 #[derive(Clone)]
 pub struct ReadContext {
     batch_size: usize,
     metrics: Metrics,
     warnings: Arc<Mutex<Vec<String>>>,
+    credentials: Arc<Options>,
     resources: Arc<[Arc<dyn Any + Send + Sync>]>,
 }
 
@@ -25,6 +26,7 @@ impl Default for ReadContext {
             batch_size: 8192,
             metrics: Metrics::default(),
             warnings: Arc::default(),
+            credentials: Arc::default(),
             resources: Arc::default(),
         }
     }
@@ -52,6 +54,19 @@ impl ReadContext {
     #[must_use]
     pub fn with_metrics(mut self, metrics: Metrics) -> Self {
         self.metrics = metrics;
+        self
+    }
+
+    /// Where a split or a writer that came from another process finds its secrets, under the
+    /// names of the table's options.
+    pub fn credentials(&self) -> &Options {
+        &self.credentials
+    }
+
+    /// Sets the credentials.
+    #[must_use]
+    pub fn with_credentials(mut self, options: Options) -> Self {
+        self.credentials = Arc::new(options);
         self
     }
 

@@ -176,6 +176,22 @@ impl Options {
     }
 }
 
+impl<N: AsRef<str>, V: Into<String>> Extend<(N, V)> for Options {
+    fn extend<I: IntoIterator<Item = (N, V)>>(&mut self, options: I) {
+        for (name, value) in options {
+            self.set(name.as_ref(), value);
+        }
+    }
+}
+
+impl<N: AsRef<str>, V: Into<String>> FromIterator<(N, V)> for Options {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(options: I) -> Self {
+        let mut all = Self::default();
+        all.extend(options);
+        all
+    }
+}
+
 pub(crate) fn is_among(option: &str, known: &[&str]) -> bool {
     known
         .iter()

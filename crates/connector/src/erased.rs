@@ -41,6 +41,10 @@ impl Split {
         }
     }
 
+    pub(crate) fn connector(&self) -> &'static str {
+        self.connector
+    }
+
     /// Starts a read, as [`ReaderFactory::open`] does.
     pub fn open(&self, preferred: DataFormat, cx: &ReadContext) -> Reader {
         Arc::clone(&self.factory).open(preferred, cx)
@@ -49,6 +53,11 @@ impl Split {
     /// See [`ReaderFactory::is_remote`].
     pub fn is_remote(&self) -> bool {
         self.factory.is_remote()
+    }
+
+    /// See [`ReaderFactory::size`].
+    pub fn size(&self) -> Option<u64> {
+        self.factory.size()
     }
 
     /// The split as bytes, which [`Connectors::split`](crate::Connectors::split) turns back.

@@ -26,6 +26,7 @@
 //! # Ok::<(), lakehead_connector::Error>(())
 //! ```
 
+mod blocking;
 mod context;
 mod definition;
 mod erased;
@@ -46,6 +47,7 @@ mod write;
 
 pub use arrow;
 
+pub use self::blocking::RowSender;
 pub use self::context::ReadContext;
 pub use self::definition::{Inference, KeyDefinition, Options, TableDefinition};
 pub use self::erased::Split;

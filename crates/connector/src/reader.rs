@@ -116,6 +116,11 @@ pub trait ReaderFactory<M: Mode = Batch>: Send + Sync {
     fn is_remote(&self) -> bool {
         false
     }
+
+    /// About how many stored bytes it covers, by which an engine makes tasks of like size.
+    fn size(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// An open split, in the format that it chose.

@@ -23,11 +23,11 @@ type Position = for<'a> fn(
 ) -> BoxFuture<'a, Result<Option<String>>>;
 
 #[derive(Clone)]
-struct Connector {
+pub(crate) struct Connector {
     name: &'static str,
     aliases: &'static [&'static str],
-    schemes: &'static [&'static str],
-    options: &'static [&'static str],
+    pub(crate) schemes: &'static [&'static str],
+    pub(crate) options: &'static [&'static str],
     refines: Option<&'static str>,
     recognizes: Probe<bool>,
     open: Probe<Table>,
@@ -67,7 +67,7 @@ impl Connector {
 #[derive(Clone, Default)]
 pub struct Connectors {
     /// The latest is first.
-    connectors: Vec<Connector>,
+    pub(crate) connectors: Vec<Connector>,
     pub(crate) streams: Vec<StreamConnector>,
     defaults: Options,
 }

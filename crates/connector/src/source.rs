@@ -1,15 +1,17 @@
 //! The trait that a connector's author implements.
 
+use std::sync::Arc;
+
 use arrow::datatypes::SchemaRef;
-use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    DeletePartitions, Partition, PartitionPushDown, Predicate, ReadContext, ReaderFactory, Result,
-    TableDefinition, TableSchema,
+    DeletePartitions, Error, Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate,
+    ReadContext, ReaderFactory, Result, TableDefinition, TableSchema,
 };
 
 /// A table that can be read. Each statement opens it afresh.
@@ -131,6 +133,38 @@ impl<S: Send + 'static> Scan<S> {
     /// A scan of the whole table as these splits.
     pub fn of(splits: impl IntoIterator<Item = S, IntoIter: Send + 'static>) -> Self {
         Self::Whole(stream::iter(splits).map(Ok).boxed())
+    }
+
+    /// A scan of a table whose `partitions` are at hand. `splits` is asked about those that remain.
+    pub fn of_partitions<I: IntoIterator<Item = S, IntoIter: Send + 'static>>(
+        partitions: Vec<Partition>,
+        splits: impl FnMut(Partition) -> I + Send + 'static,
+    ) -> Self {
+        Self::Partitioned(Box::new(Listed { partitions, splits }))
+    }
+}
+
+struct Listed<F> {
+    partitions: Vec<Partition>,
+    splits: F,
+}
+
+impl<S: Send + 'static, I, F> PartitionPushDown<S> for Listed<F>
+where
+    I: IntoIterator<Item = S, IntoIter: Send + 'static>,
+    F: FnMut(Partition) -> I + Send + 'static,
+{
+    fn list_partitions(&self, _: Arc<PartitionFilter>) -> Option<Partitions> {
+        Some(stream::iter([Ok(self.partitions.clone())]).boxed())
+    }
+
+    fn apply_partitions(mut self: Box<Self>, remaining: Partitions) -> Splits<S> {
+        let each = remaining
+            .map_ok(|it| stream::iter(it).map(Ok::<_, Error>))
+            .try_flatten();
+        each.map_ok(move |it| stream::iter((self.splits)(it)).map(Ok))
+            .try_flatten()
+            .boxed()
     }
 }
 

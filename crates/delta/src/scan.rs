@@ -115,4 +115,8 @@ impl ReaderFactory for DeltaSplit {
     fn is_remote(&self) -> bool {
         self.file.is_remote()
     }
+
+    fn size(&self) -> Option<u64> {
+        self.file.size()
+    }
 }

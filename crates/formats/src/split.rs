@@ -132,6 +132,11 @@ impl ReaderFactory for FileSplit {
     fn is_remote(&self) -> bool {
         lakehead_store::is_url(&self.file.path)
     }
+
+    fn size(&self) -> Option<u64> {
+        let end = self.range.end.min(self.file.stamp.size);
+        Some(end.saturating_sub(self.range.start))
+    }
 }
 
 impl FileSplit {

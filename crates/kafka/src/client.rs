@@ -45,7 +45,7 @@ pub(crate) struct Topic {
     /// How long the brokers may be silent.
     pub(crate) timeout: Duration,
     settings: Vec<(String, String)>,
-    /// Another process takes these from the `Options` among its context's resources.
+    /// Another process takes these from its context's credentials.
     #[serde(skip)]
     secrets: Vec<(String, String)>,
 }
@@ -94,11 +94,7 @@ impl Topic {
     }
 
     pub(crate) fn connect(&self, cx: &ReadContext) -> Result<Client> {
-        let lent = cx
-            .resource::<Options>()
-            .into_iter()
-            .flat_map(settings)
-            .filter(|(name, _)| Options::is_secret(name));
+        let lent = settings(cx.credentials()).filter(|(name, _)| Options::is_secret(name));
         let mut config = ClientConfig::new();
         config
             .set("bootstrap.servers", &self.brokers)

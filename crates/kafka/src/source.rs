@@ -133,7 +133,7 @@ impl StreamSource for Kafka {
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let topic = Topic::new(source)?;
         let context = Arc::new(Context {
-            format: RecordFormat::chosen(&source.options)?.unwrap_or(RecordFormat::Json),
+            format: RecordFormat::chosen(source)?.unwrap_or(RecordFormat::Json),
             options: FileOptions::new(&source.options)?,
             declared: source.columns.clone(),
             path: format!("the topic {}", topic.name),

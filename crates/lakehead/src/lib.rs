@@ -8,7 +8,7 @@
 //! std::fs::create_dir_all("sales/year=2026")?;
 //! std::fs::write("sales/year=2026/a.csv", "item,price\ntea,2.5\ncake,4\n")?;
 //!
-//! let mut session = lakehead::Session::new(lakehead::connectors());
+//! let session = lakehead::Session::new(lakehead::connectors());
 //! let outcome = session.sql("SELECT item FROM 'sales/' WHERE year = 2026 AND price > 3").await?;
 //! assert_eq!(outcome.collect().await?[0].num_rows(), 1);
 //! # Ok(()) }
@@ -22,7 +22,7 @@ pub use arrow;
 pub use lakehead_connector as connector;
 pub use lakehead_connector::{Connectors, Error, ErrorKind, Result};
 pub use lakehead_live::{Checked, Compacted, Data, LiveTable, Tiered};
-pub use lakehead_sql::{Outcome, PartitionSizes, Rows, Select, Session, Statement};
+pub use lakehead_sql::{Outcome, Parameters, PartitionSizes, Rows, Select, Session, Statement};
 pub use lakehead_stream::{Control, Ingest, Progress, Step, Transform};
 
 /// The built-in connectors.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
 use arrow::compute::{SortOptions, take_record_batch};
@@ -41,6 +42,13 @@ impl Session {
         self.open(&self.name_or_location(table)?).await
     }
 
+    /// Opens it with a `definition` that was made from its [declaration](Session::declaration).
+    pub async fn table_as(&self, table: &str, definition: TableDefinition) -> Result<Table> {
+        let mut relation = Relation::resolve(self, &self.name_or_location(table)?)?;
+        relation.definition = definition;
+        relation.open(self, &self.cx).await
+    }
+
     /// What the catalog has under a name, or else the location with nothing declared.
     pub fn declaration(&self, table: &str) -> Result<TableDefinition> {
         Ok(Relation::resolve(self, &self.name_or_location(table)?)?.definition)
@@ -49,6 +57,12 @@ impl Session {
     /// Reads a list of columns, such as `id BIGINT, day DATE`.
     pub fn columns(&self, list: &str) -> Result<Fields> {
         parse::columns(parse::tokenize(list)?, &self.engine)
+    }
+
+    /// Reads an SQL condition on `columns`, for the planner. Its clock stands at `now`, so that
+    /// several processes can agree on it.
+    pub fn condition(&self, text: &str, columns: &Schema, now: SystemTime) -> Result<Condition> {
+        self.condition_of(&parse::tokenize(text)?, columns, now)
     }
 
     /// What [`Session::table`] would open, [resolved](lakehead_connector::Connectors::resolve).
@@ -81,18 +95,29 @@ impl Session {
     }
 
     pub(crate) fn show_tables(&self) -> Result<RecordBatch> {
-        let tables = self.catalog.tables()?;
-        Ok(RecordBatch::try_from_iter([
-            ("name", texts(tables.iter().map(|it| Some(&it.name)))),
-            (
-                "format",
-                texts(tables.iter().map(|it| it.definition.format.as_ref())),
-            ),
-            (
-                "location",
-                texts(tables.iter().map(|it| Some(&it.definition.location))),
-            ),
-        ])?)
+        let stored = self.catalog.tables()?.into_iter();
+        let mut tables: BTreeMap<_, _> = stored
+            .map(|it| {
+                (
+                    it.name.to_lowercase(),
+                    [
+                        Some(it.name),
+                        it.definition.format,
+                        Some(it.definition.location),
+                    ],
+                )
+            })
+            .collect();
+        for (key, (name, table)) in &self.state().attached {
+            tables.insert(
+                key.clone(),
+                [Some(name.clone()), Some(table.connector().to_owned()), None],
+            );
+        }
+        let columns = ["name", "format", "location"].into_iter().enumerate();
+        Ok(RecordBatch::try_from_iter(columns.map(|(index, name)| {
+            (name, texts(tables.values().map(|it| it[index].as_ref())))
+        }))?)
     }
 
     pub(crate) async fn show_partitions(&self, name: &Ident) -> Result<RecordBatch> {
@@ -105,8 +130,13 @@ impl Session {
         Ok(keys)
     }
 
+    pub(crate) fn has_table(&self, name: &str) -> Result<bool> {
+        let is_attached = self.state().attached.contains_key(&name.to_lowercase());
+        Ok(is_attached || self.catalog.table(name)?.is_some())
+    }
+
     fn name_or_location(&self, table: &str) -> Result<Ident> {
-        let is_name = !table.contains('/') && self.catalog.table(table)?.is_some();
+        let is_name = !table.contains('/') && self.has_table(table)?;
         Ok(Ident::with_quote(if is_name { '"' } else { '\'' }, table))
     }
 
@@ -137,15 +167,15 @@ impl Session {
 
     fn on_keys(&self, table: &Table, condition: &str) -> Result<Condition> {
         let keys = Schema::new(table.schema().keys().clone());
-        let condition = self.condition(&parse::tokenize(condition)?, &keys);
+        let condition = self.condition(condition, &keys, SystemTime::now());
         condition.map_err(|error| error.at("the condition on the keys"))
     }
 
-    /// An SQL condition on `columns`, for the planner.
-    pub(crate) fn condition(
+    pub(crate) fn condition_of(
         &self,
         tokens: &[TokenWithSpan],
         columns: &Schema,
+        now: SystemTime,
     ) -> Result<Condition> {
         let mut spellings = Spellings::default();
         spellings.learn(columns.fields());
@@ -158,7 +188,7 @@ impl Session {
             if expr.is_volatile() {
                 return plan_err!("{expr} may differ each time. Compare with a fixed value.");
             }
-            let expr = coerced(expr, &schema)?;
+            let expr = coerced(expr, &schema, now)?;
             to_condition(&expr, columns, self.engine.execution_props())
         };
         plan().map_err(from_engine)
@@ -194,11 +224,15 @@ impl Session {
     }
 }
 
-/// An expression with its casts in place and its constants worked out, as of now.
-pub(crate) fn coerced(expr: Expr, schema: &Arc<DFSchema>) -> datafusion::error::Result<Expr> {
+/// An expression with its casts in place and its constants worked out, as of `now`.
+pub(crate) fn coerced(
+    expr: Expr,
+    schema: &Arc<DFSchema>,
+    now: SystemTime,
+) -> datafusion::error::Result<Expr> {
     let context = SimplifyContext::builder()
         .with_schema(Arc::clone(schema))
-        .with_current_time();
+        .with_query_execution_start_time(Some(now.into()));
     let simplifier = ExprSimplifier::new(context.build());
     simplifier.simplify(simplifier.coerce(expr, schema)?)
 }

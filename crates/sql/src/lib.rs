@@ -7,7 +7,7 @@
 //!
 //! # #[tokio::main]
 //! # async fn main() -> lakehead_connector::Result<()> {
-//! let mut session = Session::new(Connectors::new());
+//! let session = Session::new(Connectors::new());
 //! let batches = session.sql("SELECT 6 * 7 AS answer").await?.collect().await?;
 //! assert_eq!(batches[0].schema().field(0).name(), "answer");
 //! # Ok(()) }
@@ -18,6 +18,7 @@ mod error;
 mod inspect;
 mod names;
 mod outcome;
+mod parameters;
 mod parse;
 mod query;
 mod register;
@@ -30,6 +31,7 @@ mod write;
 
 pub use self::inspect::PartitionSizes;
 pub use self::outcome::{Outcome, Rows};
+pub use self::parameters::Parameters;
 pub use self::parse::Statement;
 pub use self::select::Select;
 pub use self::session::Session;

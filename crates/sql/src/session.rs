@@ -1,6 +1,8 @@
 //! Runs statements, and remembers what they set.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use arrow::datatypes::{FieldRef, Fields};
 use datafusion::execution::SessionState;
@@ -11,16 +13,23 @@ use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result, Tab
 use crate::parse::{self, Command, CreateTable};
 use crate::register::counted;
 use crate::tables::Relation;
-use crate::{Outcome, Statement, dialect, query};
+use crate::{Outcome, Parameters, Statement, dialect, query};
 
 /// A place to run SQL. It holds the tables that were named, and the settings. It needs a Tokio
-/// runtime, and uses as many cores as the machine has.
+/// runtime, and uses as many cores as the machine has. Any number of tasks may share it.
 pub struct Session {
     pub(crate) connectors: Connectors,
     pub(crate) engine: SessionState,
     pub(crate) catalog: Catalog,
-    pub(crate) preferred_format: DataFormat,
     pub(crate) cx: ReadContext,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) preferred_format: DataFormat,
+    /// Each by its name in lower case, with that name as it was given.
+    pub(crate) attached: BTreeMap<String, (String, Table)>,
 }
 
 impl Session {
@@ -30,7 +39,7 @@ impl Session {
             connectors,
             engine: dialect::engine(),
             catalog: Catalog::in_memory(),
-            preferred_format: DataFormat::default(),
+            state: Mutex::default(),
             cx: ReadContext::default(),
         }
     }
@@ -59,10 +68,31 @@ impl Session {
         &self.connectors
     }
 
+    /// Lets queries read an open table as `name`, which hides any such table in the catalog.
+    pub fn attach(&self, name: &str, table: Table) {
+        self.state()
+            .attached
+            .insert(name.to_lowercase(), (name.to_owned(), table));
+    }
+
+    /// Forgets an attached table, and returns whether there was one.
+    pub fn detach(&self, name: &str) -> bool {
+        self.state().attached.remove(&name.to_lowercase()).is_some()
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Runs a script, and gives the outcome of its last statement.
-    pub async fn sql(&mut self, script: &str) -> Result<Outcome> {
+    pub async fn sql(&self, script: &str) -> Result<Outcome> {
+        self.sql_with(script, &Parameters::new()).await
+    }
+
+    /// Runs a script that has placeholders.
+    pub async fn sql_with(&self, script: &str, parameters: &Parameters) -> Result<Outcome> {
         let mut outcome = Outcome::Done(String::new());
-        for statement in Statement::split(script)? {
+        for statement in parameters.bind(Statement::split(script)?)? {
             outcome.collect().await?;
             outcome = self.execute(&statement).await?;
         }
@@ -70,15 +100,16 @@ impl Session {
     }
 
     /// Runs one statement. A query has run as far as its first row when this returns.
-    pub async fn execute(&mut self, statement: &Statement) -> Result<Outcome> {
+    pub async fn execute(&self, statement: &Statement) -> Result<Outcome> {
         Ok(match statement.command()? {
             Command::Query => Outcome::Rows(query::run(self, statement).await?),
             Command::Create(table) => Outcome::Done(self.create(&table).await?),
             Command::Drop { name, if_exists } => Outcome::Done(self.drop(&name.value, if_exists)?),
             Command::Alter(alter) => Outcome::Done(self.alter(&alter).await?),
-            Command::AddColumns { table, columns } => {
-                Outcome::Done(self.add_columns(&table, parse::columns(columns, &self.engine)?).await?)
-            }
+            Command::AddColumns { table, columns } => Outcome::Done(
+                self.add_columns(&table, parse::columns(columns, &self.engine)?)
+                    .await?,
+            ),
             Command::Repair(name) => Outcome::Done(self.repair(&name).await?),
             Command::Copy(copy) => Outcome::Done(self.copy(&copy).await?),
             Command::Insert(insert) => Outcome::Done(self.insert(&insert).await?),
@@ -109,17 +140,27 @@ impl Session {
 
     /// Declares the columns to the table's connector, which may keep them.
     async fn add_columns(&self, table: &Ident, columns: Fields) -> Result<String> {
-        let mut relation = Relation::resolve(self, table)?;
-        let is_in = |table: &Table, column: &FieldRef| find_field(table.schema().columns().fields(), column.name()).is_some();
+        let mut relation = Relation::stored(self, table)?;
+        let is_in = |table: &Table, column: &FieldRef| {
+            find_field(table.schema().columns().fields(), column.name()).is_some()
+        };
         let before = relation.open(self, &self.cx).await?;
         if let Some(known) = columns.iter().find(|it| is_in(&before, it)) {
-            return Err(Error::invalid(format!("{} has the column {} already", relation.key, known.name())));
+            return Err(Error::invalid(format!(
+                "{} has the column {} already",
+                relation.key,
+                known.name()
+            )));
         }
         let declared = relation.definition.clone().with_columns(columns.clone());
         let created = self.connectors.create(&declared, &self.cx).await;
         let after = relation.open(self, &self.cx).await?;
         match created {
-            _ if columns.iter().all(|it| is_in(&after, it)) => Ok(format!("Added {} to {}.", counted(columns.len() as u64, "column"), relation.key)),
+            _ if columns.iter().all(|it| is_in(&after, it)) => Ok(format!(
+                "Added {} to {}.",
+                counted(columns.len() as u64, "column"),
+                relation.key
+            )),
             Err(error) => Err(error),
             Ok(_) => Err(Error::unsupported(format!(
                 "{} does not keep its own columns, as a live table does. Declare them all with CREATE OR REPLACE EXTERNAL TABLE.",
@@ -138,14 +179,14 @@ impl Session {
         }
     }
 
-    fn set(&mut self, name: &str, value: &str) -> Result<String> {
+    fn set(&self, name: &str, value: &str) -> Result<String> {
         const NAME: &str = "lakehead.preferred_format";
         if !name.eq_ignore_ascii_case(NAME) {
             return Err(Error::invalid(format!(
                 "unknown setting {name}. The only one is {NAME}."
             )));
         }
-        self.preferred_format = match value.to_lowercase().as_str() {
+        self.state().preferred_format = match value.to_lowercase().as_str() {
             "row" => DataFormat::Row,
             "packed_row" => DataFormat::PackedRow,
             "columnar" => DataFormat::Columnar,

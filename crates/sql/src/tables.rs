@@ -20,6 +20,7 @@ pub(crate) struct Relation {
     /// What its columns can be qualified with.
     pub(crate) alias: String,
     pub(crate) definition: TableDefinition,
+    attached: Option<Table>,
     restarts: usize,
     last_conflict: String,
 }
@@ -29,10 +30,23 @@ impl Relation {
     /// and is no table's name.
     pub(crate) fn resolve(session: &Session, name: &Ident) -> Result<Self> {
         let text = &name.value;
-        let named = if name.quote_style == Some('\'') {
-            None
-        } else {
+        let is_name = name.quote_style != Some('\'');
+        let attached = session
+            .state()
+            .attached
+            .get(&text.to_lowercase())
+            .filter(|_| is_name)
+            .cloned();
+        if let Some((name, table)) = attached {
+            return Ok(Self {
+                attached: Some(table),
+                ..Self::new(name.clone(), name, TableDefinition::default())
+            });
+        }
+        let named = if is_name {
             session.catalog.table(text)?
+        } else {
+            None
         };
         let is_location = name
             .quote_style
@@ -51,13 +65,32 @@ impl Relation {
                 )));
             }
         };
-        Ok(Self {
+        Ok(Self::new(key, alias, definition))
+    }
+
+    /// A table that is to be written, which an attached one cannot be.
+    pub(crate) fn stored(session: &Session, name: &Ident) -> Result<Self> {
+        match Self::resolve(session, name)? {
+            Self {
+                attached: Some(_),
+                key,
+                ..
+            } => Err(Error::unsupported(format!(
+                "{key} is the program's own data, and can only be read. Write its rows with COPY."
+            ))),
+            relation => Ok(relation),
+        }
+    }
+
+    fn new(key: String, alias: String, definition: TableDefinition) -> Self {
+        Self {
             key,
             alias,
             definition,
+            attached: None,
             restarts: 0,
             last_conflict: String::new(),
-        })
+        }
     }
 
     /// Whether it is a location, and not a table of the catalog.
@@ -66,6 +99,9 @@ impl Relation {
     }
 
     pub(crate) async fn open(&mut self, session: &Session, cx: &ReadContext) -> Result<Table> {
+        if let Some(table) = &self.attached {
+            return Ok(table.clone());
+        }
         loop {
             match session.connectors.open(&self.definition, cx).await {
                 Ok(table) if self.is_location() => return Ok(table),

@@ -1,6 +1,7 @@
 //! `COPY` and `INSERT`, whose rows go through one task of a write job, and `DELETE`.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, FieldRef, Fields};
@@ -32,7 +33,7 @@ impl Session {
     }
 
     pub(crate) async fn insert(&self, insert: &Insert) -> Result<String> {
-        let mut relation = Relation::resolve(self, &insert.table)?;
+        let mut relation = Relation::stored(self, &insert.table)?;
         let mut schema = relation.open(self, &self.cx).await?.schema().clone();
         let rows = query::run(self, &insert.query).await?;
         let fills = fills(insert, &schema, rows.schema.fields().len())?;
@@ -88,7 +89,7 @@ impl Session {
         let condition = delete
             .condition
             .as_ref()
-            .map(|it| self.condition(it, columns));
+            .map(|it| self.condition_of(it, columns, SystemTime::now()));
         let deleted = table.delete(condition.transpose()?.as_slice()).await?;
         let partitions = counted(deleted.len() as u64, "partition");
         Ok(format!("Deleted {partitions} from {}.", relation.key))
@@ -152,12 +153,8 @@ fn split_mode(options: &Options) -> Result<(WriteMode, Options)> {
             _ => None,
         },
     )?;
-    let mut others = Options::default();
-    options
-        .iter()
-        .filter(|(name, _)| *name != "mode")
-        .for_each(|(name, value)| others.set(name, value));
-    Ok((mode.unwrap_or(WriteMode::Create), others))
+    let others = options.iter().filter(|(name, _)| *name != "mode");
+    Ok((mode.unwrap_or(WriteMode::Create), others.collect()))
 }
 
 fn summary(rows: u64, committed: &Committed, target: &str) -> String {

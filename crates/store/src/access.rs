@@ -12,8 +12,8 @@ use crate::{LocalDisk, Store, origin};
 /// A table's `s3.*` options. What they leave open comes from the AWS command line's variables and
 /// profiles.
 ///
-/// Keys are left out when this is serialized. Another process takes them from an `Access` among
-/// its context's resources, or else from its own environment.
+/// Keys are left out when this is serialized. Another process takes them from its context's
+/// credentials, or else from its own environment.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Access {
     pub(crate) endpoint: Option<String>,
@@ -78,7 +78,7 @@ impl Access {
                 let keys = self
                     .keys
                     .clone()
-                    .or_else(|| cx.resource::<Self>()?.keys.clone());
+                    .or_else(|| Self::new(cx.credentials()).ok()?.keys);
                 Ok(Bucket::shared(
                     bucket,
                     Self {

@@ -1,22 +1,20 @@
 //! A stream of either mode as one series of rows and ends of epochs.
 
-use std::num::NonZero;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
-    ContinuousStream, DataFormat, DataReader, Error, ErrorKind, MicroBatchStream, Offset, Reading,
-    Result, Split, Stream, StreamRequest,
+    ContinuousStream, DataFormat, DataReader, Error, MicroBatchStream, Offset, Reading, Split,
+    Stream, StreamRequest,
 };
-use tokio::sync::mpsc;
-use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::Control;
+use crate::ahead::{ahead, in_order};
 
 /// How often a quiet source is asked for more, unless asking takes long.
 const POLL: Duration = Duration::from_millis(20);
@@ -71,7 +69,9 @@ impl Epochs {
                 let latest = latest?;
                 let mut pause = POLL.max(started.elapsed() * 4);
                 if latest.offset != at {
-                    for await batch in in_order(source.splits(&at, &latest.offset, &request), &request) {
+                    let (columns, cx) = (Arc::clone(&request.columns), request.context.clone());
+                    let open = move |it: Split| it.open(DataFormat::Columnar, &cx).into_columns(Arc::clone(&columns));
+                    for await batch in in_order(source.splits(&at, &latest.offset, &request).map_ok(open)) {
                         yield Event::Rows(batch?);
                     }
                     at = latest.offset;
@@ -186,62 +186,4 @@ impl Epoch {
                 .max((now + BACKLOG_PATIENCE).min(self.started + MAX_BACKLOG_TIME));
         }
     }
-}
-
-/// The rows of `splits` in their order. The next few are read meanwhile, one on each core.
-fn in_order(
-    splits: lakehead_connector::Splits<Split>,
-    request: &StreamRequest,
-) -> DataReader<RecordBatch> {
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let (columns, cx) = (Arc::clone(&request.columns), request.context.clone());
-    let mut splits = splits
-        .map_ok(move |it| {
-            ahead([it
-                .open(DataFormat::Columnar, &cx)
-                .into_columns(Arc::clone(&columns))])
-        })
-        .fuse();
-    let rows = try_stream! {
-        let mut started = std::collections::VecDeque::new();
-        loop {
-            while started.len() <= cores {
-                let Some(split) = splits.try_next().await? else { break };
-                started.push_back(split);
-            }
-            let Some(first) = started.pop_front() else { break };
-            for await batch in first {
-                yield batch?;
-            }
-        }
-    };
-    rows.boxed()
-}
-
-/// The items of all `readers`, each of which runs on a task of its own, a little ahead.
-fn ahead<T: Send + 'static>(readers: impl IntoIterator<Item = DataReader<T>>) -> DataReader<T> {
-    let ((sender, receiver), mut tasks) = (mpsc::channel(2), JoinSet::new());
-    for mut reader in readers {
-        let sender = sender.clone();
-        tasks.spawn(async move {
-            while let Some(item) = reader.next().await {
-                let is_last = item.is_err();
-                if sender.send(item).await.is_err() || is_last {
-                    break;
-                }
-            }
-        });
-    }
-    // A reader that panics must not pass for one that has ended.
-    let next = async |(mut receiver, mut tasks): (mpsc::Receiver<Result<T>>, JoinSet<()>)| loop {
-        tokio::select! {
-            biased;
-            Some(item) = receiver.recv() => return Some((item, (receiver, tasks))),
-            ended = tasks.join_next() => if let Err(error) = ended? {
-                let error = Error::new(ErrorKind::Io, format!("a split gave up: {error}"));
-                return Some((Err(error), (receiver, tasks)));
-            },
-        }
-    };
-    stream::unfold((receiver, tasks), next).boxed()
 }

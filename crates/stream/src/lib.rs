@@ -17,6 +17,7 @@
 //! # Ok(()) }
 //! ```
 
+mod ahead;
 mod control;
 mod epochs;
 mod ingest;
@@ -26,6 +27,7 @@ mod position;
 mod rejects;
 mod tail;
 
+pub use self::ahead::in_order;
 pub use self::control::{Control, Progress};
 pub use self::ingest::Ingest;
 pub use self::plan::{Step, Transform};

@@ -80,6 +80,19 @@ impl Condition {
         }
     }
 
+    /// The rows of `batch` that match. It must have every column that is named.
+    pub fn filter(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        Ok(filter_record_batch(batch, &self.matches(batch)?)?)
+    }
+
+    pub(super) fn matches(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        let all = BooleanBuffer::new_set(batch.num_rows());
+        Ok(BooleanArray::new(
+            self.keep(batch, all, OnError::Fail)?,
+            None,
+        ))
+    }
+
     /// A predicate that matches exactly the same rows, if there is one.
     pub(super) fn predicate(&self) -> Option<Predicate> {
         let all = |parts: &[Self]| parts.iter().map(Self::predicate).collect::<Option<_>>();

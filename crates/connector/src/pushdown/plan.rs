@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Field, SchemaRef};
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use futures::StreamExt;
 
-use super::condition::OnError;
 use crate::{
     Condition, Counter, DataFormat, DataReader, Error, ReadContext, Result, Row, Split, Splits,
-    Table,
+    TableSchema,
 };
 
 /// What an engine wants from a table.
@@ -41,6 +39,21 @@ impl Query {
             every_column: false,
         }
     }
+
+    /// The positions of its columns and of those that `conditions` name, in the table's order.
+    pub(super) fn columns_with(
+        &self,
+        conditions: &[Condition],
+        table: &Schema,
+    ) -> Result<Vec<usize>> {
+        let mut columns = self.columns.clone();
+        for name in conditions.iter().flat_map(Condition::columns) {
+            columns.push(table.index_of(name)?);
+        }
+        columns.sort_unstable();
+        columns.dedup();
+        Ok(columns)
+    }
 }
 
 /// A planned scan: splits to share among workers, and the way to read them.
@@ -64,30 +77,36 @@ impl Plan {
 pub struct SplitReader(Arc<Shapes>);
 
 struct Shapes {
-    connector: &'static str,
     /// A split delivers either every column of the table, or the requested ones.
     table: SchemaRef,
     requested: SchemaRef,
     output: SchemaRef,
-    /// Conditions that the planner called exact, and that the source does not apply.
-    owed: Vec<Condition>,
+    /// Conditions that neither the source nor the engine applies.
+    owed: Option<Condition>,
 }
 
 impl SplitReader {
     pub(super) fn new(
-        table: &Table,
+        table: &TableSchema,
         query: &Query,
         requested: SchemaRef,
         owed: Vec<Condition>,
     ) -> Result<Self> {
-        let columns = table.schema().columns();
+        let columns = table.columns();
         Ok(Self(Arc::new(Shapes {
-            connector: table.connector(),
             table: Arc::clone(columns),
             requested,
             output: Arc::new(columns.project(&query.columns)?),
-            owed,
+            owed: (!owed.is_empty()).then_some(Condition::And(owed)),
         })))
+    }
+
+    /// A reader, in any process, for the [splits](crate::Table::splits) of a table with this schema.
+    /// It applies every condition of `query`, which must name the columns that the planned one did.
+    pub fn filtering(table: &TableSchema, query: &Query) -> Result<Self> {
+        let requested = query.columns_with(&query.conditions, table.columns())?;
+        let requested = Arc::new(table.columns().project(&requested)?);
+        Self::new(table, query, requested, query.conditions.clone())
     }
 
     /// Reads one split.
@@ -106,15 +125,17 @@ impl SplitReader {
         };
         metrics.add(splits, 1);
         let (typing, finishing) = (Arc::clone(&self.0), Arc::clone(&self.0));
-        let requested = Arc::clone(&self.0.requested);
+        let (requested, connector) = (Arc::clone(&self.0.requested), split.connector());
+        let blame =
+            move |error: Error| error.at(format_args!("a split of the {connector} connector"));
         let batches = reader.into_columns_with(
-            move |rows| typing.columns_of(rows),
+            move |rows| typing.columns_of(rows).map_err(blame),
             move |rows| rows.unpack(|name| requested.fields().find(name).is_some()),
         );
         let finish = move |batch: Result<RecordBatch>| {
             let batch = batch?;
             metrics.add(Counter::RowsRead, batch.num_rows());
-            finishing.finish(&batch)
+            finishing.finish(&select(&batch, &finishing.requested).map_err(blame)?)
         };
         batches.map(finish).boxed()
     }
@@ -127,39 +148,30 @@ impl Shapes {
             true => &self.table,
             false => &self.requested,
         };
-        Row::to_columns(rows, schema).map_err(|error| self.blame(error))
+        Row::to_columns(rows, schema)
     }
 
-    fn finish(&self, delivered: &RecordBatch) -> Result<RecordBatch> {
-        if self.owed.is_empty() {
-            return self.select(delivered, &self.output);
+    /// The output, from a batch of the requested columns.
+    fn finish(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let output = select(batch, &self.output)?;
+        match &self.owed {
+            Some(owed) => Ok(filter_record_batch(&output, &owed.matches(batch)?)?),
+            None => Ok(output),
         }
-        let batch = self.select(delivered, &self.requested)?;
-        let all = BooleanBuffer::new_set(batch.num_rows());
-        let narrow = |kept, it: &Condition| it.keep(&batch, kept, OnError::Fail);
-        let kept = BooleanArray::new(self.owed.iter().try_fold(all, narrow)?, None);
-        Ok(filter_record_batch(
-            &self.select(&batch, &self.output)?,
-            &kept,
-        )?)
     }
+}
 
-    fn select(&self, batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-        let columns = schema.fields().iter().map(|field| column(batch, field));
-        let selected = columns.collect::<Result<_>>().and_then(|columns| {
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(
-                Arc::clone(schema),
-                columns,
-                &options,
-            )?)
-        });
-        selected.map_err(|error| self.blame(error))
+fn select(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+    if batch.schema_ref() == schema {
+        return Ok(batch.clone());
     }
-
-    fn blame(&self, error: Error) -> Error {
-        error.at(format_args!("a split of the {} connector", self.connector))
-    }
+    let columns = schema.fields().iter().map(|field| column(batch, field));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        Arc::clone(schema),
+        columns.collect::<Result<_>>()?,
+        &options,
+    )?)
 }
 
 fn column(batch: &RecordBatch, field: &Field) -> Result<ArrayRef> {

@@ -9,7 +9,7 @@ use crate::erased::AnySource;
 use crate::{
     Condition, Counter, Error, Measure, Partition, PartitionCatalog, PartitionFilter,
     PartitionPushDown, Partitions, Plan, Predicate, Query, ReadContext, Result, Scan, ScanRequest,
-    Source, Split, SplitReader, Support, TableSchema,
+    Source, Split, SplitReader, Splits, Support, TableSchema,
 };
 
 /// An open table of any connector: all that an engine sees of one.
@@ -84,17 +84,32 @@ impl Table {
             Scan::Whole(splits) => splits,
             Scan::Partitioned(source) => {
                 let remaining = self.remaining(source.as_ref(), &query.conditions, cx)?;
-                let reader = SplitReader::new(self, query, columns, Vec::new())?;
+                let reader = SplitReader::new(self.schema(), query, columns, Vec::new())?;
                 return Ok(Plan::new(source.apply_partitions(remaining), reader));
             }
         };
         if !query.conditions.iter().any(|it| self.is_on_keys(it)) {
             return Ok(Plan::new(
                 whole,
-                SplitReader::new(self, query, columns, Vec::new())?,
+                SplitReader::new(self.schema(), query, columns, Vec::new())?,
             ));
         }
         self.plan_without_pushdown(query, cx)
+    }
+
+    /// Plans a scan for an engine that reads in other processes, or has no filter of its own. The
+    /// splits have the columns of the conditions too, for [`SplitReader::filtering`].
+    pub fn splits(&self, query: &Query, cx: &ReadContext) -> Result<Splits<Split>> {
+        let columns = query.columns_with(&query.conditions, self.schema().columns())?;
+        Ok(self
+            .plan(
+                &Query {
+                    columns,
+                    ..query.clone()
+                },
+                cx,
+            )?
+            .splits)
     }
 
     /// The engine was promised that conditions on keys are exact. A source that cannot prune is
@@ -107,7 +122,7 @@ impl Table {
             .filter(|it| self.is_on_keys(it) && !exact(it));
         let owed: Vec<_> = owed.cloned().collect();
         let request = self.request(query, query.conditions.iter(), &owed, cx)?;
-        let reader = SplitReader::new(self, query, Arc::clone(&request.columns), owed)?;
+        let reader = SplitReader::new(self.schema(), query, Arc::clone(&request.columns), owed)?;
         let splits = match self.source.scan(request) {
             Scan::Whole(splits) => splits,
             Scan::Partitioned(source) => {
@@ -192,12 +207,7 @@ impl Table {
         cx: &ReadContext,
     ) -> Result<ScanRequest> {
         let table = self.schema().columns();
-        let mut columns = query.columns.clone();
-        for name in owed.iter().flat_map(Condition::columns) {
-            columns.push(table.index_of(name)?);
-        }
-        columns.sort_unstable();
-        columns.dedup();
+        let columns = query.columns_with(owed, table)?;
         let exact = |it| self.support(it) == Support::Exact;
         let every_row_counts = owed.is_empty() && query.conditions.iter().all(exact);
         Ok(ScanRequest {

@@ -2,6 +2,7 @@
 
 use futures::FutureExt;
 
+use crate::definition::is_among;
 use crate::registry::{Probe, scheme_of};
 use crate::{
     Connectors, Continuous, Error, MicroBatches, ReadContext, Result, Split, Stream, StreamSource,
@@ -23,6 +24,7 @@ type Decode = fn(&[u8]) -> Result<Split>;
 #[derive(Clone)]
 pub(crate) struct StreamConnector {
     pub(crate) name: &'static str,
+    aliases: &'static [&'static str],
     schemes: &'static [&'static str],
     pub(crate) options: &'static [&'static str],
     recognizes: Probe<bool>,
@@ -70,6 +72,7 @@ impl Connectors {
             0,
             StreamConnector {
                 name,
+                aliases: S::ALIASES,
                 schemes,
                 options,
                 recognizes,
@@ -96,13 +99,25 @@ impl Connectors {
         (connector.open)(&self.completed(source, connector.options), cx).await
     }
 
+    /// Whether `source` has a URL scheme or an option that streams know, and tables do not.
+    pub fn is_only_a_stream(&self, source: &TableDefinition) -> bool {
+        let knows = |schemes: &[&str]| scheme_of(source).is_some_and(|it| schemes.contains(&&*it));
+        let is_for_streams = |(name, _): (&str, &str)| {
+            self.streams.iter().any(|it| is_among(name, it.options))
+                && !self.connectors.iter().any(|it| is_among(name, it.options))
+        };
+        self.streams.iter().any(|it| knows(it.schemes))
+            && !self.connectors.iter().any(|it| knows(it.schemes))
+            || source.options.iter().any(is_for_streams)
+    }
+
     async fn find_stream(
         &self,
         source: &TableDefinition,
         cx: &ReadContext,
     ) -> Result<&StreamConnector> {
         let is_named = |it: &&StreamConnector| match (&source.format, scheme_of(source)) {
-            (Some(format), _) => it.name == format,
+            (Some(format), _) => it.name == format || it.aliases.contains(&format.as_str()),
             (None, scheme) => scheme.is_some_and(|scheme| it.schemes.contains(&&*scheme)),
         };
         if let Some(named) = self.streams.iter().find(is_named) {

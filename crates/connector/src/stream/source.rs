@@ -23,6 +23,8 @@ pub const BAD_RECORD: &str = "_record";
 pub trait StreamSource: Sized + Send + Sync + 'static {
     /// Its name in stored positions, in lower case.
     const NAME: &str;
+    /// See [`Source::ALIASES`](crate::Source::ALIASES).
+    const ALIASES: &[&str] = &[];
     /// See [`Source::SCHEMES`](crate::Source::SCHEMES).
     const SCHEMES: &[&str] = &[];
     /// See [`Source::OPTIONS`](crate::Source::OPTIONS).

@@ -71,12 +71,18 @@ pub struct WriteRequest {
     pub schema: TableSchema,
     /// What becomes of the rows that are there already.
     pub mode: WriteMode,
+    /// Whether the tasks run in other processes, so that their messages should be small.
+    pub is_distributed: bool,
 }
 
 impl WriteRequest {
     /// A request to write rows of `schema`.
     pub fn new(schema: TableSchema, mode: WriteMode) -> Self {
-        Self { schema, mode }
+        Self {
+            schema,
+            mode,
+            is_distributed: false,
+        }
     }
 }
 

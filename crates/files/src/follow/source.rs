@@ -36,6 +36,7 @@ pub struct FileStream {
 
 impl StreamSource for FileStream {
     const NAME: &str = "files";
+    const ALIASES: &[&str] = &["csv", "tsv", "json", "jsonl", "ndjson"];
     const OPTIONS: &[&str] = &[
         "from",
         "finished",
@@ -65,7 +66,7 @@ impl StreamSource for FileStream {
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let (options, chosen) = (
             FileOptions::new(&source.options)?,
-            RecordFormat::chosen(&source.options)?,
+            RecordFormat::chosen(source)?,
         );
         let location = Location::find(&source.location, chosen, &options.access, cx).await?;
         let reader = Arc::new(FileReader {

@@ -154,7 +154,7 @@ impl StreamSource for StandardInput {
 
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let (options, declared) = (FileOptions::new(&source.options)?, source.columns.clone());
-        let format = RecordFormat::chosen(&source.options)?.unwrap_or(RecordFormat::Json);
+        let format = RecordFormat::chosen(source)?.unwrap_or(RecordFormat::Json);
         let context = Context {
             format,
             options: options.clone(),

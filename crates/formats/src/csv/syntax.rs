@@ -112,6 +112,7 @@ impl Syntax for CsvSyntax {
         records: &[RawRecord],
         columns: &Fields,
         typings: &[Option<Typing>],
+        is_closed: bool,
     ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault> {
         let header: Fields = self
             .rows
@@ -128,8 +129,9 @@ impl Syntax for CsvSyntax {
             ))
         });
         let mut read: Vec<_> = read.collect();
-        let is_unknown =
-            |&position: &usize| counterpart(header[position].name(), &header, columns).is_none();
+        let is_unknown = |&position: &usize| {
+            is_closed && counterpart(header[position].name(), &header, columns).is_none()
+        };
         let unknown: Vec<_> = (0..header.len()).filter(is_unknown).collect();
         let mut gave_row = Vec::with_capacity(records.len());
         for record in records {

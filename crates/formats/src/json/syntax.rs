@@ -28,8 +28,9 @@ impl Syntax for JsonSyntax {
         records: &[RawRecord],
         columns: &Fields,
         typings: &[Option<Typing>],
+        is_closed: bool,
     ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault> {
-        let mut rows = ObjectBuilder::new(columns, |position| typings[position], true);
+        let mut rows = ObjectBuilder::new(columns, |position| typings[position], is_closed);
         let mut push = |raw: &RawRecord| {
             if text(raw).trim_ascii().is_empty() {
                 return Ok(false);

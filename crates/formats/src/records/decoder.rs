@@ -54,7 +54,8 @@ impl RecordDecoder {
     }
 
     /// A row for each record that is not blank. `metadata` gives the source's own columns, for the
-    /// records at some positions. A record that shows a new field asks for a wider schema.
+    /// records at some positions. A new field widens a provisional schema, and is otherwise
+    /// passed over.
     pub fn decode(
         &self,
         records: &[RawRecord],
@@ -133,9 +134,12 @@ impl Attempt<'_> {
             None => Some(Typing::Known),
         };
         let typings: Vec<_> = fields.iter().map(typing).collect();
-        let (own, gave_row) =
-            self.syntax
-                .decode(&self.records[positions.clone()], fields, &typings)?;
+        let (own, gave_row) = self.syntax.decode(
+            &self.records[positions.clone()],
+            fields,
+            &typings,
+            self.decoder.schema.is_provisional(),
+        )?;
         let sources: Vec<_> = positions
             .zip(gave_row)
             .filter_map(|(position, gave)| gave.then_some(position))
@@ -180,6 +184,9 @@ impl Attempt<'_> {
         let RecordDecoder {
             schema, settled, ..
         } = self.decoder;
+        if !schema.is_provisional() {
+            return Ok(());
+        }
         let shown = self
             .context
             .shown(self.syntax.as_mut(), &self.records[positions]);

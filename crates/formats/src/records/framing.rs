@@ -1,7 +1,7 @@
 //! Where one record of text ends and the next begins.
 
 use bytes::Bytes;
-use lakehead_connector::{Options, Result};
+use lakehead_connector::{Result, TableDefinition};
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 use serde::{Deserialize, Serialize};
 
@@ -23,15 +23,15 @@ pub enum RecordFormat {
 
 impl RecordFormat {
     /// What the option `from` says.
-    pub fn chosen(options: &Options) -> Result<Option<Self>> {
-        options.parse("from", "jsonl, csv or text", |it| {
-            match it.to_lowercase().as_str() {
-                "jsonl" | "json" | "ndjson" => Some(Self::Json),
-                "csv" | "tsv" => Some(Self::Csv),
-                "text" => Some(Self::Text),
-                _ => None,
-            }
-        })
+    pub fn chosen(source: &TableDefinition) -> Result<Option<Self>> {
+        let named = |name: &str| match name.to_lowercase().as_str() {
+            "jsonl" | "json" | "ndjson" => Some(Self::Json),
+            "csv" | "tsv" => Some(Self::Csv),
+            "text" => Some(Self::Text),
+            _ => None,
+        };
+        let chosen = source.options.parse("from", "jsonl, csv or text", named)?;
+        Ok(chosen.or_else(|| named(source.format.as_deref()?)))
     }
 
     /// How much of `text`, which starts with a record, is records whose line has ended.

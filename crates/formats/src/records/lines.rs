@@ -26,6 +26,7 @@ impl Syntax for Lines {
         records: &[RawRecord],
         columns: &Fields,
         typings: &[Option<Typing>],
+        _: bool,
     ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault> {
         let text = |it: &RawRecord| {
             it.bytes

@@ -55,11 +55,13 @@ pub(crate) trait Syntax {
     fn infer(&mut self, records: &[RawRecord]) -> Fields;
 
     /// The `columns` that have a typing, and whether each record gave a row. A blank one does not.
+    /// If `is_closed`, any other field is a fault.
     fn decode(
         &mut self,
         records: &[RawRecord],
         columns: &Fields,
         typings: &[Option<Typing>],
+        is_closed: bool,
     ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault>;
 }
 

@@ -66,15 +66,6 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
     if let Some(format) = &flags.from {
         source.options.set("from", format);
     }
-    // A table that names a folder of text is read as that folder's files.
-    if let Some(format) = source
-        .format
-        .take_if(|it| ["csv", "tsv", "json", "jsonl", "ndjson"].contains(&it.as_str()))
-    {
-        source
-            .options
-            .set("from", flags.from.as_ref().unwrap_or(&format));
-    }
     let mut table = table(session, flags).await?;
     if !flags.partition_by.is_empty() {
         table.keys.clear();
@@ -179,7 +170,7 @@ fn stop_on_signal(control: &Control, console: &Console) -> Result<(), Stop> {
             control.stop();
         }
         console.cancelled();
-        std::process::exit(INTERRUPTED);
+        std::process::exit(INTERRUPTED.into());
     });
     Ok(())
 }

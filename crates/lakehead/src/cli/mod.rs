@@ -10,6 +10,7 @@ mod script;
 mod stats;
 mod upkeep;
 
+use std::ffi::OsString;
 use std::io::{self, IsTerminal};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
@@ -21,20 +22,25 @@ use self::console::Console;
 use crate::{Connectors, Error, ErrorKind, Session};
 
 /// What shells report for a process that Ctrl-C ended.
-const INTERRUPTED: i32 = 130;
+const INTERRUPTED: u8 = 130;
 
 /// Runs the command that the process's arguments name. It owns the process: it starts a runtime,
 /// sets the panic hook, and exits on Ctrl-C.
 pub fn main(connectors: Connectors) -> ExitCode {
-    let arguments = Arguments::parse();
+    run_with(connectors, std::env::args_os()).into()
+}
+
+/// Does the same for other `arguments`, of which the first is the program, and gives the status.
+pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let arguments = Arguments::parse_from(arguments);
     let console = Console::new();
     // A decoder's panic becomes an error that names the file, and any other is reported below.
     panic::set_hook(Box::new(|_| {}));
     match panic::catch_unwind(AssertUnwindSafe(|| start(arguments, connectors, &console))) {
-        Ok(Ok(()) | Err(Stop::PipeClosed)) => return ExitCode::SUCCESS,
+        Ok(Ok(()) | Err(Stop::PipeClosed)) => return 0,
         Ok(Err(Stop::Unfinished)) => {
             console.note("Stopped early. Run it again to land the rest.");
-            return ExitCode::from(INTERRUPTED as u8);
+            return INTERRUPTED;
         }
         Ok(Err(Stop::Failed(error))) => console.error(&error),
         Err(panic) => {
@@ -47,7 +53,7 @@ pub fn main(connectors: Connectors) -> ExitCode {
             ));
         }
     }
-    ExitCode::FAILURE
+    1
 }
 
 /// Why a command ended early.
@@ -84,14 +90,14 @@ fn start(arguments: Arguments, connectors: Connectors, console: &Console) -> Res
 }
 
 async fn run(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
-    let mut session = Session::new(connectors.with_defaults(arguments.options()?)?)
+    let session = Session::new(connectors.with_defaults(arguments.options()?)?)
         .with_catalog(&arguments.catalog);
     if let Command::Sql(sql) = &arguments.command
         && sql.query.is_none()
         && sql.file.is_none()
         && io::stdin().is_terminal()
     {
-        return prompt::run(&mut session, sql, console).await;
+        return prompt::run(&session, sql, console).await;
     }
     // A stream finishes its epoch first.
     if !matches!(arguments.command, Command::Ingest(_) | Command::Tail(_)) {
@@ -99,12 +105,12 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         tokio::spawn(async move {
             if tokio::signal::ctrl_c().await.is_ok() {
                 watcher.cancelled();
-                std::process::exit(INTERRUPTED);
+                std::process::exit(INTERRUPTED.into());
             }
         });
     }
     match &arguments.command {
-        Command::Sql(sql) => script::run(&mut session, &sql.script()?, sql, console).await,
+        Command::Sql(sql) => script::run(&session, &sql.script()?, sql, console).await,
         Command::Describe(describe) => inspect::describe(&session, describe, console).await,
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
         Command::Ingest(flags) => ingest::ingest(&session, flags, console).await,

@@ -15,7 +15,7 @@ use crate::{Error, ErrorKind, Session, Statement};
 
 const HISTORY_ENTRIES: usize = 1000;
 
-pub(super) async fn run(session: &mut Session, flags: &Sql, console: &Console) -> Result<(), Stop> {
+pub(super) async fn run(session: &Session, flags: &Sql, console: &Console) -> Result<(), Stop> {
     let config = Config::builder()
         .max_history_size(HISTORY_ENTRIES)
         .map_err(failed)?;

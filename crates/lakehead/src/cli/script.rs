@@ -12,7 +12,7 @@ use crate::{Outcome, Session, Statement};
 
 /// Stops at the first statement that fails.
 pub(super) async fn run(
-    session: &mut Session,
+    session: &Session,
     script: &str,
     flags: &Sql,
     console: &Console,
@@ -31,7 +31,7 @@ pub(super) async fn run(
 
 /// Returns what to say about the statement, if anything.
 async fn execute(
-    session: &mut Session,
+    session: &Session,
     statement: &Statement,
     flags: &Sql,
     console: &Console,

@@ -96,7 +96,7 @@ fn table_that_was_opened_ignores_later_appends_and_notices_overwrites() {
 }
 
 fn run(root: &str, script: &str) -> Vec<arrow::array::RecordBatch> {
-    let mut session = Session::new(lakehead::connectors());
+    let session = Session::new(lakehead::connectors());
     let run = async {
         session
             .sql(&script.replace('@', root))

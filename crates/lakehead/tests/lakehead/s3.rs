@@ -36,8 +36,7 @@ fn folders_on_s3_conform_as_a_sink_and_a_source() {
         table.with_option(name, *value)
     });
     // Splits and writers lose their keys as bytes, and find them in the context.
-    let cx =
-        ReadContext::default().with_resource(lakehead_store::Access::new(&table.options).unwrap());
+    let cx = ReadContext::default().with_credentials(table.options.clone());
     let rows = (0..20).map(|id| {
         Row(vec![
             id.into(),

@@ -112,3 +112,15 @@ fn far_date_compares_with_a_timestamp_and_has_parts() {
     );
     assert_eq!(lake.rows("SELECT id FROM '@t' WHERE day(until) = 3"), "2");
 }
+
+#[test]
+fn sum_of_numbers_beside_a_decimal_is_exact() {
+    let query = "SELECT CAST('0.07' AS DECIMAL(15, 2)) BETWEEN 0.06 - 0.01 AND 0.06 + 0.01";
+    assert_eq!(Lake::new().rows(query), "true");
+}
+
+#[test]
+fn select_may_be_left_out() {
+    let query = "FROM '@t' WHERE userId IN (SELECT 2) ORDER BY 1 LIMIT 1";
+    assert_eq!(lake().rows(query), "2|Bo|02");
+}

@@ -28,6 +28,8 @@ pub struct LiveSink {
     /// The table's columns, with those that the job adds.
     shape: Arc<Shape>,
     mode: WriteMode,
+    /// More bytes of rows than this go straight to history.
+    bulk_size: usize,
     /// A stream's upkeep runs beside it. A batch job, which ends with its commit, does its own.
     keeper: OnceLock<Keeper>,
     /// Whether a commit has taken charge of this job's files.
@@ -60,7 +62,13 @@ impl Sink for LiveSink {
         )?;
         let writer = Writer::open(&history).await?;
         let shape = writer.shape().holding(request.schema.columns().fields())?;
+        let may_log = request.mode == WriteMode::Append && !request.is_distributed;
         Ok(Self {
+            bulk_size: if may_log {
+                writer.settings.bulk_size()
+            } else {
+                0
+            },
             writer,
             shape,
             mode: request.mode,
@@ -74,7 +82,7 @@ impl Sink for LiveSink {
             root: self.writer.site.root.clone(),
             options: self.writer.site.files.clone(),
             shape: Arc::clone(&self.shape),
-            bulk_size: self.bulk_size(),
+            bulk_size: self.bulk_size,
         }
     }
 
@@ -83,7 +91,7 @@ impl Sink for LiveSink {
         let (shape, step) = (Arc::clone(&self.shape), advance.cloned().map(Step::Advance));
         let bytes: usize = groups.iter().map(|it| it.data.len()).sum();
         let goes_to_log =
-            self.mode == WriteMode::Append && files.is_empty() && bytes <= self.bulk_size();
+            self.mode == WriteMode::Append && files.is_empty() && bytes <= self.bulk_size;
         if !goes_to_log && !groups.is_empty() {
             let unpack = |it: Group| joined(&[it], shape.schema.columns()).to_columns();
             let batches: Vec<_> = groups.drain(..).map(unpack).collect::<Result<_>>()?;
@@ -145,14 +153,6 @@ impl Sink for LiveSink {
 }
 
 impl LiveSink {
-    fn bulk_size(&self) -> usize {
-        if self.mode == WriteMode::Append {
-            self.writer.settings.bulk_size()
-        } else {
-            0
-        }
-    }
-
     fn dropping(&self) -> Result<Dropping> {
         match self.mode {
             WriteMode::Create => Ok(Dropping::NothingThere),

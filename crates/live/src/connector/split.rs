@@ -92,4 +92,11 @@ impl ReaderFactory for LiveSplit {
     fn is_remote(&self) -> bool {
         matches!(self, Self::History(split) if split.is_remote())
     }
+
+    fn size(&self) -> Option<u64> {
+        match self {
+            Self::History(split) => split.size(),
+            Self::Log(split) => Some(split.part.offsets.end - split.part.offsets.start),
+        }
+    }
 }

@@ -6,7 +6,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::FunctionRewrite;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, binary_expr, cast, lit};
 
 use super::shorthand::decimal_type;
 
@@ -54,9 +54,7 @@ impl FunctionRewrite for ExactComparisons {
         let mut changed = false;
         for (operand, data_type) in operands.iter_mut().zip(&types) {
             let exact = match (&**operand, &timestamp) {
-                (Expr::Literal(ScalarValue::Float64(Some(number)), _), _) if has_decimal => {
-                    as_decimal(*number)
-                }
+                (number, _) if has_decimal && data_type.is_floating() => exactly(number),
                 (date, Some(timestamp)) if *data_type == DataType::Date32 => {
                     Some(cast(date.clone(), timestamp.clone()))
                 }
@@ -70,9 +68,20 @@ impl FunctionRewrite for ExactComparisons {
     }
 }
 
-fn as_decimal(number: f64) -> Option<Expr> {
-    let text = number.to_string();
-    let (digits, scale) = decimal_type(&text)?;
+/// A constant, such as `0.06 + 0.01`, worked out in decimals.
+fn exactly(constant: &Expr) -> Option<Expr> {
+    match constant {
+        Expr::Literal(ScalarValue::Float64(Some(number)), _) => decimal_of(&number.to_string()),
+        Expr::Literal(ScalarValue::Int64(Some(number)), _) => decimal_of(&number.to_string()),
+        Expr::BinaryExpr(it) if matches!(it.op, Operator::Plus | Operator::Minus) => {
+            Some(binary_expr(exactly(&it.left)?, it.op, exactly(&it.right)?))
+        }
+        _ => None,
+    }
+}
+
+fn decimal_of(text: &str) -> Option<Expr> {
+    let (digits, scale) = decimal_type(text)?;
     Some(lit(ScalarValue::Decimal128(
         Some(text.replace('.', "").parse().ok()?),
         digits,

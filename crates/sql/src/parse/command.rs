@@ -14,9 +14,15 @@ use super::{CopyTo, CreateTable, Delete, Insert};
 pub(crate) enum Command {
     Query,
     Create(CreateTable),
-    Drop { name: Ident, if_exists: bool },
+    Drop {
+        name: Ident,
+        if_exists: bool,
+    },
     Alter(AlterTable),
-    AddColumns { table: Ident, columns: Vec<TokenWithSpan> },
+    AddColumns {
+        table: Ident,
+        columns: Vec<TokenWithSpan>,
+    },
     Repair(Ident),
     Copy(CopyTo),
     Insert(Insert),
@@ -24,7 +30,10 @@ pub(crate) enum Command {
     Describe(Ident),
     ShowTables,
     ShowPartitions(Ident),
-    Set { name: String, value: String },
+    Set {
+        name: String,
+        value: String,
+    },
 }
 
 /// `ALTER TABLE … ADD | DROP PARTITION`
@@ -96,7 +105,10 @@ impl AlterTable {
     fn parse(parser: &mut Parser<'_>, table: Ident) -> Parsing<Self> {
         let adds = eat(parser, "ADD");
         if !adds && !eat(parser, "DROP") {
-            return parser.expected("ADD COLUMN, ADD PARTITION or DROP PARTITION", parser.peek_token());
+            return parser.expected(
+                "ADD COLUMN, ADD PARTITION or DROP PARTITION",
+                parser.peek_token(),
+            );
         }
         let is_lenient = eat(parser, if adds { "IF NOT EXISTS" } else { "IF EXISTS" });
         let mut partitions = Vec::new();

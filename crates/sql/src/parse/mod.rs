@@ -9,6 +9,7 @@ mod write;
 use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use lakehead_connector::{Error, Result};
@@ -76,7 +77,10 @@ pub(crate) fn is_significant(token: &TokenWithSpan) -> bool {
 pub(crate) struct Parsed(pub(crate) parser::Statement);
 
 impl Parsed {
-    pub(crate) fn new(tokens: Vec<TokenWithSpan>) -> Result<Self> {
+    pub(crate) fn new(mut tokens: Vec<TokenWithSpan>) -> Result<Self> {
+        if lacks_select(&tokens) {
+            tokens.splice(..0, tokenize("SELECT * ")?);
+        }
         let mut parser = DFParserBuilder::new(tokens).build().map_err(from_engine)?;
         let statement = parser.parse_statement().map_err(from_engine)?;
         parser
@@ -105,6 +109,19 @@ impl Parsed {
             opening.join(" ")
         )))
     }
+}
+
+/// Whether it is like `FROM t WHERE …`. The parser takes `FROM t` only with no clause after it.
+fn lacks_select(tokens: &[TokenWithSpan]) -> bool {
+    let mut depth = 0;
+    let mut keywords = tokens.iter().filter(|it| is_significant(it)).map(|it| {
+        depth += i32::from(it.token == Token::LParen) - i32::from(it.token == Token::RParen);
+        match &it.token {
+            Token::Word(word) if depth == 0 => word.keyword,
+            _ => Keyword::NoKeyword,
+        }
+    });
+    keywords.next() == Some(Keyword::FROM) && keywords.all(|it| it != Keyword::SELECT)
 }
 
 /// One expression, with nothing after it.

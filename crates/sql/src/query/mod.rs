@@ -74,7 +74,7 @@ pub(crate) async fn over_stream(
     let mut engine = session.engine.clone();
     let settings = ScanSettings {
         cx: session.cx.clone(),
-        preferred_format: session.preferred_format,
+        preferred_format: session.state().preferred_format,
         settle_first: true,
         every_column: false,
     };
@@ -120,7 +120,7 @@ impl<'a> Query<'a> {
             if has_source && is_source(&name)
                 || name.quote_style != Some('\'')
                     && survey.common_tables.contains(&name.value.to_lowercase())
-                    && session.catalog.table(&name.value)?.is_none()
+                    && !session.has_table(&name.value)?
             {
                 mentions.push(None);
                 continue;
@@ -205,7 +205,7 @@ impl<'a> Query<'a> {
         };
         engine.config_mut().set_extension(Arc::new(ScanSettings {
             cx: cx.clone(),
-            preferred_format: self.session.preferred_format,
+            preferred_format: self.session.state().preferred_format,
             settle_first: !can_restart,
             every_column: self.has_wildcard,
         }));

@@ -117,7 +117,10 @@ pub(super) fn conditions(
             let fixed = split_conjunction(&filter.predicate)
                 .into_iter()
                 .filter(|it| !is_inconstant(it));
-            let coerced = |it: &Expr| crate::inspect::coerced(it.clone(), input.schema()).ok();
+            let coerced = |it: &Expr| {
+                crate::inspect::coerced(it.clone(), input.schema(), std::time::SystemTime::now())
+                    .ok()
+            };
             fixed
                 .filter_map(|it| to_condition(&coerced(it)?, source, engine.execution_props()).ok())
                 .collect()

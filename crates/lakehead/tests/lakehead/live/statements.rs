@@ -197,8 +197,14 @@ for table in DeltaTable('t', version=0), DeltaTable('t'):
     lake.rows("CREATE OR REPLACE EXTERNAL TABLE t (note VARCHAR) STORED AS LIVE LOCATION '@t/'");
     lake.rows("ALTER TABLE t ADD COLUMN a INT; ALTER TABLE '@t/' ADD COLUMNS (b ARRAY<ARRAY<INT>>, c DATE)");
     assert_eq!(lake.names("FROM t"), "id|k|extra|note|a|b|c");
-    lake.refuses("ALTER TABLE t ADD COLUMN ID INT", &["has the column ID already"]);
-    lake.refuses("COPY t TO '@plain/'; ALTER TABLE '@plain/' ADD COLUMN d INT", &["does not keep its own columns"]);
+    lake.refuses(
+        "ALTER TABLE t ADD COLUMN ID INT",
+        &["has the column ID already"],
+    );
+    lake.refuses(
+        "COPY t TO '@plain/'; ALTER TABLE '@plain/' ADD COLUMN d INT",
+        &["does not keep its own columns"],
+    );
 }
 
 #[test]

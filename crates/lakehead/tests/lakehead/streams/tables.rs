@@ -137,6 +137,8 @@ async fn conforms() {
         table.append(rows[1..20].to_vec()).await.unwrap();
         table.tier().await.unwrap();
         table.append(rows[20..].to_vec()).await.unwrap();
+        // Upkeep in the background would move the offset of a stream that should be quiet.
+        table.compact().await.unwrap();
     };
     let rows = (0..100)
         .map(|it| Row(vec![it.into(), (it % 3).into()]))

@@ -1,0 +1,61 @@
+//! A live table that is open for appending.
+
+use lakehead::LiveTable;
+use lakehead::connector::ReadContext;
+use pyo3::prelude::*;
+
+use crate::failure::Outcome;
+use crate::runtime::{Local, guard, wait};
+use crate::{capsule, from_python};
+
+#[pyclass(frozen, module = "lakehead._engine")]
+pub(crate) struct Live {
+    table: Local<LiveTable>,
+    cx: ReadContext,
+}
+
+impl Live {
+    pub(crate) fn new(table: LiveTable, cx: &ReadContext) -> Self {
+        Self {
+            table: Local::new(table),
+            cx: cx.clone(),
+        }
+    }
+}
+
+#[pymethods]
+impl Live {
+    /// Returns false for a repeat.
+    fn append(
+        &self,
+        py: Python<'_>,
+        rows: &Bound<'_, PyAny>,
+        step: Option<(String, u64)>,
+    ) -> Outcome<bool> {
+        let table = self.table.get()?;
+        let batches = guard(|| match capsule::import(rows)? {
+            Some((_, batches)) => Ok(batches),
+            None => Ok(vec![from_python::batch(
+                rows,
+                table.schema().columns().fields(),
+            )?]),
+        })?;
+        wait(py, &self.cx, async || match &step {
+            Some((stream, sequence)) => table.append_once(batches, stream, *sequence).await,
+            None => table.append(batches).await.map(|()| true),
+        })
+    }
+
+    fn sequence(&self, py: Python<'_>, stream: &str) -> Outcome<Option<u64>> {
+        wait(py, &self.cx, async || {
+            self.table.get()?.sequence(stream).await
+        })
+    }
+
+    /// Returns the number of rows.
+    fn tier(&self, py: Python<'_>) -> Outcome<u64> {
+        wait(py, &self.cx, async || {
+            Ok(self.table.get()?.tier().await?.rows)
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! Python's own data as a table.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::ipc::reader::StreamReader;
+use arrow::ipc::writer::StreamWriter;
+use futures::{StreamExt, stream};
+use lakehead::connector::{
+    DataFormat, ReadContext, Reader, ReaderFactory, Scan, ScanRequest, Source, Table,
+    TableDefinition, TableSchema,
+};
+use lakehead::{Error, Result};
+use pyo3::prelude::*;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+use crate::failure::Outcome;
+use crate::runtime::guard;
+use crate::schema::conformed;
+use crate::{capsule, from_python};
+
+/// Arrow data, a data frame or dicts, ready to be attached to a session.
+#[pyclass(frozen, module = "lakehead._engine")]
+pub(crate) struct Attachment(pub(crate) Table);
+
+#[pymethods]
+impl Attachment {
+    #[new]
+    fn new(data: &Bound<'_, PyAny>) -> Outcome<Self> {
+        guard(|| {
+            let (given, batches) = match capsule::import(data)? {
+                Some(rows) => rows,
+                None => {
+                    from_python::batch(data, &Fields::empty()).map(|it| (it.schema(), vec![it]))?
+                }
+            };
+            let schema = TableSchema::new(given.fields().iter().map(plain).collect::<Fields>());
+            let batches = batches
+                .iter()
+                .map(|it| conformed(it, schema.columns()))
+                .collect::<Result<_>>()?;
+            Ok(Self(Table::new(Memory { schema, batches })))
+        })
+    }
+}
+
+fn plain(column: &FieldRef) -> Field {
+    match column.data_type() {
+        DataType::Dictionary(_, values) => Field::new(column.name(), values.as_ref().clone(), true),
+        other => Field::new(column.name(), other.clone(), true),
+    }
+}
+
+struct Memory {
+    schema: TableSchema,
+    batches: Vec<RecordBatch>,
+}
+
+impl Source for Memory {
+    const NAME: &str = "memory";
+
+    type Split = Slice;
+
+    async fn open(_: &TableDefinition, _: &ReadContext) -> Result<Self> {
+        Err(Error::unsupported("a program's own data has no location"))
+    }
+
+    fn schema(&self) -> &TableSchema {
+        &self.schema
+    }
+
+    fn scan(&self, request: ScanRequest) -> Scan<Slice> {
+        let size = request.context.batch_size();
+        let slices = move |batch: RecordBatch| {
+            let rows = batch.num_rows();
+            (0..rows)
+                .step_by(size)
+                .map(move |start| Slice(batch.slice(start, size.min(rows - start))))
+        };
+        Scan::of(self.batches.clone().into_iter().flat_map(slices))
+    }
+}
+
+struct Slice(RecordBatch);
+
+impl ReaderFactory for Slice {
+    fn open(self: Arc<Self>, _: DataFormat, _: &ReadContext) -> Reader {
+        Reader::Columnar(stream::iter([Ok(self.0.clone())]).boxed())
+    }
+}
+
+impl Serialize for Slice {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut writer =
+            StreamWriter::try_new(Vec::new(), self.0.schema_ref()).map_err(ser::Error::custom)?;
+        writer.write(&self.0).map_err(ser::Error::custom)?;
+        writer.get_ref().serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Slice {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = Vec::<u8>::deserialize(deserializer)?;
+        let batch = StreamReader::try_new(&bytes[..], None)
+            .map_err(de::Error::custom)?
+            .next();
+        batch
+            .ok_or_else(|| de::Error::custom("no rows"))?
+            .map(Self)
+            .map_err(de::Error::custom)
+    }
+}

@@ -1,0 +1,62 @@
+//! Readers that run on other cores, a little ahead of whoever takes their rows.
+
+use std::collections::VecDeque;
+use std::num::NonZero;
+
+use async_stream::try_stream;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use lakehead_connector::{DataReader, Error, ErrorKind, Result};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+
+/// The items of `readers` in their order. The next few are read meanwhile, one on each core.
+pub fn in_order<T: Send + 'static>(
+    readers: impl Stream<Item = Result<DataReader<T>>> + Send + 'static,
+) -> DataReader<T> {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let mut readers = readers.map_ok(|it| ahead([it])).boxed().fuse();
+    let items = try_stream! {
+        let mut started = VecDeque::new();
+        loop {
+            while started.len() <= cores {
+                let Some(reader) = readers.try_next().await? else { break };
+                started.push_back(reader);
+            }
+            let Some(first) = started.pop_front() else { break };
+            for await item in first {
+                yield item?;
+            }
+        }
+    };
+    items.boxed()
+}
+
+/// The items of all `readers`, each of which runs on a task of its own, a little ahead.
+pub(crate) fn ahead<T: Send + 'static>(
+    readers: impl IntoIterator<Item = DataReader<T>>,
+) -> DataReader<T> {
+    let ((sender, receiver), mut tasks) = (mpsc::channel(2), JoinSet::new());
+    for mut reader in readers {
+        let sender = sender.clone();
+        tasks.spawn(async move {
+            while let Some(item) = reader.next().await {
+                let is_last = item.is_err();
+                if sender.send(item).await.is_err() || is_last {
+                    break;
+                }
+            }
+        });
+    }
+    // A reader that panics must not pass for one that has ended.
+    let next = async |(mut receiver, mut tasks): (mpsc::Receiver<Result<T>>, JoinSet<()>)| loop {
+        tokio::select! {
+            biased;
+            Some(item) = receiver.recv() => return Some((item, (receiver, tasks))),
+            ended = tasks.join_next() => if let Err(error) = ended? {
+                let error = Error::new(ErrorKind::Io, format!("a split gave up: {error}"));
+                return Some((Err(error), (receiver, tasks)));
+            },
+        }
+    };
+    stream::unfold((receiver, tasks), next).boxed()
+}

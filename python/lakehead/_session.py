@@ -1,0 +1,97 @@
+"""Runs SQL, and finds tables."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+
+from lakehead._arrow import ArrowSchema, Data
+from lakehead._native import Options, PerProcess, engine, spelled
+from lakehead._result import Result
+from lakehead._table import Table
+from lakehead.errors import NotFoundError
+
+
+class Session:
+    """A catalog, some options, and the data that has been registered. Threads may share one.
+
+    `catalog` is the file that keeps named tables: by default `LAKEHEAD_CATALOG`, or else
+    `lakehead.db`. `options` apply to every table whose connector takes them.
+    """
+
+    def __init__(
+        self, *, catalog: str | os.PathLike[str] | None = None, options: Options | None = None
+    ) -> None:
+        self._catalog = None if catalog is None else os.path.abspath(catalog)
+        self._options = spelled(options)
+        self._attached: dict[str, tuple[str, engine.Attachment]] = {}
+        self._handle: PerProcess[engine.Session] = PerProcess()
+        if self._options:
+            self._native()
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_attached": {}}
+
+    def sql(
+        self, query: str, parameters: Sequence[object] | Mapping[str, object] | None = None
+    ) -> Result:
+        """Runs a statement or a script, and gives the result of its last statement.
+
+        A list of `parameters` fills `$1` or `?`, and a dict fills `$name`. A value is never read
+        as SQL. It may stand for a location, and a list may follow `IN`.
+        """
+        if not isinstance(query, str):
+            raise TypeError(f"the query must be a str, and not {type(query).__name__}")
+        if isinstance(parameters, Mapping):
+            values = [(str(name), value) for name, value in parameters.items()]
+        elif isinstance(parameters, list | tuple | None):
+            values = [(str(number), it) for number, it in enumerate(parameters or (), start=1)]
+        else:
+            kind = type(parameters).__name__
+            raise TypeError(f"parameters must be a list or a dict, and not {kind}")
+        values = [
+            (name, os.fspath(it) if isinstance(it, os.PathLike) else it) for name, it in values
+        ]
+        rows, summary = self._native().sql(query, values)
+        return Result(rows, summary, lambda: self._native().again(query, values))
+
+    def register(self, name: str, data: Data) -> None:
+        """Lets queries read Arrow data, a data frame or dicts as `name`. A stream is read now."""
+        attachment = engine.Attachment(data)
+        self._native().attach(name, attachment)
+        self._attached[name.lower()] = (name, attachment)
+
+    def unregister(self, name: str) -> None:
+        """Forgets what was registered as `name`."""
+        if not self._native().detach(name):
+            raise NotFoundError(f"nothing is registered as {name}")
+        del self._attached[name.lower()]
+
+    def table(self, table: str | os.PathLike[str], *, options: Options | None = None) -> Table:
+        """Opens any table, by its location or its name in the catalog."""
+        return Table(self, os.fspath(table), spelled(options))._checked()
+
+    def create(
+        self,
+        location: str | os.PathLike[str],
+        schema: str | ArrowSchema,
+        partition_by: str | Sequence[str] = (),
+        *,
+        options: Options | None = None,
+    ) -> Table:
+        """Makes a live table, with an Arrow schema or one like `"id BIGINT, day DATE"`.
+
+        If it exists, it must have these keys and types, and gains any column that it lacks.
+        """
+        keys = [partition_by] if isinstance(partition_by, str) else list(partition_by)
+        return Table(self, os.fspath(location), spelled(options))._created(schema, keys)
+
+    def _native(self) -> engine.Session:
+        return self._handle.get(self._open)
+
+    def _open(self) -> engine.Session:
+        catalog = self._catalog or os.environ.get("LAKEHEAD_CATALOG") or "lakehead.db"
+        session = engine.ENGINE.session(catalog, self._options)
+        for name, attachment in self._attached.values():
+            session.attach(name, attachment)
+        return session

@@ -1,0 +1,119 @@
+"""A table, to scan or to append to."""
+
+from __future__ import annotations
+
+import os
+from types import TracebackType
+from typing import TYPE_CHECKING
+
+from lakehead._arrow import ArrowSchema, Data
+from lakehead._native import PerProcess, engine, require
+from lakehead.errors import InvalidError
+
+if TYPE_CHECKING:
+    import polars
+    from typing_extensions import Self
+
+    from lakehead._session import Session
+
+
+class Table:
+    """Any table can be scanned, and a live one takes appends.
+
+    Threads may share one, and a forked or pickled copy opens the table again. While it is open it
+    keeps a live table tiered and compacted in the background.
+    """
+
+    def __init__(self, session: Session, name: str, options: list[tuple[str, str]]) -> None:
+        self._session, self._name, self._options = session, name, options
+        self._handle: PerProcess[engine.Live] = PerProcess()
+        self._is_closed = False
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each column's name, and its type in SQL."""
+        return dict(self._native().schema(False).columns)
+
+    @property
+    def partition_by(self) -> list[str]:
+        """The partition keys, outermost first."""
+        return self._native().schema(False).keys
+
+    def append(self, rows: Data, *, stream: str | None = None, sequence: int | None = None) -> bool:
+        """Adds dicts or any Arrow data: all of the rows, or none. They are durable on return.
+
+        Columns match by name. One that is missing is null, and one that is new is added. If
+        `stream` has reached `sequence` already, nothing is added and it returns false, so with a
+        sequence that rises it is always safe to try again.
+        """
+        if stream is None and sequence is None:
+            step = None
+        elif not isinstance(stream, str) or not isinstance(sequence, int) or sequence < 0:
+            raise InvalidError("give both stream, a str, and sequence, an int from 0 up")
+        else:
+            step = (stream, sequence)
+        return self._live().append([rows] if isinstance(rows, dict) else rows, step)
+
+    def sequence(self, stream: str) -> int | None:
+        """The last sequence that was appended to `stream`, by any process."""
+        return self._live().sequence(stream)
+
+    def tier(self) -> int:
+        """Moves the log's rows to history, where other tools see them. Returns how many."""
+        return self._live().tier()
+
+    def scan_polars(self) -> polars.LazyFrame:
+        """A lazy frame. Each time it is collected it reads only the partitions that it needs."""
+        require("polars", "scan_polars()")
+        from lakehead import _polars
+
+        return _polars.scan(self._native)
+
+    def close(self) -> None:
+        """Tiers, if this has opened a live table for appending. No row is lost without it."""
+        self._is_closed = True
+        if live := self._handle.take():
+            live.tier()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        # An exception, which may be Ctrl-C, should not wait for tiering or be hidden by it.
+        if error is not None:
+            self._handle.take()
+        self.close()
+
+    def __arrow_c_schema__(self) -> object:
+        return self._native().schema(False).__arrow_c_schema__()
+
+    def __repr__(self) -> str:
+        return f"lakehead.table({self._name!r})"
+
+    def _checked(self) -> Table:
+        self._native().schema(False)
+        return self._anchored()
+
+    def _created(self, schema: str | ArrowSchema, keys: list[str]) -> Table:
+        declared = self._session._native().table(self._name, self._options, columns=schema)
+        self._handle.get(lambda: declared.create(keys))
+        return self._anchored()
+
+    def _anchored(self) -> Table:
+        """The same table after the working folder changes."""
+        if "://" not in self._name and self._native().is_location:
+            self._name = os.path.join(os.getcwd(), os.path.expanduser(self._name))
+        return self
+
+    def _native(self) -> engine.Table:
+        return self._session._native().table(self._name, self._options)
+
+    def _live(self) -> engine.Live:
+        if self._is_closed:
+            raise InvalidError(f"{self._name} is closed. Open it again with lakehead.table.")
+        return self._handle.get(lambda: self._native().live())

@@ -1,0 +1,63 @@
+"""The options of one read or write: those for this data source, and those for the table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from lakehead._arrow import ArrowSchema
+from lakehead._native import PerProcess, engine
+from lakehead.errors import InvalidError
+
+ALWAYS = ("path", "catalog", "stored_as", "checkpointlocation", "queryname")
+SOMETIMES = ("where", "columns", "tasks", "start", "partition_by", "partitionoverwritemode")
+
+
+class Request:
+    def __init__(self, options: Mapping[str, str], *taken: str) -> None:
+        """With some options `taken`, the others of this data source's are refused."""
+        self._own = {name: it for name, it in options.items() if name in ALWAYS + SOMETIMES}
+        self._options = [(name, it) for name, it in options.items() if name not in self._own]
+        self._session: PerProcess[engine.Session] = PerProcess()
+        if "paths" in options or "path" not in options:
+            raise InvalidError("give load, save or start one location, or one table's name")
+        for name in self._own:
+            if taken and name not in ALWAYS + taken:
+                raise InvalidError(f"the option '{name}' does not apply here. Remove it.")
+
+    def names(self, option: str) -> list[str]:
+        return [it.strip() for it in self._own.get(option, "").split(",") if it.strip()]
+
+    def choice(self, option: str, *choices: str) -> str:
+        """The first is the default."""
+        if (value := self._own.get(option, choices[0]).lower()) not in choices:
+            raise InvalidError(f"the option '{option}' must be {' or '.join(choices)}")
+        return value
+
+    @property
+    def condition(self) -> str | None:
+        return self._own.get("where")
+
+    @property
+    def tasks(self) -> int | None:
+        if (text := self._own.get("tasks")) is None:
+            return None
+        if not text.isdecimal() or int(text) == 0:
+            raise InvalidError("the option 'tasks' must be a whole number above 0")
+        return int(text)
+
+    def session(self) -> engine.Session:
+        """In a task, it lends the secrets among the options to splits and writers."""
+        catalog = self._own.get("catalog") or os.environ.get("LAKEHEAD_CATALOG") or "lakehead.db"
+        return self._session.get(lambda: engine.ENGINE.session(catalog, self._options))
+
+    def table(self, columns: ArrowSchema | None = None) -> engine.Table:
+        path, stored_as = self._own["path"], self._own.get("stored_as")
+        return self.session().table(path, self._options, stored_as, columns)
+
+    def infer(self) -> tuple[engine.Schema, engine.Schema | None]:
+        """The columns and any metadata. Spark asks before it says whether it wants a stream."""
+        if not (table := self.table()).is_only_a_stream:
+            return table.schema(True), None
+        stream = table.stream()
+        return stream.schema(), stream.metadata

@@ -1,0 +1,266 @@
+"""Real Spark, with two executors in processes of their own."""
+
+import os
+import pickle
+import shutil
+import sys
+import zlib
+from datetime import date, datetime, timezone
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+from conftest import SECRET
+from pyarrow import fs, parquet
+from pyspark import TaskContext
+from pyspark.sql import SparkSession, functions
+
+import lakehead
+from lakehead.spark._source import PruningSource
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    import pyspark
+
+    home = tmp_path_factory.mktemp("spark")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        for name, value in {
+            "PYSPARK_PYTHON": sys.executable,
+            "SPARK_HOME": os.path.dirname(pyspark.__file__),
+            "SPARK_LOCAL_IP": "127.0.0.1",
+            "SPARK_SCALA_VERSION": "2.13",
+        }.items():
+            patch.setenv(name, value)
+        settings = {
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.sql.shuffle.partitions": "2",
+            "spark.sql.session.timeZone": "UTC",
+        }
+        session = SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings)
+        session = session.getOrCreate()
+    session.sparkContext.setLogLevel("OFF")
+    lakehead.spark.register(session)
+    yield session
+    session.stop()
+
+
+def load(reader, table, **options):
+    return reader.format("lakehead").options(**options).load(str(table))
+
+
+def save(frame, table, mode="append", **options):
+    frame.write.format("lakehead").mode(mode).options(**options).save(str(table))
+
+
+def pump(frame, table, checkpoint, **options):
+    """Runs a stream until it has caught up."""
+    writer = frame.writeStream.format("lakehead").options(**options).trigger(availableNow=True)
+    writer.option("checkpointLocation", str(checkpoint)).start(str(table)).awaitTermination()
+
+
+def ids(table, session=lakehead):
+    return [it for (it,) in session.sql("SELECT id FROM $1 ORDER BY 1", [table])]
+
+
+def test_polars_spark_and_the_command_read_the_same_log_and_history(spark, folder, command):
+    table = lakehead.create("events/", "id BIGINT, note VARCHAR, k INT", "k")
+    rows = [{"id": it, "note": f"é {it}" if it % 4 else None, "k": it % 3} for it in range(20)]
+    table.append(rows[:12])
+    assert table.tier() == 12
+    table.append(rows[12:])
+    assert table.scan_polars().sort("id").collect().to_dicts() == rows
+    assert command("FROM 'events/' ORDER BY id") == rows
+    frame = load(spark.read, folder / "events", tasks=2)
+    assert sorted((it.asDict() for it in frame.collect()), key=lambda it: it["id"]) == rows
+    assert frame.rdd.getNumPartitions() == 2
+    assert load(spark.read, folder / "events", history_only=True).count() == 12
+
+
+@pytest.fixture
+def pushing(spark):
+    lakehead.spark.register(spark, pushdown=True)
+    yield
+    spark.conf.unset("spark.sql.python.filterPushdown.enabled")
+    lakehead.spark.register(spark)
+
+
+def test_partitions_that_an_option_prunes_are_not_opened(spark, sales, damage):
+    damage(sales, "day=2026-01-03/region=us")
+    condition = "date_part('day', day) = 3 AND (region = 'us' AND id < 312 OR region = 'x')"
+    chosen = load(spark.read, sales, where=condition, columns="Item")
+    assert chosen.collect() == [(None,), ("item 2",)]
+    assert load(spark.read, sales, where="region = 'nowhere'").count() == 0
+    with pytest.raises(Exception, match="part-0.parquet"):
+        load(spark.read, sales).count()
+
+
+def test_partitions_that_a_filter_prunes_are_not_opened(spark, sales, damage, pushing):
+    damage(sales, "day=2026-01-03/region=us")
+    condition = "day > '2026-01-02' AND region IN ('us', 'x') AND id <> 311"
+    assert load(spark.read, sales).where(condition).count() == 9
+    declared = load(spark.read.schema("id LONG, day DATE, region STRING"), sales)
+    assert declared.where("day <=> '2026-01-03' AND region LIKE 'u%'").count() == 10
+    with pytest.warns(lakehead.LakeheadWarning, match="one plan for each load"):
+        lakehead.spark.register(spark)
+
+
+def test_by_default_one_frame_serves_any_filters(spark, sales):
+    frame = load(spark.read, sales)
+    assert frame.where("region = 'eu'").count() == 30
+    assert frame.where("region = 'us'").union(frame).count() == 90
+
+
+def test_types_cross_both_ways(spark, folder, pushing):
+    noon = datetime(2026, 1, 1, 12, tzinfo=timezone.utc)
+    table = pa.table(
+        {
+            "small": pa.array([255], pa.uint8()),
+            "large": pa.array([2**64 - 1], pa.uint64()),
+            "at": pa.array([1_767_268_800_000_000_001], pa.timestamp("ns", "Asia/Tokyo")),
+            "local": pa.array([noon.replace(tzinfo=None)], pa.timestamp("ms")),
+            "price": [Decimal("1.50")],
+            "bytes": [b"\0"],
+            "nested": [{"texts": ["a", None], "day": date(2026, 1, 1)}],
+            "tags": pa.array([{"a": 1}], pa.map_(pa.string(), pa.int32())),
+        }
+    )
+    parquet.write_table(table, "t.parquet")
+    frame = load(spark.read, folder / "t.parquet").where(functions.col("at") == noon)
+    save(frame, folder / "out", stored_as="live")
+    expected = table.drop_columns("at").to_pylist(maps_as_pydicts="strict")[0] | {"at": noon}
+    assert lakehead.sql("FROM 'out/'").to_dicts() == [expected]
+
+
+@pytest.mark.parametrize("stored_as", ["parquet", "live"])
+def test_writes_append_overwrite_and_replace_partitions(spark, folder, stored_as):
+    def numbers(start, end):
+        return spark.range(start, end, numPartitions=2).selectExpr("id", "id DIV 2 AS k")
+
+    table = folder / "t"
+    save(numbers(0, 4), table, partition_by="k", stored_as=stored_as)
+    assert sorted(it.name for it in table.glob("k=*")) == ["k=0", "k=1"]
+    save(numbers(4, 6), table)
+    save(numbers(3, 4), table, "overwrite", partitionOverwriteMode="dynamic")
+    assert ids(table) == [0, 1, 3, 4, 5]
+    save(numbers(8, 10), table, "overwrite")
+    assert ids(table) == [8, 9]
+
+
+def test_a_task_that_fails_once_adds_its_rows_once(spark, folder):
+    marks = folder / "marks"
+    marks.mkdir()
+
+    def flaky(batches):
+        context = TaskContext.get()
+        (marks / f"{context.partitionId()}-{context.attemptNumber()}").write_text(str(os.getppid()))
+        yield from batches
+        if (context.partitionId(), context.attemptNumber()) == (1, 0):
+            raise RuntimeError("once")
+
+    save(spark.range(50_000, numPartitions=2).mapInArrow(flaky, "id LONG"), folder / "t")
+    assert sorted(it.name for it in marks.iterdir()) == ["0-0", "1-0", "1-1"]
+    assert str(os.getpid()) not in {it.read_text() for it in marks.iterdir()}
+    assert ids(folder / "t") == list(range(50_000))
+
+
+def test_a_job_that_fails_adds_nothing(spark, folder):
+    lakehead.create("t/", "id INT").append([{"id": 1}])
+    with pytest.raises(Exception, match="column id.*4294967296"):
+        save(spark.range(0, 2**33, 2**32, 2), folder / "t")
+    assert ids("t/") == [1]
+
+
+def test_reads_and_writes_on_s3(spark, s3):
+    options, client = s3
+    table = "s3://lake/spark/"
+    frame = spark.range(40, numPartitions=2).selectExpr("id", "id % 4 AS k")
+    save(frame, table, partition_by="k", **options)
+    assert ids(table, lakehead.Session(options=options)) == list(range(40))
+    for file in client.get_file_info(fs.FileSelector("lake/spark/k=0")):
+        with client.open_output_stream(file.path) as damaged:
+            damaged.write(b"x" * 100)
+    assert load(spark.read, table, where="k > 0", **options).count() == 30
+
+    source = PruningSource({"path": table, **options})
+    for task in source.reader(source.schema()).partitions():
+        splits = b"".join(pickle.loads(zlib.decompress(task.value))[2])
+        assert b"lake/spark/k=" in splits
+        assert SECRET.encode() not in zlib.decompress(task.value)
+
+
+@pytest.mark.parametrize("stored_as", ["live", "parquet"])
+def test_a_restarted_stream_and_a_repeated_epoch_add_each_row_once(spark, folder, stored_as):
+    source, sink, checkpoint = folder / "source", folder / "sink", folder / "checkpoint"
+    table = lakehead.create(source, "id BIGINT, k INT", "k")
+
+    def run():
+        frame = load(spark.readStream, source, where="k < 2")
+        pump(frame.select("id", "k"), sink, checkpoint, stored_as=stored_as, partition_by="k")
+
+    table.append({"id": it, "k": it % 3} for it in range(3))
+    table.tier()
+    table.append({"id": it, "k": it % 3} for it in range(3, 6))
+    run()
+    table.append({"id": it, "k": it % 3, "new": "x"} for it in range(6, 9))
+    run()
+    assert ids(sink) == [0, 1, 3, 4, 6, 7]
+    # As if Spark had died between the table's commit and its own.
+    for record in checkpoint.glob("commits/*1*"):
+        record.unlink()
+    table.append({"id": 9, "k": 0})
+    run()
+    assert ids(sink) == [0, 1, 3, 4, 6, 7, 9]
+    # A new checkpoint is a new stream, whose first epoch is no repeat.
+    shutil.rmtree(checkpoint)
+    run()
+    assert len(ids(sink)) == 14
+
+
+def test_a_growing_file_is_a_stream_and_a_bad_record_is_named(spark, folder):
+    log, sink, checkpoint = folder / "app.jsonl", folder / "sink", folder / "checkpoint"
+    log.write_text('{"id": 1}\n')
+    pump(load(spark.readStream, log), sink, checkpoint)
+    with log.open("a") as file:
+        file.write('{"id": 2, "other": true}\n')
+    declared = spark.readStream.schema("id LONG")
+    pump(load(declared, log), sink, checkpoint)
+    assert lakehead.sql("FROM 'sink/' ORDER BY 1").to_rows() == [(1,), (2,)]
+    with log.open("a") as file:
+        file.write('{"id": "three"}\n')
+    with pytest.raises(Exception, match="app.jsonl.*= 3.*three"):
+        pump(load(declared, log), sink, checkpoint)
+
+
+def test_a_topic_is_a_stream(spark, folder):
+    from confluent_kafka import Producer
+
+    producer = Producer({"test.mock.num.brokers": 1, "log_level": 3})
+    [broker] = producer.list_topics("clicks").brokers.values()
+    for number in range(5):
+        producer.produce("clicks", f'{{"id": {number}}}', key=str(number))
+    producer.flush()
+    topic = f"kafka://{broker.host}:{broker.port}/clicks"
+    pump(load(spark.readStream, topic, columns="id, _key"), folder / "sink", folder / "checkpoint")
+    assert lakehead.sql("FROM 'sink/' ORDER BY 1").to_rows() == [(it, str(it)) for it in range(5)]
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"wehre": "1"}, "unknown option 'wehre'"),
+        ({"columns": "nope"}, "names nope"),
+        ({"where": "nope = 1"}, "option where.*nope"),
+        ({"tasks": "many"}, "'tasks' must be"),
+        ({"partition_by": "day"}, "'partition_by' does not apply"),
+        ({"path": "nowhere/"}, "nowhere"),
+    ],
+)
+def test_a_bad_option_is_named(sales, options, named):
+    with pytest.raises(lakehead.Error, match=named):
+        source = PruningSource({"path": str(sales), **options})
+        source.reader(source.schema()).partitions()

@@ -1,0 +1,135 @@
+import os
+from datetime import date, datetime, timezone
+from decimal import Decimal
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from deltalake import DeltaTable
+
+import lakehead
+
+
+def rows_of(table):
+    return lakehead.sql("FROM $1 ORDER BY 1", [table]).to_dicts()
+
+
+def test_appended_rows_are_seen_at_once_and_closing_tiers_them():
+    with lakehead.create("events/", "id BIGINT, day DATE", partition_by=["day"]) as table:
+        assert (table.columns, table.partition_by) == ({"id": "BIGINT", "day": "DATE"}, ["day"])
+        table.append([{"ID": 1, "day": "2026-01-01"}])
+        table.append({"id": 2})
+        table.append(pa.table({"id": pa.array([3], pa.int8()), "day": [date(2026, 1, 2)]}))
+        table.append(pl.DataFrame({"day": [date(2026, 1, 2)], "id": [4], "none": [None]}))
+        table.append(pd.DataFrame({"id": [5.0]}))
+        table.append(it for it in [])
+        assert [it["id"] for it in rows_of("events/")] == [1, 2, 3, 4, 5]
+        assert DeltaTable("events/").file_uris() == []
+    assert sorted(pl.read_delta("events/")["id"]) == [1, 2, 3, 4, 5]
+    with pytest.raises(lakehead.InvalidError, match="is closed"):
+        table.append({"id": 6})
+
+
+def test_a_schema_may_be_arrows_and_values_take_its_types():
+    schema = pa.schema(
+        {
+            "id": pa.int32(),
+            "at": pa.timestamp("us", "UTC"),
+            "price": pa.decimal128(8, 2),
+            "tags": pa.map_(pa.string(), pa.float64()),
+            "who": pa.struct({"name": pa.string(), "seen": pa.list_(pa.date32())}),
+        }
+    )
+    noon = datetime(2026, 1, 1, 12, tzinfo=timezone.utc)
+    table = lakehead.create("t/", schema)
+    table.append(
+        [
+            {"id": np.int64(1), "at": noon, "price": Decimal("1.5"), "tags": {"a": 1, "b": 2.5}},
+            {"id": 2, "at": "2026-01-01T14:00:00+02:00", "price": 0.1, "tags": {}},
+            {
+                "id": 3,
+                "at": pd.NaT,
+                "price": pd.NA,
+                "who": {"name": UUID(int=1), "seen": ["2026-01-01"]},
+            },
+        ]
+    )
+    who = {"name": str(UUID(int=1)), "seen": [date(2026, 1, 1)]}
+    assert rows_of("t/") == [
+        {"id": 1, "at": noon, "price": Decimal("1.50"), "tags": {"a": 1, "b": 2.5}, "who": None},
+        {"id": 2, "at": noon, "price": Decimal("0.10"), "tags": {}, "who": None},
+        {"id": 3, "at": None, "price": None, "tags": None, "who": who},
+    ]
+    assert pa.schema(table).names == schema.names
+
+
+def test_a_new_field_adds_a_column():
+    table = lakehead.create("t/", "id BIGINT")
+    table.append([{"id": 1, "score": 1}, {"id": 2, "score": 2.5}])
+    assert table.columns == {"id": "BIGINT", "score": "DOUBLE"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "error", "named"),
+    [
+        ([{"id": 1}, {"id": "seven"}], lakehead.InvalidError, "column id.*seven"),
+        ([{"id": 1.5}], lakehead.InvalidError, "column id.*1.5"),
+        ([{"id": 2**63}], lakehead.InvalidError, "column id"),
+        ([{"id": 1, "day": 20260101}], lakehead.InvalidError, "column day.*20260101"),
+        ([{"id": object()}], TypeError, "id has a value of the type object"),
+        ([{1: 2}], TypeError, "name of a field, and got int"),
+        ([(1, "2026-01-01")], TypeError, "a dict for each row, and got tuple"),
+        (None, TypeError, "got NoneType"),
+    ],
+)
+def test_an_append_that_does_not_fit_is_refused_whole(rows, error, named):
+    table = lakehead.create("t/", "id BIGINT, day DATE")
+    with pytest.raises(error, match=named):
+        table.append(rows)
+    assert rows_of("t/") == []
+
+
+def test_a_retry_with_the_same_sequence_adds_nothing():
+    assert lakehead.create("t/", "id BIGINT").append([{"id": 1}], stream="s", sequence=41)
+    table = lakehead.table("t/")
+    assert table.tier() == 1
+    assert not table.append([{"id": 1}], stream="s", sequence=41)
+    assert (table.sequence("s"), table.sequence("other"), rows_of("t/")) == (41, None, [{"id": 1}])
+    with pytest.raises(lakehead.InvalidError, match="give both"):
+        table.append([{"id": 1}], stream="s")
+
+
+def test_what_cannot_be_opened_or_made_is_named(sales):
+    with pytest.raises(lakehead.NotFoundError, match="nowhere"):
+        lakehead.table("nowhere/")
+    with pytest.raises(lakehead.InvalidError, match="unknown option 'teir_age'"):
+        lakehead.create("t/", "id BIGINT", options={"teir_age": "1s"})
+    with pytest.raises(lakehead.InvalidError, match="key day"):
+        lakehead.create("t/", "id BIGINT", ["day"])
+    with pytest.raises(TypeError, match="an Arrow schema, and got list"):
+        lakehead.create("t/", ["id"])
+    with pytest.raises(lakehead.UnsupportedError, match="not a live table"):
+        lakehead.table(sales).append([{"id": 1}])
+
+
+def test_a_table_is_found_by_name_and_stays_put_when_the_folder_changes(session):
+    session.sql("CREATE EXTERNAL TABLE events (id BIGINT) STORED AS LIVE LOCATION 'e/'")
+    by_name, by_path = session.table("events"), session.table("e/")
+    os.chdir("e")
+    by_name.append({"id": 1})
+    by_path.append({"id": 2})
+    assert session.sql("SELECT sum(id) FROM events").to_rows() == [(3,)]
+
+
+def test_history_may_be_on_s3(s3, folder):
+    options = s3[0] | {"log": folder / "log"}
+    with lakehead.create("s3://lake/live/", "id BIGINT", options=options) as table:
+        table.append([{"id": 1}])
+        table.tier()
+        table.append([{"id": 2}])
+        history = lakehead.table("s3://lake/live/", options=s3[0] | {"history_only": True})
+        assert history.scan_polars().collect()["id"].to_list() == [1]
+        assert sorted(table.scan_polars().collect()["id"]) == [1, 2]
