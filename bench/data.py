@@ -1,67 +1,76 @@
-"""data.py FOLDER: makes the benchmark's tables, each only if it is not there yet."""
+"""data.py FOLDER NAME: makes one of the benchmark's tables."""
 
+import io
+import subprocess
 import sys
 from collections.abc import Callable
 from datetime import date, timedelta
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import orc, parquet
 
-DAYS = 1095
 REGIONS = ("africa", "america", "asia", "europe")
-ROW_GROUPS = 100
+KINDS = ("view", "click", "search", "cart", "purchase", "refund")
+EVENTS = 5_000_000
 SHUFFLED_ROWS = 10_000_000
 SHUFFLED_KEYS = 5000
-ROW_GROUP_ROWS = 1 << 20
 
 
-def made(path: Path, make: Callable[[Path], None]) -> Path:
-    """`path`, made under another name first so that an interrupted run leaves no half."""
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_name(f"unfinished-{path.name}")
-        make(unfinished)
-        unfinished.rename(path)
-    return path
-
-
-def wide_table(root: Path) -> None:
-    """A partition of 100 rows for each day, hour and region: 105,120 in all."""
-    ids = np.arange(100)
-    days = (date(2023, 1, 1) + timedelta(offset) for offset in range(DAYS))
-    for day, hour, region in product(days, range(24), REGIONS):
+def partitions(days: int, root: Path) -> None:
+    """A file of 100 rows for each day, hour and region. Its amounts add up to 4,950 × the hour."""
+    bodies = [io.BytesIO() for _ in range(24)]
+    for hour, body in enumerate(bodies):
+        parquet.write_table(pa.table({"id": np.arange(100), "amount": np.arange(100) * hour}), body)
+    for offset, hour, region in product(range(days), range(24), REGIONS):
+        day = date(2023, 1, 1) + timedelta(offset)
         folder = root / f"day={day}" / f"hour={hour}" / f"region={region}"
         folder.mkdir(parents=True, exist_ok=True)
-        rows = pa.table({"id": ids, "amount": ids * (hour + day.day)})
-        parquet.write_table(rows, folder / "part-0.parquet")
+        (folder / "part-0.parquet").write_bytes(bodies[hour].getvalue())
 
 
-def large_file(path: Path) -> None:
-    """About 105 million rows that compress badly, in row groups of the usual size."""
-    random = np.random.default_rng(0)
-
-    def row_group(index: int) -> pa.Table:
-        noise = random.integers(0, 1 << 62, ROW_GROUP_ROWS)
-        columns = {
-            "id": np.arange(ROW_GROUP_ROWS) + index * ROW_GROUP_ROWS,
-            "amount": noise % 10_000,
-            "score": random.random(ROW_GROUP_ROWS),
-            "token": pa.array(noise).cast(pa.string()),
-        }
-        return pa.table(columns)
-
-    with parquet.ParquetWriter(path, row_group(0).schema) as writer:
-        for index in range(ROW_GROUPS):
-            writer.write_table(row_group(index))
+def tpch(folder: Path) -> None:
+    subprocess.run(["tpchgen-cli", "parquet", "-s", "1", "--output-dir", folder], check=True)
 
 
-def shuffled_file(path: Path) -> None:
+def lineitem_as_orc(path: Path) -> None:
+    table = parquet.read_table(path.with_name("tpch") / "lineitem.parquet")
+    plain = (
+        it.with_type(pa.string()) if it.type == pa.string_view() else it for it in table.schema
+    )
+    orc.write_table(table.cast(pa.schema(plain)), path, compression="zstd")
+
+
+def events(path: Path) -> None:
+    """JSON lines of about 180 bytes, in the order of their times, over 7 days and 4 regions."""
+    random, ids = np.random.default_rng(0), np.arange(EVENTS)
+    millis = ((ids + random.random(EVENTS)) * 7 * 86_400_000 / EVENTS).astype("timedelta64[ms]")
+    times = pl.Series(np.datetime64("2024-01-01") + millis)
+
+    def numbers(limit: int) -> pl.Series:
+        return pl.Series(random.integers(0, limit, EVENTS))
+
+    page, token = numbers(1000).cast(str).str.zfill(3), numbers(10**9).cast(str).str.zfill(9)
+    columns = {
+        "id": ids,
+        "ts": times.dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"),
+        "day": times.dt.date(),
+        "region": pl.Series(REGIONS).gather(numbers(len(REGIONS))),
+        "user_id": numbers(100_000),
+        "kind": pl.Series(KINDS).gather(numbers(len(KINDS))),
+        "amount": random.integers(0, 50_000, EVENTS) / 100,
+        "url": "https://shop.example.com/p/" + page + "/" + token,
+    }
+    pl.DataFrame(columns).write_ndjson(path)
+
+
+def shuffled(path: Path) -> None:
     """Rows of about 90 bytes, in which each of 5,000 keys follows the last."""
-    random = np.random.default_rng(0)
-    ids = np.arange(SHUFFLED_ROWS)
+    random, ids = np.random.default_rng(0), np.arange(SHUFFLED_ROWS)
     texts = {
         name: pa.array(random.integers(0, 1 << 62, SHUFFLED_ROWS)).cast(pa.string())
         for name in ("user", "session", "token")
@@ -70,7 +79,24 @@ def shuffled_file(path: Path) -> None:
     parquet.write_table(rows, path)
 
 
+TABLES: dict[str, Callable[[Path], None]] = {
+    "1095-days": partial(partitions, 1095),
+    "90-days": partial(partitions, 90),
+    "11-days": partial(partitions, 11),
+    "tpch": tpch,
+    "lineitem.orc": lineitem_as_orc,
+    "events.jsonl": events,
+    "shuffled.parquet": shuffled,
+}
+
+
+def main(folder: str, name: str) -> None:
+    """It is made under another name first, so that an interrupted run leaves no half."""
+    unfinished = Path(folder, f"unfinished-{name}")
+    unfinished.parent.mkdir(parents=True, exist_ok=True)
+    TABLES[name](unfinished)
+    unfinished.rename(Path(folder, name))
+
+
 if __name__ == "__main__":
-    made(Path(sys.argv[1], "wide"), wide_table)
-    made(Path(sys.argv[1], "large.parquet"), large_file)
-    made(Path(sys.argv[1], "shuffled.parquet"), shuffled_file)
+    main(*sys.argv[1:])

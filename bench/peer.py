@@ -1,51 +1,211 @@
-"""peer.py polars PATH SQL | duckdb SQL | deltalake PATH: prints a peer's time and answer."""
+"""peer.py FUNCTION ARGUMENTS: prints the seconds that a peer's work takes, and its answer.
+
+Each function does its imports and its setting up, and returns the work. A query's table is `t`.
+"""
 
 import json
+import os
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+from measure import quoted
+
+Work = Callable[[], object]
+
+PARTITIONED = "/*/*/*/*.parquet"
+EVENT_TYPES = {
+    "id": "bigint",
+    "ts": "timestamp",
+    "day": "date",
+    "region": "string",
+    "user_id": "bigint",
+    "kind": "string",
+    "amount": "double",
+    "url": "string",
+}
 
 
-def polars(path: str, sql: str) -> Callable[[], object]:
+def tuples(batches: Any) -> list[list[object]]:
+    return [list(row.values()) for batch in batches for row in batch.to_pylist()]
+
+
+def polars(table: str, sql: str) -> Work:
     import polars as pl
 
     def query() -> object:
-        table = pl.scan_parquet(path, hive_partitioning=Path(path).is_dir())
-        return pl.SQLContext(t=table).execute(sql).collect().row(0)
+        frame = pl.scan_parquet(table + "/", hive_partitioning=True)
+        return [pl.SQLContext(t=frame).execute(sql).collect().rows()]
 
     return query
 
 
-def duckdb(sql: str) -> Callable[[], object]:
+def connect_duckdb() -> Any:
     import duckdb
+    import pyarrow  # noqa: F401 - DuckDB would import it while it is timed.
 
-    connection = duckdb.connect(
-        config={"temp_directory": "", "autoinstall_known_extensions": False}
-    )
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
     connection.execute("SET enable_progress_bar = false")
-    return lambda: connection.execute(sql).fetchone()
+    return connection
 
 
-def deltalake(path: str) -> Callable[[], object]:
+def duckdb(table: str, sql: str) -> Work:
+    connection = connect_duckdb()
+    source = f"FROM read_parquet({quoted(table + PARTITIONED)}, hive_partitioning = true)"
+    return lambda: [connection.execute(sql.replace("FROM t", source)).fetchall()]
+
+
+def datafusion(table: str, sql: str) -> Work:
+    """With its columns declared and no statistics, which is its best case."""
+    import datafusion
+    from datafusion.object_store import AmazonS3
+
+    settings = datafusion.SessionConfig({"datafusion.execution.collect_statistics": "false"})
+    context = datafusion.SessionContext(settings)
+    if table.startswith("s3://"):
+        store = AmazonS3(
+            table.split("/")[2],
+            region=os.environ["AWS_REGION"],
+            endpoint=os.environ["AWS_ENDPOINT_URL"],
+            access_key_id=os.environ["AWS_ACCESS_KEY_ID"],
+            secret_access_key=os.environ["AWS_SECRET_ACCESS_KEY"],
+            allow_http=True,
+        )
+        context.register_object_store("s3://", store)
+
+    def query() -> object:
+        context.sql(
+            "CREATE EXTERNAL TABLE t (id BIGINT, amount BIGINT, day DATE, hour INT, region VARCHAR)"
+            f" STORED AS PARQUET PARTITIONED BY (day, hour, region) LOCATION {quoted(table + '/')}"
+        )
+        return [tuples(context.sql(sql).collect())]
+
+    return query
+
+
+def chdb(table: str, sql: str) -> Work:
+    from chdb.session import Session
+
+    session = Session()
+    session.query("SELECT 1")
+    if table.endswith(".orc"):
+        source = f"file({quoted(table)}, ORC)"
+    elif table.startswith("s3://"):
+        url = f"{os.environ['AWS_ENDPOINT_URL']}/{table.removeprefix('s3://')}{PARTITIONED}"
+        keys = (os.environ[f"AWS_{it}"] for it in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"))
+        source = f"s3({', '.join(map(quoted, (url, *keys)))}, Parquet)"
+    else:
+        source = f"file({quoted(table + PARTITIONED)}, Parquet)"
+    query = sql.replace("FROM t", f"FROM {source}") + " SETTINGS use_hive_partitioning = 1"
+    return lambda: [json.loads(str(session.query(query, "JSONCompact")))["data"]]
+
+
+def spark(table: str, sql: str, source: str) -> Work:
+    """Both sources are first used on a small table, so that neither pays for Spark's start."""
+    from pyspark.sql import SparkSession
+
+    import lakehead
+
+    builder = SparkSession.builder.master("local[*]").config("spark.driver.memory", "4g")
+    for name in ("spark.driver.host", "spark.driver.bindAddress"):
+        builder = builder.config(name, "127.0.0.1")
+    for name in ("spark.ui.enabled", "spark.ui.showConsoleProgress"):
+        builder = builder.config(name, "false")
+    session = builder.config("spark.log.level", "OFF").getOrCreate()
+    lakehead.spark.register(session, pushdown=True)
+
+    def query(path: str, text: str) -> object:
+        session.read.format(source).load(path).createOrReplaceTempView("t")
+        return [[list(it) for it in session.sql(text).collect()]]
+
+    query(
+        str(min(Path(table).iterdir()) / "hour=0"), "SELECT count(*) FROM t WHERE region = 'asia'"
+    )
+    return lambda: query(table, sql)
+
+
+def duckdb_tpch(folder: str, queries: list[str]) -> Work:
+    connection = connect_duckdb()
+    for file in Path(folder).glob("*.parquet"):
+        connection.execute(f"CREATE VIEW {file.stem} AS FROM {quoted(file)}")
+    return lambda: [connection.sql(it).to_arrow_table() for it in queries]
+
+
+def datafusion_tpch(folder: str, queries: list[str]) -> Work:
+    import datafusion
+    import pyarrow  # noqa: F401 - DataFusion would import it while it is timed.
+
+    context = datafusion.SessionContext()
+    for file in Path(folder).glob("*.parquet"):
+        context.register_parquet(file.stem, str(file))
+    return lambda: [context.sql(it).to_arrow_table() for it in queries]
+
+
+def duckdb_copy(source: str, out: str, keys: str) -> Work:
+    connection = connect_duckdb()
+    rows = quoted(source)
+    if source.endswith(".jsonl"):
+        rows = f"read_json({rows}, format = 'newline_delimited', columns = {EVENT_TYPES})"
+    copy = f"COPY (FROM {rows}) TO {quoted(out)} (FORMAT parquet, PARTITION_BY ({keys}))"
+    return lambda: connection.execute(copy).fetchall()
+
+
+def deltalake_load(source: str, out: str, keys: str) -> Work:
+    import pyarrow as pa
+    from deltalake import write_deltalake
+    from pyarrow import json as arrow_json
+
+    known = {"bigint": pa.int64(), "timestamp": pa.timestamp("us", "UTC"), "double": pa.float64()}
+    schema = pa.schema({name: known.get(it, pa.string()) for name, it in EVENT_TYPES.items()})
+
+    def load() -> None:
+        options = arrow_json.ParseOptions(explicit_schema=schema)
+        rows = arrow_json.read_json(source, parse_options=options)
+        rows = rows.set_column(2, "day", rows["day"].cast(pa.date32()))
+        write_deltalake(out, rows, partition_by=keys.split(","))
+
+    return load
+
+
+def deltalake_count(table: str) -> Work:
     import pyarrow as pa
     import pyarrow.dataset
     from deltalake import DeltaTable, QueryBuilder
 
     def count() -> object:
-        query = QueryBuilder().register("t", DeltaTable(path))
-        return pa.table(query.execute("SELECT count(*) FROM t").read_all())[0][0].as_py()
+        query = QueryBuilder().register("t", DeltaTable(table))
+        return [pa.table(query.execute("SELECT count(*) FROM t").read_all())]
 
     return count
 
 
-def main(peer: str, *arguments: str) -> None:
-    peers: dict[str, Callable[..., Callable[[], object]]]
-    peers = {"polars": polars, "duckdb": duckdb, "deltalake": deltalake}
-    query = peers[peer](*arguments)
+def written(folder: str) -> Work:
+    """What pyarrow finds in the partitions: the rows, the distinct ids, and the sum of amounts."""
+    from pyarrow import compute, dataset
+
+    files = [it for it in Path(folder).glob("*=*/**/*.parquet")]
+    rows = dataset.dataset(files).to_table(columns=["id", "amount"])
+    totals = (compute.count_distinct(rows["id"]), compute.sum(rows["amount"]))
+    return lambda: [len(rows), *(round(it.as_py()) for it in totals)]
+
+
+def appends(engine: str, path: str, count: int) -> Work:
+    import appenders
+
+    return lambda: appenders.timed(engine, path, count)
+
+
+def plain(answer: Any) -> object:
+    return tuples([answer]) if hasattr(answer, "to_pylist") else str(answer)
+
+
+def main(function: str, arguments: str) -> None:
+    work = globals()[function](*json.loads(arguments))
     started = time.perf_counter()
-    answer = query()
-    print(json.dumps([time.perf_counter() - started, answer]))
+    answer = work()
+    print(json.dumps([time.perf_counter() - started, answer], default=plain))
 
 
 if __name__ == "__main__":

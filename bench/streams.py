@@ -1,4 +1,4 @@
-"""streams.py BINARY FOLDER: how soon a record can be queried, and memory through a backlog."""
+"""How soon a record can be queried, and memory through a backlog."""
 
 import json
 import random
@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median, quantiles
 
-from confluent_kafka import Producer
-from measure import quoted
+from measure import OURS, Bench, Figure, quoted
 
 RECORDS = 100
 BACKLOG_BYTES = 5_000_000_000
@@ -64,7 +63,7 @@ def delays(binary: str, source: str, table: Path, send: Callable[[str], None]) -
             while count(binary, table) != number + 1:
                 if job.poll() is not None:
                     sys.exit(f"the ingest of {source} ended")
-            times.append((time.perf_counter() - sent) * 1000)
+            times.append(time.perf_counter() - sent)
     # The first record waits for the job to start.
     return times[1:]
 
@@ -76,6 +75,8 @@ def file_delays(binary: str, folder: Path) -> list[float]:
 
 
 def topic_delays(binary: str, folder: Path) -> list[float]:
+    from confluent_kafka import Producer
+
     producer = Producer({"test.mock.num.brokers": 1, "linger.ms": 0, "log_level": 3})
     [broker] = producer.list_topics("clicks").brokers.values()
 
@@ -88,7 +89,8 @@ def topic_delays(binary: str, folder: Path) -> list[float]:
     )
 
 
-def backlog(binary: str, folder: Path) -> str:
+def backlog(bench: Bench) -> Iterator[Figure]:
+    [binary], folder = bench.command(), emptied(bench)
     block = "".join(event(number) + "\n" for number in range(BLOCK_ROWS)).encode()
     path, table, blocks = folder / "backlog.jsonl", folder / "big", -(-BACKLOG_BYTES // len(block))
     with path.open("wb") as file:
@@ -107,26 +109,23 @@ def backlog(binary: str, folder: Path) -> str:
             time.sleep(0.05)
         seconds, peak = time.perf_counter() - started, megabytes("VmHWM")
     quarters = [max(sizes[len(sizes) * it // 4 : len(sizes) * (it + 1) // 4]) for it in range(4)]
-    return (
-        f"{seconds:.0f} s for {blocks * BLOCK_ROWS:,} records. Peak memory {peak} MB, and in each "
-        f"quarter of the run {', '.join(map(str, quarters))} MB"
-    )
+    shutil.rmtree(folder)
+    memory = f"{peak} MB. By quarters of the run: {', '.join(map(str, quarters))} MB"
+    yield Figure("a backlog of 5 GB of JSON", {OURS: seconds}, memory)
 
 
-def main(binary: str, data: str) -> None:
-    folder = Path(data, "streams")
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
-    print("| work | result |\n|---|---|")
+def latency(bench: Bench) -> Iterator[Figure]:
+    [binary], folder = bench.command(), emptied(bench)
     for source, measure in [("file", file_delays), ("topic", topic_delays)]:
         times = measure(binary, folder)
-        result = (
-            f"median {median(times):.0f} ms, 95th percentile {quantiles(times, n=20)[-1]:.0f} ms"
-        )
-        print(f"| from a record reaching the {source} to a query that sees it | {result} |")
-    print(f"| a backlog of 5 GB of JSON | {backlog(binary, folder)} |")
+        note = f"95th percentile {quantiles(times, n=20)[-1] * 1000:.0f} ms"
+        work = f"from a record reaching a {source} to a query that sees it"
+        yield Figure(work, {OURS: median(times)}, note)
     shutil.rmtree(folder)
 
 
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+def emptied(bench: Bench) -> Path:
+    folder = bench.folder / "streams"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    return folder

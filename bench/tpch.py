@@ -1,0 +1,90 @@
+"""TPC-H at scale 1. The templates and the answers are the `tpchgen` crate's."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from measure import OURS, Bench, Figure, quoted, race
+
+# The values that the answers are for, by the number of the query.
+VALUES = {
+    1: "90",
+    2: "15|BRASS|EUROPE",
+    3: "BUILDING|1995-03-15",
+    4: "1993-07-01",
+    5: "ASIA|1994-01-01",
+    6: "1994-01-01|0.06|24",
+    7: "FRANCE|GERMANY",
+    8: "BRAZIL|AMERICA|ECONOMY ANODIZED STEEL",
+    9: "green",
+    10: "1993-10-01",
+    11: "GERMANY|0.0001",
+    12: "MAIL|SHIP|1994-01-01",
+    13: "special|requests",
+    14: "1995-09-01",
+    15: "1996-01-01",
+    16: "Brand#45|MEDIUM POLISHED|49|14|23|45|19|3|36|9",
+    17: "Brand#23|MED BOX",
+    18: "300",
+    19: "Brand#12|Brand#23|Brand#34|1|10|20",
+    20: "forest|1994-01-01|CANADA",
+    21: "SAUDI ARABIA",
+    22: "13|31|23|29|30|18|17",
+}
+LIMITS = {2: 100, 3: 10, 10: 20, 18: 100, 21: 100}
+# The same text must mean the same to every engine. DataFusion would work Q6's bounds out as floats.
+RESPELLED = {
+    " day (3)": " day",
+    "0.06 - 0.01": "0.05",
+    "0.06 + 0.01": "0.07",
+    "revenue:s": "revenue0",
+}
+Q6 = (
+    "SELECT sum(l_extendedprice * l_discount) FROM t WHERE l_shipdate >= '1994-01-01' AND "
+    "l_shipdate < '1995-01-01' AND l_discount BETWEEN CAST('0.05' AS DECIMAL(15, 2)) AND "
+    "CAST('0.07' AS DECIMAL(15, 2)) AND l_quantity < 24"
+)
+
+Answer = list[list[str]]
+
+
+def texts(bench: Bench) -> tuple[list[str], list[Answer]]:
+    pairs = json.loads(bench.run(bench.binaries / "tpch-texts").answer)
+    queries = [query(number, template) for number, (template, _) in enumerate(pairs, start=1)]
+    return queries, [[it.split("|") for it in rows.strip().splitlines()[1:]] for _, rows in pairs]
+
+
+def query(number: int, template: str) -> str:
+    values = VALUES[number].split("|")
+    text = re.sub(r":(\d+)", lambda it: values[int(it[1]) - 1], template)
+    for old, new in RESPELLED.items():
+        text = text.replace(old, new)
+    first, *rest = (it.strip() for it in text.split(";"))
+    if view := re.fullmatch(r"create view (.*?\)) as(.*)", first, re.DOTALL):
+        first = f"with {view[1]} as ({view[2]}) {rest[0]}"
+    return first + (f" limit {LIMITS[number]}" if number in LIMITS else "")
+
+
+def on_parquet(bench: Bench) -> Iterator[Figure]:
+    folder, catalog = bench.data("tpch"), bench.folder / "tpch.db"
+    for file in folder.glob("*.parquet"):
+        create = f"CREATE OR REPLACE EXTERNAL TABLE {file.stem} LOCATION {quoted(file)}"
+        bench.sql(create, "--catalog", catalog)
+    queries, answers = texts(bench)
+    runners = {
+        OURS: partial(bench.sql, ";\n".join(queries), "--catalog", catalog),
+        "DuckDB": partial(bench.peer, "duckdb_tpch", folder, queries),
+        "DataFusion": partial(bench.peer, "datafusion_tpch", folder, queries),
+    }
+    yield race("TPC-H at scale 1 on Parquet, 22 queries", runners, answers)
+
+
+def on_orc(bench: Bench) -> Iterator[Figure]:
+    bench.data("tpch")
+    file = bench.data("lineitem.orc")
+    runners = {
+        OURS: partial(bench.sql, Q6.replace("FROM t", f"FROM {quoted(file)}")),
+        "chdb": partial(bench.peer, "chdb", file, Q6),
+    }
+    yield race("TPC-H Q6 on ORC", runners, [texts(bench)[1][5]], 7)
