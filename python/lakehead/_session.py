@@ -16,17 +16,23 @@ class Session:
     """A catalog, some options, and the data that has been registered. Threads may share one.
 
     `catalog` is the file that keeps named tables: by default `LAKEHEAD_CATALOG`, or else
-    `lakehead.db`. `options` apply to every table whose connector takes them.
+    `lakehead.db`. `options` apply to every table whose connector takes them. `memory_limit` is
+    what one query may hold before it spills to disk, in bytes or as in `"8GB"`.
     """
 
     def __init__(
-        self, *, catalog: str | os.PathLike[str] | None = None, options: Options | None = None
+        self,
+        *,
+        catalog: str | os.PathLike[str] | None = None,
+        options: Options | None = None,
+        memory_limit: int | str | None = None,
     ) -> None:
         self._catalog = None if catalog is None else os.path.abspath(catalog)
         self._options = spelled(options)
+        self._memory_limit = memory_limit
         self._attached: dict[str, tuple[str, engine.Attachment]] = {}
         self._handle: PerProcess[engine.Session] = PerProcess()
-        if self._options:
+        if self._options or memory_limit is not None:
             self._native()
 
     def __getstate__(self) -> dict[str, object]:
@@ -92,6 +98,8 @@ class Session:
     def _open(self) -> engine.Session:
         catalog = self._catalog or os.environ.get("LAKEHEAD_CATALOG") or "lakehead.db"
         session = engine.ENGINE.session(catalog, self._options)
+        if self._memory_limit is not None:
+            session.set("lakehead.memory_limit", str(self._memory_limit))
         for name, attachment in self._attached.values():
             session.attach(name, attachment)
         return session

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::{Metrics, Options};
+use crate::{Hints, Metrics, Options};
 
 /// A statement that has more to say than this is not read to the end.
 const MAX_WARNINGS: usize = 100;
@@ -15,6 +15,7 @@ const MAX_WARNINGS: usize = 100;
 pub struct ReadContext {
     batch_size: usize,
     metrics: Metrics,
+    hints: Hints,
     warnings: Arc<Mutex<Vec<String>>>,
     credentials: Arc<Options>,
     resources: Arc<[Arc<dyn Any + Send + Sync>]>,
@@ -25,6 +26,7 @@ impl Default for ReadContext {
         Self {
             batch_size: 8192,
             metrics: Metrics::default(),
+            hints: Hints::default(),
             warnings: Arc::default(),
             credentials: Arc::default(),
             resources: Arc::default(),
@@ -54,6 +56,19 @@ impl ReadContext {
     #[must_use]
     pub fn with_metrics(mut self, metrics: Metrics) -> Self {
         self.metrics = metrics;
+        self
+    }
+
+    /// What the engine has learned so far about the rows that this scan should deliver.
+    pub fn hints(&self) -> &Hints {
+        &self.hints
+    }
+
+    /// Sets the hints. They name one table's columns, so a connector that reads another table,
+    /// or renames columns, must not pass them on.
+    #[must_use]
+    pub fn with_hints(mut self, hints: Hints) -> Self {
+        self.hints = hints;
         self
     }
 

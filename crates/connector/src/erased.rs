@@ -3,13 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use serde::Serialize;
 
 use crate::{
-    DataFormat, DeletePartitions, Measure, MicroBatches, PartitionFilter, PartitionPushDown,
-    Partitions, Predicate, ReadContext, Reader, ReaderFactory, Result, Scan, ScanRequest, Source,
-    Splits, Support, TableSchema, wire,
+    DataFormat, DeletePartitions, Estimate, Measure, MicroBatches, PartitionFilter,
+    PartitionPushDown, Partitions, Predicate, ReadContext, Reader, ReaderFactory, Result, Scan,
+    ScanRequest, Source, Splits, Support, TableSchema, wire,
 };
 
 /// What goes before the name of a stream's connector in the bytes of its splits.
@@ -99,6 +100,7 @@ pub(crate) trait AnySource: Send + Sync {
     fn support(&self, predicate: &Predicate) -> Support;
     fn scan(&self, request: ScanRequest) -> Scan<Split>;
     fn details(&self) -> Vec<(String, String)>;
+    fn estimate<'a>(&'a self, cx: &'a ReadContext) -> BoxFuture<'a, Result<Option<Estimate>>>;
     fn measure(&self) -> Option<&dyn Measure>;
     fn delete(&self) -> Option<&dyn DeletePartitions>;
 }
@@ -125,6 +127,10 @@ impl<S: Source> AnySource for S {
 
     fn details(&self) -> Vec<(String, String)> {
         Source::details(self)
+    }
+
+    fn estimate<'a>(&'a self, cx: &'a ReadContext) -> BoxFuture<'a, Result<Option<Estimate>>> {
+        Source::estimate(self, cx).boxed()
     }
 
     fn measure(&self) -> Option<&dyn Measure> {

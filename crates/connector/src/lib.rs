@@ -56,14 +56,14 @@ pub use self::metrics::{Counter, Metrics};
 pub use self::packed::PackedRows;
 pub use self::predicate::{Comparison, Predicate, Statistics, Zone};
 pub use self::pushdown::{
-    Condition, DeletePartitions, Leaf, Partition, PartitionCatalog, PartitionFilter,
-    PartitionPushDown, Partitions, Plan, Query, SplitReader, Table,
+    Condition, DeletePartitions, Hints, KeyOrder, Leaf, Partition, PartitionCatalog,
+    PartitionFilter, PartitionPushDown, Partitions, Plan, Query, Sieve, SplitReader, Table,
 };
 pub use self::reader::{Batch, DataFormat, DataReader, Mode, Reader, ReaderFactory, Streaming};
 pub use self::registry::Connectors;
 pub use self::row::{Row, Value};
 pub use self::schema::{TableSchema, find_field, same_name, type_name};
-pub use self::source::{Measure, Scan, ScanRequest, Size, Source, Splits, Support};
+pub use self::source::{Estimate, Measure, Scan, ScanRequest, Size, Source, Splits, Support};
 pub use self::stream::{
     BAD_REASON, BAD_RECORD, Continuous, ContinuousSplit, ContinuousStream, Lag, Latest,
     MicroBatchStream, MicroBatches, Offset, Origin, Reading, Start, Stream, StreamMode,

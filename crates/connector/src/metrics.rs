@@ -45,6 +45,8 @@ counters! {
     RowGroupsSkipped = "row_groups_skipped",
     /// Rows in Parquet pages that the page index ruled out.
     PageRowsSkipped = "page_rows_skipped",
+    /// Rows that hints ruled out before their other columns were decoded.
+    RowsSieved = "rows_sieved",
     /// ORC stripes that were decoded.
     StripesRead = "stripes_read",
     /// ORC stripes ruled out by statistics.

@@ -1,5 +1,7 @@
 //! The trait that a connector's author implements.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -11,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     DeletePartitions, Error, Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate,
-    ReadContext, ReaderFactory, Result, TableDefinition, TableSchema,
+    ReadContext, ReaderFactory, Result, TableDefinition, TableSchema, Value,
 };
 
 /// A table that can be read. Each statement opens it afresh.
@@ -62,6 +64,12 @@ pub trait Source: Sized + Send + Sync + 'static {
         Vec::new()
     }
 
+    /// About how large the table is, by which an engine orders joins. It is asked before any
+    /// partition is chosen, so it must list and read nothing that opening or any scan would not.
+    fn estimate(&self, _cx: &ReadContext) -> impl Future<Output = Result<Option<Estimate>>> + Send {
+        async { Ok(None) }
+    }
+
     /// The ability to tell the size of partitions.
     fn measure(&self) -> Option<&dyn Measure> {
         None
@@ -70,6 +78,26 @@ pub trait Source: Sized + Send + Sync + 'static {
     /// The ability to remove partitions.
     fn delete(&self) -> Option<&dyn DeletePartitions> {
         None
+    }
+}
+
+/// What a source can tell of its whole table without reading it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// About how many rows it has.
+    pub rows: u64,
+    /// For some columns, by name, values that none lies outside. Unlike `rows`, these must be true.
+    pub bounds: BTreeMap<String, RangeInclusive<Value>>,
+}
+
+impl Estimate {
+    /// About this many rows, with no bounds.
+    pub fn of_rows(rows: u64) -> Self {
+        Self {
+            rows,
+            bounds: BTreeMap::new(),
+        }
     }
 }
 

@@ -70,6 +70,18 @@ impl FileAction {
         self.size.unwrap_or(0)
     }
 
+    /// Its rows that are not deleted, if its statistics tell.
+    pub(crate) fn rows(&self) -> Option<u64> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Count {
+            num_records: u64,
+        }
+        let Count { num_records } = serde_json::from_str(self.stats.as_ref()?).ok()?;
+        let deleted = self.deletion_vector.as_ref().map_or(0, |it| it.cardinality);
+        num_records.checked_sub(deleted.try_into().ok()?)
+    }
+
     /// Its partition's value for each of `keys`. In Delta, an empty one is null whatever the type.
     pub fn values(&self, keys: &arrow::datatypes::Fields) -> Vec<Option<String>> {
         let value = |key: &arrow::datatypes::FieldRef| {

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Counter, DataFormat, Error, Partition, PartitionFilter, PartitionPushDown, Partitions,
+    Counter, DataFormat, Error, Hints, Partition, PartitionFilter, PartitionPushDown, Partitions,
     ReadContext, Reader, ReaderFactory, Row, ScanRequest, Splits,
 };
 use lakehead_formats::{DataFile, FileScan, FileSplit, FileTable, Format};
@@ -56,7 +56,10 @@ impl Delta {
 
     /// The splits of files that are, or were, the table's.
     pub fn splits_of(&self, files: Vec<FileAction>, request: &ScanRequest) -> Splits<DeltaSplit> {
-        let (table, request) = (self.clone(), request.clone());
+        let (table, mut request) = (self.clone(), request.clone());
+        request
+            .predicates
+            .extend(request.context.hints().predicates());
         let splits = try_stream! {
             let (columns, physical) = (table.columns(), table.columns().physical_request(&request)?);
             let stored = FileTable {
@@ -66,7 +69,7 @@ impl Delta {
                 options: table.options().clone(),
                 names_by_id: columns.names_by_id.clone(),
             };
-            let scan = FileScan::new(stored, &physical);
+            let (scan, is_mapped) = (FileScan::new(stored, &physical), physical.columns != request.columns);
             let partition = |it: &FileAction| Partition { values: it.values(columns.physical.keys()), location: None };
             let partitions: Vec<_> = files.iter().map(partition).collect();
             let keys = Row::from_columns(&Partition::to_columns(&partitions, columns.logical.keys())?)?;
@@ -77,15 +80,19 @@ impl Delta {
                     request.context.metrics().add(Counter::FilesSkipped, 1);
                     continue;
                 }
+                let (path, stamp) = (file.path(table.root())?, Stamp::of_size(file.size()));
+                let data = DataFile { path, stamp, format: Some(Format::Parquet), staged: None };
+                let split = |file| DeltaSplit { file: Arc::new(file), logical: Arc::clone(&request.columns), is_mapped };
+                if scan.only_counts() && let Some(rows) = file.rows() {
+                    yield split(scan.counted(data, keys.into(), rows as usize));
+                    continue;
+                }
                 let deleted = match &file.deletion_vector {
                     Some(vector) => table.log().deleted_rows(vector).await?,
                     None => Arc::default(),
                 };
-                let (path, stamp) = (file.path(table.root())?, Stamp::of_size(file.size()));
-                let file = DataFile { path, stamp, format: Some(Format::Parquet), staged: None };
-                for split in scan.splits(file, &keys.into()) {
-                    let file = Arc::new(split.without_rows(&deleted));
-                    yield DeltaSplit { file, logical: Arc::clone(&request.columns) };
+                for share in scan.splits(data, &keys.into()) {
+                    yield split(share.without_rows(&deleted));
                 }
             }
         };
@@ -98,12 +105,17 @@ impl Delta {
 pub struct DeltaSplit {
     file: Arc<FileSplit>,
     logical: SchemaRef,
+    /// Whether the file has other names for them, in which the hints mean nothing.
+    is_mapped: bool,
 }
 
 impl ReaderFactory for DeltaSplit {
     fn open(self: Arc<Self>, _: DataFormat, cx: &ReadContext) -> Reader {
+        let unhinted = self
+            .is_mapped
+            .then(|| cx.clone().with_hints(Hints::default()));
         let batches = Arc::clone(&self.file)
-            .open(DataFormat::Columnar, cx)
+            .open(DataFormat::Columnar, unhinted.as_ref().unwrap_or(cx))
             .into_columns(Arc::clone(&self.logical));
         Reader::Columnar(
             batches

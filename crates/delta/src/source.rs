@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    Error, Measure, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source,
-    Support, TableDefinition, TableSchema, find_field,
+    Error, Estimate, Measure, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size,
+    Source, Support, TableDefinition, TableSchema, find_field,
 };
 use lakehead_formats::FileOptions;
 use lakehead_store::{Access, Kind, if_found};
@@ -20,6 +20,8 @@ use crate::{Commits, FileAction};
 
 /// The property that names a live table's log, whose rows a reader of Delta alone would miss.
 const LIVE_LOG: &str = "lakehead.log";
+/// An estimate reads the statistics of up to this many files.
+const ESTIMATED_FILES: usize = 256;
 
 /// A Delta table, as of the moment when it was opened. Clones share the snapshot.
 #[derive(Clone)]
@@ -197,6 +199,16 @@ impl Source for Delta {
         details
             .map(|(label, value)| (label.to_owned(), value))
             .to_vec()
+    }
+
+    async fn estimate(&self, _: &ReadContext) -> Result<Option<Estimate>> {
+        let files: Vec<_> = self.files().await?.values().flatten().collect();
+        let sample = files.iter().step_by(files.len() / ESTIMATED_FILES + 1);
+        let rows: Option<Vec<_>> = sample.map(|it| it.rows()).collect();
+        let mean = |rows: Vec<u64>| {
+            rows.iter().map(|&it| it as f64).sum::<f64>() / rows.len().max(1) as f64
+        };
+        Ok(rows.map(|it| Estimate::of_rows((mean(it) * files.len() as f64) as u64)))
     }
 
     fn measure(&self) -> Option<&dyn Measure> {

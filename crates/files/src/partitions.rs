@@ -1,5 +1,6 @@
 //! Lists partitions level by level, and only under prefixes that survive.
 
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use async_stream::try_stream;
@@ -62,7 +63,32 @@ pub(crate) fn list(
             frontier.prepend(deeper);
             if !found.is_empty() {
                 yield found;
+                if filter.is_ordered() {
+                    drop_needless(&mut frontier, &filter)?;
+                }
             }
         }
     }
+}
+
+/// Asks again about the prefixes that wait, now that some rows have been read.
+fn drop_needless(frontier: &mut Frontier<Prefix>, filter: &PartitionFilter) -> Result<()> {
+    let mut by_depth = BTreeMap::<_, Vec<_>>::new();
+    for prefix in frontier.notes().filter(|it| !it.is_empty()) {
+        by_depth.entry(prefix.len()).or_default().push(Partition {
+            values: prefix.clone(),
+            location: None,
+        });
+    }
+    let mut kept = HashSet::from([Prefix::new()]);
+    for (depth, prefixes) in by_depth {
+        kept.extend(
+            filter
+                .retain_prefixes(prefixes, depth)?
+                .into_iter()
+                .map(|it| it.values),
+        );
+    }
+    frontier.retain(|it| kept.contains(it));
+    Ok(())
 }

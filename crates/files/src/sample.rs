@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use arrow::datatypes::DataType;
 use lakehead_connector::{Error, ErrorKind, ReadContext, Result, same_name};
-use lakehead_formats::{FileOptions, FileSchema, Format, Naming, widen_key};
+use lakehead_formats::{DataFile, FileOptions, FileSchema, Format, Naming, widen_key};
 
 use crate::hive::Segment;
 use crate::tree::{Candidate, Listing, Tree};
@@ -41,6 +41,8 @@ pub(crate) struct Sample {
     /// The name of the file that it ended at, and its schema if that was read.
     pub(crate) naming: Option<Naming>,
     pub(crate) schema: Option<FileSchema>,
+    /// That file, and the table's bytes if all its folders are like those on the way there.
+    pub(crate) extent: Option<(DataFile, u64)>,
 }
 
 /// Descends through the last folder of each level to one file, and backs up past whatever is
@@ -51,17 +53,19 @@ pub(crate) async fn descend(
     cx: &ReadContext,
 ) -> Result<Sample> {
     enum Step {
-        List(String),
-        Open(Candidate),
+        /// A folder, and how many like it the table seems to have.
+        List(String, u64),
+        /// A file, and the bytes that the table seems to have.
+        Open(Candidate, u64),
     }
-    let mut steps = vec![(Step::List(tree.root.folder.clone()), Keys::default())];
+    let mut steps = vec![(Step::List(tree.root.folder.clone(), 1), Keys::default())];
     let (mut empty, mut failures) = (None, Vec::new());
     while failures.len() < MAX_FILES
         && let Some((step, keys)) = steps.pop()
     {
-        let file = match step {
-            Step::Open(file) => file,
-            Step::List(folder) => {
+        let (file, bytes) = match step {
+            Step::Open(file, bytes) => (file, bytes),
+            Step::List(folder, alike) => {
                 let mut listing = match list(tree, folder, cx).await {
                     Ok(listing) => listing,
                     Err(error)
@@ -74,15 +78,22 @@ pub(crate) async fn descend(
                         continue;
                     }
                 };
+                let below_alike =
+                    alike.saturating_mul((listing.folders.len() + listing.partitions.len()) as u64);
                 // The last step is taken first: partitions, then files, then plain folders.
                 steps.extend(
                     listing
                         .folders
                         .drain(..)
-                        .map(|it| (Step::List(it), keys.clone())),
+                        .map(|it| (Step::List(it, below_alike), keys.clone())),
                 );
                 let files = likeliest(std::mem::take(&mut listing.files), tree.root.format);
-                steps.extend(files.into_iter().map(|it| (Step::Open(it), keys.clone())));
+                let bytes = alike.saturating_mul(files.iter().map(|it| it.stamp.size).sum());
+                steps.extend(
+                    files
+                        .into_iter()
+                        .map(|it| (Step::Open(it, bytes), keys.clone())),
+                );
                 if let Some((last, _)) = listing.partitions.last() {
                     let mut below = keys.clone();
                     below.observe(keys.0.len(), last, &listing);
@@ -95,7 +106,9 @@ pub(crate) async fn descend(
                         .partitions
                         .into_iter()
                         .filter(|(it, _)| same_name(&it.key, &key));
-                    steps.extend(ours.map(|(_, path)| (Step::List(path), below.clone())));
+                    steps.extend(
+                        ours.map(|(_, path)| (Step::List(path, below_alike), below.clone())),
+                    );
                 }
                 continue;
             }
@@ -104,6 +117,7 @@ pub(crate) async fn descend(
             keys,
             naming: Some(file.naming),
             schema: None,
+            extent: Some((file.clone().into_file(), bytes)),
         };
         let Some(options) = options else {
             return Ok(sample);

@@ -6,10 +6,10 @@ use arrow::datatypes::DataType;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Error, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size,
-    Source, Support, TableDefinition, TableSchema, find_field, same_name,
+    Error, Estimate, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan,
+    ScanRequest, Size, Source, Support, TableDefinition, TableSchema, find_field, same_name,
 };
-use lakehead_formats::{FileOptions, FileSplit, FileTable, Format, Naming};
+use lakehead_formats::{DataFile, FileOptions, FileSplit, FileTable, Format, Naming};
 use lakehead_store::Access;
 
 use crate::contents;
@@ -24,7 +24,11 @@ const WIDE_TEXT_BYTES: u64 = 128 << 20;
 const SAMPLING_FILES: usize = 8;
 
 /// A table of Parquet, ORC, CSV or JSON files: a folder, a single file or a glob.
-pub struct Files(Arc<Layout>);
+pub struct Files {
+    layout: Arc<Layout>,
+    /// The file that was sampled, and the rows that it suggests for the table.
+    sampled: Option<(DataFile, u64)>,
+}
 
 impl Source for Files {
     const NAME: &str = "files";
@@ -80,6 +84,7 @@ impl Source for Files {
             mut keys,
             naming,
             schema: file,
+            extent,
         } = match needs_file || !knows_keys {
             true => sample::descend(&tree, needs_file.then_some(&options), cx).await?,
             false => Sample::default(),
@@ -141,15 +146,22 @@ impl Source for Files {
             .filter(|it| !is_typed(it))
             .collect();
         layout.table.schema = schema;
-        Ok(Self(Arc::new(layout)))
+        let sampled = file.zip(extent).map(|(schema, (file, bytes))| {
+            let rows = schema.rows_in(bytes, file.stamp.size);
+            (file, rows)
+        });
+        Ok(Self {
+            layout: Arc::new(layout),
+            sampled,
+        })
     }
 
     fn schema(&self) -> &TableSchema {
-        self.0.schema()
+        self.layout.schema()
     }
 
     fn support(&self, _: &Predicate) -> Support {
-        match self.0.table.format.is_text() {
+        match self.layout.table.format.is_text() {
             true => Support::Unsupported,
             false => Support::Inexact,
         }
@@ -157,16 +169,32 @@ impl Source for Files {
 
     fn scan(&self, request: ScanRequest) -> Scan<FileSplit> {
         Scan::Partitioned(Box::new(FolderScan {
-            layout: Arc::clone(&self.0),
+            layout: Arc::clone(&self.layout),
             request,
         }))
     }
 
     fn details(&self) -> Vec<(String, String)> {
         vec![
-            ("location".to_owned(), self.0.tree.root.location.clone()),
-            ("format".to_owned(), self.0.table.format.to_string()),
+            (
+                "location".to_owned(),
+                self.layout.tree.root.location.clone(),
+            ),
+            ("format".to_owned(), self.layout.table.format.to_string()),
         ]
+    }
+
+    async fn estimate(&self, cx: &ReadContext) -> Result<Option<Estimate>> {
+        let (Layout { tree, table, .. }, Some((file, rows))) =
+            (self.layout.as_ref(), &self.sampled)
+        else {
+            return Ok(None);
+        };
+        let mut estimate = Estimate::of_rows(*rows);
+        if tree.root.is_file() && table.inferred && file.format == Some(Format::Parquet) {
+            estimate.bounds = file.bounds(&table.options, cx).await?;
+        }
+        Ok(Some(estimate))
     }
 
     fn measure(&self) -> Option<&dyn Measure> {
@@ -182,9 +210,12 @@ impl Measure for Files {
     ) -> BoxFuture<'a, Result<Vec<Size>>> {
         let tagged: Vec<_> = partitions.iter().cloned().zip(0_usize..).collect();
         let measure = async move {
-            let mut files =
-                contents::files(Arc::clone(&self.0), stream::iter([Ok(tagged)]), cx.clone())
-                    .boxed();
+            let mut files = contents::files(
+                Arc::clone(&self.layout),
+                stream::iter([Ok(tagged)]),
+                cx.clone(),
+            )
+            .boxed();
             let mut sizes = vec![Size::default(); partitions.len()];
             while let Some((file, index)) = files.try_next().await? {
                 sizes[index] += Size {

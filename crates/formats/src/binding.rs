@@ -1,5 +1,6 @@
 //! Where each column of a scan comes from in one file.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
@@ -33,6 +34,8 @@ pub(crate) struct Binding {
     origins: Vec<Origin>,
     /// The positions in the file of the columns to read, in order.
     stored: Vec<usize>,
+    /// The scan's, and those of the hints as they were when the file was opened.
+    predicates: Vec<Predicate>,
 }
 
 impl Binding {
@@ -69,6 +72,7 @@ impl Binding {
             by_position: made_up && !table.inferred && !file.columns.iter().any(shares_a_name),
             origins: Vec::new(),
             stored: Vec::new(),
+            predicates: cx.hints().predicates(),
         };
         for column in scan.columns.fields() {
             let origin = binding.origin(column.name());
@@ -78,6 +82,7 @@ impl Binding {
             }
             binding.origins.push(origin);
         }
+        binding.predicates.extend(scan.predicates.iter().cloned());
         binding.stored.sort_unstable();
         binding.warn_of_hidden_columns(cx);
         Ok(binding)
@@ -139,25 +144,22 @@ impl Binding {
         Some(&self.split.scan.columns.fields()[index])
     }
 
+    /// The positions in the file of those of the scan's `columns` that it has.
+    pub(crate) fn positions<'a>(
+        &'a self,
+        columns: &'a [String],
+    ) -> impl Iterator<Item = usize> + 'a {
+        columns.iter().filter_map(|it| match self.origin(it) {
+            Origin::Stored(position) => Some(position),
+            Origin::Key(_) | Origin::Missing => None,
+        })
+    }
+
     /// The scan's batch, from `rows` rows of the [`Binding::stored`] columns.
     pub(crate) fn assemble(&self, stored: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
         let schema = &self.split.scan.columns;
-        let column = |(field, origin): (&FieldRef, &Origin)| match *origin {
-            Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
-            Origin::Key(level) => {
-                let value = Value::to_column(self.split.keys.get(level), field.data_type())?;
-                Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
-            }
-            Origin::Stored(position) => {
-                let column = &stored[self.stored.partition_point(|&it| it < position)];
-                conform(column, field.data_type()).map_err(|error| {
-                    Error::invalid(format!(
-                        "column {}: {error}. Declare a wider type for it with CREATE EXTERNAL TABLE.",
-                        field.name()
-                    ))
-                })
-            }
-        };
+        let at = |position| &stored[self.stored.partition_point(|&it| it < position)];
+        let column = |(field, origin): (&FieldRef, &Origin)| self.column(field, *origin, rows, at);
         let columns = schema.fields().iter().zip(&self.origins).map(column);
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(
@@ -165,6 +167,47 @@ impl Binding {
             columns.collect::<Result<_>>()?,
             &options,
         )?)
+    }
+
+    /// Only some of the scan's `columns`, from those at their [`Binding::positions`].
+    pub(crate) fn assemble_only(
+        &self,
+        columns: &[String],
+        stored: &BTreeMap<usize, ArrayRef>,
+        rows: usize,
+    ) -> Result<RecordBatch> {
+        let column = |name: &String| {
+            let field = self.split.scan.columns.field_with_name(name)?;
+            Ok((
+                name.clone(),
+                self.column(field, self.origin(name), rows, |it| &stored[&it])?,
+            ))
+        };
+        Ok(RecordBatch::try_from_iter(
+            columns.iter().map(column).collect::<Result<Vec<_>>>()?,
+        )?)
+    }
+
+    fn column<'a>(
+        &self,
+        field: &Field,
+        origin: Origin,
+        rows: usize,
+        stored: impl Fn(usize) -> &'a ArrayRef,
+    ) -> Result<ArrayRef> {
+        match origin {
+            Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
+            Origin::Key(level) => {
+                let value = Value::to_column(self.split.keys.get(level), field.data_type())?;
+                Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
+            }
+            Origin::Stored(position) => conform(stored(position), field.data_type()).map_err(|error| {
+                Error::invalid(format!(
+                    "column {}: {error}. Declare a wider type for it with CREATE EXTERNAL TABLE.",
+                    field.name()
+                ))
+            }),
+        }
     }
 
     /// Batches of `rows` rows in all, for a scan that needs no stored column.
@@ -177,10 +220,15 @@ impl Binding {
         starts.map(move |start| self.assemble(&[], batch_size.min(rows - start)))
     }
 
+    /// What every wanted row meets.
+    pub(crate) fn predicates(&self) -> &[Predicate] {
+        &self.predicates
+    }
+
     /// The stored columns whose statistics can rule rows out.
     pub(crate) fn filtered(&self) -> Vec<Filtered<'_>> {
         let scan = &self.split.scan;
-        let mut names: Vec<_> = scan
+        let mut names: Vec<_> = self
             .predicates
             .iter()
             .flat_map(Predicate::columns)
@@ -205,11 +253,7 @@ impl Binding {
             binding: self,
             stored,
         };
-        self.split
-            .scan
-            .predicates
-            .iter()
-            .all(|it| it.may_match(&zone))
+        self.predicates.iter().all(|it| it.may_match(&zone))
     }
 }
 
@@ -254,10 +298,7 @@ impl<Z: Zone> Zone for WithKeys<'_, Z> {
         match self.binding.origin(column) {
             Origin::Stored(_) => self.stored.statistics(column),
             Origin::Missing => Statistics::constant(Value::Null),
-            Origin::Key(level) => {
-                let key = self.binding.split.keys.get(level).cloned();
-                key.map(Statistics::constant).unwrap_or_default()
-            }
+            Origin::Key(_) => self.binding.split.key_statistics(column),
         }
     }
 

@@ -1,7 +1,10 @@
 //! A data file, and what it says about its columns.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
 use arrow::datatypes::{DataType, FieldRef, Fields};
-use lakehead_connector::{ReadContext, Result, TableSchema};
+use lakehead_connector::{ReadContext, Result, TableSchema, Value};
 use lakehead_store::Stamp;
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +50,16 @@ impl DataFile {
         };
         guard::future(&self.path, read).await
     }
+
+    /// The least and the greatest value of each column of a Parquet file whose footer tells them.
+    pub async fn bounds(
+        &self,
+        options: &FileOptions,
+        cx: &ReadContext,
+    ) -> Result<BTreeMap<String, RangeInclusive<Value>>> {
+        let read = async { parquet::bounds(&Input::open(self, &options.access, cx).await?).await };
+        guard::future(&self.path, read).await
+    }
 }
 
 /// What one file showed of itself.
@@ -64,6 +77,25 @@ pub struct FileSchema {
 }
 
 impl FileSchema {
+    pub(crate) fn empty() -> Self {
+        Self {
+            format: Format::Parquet,
+            columns: Fields::empty(),
+            rows: 0,
+            text_bytes: 0,
+        }
+    }
+
+    /// About how many rows there are in `bytes` of files like this one, which has `size` bytes.
+    pub fn rows_in(&self, bytes: u64, size: u64) -> u64 {
+        let seen = if self.format.is_text() {
+            self.text_bytes.min(size)
+        } else {
+            size
+        };
+        (self.rows as f64 * bytes as f64 / seen.max(1) as f64) as u64
+    }
+
     /// A column that this file and `columns` both have, in types that clash.
     pub fn clash<'a>(&self, columns: &'a Fields) -> Option<(&'a FieldRef, &DataType)> {
         let normalized = normalize(columns);

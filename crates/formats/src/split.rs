@@ -9,10 +9,11 @@ use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
     Counter, DataFormat, DataReader, Error, ErrorKind, PackedRows, Predicate, ReadContext, Reader,
-    ReaderFactory, Result, ScanRequest, TableSchema, Value,
+    ReaderFactory, Result, ScanRequest, Statistics, TableSchema, Value,
 };
 use serde::{Deserialize, Serialize};
 
+use crate::binding::Binding;
 use crate::input::Input;
 use crate::{DataFile, FileOptions, FileSchema, Format, guard, orc, parquet, text};
 
@@ -71,6 +72,7 @@ impl FileScan {
             file: file.clone(),
             keys: Arc::clone(keys),
             deleted: Arc::default(),
+            counted: None,
             // The last one takes whatever a damaged footer places past the end.
             range: index * step..if (index + 1) * step < size {
                 (index + 1) * step
@@ -79,6 +81,27 @@ impl FileScan {
             },
         };
         (0..size.div_ceil(step)).map(split).collect()
+    }
+
+    /// Whether a count of a file's rows is all that it needs of the file.
+    pub fn only_counts(&self) -> bool {
+        self.columns
+            .fields()
+            .iter()
+            .all(|it| self.table.schema.is_key(it.name()))
+    }
+
+    /// For a scan that [only counts](Self::only_counts), the split of a file that is known to have
+    /// `rows` rows. It never opens the file.
+    pub fn counted(self: &Arc<Self>, file: DataFile, keys: Arc<[Value]>, rows: usize) -> FileSplit {
+        FileSplit {
+            scan: Arc::clone(self),
+            file,
+            keys,
+            range: 0..u64::MAX,
+            deleted: Arc::default(),
+            counted: Some(rows),
+        }
     }
 
     /// `table`, widened to hold what this scan would read from a file with the schema `file`.
@@ -112,6 +135,7 @@ pub struct FileSplit {
     pub(crate) keys: Arc<[Value]>,
     pub(crate) range: Range<u64>,
     pub(crate) deleted: Arc<[u64]>,
+    counted: Option<usize>,
 }
 
 impl ReaderFactory for FileSplit {
@@ -130,7 +154,7 @@ impl ReaderFactory for FileSplit {
     }
 
     fn is_remote(&self) -> bool {
-        lakehead_store::is_url(&self.file.path)
+        self.counted.is_none() && lakehead_store::is_url(&self.file.path)
     }
 
     fn size(&self) -> Option<u64> {
@@ -147,7 +171,31 @@ impl FileSplit {
         self
     }
 
+    /// What the path tells of a column.
+    pub(crate) fn key_statistics(&self, column: &str) -> Statistics {
+        let level = self
+            .scan
+            .table
+            .schema
+            .keys()
+            .find(column)
+            .map(|(level, _)| level);
+        let value = level.and_then(|it| self.keys.get(it).cloned());
+        value.map(Statistics::constant).unwrap_or_default()
+    }
+
     async fn start(self: Arc<Self>, cx: ReadContext) -> Result<DataReader<RecordBatch>> {
+        // The hints may have tightened since its partition was chosen.
+        let keys = |column: &str| self.key_statistics(column);
+        if !self.keys.is_empty() && !cx.hints().predicates().iter().all(|it| it.may_match(&keys)) {
+            cx.metrics()
+                .add(Counter::FilesSkipped, usize::from(self.range.start == 0));
+            return Ok(stream::empty().boxed());
+        }
+        if let Some(rows) = self.counted {
+            let binding = Arc::new(Binding::new(&self, &FileSchema::empty(), false, &cx)?);
+            return Ok(stream::iter(binding.count(rows, self.scan.batch_size(&cx))).boxed());
+        }
         let input = Input::open(&self.file, &self.scan.table.options.access, &cx).await?;
         let expected = self.scan.table.format;
         let format = input

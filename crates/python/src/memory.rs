@@ -8,7 +8,7 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::{StreamExt, stream};
 use lakehead::connector::{
-    DataFormat, ReadContext, Reader, ReaderFactory, Scan, ScanRequest, Source, Table,
+    DataFormat, Estimate, ReadContext, Reader, ReaderFactory, Scan, ScanRequest, Source, Table,
     TableDefinition, TableSchema,
 };
 use lakehead::{Error, Result};
@@ -68,6 +68,12 @@ impl Source for Memory {
 
     fn schema(&self) -> &TableSchema {
         &self.schema
+    }
+
+    async fn estimate(&self, _: &ReadContext) -> Result<Option<Estimate>> {
+        Ok(Some(Estimate::of_rows(
+            self.batches.iter().map(|it| it.num_rows() as u64).sum(),
+        )))
     }
 
     fn scan(&self, request: ScanRequest) -> Scan<Slice> {

@@ -81,6 +81,10 @@ impl Session {
         })
     }
 
+    fn set(&self, name: &str, value: &str) -> Outcome<()> {
+        Ok(self.get()?.set(name, value)?)
+    }
+
     fn attach(&self, name: &str, data: &Attachment) -> Outcome<()> {
         self.get()?.attach(name, data.0.clone());
         Ok(())

@@ -6,6 +6,8 @@ use std::fmt;
 use datafusion::error::DataFusionError;
 use lakehead_connector::{Error, ErrorKind};
 
+use crate::memory;
+
 /// A failure, and the table whose scan it came from, if one did.
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
@@ -44,6 +46,7 @@ impl From<DataFusionError> for Failure {
             DataFusionError::NotImplemented(what) => {
                 (ErrorKind::Unsupported, format!("not supported: {what}"))
             }
+            DataFusionError::ResourcesExhausted(what) => return memory::exhausted(what).into(),
             root => (ErrorKind::Invalid, root.message().into_owned()),
         };
         let message = message

@@ -16,7 +16,9 @@
 mod dialect;
 mod error;
 mod inspect;
+mod memory;
 mod names;
+mod optimize;
 mod outcome;
 mod parameters;
 mod parse;

@@ -8,7 +8,9 @@ use arrow::datatypes::{FieldRef, Fields};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::Ident;
 use lakehead_catalog::Catalog;
-use lakehead_connector::{Connectors, DataFormat, Error, ReadContext, Result, Table, find_field};
+use lakehead_connector::{
+    Connectors, DataFormat, Error, Options, ReadContext, Result, Table, find_field,
+};
 
 use crate::parse::{self, Command, CreateTable};
 use crate::register::counted;
@@ -28,6 +30,7 @@ pub struct Session {
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) preferred_format: DataFormat,
+    pub(crate) memory_limit: Option<u64>,
     /// Each by its name in lower case, with that name as it was given.
     pub(crate) attached: BTreeMap<String, (String, Table)>,
 }
@@ -117,7 +120,10 @@ impl Session {
             Command::Describe(name) => self.describe(&name).await?.into(),
             Command::ShowTables => self.show_tables()?.into(),
             Command::ShowPartitions(name) => self.show_partitions(&name).await?.into(),
-            Command::Set { name, value } => Outcome::Done(self.set(&name, &value)?),
+            Command::Set { name, value } => {
+                self.set(&name, &value)?;
+                Outcome::Done(format!("Set {} to {value}.", name.to_lowercase()))
+            }
         })
     }
 
@@ -179,23 +185,43 @@ impl Session {
         }
     }
 
-    fn set(&self, name: &str, value: &str) -> Result<String> {
-        const NAME: &str = "lakehead.preferred_format";
-        if !name.eq_ignore_ascii_case(NAME) {
-            return Err(Error::invalid(format!(
-                "unknown setting {name}. The only one is {NAME}."
-            )));
-        }
-        self.state().preferred_format = match value.to_lowercase().as_str() {
-            "row" => DataFormat::Row,
-            "packed_row" => DataFormat::PackedRow,
-            "columnar" => DataFormat::Columnar,
+    /// Does what `SET name = value` does.
+    pub fn set(&self, name: &str, value: &str) -> Result<()> {
+        const FORMAT: &str = "lakehead.preferred_format";
+        const MEMORY: &str = "lakehead.memory_limit";
+        let format = |name: &str| match name.to_lowercase().as_str() {
+            "row" => Some(DataFormat::Row),
+            "packed_row" => Some(DataFormat::PackedRow),
+            "columnar" => Some(DataFormat::Columnar),
+            _ => None,
+        };
+        match name.to_lowercase().as_str() {
+            FORMAT => {
+                let wrong = || {
+                    Error::invalid(format!(
+                        "{FORMAT} must be 'row', 'packed_row' or 'columnar'"
+                    ))
+                };
+                self.state().preferred_format = format(value).ok_or_else(wrong)?;
+            }
+            MEMORY => {
+                let size = Options::from_iter([(MEMORY, value)])
+                    .size(MEMORY)
+                    .ok()
+                    .flatten();
+                let wrong = || {
+                    Error::invalid(format!(
+                        "the memory limit must be a size such as 512MB or 8GB, and not '{value}'"
+                    ))
+                };
+                self.state().memory_limit = Some(size.filter(|&it| it > 0).ok_or_else(wrong)?);
+            }
             _ => {
                 return Err(Error::invalid(format!(
-                    "{NAME} must be 'row', 'packed_row' or 'columnar'"
+                    "unknown setting {name}. There are {FORMAT} and {MEMORY}."
                 )));
             }
-        };
-        Ok(format!("Set {NAME} to {value}."))
+        }
+        Ok(())
     }
 }

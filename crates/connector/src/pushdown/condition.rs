@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, RecordBatch};
+use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 
@@ -103,6 +103,28 @@ impl Condition {
         }
     }
 
+    /// A predicate that every matching row meets, if any says something.
+    pub(super) fn implied(&self) -> Option<Predicate> {
+        match self {
+            Self::And(parts) => {
+                let known: Vec<_> = parts.iter().filter_map(Self::implied).collect();
+                (!known.is_empty()).then_some(Predicate::And(known))
+            }
+            Self::Or(parts) => parts
+                .iter()
+                .map(Self::implied)
+                .collect::<Option<_>>()
+                .map(Predicate::Or),
+            Self::Leaf(leaf) => leaf.predicate(),
+        }
+    }
+
+    /// The rows of `batch` that it cannot rule out.
+    pub(super) fn may_match(&self, batch: &RecordBatch) -> BooleanBuffer {
+        let all = BooleanBuffer::new_set(batch.num_rows());
+        self.keep(batch, all.clone(), OnError::Keep).unwrap_or(all)
+    }
+
     /// Those of the `candidates` among the rows of `batch` that may match.
     ///
     /// A leaf that names a column which the batch lacks keeps its rows. That one rule covers a
@@ -146,9 +168,21 @@ fn true_among(
     batch: &RecordBatch,
     candidates: &BooleanBuffer,
 ) -> Result<BooleanBuffer> {
+    let trues = |truths: BooleanArray| match truths.into_parts() {
+        (values, Some(nulls)) => &values & nulls.inner(),
+        (values, None) => values,
+    };
+    // Picking many rows out takes longer than testing the others too.
+    if candidates.count_set_bits() * 2 > candidates.len()
+        && let Ok(truths) = leaf.evaluate(batch)
+    {
+        return Ok(candidates & &trues(truths));
+    }
     let rows = filter_record_batch(batch, &BooleanArray::new(candidates.clone(), None))?;
-    let truths = leaf.evaluate(&rows)?;
-    let mut truths = truths.iter();
-    let is_true = |candidate| candidate && truths.next() == Some(Some(true));
-    Ok(candidates.iter().map(is_true).collect())
+    let mut kept = BooleanBufferBuilder::new(0);
+    kept.append_n(candidates.len(), false);
+    for (row, is_true) in candidates.set_indices().zip(&trues(leaf.evaluate(&rows)?)) {
+        kept.set_bit(row, is_true);
+    }
+    Ok(kept.finish())
 }

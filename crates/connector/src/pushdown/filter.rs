@@ -1,10 +1,11 @@
 //! Chooses partitions by their keys.
 
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::{SortOptions, rank};
 use arrow::datatypes::Fields;
 
 use super::condition::OnError;
-use crate::{Condition, Counter, Metrics, Partition, Result};
+use crate::{Condition, Counter, Hints, KeyOrder, Metrics, Partition, ReadContext, Result};
 
 /// The conditions of one scan, as they bear on partitions.
 pub struct PartitionFilter {
@@ -13,11 +14,18 @@ pub struct PartitionFilter {
     on_keys: Condition,
     /// Conditions that also name data columns. The engine applies them again.
     mixed: Condition,
+    hints: Hints,
+    order: Option<KeyOrder>,
     metrics: Metrics,
 }
 
 impl PartitionFilter {
-    pub(crate) fn new(keys: &Fields, conditions: &[Condition], metrics: &Metrics) -> Self {
+    pub(crate) fn new(
+        keys: &Fields,
+        conditions: &[Condition],
+        order: Option<KeyOrder>,
+        cx: &ReadContext,
+    ) -> Self {
         let is_key = |name: &&str| keys.find(name).is_some();
         let on_keys = |it: &Condition| it.columns().iter().all(is_key);
         let (on_keys, mixed) = conditions.iter().cloned().partition(on_keys);
@@ -25,17 +33,28 @@ impl PartitionFilter {
             keys: keys.clone(),
             on_keys: Condition::And(on_keys),
             mixed: Condition::And(mixed),
-            metrics: metrics.clone(),
+            hints: cx.hints().clone(),
+            order,
+            metrics: cx.metrics().clone(),
         }
     }
 
     /// How many of the outermost keys decide everything. Below that depth nothing is ruled out.
     pub fn depth(&self) -> usize {
-        let named = [&self.on_keys, &self.mixed]
-            .into_iter()
-            .flat_map(Condition::columns);
-        let depths = named.filter_map(|name| Some(self.keys.find(name)?.0 + 1));
-        depths.max().unwrap_or(0)
+        let hints = self.hints.conditions();
+        let conditions = [&self.on_keys, &self.mixed].into_iter().chain(hints.iter());
+        let named = conditions.flat_map(Condition::columns);
+        let levels = named.filter_map(|name| Some(self.keys.find(name)?.0));
+        levels
+            .chain(self.order.map(|it| it.level))
+            .max()
+            .map_or(0, |it| it + 1)
+    }
+
+    /// Whether the engine wishes for an order. The filter then returns what it retains in that
+    /// order, and rules out more as rows are read: ask it again before listing under a prefix.
+    pub fn is_ordered(&self) -> bool {
+        self.order.is_some()
     }
 
     /// Those of `prefixes` under which something may match, judged by their values for the
@@ -65,10 +84,19 @@ impl PartitionFilter {
             .on_keys
             .keep(&values, BooleanBuffer::new_set(listed), on_error)?;
         let kept = self.mixed.keep(&values, kept, OnError::Keep)?;
-        let mut kept = kept.iter();
-        partitions.retain(|_| kept.next() == Some(true));
+        let hints = self.hints.conditions();
+        let narrow = |kept, hint: &Condition| hint.keep(&values, kept, OnError::Keep);
+        let mut kept: Vec<_> = hints.iter().try_fold(kept, narrow)?.set_indices().collect();
         self.metrics
-            .add(Counter::PartitionsPruned, listed - partitions.len());
-        Ok(partitions)
+            .add(Counter::PartitionsPruned, listed - kept.len());
+        if let Some(KeyOrder { level, descending }) = self.order.filter(|it| it.level < depth) {
+            let options = SortOptions::new(descending, false);
+            let ranks = rank(values.column(level), Some(options))?;
+            kept.sort_by_key(|&it| ranks[it]);
+        }
+        Ok(kept
+            .into_iter()
+            .map(|it| std::mem::take(&mut partitions[it]))
+            .collect())
     }
 }

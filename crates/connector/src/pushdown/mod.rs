@@ -2,14 +2,16 @@
 
 mod condition;
 mod filter;
+mod hints;
 mod partition;
 mod plan;
 mod table;
 
 pub use self::condition::{Condition, Leaf};
 pub use self::filter::PartitionFilter;
+pub use self::hints::{Hints, Sieve};
 pub use self::partition::{
     DeletePartitions, Partition, PartitionCatalog, PartitionPushDown, Partitions,
 };
-pub use self::plan::{Plan, Query, SplitReader};
+pub use self::plan::{KeyOrder, Plan, Query, SplitReader};
 pub use self::table::Table;

@@ -26,6 +26,18 @@ pub struct Query {
     pub settle_first: bool,
     /// See [`ScanRequest::every_column`](crate::ScanRequest::every_column).
     pub every_column: bool,
+    /// The partitions to read first, since their rows will make the [`Hints`](crate::Hints) rule
+    /// out the others. It is a wish, and says nothing of the order of rows.
+    pub order: Option<KeyOrder>,
+}
+
+/// An order of partitions, by one key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyOrder {
+    /// The key's position among the keys.
+    pub level: usize,
+    /// Whether the greatest value comes first.
+    pub descending: bool,
 }
 
 impl Query {
@@ -37,6 +49,7 @@ impl Query {
             limit: None,
             settle_first: false,
             every_column: false,
+            order: None,
         }
     }
 

@@ -7,9 +7,9 @@ use futures::{StreamExt, TryStreamExt, future, stream};
 
 use crate::erased::AnySource;
 use crate::{
-    Condition, Counter, Error, Measure, Partition, PartitionCatalog, PartitionFilter,
-    PartitionPushDown, Partitions, Plan, Predicate, Query, ReadContext, Result, Scan, ScanRequest,
-    Source, Split, SplitReader, Splits, Support, TableSchema,
+    Condition, Counter, Error, Estimate, KeyOrder, Measure, Partition, PartitionCatalog,
+    PartitionFilter, PartitionPushDown, Partitions, Plan, Predicate, Query, ReadContext, Result,
+    Scan, ScanRequest, Source, Split, SplitReader, Splits, Support, TableSchema,
 };
 
 /// An open table of any connector: all that an engine sees of one.
@@ -50,6 +50,11 @@ impl Table {
         self.source.details()
     }
 
+    /// See [`Source::estimate`].
+    pub async fn estimate(&self, cx: &ReadContext) -> Result<Option<Estimate>> {
+        self.source.estimate(cx).await
+    }
+
     /// See [`Source::measure`].
     pub fn measure(&self) -> Option<&dyn Measure> {
         self.source.measure()
@@ -83,7 +88,8 @@ impl Table {
         let whole = match self.source.scan(request) {
             Scan::Whole(splits) => splits,
             Scan::Partitioned(source) => {
-                let remaining = self.remaining(source.as_ref(), &query.conditions, cx)?;
+                let remaining =
+                    self.remaining(source.as_ref(), &query.conditions, query.order, cx)?;
                 let reader = SplitReader::new(self.schema(), query, columns, Vec::new())?;
                 return Ok(Plan::new(source.apply_partitions(remaining), reader));
             }
@@ -126,7 +132,8 @@ impl Table {
         let splits = match self.source.scan(request) {
             Scan::Whole(splits) => splits,
             Scan::Partitioned(source) => {
-                let remaining = self.remaining(source.as_ref(), &query.conditions, cx)?;
+                let remaining =
+                    self.remaining(source.as_ref(), &query.conditions, query.order, cx)?;
                 source.apply_partitions(remaining)
             }
         };
@@ -137,7 +144,7 @@ impl Table {
     pub fn partitions(&self, conditions: &[Condition], cx: &ReadContext) -> Result<Partitions> {
         let request = self.request(&Query::new(Vec::new()), [].iter(), &[], cx)?;
         match self.source.scan(request) {
-            Scan::Partitioned(source) => self.remaining(source.as_ref(), conditions, cx),
+            Scan::Partitioned(source) => self.remaining(source.as_ref(), conditions, None, cx),
             Scan::Whole(_) => Err(Error::unsupported(format!(
                 "the {} connector has no list of partitions. Query its keys with SELECT DISTINCT.",
                 self.connector()
@@ -161,7 +168,12 @@ impl Table {
                  remove rows, write those that stay with INSERT OVERWRITE."
             )));
         }
-        let filter = PartitionFilter::new(self.schema().keys(), conditions, &Default::default());
+        let filter = PartitionFilter::new(
+            self.schema().keys(),
+            conditions,
+            None,
+            &ReadContext::default(),
+        );
         ability.delete(Arc::new(filter)).await
     }
 
@@ -169,13 +181,15 @@ impl Table {
         &self,
         source: &dyn PartitionPushDown<Split>,
         conditions: &[Condition],
+        order: Option<KeyOrder>,
         cx: &ReadContext,
     ) -> Result<Partitions> {
         let metrics = cx.metrics().clone();
         let filter = Arc::new(PartitionFilter::new(
             self.schema().keys(),
             conditions,
-            &metrics,
+            order,
+            cx,
         ));
         let from_catalog = || {
             let (catalog, filter) = (self.catalog.clone()?, Arc::clone(&filter));
@@ -191,10 +205,13 @@ impl Table {
                 self.connector()
             ))
         })?;
-        let remaining = listed
-            .and_then(move |partitions| future::ready(filter.retain(partitions)))
-            .inspect_ok(move |kept| metrics.add(Counter::PartitionsRead, kept.len()));
-        Ok(remaining.boxed())
+        let retain = move |partitions| future::ready(filter.retain(partitions));
+        let mut remaining = listed.and_then(retain.clone()).boxed();
+        if order.is_some() {
+            remaining = few_at_a_time(remaining).and_then(retain).boxed();
+        }
+        let count = move |kept: &Vec<_>| metrics.add(Counter::PartitionsRead, kept.len());
+        Ok(remaining.inspect_ok(count).boxed())
     }
 
     /// The request for a query. `offered` conditions go to the source where it has a use for
@@ -233,6 +250,21 @@ impl Table {
             .iter()
             .all(|it| self.schema().is_key(it))
     }
+}
+
+/// The same partitions: first one, and then ever more at once.
+fn few_at_a_time(partitions: Partitions) -> Partitions {
+    let mut given = 0;
+    let cut = move |list: Vec<Partition>| {
+        let (mut rest, mut shares) = (list.into_iter(), Vec::new());
+        while rest.len() > 0 {
+            let share: Vec<_> = rest.by_ref().take(given.max(1)).collect();
+            given += share.len();
+            shares.push(Ok(share));
+        }
+        stream::iter(shares)
+    };
+    partitions.map_ok(cut).try_flatten().boxed()
 }
 
 impl fmt::Debug for Table {

@@ -26,7 +26,7 @@ impl Delta {
         let (schema, columns) = (self.schema(), self.schema().data_columns());
         let stored = Arc::new(Schema::new(columns.clone()));
         let encoder = FileEncoder::new(Format::Parquet, &columns, self.options())?;
-        let (mut merged, mut bounds) = (encoder.start_parquet()?, Bounds::new(&columns));
+        let (mut merged, mut bounds) = (encoder.start_parquet(), Bounds::new(&columns));
         let mut splits = self.splits_of(files.to_vec(), &ScanRequest::new(Arc::clone(&stored), cx));
         while let Some(split) = splits.try_next().await? {
             let mut batches = Arc::new(split)

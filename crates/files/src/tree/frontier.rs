@@ -29,6 +29,16 @@ impl<T> Frontier<T> {
         self.waiting.extend(folders.into_iter().rev());
     }
 
+    /// Drops the waiting folders whose notes `keep` refuses.
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
+        self.waiting.retain(|(_, note)| keep(note));
+    }
+
+    /// The notes of the folders that wait.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = &T> {
+        self.waiting.iter().map(|(_, note)| note)
+    }
+
     /// Lists the next few folders, and confirms any files in them. `None` means that none wait.
     /// `is_wanted_whole` tells by its note whether all that is under a folder will be listed.
     pub(crate) async fn next(

@@ -95,7 +95,7 @@ impl Root {
         }
     }
 
-    pub(super) fn is_file(&self) -> bool {
+    pub(crate) fn is_file(&self) -> bool {
         matches!(self.scope, Scope::File(..))
     }
 

@@ -3,17 +3,22 @@
 mod bloom;
 mod footer;
 mod prune;
+mod sift;
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use bytes::Bytes;
-use futures::{Stream, StreamExt, stream};
-use lakehead_connector::{DataReader, ReadContext, Result};
+use futures::{Stream, StreamExt, TryStreamExt, future, stream};
+use lakehead_connector::{DataReader, ReadContext, Result, Value};
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderBuilder, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderBuilder, ParquetRecordBatchReaderBuilder, RowSelection,
+};
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::file::reader::{ChunkReader, Length};
 
@@ -33,6 +38,10 @@ pub(crate) async fn schema(input: &Input) -> Result<FileSchema> {
     Ok(Footer::load(input).await?.schema.clone())
 }
 
+pub(crate) async fn bounds(input: &Input) -> Result<BTreeMap<String, RangeInclusive<Value>>> {
+    Ok(prune::bounds(&*Footer::load(input).await?))
+}
+
 pub(crate) fn read(
     split: Arc<FileSplit>,
     input: Input,
@@ -43,13 +52,7 @@ pub(crate) fn read(
         let schema = footer.named_by_id(&split.scan.table.names_by_id)?;
         let binding = Arc::new(Binding::new(&split, &schema, false, &cx)?);
         let (footer, chosen) = prune::choose(&input, footer, &split, &binding, cx.metrics()).await?;
-        let decoder = Decoder {
-            columns: ProjectionMask::roots(footer.arrow.parquet_schema(), binding.stored().to_vec()),
-            batch_size: split.scan.batch_size(&cx),
-            input,
-            footer,
-            binding,
-        };
+        let decoder = Decoder { batch_size: split.scan.batch_size(&cx), input, footer, binding, cx };
         for row_group in chosen {
             for await batch in decoder.row_group(row_group) {
                 yield batch?;
@@ -63,39 +66,58 @@ struct Decoder {
     input: Input,
     footer: Arc<Footer>,
     binding: Arc<Binding>,
-    columns: ProjectionMask,
     batch_size: usize,
+    cx: ReadContext,
 }
 
 impl Decoder {
     fn row_group(&self, chosen: Chosen) -> DataReader<RecordBatch> {
         let row_group = self.footer.arrow.metadata().row_group(chosen.row_group);
+        let all = usize::try_from(row_group.num_rows()).unwrap_or(0);
+        let rows = chosen.rows.as_ref().map_or(all, RowSelection::row_count);
         if self.binding.stored().is_empty() {
-            let all = usize::try_from(row_group.num_rows()).unwrap_or(0);
-            let rows = chosen.rows.map_or(all, |it| it.row_count());
             return stream::iter(Arc::clone(&self.binding).count(rows, self.batch_size)).boxed();
         }
-        let needed = (0..row_group.num_columns()).filter(|&leaf| self.columns.leaf_included(leaf));
+        let columns = self.mask(self.binding.stored());
+        let needed = (0..row_group.num_columns()).filter(|&leaf| columns.leaf_included(leaf));
         let bytes: i64 = needed
             .map(|leaf| row_group.column(leaf).compressed_size())
             .sum();
-        match bytes <= MAX_FETCH_BYTES {
-            true => self.clone().fetched(chosen).boxed(),
-            false => self.clone().paged(chosen).boxed(),
+        if bytes > MAX_FETCH_BYTES {
+            return self.clone().paged(chosen).boxed();
         }
+        let sieves = sift::sieves(&self.cx, rows);
+        if !sieves.is_empty() {
+            return self.clone().sifted(chosen, rows, sieves).boxed();
+        }
+        let decoder = self.clone();
+        let batches = self.fetched(self.binding.stored(), chosen, self.batch_size);
+        batches
+            .and_then(move |it| future::ready(decoder.assemble(&it)))
+            .boxed()
     }
 
-    fn fetched(self, chosen: Chosen) -> impl Stream<Item = Result<RecordBatch>> {
+    /// The columns at `positions` as the file has them, from bytes that are fetched at once.
+    fn fetched(
+        &self,
+        positions: &[usize],
+        chosen: Chosen,
+        batch_size: usize,
+    ) -> impl Stream<Item = Result<RecordBatch>> + use<> {
+        let builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.arrow.clone());
+        let builder = self
+            .configure(builder, positions, chosen)
+            .with_batch_size(batch_size);
+        let input = self.input.clone();
         try_stream! {
-            let builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.arrow.clone());
-            let mut decoder = self.configure(builder, chosen).build().map_err(unreadable)?;
+            let mut decoder = builder.build().map_err(unreadable)?;
             loop {
                 match decoder.try_decode().map_err(unreadable)? {
                     DecodeResult::NeedsData(ranges) => {
-                        let bytes = self.input.read_all(&ranges).await?;
+                        let bytes = input.read_all(&ranges).await?;
                         decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
                     }
-                    DecodeResult::Data(batch) => yield self.assemble(&batch)?,
+                    DecodeResult::Data(batch) => yield batch,
                     DecodeResult::Finished => break,
                 }
             }
@@ -106,7 +128,7 @@ impl Decoder {
         try_stream! {
             let (input, footer) = (self.input.clone(), self.footer.arrow.clone());
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, footer);
-            let builder = self.configure(builder, chosen);
+            let builder = self.configure(builder, self.binding.stored(), chosen).with_batch_size(self.batch_size);
             let batches = guard::blocking(|| builder.build().map_err(unreadable)).await?;
             let batches = batches.map(move |batch| self.assemble(&batch.map_err(guard::failed)?));
             for await batch in guard::pull(batches) {
@@ -118,16 +140,23 @@ impl Decoder {
     fn configure<T>(
         &self,
         builder: ArrowReaderBuilder<T>,
+        positions: &[usize],
         chosen: Chosen,
     ) -> ArrowReaderBuilder<T> {
         let builder = builder
-            .with_projection(self.columns.clone())
-            .with_row_groups(vec![chosen.row_group])
-            .with_batch_size(self.batch_size);
+            .with_projection(self.mask(positions))
+            .with_row_groups(vec![chosen.row_group]);
         match chosen.rows {
             Some(rows) => builder.with_row_selection(rows),
             None => builder,
         }
+    }
+
+    fn mask(&self, positions: &[usize]) -> ProjectionMask {
+        ProjectionMask::roots(
+            self.footer.arrow.parquet_schema(),
+            positions.iter().copied(),
+        )
     }
 
     fn assemble(&self, batch: &RecordBatch) -> Result<RecordBatch> {

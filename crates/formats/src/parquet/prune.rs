@@ -1,8 +1,11 @@
 //! Chooses the row groups and pages that may hold a wanted row.
 
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array};
+use arrow::datatypes::FieldRef;
 use lakehead_connector::{Counter, Metrics, Result, Statistics, Value};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
@@ -16,6 +19,7 @@ use crate::binding::{Binding, Filtered};
 use crate::input::Input;
 
 /// A row group to read, with the rows to read if some are ruled out or deleted.
+#[derive(Clone)]
 pub(super) struct Chosen {
     pub(super) row_group: usize,
     pub(super) rows: Option<RowSelection>,
@@ -52,7 +56,7 @@ pub(super) async fn choose(
                 .unwrap_or_default()
         };
         if row_group.num_rows() > 0 && binding.may_match(&zone) {
-            let blooms = Blooms::fetch(input, row_group, &columns, &split.scan.predicates).await;
+            let blooms = Blooms::fetch(input, row_group, &columns, binding.predicates()).await;
             if binding.may_match(&blooms.over(&zone)) {
                 remaining.push(index);
             }
@@ -93,6 +97,47 @@ pub(super) async fn choose(
     metrics.add(Counter::RowGroupsSkipped, ours.len() - chosen.len());
     let indexed = indexed.filter(|_| chosen.iter().any(|it| it.rows.is_some()));
     Ok((indexed.unwrap_or_else(|| Arc::clone(&footer)), chosen))
+}
+
+/// The bounds of each column of integers or times, where every row group tells them.
+pub(super) fn bounds(footer: &Footer) -> BTreeMap<String, RangeInclusive<Value>> {
+    let bounds = |(position, field): (usize, &FieldRef)| {
+        let column = Column::new(Filtered { field, position }, footer)?;
+        let mut each = footer
+            .arrow
+            .metadata()
+            .row_groups()
+            .iter()
+            .map(|it| column.in_row_group(it));
+        let Statistics {
+            mut min, mut max, ..
+        } = each.next()?;
+        min.compare(&max)?;
+        for known in each {
+            min = if known.min.compare(&min)?.is_lt() {
+                known.min
+            } else {
+                min
+            };
+            max = if known.max.compare(&max)?.is_gt() {
+                known.max
+            } else {
+                max
+            };
+        }
+        Some((field.name().clone(), min..=max))
+    };
+    // Text is cut short in statistics, and they leave a NaN out.
+    let is_counted =
+        |(_, it): &(_, &FieldRef)| it.data_type().is_integer() || it.data_type().is_temporal();
+    footer
+        .schema
+        .columns
+        .iter()
+        .enumerate()
+        .filter(is_counted)
+        .filter_map(bounds)
+        .collect()
 }
 
 /// The rows of one row group that are not at the `deleted` positions in the file, if any are.

@@ -1,12 +1,14 @@
 //! Pieces of text become one typed column.
 
 use std::borrow::Cow;
+use std::mem::take;
 
 use arrow::array::{Array, ArrayRef, StringViewBuilder, new_null_array};
-use arrow::compute::cast;
+use arrow::compute::{cast, interleave};
 use arrow::datatypes::{DataType, TimeUnit};
 use lakehead_connector::{Error, type_name};
 
+use super::quick::Quick;
 use super::scalar::{Scalar, fraction_digits};
 use super::{Fault, Spelling};
 
@@ -39,8 +41,11 @@ pub(crate) struct TextColumn {
     spelling: Spelling,
     /// What text must pass for, if it is held to that.
     inferred_as: Option<Scalar>,
+    quick: Option<Quick>,
+    rows: usize,
+    /// What `quick` did not read, and unless it is verbatim, the row and the line of each.
     texts: StringViewBuilder,
-    lines: Vec<u64>,
+    places: Vec<(usize, u64)>,
 }
 
 impl TextColumn {
@@ -52,7 +57,9 @@ impl TextColumn {
             spelling,
             inferred_as: Scalar::of(data_type).filter(|_| is_strict),
             texts: StringViewBuilder::new(),
-            lines: Vec::new(),
+            quick: Quick::new(data_type, spelling),
+            rows: 0,
+            places: Vec::new(),
         }
     }
 
@@ -66,7 +73,16 @@ impl TextColumn {
             self.texts.append_option(text);
             return Ok(());
         }
-        self.lines.push(line);
+        self.rows += 1;
+        let plain = text.unwrap_or_default().as_bytes();
+        if self
+            .quick
+            .as_mut()
+            .is_some_and(|it| it.push(plain) || plain.is_empty())
+        {
+            return Ok(());
+        }
+        self.places.push((self.rows - 1, line));
         let is_value = |it: &&str| !it.is_empty() || self.data_type.is_null();
         match text.map(str::trim_ascii).filter(is_value) {
             Some(text) => self
@@ -108,13 +124,30 @@ impl TextColumn {
     }
 
     pub(crate) fn finish(&mut self) -> Result<ArrayRef, Fault> {
-        let (texts, lines) = (self.texts.finish(), std::mem::take(&mut self.lines));
+        let (places, rows) = (take(&mut self.places), take(&mut self.rows));
+        let quick = self.quick.as_mut().map(Quick::finish);
+        let typed = self.cast_texts(&places)?;
+        let Some(quick) = quick.filter(|_| places.len() < rows) else {
+            return Ok(typed);
+        };
+        if places.is_empty() {
+            return Ok(quick);
+        }
+        let mut sources: Vec<_> = (0..rows).map(|row| (0, row)).collect();
+        for (index, &(row, _)) in places.iter().enumerate() {
+            sources[row] = (1, index);
+        }
+        Ok(interleave(&[&quick, &typed], &sources).map_err(Error::from)?)
+    }
+
+    fn cast_texts(&mut self, places: &[(usize, u64)]) -> Result<ArrayRef, Fault> {
+        let texts = self.texts.finish();
         if texts.null_count() == texts.len() {
             return Ok(new_null_array(&self.data_type, texts.len()));
         }
         let typed = cast(&texts, &self.data_type).map_err(Error::from)?;
-        match (0..lines.len()).find(|&row| typed.is_null(row) && texts.is_valid(row)) {
-            Some(row) => Err(self.misfit(texts.value(row), lines[row])),
+        match (0..places.len()).find(|&it| typed.is_null(it) && texts.is_valid(it)) {
+            Some(index) => Err(self.misfit(texts.value(index), places[index].1)),
             None => Ok(typed),
         }
     }

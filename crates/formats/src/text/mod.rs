@@ -2,6 +2,7 @@
 
 mod column;
 mod decode;
+mod quick;
 mod scalar;
 
 use std::io::BufRead;

@@ -40,6 +40,16 @@ pub(super) struct Arguments {
     /// Read options from a file, one K=V to a line
     #[arg(long, value_name = "FILE", global = true, display_order = 101)]
     options_file: Option<PathBuf>,
+
+    /// What one query may hold before it spills to disk, as in 8GB [default: half the memory]
+    #[arg(
+        long,
+        value_name = "SIZE",
+        env = "LAKEHEAD_MEMORY_LIMIT",
+        global = true,
+        display_order = 102
+    )]
+    pub(super) memory_limit: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -60,6 +70,8 @@ pub(super) enum Command {
     Compact(Upkeep),
     /// Look for damage in a live table's log and history
     Check(Check),
+    /// Print the script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

@@ -11,11 +11,11 @@ mod stats;
 mod upkeep;
 
 use std::ffi::OsString;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::arguments::{Arguments, Command};
 use self::console::Console;
@@ -92,6 +92,9 @@ fn start(arguments: Arguments, connectors: Connectors, console: &Console) -> Res
 async fn run(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
     let session = Session::new(connectors.with_defaults(arguments.options()?)?)
         .with_catalog(&arguments.catalog);
+    if let Some(limit) = &arguments.memory_limit {
+        session.set("lakehead.memory_limit", limit)?;
+    }
     if let Command::Sql(sql) = &arguments.command
         && sql.query.is_none()
         && sql.file.is_none()
@@ -115,6 +118,11 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
         Command::Ingest(flags) => ingest::ingest(&session, flags, console).await,
         Command::Tail(flags) => ingest::tail(&session, flags, console).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Arguments::command(), "lakehead", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
         Command::Tier(flags) => {
             console
                 .report(&session, upkeep::tier(&session, flags))

@@ -42,6 +42,7 @@ pub(super) fn report(metrics: &Metrics, returned: u64, elapsed: Duration) -> Str
             if_any(&[(RowGroupsRead, "read"), (RowGroupsSkipped, "skipped")]),
         ),
         ("pages", if_any(&[(PageRowsSkipped, "rows skipped")])),
+        ("hints", if_any(&[(RowsSieved, "rows sieved")])),
         (
             "stripes",
             if_any(&[(StripesRead, "read"), (StripesSkipped, "skipped")]),

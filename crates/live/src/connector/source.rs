@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use async_stream::try_stream;
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use lakehead_connector::{
-    DeletePartitions, Error, Measure, Partition, PartitionFilter, PartitionPushDown, Partitions,
+    DeletePartitions, Estimate, Measure, Partition, PartitionFilter, PartitionPushDown, Partitions,
     Predicate, ReadContext, Result, Scan, ScanRequest, Source, Splits, Support, TableDefinition,
     TableSchema,
 };
@@ -130,6 +131,11 @@ impl Source for Live {
             .collect()
     }
 
+    async fn estimate(&self, cx: &ReadContext) -> Result<Option<Estimate>> {
+        let history = self.history.delta.estimate(cx).await?;
+        Ok(history.map(|it| Estimate::of_rows(it.rows.saturating_add(self.fresh.rows as u64))))
+    }
+
     fn measure(&self) -> Option<&dyn Measure> {
         Some(&self.history.delta)
     }
@@ -195,17 +201,21 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
                 },
             request,
         } = *self;
-        let splits = async move {
-            let partitions: Vec<_> = remaining.try_concat().await?;
-            let wanted = partitions.iter().map(|it| it.values.clone()).collect();
-            let rows =
-                log.map(|log| LiveSplit::of_log(&log, history.schema(), &fresh.parts, &wanted));
-            let files = history
-                .delta
-                .splits_in(partitions, &request)
-                .map_ok(LiveSplit::of_file);
-            Ok::<_, Error>(files.chain(stream::iter(rows.unwrap_or_default()).map(Ok)))
+        // The log is read once for all its partitions, so its splits come last.
+        let splits = try_stream! {
+            let mut wanted = BTreeSet::new();
+            for await partitions in remaining {
+                let partitions = partitions?;
+                wanted.extend(partitions.iter().map(|it| it.values.clone()));
+                for await file in history.delta.splits_in(partitions, &request) {
+                    yield LiveSplit::of_file(file?);
+                }
+            }
+            let rows = log.map(|log| LiveSplit::of_log(&log, history.schema(), &fresh.parts, &wanted));
+            for split in rows.unwrap_or_default() {
+                yield split;
+            }
         };
-        stream::once(splits).try_flatten().boxed()
+        splits.boxed()
     }
 }

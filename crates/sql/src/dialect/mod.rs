@@ -17,6 +17,7 @@ pub(crate) use self::shorthand::expand;
 use self::to_char::ToChar;
 use self::types::LakeTypes;
 pub(crate) use self::types::to_arrow;
+use crate::optimize;
 
 /// The engine, set up to speak it.
 pub(crate) fn engine() -> SessionState {
@@ -30,6 +31,7 @@ pub(crate) fn engine() -> SessionState {
         Arc::new(ApplyFunctionRewrites::new(vec![Arc::new(ExactComparisons)])),
     );
     SessionStateBuilder::new_with_default_features()
+        .with_physical_optimizer_rules(optimize::rules(config.options_mut()))
         .with_config(config)
         .with_scalar_functions(functions)
         .with_analyzer_rules(rules)

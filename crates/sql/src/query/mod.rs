@@ -20,10 +20,11 @@ use lakehead_connector::{Error, ReadContext, Result, Table};
 use self::start::{Planned, blocks, has_small_limit};
 use crate::error::Failure;
 use crate::names::{Spellings, name_outputs};
+use crate::optimize::seek_extremes;
 use crate::parse::Parsed;
 use crate::scan::{ScanSettings, provider};
 use crate::tables::Relation;
-use crate::{Rows, Session, Statement, dialect, relations};
+use crate::{Rows, Session, Statement, dialect, memory, relations};
 
 /// The table that stands for a stream's rows.
 pub(crate) const SOURCE: &str = "source";
@@ -77,6 +78,7 @@ pub(crate) async fn over_stream(
         preferred_format: session.state().preferred_format,
         settle_first: true,
         every_column: false,
+        wants_estimates: false,
     };
     engine.config_mut().set_extension(Arc::new(settings));
     *engine.config_mut() = engine
@@ -194,7 +196,7 @@ impl<'a> Query<'a> {
         let mut engine = self.session.engine.clone();
         engine.mark_start_execution();
         let (logical, renames) = self.logical(tables, None, &mut engine).await?;
-        let logical = engine.optimize(&logical)?;
+        let logical = seek_extremes(engine.optimize(&logical)?)?;
         // A scan need not look ahead if the query can be started again with no row lost.
         let holds_rows =
             tables.iter().any(|it| it.schema().is_provisional()) && has_small_limit(&logical);
@@ -208,14 +210,16 @@ impl<'a> Query<'a> {
             preferred_format: self.session.state().preferred_format,
             settle_first: !can_restart,
             every_column: self.has_wildcard,
+            wants_estimates: self.mentions.len() > 1,
         }));
         let physical = engine
             .query_planner()
             .create_physical_plan(&logical, &engine)
             .await?;
+        let memory_limit = self.session.state().memory_limit;
         Ok(Planned {
             physical,
-            task: engine.task_ctx(),
+            task: memory::limited(&engine, memory_limit)?,
             renames,
             holds_rows,
         })

@@ -80,11 +80,11 @@ impl Translator<'_> {
     }
 }
 
-struct SqlLeaf {
+pub(super) struct SqlLeaf {
     /// The columns that `compiled` refers to, in the order that it expects them.
-    columns: SchemaRef,
-    compiled: Arc<dyn PhysicalExpr>,
-    predicate: Option<Predicate>,
+    pub(super) columns: SchemaRef,
+    pub(super) compiled: Arc<dyn PhysicalExpr>,
+    pub(super) predicate: Option<Predicate>,
 }
 
 impl Leaf for SqlLeaf {

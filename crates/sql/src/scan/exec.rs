@@ -1,52 +1,41 @@
-//! Runs a scan: a few workers take splits from one lazy stream until it ends.
+//! A scan as one of the engine's operators.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
-use async_stream::try_stream;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::Statistics;
+use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::statistics::StatisticsArgs;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
-use futures::stream::Fuse;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Counter, Query, ReadContext, Split, SplitReader, Splits, Support, Table};
-use tokio::sync::Mutex;
+use futures::TryStreamExt;
+use lakehead_connector::{Counter, Estimate, Hints, KeyOrder, Query, Support, Table};
 
 use super::ScanSettings;
+use super::hints::{Hint, to_hints};
+use super::statistics::statistics;
+use super::workers::{Run, SMALL_LIMIT, Work};
 use crate::error::Failure;
 
-/// Up to this many rows are read by one worker, so that a limit opens few files, and gives the
-/// same rows each time.
-const SMALL_LIMIT: usize = 100_000;
-/// How many splits a worker reads at once where they mostly wait for a network.
-const REMOTE_SPLITS: usize = 8;
-
 #[derive(Clone)]
-pub(super) struct ScanExec {
+pub(crate) struct ScanExec {
     key: String,
-    table: Table,
-    query: Query,
     /// What was pushed down, as `EXPLAIN` shows it.
     pushed: Vec<(&'static str, String)>,
-    settings: Arc<ScanSettings>,
-    cx: ReadContext,
+    hints: Vec<Hint>,
     properties: Arc<PlanProperties>,
-    /// Planned when the first worker asks for a split.
-    running: Arc<Mutex<Option<Running>>>,
-}
-
-struct Running {
-    splits: Fuse<Splits<Split>>,
-    reader: SplitReader,
+    statistics: Arc<Statistics>,
+    run: Arc<Run>,
 }
 
 impl ScanExec {
@@ -55,10 +44,11 @@ impl ScanExec {
         table: &Table,
         query: Query,
         filters: &[Expr],
-        settings: Arc<ScanSettings>,
+        estimate: Option<&Estimate>,
+        settings: &ScanSettings,
         workers: usize,
     ) -> Result<Self> {
-        let schema = Arc::new(table.schema().columns().project(&query.columns)?);
+        let columns = Arc::new(table.schema().columns().project(&query.columns)?);
         let workers = if matches!(query.limit, Some(..=SMALL_LIMIT)) {
             1
         } else {
@@ -66,65 +56,53 @@ impl ScanExec {
         };
         Ok(Self {
             key: key.to_owned(),
-            table: table.clone(),
             pushed: pushed(table, &query, filters),
-            query,
-            cx: settings
-                .cx
-                .clone()
-                .with_metrics(settings.cx.metrics().child()),
-            settings,
+            hints: Vec::new(),
             properties: Arc::new(PlanProperties::new(
-                EquivalenceProperties::new(schema),
+                EquivalenceProperties::new(Arc::clone(&columns)),
                 Partitioning::UnknownPartitioning(workers),
                 EmissionType::Incremental,
                 Boundedness::Bounded,
             )),
-            running: Arc::default(),
+            statistics: Arc::new(statistics(estimate, table, &query, &columns)),
+            run: Run::new(Work {
+                table: table.clone(),
+                query,
+                columns,
+                preferred_format: settings.preferred_format,
+                cx: settings
+                    .cx
+                    .clone()
+                    .with_metrics(settings.cx.metrics().child()),
+                learned: Hints::default(),
+            }),
         })
     }
 
-    fn work(self) -> impl Stream<Item = lakehead_connector::Result<RecordBatch>> {
-        try_stream! {
-            let mut rows_wanted = self.query.limit.unwrap_or(usize::MAX);
-            let Some(first) = self.next_split().await? else { return };
-            let is_remote = first.0.is_remote() && rows_wanted > SMALL_LIMIT;
-            let read = |(split, reader): (Split, SplitReader)| reader.read(&split, self.settings.preferred_format, &self.cx);
-            let readers = stream::iter([Ok(first)]).chain(self.clone().splits()).map_ok(read).boxed();
-            let mut batches = match is_remote {
-                true => readers.try_flatten_unordered(REMOTE_SPLITS).boxed(),
-                false => readers.try_flatten().boxed(),
-            };
-            while rows_wanted > 0 {
-                let Some(batch) = batches.try_next().await? else { break };
-                rows_wanted = rows_wanted.saturating_sub(batch.num_rows());
-                yield batch;
-            }
-        }
-    }
-
-    fn splits(self) -> impl Stream<Item = lakehead_connector::Result<(Split, SplitReader)>> {
-        stream::try_unfold(self, |scan| async {
-            Ok(scan.next_split().await?.map(|it| (it, scan)))
-        })
-    }
-
-    async fn next_split(&self) -> lakehead_connector::Result<Option<(Split, SplitReader)>> {
-        let mut running = self.running.lock().await;
-        let Running { splits, reader } = match &mut *running {
-            Some(running) => running,
-            None => {
-                let plan = self.table.plan(&self.query, &self.cx)?;
-                running.insert(Running {
-                    splits: plan.splits.fuse(),
-                    reader: plan.reader,
-                })
-            }
+    /// The same scan, not yet started, with these hints in place of any that it had.
+    pub(crate) fn with_hints(&self, mut hints: Vec<Hint>) -> Self {
+        let mut work = self.run.work.clone();
+        hints.retain(|_| work.query.limit.is_none());
+        let order = |hint: &Hint| {
+            let (expr, descending) = hint.order.as_ref()?;
+            let column = work.columns.field(expr.downcast_ref::<Column>()?.index());
+            let (level, _) = work.table.schema().keys().find(column.name())?;
+            Some(KeyOrder {
+                level,
+                descending: *descending,
+            })
         };
-        Ok(splits
-            .try_next()
-            .await?
-            .map(|split| (split, reader.clone())))
+        work.query.order = hints.iter().find_map(order);
+        // Looking ahead would touch the very partitions that the order is to spare.
+        work.query.settle_first &= work.query.order.is_none();
+        let learned = hints.iter().filter(|it| it.is_learned()).cloned().collect();
+        work.learned = to_hints(learned, self.schema());
+        work.cx = work.cx.with_hints(to_hints(hints.clone(), self.schema()));
+        Self {
+            hints,
+            run: Run::new(work),
+            ..self.clone()
+        }
     }
 }
 
@@ -186,22 +164,27 @@ impl ExecutionPlan for ScanExec {
 
     fn apply_expressions(
         &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
+        self.hints.iter().apply_until_stop(|it| visit(&it.filter))
     }
 
-    /// A recursive query runs its scans again in each round.
+    fn statistics_from_inputs(
+        &self,
+        _: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        Ok(Arc::clone(&self.statistics))
+    }
+
+    /// A recursive query runs its scans again in each round, when what was learned no longer holds.
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self {
-            running: Arc::default(),
-            ..Self::clone(&self)
-        }))
+        Ok(Arc::new(self.with_hints(Vec::new())))
     }
 
     fn execute(&self, _worker: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let table = Some(self.key.clone());
-        let batches = self.clone().work().map_err(move |error| {
+        let batches = Arc::clone(&self.run).rows().map_err(move |error| {
             Failure {
                 table: table.clone(),
                 error,
@@ -217,7 +200,7 @@ impl ExecutionPlan for ScanExec {
     fn metrics(&self) -> Option<MetricsSet> {
         let set = ExecutionPlanMetricsSet::new();
         for &counter in Counter::ALL {
-            let count = self.cx.metrics().get(counter) as usize;
+            let count = self.run.work.cx.metrics().get(counter) as usize;
             if count > 0 {
                 MetricBuilder::new(&set)
                     .global_counter(counter.name())
@@ -235,9 +218,11 @@ impl DisplayAs for ScanExec {
             _ => ("LakeheadScan: ", ", "),
         };
         write!(f, "{opening}table={}", self.key)?;
-        self.pushed
-            .iter()
-            .try_for_each(|(label, text)| write!(f, "{separator}{label}={text}"))
+        let learned = self.hints.iter().filter(|it| it.is_learned());
+        let names = Vec::from_iter(learned.flat_map(Hint::names).collect::<BTreeSet<_>>());
+        let learned = (!names.is_empty()).then(|| ("learns", format!("[{}]", names.join(", "))));
+        let mut facts = self.pushed.iter().chain(&learned);
+        facts.try_for_each(|(label, text)| write!(f, "{separator}{label}={text}"))
     }
 }
 

@@ -2,13 +2,18 @@
 
 mod conditions;
 mod exec;
+mod hints;
 mod predicates;
 mod provider;
+mod statistics;
+mod workers;
 
 use lakehead_connector::{DataFormat, ReadContext};
 
 pub(crate) use self::conditions::to_condition;
-pub(crate) use self::provider::provider;
+pub(crate) use self::exec::ScanExec;
+pub(crate) use self::hints::Hint;
+pub(crate) use self::provider::{is_key, provider};
 
 /// What all the scans of one statement share. It travels in the engine's configuration.
 pub(crate) struct ScanSettings {
@@ -16,4 +21,6 @@ pub(crate) struct ScanSettings {
     pub(crate) preferred_format: DataFormat,
     pub(crate) settle_first: bool,
     pub(crate) every_column: bool,
+    /// Whether there are joins to order.
+    pub(crate) wants_estimates: bool,
 }

@@ -7,18 +7,19 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::{TableReference, internal_datafusion_err};
-use datafusion::datasource::{ViewTable, provider_as_source};
+use datafusion::datasource::{ViewTable, provider_as_source, source_as_provider};
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::{
-    Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableType, ident,
+    Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableScan, TableType, ident,
 };
 use datafusion::physical_plan::ExecutionPlan;
 use lakehead_connector::{Query, Support, Table};
 
 use super::exec::ScanExec;
 use super::{ScanSettings, to_condition};
+use crate::error::Failure;
 use crate::names::Spellings;
 
 /// `table` as the engine sees it, with its columns in the statement's `spellings`.
@@ -52,6 +53,12 @@ pub(crate) fn provider(
         scan.project(respelled)?.build()?,
         None,
     )))
+}
+
+/// Whether `column` is a partition key of the table that `scan` reads.
+pub(crate) fn is_key(scan: &TableScan, column: &str) -> bool {
+    let has_key = |it: &Provider| it.table.schema().is_key(column);
+    source_as_provider(&scan.source).is_ok_and(|it| it.downcast_ref().is_some_and(has_key))
 }
 
 struct Provider {
@@ -115,13 +122,20 @@ impl TableProvider for Provider {
                 .conditions
                 .push(to_condition(filter, &schema, &self.props)?);
         }
+        let estimate = match settings.wants_estimates {
+            true => self.table.estimate(&settings.cx).await,
+            false => Ok(None),
+        };
+        let table = Some(self.key.clone());
+        let estimate = estimate.map_err(|error| Failure { table, error })?;
         let workers = state.config().target_partitions();
         Ok(Arc::new(ScanExec::new(
             &self.key,
             &self.table,
             query,
             filters,
-            settings,
+            estimate.as_ref(),
+            &settings,
             workers,
         )?))
     }

@@ -1,0 +1,53 @@
+//! A source's estimate becomes the engine's statistics.
+
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use datafusion::common::stats::Precision;
+use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
+use lakehead_connector::{Estimate, Query, Support, Table, Value};
+
+/// The share of rows that is guessed to meet a condition which the engine never sees.
+const KEPT_SHARE: f64 = 0.2;
+
+/// Nothing in them is exact, so the engine never answers a query from them.
+pub(super) fn statistics(
+    estimate: Option<&Estimate>,
+    table: &Table,
+    query: &Query,
+    columns: &Schema,
+) -> Statistics {
+    let mut known = Statistics::new_unknown(columns);
+    let exact = query
+        .conditions
+        .iter()
+        .filter(|it| table.support(it) == Support::Exact);
+    let rows =
+        estimate.map(|it| (it.rows as f64 * KEPT_SHARE.powi(exact.count() as i32)).ceil() as usize);
+    known.num_rows = rows
+        .into_iter()
+        .chain(query.limit)
+        .min()
+        .map_or(Precision::Absent, Precision::Inexact);
+    let column = |field: &FieldRef| {
+        // Beyond these the engine's arithmetic on intervals has gaps, which would fail the query.
+        let is_counted =
+            field.data_type().is_signed_integer() || *field.data_type() == DataType::Date32;
+        let bounds = estimate?.bounds.get(field.name()).filter(|_| is_counted)?;
+        let bounds = Value::to_column([bounds.start(), bounds.end()], field.data_type()).ok()?;
+        let bound = |row| {
+            ScalarValue::try_from_array(&bounds, row)
+                .ok()
+                .map(Precision::Inexact)
+        };
+        Some(
+            ColumnStatistics::new_unknown()
+                .with_min_value(bound(0)?)
+                .with_max_value(bound(1)?),
+        )
+    };
+    known.column_statistics = columns
+        .fields()
+        .iter()
+        .map(|it| column(it).unwrap_or_default())
+        .collect();
+    known
+}
