@@ -11,6 +11,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 from conftest import SECRET
+from manual import examples
 from pyarrow import fs, parquet
 from pyspark import TaskContext
 from pyspark.sql import SparkSession, functions
@@ -264,3 +265,18 @@ def test_a_bad_option_is_named(sales, options, named):
     with pytest.raises(lakehead.Error, match=named):
         source = PruningSource({"path": str(sales), **options})
         source.reader(source.schema()).partitions()
+
+
+def test_example_in_the_manual_runs(spark, session, folder):
+    session.sql("""
+        COPY (SELECT value AS id, value % 12 + 1 AS month, 'JFK' AS origin FROM range(24))
+            TO 'flights/' PARTITIONED BY (month);
+        COPY (SELECT 5 AS id) TO 'events/' STORED AS LIVE""")
+    [(_, text)] = examples("docs/spark.md")
+    text = text.replace("s3://lake/", f"{folder}/").replace("/shared/", f"{folder}/")
+    exec(text, {"lakehead": lakehead, "spark": spark})
+    [stream] = spark.streams.active
+    stream.processAllAvailable()
+    stream.stop()
+    landed = session.sql("SELECT id FROM 'july/' UNION ALL SELECT id FROM 'copy/' ORDER BY 1")
+    assert landed.to_rows() == [(5,), (6,), (18,)]

@@ -81,10 +81,9 @@ fn each(
 fn select(db: &Transaction<'_>, table: &str) -> Outcome<Vec<Partition>> {
     let mut query = db.prepare("SELECT key_values, nullif(location, '') FROM partitions WHERE folded_name = ? ORDER BY 1, 2")?;
     let partitions = query.query_and_then([table], |row| {
-        Ok(Partition {
-            values: serde_json::from_str(&row.get::<_, String>(0)?)?,
-            location: row.get(1)?,
-        })
+        let mut partition = Partition::new(serde_json::from_str(&row.get::<_, String>(0)?)?);
+        partition.location = row.get(1)?;
+        Ok(partition)
     });
     partitions?.collect()
 }

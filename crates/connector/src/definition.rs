@@ -1,12 +1,10 @@
 //! What a user says about a table.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Fields};
 
-use crate::{Error, Result, TableSchema};
+use crate::{Options, Result, TableSchema};
 
 /// A table as the user named it: by a location alone, or with `CREATE EXTERNAL TABLE`.
 #[derive(Clone, Debug, Default)]
@@ -102,104 +100,4 @@ pub enum Inference {
     WideSample,
     /// None: an earlier scan asked for this schema.
     Known(Arc<TableSchema>),
-}
-
-/// A table's options. Names match in any case. Values may be secrets, so `Debug` hides them.
-#[derive(Clone, Default, PartialEq)]
-pub struct Options(BTreeMap<String, String>);
-
-impl Options {
-    /// Sets an option, in place of any earlier value.
-    pub fn set(&mut self, name: &str, value: impl Into<String>) {
-        self.0.insert(name.to_lowercase(), value.into());
-    }
-
-    /// The value of an option.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(&name.to_lowercase()).map(String::as_str)
-    }
-
-    /// An option's value as `parse` reads it. If it cannot, the error says what was `expected`.
-    pub fn parse<T>(
-        &self,
-        name: &str,
-        expected: &str,
-        parse: impl FnOnce(&str) -> Option<T>,
-    ) -> Result<Option<T>> {
-        let refusal = || Error::invalid(format!("the option '{name}' must be {expected}"));
-        let parse = |value| parse(value).ok_or_else(refusal);
-        self.get(name).map(parse).transpose()
-    }
-
-    /// The value of an option that is `true` or `false`.
-    pub fn flag(&self, name: &str) -> Result<Option<bool>> {
-        self.parse(name, "true or false", |it| it.to_lowercase().parse().ok())
-    }
-
-    /// Whether an option's name, or a text that may hold one, speaks of a value that must never be
-    /// stored or shown.
-    pub fn is_secret(name: &str) -> bool {
-        let name = name.to_lowercase();
-        [
-            "secret",
-            "password",
-            "passphrase",
-            "token",
-            "access_key",
-            "key.pem",
-            "jaas",
-            "oauthbearer.config",
-        ]
-        .iter()
-        .any(|it| name.contains(it))
-    }
-
-    /// Refuses an option that is not `known`. A name that ends in `.` stands for all that start
-    /// with it.
-    pub fn check(&self, known: &[&str]) -> Result<()> {
-        let Some(unknown) = self.0.keys().find(|it| !is_among(it, known)) else {
-            return Ok(());
-        };
-        let known = Vec::from_iter(known.iter().copied().collect::<BTreeSet<_>>());
-        Err(Error::invalid(match known.is_empty() {
-            true => format!("unknown option '{unknown}'. There are none to set."),
-            false => format!(
-                "unknown option '{unknown}'. These are known: {}.",
-                known.join(", ")
-            ),
-        }))
-    }
-
-    /// Each name with its value, sorted by name.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&**name, &**value))
-    }
-}
-
-impl<N: AsRef<str>, V: Into<String>> Extend<(N, V)> for Options {
-    fn extend<I: IntoIterator<Item = (N, V)>>(&mut self, options: I) {
-        for (name, value) in options {
-            self.set(name.as_ref(), value);
-        }
-    }
-}
-
-impl<N: AsRef<str>, V: Into<String>> FromIterator<(N, V)> for Options {
-    fn from_iter<I: IntoIterator<Item = (N, V)>>(options: I) -> Self {
-        let mut all = Self::default();
-        all.extend(options);
-        all
-    }
-}
-
-pub(crate) fn is_among(option: &str, known: &[&str]) -> bool {
-    known
-        .iter()
-        .any(|it| *it == option || it.ends_with('.') && option.starts_with(it))
-}
-
-impl fmt::Debug for Options {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
-    }
 }

@@ -94,3 +94,12 @@ impl From<ArrowError> for Error {
         Self::invalid(error.to_string())
     }
 }
+
+/// What a panic that was caught had to say.
+#[doc(hidden)]
+pub fn panic_message(panic: &(dyn std::any::Any + Send)) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted
+        .or(panic.downcast_ref().copied())
+        .unwrap_or("no reason")
+}

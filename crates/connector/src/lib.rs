@@ -11,7 +11,8 @@
 //! A [`StreamSource`] goes on. It is read as [`MicroBatches`] or is [`Continuous`], through the same
 //! factories.
 //!
-//! An engine finds a connector in [`Connectors`], and has [`Table::plan`] plan each scan.
+//! The rest is for engines, which see connectors with their types erased: they find one in
+//! [`Connectors`], and use it as a [`Table`], a [`Job`] or a [`Stream`].
 //!
 //! ```
 //! use std::sync::Arc;
@@ -32,6 +33,7 @@ mod definition;
 mod erased;
 mod error;
 mod metrics;
+mod options;
 mod packed;
 mod predicate;
 mod pushdown;
@@ -45,14 +47,15 @@ mod stream;
 mod wire;
 mod write;
 
-pub use arrow;
+pub use {arrow, futures};
 
 pub use self::blocking::RowSender;
 pub use self::context::ReadContext;
-pub use self::definition::{Inference, KeyDefinition, Options, TableDefinition};
+pub use self::definition::{Inference, KeyDefinition, TableDefinition};
 pub use self::erased::Split;
-pub use self::error::{Error, ErrorKind, Result};
+pub use self::error::{Error, ErrorKind, Result, panic_message};
 pub use self::metrics::{Counter, Metrics};
+pub use self::options::Options;
 pub use self::packed::PackedRows;
 pub use self::predicate::{Comparison, Predicate, Statistics, Zone};
 pub use self::pushdown::{

@@ -5,8 +5,8 @@ use std::fmt;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::definition::is_among;
 use crate::erased::STREAM_PREFIX;
+use crate::options::is_among;
 use crate::stream::StreamConnector;
 use crate::{
     Error, Job, Options, ReadContext, Result, Sink, Source, Split, Table, TableDefinition,

@@ -150,6 +150,7 @@ impl ScanRequest {
 pub type Splits<S> = BoxStream<'static, Result<S>>;
 
 /// A source's answer to a [`ScanRequest`].
+#[non_exhaustive]
 pub enum Scan<S> {
     /// Splits that cover the whole table.
     Whole(Splits<S>),
@@ -208,11 +209,19 @@ pub trait Measure: Send + Sync {
 
 /// How much is stored somewhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Size {
     /// The number of data files.
     pub files: u64,
     /// Their bytes.
     pub bytes: u64,
+}
+
+impl Size {
+    /// One file of this many bytes. Sizes add up.
+    pub fn of_file(bytes: u64) -> Self {
+        Self { files: 1, bytes }
+    }
 }
 
 impl std::ops::AddAssign for Size {

@@ -70,7 +70,7 @@ impl Delta {
                 names_by_id: columns.names_by_id.clone(),
             };
             let (scan, is_mapped) = (FileScan::new(stored, &physical), physical.columns != request.columns);
-            let partition = |it: &FileAction| Partition { values: it.values(columns.physical.keys()), location: None };
+            let partition = |it: &FileAction| Partition::new(it.values(columns.physical.keys()));
             let partitions: Vec<_> = files.iter().map(partition).collect();
             let keys = Row::from_columns(&Partition::to_columns(&partitions, columns.logical.keys())?)?;
             for (file, Row(keys)) in files.into_iter().zip(keys) {

@@ -92,10 +92,7 @@ impl Delta {
 
     /// The snapshot's partitions.
     pub async fn partitions(&self) -> Result<Vec<Partition>> {
-        let partition = |values: &Vec<_>| Partition {
-            values: values.clone(),
-            location: None,
-        };
+        let partition = |values: &Vec<_>| Partition::new(values.clone());
         Ok(self.files().await?.keys().map(partition).collect())
     }
 
@@ -226,12 +223,7 @@ impl Measure for Delta {
             let files = self.files().await?;
             let size = |partition: &Partition| {
                 let files = files.get(&partition.values).into_iter().flatten();
-                files
-                    .map(|it| Size {
-                        files: 1,
-                        bytes: it.size(),
-                    })
-                    .sum()
+                files.map(|it| Size::of_file(it.size())).sum()
             };
             Ok(partitions.iter().map(size).collect())
         };

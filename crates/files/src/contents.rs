@@ -26,7 +26,7 @@ pub(crate) fn files<T: Clone>(
         let mut frontier = Frontier::<(T, Option<(Segment, String)>)>::new();
         for await partitions in partitions {
             let mut folders = Vec::new();
-            for (Partition { values, location }, tag) in partitions? {
+            for (Partition { values, location, .. }, tag) in partitions? {
                 // Only a catalog's entry for a partition that had no folder yet lacks a location.
                 let location = match location {
                     Some(location) => location,

@@ -66,10 +66,7 @@ pub(crate) fn spell(key: &FieldRef, column: &ArrayRef, row: usize) -> Result<Opt
     let text = ArrayFormatter::try_new(&value, &SPELLING)?
         .value(0)
         .try_to_string()?;
-    let partition = [Partition {
-        values: vec![Some(text.clone())],
-        location: None,
-    }];
+    let partition = [Partition::new(vec![Some(text.clone())])];
     match Partition::to_columns(&partition, std::slice::from_ref(key)) {
         Ok(read) if *read.column(0) == value => Ok(Some(text)),
         _ => Err(Error::invalid(format!(

@@ -26,7 +26,7 @@ pub(crate) fn list(
             cx.warn(format!("{root} does not exist yet, so the table is empty"));
         }
         if keys.is_empty() {
-            yield vec![Partition { values: Vec::new(), location: Some(root) }];
+            yield vec![Partition::new(Vec::new()).with_location(root)];
             return;
         }
         let deciding_depth = filter.depth();
@@ -39,7 +39,7 @@ pub(crate) fn list(
                 for file in listing.files.into_iter().filter(|it| layout.takes(it, &cx)) {
                     let mut values = prefix.clone();
                     values.resize(keys.len(), None);
-                    found.push(Partition { values, location: Some(file.path) });
+                    found.push(Partition::new(values).with_location(file.path));
                 }
                 deeper.extend(listing.folders.into_iter().map(|path| (path, prefix.clone())));
 
@@ -48,7 +48,7 @@ pub(crate) fn list(
                 let children = listing.partitions.into_iter().map(|(segment, path)| {
                     let value = segment.value(key.data_type()).map(str::to_owned);
                     let values = prefix.iter().cloned().chain([value]).collect();
-                    Partition { values, location: Some(path) }
+                    Partition::new(values).with_location(path)
                 });
                 if depth == keys.len() {
                     found.extend(children);
@@ -75,10 +75,10 @@ pub(crate) fn list(
 fn drop_needless(frontier: &mut Frontier<Prefix>, filter: &PartitionFilter) -> Result<()> {
     let mut by_depth = BTreeMap::<_, Vec<_>>::new();
     for prefix in frontier.notes().filter(|it| !it.is_empty()) {
-        by_depth.entry(prefix.len()).or_default().push(Partition {
-            values: prefix.clone(),
-            location: None,
-        });
+        by_depth
+            .entry(prefix.len())
+            .or_default()
+            .push(Partition::new(prefix.clone()));
     }
     let mut kept = HashSet::from([Prefix::new()]);
     for (depth, prefixes) in by_depth {

@@ -218,10 +218,7 @@ impl Measure for Files {
             .boxed();
             let mut sizes = vec![Size::default(); partitions.len()];
             while let Some((file, index)) = files.try_next().await? {
-                sizes[index] += Size {
-                    files: 1,
-                    bytes: file.stamp.size,
-                };
+                sizes[index] += Size::of_file(file.stamp.size);
             }
             Ok(sizes)
         };

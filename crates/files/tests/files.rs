@@ -185,6 +185,11 @@ async fn sink_conforms_in_every_format() {
             table,
             (0..60).map(&mut row).collect(),
         );
-        subject.with_trials(100, 1).check_writes().await.unwrap();
+        subject
+            .with_trials(100)
+            .with_seed(1)
+            .check_writes()
+            .await
+            .unwrap();
     }
 }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use lakehead_connector::{ReadContext, Result, TableSchema, Value};
-use lakehead_store::Stamp;
+use lakehead_store::{Stamp, blocking};
 use serde::{Deserialize, Serialize};
 
 use crate::input::Input;
@@ -39,12 +39,11 @@ impl DataFile {
             let input = Input::open(self, &options.access, cx).await?;
             match input.format().await? {
                 Some(Format::Parquet) => parquet::schema(&input).await,
-                Some(Format::Orc) => guard::blocking(move || orc::schema(&input)).await,
+                Some(Format::Orc) => blocking(move || orc::schema(&input)).await,
                 format => {
                     let (format, options, cx) =
                         (format.or(text_format), options.clone(), cx.clone());
-                    guard::blocking(move || text::infer(&input, format, &options, text_bytes, &cx))
-                        .await
+                    blocking(move || text::infer(&input, format, &options, text_bytes, &cx)).await
                 }
             }
         };

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// What the names of the files that Lakehead writes start with. In such a CSV file a blank row is
 /// a row of nulls, where in any other it is a spreadsheet's padding.
-pub const OWN_PREFIX: &str = "lakehead-0";
+pub(crate) const OWN_PREFIX: &str = "lakehead-0";
 
 /// What the name of such a CSV file holds if it has no header.
 pub(crate) const HEADLESS: &str = "headless.";

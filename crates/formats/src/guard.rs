@@ -6,7 +6,8 @@ use std::panic::AssertUnwindSafe;
 
 use async_stream::try_stream;
 use futures::{FutureExt, Stream, StreamExt};
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{Error, Result, panic_message};
+use lakehead_store::blocking;
 
 /// The error for bytes that a decoder refused.
 pub(crate) fn unreadable(cause: impl fmt::Display) -> Error {
@@ -44,28 +45,13 @@ pub(crate) fn stream<T>(
 
 fn named<T>(path: &str, outcome: Result<Result<T>, Box<dyn Any + Send>>) -> Result<T> {
     let outcome = outcome.unwrap_or_else(|panic| {
-        let formatted = panic.downcast_ref::<String>().map(String::as_str);
-        let message = formatted.or(panic.downcast_ref::<&str>().copied());
-        Err(unreadable(format_args!(
-            "the decoder gave up: {}",
-            message.unwrap_or("no reason")
-        )))
+        let cause = panic_message(&*panic);
+        Err(unreadable(format_args!("the decoder gave up: {cause}")))
     });
     outcome.map_err(|error| match error.to_string().contains(path) {
         true => error,
         false => error.at(path),
     })
-}
-
-/// Runs `work` on a thread where it may wait for its bytes.
-pub(crate) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    match tokio::task::spawn_blocking(work).await {
-        Ok(outcome) => outcome,
-        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-        Err(_) => Err(Error::invalid("the read was cancelled")),
-    }
 }
 
 /// The items of an iterator, each made by [`blocking`] once it is asked for.

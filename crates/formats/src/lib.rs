@@ -31,7 +31,7 @@ mod types;
 mod write;
 
 pub use self::file::{DataFile, FileSchema};
-pub use self::format::{Format, Naming, OWN_PREFIX};
+pub use self::format::{Format, Naming};
 pub use self::options::FileOptions;
 pub use self::records::{
     Context, Decoded, RawRecord, RecordDecoder, RecordFormat, TextFile, decoded, sampled_schema,

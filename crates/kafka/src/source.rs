@@ -229,10 +229,7 @@ impl StreamSource for Kafka {
             "topic {}, partition {partition}, offset {offset}",
             self.topic.name
         );
-        Some(Origin {
-            key: place.clone(),
-            place,
-        })
+        Some(Origin::new(place.clone(), place))
     }
 
     fn lag(&self, at: &KafkaOffset) -> Option<Lag> {

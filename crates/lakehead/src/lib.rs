@@ -15,15 +15,18 @@
 //! ```
 //!
 //! To read something else, implement [`connector::Source`] and add it to [`connectors`].
+//!
+//! All that is documented here works in every later release. Hidden items serve Lakehead's own
+//! crates, and may change.
 
 pub mod cli;
 
-pub use arrow;
 pub use lakehead_connector as connector;
 pub use lakehead_connector::{Connectors, Error, ErrorKind, Result};
 pub use lakehead_live::{Checked, Compacted, Data, LiveTable, Tiered};
 pub use lakehead_sql::{Outcome, Parameters, PartitionSizes, Rows, Select, Session, Statement};
 pub use lakehead_stream::{Control, Ingest, Progress, Step, Transform};
+pub use {arrow, futures};
 
 /// The built-in connectors.
 pub fn connectors() -> Connectors {

@@ -7,7 +7,7 @@ use arrow::datatypes::Schema;
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{DataFormat, Error, ErrorKind, ReaderFactory, Result, ScanRequest};
 use lakehead_delta::{Commit, DeltaSplit, widened};
-use lakehead_store::if_found;
+use lakehead_store::{blocking, if_found};
 
 use crate::create::log_folder;
 use crate::fresh::{Fresh, stored_schema};
@@ -15,12 +15,12 @@ use crate::history::{History, LOG_FOLDER, LOG_ID, flooded, records};
 use crate::log::{Identity, Log};
 use crate::seam::{self, Seam};
 use crate::settings::Settings;
-use crate::site::{OWN_LOG, Site, blocking};
+use crate::site::{OWN_LOG, Site};
 
 const FILES_AT_ONCE: usize = 16;
 
 /// What a check found sound.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Checked {
     /// The rows that are only in the log.

@@ -8,13 +8,13 @@ use lakehead_connector::{
     Error, ErrorKind, Result, TableDefinition, TableSchema, find_field, same_name,
 };
 use lakehead_delta::{Commit, storable};
-use lakehead_store::{if_found, is_url};
+use lakehead_store::{blocking, if_found, is_url};
 
 use crate::history::{History, LOG_FOLDER, LOG_ID, put_record};
 use crate::log::{Folder, Identity, Log};
 use crate::seam::Seam;
 use crate::settings::Settings;
-use crate::site::{OWN_LOG, Site, blocking};
+use crate::site::{OWN_LOG, Site};
 use crate::write::{Writer, is_as_asked};
 
 /// Opens the table that `table` declares, after making it or adding what it lacks.

@@ -11,12 +11,12 @@ use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{FieldRef, SchemaRef};
 use lakehead_connector::{Error, PackedRows, Result, TableSchema};
 use lakehead_formats::conform;
+use lakehead_store::blocking;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{History, Positions};
 use crate::log::{Body, Frame, Group, Log};
 use crate::rows::Shape;
-use crate::site::blocking;
 
 /// The values of a partition's keys.
 pub(crate) type Values = Vec<Option<String>>;

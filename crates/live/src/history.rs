@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use lakehead_connector::{Error, ErrorKind, Result, Source, TableSchema};
 use lakehead_delta::{Commit, Delta};
-use lakehead_store::{if_found, is_url};
+use lakehead_store::{blocking, if_found, is_url};
 use serde::{Deserialize, Serialize};
 
 use crate::log::{Folder, LOST_LOG_CURE, Log};
 use crate::seam::{self, Seam};
-use crate::site::{POSITIONS, Site, blocking};
+use crate::site::{POSITIONS, Site};
 
 /// The property that holds the log's folder: absolute, or below the table's.
 pub(crate) const LOG_FOLDER: &str = "lakehead.log";

@@ -58,7 +58,8 @@ impl Filter {
                 evaluate: part(2)?.unbind(),
             })),
             other => match Comparison::ALL
-                .into_iter()
+                .iter()
+                .copied()
                 .find(|it| it.to_string() == other)
             {
                 Some(comparison) => Self::Compare(part(1)?.extract()?, comparison, values()?),

@@ -29,6 +29,7 @@ mod to_python;
 use std::ffi::OsString;
 
 use lakehead::Connectors;
+pub use pyo3;
 use pyo3::prelude::*;
 
 use self::failure::Outcome;

@@ -41,12 +41,8 @@ pub(crate) fn wait<T: Send>(
 /// Makes an exception of a panic.
 pub(crate) fn guard<T>(work: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let formatted = panic.downcast_ref::<String>().map(String::as_str);
-        let cause = formatted.or(panic.downcast_ref::<&str>().copied());
-        let message = format!(
-            "Lakehead has a bug ({}). Please report it.",
-            cause.unwrap_or("no reason")
-        );
+        let cause = lakehead::connector::panic_message(&*panic);
+        let message = format!("Lakehead has a bug ({cause}). Please report it.");
         Err(exception("Error", &message).into())
     })
 }

@@ -165,7 +165,7 @@ fn parameters(values: Vec<(String, Bound<'_, PyAny>)>) -> Outcome<Parameters> {
 fn rows_of(outcome: lakehead::Outcome, cx: &ReadContext) -> (Rows, Option<String>) {
     let summary = match outcome {
         lakehead::Outcome::Rows(rows) => return (Rows::new(rows.schema, rows.batches, cx), None),
-        lakehead::Outcome::Done(summary) => summary,
+        lakehead::Outcome::Done { summary, .. } => summary,
         _ => String::new(),
     };
     (Rows::none(Arc::new(Schema::empty())), Some(summary))

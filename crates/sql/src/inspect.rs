@@ -8,21 +8,13 @@ use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array
 use arrow::compute::{SortOptions, take_record_batch};
 use arrow::datatypes::{Fields, Schema};
 use arrow::row::{RowConverter, SortField};
-use datafusion::common::{DFSchema, plan_err};
-use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::sqlparser::ast::Ident;
-use datafusion::sql::sqlparser::tokenizer::TokenWithSpan;
 use futures::TryStreamExt;
 use lakehead_connector::{
     Condition, Error, Partition, Result, Size, Table, TableDefinition, type_name,
 };
 
-use crate::error::from_engine;
-use crate::names::Spellings;
-use crate::scan::to_condition;
-use crate::tables::Relation;
+use crate::relation::Relation;
 use crate::{Session, parse};
 
 /// A table's partitions, sorted by their keys.
@@ -43,6 +35,7 @@ impl Session {
     }
 
     /// Opens it with a `definition` that was made from its [declaration](Session::declaration).
+    #[doc(hidden)]
     pub async fn table_as(&self, table: &str, definition: TableDefinition) -> Result<Table> {
         let mut relation = Relation::resolve(self, &self.name_or_location(table)?)?;
         relation.definition = definition;
@@ -55,14 +48,9 @@ impl Session {
     }
 
     /// Reads a list of columns, such as `id BIGINT, day DATE`.
+    #[doc(hidden)]
     pub fn columns(&self, list: &str) -> Result<Fields> {
         parse::columns(parse::tokenize(list)?, &self.engine)
-    }
-
-    /// Reads an SQL condition on `columns`, for the planner. Its clock stands at `now`, so that
-    /// several processes can agree on it.
-    pub fn condition(&self, text: &str, columns: &Schema, now: SystemTime) -> Result<Condition> {
-        self.condition_of(&parse::tokenize(text)?, columns, now)
     }
 
     /// What [`Session::table`] would open, [resolved](lakehead_connector::Connectors::resolve).
@@ -171,29 +159,6 @@ impl Session {
         condition.map_err(|error| error.at("the condition on the keys"))
     }
 
-    pub(crate) fn condition_of(
-        &self,
-        tokens: &[TokenWithSpan],
-        columns: &Schema,
-        now: SystemTime,
-    ) -> Result<Condition> {
-        let mut spellings = Spellings::default();
-        spellings.learn(columns.fields());
-        let parsed = parse::expression(spellings.apply(tokens))?;
-        let plan = || {
-            let schema = Arc::new(DFSchema::try_from(columns.clone())?);
-            let expr = self
-                .engine
-                .create_logical_expr_from_sql_expr(parsed, &schema)?;
-            if expr.is_volatile() {
-                return plan_err!("{expr} may differ each time. Compare with a fixed value.");
-            }
-            let expr = coerced(expr, &schema, now)?;
-            to_condition(&expr, columns, self.engine.execution_props())
-        };
-        plan().map_err(from_engine)
-    }
-
     async fn sizes(
         &self,
         table: Table,
@@ -222,19 +187,6 @@ impl Session {
             table,
         })
     }
-}
-
-/// An expression with its casts in place and its constants worked out, as of `now`.
-pub(crate) fn coerced(
-    expr: Expr,
-    schema: &Arc<DFSchema>,
-    now: SystemTime,
-) -> datafusion::error::Result<Expr> {
-    let context = SimplifyContext::builder()
-        .with_schema(Arc::clone(schema))
-        .with_query_execution_start_time(Some(now.into()));
-    let simplifier = ExprSimplifier::new(context.build());
-    simplifier.simplify(simplifier.coerce(expr, schema)?)
 }
 
 /// The rows that share each value, in the order of the values. `day=6` and `day=06` are one.

@@ -13,10 +13,12 @@
 //! # Ok(()) }
 //! ```
 
+mod condition;
 mod dialect;
 mod error;
 mod inspect;
 mod memory;
+mod mentions;
 mod names;
 mod optimize;
 mod outcome;
@@ -24,11 +26,10 @@ mod parameters;
 mod parse;
 mod query;
 mod register;
-mod relations;
+mod relation;
 mod scan;
 mod select;
 mod session;
-mod tables;
 mod write;
 
 pub use self::inspect::PartitionSizes;

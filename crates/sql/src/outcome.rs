@@ -10,16 +10,24 @@ use lakehead_connector::{DataReader, Metrics, Result};
 pub enum Outcome {
     /// A result, which may still be on its way.
     Rows(Rows),
-    /// The statement is done. The text says what it did.
-    Done(String),
+    /// The statement is done.
+    #[non_exhaustive]
+    Done {
+        /// What it did, for people.
+        summary: String,
+    },
 }
 
 impl Outcome {
+    pub(crate) fn done(summary: String) -> Self {
+        Self::Done { summary }
+    }
+
     /// Waits for all the rows, of which a statement that is done has none.
     pub async fn collect(self) -> Result<Vec<RecordBatch>> {
         match self {
             Self::Rows(rows) => rows.batches.try_collect().await,
-            Self::Done(_) => Ok(Vec::new()),
+            Self::Done { .. } => Ok(Vec::new()),
         }
     }
 }

@@ -12,7 +12,7 @@ use lakehead_connector::{
 
 use crate::Session;
 use crate::parse::{AlterTable, PartitionSpec};
-use crate::tables::Relation;
+use crate::relation::Relation;
 
 impl Session {
     pub(crate) async fn alter(&self, alter: &AlterTable) -> Result<String> {
@@ -169,7 +169,9 @@ impl Session {
             }
         };
         Ok(if found.is_empty() {
-            vec![Partition { values, location }]
+            let mut new = Partition::new(values);
+            new.location = location;
+            vec![new]
         } else {
             found
         })
@@ -191,10 +193,7 @@ fn conditions(spec: &PartitionSpec, table: &Table, whole: bool) -> Result<Vec<Pr
             ))
         };
         let (_, key) = find_field(keys, name).ok_or_else(unknown)?;
-        let partition = [Partition {
-            values: vec![text.clone()],
-            location: None,
-        }];
+        let partition = [Partition::new(vec![text.clone()])];
         let typed = Partition::to_columns(&partition, std::slice::from_ref(key))?;
         let value = Value::from_column(typed.column(0))?
             .pop()

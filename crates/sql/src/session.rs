@@ -14,7 +14,7 @@ use lakehead_connector::{
 
 use crate::parse::{self, Command, CreateTable};
 use crate::register::counted;
-use crate::tables::Relation;
+use crate::relation::Relation;
 use crate::{Outcome, Parameters, Statement, dialect, query};
 
 /// A place to run SQL. It holds the tables that were named, and the settings. It needs a Tokio
@@ -94,7 +94,7 @@ impl Session {
 
     /// Runs a script that has placeholders.
     pub async fn sql_with(&self, script: &str, parameters: &Parameters) -> Result<Outcome> {
-        let mut outcome = Outcome::Done(String::new());
+        let mut outcome = Outcome::done(String::new());
         for statement in parameters.bind(Statement::split(script)?)? {
             outcome.collect().await?;
             outcome = self.execute(&statement).await?;
@@ -106,23 +106,23 @@ impl Session {
     pub async fn execute(&self, statement: &Statement) -> Result<Outcome> {
         Ok(match statement.command()? {
             Command::Query => Outcome::Rows(query::run(self, statement).await?),
-            Command::Create(table) => Outcome::Done(self.create(&table).await?),
-            Command::Drop { name, if_exists } => Outcome::Done(self.drop(&name.value, if_exists)?),
-            Command::Alter(alter) => Outcome::Done(self.alter(&alter).await?),
-            Command::AddColumns { table, columns } => Outcome::Done(
+            Command::Create(table) => Outcome::done(self.create(&table).await?),
+            Command::Drop { name, if_exists } => Outcome::done(self.drop(&name.value, if_exists)?),
+            Command::Alter(alter) => Outcome::done(self.alter(&alter).await?),
+            Command::AddColumns { table, columns } => Outcome::done(
                 self.add_columns(&table, parse::columns(columns, &self.engine)?)
                     .await?,
             ),
-            Command::Repair(name) => Outcome::Done(self.repair(&name).await?),
-            Command::Copy(copy) => Outcome::Done(self.copy(&copy).await?),
-            Command::Insert(insert) => Outcome::Done(self.insert(&insert).await?),
-            Command::Delete(delete) => Outcome::Done(self.delete(&delete).await?),
+            Command::Repair(name) => Outcome::done(self.repair(&name).await?),
+            Command::Copy(copy) => Outcome::done(self.copy(&copy).await?),
+            Command::Insert(insert) => Outcome::done(self.insert(&insert).await?),
+            Command::Delete(delete) => Outcome::done(self.delete(&delete).await?),
             Command::Describe(name) => self.describe(&name).await?.into(),
             Command::ShowTables => self.show_tables()?.into(),
             Command::ShowPartitions(name) => self.show_partitions(&name).await?.into(),
             Command::Set { name, value } => {
                 self.set(&name, &value)?;
-                Outcome::Done(format!("Set {} to {value}.", name.to_lowercase()))
+                Outcome::done(format!("Set {} to {value}.", name.to_lowercase()))
             }
         })
     }

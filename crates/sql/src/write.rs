@@ -13,7 +13,7 @@ use lakehead_connector::{
 
 use crate::parse::{CopyTo, Delete, Insert};
 use crate::register::counted;
-use crate::tables::Relation;
+use crate::relation::Relation;
 use crate::{Rows, Session, query};
 
 impl Session {

@@ -11,12 +11,14 @@
 //! ```
 
 mod access;
+mod blocking;
 mod local;
 mod location;
 mod s3;
 mod store;
 
 pub use self::access::Access;
+pub use self::blocking::blocking;
 pub use self::local::LocalDisk;
 pub use self::location::{absolute, is_url, origin};
 pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};

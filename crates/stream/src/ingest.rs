@@ -23,7 +23,8 @@ use crate::{Control, Transform};
 pub struct Ingest {
     /// The stream. Its declared columns have the types given, and any others are inferred.
     pub source: TableDefinition,
-    /// The table, which is made if it is missing. With no keys declared, it keeps those that it has.
+    /// The table, which must lie outside the source. If it is missing it is made, as a Parquet folder
+    /// unless its format says `live` or another. With no keys declared, it keeps those that it has.
     pub table: TableDefinition,
     /// The name under which the table keeps the stream's position. By default it is the source's.
     pub name: Option<String>,
@@ -31,27 +32,24 @@ pub struct Ingest {
     pub start: Option<Start>,
     /// Whether it waits for more rows, or ends with those that are there.
     pub follows: bool,
-    /// The least time from one commit to the next, unless there is a backlog.
-    pub every: Duration,
+    /// The least time from one commit to the next, unless there is a backlog. By default it is
+    /// the sink's [interval](lakehead_connector::Sink::INTERVAL).
+    pub every: Option<Duration>,
     /// The file in which bad records are set aside. Without one, the first stops the job.
     pub rejects: Option<PathBuf>,
-    /// The mode to read in, if the source offers both.
-    pub mode: StreamMode,
 }
 
 impl Ingest {
     /// A job that lands what `source` has now in `table`.
     pub fn new(source: TableDefinition, table: TableDefinition) -> Self {
-        let (every, mode) = (Duration::from_millis(50), StreamMode::Continuous);
         Self {
             source,
             table,
             name: None,
             start: None,
             follows: false,
-            every,
+            every: None,
             rejects: None,
-            mode,
         }
     }
 
@@ -85,7 +83,10 @@ impl Ingest {
             (request.settled, request.follows) = (plan.settled.clone(), self.follows);
             let epochs = Epochs {
                 request,
-                every: self.every,
+                every: self
+                    .every
+                    .or(sinking.as_ref().map(|it| it.job.interval()))
+                    .unwrap_or_default(),
                 control: control.clone(),
             };
             let setting = Setting {
@@ -119,7 +120,16 @@ impl Ingest {
         connectors: &Connectors,
         cx: &ReadContext,
     ) -> Result<(State, TableSchema)> {
-        let stream = connectors.stream(&self.source, self.mode, cx).await?;
+        if self.table.lists_partitions_in_catalog()? {
+            return Err(Error::unsupported(format!(
+                "the catalog lists the partitions of {}, and a stream does not add to that list. Ingest \
+             into its folder, and run MSCK REPAIR TABLE.",
+                self.table.location
+            )));
+        }
+        let stream = connectors
+            .stream(&self.source, StreamMode::Continuous, cx)
+            .await?;
         let name = stream.identity().map(|it| self.name.clone().unwrap_or(it));
         let (mut stored, mut position) = (None, None);
         if let Some(name) = &name {
@@ -267,11 +277,10 @@ impl State {
                 Some(added.map_err(|error| Error::new(ErrorKind::Io, error.to_string()))??);
         }
         let to = Position::new(self.stream.connector(), offset.clone(), schema).to_text();
-        let advance = self.name.clone().map(|stream| Advance {
-            stream,
-            from: self.stored.clone(),
-            to,
-        });
+        let advance = self
+            .name
+            .clone()
+            .map(|stream| Advance::new(stream, self.stored.clone(), to));
         if landing.commit(advance.as_ref()).await? {
             (self.stored, self.is_unsaved) = (advance.map(|it| it.to), false);
             self.stream.committed(&offset, false).await;

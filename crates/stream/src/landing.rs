@@ -188,17 +188,16 @@ impl<'a> Landing<'a> {
         let origin = metadata
             .first()
             .and_then(|it| self.stream.locate(it))
-            .unwrap_or_else(|| Origin {
-                place: format!(
-                    "the row {:.200} of {}",
+            .unwrap_or_else(|| {
+                let (shown, source) = (
                     String::from_utf8_lossy(&record),
-                    self.stream.identity().unwrap_or_default()
-                ),
-                key: format!(
-                    "{}:{}",
-                    self.start,
-                    self.rejects.as_ref().map_or(0, Vec::len)
-                ),
+                    self.stream.identity().unwrap_or_default(),
+                );
+                let number = self.rejects.as_ref().map_or(0, Vec::len);
+                Origin::new(
+                    format!("the row {shown:.200} of {source}"),
+                    format!("{}:{number}", self.start),
+                )
             });
         match &mut self.rejects {
             Some(rejects) => rejects.push(Reject {

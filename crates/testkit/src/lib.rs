@@ -1,4 +1,4 @@
-//! The conformance suite that every Lakehead connector passes, and a store that watches.
+//! The conformance suite that every Lakehead connector passes.
 //!
 //! Give a [`Subject`] a table and the rows that it holds. The suite reads it under random columns,
 //! predicates, limits and choices of partitions, in every format, and compares each answer with
@@ -21,5 +21,7 @@ mod subject;
 mod trial;
 mod writes;
 
+// It watches only the built-in connectors.
+#[doc(hidden)]
 pub use self::store::{Fault, WatchedStore};
 pub use self::subject::{Subject, Violation};

@@ -28,7 +28,7 @@ impl Subject {
         let (mut runs, mut at) = (Runs::new(), None);
         for (portion, format) in self
             .rows
-            .chunks(self.rows.len().div_ceil(PORTIONS))
+            .chunks(self.rows.len().div_ceil(PORTIONS).max(1))
             .zip(DataFormat::ALL.into_iter().cycle())
         {
             append(portion).await;

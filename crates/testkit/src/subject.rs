@@ -20,7 +20,6 @@ pub struct Subject {
     pub(crate) definition: TableDefinition,
     pub(crate) rows: Vec<Row>,
     refused: Vec<(TableDefinition, String)>,
-    catalog: Option<Arc<dyn PartitionCatalog>>,
     pub(crate) cx: ReadContext,
     pub(crate) seed: u64,
     pub(crate) trials: usize,
@@ -34,7 +33,6 @@ impl Subject {
             definition,
             rows,
             refused: Vec::new(),
-            catalog: None,
             cx: ReadContext::default(),
             seed: 0,
             trials: 200,
@@ -48,13 +46,6 @@ impl Subject {
         self
     }
 
-    /// Gives the partitions of a source that does not list its own.
-    #[must_use]
-    pub fn with_catalog(mut self, catalog: Arc<dyn PartitionCatalog>) -> Self {
-        self.catalog = Some(catalog);
-        self
-    }
-
     /// Reads with this context.
     #[must_use]
     pub fn with_context(mut self, cx: ReadContext) -> Self {
@@ -62,19 +53,23 @@ impl Subject {
         self
     }
 
-    /// Asks this many random questions, drawn from `seed`. The default is 200 from seed 0.
+    /// Asks this many random questions, in place of 200.
     #[must_use]
-    pub fn with_trials(mut self, trials: usize, seed: u64) -> Self {
-        (self.trials, self.seed) = (trials, seed);
+    pub fn with_trials(mut self, trials: usize) -> Self {
+        self.trials = trials;
+        self
+    }
+
+    /// Draws other questions.
+    #[must_use]
+    pub fn with_seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
         self
     }
 
     /// Runs the suite, and stops at the first violation.
     pub async fn check(&self) -> Result<(), Violation> {
-        let mut table = self.connectors.open(&self.definition, &self.cx).await?;
-        if let Some(catalog) = &self.catalog {
-            table = table.with_catalog(Arc::clone(catalog));
-        }
+        let table = self.connectors.open(&self.definition, &self.cx).await?;
         let schema = table.schema().columns();
         Row::to_columns(&self.rows, schema)
             .map_err(|error| error.at("the rows do not fit the table's schema"))?;

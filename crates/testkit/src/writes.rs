@@ -131,11 +131,7 @@ impl Run<'_> {
         );
         let mut from = None;
         for (epoch, rows) in (0..3).zip(self.subject.rows.chunks(2)) {
-            let advance = Advance {
-                stream: "test".to_owned(),
-                from,
-                to: epoch.to_string(),
-            };
+            let advance = Advance::new("test", from, epoch.to_string());
             job.commit(&self.tasks(&job, rows, Some(epoch)).await?, Some(&advance))
                 .await?;
             self.model.extend_from_slice(rows);

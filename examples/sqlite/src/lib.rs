@@ -81,9 +81,11 @@ fn list(folder: &str) -> std::io::Result<Vec<Partition>> {
     let mut paths = paths.collect::<std::io::Result<Vec<_>>>()?;
     paths.retain(|it| it.extension().is_some_and(|it| it == "db"));
     paths.sort();
-    let partition = |path: &Path| Partition {
-        values: vec![path.file_stem().map(|it| it.to_string_lossy().into_owned())],
-        location: Some(path.to_string_lossy().into_owned()),
+    let partition = |path: &Path| {
+        Partition::new(vec![
+            path.file_stem().map(|it| it.to_string_lossy().into_owned()),
+        ])
+        .with_location(path.to_string_lossy().into_owned())
     };
     Ok(paths.iter().map(|it| partition(it)).collect())
 }

@@ -87,6 +87,7 @@ impl std::ops::Not for Predicate {
 
 /// How a column is compared with a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Comparison {
     /// `=`
     Eq,
@@ -104,7 +105,7 @@ pub enum Comparison {
 
 impl Comparison {
     /// Every comparison.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: &[Self] = &[
         Self::Eq,
         Self::NotEq,
         Self::Lt,

@@ -11,6 +11,7 @@ use crate::{Predicate, Result};
 /// A condition on rows. The planner owns AND and OR, and the engine supplies the leaves with NOT
 /// pushed into them, so any expression that the engine can evaluate can prune.
 #[derive(Clone)]
+#[non_exhaustive]
 pub enum Condition {
     /// All of these.
     And(Vec<Condition>),

@@ -5,6 +5,7 @@ mod filter;
 mod hints;
 mod partition;
 mod plan;
+mod read;
 mod table;
 
 pub use self::condition::{Condition, Leaf};
@@ -13,5 +14,6 @@ pub use self::hints::{Hints, Sieve};
 pub use self::partition::{
     DeletePartitions, Partition, PartitionCatalog, PartitionPushDown, Partitions,
 };
-pub use self::plan::{KeyOrder, Plan, Query, SplitReader};
+pub use self::plan::{KeyOrder, Plan, Query};
+pub use self::read::SplitReader;
 pub use self::table::Table;

@@ -15,6 +15,7 @@ use crate::{Error, PartitionFilter, Result, Splits, type_name};
 ///
 /// Several entries of a list may have the same values, as `day=6` and `day=06` do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Partition {
     /// The value of each key as text, outermost first, with `None` for null.
     pub values: Vec<Option<String>>,
@@ -23,6 +24,21 @@ pub struct Partition {
 }
 
 impl Partition {
+    /// The partition with these values, which are enough to find it.
+    pub fn new(values: Vec<Option<String>>) -> Self {
+        Self {
+            values,
+            location: None,
+        }
+    }
+
+    /// Says where its data lies.
+    #[must_use]
+    pub fn with_location(mut self, location: impl Into<String>) -> Self {
+        self.location = Some(location.into());
+        self
+    }
+
     /// The typed values of `keys`, with a row for each partition. The keys are the table's, or the
     /// first few of them. Text that is no value of its key's type is an error.
     pub fn to_columns(partitions: &[Self], keys: &[FieldRef]) -> Result<RecordBatch> {

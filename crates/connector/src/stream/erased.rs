@@ -53,7 +53,7 @@ pub enum Reading {
 
 impl Stream {
     /// Wraps an open source, to be read in micro-batches.
-    pub fn micro_batches(source: impl MicroBatches) -> Self {
+    pub(crate) fn micro_batches(source: impl MicroBatches) -> Self {
         let source = Arc::new(Erased(source));
         Self {
             reading: Reading::MicroBatches(source.clone()),
@@ -62,7 +62,7 @@ impl Stream {
     }
 
     /// Wraps an open source, to be read continuously.
-    pub fn continuous(source: impl Continuous) -> Self {
+    pub(crate) fn continuous(source: impl Continuous) -> Self {
         let source = Arc::new(Erased(source));
         Self {
             reading: Reading::Continuous(source.clone()),

@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 
-use crate::definition::is_among;
+use crate::options::is_among;
 use crate::registry::{Probe, scheme_of};
 use crate::{
     Connectors, Continuous, Error, MicroBatches, ReadContext, Result, Split, Stream, StreamSource,
@@ -100,6 +100,7 @@ impl Connectors {
     }
 
     /// Whether `source` has a URL scheme or an option that streams know, and tables do not.
+    #[doc(hidden)]
     pub fn is_only_a_stream(&self, source: &TableDefinition) -> bool {
         let knows = |schemes: &[&str]| scheme_of(source).is_some_and(|it| schemes.contains(&&*it));
         let is_for_streams = |(name, _): (&str, &str)| {

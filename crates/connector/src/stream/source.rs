@@ -177,11 +177,19 @@ pub enum Lag {
 
 /// Where a record came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Origin {
     /// For people, as in `app.log, line 3`.
     pub place: String,
     /// The same each time that the record is read, even if its place is not.
     pub key: String,
+}
+
+impl Origin {
+    /// An origin with this `place` and this `key`.
+    pub fn new(place: String, key: String) -> Self {
+        Self { place, key }
+    }
 }
 
 /// What a job wants from a stream. Every row has all of [`StreamRequest::columns`].
@@ -220,11 +228,7 @@ impl StreamRequest {
             .cloned()
             .collect();
         Self {
-            filter: Arc::new(PartitionFilter::new(
-                schema.keys(),
-                conditions,
-                cx.metrics(),
-            )),
+            filter: Arc::new(PartitionFilter::new(schema.keys(), conditions, None, cx)),
             schema,
             settled: Vec::new(),
             columns: Arc::new(Schema::new(columns)),

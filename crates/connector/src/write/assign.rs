@@ -165,11 +165,10 @@ fn decimals(text: &str) -> i32 {
         .trim()
         .split_once(['e', 'E'])
         .unwrap_or((text.trim(), "0"));
-    let fraction = mantissa
-        .split_once('.')
-        .map_or("", |(_, it)| it)
-        .trim_end_matches('0');
-    (fraction.len() as i32).saturating_sub(exponent.parse().unwrap_or(0))
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = format!("{whole}{fraction}");
+    let places = digits.trim_end_matches('0').len() as i32 - whole.len() as i32;
+    places.saturating_sub(exponent.parse().unwrap_or(0))
 }
 
 fn first_difference(given: &ArrayRef, kept: &ArrayRef) -> Result<Option<usize>> {

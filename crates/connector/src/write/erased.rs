@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -21,6 +22,7 @@ pub struct Message(pub Vec<u8>);
 /// A write job of any connector. Its methods are those of [`Sink`].
 pub struct Job {
     sink: Box<dyn AnySink>,
+    interval: Duration,
     writers: Writers,
 }
 
@@ -29,6 +31,7 @@ impl Job {
         let writers = Writers::new::<K>(sink.factory(), Arc::clone(request.schema.columns()));
         Self {
             sink: Box::new(sink),
+            interval: K::INTERVAL,
             writers,
         }
     }
@@ -36,6 +39,11 @@ impl Job {
     /// The factory for the job's tasks.
     pub fn writers(&self) -> &Writers {
         &self.writers
+    }
+
+    /// See [`Sink::INTERVAL`].
+    pub fn interval(&self) -> Duration {
+        self.interval
     }
 
     /// See [`Sink::commit`].

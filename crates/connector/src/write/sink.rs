@@ -1,5 +1,7 @@
 //! The trait that makes a connector writable.
 
+use std::time::Duration;
+
 use crate::{
     Partition, ReadContext, Result, Size, Source, TableDefinition, TableSchema, WriterFactory,
 };
@@ -12,6 +14,9 @@ pub trait Sink: Sized + Send + Sync + 'static {
     type Source: Source;
     /// Makes the job's writers.
     type Factory: WriterFactory;
+
+    /// The least time between a stream's commits that suits its tables, unless the user says.
+    const INTERVAL: Duration = Duration::from_millis(50);
 
     /// Makes a declared table exist, as `CREATE EXTERNAL TABLE` asks, unless it does. Most tables
     /// need nothing before their first write.
@@ -102,6 +107,7 @@ pub enum WriteMode {
 
 /// A stream's step from one position to the next. Only the stream can read its positions.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Advance {
     /// The stream's name.
     pub stream: String,
@@ -109,6 +115,17 @@ pub struct Advance {
     pub from: Option<String>,
     /// The position after the commit.
     pub to: String,
+}
+
+impl Advance {
+    /// The step of `stream` `from` one position `to` another.
+    pub fn new(stream: impl Into<String>, from: Option<String>, to: String) -> Self {
+        Self {
+            stream: stream.into(),
+            from,
+            to,
+        }
+    }
 }
 
 /// What a commit added.

@@ -37,10 +37,7 @@ impl ReaderFactory for Pair {
 fn partitions(values: &[Option<&str>]) -> Vec<Partition> {
     values
         .iter()
-        .map(|it| Partition {
-            values: vec![it.map(str::to_owned)],
-            location: None,
-        })
+        .map(|it| Partition::new(vec![it.map(str::to_owned)]))
         .collect()
 }
 

@@ -22,7 +22,7 @@ fn predicate(rng: &mut Rng, types: &[DataType], depth: usize) -> Predicate {
         (4, _) => Predicate::IsNull(name),
         (5, value) => Predicate::In(name, vec![value, generate::value(rng, &types[column])]),
         (6, Value::Text(text)) => Predicate::StartsWith(name, text.chars().take(2).collect()),
-        (_, value) => Predicate::Compare(name, rng.choice(Comparison::ALL).unwrap(), value),
+        (_, value) => Predicate::Compare(name, *rng.choice(Comparison::ALL).unwrap(), value),
     }
 }
 
@@ -94,7 +94,7 @@ fn bounds_rule_out_what_lies_beyond_them() {
 
 #[test]
 fn unknown_statistics_keep_the_data() {
-    for comparison in Comparison::ALL {
+    for &comparison in Comparison::ALL {
         assert!(Predicate::compare("x", comparison, 1).may_match(&|_: &str| Statistics::default()));
     }
 }

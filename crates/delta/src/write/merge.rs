@@ -46,13 +46,7 @@ impl Delta {
             .first()
             .map(|it| it.values(schema.keys()))
             .unwrap_or_default();
-        let keys = Partition::to_columns(
-            &[Partition {
-                values,
-                location: None,
-            }],
-            schema.keys(),
-        )?;
+        let keys = Partition::to_columns(&[Partition::new(values)], schema.keys())?;
         let place = Arc::new(Place::of(self.root(), schema, keys.columns(), 0)?);
         let (path, bytes) = (
             Naming::new(prefix, schema).path(&place, 0),

@@ -11,6 +11,7 @@ use lakehead_connector::{
     DataFormat, Error, ErrorKind, Origin, ReadContext, Reader, ReaderFactory, Result, Row, Value,
 };
 use lakehead_formats::{Context, RawRecord, RecordDecoder};
+use lakehead_store::blocking;
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// About how much text one split has.
@@ -57,10 +58,10 @@ impl Chunk {
         let [Value::Text(path), Value::Int(line), Value::UInt(file), ..] = &metadata[..] else {
             return None;
         };
-        Some(Origin {
-            place: format!("{path}, line {line}"),
-            key: format!("{file:x}:{line}"),
-        })
+        Some(Origin::new(
+            format!("{path}, line {line}"),
+            format!("{file:x}:{line}"),
+        ))
     }
 
     /// The columns that its records show. It blocks.
@@ -106,17 +107,4 @@ impl ReaderFactory for ChunkSplit {
             stream::once(blocking(move || self.chunk.decode(&self.decoder, &cx))).boxed(),
         )
     }
-}
-
-/// Runs `work` on a thread where it may block.
-pub(super) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.unwrap_or_else(|error| {
-        Err(Error::new(
-            ErrorKind::Io,
-            format!("the read was cut off: {error}"),
-        ))
-    })
 }

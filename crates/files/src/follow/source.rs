@@ -11,9 +11,9 @@ use lakehead_connector::{
     StreamRequest, StreamSource, TableDefinition, TableSchema,
 };
 use lakehead_formats::{FileOptions, RecordDecoder, RecordFormat, sampled_schema};
-use lakehead_store::Access;
+use lakehead_store::{Access, blocking};
 
-use super::chunk::{Chunk, ChunkSplit, blocking};
+use super::chunk::{Chunk, ChunkSplit};
 use super::listing::Location;
 use super::position::{Mark, Position, hash};
 use super::reader::FileReader;

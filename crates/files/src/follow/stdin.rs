@@ -14,10 +14,11 @@ use lakehead_connector::{
 use lakehead_formats::{
     Context, FileOptions, RecordDecoder, RecordFormat, decoded, sampled_schema,
 };
+use lakehead_store::blocking;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout_at};
 
-use super::chunk::{CHUNK_BYTES, Chunk, HEAD_BYTES, blocking};
+use super::chunk::{CHUNK_BYTES, Chunk, HEAD_BYTES};
 use super::reader::{MAX_RECORD_BYTES, too_long};
 
 const NAME: &str = "standard input";

@@ -7,8 +7,9 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{ErrorKind, Result};
 use lakehead_formats::Naming;
+use lakehead_store::blocking;
 
-use super::chunk::{Chunk, blocking};
+use super::chunk::Chunk;
 use super::identify::{Cast, Learned, Role, identify, unchanged};
 use super::listing::{Listed, Location};
 use super::position::{GONE_FILES, Mark, Position, hash};

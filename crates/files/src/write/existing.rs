@@ -184,10 +184,7 @@ fn respelled(segment: &Segment, key: &FieldRef, path: &str) -> Result<Option<Str
         )));
     }
     let values = vec![segment.value(key.data_type()).map(str::to_owned)];
-    let partition = [Partition {
-        values,
-        location: Some(path.to_owned()),
-    }];
+    let partition = [Partition::new(values).with_location(path.to_owned())];
     hive::spell(
         key,
         Partition::to_columns(&partition, std::slice::from_ref(key))?.column(0),

@@ -38,6 +38,9 @@ impl Sink for FileSink {
     type Source = Files;
     type Factory = FileWriters;
 
+    /// Each commit makes a file in each partition, and nothing merges them.
+    const INTERVAL: Duration = Duration::from_secs(5);
+
     async fn begin(
         table: &TableDefinition,
         request: &WriteRequest,
@@ -168,7 +171,9 @@ impl FileSink {
             return self.log.finish(*number, last).await.map(|()| None);
         }
         let mut streams = last.streams.clone();
-        if let Some(Advance { stream, from, to }) = advance
+        if let Some(Advance {
+            stream, from, to, ..
+        }) = advance
             && streams.insert(stream.clone(), to.clone()) != *from
         {
             let message = format!(
@@ -269,19 +274,12 @@ impl FileSink {
             .iter()
             .map(|it| (&it.place.folder, &it.place.values))
             .collect();
-        let partition = |(folder, values): (&String, &Vec<_>)| Partition {
-            values: values.clone(),
-            location: Some(format!("{}{folder}", self.root.folder)),
+        let partition = |(folder, values): (&String, &Vec<_>)| {
+            Partition::new(values.clone()).with_location(format!("{}{folder}", self.root.folder))
         };
         let mut committed = Committed::default();
         committed.partitions = places.into_iter().map(partition).collect();
-        committed.size = files
-            .iter()
-            .map(|it| Size {
-                files: 1,
-                bytes: it.size,
-            })
-            .sum();
+        committed.size = files.iter().map(|it| Size::of_file(it.size)).sum();
         committed
     }
 }

@@ -7,11 +7,12 @@ use lakehead_connector::{Error, ReadContext, Result};
 
 use super::dialect::Dialect;
 use super::records::{Record, Records};
+use crate::FileOptions;
 use crate::format::HEADLESS;
+use crate::format::OWN_PREFIX;
 use crate::guard::failed;
 use crate::text::{Fits, Spelling, Text, not_utf8};
 use crate::types::distinct_name;
-use crate::{FileOptions, OWN_PREFIX};
 
 /// How much of a file's start decides its dialect.
 const HEAD_BYTES: u64 = 64 << 10;

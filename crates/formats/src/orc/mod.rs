@@ -12,6 +12,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use futures::Stream;
 use lakehead_connector::{Counter, Error, ReadContext, Result};
+use lakehead_store::blocking;
 use orc_rust::array_decoder::NaiveStripeDecoder;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
@@ -47,7 +48,7 @@ pub(crate) async fn read(
                 .unwrap_or_else(|error| Box::new(iter::once(Err(error))))
         }))
     };
-    Ok(guard::pull(guard::blocking(start).await?))
+    Ok(guard::pull(blocking(start).await?))
 }
 
 struct Footer {

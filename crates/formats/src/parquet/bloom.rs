@@ -2,6 +2,7 @@
 
 use arrow::datatypes::DataType;
 use lakehead_connector::{Comparison, Predicate, Statistics, Value, Zone};
+use lakehead_store::blocking;
 use parquet::basic::Type;
 use parquet::bloom_filter::Sbbf;
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
@@ -60,7 +61,7 @@ impl<'a> Blooms<'a> {
 async fn read(input: &Input, chunk: &ColumnChunkMetaData) -> Option<Sbbf> {
     let (input, chunk) = (input.clone(), chunk.clone());
     let read = move || Sbbf::read_from_column_chunk(&chunk, &input).map_err(guard::unreadable);
-    guard::blocking(read)
+    blocking(read)
         .await
         .ok()
         .flatten()

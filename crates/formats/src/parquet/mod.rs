@@ -14,6 +14,7 @@ use async_stream::try_stream;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{DataReader, ReadContext, Result, Value};
+use lakehead_store::blocking;
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -129,7 +130,7 @@ impl Decoder {
             let (input, footer) = (self.input.clone(), self.footer.arrow.clone());
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input, footer);
             let builder = self.configure(builder, self.binding.stored(), chosen).with_batch_size(self.batch_size);
-            let batches = guard::blocking(|| builder.build().map_err(unreadable)).await?;
+            let batches = blocking(|| builder.build().map_err(unreadable)).await?;
             let batches = batches.map(move |batch| self.assemble(&batch.map_err(guard::failed)?));
             for await batch in guard::pull(batches) {
                 yield batch?;

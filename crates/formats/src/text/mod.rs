@@ -12,6 +12,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use futures::Stream;
 use lakehead_connector::{Error, ReadContext, Result};
+use lakehead_store::blocking;
 
 pub(crate) use self::column::{TextColumn, Typing, misfit};
 pub(crate) use self::decode::{Text, decompressed, not_utf8, transcoded};
@@ -134,7 +135,7 @@ pub(crate) async fn read(
             cx,
         })
     };
-    Ok(guard::pull(guard::blocking(start).await?))
+    Ok(guard::pull(blocking(start).await?))
 }
 
 struct Batches {

@@ -23,7 +23,7 @@ impl JsonEncoder {
         non_finite: ["\"NaN\"", "\"Infinity\"", "\"-Infinity\""],
     };
     /// Writes them bare, so that their column reads back as numbers.
-    pub const LENIENT: Self = Self {
+    pub(crate) const LENIENT: Self = Self {
         non_finite: ["NaN", "Infinity", "-Infinity"],
     };
 

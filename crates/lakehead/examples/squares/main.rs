@@ -3,6 +3,8 @@
 
 mod source;
 
+use self::source::Squares;
+
 fn main() -> std::process::ExitCode {
-    lakehead::cli::main(lakehead::connectors().with::<source::Squares>())
+    lakehead::cli::main(lakehead::connectors().with::<Squares>())
 }

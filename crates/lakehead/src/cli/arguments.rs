@@ -10,9 +10,17 @@ use lakehead_connector::Options;
 use super::output::Format;
 use crate::{Error, ErrorKind, Result};
 
+const EXAMPLES: &str = "\
+Examples:
+  lakehead describe flights/
+  lakehead sql \"SELECT carrier, count(*) FROM 'flights/' WHERE month = 7 GROUP BY 1\"
+  lakehead sql \"COPY 'fares.csv' TO 'fares/' STORED AS PARQUET PARTITIONED BY (carrier)\"
+  lakehead ingest app.log events/ --partition-by kind
+  lakehead tail events/ --where \"kind = 'error'\"";
+
 /// SQL over partitioned tables that touches only the partitions it needs.
 #[derive(Parser)]
-#[command(name = "lakehead", version)]
+#[command(name = "lakehead", version, after_help = EXAMPLES)]
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub(super) command: Command,

@@ -1,27 +1,16 @@
-//! `ingest` and `tail`.
+//! `ingest`: its flags become a job.
 
-use std::io::{self, IsTerminal};
-use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use futures::TryStreamExt;
-use indicatif::{HumanBytes, HumanCount};
-use lakehead_connector::{Lag, ReadContext, Source, Start, TableDefinition};
+use lakehead_connector::{Source, Start, TableDefinition};
 use lakehead_live::Live;
-use lakehead_stream::{Tail, Transform};
-use tokio::signal::unix::{SignalKind, signal};
+use lakehead_stream::Transform;
 
+use super::Stop;
 use super::arguments::{self, Begin, Destination};
 use super::console::Console;
-use super::output::{self, counted};
-use super::{INTERRUPTED, Stop, upkeep};
-use crate::{Control, Error, Ingest, Progress, Result, Session};
-
-const REDRAW: Duration = Duration::from_millis(200);
-/// How often progress gets a line of its own where there is no terminal to draw on.
-const LOG_LINE: Duration = Duration::from_secs(10);
-/// Each commit to a plain folder makes a file in each partition, and nothing merges them.
-const FOLDER_INTERVAL: Duration = Duration::from_secs(5);
+use super::progress::{stop_on_signal, summary, watch};
+use crate::{Control, Error, Ingest, Result, Session};
 
 pub(super) async fn ingest(
     session: &Session,
@@ -75,11 +64,8 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
             .fold(table, |table, key| table.with_key(key.trim(), None));
     }
     check_apart(&source, &table, flags)?;
-    let is_live = table.format.as_deref() == Some(Live::NAME);
     let mut job = Ingest::new(source, table);
-    job.every = flags
-        .every
-        .unwrap_or(if is_live { job.every } else { FOLDER_INTERVAL });
+    job.every = flags.every;
     job.start = flags.start.map(|it| {
         if it == Begin::Latest {
             Start::Latest
@@ -95,13 +81,6 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
 /// The table to write, in the format that it has, or else that `--to` gives it.
 async fn table(session: &Session, flags: &arguments::Ingest) -> Result<TableDefinition> {
     let mut table = session.declaration(&flags.table)?;
-    if table.lists_partitions_in_catalog()? {
-        return Err(Error::unsupported(format!(
-            "the catalog lists the partitions of {}, and a stream does not add to that list. Ingest \
-             into its folder, and run MSCK REPAIR TABLE.",
-            flags.table
-        )));
-    }
     let has_data = lakehead_store::if_found(session.table(&flags.table).await)?.is_some();
     let found = session.definition(&flags.table).await?.format;
     let is_live = found.as_deref() == Some(Live::NAME);
@@ -154,148 +133,4 @@ fn check_apart(
         }
     }
     Ok(())
-}
-
-/// The first SIGINT or SIGTERM finishes the epoch. A second ends the process, which loses nothing
-/// that can be read again.
-fn stop_on_signal(control: &Control, console: &Console) -> Result<(), Stop> {
-    let (mut interrupt, mut terminate) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-    );
-    let (control, console) = (control.clone(), console.clone());
-    tokio::spawn(async move {
-        for _ in 0..2 {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            control.stop();
-        }
-        console.cancelled();
-        std::process::exit(INTERRUPTED.into());
-    });
-    Ok(())
-}
-
-/// Awaits `work`, and shows its warnings as they come, and its progress.
-async fn watch<T>(
-    work: impl Future<Output = T>,
-    control: &Control,
-    cx: &ReadContext,
-    console: &Console,
-) -> T {
-    let (mut work, is_terminal) = (pin!(work), io::stderr().is_terminal());
-    let (mut last, mut since, mut rate) = (control.progress(), Instant::now(), 0.0);
-    loop {
-        let outcome = tokio::time::timeout(REDRAW, &mut work).await;
-        console.show_warnings(cx);
-        if let Ok(outcome) = outcome {
-            console.hide_progress();
-            return outcome;
-        }
-        let now = control.progress();
-        if since.elapsed()
-            >= if is_terminal {
-                Duration::from_secs(2)
-            } else {
-                LOG_LINE
-            }
-        {
-            rate = now.records.saturating_sub(last.records) as f64 / since.elapsed().as_secs_f64();
-            if !is_terminal && now != last && now.records > 0 {
-                console.note(&progress_line(now, rate));
-            }
-            (last, since) = (now, Instant::now());
-        }
-        if is_terminal {
-            console.draw(progress_line(now, rate));
-        }
-    }
-}
-
-fn progress_line(progress: Progress, rate: f64) -> String {
-    let lag = match progress.lag {
-        Some(Lag::Bytes(0) | Lag::Records(0)) => ", caught up".to_owned(),
-        Some(Lag::Bytes(bytes)) => format!(", {} behind", HumanBytes(bytes)),
-        Some(Lag::Records(records)) => format!(", {} behind", counted(records, "record")),
-        _ => String::new(),
-    };
-    let rejected = if progress.rejected > 0 {
-        format!(", {} set aside", HumanCount(progress.rejected))
-    } else {
-        String::new()
-    };
-    format!(
-        "{} landed{rejected}, {} records/s{lag}",
-        counted(progress.rows, "row"),
-        HumanCount(rate.round() as u64)
-    )
-}
-
-fn summary(
-    Progress {
-        rows,
-        rejected,
-        epochs,
-        ..
-    }: Progress,
-    time: Duration,
-    flags: &arguments::Ingest,
-) -> String {
-    let rate = HumanCount((rows as f64 / time.as_secs_f64()) as u64);
-    let landed = match rows {
-        0 => format!("No new rows for {}.", flags.table),
-        _ => format!(
-            "Landed {} in {}: {}, {time:.1?}, {rate} rows/s.",
-            counted(rows, "row"),
-            flags.table,
-            counted(epochs, "commit")
-        ),
-    };
-    match flags.rejects.as_ref().filter(|_| rejected > 0) {
-        Some(file) => format!(
-            "{landed} Set {} aside in {}.",
-            counted(rejected, "bad record"),
-            file.display()
-        ),
-        None => landed,
-    }
-}
-
-pub(super) async fn tail(
-    session: &Session,
-    flags: &arguments::Tail,
-    console: &Console,
-) -> Result<(), Stop> {
-    let control = Control::new();
-    stop_on_signal(&control, console)?;
-    let mut tail = Tail::new(upkeep::live(session, &flags.table).await?);
-    (tail.rows, tail.follows) = ((!flags.all).then_some(flags.rows), flags.follow);
-    let filter = flags
-        .condition
-        .as_deref()
-        .map(|it| session.filter(it))
-        .transpose()?;
-    let mut batches = tail.read(
-        session.connectors(),
-        filter.as_ref().map(|it| it as &dyn Transform),
-        session.context(),
-        &control,
-    );
-    let mut shown: Option<(_, Box<dyn output::Writer>)> = None;
-    while let Some(batch) = batches.try_next().await? {
-        console.show_warnings(session.context());
-        if let Some((_, mut narrower)) = shown.take_if(|(columns, _)| *columns != batch.schema()) {
-            narrower.finish()?;
-        }
-        let (_, writer) = shown.get_or_insert_with(|| {
-            (
-                batch.schema(),
-                output::writer(flags.format, &batch.schema()),
-            )
-        });
-        writer.write(&batch)?;
-        if flags.follow && batch.num_rows() > 0 {
-            writer.show()?;
-        }
-    }
-    Ok(shown.map_or(Ok(()), |(_, mut writer)| writer.finish())?)
 }

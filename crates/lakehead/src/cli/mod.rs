@@ -5,9 +5,11 @@ mod console;
 mod ingest;
 mod inspect;
 mod output;
+mod progress;
 mod prompt;
 mod script;
 mod stats;
+mod tail;
 mod upkeep;
 
 use std::ffi::OsString;
@@ -31,6 +33,7 @@ pub fn main(connectors: Connectors) -> ExitCode {
 }
 
 /// Does the same for other `arguments`, of which the first is the program, and gives the status.
+#[doc(hidden)]
 pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = Arguments::parse_from(arguments);
     let console = Console::new();
@@ -44,10 +47,7 @@ pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsSt
         }
         Ok(Err(Stop::Failed(error))) => console.error(&error),
         Err(panic) => {
-            let formatted = panic.downcast_ref::<String>().map(String::as_str);
-            let cause = formatted
-                .or(panic.downcast_ref::<&str>().copied())
-                .unwrap_or("no reason");
+            let cause = lakehead_connector::panic_message(&*panic);
             console.error(&format!(
                 "Lakehead has a bug ({cause}). Please report it with the query."
             ));
@@ -117,7 +117,7 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         Command::Describe(describe) => inspect::describe(&session, describe, console).await,
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
         Command::Ingest(flags) => ingest::ingest(&session, flags, console).await,
-        Command::Tail(flags) => ingest::tail(&session, flags, console).await,
+        Command::Tail(flags) => tail::tail(&session, flags, console).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(*shell, &mut Arguments::command(), "lakehead", &mut script);

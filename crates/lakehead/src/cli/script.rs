@@ -39,7 +39,7 @@ async fn execute(
     let started = Instant::now();
     let mut rows = match session.execute(statement).await? {
         Outcome::Rows(rows) => rows,
-        Outcome::Done(summary) => return Ok(Some(summary)),
+        Outcome::Done { summary, .. } => return Ok(Some(summary)),
         _ => return Ok(None),
     };
     let shares_the_screen = io::stdout().is_terminal();

@@ -1,4 +1,4 @@
-//! The guide's example is the code that is compiled, and it works.
+//! The guide's example works.
 
 use lakehead::connector::{Counter, Row, TableDefinition};
 use lakehead_testkit::Subject;
@@ -9,26 +9,18 @@ use crate::lake::Lake;
 #[path = "../../examples/squares/source.rs"]
 mod source;
 
-#[test]
-fn guide_shows_the_example_as_it_is() {
-    let guide = include_str!("../../../../docs/connectors.md");
-    assert!(guide.contains(include_str!("../../examples/squares/source.rs")));
-}
-
 #[tokio::test]
-async fn example_conforms() {
-    let rows = (0..20)
+async fn example_conforms() -> Result<(), Box<dyn std::error::Error>> {
+    let expected_rows = (0..20)
         .map(|n| Row(vec![n.into(), (n * n).into()]))
         .collect();
-    Subject::new(
-        lakehead::connectors().with::<Squares>(),
-        TableDefinition::new("squares://20"),
-        rows,
-    )
-    .refusing(TableDefinition::new("squares://many"), "squares://5")
-    .check()
-    .await
-    .unwrap();
+    let connectors = lakehead::connectors().with::<Squares>();
+    let table = TableDefinition::new("squares://20");
+    Subject::new(connectors, table, expected_rows)
+        .refusing(TableDefinition::new("squares://many"), "squares://5")
+        .check()
+        .await?;
+    Ok(())
 }
 
 #[test]

@@ -166,3 +166,65 @@ fn gzip_and_zstd_are_read_and_a_cut_one_is_named() {
     lake.refuses("SELECT sum(id) FROM '@t'", &["@t/a.csv.gz"]);
     lake.refuses("SELECT * FROM '@other.csv.bz2'", &["bz2", "gzip or zstd"]);
 }
+
+/// The usual spellings are read by Lakehead, and any other by Arrow, whose cast is the model.
+#[test]
+fn usual_and_odd_spellings_in_one_column_keep_their_values_and_rows() {
+    let mut dice = fastrand::Rng::with_seed(3);
+    let mut text = String::from("i,f,d,t,z\n");
+    for _ in 0..3000 {
+        let (integer, scale) = (dice.i64(..) >> dice.u32(..64), dice.usize(..9));
+        let float = format!("{:.scale$}", (integer >> 20) as f64 / 1e4);
+        let day = format!(
+            "{:04}-{:02}-{:02}",
+            dice.u32(1..10_000),
+            dice.u32(1..13),
+            dice.u32(1..29)
+        );
+        let fraction = &format!(".{:06}", dice.u32(..1_000_000))[..[0, 2, 4, 7][dice.usize(..4)]];
+        let time = format!(
+            "{day}{}{:02}:59:07{fraction}",
+            ["T", " "][dice.usize(..2)],
+            dice.u32(..24)
+        );
+        let zoned = format!("{time}{}", ["Z", "+01:00"][dice.usize(..2)]);
+        let odd = |it| {
+            [
+                String::new(),
+                format!(" {it}"),
+                format!("{it}"),
+                format!("{it}"),
+            ]
+        };
+        let fields = [integer.to_string(), float, day, time, zoned]
+            .map(|it| odd(it)[dice.usize(..4)].clone());
+        text += &(fields.join(",") + "\n");
+    }
+    let mut lake = Lake::with(&[("f.csv", &text)]);
+    let declare = |name, types: [&str; 5]| {
+        let columns: Vec<_> = "ifdtz"
+            .chars()
+            .zip(types)
+            .map(|(name, it)| format!("{name} {it}"))
+            .collect();
+        format!(
+            "CREATE EXTERNAL TABLE {name} ({}) LOCATION '@f.csv'",
+            columns.join(", ")
+        )
+    };
+    let types = ["BIGINT", "DOUBLE", "DATE", "TIMESTAMP", "TIMESTAMPTZ"];
+    lake.rows(&format!(
+        "{}; {}",
+        declare("typed", types),
+        declare("texts", ["VARCHAR"; 5])
+    ));
+    let casts: Vec<_> = "ifdtz"
+        .chars()
+        .zip(types)
+        .map(|(name, it)| format!("CAST(trim({name}) AS {it})"))
+        .collect();
+    assert_eq!(
+        lake.rows("FROM typed"),
+        lake.rows(&format!("SELECT {} FROM texts", casts.join(", ")))
+    );
+}

@@ -1,5 +1,6 @@
 //! Lakehead as its users meet it: through SQL and the command line, on real files.
 
+mod api;
 mod atomicity;
 mod catalog;
 mod columnar;
@@ -10,7 +11,9 @@ mod delta;
 mod folders;
 mod json;
 mod lake;
+mod learning;
 mod live;
+mod memory;
 mod minio;
 mod process;
 mod pruning;

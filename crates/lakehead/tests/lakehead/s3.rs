@@ -45,7 +45,7 @@ fn folders_on_s3_conform_as_a_sink_and_a_source() {
     });
     let subject = Subject::new(lakehead::connectors(), table.clone(), rows.collect())
         .with_context(cx.clone())
-        .with_trials(40, 0);
+        .with_trials(40);
     tokio::runtime::Runtime::new().unwrap().block_on(async {
         subject.check_writes().await.unwrap();
         let table = lakehead::connectors().open(&table, &cx).await.unwrap();

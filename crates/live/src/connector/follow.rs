@@ -12,7 +12,7 @@ use lakehead_connector::{
     Source, Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema,
 };
 use lakehead_delta::{Commit, FileAction};
-use lakehead_store::is_url;
+use lakehead_store::{blocking, is_url};
 use serde::{Deserialize, Serialize};
 
 use super::split::LiveSplit;
@@ -21,7 +21,7 @@ use crate::fresh::{Fresh, Values};
 use crate::history::History;
 use crate::log::Log;
 use crate::seam::Seam;
-use crate::site::{Site, blocking};
+use crate::site::Site;
 use crate::upkeep::{TIERED, start_of};
 
 /// How often S3 is asked for commits that no intent has announced, which are other writers'.
@@ -322,13 +322,7 @@ async fn chosen(
         .map(|it| it.values(schema.keys()))
         .chain(fresh.partitions().into_iter().cloned())
         .collect();
-    let partitions = all
-        .into_iter()
-        .map(|values| Partition {
-            values,
-            location: None,
-        })
-        .collect();
+    let partitions = all.into_iter().map(Partition::new).collect();
     let wanted = request
         .filter
         .retain_prefixes(partitions, schema.keys().len())?

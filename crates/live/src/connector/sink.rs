@@ -173,20 +173,8 @@ impl LiveSink {
             .chain(files.iter().map(|it| it.values(keys)))
             .collect();
         let mut committed = Committed::default();
-        committed.partitions = written
-            .into_iter()
-            .map(|values| Partition {
-                values,
-                location: None,
-            })
-            .collect();
-        committed.size = files
-            .iter()
-            .map(|it| Size {
-                files: 1,
-                bytes: it.size(),
-            })
-            .sum();
+        committed.partitions = written.into_iter().map(Partition::new).collect();
+        committed.size = files.iter().map(|it| Size::of_file(it.size())).sum();
         committed
     }
 }

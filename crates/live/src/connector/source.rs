@@ -12,6 +12,7 @@ use lakehead_connector::{
     TableSchema,
 };
 use lakehead_delta::Delta;
+use lakehead_store::Access;
 
 use super::split::LiveSplit;
 use crate::fresh::Fresh;
@@ -41,13 +42,13 @@ impl Source for Live {
         "tier_age",
         "retention",
         "compression",
-        "s3.endpoint",
-        "s3.region",
-        "s3.profile",
-        "s3.anonymous",
-        "s3.access_key_id",
-        "s3.secret_access_key",
-        "s3.session_token",
+        Access::OPTIONS[0],
+        Access::OPTIONS[1],
+        Access::OPTIONS[2],
+        Access::OPTIONS[3],
+        Access::OPTIONS[4],
+        Access::OPTIONS[5],
+        Access::OPTIONS[6],
     ];
 
     type Split = LiveSplit;
@@ -181,10 +182,7 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
                 .collect();
             Ok(all
                 .into_iter()
-                .map(|it| Partition {
-                    values: it.clone(),
-                    location: None,
-                })
+                .map(|it| Partition::new(it.clone()))
                 .collect())
         };
         Some(stream::once(list).boxed())

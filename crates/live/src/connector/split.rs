@@ -8,11 +8,11 @@ use lakehead_connector::{
     Counter, DataFormat, Error, PackedRows, ReadContext, Reader, ReaderFactory, TableSchema,
 };
 use lakehead_delta::DeltaSplit;
+use lakehead_store::blocking;
 use serde::{Deserialize, Serialize};
 
 use crate::fresh::{Part, Values};
 use crate::log::{Folder, Identity, Log};
-use crate::site::blocking;
 
 /// A share of a live table.
 #[derive(Serialize, Deserialize)]

@@ -18,7 +18,7 @@ const MERGES_AT_ONCE: usize = 4;
 const MERGES_PER_COMMIT: usize = 256;
 
 /// What compaction did.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Compacted {
     /// The small files that were merged.

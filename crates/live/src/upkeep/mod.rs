@@ -6,6 +6,7 @@ mod sweep;
 mod tier;
 
 use lakehead_connector::Result;
+use lakehead_store::blocking;
 
 pub use self::compact::Compacted;
 pub(crate) use self::keeper::{Backlog, Keeper};
@@ -13,7 +14,6 @@ pub(crate) use self::sweep::{check_young, start_of};
 pub use self::tier::Tiered;
 pub(crate) use self::tier::write_tiered;
 use crate::history::History;
-use crate::site::blocking;
 use crate::write::Writer;
 
 /// What the names of data files start with: those that hold rows from the log,

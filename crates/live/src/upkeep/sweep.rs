@@ -6,12 +6,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, Result};
 use lakehead_delta::{FileAction, started};
-use lakehead_store::{Kind, if_found};
+use lakehead_store::{Kind, blocking, if_found};
 
 use super::{LOADED, MERGED, TIERED};
 use crate::history::{History, record_path, records};
 use crate::seam::Seam;
-use crate::site::{Site, blocking};
+use crate::site::Site;
 use crate::write::Writer;
 
 /// The note that holds the first version that has not been swept.

@@ -7,11 +7,11 @@ use super::TIERED;
 use crate::fresh::Fresh;
 use crate::history::{History, MAX_TRIES, flooded};
 use crate::log::Log;
-use crate::site::{Site, blocking};
+use crate::site::Site;
 use crate::write::Writer;
 
 /// What tiering moved.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tiered {
     /// The rows that history gained.

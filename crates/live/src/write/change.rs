@@ -11,6 +11,7 @@ use lakehead_connector::{
     Error, Partition, PartitionFilter, Result, Row, TableSchema, find_field, type_name,
 };
 use lakehead_delta::{Commit, FileAction, widened};
+use lakehead_store::blocking;
 
 use super::view::{Exclusive, wait};
 use super::{Step, Writer};
@@ -18,7 +19,6 @@ use crate::fresh::{Fresh, Values};
 use crate::history::{Claim, History, MAX_TRIES, Positions, flooded};
 use crate::log::Body;
 use crate::rows::Shape;
-use crate::site::blocking;
 use crate::upkeep::{check_young, write_tiered};
 
 pub(crate) struct Change {
@@ -65,7 +65,7 @@ impl Change {
                 let written: Vec<_> = self
                     .added
                     .iter()
-                    .map(|it| partition(it.values(keys)))
+                    .map(|it| Partition::new(it.values(keys)))
                     .collect();
                 let written: BTreeSet<_> = typed(&written)?.into_iter().map(spelling).collect();
                 let goes: Vec<_> = typed(&partitions)?
@@ -160,7 +160,7 @@ impl Exclusive<'_> {
         let (delta, root) = (&self.view.history.delta, &self.writer.site.root);
         let files = wait(delta.files())?;
         let all: BTreeSet<_> = files.keys().chain(fresh.partitions()).cloned().collect();
-        let dropped = change.dropped(all.into_iter().map(partition).collect(), root)?;
+        let dropped = change.dropped(all.into_iter().map(Partition::new).collect(), root)?;
         if !dropped.is_empty() && delta.property("delta.appendOnly") == Some("true") {
             return Err(Error::invalid(format!(
                 "{root} has the property delta.appendOnly, so no row can leave it. Unset that first."
@@ -277,11 +277,4 @@ fn is_alike(a: &Field, b: &Field) -> bool {
             (List(a), List(b)) | (Map(a, _), Map(b, _)) => is_alike(a, b),
             (a, b) => a == b,
         }
-}
-
-fn partition(values: Values) -> Partition {
-    Partition {
-        values,
-        location: None,
-    }
 }

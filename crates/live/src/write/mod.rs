@@ -11,6 +11,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
 use lakehead_connector::{Advance, Error, Result, Row};
 use lakehead_delta::{DataFiles, FileAction};
+use lakehead_store::blocking;
 
 pub(crate) use self::change::{Change, Dropping, is_as_asked};
 use self::queue::Request;
@@ -19,7 +20,7 @@ use crate::history::History;
 use crate::log::Log;
 use crate::rows::{Data, Shape, packed_size};
 use crate::settings::Settings;
-use crate::site::{Site, blocking};
+use crate::site::Site;
 use crate::upkeep::{Backlog, LOADED};
 
 /// The most that a stream's name and position may take together.

@@ -113,11 +113,7 @@ impl Job {
             if from.as_ref().and_then(|it| it.parse::<u64>().ok()) >= Some(epoch) {
                 return self.job.abort(&messages).await;
             }
-            let advance = Advance {
-                stream,
-                from,
-                to: epoch.to_string(),
-            };
+            let advance = Advance::new(stream, from, epoch.to_string());
             self.job.commit(&messages, Some(&advance)).await?;
             if let Err(error) = self.job.close().await {
                 session.context().warn(format!(

@@ -94,7 +94,9 @@ fn digits(expr: &Expr) -> Option<&str> {
 fn is_long(number: &str) -> bool {
     let significant = |it: &str| it.replace('.', "").trim_matches('0').to_owned();
     let is_rounded = |double: f64| significant(&double.to_string()) != significant(number);
-    number.parse::<u64>().is_err() && number.parse().is_ok_and(is_rounded)
+    number.parse::<u64>().is_err()
+        && number.parse::<i64>().is_err()
+        && number.parse().is_ok_and(is_rounded)
 }
 
 /// Makes a number a decimal of just its digits. Anything else stays as it is.

@@ -46,6 +46,7 @@ impl Statement {
     }
 
     /// Whether more must be typed before `script` can run: it has a statement with no semicolon.
+    #[doc(hidden)]
     pub fn is_unfinished(script: &str) -> bool {
         let is_open = |tokens: Vec<TokenWithSpan>| {
             tokens

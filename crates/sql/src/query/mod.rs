@@ -22,9 +22,9 @@ use crate::error::Failure;
 use crate::names::{Spellings, name_outputs};
 use crate::optimize::seek_extremes;
 use crate::parse::Parsed;
+use crate::relation::Relation;
 use crate::scan::{ScanSettings, provider};
-use crate::tables::Relation;
-use crate::{Rows, Session, Statement, dialect, memory, relations};
+use crate::{Rows, Session, Statement, dialect, memory, mentions};
 
 /// The table that stands for a stream's rows.
 pub(crate) const SOURCE: &str = "source";
@@ -111,7 +111,7 @@ impl<'a> Query<'a> {
     fn new(session: &'a Session, statement: &'a Statement, has_source: bool) -> Result<Self> {
         let mut typed = Parsed::new(statement.0.clone())?;
         let (mut names, mut aliases) = (Vec::new(), HashSet::new());
-        let survey = relations::walk(typed.query()?, |mention| {
+        let survey = mentions::walk(typed.query()?, |mention| {
             let name = mention.name();
             let own_name = (name.quote_style != Some('\'')).then_some(name.value.as_str());
             aliases.extend(mention.alias().or(own_name).map(str::to_lowercase));
@@ -165,7 +165,7 @@ impl<'a> Query<'a> {
 
         let scope = Arc::new(MemorySchemaProvider::new());
         if let Some((columns, hidden)) = source {
-            relations::walk(parsed.query()?, |mut mention| {
+            mentions::walk(parsed.query()?, |mut mention| {
                 if is_source(&mention.name()) {
                     if mention.alias().is_none() {
                         mention.set_alias(mention.name().value);
@@ -173,7 +173,7 @@ impl<'a> Query<'a> {
                     mention.redirect(SOURCE);
                 }
             });
-            relations::hide(parsed.query()?, SOURCE, hidden);
+            mentions::hide(parsed.query()?, SOURCE, hidden);
             scope.register_table(
                 SOURCE.to_owned(),
                 Arc::new(MemTable::try_new(Arc::clone(columns), vec![Vec::new()])?),
@@ -234,7 +234,7 @@ impl<'a> Query<'a> {
     ) -> Result<HashMap<String, usize>> {
         let (mut names, mut aliases) = (HashMap::new(), self.aliases.clone());
         let mut mentions = self.mentions.iter();
-        relations::walk(parsed.query()?, |mut mention| {
+        mentions::walk(parsed.query()?, |mut mention| {
             let Some(&Some(index)) = mentions.next() else {
                 return;
             };

@@ -87,10 +87,7 @@ impl ScanExec {
             let (expr, descending) = hint.order.as_ref()?;
             let column = work.columns.field(expr.downcast_ref::<Column>()?.index());
             let (level, _) = work.table.schema().keys().find(column.name())?;
-            Some(KeyOrder {
-                level,
-                descending: *descending,
-            })
+            Some(KeyOrder::new(level, *descending))
         };
         work.query.order = hints.iter().find_map(order);
         // Looking ahead would touch the very partitions that the order is to spare.

@@ -1,6 +1,7 @@
 //! What a query over a stream does with its source.
 
 use arrow::datatypes::Schema;
+use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::split_conjunction;
@@ -84,18 +85,29 @@ pub(super) fn is_inconstant(expr: &Expr) -> bool {
 
 /// Whether the plan's column of this name is the source's, unchanged.
 pub(super) fn passes(plan: &LogicalPlan, name: &str) -> bool {
-    let is_plain = |expr: &Expr| {
-        matches!(expr.clone().unalias(), Expr::Column(column) if column.name == name)
-            && expr.qualified_name().1 == name
+    let mut columns = plan.schema().columns().into_iter();
+    columns.any(|it| it.name == name && is_from_source(plan, &it))
+}
+
+fn is_from_source(plan: &LogicalPlan, column: &Column) -> bool {
+    let Some(position) = plan.schema().maybe_index_of_column(column) else {
+        return false;
     };
     match plan {
         LogicalPlan::TableScan(scan) => is_source(scan),
-        LogicalPlan::Projection(projection) => {
-            projection.expr.iter().any(is_plain) && passes(&projection.input, name)
+        LogicalPlan::Projection(it) => {
+            let expr = it.expr[position].clone().unalias();
+            expr.try_as_col()
+                .is_some_and(|below| below.name == column.name && is_from_source(&it.input, below))
         }
-        LogicalPlan::Filter(_) | LogicalPlan::SubqueryAlias(_) | LogicalPlan::Join(_) => {
-            plan.inputs().into_iter().any(|it| passes(it, name))
-        }
+        LogicalPlan::SubqueryAlias(it) => is_from_source(
+            &it.input,
+            &it.input.schema().qualified_field(position).into(),
+        ),
+        LogicalPlan::Filter(_) | LogicalPlan::Join(_) => plan
+            .inputs()
+            .into_iter()
+            .any(|it| is_from_source(it, column)),
         _ => false,
     }
 }
@@ -118,7 +130,7 @@ pub(super) fn conditions(
                 .into_iter()
                 .filter(|it| !is_inconstant(it));
             let coerced = |it: &Expr| {
-                crate::inspect::coerced(it.clone(), input.schema(), std::time::SystemTime::now())
+                crate::condition::coerced(it.clone(), input.schema(), std::time::SystemTime::now())
                     .ok()
             };
             fixed

@@ -46,6 +46,7 @@ impl Session {
     }
 
     /// The rows of `source` that meet an SQL condition, as a stream's transform.
+    #[doc(hidden)]
     pub fn filter(&self, condition: &str) -> Result<Select<'_>> {
         let mut tokens = crate::parse::tokenize(condition)?;
         crate::parse::expression(tokens.clone()).map_err(|error| error.at("the condition"))?;

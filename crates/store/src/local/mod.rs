@@ -16,7 +16,7 @@ use lakehead_connector::{Error, ErrorKind, Result};
 use object_store::ObjectStore;
 use object_store::local::LocalFileSystem;
 
-use crate::{Entry, Kind, OpenFile, Stamp, Store};
+use crate::{Entry, Kind, OpenFile, Stamp, Store, blocking};
 
 /// How many threads list at once. More than there are cores, since a cold disk makes them wait.
 const LISTING_THREADS: usize = 8;
@@ -99,13 +99,6 @@ impl Store for LocalDisk {
     fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
         async { Ok(Arc::new(LocalFileSystem::new()) as _) }.boxed()
     }
-}
-
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome.unwrap_or_else(|error| Err(Error::new(ErrorKind::Io, error.to_string())))
 }
 
 struct LocalFile {

@@ -159,10 +159,9 @@ impl Sink for Liar {
             _ => rows.clear(),
         }
         let partition = |row: &Row| match row.0[1] {
-            Value::Int(k) if lie != "reports nothing" => Some(Partition {
-                values: vec![Some(k.to_string())],
-                location: None,
-            }),
+            Value::Int(k) if lie != "reports nothing" => {
+                Some(Partition::new(vec![Some(k.to_string())]))
+            }
             _ => None,
         };
         let mut committed = Committed::default();

@@ -79,10 +79,7 @@ impl PartitionPushDown<Share> for Pass {
         } else {
             4
         };
-        let partition = |k: i32| Partition {
-            values: vec![Some(k.to_string())],
-            location: None,
-        };
+        let partition = |k: i32| Partition::new(vec![Some(k.to_string())]);
         Some(stream::iter([Ok((0..count).map(partition).collect())]).boxed())
     }
 

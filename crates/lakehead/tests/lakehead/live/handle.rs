@@ -135,3 +135,22 @@ fn an_open_handle_tiers_by_age_with_no_further_append() {
         assert_eq!(fact(&lake, "log_rows"), "0");
     }
 }
+
+#[test]
+fn example_in_the_manual_runs() -> lakehead::Result<()> {
+    let mut lake = table("");
+    let (location, cx, rows) = (lake.root() + "t", ReadContext::default(), rows([2]));
+    let batch = RecordBatch::try_from_iter([("id", Arc::new(Int32Array::from(vec![1])) as _)])?;
+    Runtime::new().unwrap().block_on(async {
+        let table = LiveTable::open(&TableDefinition::new(location), &cx).await?;
+        table.append(batch).await?;
+        table.append_once(rows, "importer", 41).await?;
+        table.tier().await?;
+        lakehead::Result::Ok(())
+    })?;
+    assert_eq!(
+        (lake.rows(IDS), fact(&lake, "log_rows")),
+        ("1; 2".into(), "0".into())
+    );
+    Ok(())
+}

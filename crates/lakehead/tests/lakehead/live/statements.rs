@@ -287,7 +287,7 @@ async fn conforms_as_a_source_and_a_sink() {
         .await
         .unwrap();
     Subject::new(lakehead::connectors(), definition.clone(), rows.clone())
-        .with_trials(80, 0)
+        .with_trials(80)
         .check_writes()
         .await
         .unwrap();

@@ -1,0 +1,49 @@
+//! `tail`.
+
+use futures::TryStreamExt;
+use lakehead_stream::{Tail, Transform};
+
+use super::console::Console;
+use super::progress::stop_on_signal;
+use super::{Stop, arguments, output, upkeep};
+use crate::{Control, Session};
+
+pub(super) async fn tail(
+    session: &Session,
+    flags: &arguments::Tail,
+    console: &Console,
+) -> Result<(), Stop> {
+    let control = Control::new();
+    stop_on_signal(&control, console)?;
+    let mut tail = Tail::new(upkeep::live(session, &flags.table).await?);
+    (tail.rows, tail.follows) = ((!flags.all).then_some(flags.rows), flags.follow);
+    let filter = flags
+        .condition
+        .as_deref()
+        .map(|it| session.filter(it))
+        .transpose()?;
+    let mut batches = tail.read(
+        session.connectors(),
+        filter.as_ref().map(|it| it as &dyn Transform),
+        session.context(),
+        &control,
+    );
+    let mut shown: Option<(_, Box<dyn output::Writer>)> = None;
+    while let Some(batch) = batches.try_next().await? {
+        console.show_warnings(session.context());
+        if let Some((_, mut narrower)) = shown.take_if(|(columns, _)| *columns != batch.schema()) {
+            narrower.finish()?;
+        }
+        let (_, writer) = shown.get_or_insert_with(|| {
+            (
+                batch.schema(),
+                output::writer(flags.format, &batch.schema()),
+            )
+        });
+        writer.write(&batch)?;
+        if flags.follow && batch.num_rows() > 0 {
+            writer.show()?;
+        }
+    }
+    Ok(shown.map_or(Ok(()), |(_, mut writer)| writer.finish())?)
+}
