@@ -53,6 +53,8 @@ fn statistics(
 fn bounds(written: &ColumnStatistics, orc_type: &OrcType) -> Option<ArrayRef> {
     Some(match written.type_statistics()? {
         &TypeStatistics::Integer { min, max, .. } => Arc::new(Int64Array::from(vec![min, max])),
+        // Rows that start with a NaN have it for both bounds, which hides them from the stripe's.
+        TypeStatistics::Double { sum: Some(sum), .. } if sum.is_nan() => return None,
         &TypeStatistics::Double { min, max, .. } => Arc::new(Float64Array::from(vec![min, max])),
         &TypeStatistics::Date { min, max } => Arc::new(Date32Array::from(vec![min, max])),
         &TypeStatistics::Bucket { true_count } => {
