@@ -1,5 +1,6 @@
 //! Chooses the row groups and pages that may hold a wanted row.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -321,7 +322,11 @@ impl<'a> Column<'a> {
             .zip(maxes)
             .zip(nulls.zip(rows))
             .map(|((min, max), (nulls, rows))| {
-                let mut known = Statistics::between(min, max);
+                // Some writers compare decimals as unsigned bytes, so a negative one ends up on top.
+                let mut known = match min.compare(&max) {
+                    Some(Ordering::Greater) => Statistics::default(),
+                    _ => Statistics::between(min, max),
+                };
                 known.may_hold_null = nulls != Some(0);
                 known.may_hold_value = nulls != Some(rows as u64);
                 known
