@@ -100,6 +100,7 @@ async fn check_fresh(history: &History) -> Result<(Log, u64)> {
 /// anything was left of it.
 pub(crate) async fn reset_log(site: &Arc<Site>) -> Result<Option<String>> {
     let history = History::load(site).await?;
+    history.delta.check_writable()?;
     let chosen = site.chosen_log()?;
     match check_fresh(&history)
         .await
@@ -198,6 +199,7 @@ pub(crate) async fn accept_history(site: &Arc<Site>) -> Result<bool> {
     } else if found.is_ok() {
         return Ok(false);
     }
+    history.delta.check_writable()?;
     match history
         .commit(&log, commit, history.seam.offset, None)
         .await

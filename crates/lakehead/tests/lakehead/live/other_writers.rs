@@ -136,3 +136,18 @@ fn a_column_that_another_writer_drops_is_not_lost_from_the_log() {
         "∅|3; ∅|4; 7|∅"
     );
 }
+
+#[test]
+fn repairs_commit_nothing_to_a_history_that_cannot_be_written() {
+    let lake = half_tiered();
+    deltalake(
+        &lake,
+        "table.restore(0); table.alter.add_constraint({'small': 'id < 10'})",
+    );
+    lake.fails(&["check", "t", "--accept-history"], &["constraints.small"]);
+
+    let lake = half_tiered();
+    deltalake(&lake, "table.alter.add_constraint({'small': 'id < 10'})");
+    fs::remove_dir_all(lake.path("t/_lakehead/log")).unwrap();
+    lake.fails(&["check", "t", "--reset-log"], &["constraints.small"]);
+}
