@@ -123,7 +123,9 @@ impl Delta {
             UNDEMANDING_FEATURES.contains(it) || LEGACY_FEATURES.iter().any(|known| known.1 == *it)
         };
         let feature = features(&protocol).into_iter().find(|it| !is_known(it));
-        let schema = schema_of(&metadata).to_string();
+        let schema = schema_of(&metadata);
+        let foreign = foreign_type(&schema).map(|it| format!("a column of the type {it}"));
+        let schema = schema.to_string();
         let rule = SCHEMA_DEMANDS
             .iter()
             .find(|(text, _)| schema.contains(text));
@@ -135,6 +137,7 @@ impl Delta {
         let demand = feature
             .map(|it| format!("the feature {it}"))
             .or(rule.map(|(_, what)| (*what).to_owned()))
+            .or(foreign)
             .or(property.map(|(name, _)| format!("the property {name}")));
         match demand {
             Some(demand) => Err(Error::unsupported(format!(
@@ -154,6 +157,20 @@ impl Delta {
 
 fn schema_of(metadata: &Json) -> Json {
     serde_json::from_str(metadata["schemaString"].as_str().unwrap_or_default()).unwrap_or_default()
+}
+
+/// A type in `spelled` that is read as some other, and so would be written back as that.
+fn foreign_type(spelled: &Json) -> Option<&str> {
+    match spelled.as_str().or(spelled["type"].as_str())? {
+        "struct" => {
+            let mut fields = spelled["fields"].as_array()?.iter();
+            fields.find_map(|it| foreign_type(&it["type"]))
+        }
+        "array" => foreign_type(&spelled["elementType"]),
+        "map" => foreign_type(&spelled["keyType"]).or(foreign_type(&spelled["valueType"])),
+        name @ ("variant" | "void" | "udt") => Some(name),
+        name => name.starts_with("interval").then_some(name),
+    }
 }
 
 /// The features that a writer must know.

@@ -151,3 +151,22 @@ fn repairs_commit_nothing_to_a_history_that_cannot_be_written() {
     fs::remove_dir_all(lake.path("t/_lakehead/log")).unwrap();
     lake.fails(&["check", "t", "--reset-log"], &["constraints.small"]);
 }
+
+#[test]
+fn a_type_that_would_be_written_back_as_another_is_refused() {
+    let mut lake = half_tiered();
+    lake.python(
+        "import json
+actions = map(json.loads, open('t/_delta_log/00000000000000000000.json'))
+metadata = next(it['metaData'] for it in actions if 'metaData' in it)
+schema = json.loads(metadata['schemaString'])
+schema['fields'].append({'name': 'v', 'type': 'variant', 'nullable': True, 'metadata': {}})
+metadata['schemaString'] = json.dumps(schema)
+features = {it: ['variantType'] for it in ('readerFeatures', 'writerFeatures')}
+with open('t/_delta_log/00000000000000000002.json', 'w') as commit:
+    print(json.dumps({'protocol': {'minReaderVersion': 3, 'minWriterVersion': 7, **features}}), file=commit)
+    print(json.dumps({'metaData': metadata}), file=commit)",
+    );
+    lake.fails(&["tier", "t"], &["the type variant"]);
+    assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
+}
