@@ -188,12 +188,12 @@ fn features(protocol: &Json) -> Vec<&str> {
 
 fn with_zoneless_time(protocol: &Json) -> Json {
     let writers = [features(protocol), vec![ZONELESS_TIME]].concat();
-    let listed = protocol["readerFeatures"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Json::as_str);
-    let implied = (protocol["minReaderVersion"] == 2).then_some("columnMapping");
-    let readers: Vec<_> = listed.chain(implied).chain([ZONELESS_TIME]).collect();
+    // The two lists must agree, which the two versions before them need not have.
+    let binds_readers = |name: &&str| {
+        let mut listed = protocol["readerFeatures"].as_array().into_iter().flatten();
+        matches!(*name, ZONELESS_TIME | "columnMapping")
+            || listed.any(|it| it.as_str() == Some(*name))
+    };
+    let readers: Vec<&str> = writers.iter().copied().filter(binds_readers).collect();
     json!({"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": readers, "writerFeatures": writers})
 }

@@ -170,3 +170,17 @@ with open('t/_delta_log/00000000000000000002.json', 'w') as commit:
     lake.fails(&["tier", "t"], &["the type variant"]);
     assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
 }
+
+#[test]
+fn a_raised_protocol_lists_column_mapping_for_both_sides_or_neither() {
+    for (reader, writer, mentions) in [(2, 2, 0), (1, 5, 2)] {
+        let mut lake = half_tiered();
+        let commit = |version: u64| format!("t/_delta_log/{version:020}.json");
+        let protocol = serde_json::json!({"protocol": {"minReaderVersion": reader, "minWriterVersion": writer}});
+        lake.write(&commit(2), format!("{protocol}\n"));
+        lake.rows("ALTER TABLE t ADD COLUMN seen TIMESTAMP");
+        let raised = fs::read_to_string(lake.path(&commit(3))).unwrap();
+        assert_eq!(raised.matches("columnMapping").count(), mentions);
+        assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
+    }
+}
