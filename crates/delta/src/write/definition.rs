@@ -1,6 +1,7 @@
 //! A table's protocol and metadata: making them, changing them, and what they ask of a writer.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::{Error, Result, TableSchema, type_name};
@@ -94,6 +95,21 @@ impl Delta {
             .metadata()
             .configuration();
         properties.get(name).map(String::as_str)
+    }
+
+    /// How long the table's properties ask a removed file to stay. It is zero if they do not say.
+    pub fn file_retention(&self) -> Duration {
+        let asked = self.log().snapshot.table_properties();
+        asked.deleted_file_retention_duration.unwrap_or_default()
+    }
+
+    /// How long they ask a commit to stay.
+    pub fn commit_retention(&self) -> Duration {
+        let asked = self.log().snapshot.table_properties();
+        match asked.enable_expired_log_cleanup {
+            Some(false) => Duration::MAX,
+            _ => asked.log_retention_duration.unwrap_or_default(),
+        }
     }
 
     /// Makes `commit`, which is to follow this snapshot, give the table [widened](crate::widened)

@@ -41,7 +41,8 @@ struct Ledger {
 impl Writer {
     /// Returns how many segments and data files it removed.
     pub(super) async fn sweep(&self, history: &History, is_thorough: bool) -> Result<u64> {
-        let (site, retention) = (self.site.as_ref(), self.settings.retention);
+        let site = self.site.as_ref();
+        let retention = self.settings.retention.max(history.delta.file_retention());
         let log = self.log.clone();
         let unswept = match blocking(move || log.note(NOTE)).await? {
             Some(version) => version,
@@ -93,8 +94,9 @@ impl Writer {
         if let Some(horizon) = ledger.horizon {
             let log = self.log.clone();
             blocking(move || log.put_note(NOTE, &(horizon + 1))).await?;
+            let kept = retention.max(history.delta.commit_retention());
             site.commits
-                .trim(ago(retention.max(ORPHAN_AGE)), horizon)
+                .trim(ago(kept.max(ORPHAN_AGE)), horizon)
                 .await?;
         }
         Ok(removed)

@@ -184,3 +184,15 @@ fn a_raised_protocol_lists_column_mapping_for_both_sides_or_neither() {
         assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
     }
 }
+
+#[test]
+fn replaced_files_stay_for_as_long_as_the_table_asks() {
+    let lake = half_tiered();
+    deltalake(
+        &lake,
+        "table.alter.set_table_properties({'delta.deletedFileRetentionDuration': 'interval 7 days'})",
+    );
+    lake.run(&["tier", "t"]);
+    lake.run(&["compact", "t", "--option", "retention=0"]);
+    assert_eq!(lake.files("t/k=b").len(), 3);
+}
