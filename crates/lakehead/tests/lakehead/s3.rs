@@ -161,6 +161,19 @@ fn throttled_request_is_retried_and_a_failed_write_changes_nothing() {
 }
 
 #[test]
+fn conditional_write_that_clashes_is_retried_and_not_taken_for_a_rival() {
+    let minio = Minio::start();
+    minio.fail("PUT /lake/t/_lakehead/commits", 409, 2);
+    minio.rows(SMALL);
+    minio.fail("PUT /lake/t/_lakehead/commits", 409, usize::MAX);
+    refuses(
+        &mut minio.command("INSERT INTO 's3://lake/t' VALUES (10, 0)"),
+        "request to S3 failed",
+    );
+    assert_eq!(minio.rows(SUM), "6");
+}
+
+#[test]
 fn racing_appends_on_s3_all_land() {
     let minio = Minio::start();
     minio.rows(SMALL);

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
@@ -28,6 +29,9 @@ const REQUESTS: usize = 64;
 const MAX_GAP_BYTES: u64 = 1 << 20;
 /// A larger file is uploaded in parts of this size.
 const PART_BYTES: usize = 16 << 20;
+/// The pauses between conditional writes that clash, each twice the last.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The most clients that are kept for their open connections.
 const MAX_SHARED: usize = 64;
 
@@ -156,6 +160,25 @@ impl Bucket {
         outcome
     }
 
+    /// S3 answers 412 if the key is taken, and 409 if the request clashed with another, which may
+    /// leave the key free. The library has one error for both, and only a 412's wraps a second.
+    async fn create(client: &AmazonS3, key: Path, bytes: Bytes) -> object_store::Result<bool> {
+        use object_store::Error as Failure;
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let put = client.put_opts(&key, bytes.clone().into(), PutMode::Create.into());
+            match put.await {
+                Err(Failure::AlreadyExists { source, .. }) if source.is::<Failure>() => {
+                    return Ok(false);
+                }
+                Err(Failure::AlreadyExists { .. }) if pause <= LONGEST_PAUSE => {}
+                outcome => return outcome.map(|_| true),
+            }
+            tokio::time::sleep(pause).await;
+            pause *= 2;
+        }
+    }
+
     async fn delete(&self, path: &str) -> Result<()> {
         unless_gone(
             self.request(path, |client, key| async move { client.delete(&key).await })
@@ -230,16 +253,8 @@ impl Store for Bucket {
     }
 
     fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>> {
-        let create = |client: &'a AmazonS3, key| async move {
-            match client
-                .put_opts(&key, bytes.into(), PutMode::Create.into())
-                .await
-            {
-                Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
-                outcome => outcome.map(|_| true),
-            }
-        };
-        self.request(path, create).boxed()
+        self.request(path, |client, key| Self::create(client, key, bytes))
+            .boxed()
     }
 
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
