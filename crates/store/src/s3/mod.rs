@@ -116,15 +116,24 @@ impl Bucket {
         } else {
             format!("{own_key}/")
         };
-        let options = PaginatedListOptions {
-            max_keys,
-            ..PaginatedListOptions::default()
+        let mut page_token = None;
+        let page = loop {
+            let options = PaginatedListOptions {
+                max_keys,
+                page_token,
+                ..PaginatedListOptions::default()
+            };
+            let page = self
+                .request(folder, |client, _| {
+                    client.list_paginated(Some(&prefix), options)
+                })
+                .await?;
+            // Among a versioned bucket's deleted keys, a page can be empty and not be the last.
+            page_token = page.page_token.clone().filter(|it| !it.is_empty());
+            if page_token.is_none() || !page.result.objects.is_empty() {
+                break page;
+            }
         };
-        let page = self
-            .request(folder, |client, _| {
-                client.list_paginated(Some(&prefix), options)
-            })
-            .await?;
         let below = |it: &ObjectMeta| {
             Some((
                 it.location.as_ref().strip_prefix(&prefix)?.to_owned(),
