@@ -136,6 +136,20 @@ fn large_file_goes_up_in_parts_and_comes_down_in_few_ranges() {
 }
 
 #[test]
+fn files_are_deleted_in_batches() {
+    let minio = Minio::start();
+    let rows = "SELECT value AS id, value AS k FROM range(30)";
+    minio.rows(&format!(
+        "COPY ({rows}) TO 's3://lake/t' PARTITIONED BY (k)"
+    ));
+    minio.rows("INSERT OVERWRITE 's3://lake/t' SELECT value + 1, value FROM range(30)");
+    let mut deletes = minio.requests();
+    deletes.retain(|it| it.contains("?delete"));
+    assert!((1..10).contains(&deletes.len()), "{deletes:#?}");
+    assert_eq!(minio.rows(SUM), "465");
+}
+
+#[test]
 fn throttled_request_is_retried_and_a_failed_write_changes_nothing() {
     let minio = Minio::start();
     minio.fail("", 503, 3);

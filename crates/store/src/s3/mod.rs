@@ -25,6 +25,8 @@ use crate::{Access, Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};
 
 /// How many listings or copies are under way at once.
 const REQUESTS: usize = 64;
+/// The most keys that S3 deletes in one request.
+const BATCH_KEYS: usize = 1000;
 /// Ranges with a smaller gap are fetched as one: the gap costs less than a request.
 const MAX_GAP_BYTES: u64 = 1 << 20;
 /// A larger file is uploaded in parts of this size.
@@ -195,6 +197,21 @@ impl Bucket {
         )
     }
 
+    async fn delete_all(&self, paths: &[String]) -> Result<()> {
+        // One batch at a time, since each of its keys counts towards the bucket's rate limit.
+        for batch in paths.chunks(BATCH_KEYS) {
+            let keys: Vec<Path> = batch.iter().map(|it| key(it)).collect::<Result<_>>()?;
+            let keys = stream::iter(keys).map(Ok).boxed();
+            let deleted = self.client().await?.delete_stream(keys);
+            if deleted.try_collect::<Vec<_>>().await.is_err() {
+                // Keys fail singly, and are not retried. Alone, one either goes or is named.
+                let deletes: Vec<_> = batch.iter().map(|it| self.delete(it)).collect();
+                all(deletes).await?;
+            }
+        }
+        Ok(())
+    }
+
     async fn copy(&self, from: &str, to: &str) -> Result<()> {
         let from = key(from)?;
         unless_gone(
@@ -267,15 +284,20 @@ impl Store for Bucket {
     }
 
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
-        let rename = |(from, to): &'a (String, String)| async move {
-            self.copy(from, to).await?;
-            self.delete(from).await
+        let rename = async move {
+            for batch in moves.chunks(BATCH_KEYS) {
+                let copies: Vec<_> = batch.iter().map(|it| self.copy(&it.0, &it.1)).collect();
+                all(copies).await?;
+                let copied: Vec<_> = batch.iter().map(|it| it.0.clone()).collect();
+                self.delete_all(&copied).await?;
+            }
+            Ok(())
         };
-        all(moves.iter().map(rename).collect()).boxed()
+        rename.boxed()
     }
 
     fn remove<'a>(&'a self, paths: &'a [String], _: &'a str) -> BoxFuture<'a, Result<()>> {
-        all(paths.iter().map(|it| self.delete(it)).collect()).boxed()
+        self.delete_all(paths).boxed()
     }
 
     fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
