@@ -7,7 +7,11 @@ use object_store::Error as Failure;
 pub(super) fn explain(path: &str, failure: &Failure) -> Error {
     let text = failure.to_string();
     let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
-    let code = element("Code").unwrap_or_default();
+    // A delete succeeds as a request, and the library words each key's refusal itself.
+    let of_delete = text
+        .contains("(code: AccessDenied)")
+        .then_some("AccessDenied");
+    let code = element("Code").or(of_delete).unwrap_or_default();
     let problem = match (code, failure) {
         ("NoSuchBucket", _) => {
             "its bucket does not exist. Check the name, and the endpoint.".to_owned()
@@ -37,6 +41,14 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
                 "its bucket is in another region. Set AWS_REGION or the option s3.region{right}."
             )
         }
+        ("RequestTimeTooSkewed", _) => {
+            "this machine's clock is too far from S3's. Set it right.".to_owned()
+        }
+        ("InvalidObjectState", _) => {
+            "it is archived. Restore it, or filter out its partition.".to_owned()
+        }
+        // Only ranges within the listed size are asked for.
+        ("InvalidRange", _) => return changed(path),
         ("AccessDenied", _)
         | (_, Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. }) => {
             "access is denied. Check the credentials, and what the bucket's policy allows them."
@@ -63,4 +75,10 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
 
 pub(super) fn missing(path: &str) -> Error {
     Error::not_found(format!("{path} does not exist. Check the path."))
+}
+
+pub(super) fn changed(path: &str) -> Error {
+    Error::conflict(format!(
+        "{path} changed during the query. Run the query again."
+    ))
 }

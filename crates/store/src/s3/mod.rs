@@ -12,7 +12,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Error, Result};
+use lakehead_connector::Result;
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
@@ -20,7 +20,7 @@ use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode,
 use tokio::runtime::{self, Handle};
 use tokio::sync::OnceCell;
 
-use self::errors::{explain, missing};
+use self::errors::{changed, explain, missing};
 use crate::{Access, Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};
 
 /// How many listings or copies are under way at once.
@@ -338,10 +338,7 @@ impl Object {
             .await
             .map_err(|it| explain(&self.path, &it))?;
         if !self.listed.holds_for(stamp(&answer.meta)) {
-            return Err(Error::conflict(format!(
-                "{} changed during the query. Run the query again.",
-                self.path
-            )));
+            return Err(changed(&self.path));
         }
         answer.bytes().await.map_err(|it| explain(&self.path, &it))
     }
