@@ -116,20 +116,15 @@ struct Renewing {
 impl Renewing {
     async fn credential(&self) -> Result<Arc<AwsCredential>> {
         let mut current = self.current.lock().await;
-        let is_fresh = |it: &Credentials| {
-            it.expiry()
-                .is_none_or(|end| end > SystemTime::now() + RENEWAL_MARGIN)
-        };
-        let credentials = match current.take().filter(is_fresh) {
-            Some(fresh) => fresh,
-            None => self.chain.provide_credentials().await.map_err(|error| {
-                let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source()).last();
-                Error::invalid(format!(
-                    "found no S3 credentials ({}). Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
-                     or AWS_PROFILE. For a public bucket, set the option s3.anonymous to true.",
-                    cause.map(ToString::to_string).unwrap_or_default()
-                ))
-            })?,
+        let credentials = match current.clone() {
+            Some(fresh) if lasts(&fresh, RENEWAL_MARGIN) => fresh,
+            old => match self.chain.provide_credentials().await {
+                Ok(new) => new,
+                // The margin is there so that a renewal may fail, and be tried again.
+                Err(error) => old
+                    .filter(|it| lasts(it, Duration::ZERO))
+                    .ok_or_else(|| not_found(&error))?,
+            },
         };
         let credentials = current.insert(credentials);
         Ok(Arc::new(AwsCredential {
@@ -152,4 +147,19 @@ impl CredentialProvider for Renewing {
         };
         self.credential().map(move |it| it.map_err(wrap)).boxed()
     }
+}
+
+fn lasts(credentials: &Credentials, time: Duration) -> bool {
+    credentials
+        .expiry()
+        .is_none_or(|end| end > SystemTime::now() + time)
+}
+
+fn not_found(error: &(dyn std::error::Error + 'static)) -> Error {
+    let cause = std::iter::successors(Some(error), |&it| it.source()).last();
+    Error::invalid(format!(
+        "found no S3 credentials ({}). Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
+         or AWS_PROFILE. For a public bucket, set the option s3.anonymous to true.",
+        cause.map(ToString::to_string).unwrap_or_default()
+    ))
 }
