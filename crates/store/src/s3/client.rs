@@ -41,11 +41,19 @@ pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
         builder = builder.with_region(region.as_ref());
     }
     let for_s3 = || std::env::var("AWS_ENDPOINT_URL_S3").ok();
+    // The library knows only the domain amazonaws.com.
+    let in_china = || {
+        let region = config.region()?.to_string();
+        region
+            .starts_with("cn-")
+            .then(|| format!("https://s3.{region}.amazonaws.com.cn"))
+    };
     let endpoint = access
         .endpoint
         .clone()
         .or_else(for_s3)
-        .or(config.endpoint_url().map(str::to_owned));
+        .or(config.endpoint_url().map(str::to_owned))
+        .or_else(in_china);
     if let Some(endpoint) = endpoint {
         if !endpoint.starts_with("http://") && !endpoint.starts_with("https://") {
             return Err(Error::invalid(
