@@ -267,6 +267,10 @@ fn each_mistake_of_setup_says_what_it_is() {
         &mut minio.command("FROM 's3://nothing/t'"),
         "bucket does not exist",
     );
+    refuses(
+        &mut minio.command("FROM 's3://lake--eun1-az1--x-s3/t'"),
+        "directory bucket",
+    );
     refuses(&mut minio.command(SUM), "s3://lake/t does not exist");
     minio.fail("", 500, usize::MAX);
     refuses(&mut minio.command(SUM), "request to S3 failed");

@@ -33,6 +33,12 @@ const RETRIES: RetryConfig = RetryConfig {
 };
 
 pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
+    // These sign in another way, and list keys in no order, which a flat listing relies on.
+    if bucket.ends_with("--x-s3") {
+        return Err(Error::unsupported(format!(
+            "{bucket} is a directory bucket (S3 Express), which is not supported. Use a general purpose bucket."
+        )));
+    }
     let config = configuration(access).await;
     let mut builder = AmazonS3Builder::new()
         .with_bucket_name(bucket)
