@@ -139,6 +139,8 @@ fn settings(options: &Options) -> impl Iterator<Item = (String, String)> {
 pub(crate) struct Complaints {
     /// The last failure to reach a broker, and whether that was a refused login.
     connection: Mutex<Option<(bool, String)>>,
+    /// The offset at which a partition last ended.
+    end: Mutex<Option<i64>>,
 }
 
 impl ClientContext for Complaints {
@@ -146,6 +148,14 @@ impl ClientContext for Complaints {
         let is_login = match error.rdkafka_error_code() {
             Some(Code::Authentication | Code::SaslAuthenticationFailed) => true,
             Some(Code::BrokerTransportFailure | Code::Resolve | Code::SSL) => false,
+            // The bindings drop the offset from this event, so it is taken from the text.
+            Some(Code::PartitionEOF) => {
+                let offset = reason
+                    .split_once(" at offset ")
+                    .and_then(|(_, it)| it.split(' ').next()?.parse::<i64>().ok());
+                *self.end.lock().unwrap_or_else(PoisonError::into_inner) = offset;
+                return;
+            }
             _ => return,
         };
         *self
@@ -242,6 +252,12 @@ impl Client {
             list.add_partition_offset(&self.topic.name, partition, Offset::Offset(at))
         })?;
         Ok(list)
+    }
+
+    /// The offset of the end of a partition that a poll has just given.
+    pub(crate) fn polled_end(&self) -> Option<i64> {
+        let end = &self.consumer.context().end;
+        end.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     /// Takes in what the library has to report, on a client that reads no records.

@@ -137,7 +137,10 @@ impl Fetcher {
                     }
                     (message.partition(), Some(message.offset() + 1))
                 }
-                Some(Err(KafkaError::PartitionEOF(partition))) => (partition, None),
+                // A follower or a new leader may end short of the read, which must then wait.
+                Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    (partition, self.client.polled_end())
+                }
                 Some(Err(error)) => match self.client.explain(&error) {
                     error if *error.kind() == ErrorKind::Io => break,
                     error => return Err(error),
@@ -161,7 +164,7 @@ impl Fetcher {
             .map_or(Some(i64::MAX), |it| it.get(&partition).copied())
     }
 
-    /// Moves a partition on to `next`. At its end, that is past whatever marks transactions there.
+    /// Moves a partition on to `next`. `None` is an end whose offset is not known.
     fn reach(&mut self, partition: i32, next: Option<i64>) {
         let Some(end) = self.end(partition) else {
             return;
