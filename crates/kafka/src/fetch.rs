@@ -141,6 +141,10 @@ impl Fetcher {
                 Some(Err(KafkaError::PartitionEOF(partition))) => {
                     (partition, self.client.polled_end())
                 }
+                // Every consumer looks its group up, though only the mirror needs it.
+                Some(Err(KafkaError::MessageConsumption(
+                    RDKafkaErrorCode::GroupAuthorizationFailed,
+                ))) => continue,
                 Some(Err(error)) => match self.client.explain(&error) {
                     error if *error.kind() == ErrorKind::Io => break,
                     error => return Err(error),

@@ -193,6 +193,24 @@ fn a_job_outlives_broker_failures_and_says_so() {
 }
 
 #[test]
+fn a_user_who_is_denied_the_group_still_reads() {
+    let (brokers, mut lake) = (Brokers::start(1), Lake::new());
+    brokers.send(0, [1]);
+    brokers.cluster().request_errors(
+        RDKafkaApiKey::FindCoordinator,
+        &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED; 1000],
+    );
+    let job = lake.follow(&brokers.url, &[]);
+    lake.until(IDS, "1");
+    // A consumer may first ask for its group a second after it starts.
+    std::thread::sleep(Duration::from_secs(2));
+    brokers.send(0, [2]);
+    lake.until(IDS, "1; 2");
+    let (code, _, said) = job.signal("-TERM");
+    assert!(code == 0 && said.contains("consumer group"), "{said}");
+}
+
+#[test]
 fn a_partition_that_the_position_lacks_starts_at_its_beginning() {
     let (brokers, mut lake) = (Brokers::start(2), Lake::new());
     brokers.send(0, [1]);
