@@ -239,9 +239,16 @@ impl Client {
                 .map(offset)
                 .collect::<KafkaResult<Offsets>>()
         };
+        // The metadata has just named these partitions. A new one's leader may hear of it later.
+        let not_yet = |error: KafkaError| match error.rdkafka_error_code() {
+            Some(Code::UnknownTopicOrPartition | Code::UnknownPartition) => {
+                failed(Code::LeaderNotAvailable)
+            }
+            _ => error,
+        };
         Ok(Extent {
-            first: at(Offset::Beginning)?,
-            end: at(Offset::End)?,
+            first: at(Offset::Beginning).map_err(not_yet)?,
+            end: at(Offset::End).map_err(not_yet)?,
             id: topic_id(self.consumer.client(), name, leader, wait),
         })
     }

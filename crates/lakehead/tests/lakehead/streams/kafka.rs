@@ -211,6 +211,18 @@ fn a_user_who_is_denied_the_group_still_reads() {
 }
 
 #[test]
+fn a_leader_that_has_not_heard_of_its_partition_is_asked_again() {
+    let (brokers, mut lake) = (Brokers::start(1), Lake::new());
+    brokers.send(0, [1]);
+    brokers.cluster().request_errors(
+        RDKafkaApiKey::ListOffsets,
+        &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART],
+    );
+    lake.ingest(&brokers.url, &[]);
+    assert_eq!(lake.rows(IDS), "1");
+}
+
+#[test]
 fn a_partition_that_the_position_lacks_starts_at_its_beginning() {
     let (brokers, mut lake) = (Brokers::start(2), Lake::new());
     brokers.send(0, [1]);
