@@ -146,6 +146,13 @@ pub(crate) struct Complaints {
 impl ClientContext for Complaints {
     fn error(&self, error: KafkaError, reason: &str) {
         let is_login = match error.rdkafka_error_code() {
+            // A broker that goes away during the handshake has refused nothing.
+            Some(Code::Authentication)
+                if reason.contains("Local: Broker transport failure")
+                    || reason.contains("Local: Timed out") =>
+            {
+                false
+            }
             Some(Code::Authentication | Code::SaslAuthenticationFailed) => true,
             Some(Code::BrokerTransportFailure | Code::Resolve | Code::SSL) => false,
             // The bindings drop the offset from this event, so it is taken from the text.
@@ -319,6 +326,7 @@ impl Client {
     }
 }
 
+/// A login that was refused is told apart before this is asked.
 fn may_pass(code: Code) -> bool {
     use Code::*;
     matches!(
@@ -327,6 +335,7 @@ fn may_pass(code: Code) -> bool {
             | AllBrokersDown
             | Resolve
             | SSL
+            | Authentication
             | OperationTimedOut
             | RequestTimedOut
             | TimedOutQueue
