@@ -99,6 +99,13 @@ impl Topic {
         config
             .set("bootstrap.servers", &self.brokers)
             .set("group.id", format!("lakehead-{}", self.name));
+        // The OpenSSL that is built in does not know where this system keeps its certificates.
+        if ["SSL_CERT_FILE", "SSL_CERT_DIR"]
+            .iter()
+            .all(|it| std::env::var_os(it).is_none())
+        {
+            config.set("ssl.ca.location", "probe");
+        }
         config.extend(
             DEFAULTS
                 .iter()
