@@ -67,11 +67,13 @@ impl Topic {
         })?;
         let (secrets, settings): (Vec<_>, Vec<_>) =
             settings(&source.options).partition(|(name, _)| Options::is_secret(name));
-        if let Some((name, _)) = settings
-            .iter()
-            .find(|(name, value)| FIXED.iter().any(|it| it.0 == name && it.1 != value))
-        {
-            let cure = if name == "auto.offset.reset" {
+        // The library also takes a topic's settings with `topic.` before their names.
+        if let Some((name, _)) = settings.iter().find(|(name, value)| {
+            FIXED
+                .iter()
+                .any(|it| it.0 == name.trim_start_matches("topic.") && it.1 != value)
+        }) {
+            let cure = if name.ends_with("auto.offset.reset") {
                 "Use --start."
             } else {
                 "Leave it out."

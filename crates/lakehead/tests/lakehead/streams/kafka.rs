@@ -360,6 +360,11 @@ fn what_keeps_a_job_from_starting_is_named_and_no_secret_is() {
         &["kafka.isolation.level=read_uncommitted"],
         &["is fixed"],
     );
+    refuses(
+        &brokers.url,
+        &["kafka.topic.auto.offset.reset=latest"],
+        &["is fixed", "--start"],
+    );
     brokers
         .cluster()
         .topic_error(
