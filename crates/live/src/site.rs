@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakehead_connector::{Error, ErrorKind, Options, ReadContext, Result, TableDefinition};
+use lakehead_connector::{Error, Options, ReadContext, Result, TableDefinition};
 use lakehead_delta::{Commits, Delta, FileAction};
 use lakehead_formats::FileOptions;
 use lakehead_store::{Kind, Store, if_found, is_url};

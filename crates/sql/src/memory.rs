@@ -12,11 +12,11 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 /// Half of the machine's memory, or of the container's. Scans and results need room too.
 static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| {
     let ram = RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram());
-    let system = System::new_with_specifics(ram);
-    let total = system
-        .cgroup_limits()
-        .map_or(system.total_memory(), |it| it.total_memory);
-    if total == 0 { u64::MAX } else { total / 2 }
+    let total = System::new_with_specifics(ram).map(|system| match system.cgroup_limits() {
+        Some(container) => container.total_memory,
+        None => system.total_memory(),
+    });
+    total.map_or(u64::MAX, |total| total / 2)
 });
 
 /// The context in which one query runs within `limit` bytes. What exceeds them goes to disk.

@@ -1,13 +1,11 @@
 //! The suite for sources.
 
 use std::fmt;
-use std::sync::Arc;
 
 use fastrand::Rng;
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Connectors, DataFormat, Error, PartitionCatalog, Query, ReadContext, Row, Table,
-    TableDefinition,
+    Connectors, DataFormat, Error, Query, ReadContext, Row, Table, TableDefinition,
 };
 
 use crate::model::surplus;

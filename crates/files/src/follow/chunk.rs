@@ -8,7 +8,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use lakehead_connector::{
-    DataFormat, Error, ErrorKind, Origin, ReadContext, Reader, ReaderFactory, Result, Row, Value,
+    DataFormat, Origin, ReadContext, Reader, ReaderFactory, Result, Row, Value,
 };
 use lakehead_formats::{Context, RawRecord, RecordDecoder};
 use lakehead_store::blocking;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use lakehead_connector::{
     Advance, Committed, Error, ErrorKind, Partition, ReadContext, Result, Sink, Size,

@@ -2,6 +2,7 @@
 
 use lakehead_connector::{PackedRows, Result};
 use lakehead_delta::{Commit, DataFiles, FileAction};
+use lakehead_store::blocking;
 
 use super::TIERED;
 use crate::fresh::Fresh;

@@ -15,7 +15,7 @@ use lakehead_store::blocking;
 
 use super::view::{Exclusive, wait};
 use super::{Step, Writer};
-use crate::fresh::{Fresh, Values};
+use crate::fresh::Fresh;
 use crate::history::{Claim, History, MAX_TRIES, Positions, flooded};
 use crate::log::Body;
 use crate::rows::Shape;

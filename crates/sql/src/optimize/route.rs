@@ -116,7 +116,8 @@ fn own_hints(plan: &dyn ExecutionPlan) -> Vec<Hint> {
         return steady.map(|it| Hint::new(Arc::clone(it), None)).collect();
     }
     let top = |sort: &SortExec| {
-        let (first, bound) = (sort.expr().first(), sort.dynamic_filter_expr()? as _);
+        let bound = sort.dynamic_expressions_produced().pop()?;
+        let first = sort.expr().first();
         let order = (Arc::clone(&first.expr), first.options.descending);
         (!is_volatile(&bound)).then(|| Hint::new(bound, Some(order)))
     };

@@ -146,7 +146,7 @@ fn example_in_the_manual_runs() -> lakehead::Result<()> {
         table.append(batch).await?;
         table.append_once(rows, "importer", 41).await?;
         table.tier().await?;
-        lakehead::Result::Ok(())
+        Ok::<_, lakehead::Error>(())
     })?;
     assert_eq!(
         (lake.rows(IDS), fact(&lake, "log_rows")),
