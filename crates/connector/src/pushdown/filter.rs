@@ -1,7 +1,8 @@
 //! Chooses partitions by their keys.
 
+use arrow::array::make_comparator;
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortOptions, rank};
+use arrow::compute::SortOptions;
 use arrow::datatypes::Fields;
 
 use super::condition::OnError;
@@ -90,9 +91,9 @@ impl PartitionFilter {
         self.metrics
             .add(Counter::PartitionsPruned, listed - kept.len());
         if let Some(KeyOrder { level, descending }) = self.order.filter(|it| it.level < depth) {
-            let options = SortOptions::new(descending, false);
-            let ranks = rank(values.column(level), Some(options))?;
-            kept.sort_by_key(|&it| ranks[it]);
+            let key = values.column(level);
+            let compare = make_comparator(key, key, SortOptions::new(descending, false))?;
+            kept.sort_by(|&a, &b| compare(a, b));
         }
         Ok(kept
             .into_iter()

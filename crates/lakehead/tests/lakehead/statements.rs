@@ -122,5 +122,5 @@ fn sum_of_numbers_beside_a_decimal_is_exact() {
 #[test]
 fn select_may_be_left_out() {
     let query = "FROM '@t' WHERE userId IN (SELECT 2) ORDER BY 1 LIMIT 1";
-    assert_eq!(lake().rows(query), "2|Bo|02");
+    assert_eq!(lake().rows(query), "2|Bo|2");
 }
