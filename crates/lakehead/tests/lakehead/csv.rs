@@ -154,6 +154,28 @@ fn declared_types_take_any_spelling_and_round_nothing() {
 }
 
 #[test]
+fn byte_order_mark_outranks_the_option_encoding() {
+    let mut lake = Lake::with(&[("t/a.csv", "\u{feff}name\nJörg\n")]);
+    lake.write("t/b.csv", b"name\nZo\xeb\n");
+    lake.set_options(&[("encoding", "windows-1252")]);
+    assert_eq!(lake.rows("SELECT name FROM '@t' ORDER BY 1"), "Jörg; Zoë");
+}
+
+#[test]
+fn title_is_skipped_whatever_ends_its_line() {
+    for end in ["\n", "\r\n", "\r"] {
+        let mut lake = lake(["Sales", "March", "name,n", "Ann,2", ""].join(end));
+        lake.set_options(&[("skip_rows", "2")]);
+        assert_eq!(lake.rows(ALL), "Ann|2");
+    }
+}
+
+#[test]
+fn workbook_is_not_taken_for_text_in_another_encoding() {
+    lake(b"PK\x03\x04\x14\0\x06\0\xff").refuses(ALL, &["@f.csv", "workbook", "as CSV"]);
+}
+
+#[test]
 fn gzip_and_zstd_are_read_and_a_cut_one_is_named() {
     let mut lake = Lake::with(&[("other.csv.bz2", "BZh9")]);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
