@@ -6,7 +6,7 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use lakehead_connector::{Error, Result};
 
 use crate::guard::failed;
-use crate::text::{MAX_RECORD_BYTES, Text, not_utf8};
+use crate::text::{BYTE_ORDER_MARK, MAX_RECORD_BYTES, Text, not_utf8};
 
 const REFILL_BYTES: usize = 256 << 10;
 
@@ -86,6 +86,17 @@ impl Records {
     fn reach_record(&mut self) -> Result<bool> {
         loop {
             match (self.framing, self.peek()?) {
+                // Files that were joined keep their byte-order marks.
+                (Framing::Lines | Framing::Documents, Some(0xef)) => {
+                    if self.unread().len() < BYTE_ORDER_MARK.len() {
+                        self.refill()?;
+                    }
+                    if !self.unread().starts_with(BYTE_ORDER_MARK) {
+                        return Ok(true);
+                    }
+                    self.start += BYTE_ORDER_MARK.len();
+                    continue;
+                }
                 (Framing::Lines | Framing::Documents, next) => return Ok(next.is_some()),
                 (Framing::Done, None) => return Ok(false),
                 (Framing::Done, Some(_)) => {
@@ -265,6 +276,8 @@ fn syntax(error: &JiterError, record: &[u8], first_line: u64) -> Error {
         );
     match &error.error_type {
         JiterErrorType::JsonError(JsonErrorType::InvalidUnicodeCodePoint) => not_utf8(line),
+        // This is how UTF-16 with no byte-order mark starts.
+        _ if record.starts_with(b"{\0") => not_utf8(line),
         problem => malformed(line, &problem.to_string()),
     }
 }

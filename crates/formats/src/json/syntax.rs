@@ -9,7 +9,7 @@ use super::build::ObjectBuilder;
 use super::records::Record;
 use super::shape::ObjectShape;
 use crate::records::{RawRecord, Syntax};
-use crate::text::{Fault, Typing};
+use crate::text::{BYTE_ORDER_MARK, Fault, Typing};
 
 pub(crate) struct JsonSyntax;
 
@@ -31,7 +31,7 @@ impl Syntax for JsonSyntax {
         is_closed: bool,
     ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault> {
         let mut rows = ObjectBuilder::new(columns, |position| typings[position], is_closed);
-        let mut push = |raw: &RawRecord| {
+        let mut push = |raw: &RawRecord| -> Result<bool, Fault> {
             if text(raw).trim_ascii().is_empty() {
                 return Ok(false);
             }
@@ -40,7 +40,13 @@ impl Syntax for JsonSyntax {
                 let problem = "it is not a JSON object, one to a line. If the source is not JSON, say what it is with --from.";
                 return Err(Error::invalid(problem).into());
             }
-            rows.push(&mut record)?;
+            if let Err(fault) = rows.push(&mut record) {
+                // A broken record's fields were not inferred, and being new is not their fault.
+                let mut again = Record::new(text(raw), raw.line);
+                again.skip()?;
+                again.finish()?;
+                return Err(fault);
+            }
             Ok(record.finish().map(|()| true)?)
         };
         let gave_row = records
@@ -54,7 +60,7 @@ impl Syntax for JsonSyntax {
 /// Files that were joined keep their byte-order marks.
 fn text(record: &RawRecord) -> &[u8] {
     let text = record.bytes.as_deref().unwrap_or(b"{}");
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
+    text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)
 }
 
 pub(crate) fn is_object(text: &[u8]) -> bool {

@@ -6,9 +6,8 @@ use memchr::{memchr, memchr_iter, memchr2, memrchr};
 use serde::{Deserialize, Serialize};
 
 use super::RawRecord;
+use crate::text::BYTE_ORDER_MARK;
 use crate::{FileOptions, json};
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The formats that can be read a record at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,6 +23,7 @@ use crate::input::Input;
 use crate::split::narrow_schema;
 use crate::{FileOptions, FileSchema, FileSplit, Format, csv, guard, json};
 
+pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The longest record. A quote or a bracket that never closes must not take all memory.
 pub(crate) const MAX_RECORD_BYTES: usize = 256 << 20;
 /// A batch of long records ends early, at this much text.

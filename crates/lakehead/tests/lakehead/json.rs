@@ -100,6 +100,20 @@ fn bad_record_is_named_by_its_line() {
 }
 
 #[test]
+fn files_that_were_joined_may_keep_their_byte_order_marks() {
+    let mut lake = lake("\u{feff}{\"a\":1}\n\u{feff}{\"a\":2}\n");
+    assert_eq!(lake.rows(ALL), "1; 2");
+}
+
+#[test]
+fn utf16_with_no_byte_order_mark_names_the_option() {
+    let mut lake = lake("{\0\"\0a\0\"\0:\x001\0}\0\n\0");
+    lake.refuses(ALL, &["@f.json", "encoding", "utf-16le"]);
+    lake.set_options(&[("encoding", "utf-16le")]);
+    assert_eq!(lake.rows(ALL), "1");
+}
+
+#[test]
 fn endless_nesting_is_refused_and_does_not_overflow_the_stack() {
     lake(&format!("{{\"a\":1}}\n{{\"a\":{}", "[".repeat(100_000)))
         .refuses(ALL, &["@f.json", "line 2"]);

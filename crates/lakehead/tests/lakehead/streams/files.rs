@@ -212,6 +212,12 @@ fn text_reads_as_people_save_it() {
 }
 
 #[test]
+fn a_broken_record_is_blamed_on_its_syntax_and_not_on_its_new_field() {
+    let lake = Lake::with(&[("a.jsonl", "{\"id\": 1}\n{\"other\": 2,}\n")]);
+    lake.refuses_to_ingest("a.jsonl", &[], &["line 2", "trailing comma"]);
+}
+
+#[test]
 fn a_new_field_adds_a_column_while_the_job_runs() {
     for to in ["live", "parquet"] {
         let mut lake = Lake::with(&[("a.jsonl", "")]);
