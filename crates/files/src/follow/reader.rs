@@ -203,6 +203,7 @@ impl FileReader {
         let (mut text, mut bytes) = (file.text(0)?, Vec::new());
         while bytes.len() <= MAX_RECORD_BYTES {
             let is_at_end = !text.read(bytes.len().max(HEAD_BYTES), &mut bytes)?;
+            format.check_start(&bytes, &self.options)?;
             let records =
                 Bytes::copy_from_slice(&bytes[..self.whole(&bytes, format, &text, is_at_end)]);
             match format.through_first_row(&records, &self.options) {

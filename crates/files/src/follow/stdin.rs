@@ -120,6 +120,9 @@ fn pump(
             return Err(too_long(line));
         }
         if !is_open || unread[before..].contains(&b'\n') {
+            if line == 1 {
+                format.check_start(&unread, options)?;
+            }
             let rest = unread.split_off(if is_open {
                 format.ended(&unread, options)
             } else {

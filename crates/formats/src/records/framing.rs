@@ -1,7 +1,7 @@
 //! Where one record of text ends and the next begins.
 
 use bytes::Bytes;
-use lakehead_connector::{Result, TableDefinition};
+use lakehead_connector::{Error, Result, TableDefinition};
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,52 @@ impl RecordFormat {
         };
         let chosen = source.options.parse("from", "jsonl, csv or text", named)?;
         Ok(chosen.or_else(|| named(source.format.as_deref()?)))
+    }
+
+    /// Refuses a file whose start shows that line feeds do not part its records. Read by lines,
+    /// it would give no rows, or the wrong ones.
+    pub fn check_start(self, text: &[u8], options: &FileOptions) -> Result<()> {
+        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        if self.has_bare_returns(text, options) {
+            return Err(Error::unsupported(
+                "its lines end in a carriage return alone, and ingest needs line feeds. Save it \
+                 with LF or CRLF, or load the file with INSERT INTO or COPY.",
+            ));
+        }
+        if self != Self::Json {
+            return Ok(());
+        }
+        let skipped: usize = text
+            .split_inclusive(|&it| it == b'\n')
+            .take(options.skip_rows)
+            .map(<[u8]>::len)
+            .sum();
+        let (form, filter) = match text[skipped..].trim_ascii_start() {
+            [b'[', b'\r' | b'\n', ..] => ("a JSON array", "'.[]'"),
+            [b'[', rest @ ..] if rest.trim_ascii_start().starts_with(b"{") => {
+                ("a JSON array", "'.[]'")
+            }
+            [b'{', b'\r' | b'\n', ..] => ("indented JSON", "."),
+            _ => return Ok(()),
+        };
+        Err(Error::unsupported(format!(
+            "it is {form}, and ingest reads one object to a line. Pass it through jq -c {filter}, \
+             or load the file with INSERT INTO or COPY."
+        )))
+    }
+
+    /// Whether a carriage return parts two records before the first line feed.
+    fn has_bare_returns(self, text: &[u8], options: &FileOptions) -> bool {
+        let line = &text[..memchr(b'\n', text).unwrap_or(text.len())];
+        let (quote, mut is_quoted) = (self.quote(options), false);
+        match self {
+            Self::Csv => line.windows(2).any(|pair| {
+                is_quoted ^= Some(pair[0]) == quote;
+                !is_quoted && pair[0] == b'\r' && !pair[1].is_ascii_control()
+            }),
+            Self::Json => memchr::memmem::find(line, b"}\r{").is_some(),
+            Self::Text => false,
+        }
     }
 
     /// How much of `text`, which starts with a record, is records whose line has ended.

@@ -218,6 +218,48 @@ fn a_broken_record_is_blamed_on_its_syntax_and_not_on_its_new_field() {
 }
 
 #[test]
+fn a_file_whose_records_are_not_lines_is_refused_whole() {
+    for (name, from, text, cause) in [
+        ("a.csv", "csv", "id,k\r1,a\r2,b\r", "carriage return"),
+        (
+            "a.json",
+            "jsonl",
+            "{\"id\": 1}\r{\"id\": 2}\r",
+            "carriage return",
+        ),
+        ("a.json", "jsonl", "[{\"id\": 1}]", "a JSON array"),
+        (
+            "a.json",
+            "jsonl",
+            "[\n{\"id\": 1},\n{\"id\": 2}\n]\n",
+            "a JSON array",
+        ),
+        (
+            "a.json",
+            "jsonl",
+            "{\n\"user\":\n{\"id\": 1}\n}\n",
+            "indented JSON",
+        ),
+    ] {
+        let lake = Lake::with(&[(name, text)]);
+        lake.refuses_to_ingest(
+            name,
+            &["--rejects", "rejects.jsonl"],
+            &[name, cause, "COPY"],
+        );
+
+        let mut job = spawn(&lake, &["ingest", "-", "t/", "--from", from]);
+        job.stdin
+            .take()
+            .unwrap()
+            .write_all(text.as_bytes())
+            .unwrap();
+        let (code, _, said) = finish(job);
+        assert!(code == 1 && said.contains(cause), "{said}");
+    }
+}
+
+#[test]
 fn a_new_field_adds_a_column_while_the_job_runs() {
     for to in ["live", "parquet"] {
         let mut lake = Lake::with(&[("a.jsonl", "")]);
