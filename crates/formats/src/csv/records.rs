@@ -35,6 +35,14 @@ impl Record {
         (0..self.width()).map(|index| self.field(index))
     }
 
+    /// Whether it has the fields of `header`. Where files were joined, a byte-order mark may come
+    /// first, and then the first field keeps its quotes.
+    pub(super) fn repeats(&self, header: &Self) -> bool {
+        self.width() == header.width()
+            && (1..self.width()).all(|it| self.field(it) == header.field(it))
+            && self.field(0).trim_matches(['\u{feff}', '"']) == header.field(0)
+    }
+
     pub(super) fn is_quoted(&self, index: usize) -> bool {
         self.ends[index].1
     }

@@ -26,6 +26,8 @@ pub(super) struct Rows {
     pub(super) names: Vec<String>,
     /// The positions that the header leaves empty.
     pub(super) unnamed: Vec<usize>,
+    /// The header, if a row that equals it is an error.
+    header: Option<Record>,
     /// How many fields a record needs: all but the unnamed ones at the end.
     min_width: usize,
     pub(super) first_line: u64,
@@ -108,6 +110,7 @@ impl Rows {
             min_width: (0..written.len())
                 .rfind(|it| !is_unnamed(it))
                 .map_or(0, |last| last + 1),
+            header: (options.header.is_none() && record.width() > 1).then(|| record.clone()),
             first_line: record.line,
             is_pending: has_records && !has_header,
             spelling: Spelling::Csv(dialect.decimal),
@@ -123,6 +126,17 @@ impl Rows {
     pub(super) fn advance(&mut self) -> Result<bool> {
         if !std::mem::take(&mut self.is_pending) && !self.records.next(&mut self.record)? {
             return Ok(false);
+        }
+        if self
+            .header
+            .as_ref()
+            .is_some_and(|it| self.record.repeats(it))
+        {
+            return Err(Error::invalid(format!(
+                "line {} repeats the header, as in files that were joined. Remove the line, or \
+                 set the option header to true if it is a row.",
+                self.record.line
+            )));
         }
         let (width, expected) = (self.record.width(), self.names.len());
         if width >= self.min_width && (expected..width).all(|it| self.record.field(it).is_empty()) {

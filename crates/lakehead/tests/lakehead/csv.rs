@@ -176,6 +176,16 @@ fn workbook_is_not_taken_for_text_in_another_encoding() {
 }
 
 #[test]
+fn header_that_comes_again_is_no_row_unless_the_option_says_so() {
+    for part in ["name,k\nAnn,x\n", "\u{feff}\"name\",\"k\"\r\nAnn,x\r\n"] {
+        let mut lake = lake(part.repeat(2));
+        lake.refuses(ALL, &["@f.csv", "line 3 repeats the header"]);
+        lake.set_options(&[("header", "true")]);
+        assert_eq!(lake.rows("SELECT count(*) FROM '@f.csv'"), "3");
+    }
+}
+
+#[test]
 fn gzip_and_zstd_are_read_and_a_cut_one_is_named() {
     let mut lake = Lake::with(&[("other.csv.bz2", "BZh9")]);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -260,6 +260,14 @@ fn a_file_whose_records_are_not_lines_is_refused_whole() {
 }
 
 #[test]
+fn a_header_that_comes_again_is_a_bad_record() {
+    let mut lake = Lake::with(&[("a.csv", "id,k\n10,a\nid,k\n9,b\n")]);
+    lake.refuses_to_ingest("a.csv", &[], &["line 3", "repeats the header"]);
+    lake.ingest("a.csv", &["--rejects", "rejects.jsonl"]);
+    assert_eq!(lake.rows(IDS), "9; 10");
+}
+
+#[test]
 fn a_new_field_adds_a_column_while_the_job_runs() {
     for to in ["live", "parquet"] {
         let mut lake = Lake::with(&[("a.jsonl", "")]);
