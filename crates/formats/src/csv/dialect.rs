@@ -12,6 +12,8 @@ use crate::text::{Fits, Spelling};
 const DELIMITERS: [u8; 4] = *b"\t;|,";
 /// How many records vote on the delimiter.
 const VOTERS: usize = 50;
+/// Words that stand for a missing value more often than they name a column.
+const MISSING: [&str; 4] = ["NA", "N/A", "null", "none"];
 
 pub(super) struct Dialect {
     pub(super) delimiter: u8,
@@ -19,8 +21,8 @@ pub(super) struct Dialect {
     pub(super) decimal: u8,
     /// Whether a space follows each delimiter, as it does where people type the file.
     pub(super) is_spaced: bool,
-    /// A number such as `1.234` that was read as a fraction, and might have meant thousands.
-    pub(super) doubt: Option<String>,
+    /// What may have been meant in another way than it is read, and the option that settles it.
+    pub(super) doubts: Vec<String>,
 }
 
 impl Dialect {
@@ -49,8 +51,10 @@ impl Dialect {
             None => decimal_mark(records(delimiter), delimiter),
         };
         let first: Vec<_> = records(delimiter).take(VOTERS).collect();
+        let mut doubts = Vec::from_iter(doubt);
         if options.header.is_none() {
             check_header(&first, decimal)?;
+            doubts.extend(second_header(&first, decimal, options.null.as_deref()));
         }
         let is_spaced = |it: &Record| it.fields().skip(1).all(|field| field.starts_with(' '));
         let is_spaced = first.first().is_some_and(is_spaced);
@@ -59,7 +63,7 @@ impl Dialect {
             quote,
             decimal,
             is_spaced,
-            doubt,
+            doubts,
         })
     }
 }
@@ -80,8 +84,10 @@ fn agreement(records: &[Record]) -> (usize, usize) {
     }
 }
 
+/// The mark, and a warning if every number that has it might have meant thousands.
 fn decimal_mark(records: impl Iterator<Item = Record>, delimiter: u8) -> (u8, Option<String>) {
-    let (mut points, mut commas, mut doubt) = (false, false, None);
+    let (mut points, mut commas) = (false, false);
+    let (mut unsure_point, mut unsure_comma) = (None, None);
     for record in records {
         for field in record.fields().map(str::trim_ascii) {
             let unsigned = field.strip_prefix('-').unwrap_or(field);
@@ -96,18 +102,70 @@ fn decimal_mark(records: impl Iterator<Item = Record>, delimiter: u8) -> (u8, Op
                 fraction.len() == 3 && whole.len() <= 3 && !whole.starts_with('0');
             match (field.contains('.'), may_be_thousands) {
                 (true, false) => points = true,
-                (true, true) => doubt = doubt.or_else(|| Some(field.to_owned())),
-                // Spreadsheets use semicolons just where the comma is the decimal mark.
-                (false, _) => commas |= !may_be_thousands || delimiter == b';',
+                (false, false) => commas = true,
+                (true, true) => unsure_point = unsure_point.or_else(|| Some(field.to_owned())),
+                (false, true) => unsure_comma = unsure_comma.or_else(|| Some(field.to_owned())),
             }
         }
     }
+    let doubt = |number: String, mark: char, other: char| {
+        format!(
+            "{number} is read as a fraction. If it is one, set the option decimal to '{mark}'. If \
+             it has thousands, set it to '{other}', which keeps such values as text."
+        )
+    };
     match (points, commas) {
         (true, _) => (b'.', None),
         (false, true) => (b',', None),
         (false, false) if delimiter != b';' => (b'.', None),
-        (false, false) => (if doubt.is_some() { b'.' } else { b',' }, doubt),
+        // Spreadsheets use semicolons just where the comma is the decimal mark.
+        (false, false) => match (unsure_comma, unsure_point) {
+            (None, Some(number)) => (b'.', Some(doubt(number, '.', ','))),
+            (number, _) => (b',', number.map(|it| doubt(it, ',', '.'))),
+        },
     }
+}
+
+/// Whether these records would give a column a type other than text.
+fn has_type(records: &[Record], column: usize, decimal: u8) -> bool {
+    let mut fits = Fits::default();
+    records
+        .iter()
+        .filter(|it| column < it.width())
+        .map(|it| it.field(column).trim_ascii())
+        .filter(|it| !it.is_empty())
+        .for_each(|it| fits.observe(it, Spelling::Csv(decimal)));
+    !fits.data_type().is_string() && !fits.data_type().is_null()
+}
+
+/// A warning if the second record is all words, and it alone keeps a column from having a type.
+/// A title as wide as the table looks like that, but so may a first row.
+fn second_header(records: &[Record], decimal: u8, null: Option<&str>) -> Option<String> {
+    let [_, second, data @ ..] = records else {
+        return None;
+    };
+    let is_name = |field: &str| {
+        field.starts_with(char::is_alphabetic)
+            && Some(field) != null
+            && !MISSING.iter().any(|it| it.eq_ignore_ascii_case(field))
+    };
+    let is_heading =
+        |it: usize| has_type(data, it, decimal) && !has_type(&records[1..], it, decimal);
+    let is_header = second.width() > 1
+        && data.len() > 1
+        && second
+            .fields()
+            .map(str::trim_ascii)
+            .all(|it| it.is_empty() || is_name(it))
+        && (0..second.width()).any(is_heading);
+    is_header.then(|| {
+        format!(
+            "line {} looks like the names of the columns, and is read as a row. Set the option \
+             skip_rows to {}, or header to true if it is a row.",
+            second.line,
+            second.line - 1
+        )
+    })
 }
 
 /// Refuses a first record that is more likely a title or data than the names of the columns.
@@ -133,17 +191,7 @@ fn check_header(records: &[Record], decimal: u8) -> Result<()> {
             start.line - 1
         )));
     }
-    let is_typed = |records: &[Record], column: usize| {
-        let mut fits = Fits::default();
-        let fields = records
-            .iter()
-            .filter(|it| column < it.width())
-            .map(|it| it.field(column).trim_ascii());
-        fields
-            .filter(|it| !it.is_empty())
-            .for_each(|it| fits.observe(it, Spelling::Csv(decimal)));
-        !fits.data_type().is_string() && !fits.data_type().is_null()
-    };
+    let is_typed = |records: &[Record], column: usize| has_type(records, column, decimal);
     if let [second, data @ ..] = rest
         && filled(second) > filled(first) + 1
         && (0..second.width()).any(|it| is_typed(data, it) && !is_typed(rest, it))

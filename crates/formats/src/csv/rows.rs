@@ -83,11 +83,8 @@ impl Rows {
             options.header.get_or_insert(!name.contains(HEADLESS));
         }
         let dialect = Dialect::detect(&head, line, &options)?;
-        if let Some(number) = dialect.doubt {
-            cx.warn(format!(
-                "{path}: {number} is read as a fraction. If the point separates thousands, set \
-                 the option decimal to ',', which keeps such values as text."
-            ));
+        for doubt in &dialect.doubts {
+            cx.warn(format!("{path}: {doubt}"));
         }
         let text: Text = Box::new(io::Cursor::new(head).chain(text));
         let mut records = Records::new(text, dialect.delimiter, dialect.quote, line);

@@ -186,6 +186,33 @@ fn header_that_comes_again_is_no_row_unless_the_option_says_so() {
 }
 
 #[test]
+fn doubtful_reading_is_warned_of_until_the_named_option_settles_it() {
+    for (text, cure, option, rows) in [
+        (
+            "k;n\nx;1,234\n",
+            "decimal to '.'",
+            ("decimal", "."),
+            "x|1,234",
+        ),
+        (
+            "Report:,Sales\nk,n\nx,1\ny,2\n",
+            "skip_rows to 1",
+            ("skip_rows", "1"),
+            "x|1; y|2",
+        ),
+    ] {
+        let mut lake = lake(text);
+        lake.rows(ALL);
+        assert!(lake.warnings().contains(cure), "{text}");
+        lake.set_options(&[option]);
+        assert_eq!((lake.rows(ALL), lake.warnings()), (rows.into(), "".into()));
+    }
+    let mut lake = lake("k;n;x\nAnn;NA;NA\nBo;1,234;1\nCy;2,5;2\n");
+    lake.rows(ALL);
+    assert_eq!(lake.warnings(), "");
+}
+
+#[test]
 fn gzip_and_zstd_are_read_and_a_cut_one_is_named() {
     let mut lake = Lake::with(&[("other.csv.bz2", "BZh9")]);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
