@@ -1,6 +1,7 @@
 //! CSV, as programs and spreadsheets save it.
 
 mod dialect;
+mod names;
 mod records;
 mod rows;
 mod syntax;
@@ -11,6 +12,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
+use self::names::warn_of_near_names;
 use self::rows::Rows;
 pub(crate) use self::syntax::CsvSyntax;
 use crate::binding::Binding;
@@ -76,6 +78,14 @@ pub(crate) fn decoder(
         text_bytes: 0,
     };
     let binding = Binding::new(split, &header, !has_header, cx)?;
+    let wanted: Fields = scan
+        .columns
+        .fields()
+        .iter()
+        .filter(|it| !table.schema.is_key(it.name()))
+        .cloned()
+        .collect();
+    warn_of_near_names(&wanted, &header.columns, &split.file.path, cx);
     let column = |&stored: &usize| {
         let field = Arc::clone(binding.target(stored)?);
         let values = TextColumn::new(field.data_type(), rows.spelling, Typing::of(table.inferred));

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
-use super::Rows;
+use super::{Rows, warn_of_near_names};
 use crate::records::{Context, RawRecord, Syntax};
 use crate::text::{Fault, Fits, TextColumn, Typing};
 use crate::types::counterpart;
@@ -15,6 +15,8 @@ pub(crate) struct CsvSyntax {
     rows: Rows,
     /// The first line that is data.
     first_line: u64,
+    /// The file and whom to warn of its names, until they have been checked.
+    unchecked: Option<(String, ReadContext)>,
 }
 
 impl CsvSyntax {
@@ -70,7 +72,11 @@ impl CsvSyntax {
         } else {
             0
         };
-        Ok(Self { rows, first_line })
+        Ok(Self {
+            rows,
+            first_line,
+            unchecked: Some((context.path.clone(), cx.clone())),
+        })
     }
 
     /// Makes `record` the current one. Returns false if it is no row.
@@ -120,6 +126,15 @@ impl Syntax for CsvSyntax {
             .iter()
             .map(|it| Field::new(it, arrow::datatypes::DataType::Null, true))
             .collect();
+        if let Some((path, cx)) = self.unchecked.take() {
+            let wanted: Fields = columns
+                .iter()
+                .zip(typings)
+                .filter(|(_, typing)| typing.is_some())
+                .map(|(column, _)| column.clone())
+                .collect();
+            warn_of_near_names(&wanted, &header, &path, &cx);
+        }
         let read = columns.iter().zip(typings).filter_map(|(column, typing)| {
             let values = TextColumn::new(column.data_type(), self.rows.spelling, (*typing)?);
             Some((

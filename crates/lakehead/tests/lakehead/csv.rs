@@ -213,6 +213,20 @@ fn doubtful_reading_is_warned_of_until_the_named_option_settles_it() {
 }
 
 #[test]
+fn name_that_differs_only_in_its_spaces_is_warned_of() {
+    let query = "SELECT sum(\"order id\") FROM '@t'";
+    let mut lake = Lake::with(&[("t/a.csv", " ORDER ID \n1\n"), ("t/c.csv", "order id\n2\n")]);
+    assert_eq!((lake.rows(query), lake.warnings()), ("3".into(), "".into()));
+    lake.write("t/b.csv", "Order_ID\n4\n");
+    assert_eq!(lake.rows(query), "3");
+    let said = lake.warnings();
+    assert!(
+        said.contains("@t/b.csv") && said.contains("\"Order_ID\""),
+        "{said}"
+    );
+}
+
+#[test]
 fn gzip_and_zstd_are_read_and_a_cut_one_is_named() {
     let mut lake = Lake::with(&[("other.csv.bz2", "BZh9")]);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -268,6 +268,13 @@ fn a_header_that_comes_again_is_a_bad_record() {
 }
 
 #[test]
+fn a_declared_name_that_the_header_spells_otherwise_is_warned_of() {
+    let lake = Lake::with(&[("a.csv", "Order ID,n\n7,1\n")]);
+    let said = lake.ingest("a.csv", &["--schema", "order_id INT, n INT"]);
+    assert!(said.contains("\"order_id\" is null here"), "{said}");
+}
+
+#[test]
 fn a_new_field_adds_a_column_while_the_job_runs() {
     for to in ["live", "parquet"] {
         let mut lake = Lake::with(&[("a.jsonl", "")]);
