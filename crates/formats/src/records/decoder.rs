@@ -12,7 +12,7 @@ use lakehead_connector::{
 use serde::{Deserialize, Serialize};
 
 use super::growth::grown;
-use super::{Context, RawRecord, Syntax};
+use super::{Context, RawRecord, RecordFormat, Syntax};
 use crate::text::{Fault, Spelling, TextColumn, Typing};
 
 /// Records that fail together are tried again in runs of this many, and then one by one.
@@ -172,9 +172,15 @@ impl Attempt<'_> {
             .iter()
             .map(|it| new_null_array(it.data_type(), 1));
         self.rows.runs.push(nulls.collect());
+        let cure = match (&fault, self.context.format) {
+            (Fault::Misfit(_), RecordFormat::Csv) => {
+                " If that is a null or has another decimal mark, set the option null or decimal."
+            }
+            _ => "",
+        };
         self.rows
             .faults
-            .push((self.rows.sources.len(), fault.into_reason()));
+            .push((self.rows.sources.len(), fault.into_reason() + cure));
         self.rows.sources.push(position);
         Ok(())
     }

@@ -111,9 +111,15 @@ impl TextColumn {
             }
             _ => Cow::from(text),
         };
+        let text = match self.without_zeros(&text) {
+            Some(short) => Cow::Owned(short.to_owned()),
+            None => text,
+        };
         let is_kept = match self.data_type {
             DataType::Null => false,
             DataType::Date32 => text.len() <= "2000-01-01".len(),
+            // Arrow would take a bare number for a count since midnight.
+            DataType::Time32(_) | DataType::Time64(_) => text.contains(':'),
             DataType::Decimal128(_, scale) => fraction_digits(&text) <= scale.max(0) as usize,
             DataType::Timestamp(TimeUnit::Second, _) => fraction_digits(&text) == 0,
             DataType::Timestamp(TimeUnit::Millisecond, _) => fraction_digits(&text) <= 3,
@@ -121,6 +127,18 @@ impl TextColumn {
             _ => !self.data_type.is_nested(),
         };
         is_kept.then_some(text)
+    }
+
+    /// Spreadsheets and pandas write `12.0` for an integer, and midnight after a date.
+    fn without_zeros<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let (value, rest) = match &self.data_type {
+            DataType::Date32 => text.split_once([' ', 'T'])?,
+            number if number.is_integer() => text.split_once('.')?,
+            _ => return None,
+        };
+        let is_zero =
+            |it: char| it == '0' || self.data_type == DataType::Date32 && ":.".contains(it);
+        (!rest.is_empty() && rest.chars().all(is_zero)).then_some(value)
     }
 
     pub(crate) fn finish(&mut self) -> Result<ArrayRef, Fault> {
@@ -160,10 +178,20 @@ impl TextColumn {
 pub(crate) fn misfit(text: &str, data_type: &DataType, line: u64) -> Fault {
     let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
     let more = if shown.len() < text.len() { "…" } else { "" };
+    let spelling = match data_type {
+        DataType::Date32 => {
+            " (write it as 2024-12-31, or read it as VARCHAR and give its format to to_date)"
+        }
+        DataType::Timestamp(..) => {
+            " (write it as 2024-12-31 23:59:00, or read it as VARCHAR and give its format to \
+             to_timestamp)"
+        }
+        _ => "",
+    };
     Fault::misfit(
         line,
         format!(
-            "holds '{shown}{more}', which does not fit {}",
+            "holds '{shown}{more}', which does not fit {}{spelling}",
             type_name(data_type)
         ),
     )

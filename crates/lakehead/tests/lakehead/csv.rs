@@ -227,6 +227,20 @@ fn name_that_differs_only_in_its_spaces_is_warned_of() {
 }
 
 #[test]
+fn declared_type_drops_only_zeros_and_names_the_cure_for_another_date() {
+    let create = "CREATE EXTERNAL TABLE t (n INT, d DATE, c TIME) LOCATION '@f.csv'; FROM t";
+    let file = |row: &str| lake(format!("n,d,c\n{row}\n"));
+    assert_eq!(
+        file("12.00,2024-02-13 00:00:00,09:30:00").rows(create),
+        "12|2024-02-13|09:30:00"
+    );
+    file("12.01,,").refuses(create, &["column n", "12.01"]);
+    file("1,2024-02-13 00:00:01,").refuses(create, &["column d", "00:00:01"]);
+    file("1,13/02/2024,").refuses(create, &["column d", "13/02/2024", "to_date"]);
+    file("1,,930").refuses(create, &["column c", "930"]);
+}
+
+#[test]
 fn gzip_and_zstd_are_read_and_a_cut_one_is_named() {
     let mut lake = Lake::with(&[("other.csv.bz2", "BZh9")]);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -275,6 +275,14 @@ fn a_declared_name_that_the_header_spells_otherwise_is_warned_of() {
 }
 
 #[test]
+fn a_value_that_does_not_fit_names_the_option() {
+    let mut lake = Lake::with(&[("a.csv", "id,k\n1,a\nNA,b\n")]);
+    lake.refuses_to_ingest("a.csv", &["--schema", "id INT"], &["'NA'", "option null"]);
+    lake.ingest("a.csv", &["--schema", "id INT", "--option", "null=NA"]);
+    assert_eq!(lake.rows("SELECT count(*), count(id) FROM '@t/'"), "2|1");
+}
+
+#[test]
 fn a_new_field_adds_a_column_while_the_job_runs() {
     for to in ["live", "parquet"] {
         let mut lake = Lake::with(&[("a.jsonl", "")]);
