@@ -133,7 +133,8 @@ impl TextColumn {
     fn without_zeros<'a>(&self, text: &'a str) -> Option<&'a str> {
         let (value, rest) = match &self.data_type {
             DataType::Date32 => text.split_once([' ', 'T'])?,
-            number if number.is_integer() => text.split_once('.')?,
+            // Three zeros may be thousands.
+            number if number.is_integer() => text.split_once('.').filter(|it| it.1.len() != 3)?,
             _ => return None,
         };
         let is_zero =

@@ -190,7 +190,7 @@ fn doubtful_reading_is_warned_of_until_the_named_option_settles_it() {
     for (text, cure, option, rows) in [
         (
             "k;n\nx;1,234\n",
-            "decimal to '.'",
+            "set it to '.'",
             ("decimal", "."),
             "x|1,234",
         ),
@@ -234,6 +234,7 @@ fn declared_type_drops_only_zeros_and_names_the_cure_for_another_date() {
         file("12.00,2024-02-13 00:00:00,09:30:00").rows(create),
         "12|2024-02-13|09:30:00"
     );
+    file("12.000,,").refuses(create, &["column n", "12.000"]);
     file("12.01,,").refuses(create, &["column n", "12.01"]);
     file("1,2024-02-13 00:00:01,").refuses(create, &["column d", "00:00:01"]);
     file("1,13/02/2024,").refuses(create, &["column d", "13/02/2024", "to_date"]);
