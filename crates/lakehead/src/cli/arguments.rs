@@ -297,5 +297,10 @@ fn read(path: Option<&Path>) -> Result<String> {
         let place = path.unwrap_or(Path::new("standard input")).display();
         Error::new(ErrorKind::Io, format!("cannot read {place}: {error}"))
     })?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let text = text.trim_start_matches('\u{feff}');
+    // Where lines end in CR alone, the first comment would swallow the rest.
+    Ok(match text.contains('\n') {
+        true => text.to_owned(),
+        false => text.replace('\r', "\n"),
+    })
 }

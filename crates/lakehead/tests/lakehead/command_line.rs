@@ -72,6 +72,15 @@ fn awkward_values_survive_the_output() {
 }
 
 #[test]
+fn comment_in_a_script_ends_at_a_carriage_return() {
+    let lake = Lake::with(&[("script.sql", "-- One row\rSELECT 1 AS n;\r")]);
+    assert_eq!(
+        lake.run(&["sql", "-f", "script.sql", "--format", "csv"]),
+        "n\n1"
+    );
+}
+
+#[test]
 fn script_comes_from_a_file_or_standard_input_and_summaries_go_to_standard_error() {
     let (lake, script) = (
         lake(),
