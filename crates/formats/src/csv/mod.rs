@@ -85,7 +85,9 @@ pub(crate) fn decoder(
         .filter(|it| !table.schema.is_key(it.name()))
         .cloned()
         .collect();
-    warn_of_near_names(&wanted, &header.columns, &split.file.path, cx);
+    if has_header {
+        warn_of_near_names(&wanted, &header.columns, &split.file.path, cx);
+    }
     let column = |&stored: &usize| {
         let field = Arc::clone(binding.target(stored)?);
         let values = TextColumn::new(field.data_type(), rows.spelling, Typing::of(table.inferred));

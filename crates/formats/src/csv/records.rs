@@ -40,7 +40,11 @@ impl Record {
     pub(super) fn repeats(&self, header: &Self) -> bool {
         self.width() == header.width()
             && (1..self.width()).all(|it| self.field(it) == header.field(it))
-            && self.field(0).trim_matches(['\u{feff}', '"']) == header.field(0)
+            && self
+                .field(0)
+                .trim_start_matches('\u{feff}')
+                .trim_matches('"')
+                == header.field(0)
     }
 
     pub(super) fn is_quoted(&self, index: usize) -> bool {
