@@ -39,7 +39,12 @@ impl Console {
     }
 
     pub(super) fn error(&self, error: &dyn Display) {
-        self.note(&format!("error: {error}"));
+        self.complain("error", &error.to_string());
+    }
+
+    /// Later lines are indented, so that a name with a line break cannot pass for another message.
+    fn complain(&self, level: &str, message: &str) {
+        self.note(&format!("{level}: {}", message.replace('\n', "\n  ")));
     }
 
     pub(super) fn cancelled(&self) {
@@ -94,7 +99,7 @@ impl Console {
 
     pub(super) fn show_warnings(&self, cx: &ReadContext) {
         for warning in cx.take_warnings() {
-            self.note(&format!("warning: {warning}"));
+            self.complain("warning", &warning);
         }
     }
 

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Stop;
 use super::arguments::{Describe, DescribeFormat, Partitions};
 use super::console::Console;
-use super::output::{self, Format, printable};
+use super::output::{self, Format, for_output, printable};
 use crate::{Error, ErrorKind, PartitionSizes, Session};
 
 /// The width of the largest partition's bar.
@@ -42,7 +42,10 @@ pub(super) async fn describe(
     };
     match flags.format {
         DescribeFormat::Table => description.write_table(),
-        DescribeFormat::Json => Ok(writeln!(io::stdout(), "{:#}", description.to_json())?),
+        DescribeFormat::Json => {
+            let text = format!("{:#}", description.to_json());
+            Ok(writeln!(io::stdout(), "{}", for_output(&text))?)
+        }
     }
 }
 
@@ -100,7 +103,8 @@ impl Description {
         );
         add("size", self.size.map(|it| HumanBytes(it.bytes).to_string()));
         for (label, value) in facts {
-            writeln!(io::stdout(), "{label:<11} {}", printable(&value))?;
+            let line = format!("{label:<11} {value}");
+            writeln!(io::stdout(), "{}", printable(&line))?;
         }
         let schema = self.table.schema();
         let columns = || schema.columns().fields().iter();

@@ -21,4 +21,5 @@ mod s3;
 mod schemas;
 mod statements;
 mod streams;
+mod text;
 mod writing;

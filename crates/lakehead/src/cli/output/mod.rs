@@ -4,7 +4,7 @@ mod table;
 mod text;
 
 use std::borrow::Cow;
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, BufWriter, IsTerminal, Stdout};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -56,14 +56,28 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
 /// Text with its control characters escaped, so that data cannot steer a terminal.
 pub(super) fn printable(text: &str) -> Cow<'_, str> {
     let escaped = |it: char| {
-        if it.is_control() {
+        if steers(it) {
             it.escape_default().to_string()
         } else {
             it.to_string()
         }
     };
-    match text.contains(char::is_control) {
+    match text.contains(steers) {
         true => text.chars().map(escaped).collect(),
         false => text.into(),
     }
+}
+
+/// The two ranges turn the direction of what follows them on the line.
+fn steers(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// CSV or JSON for standard output: exact in a pipe or a file, and printable on a terminal.
+pub(super) fn for_output(text: &str) -> Cow<'_, str> {
+    if !io::stdout().is_terminal() {
+        return text.into();
+    }
+    let lines: Vec<_> = text.split('\n').map(printable).collect();
+    lines.join("\n").into()
 }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 use lakehead_formats::{CsvEncoder, FileOptions, JsonEncoder};
 
-use super::{Format, Out, Writer};
+use super::{Format, Out, Writer, for_output};
 
 pub(super) struct TextWriter {
     out: Out,
@@ -33,7 +33,7 @@ impl TextWriter {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.out.write_all(self.text.as_bytes())?;
+        self.out.write_all(for_output(&self.text).as_bytes())?;
         self.text.clear();
         self.out.flush()
     }
@@ -47,7 +47,8 @@ impl Writer for TextWriter {
         };
         encoded.map_err(io::Error::other)?;
         if self.format == Format::Json {
-            for object in std::mem::take(&mut self.text).lines() {
+            let objects = std::mem::take(&mut self.text);
+            for object in for_output(&objects).lines() {
                 let opening = if std::mem::replace(&mut self.has_rows, true) {
                     ','
                 } else {

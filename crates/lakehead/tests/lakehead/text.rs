@@ -1,0 +1,63 @@
+//! Names and values stay text, and secrets stay out of messages and the catalog.
+
+use crate::lake::Lake;
+use crate::process::{finish, spawn};
+
+/// The exit code and the standard error.
+fn complaint(lake: &Lake, arguments: &[&str]) -> (i32, String) {
+    let (code, _, errors) = finish(spawn(lake, arguments));
+    (code, errors)
+}
+
+#[test]
+fn keys_and_values_with_dots_and_slashes_stay_in_the_tables_folder() {
+    let mut lake = Lake::new();
+    for format in ["parquet", "live"] {
+        lake.rows(&format!(
+            r#"COPY (SELECT 1 AS id, '../../x' AS "../k") TO '@{format}/t/' STORED AS {format} PARTITIONED BY ("../k")"#
+        ));
+        let query = format!(r#"SELECT "../k" FROM '@{format}/t/'"#);
+        assert_eq!(lake.rows(&query), "../../x");
+    }
+    let files = lake.files(".");
+    let is_inside = |it: &String| it.starts_with("parquet/t/") || it.starts_with("live/t/");
+    assert!(files.iter().all(is_inside), "{files:?}");
+}
+
+#[test]
+fn names_of_streams_and_columns_are_escaped_in_a_description() {
+    let lake = Lake::with(&[("f.jsonl", "{\"a\\u202eb\":1}\n")]);
+    lake.run(&["ingest", "f.jsonl", "t/", "--name", "s\u{1b}[2J"]);
+    let description = lake.run(&["describe", "t/"]);
+    assert!(description.contains("stream s\\u{1b}[2J"), "{description}");
+    assert!(description.contains("a\\u{202e}b"), "{description}");
+    assert!(!description.contains(['\u{1b}', '\u{202e}']));
+}
+
+#[test]
+fn file_name_with_a_line_break_cannot_pass_for_a_message() {
+    let lake = Lake::with(&[("in/a\nerror: b.jsonl", "{\"id\":1}\nbad\n")]);
+    let (code, errors) = complaint(&lake, &["ingest", "in/", "t/"]);
+    let messages = errors.lines().filter(|it| it.starts_with("error: "));
+    assert_eq!((code, messages.count()), (1, 1), "{errors}");
+}
+
+#[test]
+fn every_format_is_escaped_on_a_terminal() {
+    let script = r#"
+import os, pty, subprocess
+for form in ["table", "csv", "json", "jsonl"]:
+    screen, terminal = pty.openpty()
+    query = "SELECT chr(27) || chr(155) || 'end' AS c"
+    subprocess.run([PROGRAM, "sql", "--format", form, query], stdout=terminal, check=True)
+    shown = b""
+    while b"end" not in shown:
+        shown += os.read(screen, 4096)
+    print(b"\x1b" in shown, b"\xc2\x9b" in shown, b"u{9b}" in shown)
+"#;
+    let program = format!("{:?}", env!("CARGO_BIN_EXE_lakehead"));
+    assert_eq!(
+        Lake::new().python(&script.replace("PROGRAM", &program)),
+        ["False False True"; 4].join("\n")
+    );
+}
