@@ -8,6 +8,9 @@ from pathlib import Path
 class Error(Exception):
     """Any failure of Lakehead's."""
 
+    def __str__(self) -> str:
+        return _escaped(super().__str__())
+
 
 class NotFoundError(Error, LookupError):
     """Nothing is there. Check the name."""
@@ -37,9 +40,14 @@ class LakeheadWarning(UserWarning):
     """Something that did not stop the work, such as a file that was skipped."""
 
 
+def _escaped(message: str) -> str:
+    """A message may quote names and data, which must not steer the terminal that shows it."""
+    return "".join(it if it.isprintable() or it == "\n" else repr(it)[1:-1] for it in message)
+
+
 def _warn(message: str) -> None:
     """Warns at the first caller outside the package."""
     package, frame, level = Path(__file__).parent, sys._getframe(), 1
     while frame.f_back and package in Path(frame.f_code.co_filename).parents:
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, LakeheadWarning, stacklevel=level)
+    warnings.warn(_escaped(message), LakeheadWarning, stacklevel=level)

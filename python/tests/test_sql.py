@@ -178,6 +178,12 @@ def test_a_time_that_python_cannot_hold_is_named():
         lakehead.sql("SELECT arrow_cast(3000000, 'Date32') AS far").to_rows()
 
 
+def test_an_error_escapes_the_names_that_it_quotes():
+    with pytest.raises(lakehead.NotFoundError) as caught:
+        lakehead.sql("FROM $1", ["a\x1b[2J/"])
+    assert "a\\x1b[2J" in str(caught.value)
+
+
 def test_a_result_prints_aligned_and_escaped(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     result = lakehead.sql(
