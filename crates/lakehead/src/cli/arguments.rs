@@ -261,25 +261,33 @@ impl Arguments {
         let mut options = Options::default();
         if let Some(path) = &self.options_file {
             for (line, number) in read(Some(path))?.lines().map(str::trim).zip(1..) {
-                match line.split_once('=') {
+                match option(line) {
                     _ if line.is_empty() || line.starts_with('#') => {}
-                    Some((name, value)) => options.set(name.trim(), value.trim()),
+                    Some((name, value)) => options.set(name, value.trim()),
                     None => {
                         let problem =
-                            format!("line {number} has no =. Write each option as name=value.");
+                            format!("line {number} is not an option. Write each as name=value.");
                         return Err(Error::invalid(problem).at(path.display()));
                     }
                 }
             }
         }
-        for option in &self.options {
+        for flag in &self.options {
             let malformed =
                 || Error::invalid("--option takes name=value, as in --option header=false");
-            let (name, value) = option.split_once('=').ok_or_else(malformed)?;
+            let (name, value) = option(flag).ok_or_else(malformed)?;
             options.set(name, value);
         }
         Ok(options)
     }
+}
+
+/// The parts of `name=value`. Errors repeat a name, so `password: abc==` must not pass for one.
+fn option(text: &str) -> Option<(&str, &str)> {
+    let (name, value) = text.split_once('=')?;
+    let is_plain = |it: char| it.is_alphanumeric() || "._-".contains(it);
+    let name = name.trim();
+    name.chars().all(is_plain).then_some((name, value))
 }
 
 impl Sql {

@@ -11,13 +11,14 @@ mod script;
 mod stats;
 mod tail;
 mod upkeep;
+mod usage;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::CommandFactory;
 
 use self::arguments::{Arguments, Command};
 use self::console::Console;
@@ -35,7 +36,7 @@ pub fn main(connectors: Connectors) -> ExitCode {
 /// Does the same for other `arguments`, of which the first is the program, and gives the status.
 #[doc(hidden)]
 pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = Arguments::parse_from(arguments);
+    let arguments = usage::parse(&Vec::from_iter(arguments));
     let console = Console::new();
     // A decoder's panic becomes an error that names the file, and any other is reported below.
     panic::set_hook(Box::new(|_| {}));

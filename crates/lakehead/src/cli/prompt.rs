@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use lakehead_connector::Options;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
@@ -10,6 +9,7 @@ use rustyline::{Config, Editor, Helper, completion, highlight, hint};
 
 use super::arguments::Sql;
 use super::console::Console;
+use super::usage::may_hold_secret;
 use super::{Stop, script};
 use crate::{Error, ErrorKind, Session, Statement};
 
@@ -34,7 +34,7 @@ pub(super) async fn run(session: &Session, flags: &Sql, console: &Console) -> Re
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(failed(error)),
         };
-        if !Options::is_secret(&script) {
+        if !may_hold_secret(&script) {
             let _ = editor.add_history_entry(&script);
             let _ = history.as_ref().map(|path| editor.append_history(path));
         }

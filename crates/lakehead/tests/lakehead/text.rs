@@ -61,3 +61,35 @@ for form in ["table", "csv", "json", "jsonl"]:
         ["False False True"; 4].join("\n")
     );
 }
+
+/// Asserts that a command fails with `part` in its message, and without the secret `hunter2`.
+#[track_caller]
+fn keeps_quiet(lake: &Lake, arguments: &[&str], part: &str) {
+    let (code, errors) = complaint(lake, arguments);
+    assert!(
+        code != 0 && errors.contains(part) && !errors.contains("hunter2"),
+        "{arguments:?}: {errors}"
+    );
+}
+
+#[test]
+fn mistyped_argument_does_not_repeat_a_secret() {
+    let lake = Lake::with(&[("yaml", "kafka.sasl.password: hunter2==\n")]);
+    let mistakes: [&[&str]; 6] = [
+        &[
+            "describe",
+            "t",
+            "--option",
+            "kafka.sasl.password",
+            "hunter2",
+        ],
+        &["describe", "t", "kafka.sasl.password=hunter2"],
+        &["describe", "t", "--option=kafka.sasl.password:hunter2=="],
+        &["describe", "t", "--options-file=yaml"],
+        &["sql", "--s3.session_token=hunter2"],
+        &["FROM 's3://me:hunter2@lake/t'"],
+    ];
+    for arguments in mistakes {
+        keeps_quiet(&lake, arguments, "name=value");
+    }
+}
