@@ -105,9 +105,14 @@ impl TableSchema {
         let mut fields: Vec<FieldRef> = Vec::new();
         for name in keys {
             let name = name.as_ref();
-            let refusal = |why| Error::invalid(format!("the partition key {name} {why}"));
-            let (_, field) = find_field(self.columns.fields(), name)
-                .ok_or_else(|| refusal("is not a column of the table"))?;
+            let refusal = |why: &str| Error::invalid(format!("the partition key {name} {why}"));
+            let Some((_, field)) = find_field(self.columns.fields(), name) else {
+                let names = self.columns.fields().iter().map(|it| it.name().as_str());
+                let names = names.collect::<Vec<_>>().join(", ");
+                return Err(refusal(&format!(
+                    "is not a column of the table, which has: {names}"
+                )));
+            };
             if fields.contains(field) {
                 return Err(refusal("is named twice"));
             }

@@ -42,18 +42,45 @@ impl From<DataFusionError> for Failure {
             return ours.clone();
         }
         let (kind, message) = match error.find_root() {
-            DataFusionError::SQL(cause, _) => (ErrorKind::Invalid, cause.to_string()),
+            DataFusionError::SQL(cause, _) => (ErrorKind::Invalid, of_syntax(cause.to_string())),
             DataFusionError::NotImplemented(what) => {
                 (ErrorKind::Unsupported, format!("not supported: {what}"))
             }
             DataFusionError::ResourcesExhausted(what) => return memory::exhausted(what).into(),
-            root => (ErrorKind::Invalid, root.message().into_owned()),
+            root => (ErrorKind::Invalid, with_cure(root.message().into_owned())),
         };
         let message = message
             .split(DataFusionError::BACK_TRACE_SEP)
             .next()
             .unwrap_or_default();
         Error::new(kind, message).into()
+    }
+}
+
+/// The parser's message. It does not repeat a quoted text, which may be a secret.
+fn of_syntax(message: String) -> String {
+    let Some((expected, found)) = message.split_once("found: ") else {
+        return message;
+    };
+    if found.starts_with(['\'', '"']) {
+        let place = found.rfind(" at Line: ").map_or("", |at| &found[at..]);
+        format!("{expected}found: a quoted text{place}")
+    } else if found.starts_with(['/', '.', ':', '~']) {
+        format!("{message}. If that is in a path, put the path in single quotes, as in 'sales/'.")
+    } else {
+        message
+    }
+}
+
+/// Adds the cure for a habit from another dialect or from the shell.
+fn with_cure(message: String) -> String {
+    if message.starts_with("table function '") && message.contains("' not found") {
+        format!("{message}. Files need no function: write their path, as in FROM 'sales/'.")
+    } else if message.starts_with("No field named") && !message.contains("Did you mean") {
+        let cure = " If it is text, put it in single quotes.\nValid fields";
+        message.replacen("\nValid fields", cure, 1)
+    } else {
+        message
     }
 }
 

@@ -44,7 +44,7 @@ impl Existing {
         }
         if request.mode == WriteMode::Create {
             return refuse(
-                "has data already. Set the option mode to append, replace_partitions or replace."
+                "has data already. Set the option mode to append, replace_partitions or replace, as in OPTIONS (mode 'append')."
                     .into(),
             );
         }

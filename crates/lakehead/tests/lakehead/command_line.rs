@@ -235,3 +235,22 @@ fn ctrl_c_cancels() {
         (130, String::new(), "Cancelled.\n".to_owned())
     );
 }
+
+#[test]
+fn first_mistakes_are_answered_with_their_cure() {
+    let lake = lake();
+    for (query, cure) in [
+        ("SELECT * FROM t/", "path in single quotes"),
+        ("SELECT * FROM read_csv('t/')", "FROM 'sales/'"),
+        ("FROM 't' WHERE name = \"Zebulon\"", "If it is text"),
+        ("COPY 't' TO 'u/' (FORMAT CSV)", "PARTITIONED BY (key)"),
+        ("COPY 't' TO 'u/' PARTITIONED BY (nmae)", "id, name"),
+        ("COPY (SELECT 1 AS id) TO 't/'", "OPTIONS (mode 'append')"),
+    ] {
+        lake.fails(&["sql", query], &[cure]);
+    }
+    let ingest = ["ingest", "t/k=1/f.csv", "u/", "--select", "SELECT * FROM f"];
+    lake.fails(&ingest, &["FROM source"]);
+    let (code, _, errors) = finish(spawn(&lake, &["sql", "SELECT", "1"]));
+    assert!(code == 2 && errors.contains("goes in quotes"), "{errors}");
+}

@@ -93,3 +93,9 @@ fn mistyped_argument_does_not_repeat_a_secret() {
         keeps_quiet(&lake, arguments, "name=value");
     }
 }
+
+#[test]
+fn syntax_error_does_not_repeat_a_secret() {
+    let query = "COPY (SELECT 1) TO 't/' OPTIONS ('s3.session_token' IS 'hunter2')";
+    keeps_quiet(&Lake::new(), &["sql", query], "a quoted text at Line: 1");
+}

@@ -91,6 +91,11 @@ impl Planned {
                     |it| matches!(&it.token, Token::Word(word) if same_name(&word.value, name)),
                 )
             };
+        let unread =
+            || Error::invalid("the query must read the stream, as in SELECT * FROM source");
+        if !is_named(query::SOURCE) {
+            return Err(unread());
+        }
         let named = metadata
             .iter()
             .enumerate()
@@ -104,9 +109,7 @@ impl Planned {
         let (engine, plan, renames) =
             query::over_stream(select.session, &select.statement, &table, &named).await?;
         if !streams(&plan)? {
-            return Err(Error::invalid(
-                "the query must read the stream, as in SELECT * FROM source",
-            ));
+            return Err(unread());
         }
         let mut reads_clock = false;
         let look = |node: &LogicalPlan| {
