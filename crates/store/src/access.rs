@@ -7,6 +7,7 @@ use lakehead_connector::{Error, Options, ReadContext, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::s3::Bucket;
+use crate::s3::settings::check_endpoint;
 use crate::{LocalDisk, Store, origin};
 
 /// A table's `s3.*` options. What they leave open comes from the AWS command line's variables and
@@ -47,6 +48,10 @@ impl Access {
     pub fn new(options: &Options) -> Result<Self> {
         let [endpoint, region, profile, _, id, secret, token] =
             Self::OPTIONS.map(|it| options.get(it).map(str::to_owned));
+        // It travels in splits, even those of a table that never connects.
+        if let Some(endpoint) = &endpoint {
+            check_endpoint(endpoint)?;
+        }
         let keys = match (id, secret) {
             (Some(id), Some(secret)) => Some(Keys { id, secret, token }),
             (None, None) => None,

@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use lakehead_connector::{Error, Result};
 
+use crate::s3::settings::is_plain;
+
 /// The path that `location` means in any working folder. It may start with `~/`, `file://`, `s3://`
 /// or `s3a://`.
 pub fn absolute(location: &str) -> Result<String> {
     let location = location.strip_prefix("file://").unwrap_or(location);
     if let Some((scheme, host)) = origin(location) {
         return match scheme.to_lowercase().as_str() {
-            "s3" | "s3a" if host.is_empty() || host.contains(['@', ':']) => Err(Error::invalid(
+            "s3" | "s3a" if host.is_empty() || !is_plain(host) => Err(Error::invalid(
                 "an S3 location is s3://BUCKET/PATH. Keys and endpoints go in variables or options.",
             )),
             "s3" | "s3a" => Ok(format!("s3{}", &location[scheme.len()..])),

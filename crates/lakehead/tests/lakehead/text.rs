@@ -99,3 +99,27 @@ fn syntax_error_does_not_repeat_a_secret() {
     let query = "COPY (SELECT 1) TO 't/' OPTIONS ('s3.session_token' IS 'hunter2')";
     keeps_quiet(&Lake::new(), &["sql", query], "a quoted text at Line: 1");
 }
+
+#[test]
+fn s3_setting_that_no_request_can_carry_is_refused_and_not_repeated() {
+    let lake = Lake::new();
+    let sound = "s3.endpoint=http://127.0.0.1:9\ns3.access_key_id=a\ns3.secret_access_key=b\n";
+    lake.write("options", sound);
+    for (option, part) in [
+        ("s3.endpoint=http://me:hunter2@127.0.0.1:9", "no login"),
+        ("s3.endpoint=http://127.0.0.1:9x", "HOST:PORT"),
+        ("s3.region=a\nb", "us-east-1"),
+        ("s3.session_token=hunter2\r", "line break"),
+    ] {
+        let arguments = [
+            "describe",
+            "s3://lake/t",
+            "--options-file=options",
+            "--option",
+            option,
+        ];
+        keeps_quiet(&lake, &arguments, part);
+    }
+    let arguments = ["describe", "s3://la ke/t", "--options-file=options"];
+    keeps_quiet(&lake, &arguments, "s3://BUCKET/PATH");
+}

@@ -16,6 +16,7 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
 use object_store::{BackoffConfig, ClientOptions, CredentialProvider, RetryConfig};
 use tokio::sync::Mutex;
 
+use super::settings::{check_endpoint, check_keys, check_region};
 use crate::Access;
 
 /// Credentials are renewed this long before they expire.
@@ -44,6 +45,7 @@ pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
         .with_bucket_name(bucket)
         .with_retry(RETRIES);
     if let Some(region) = config.region() {
+        check_region(region.as_ref())?;
         builder = builder.with_region(region.as_ref());
     }
     let for_s3 = || std::env::var("AWS_ENDPOINT_URL_S3").ok();
@@ -61,15 +63,12 @@ pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
         .or(config.endpoint_url().map(str::to_owned))
         .or_else(in_china);
     if let Some(endpoint) = endpoint {
-        if !endpoint.starts_with("http://") && !endpoint.starts_with("https://") {
-            return Err(Error::invalid(
-                "the S3 endpoint must start with https:// or http://",
-            ));
-        }
+        check_endpoint(&endpoint)?;
         builder = builder.with_endpoint(endpoint.trim_end_matches('/'));
     }
     builder = match (&access.keys, config.credentials_provider()) {
         (Some(keys), _) if !access.anonymous => {
+            check_keys(&keys.id, keys.token.as_deref())?;
             let builder = builder
                 .with_access_key_id(&keys.id)
                 .with_secret_access_key(&keys.secret);
@@ -140,6 +139,7 @@ impl Renewing {
                     .ok_or_else(|| not_found(&error))?,
             },
         };
+        check_keys(credentials.access_key_id(), credentials.session_token())?;
         let credentials = current.insert(credentials);
         Ok(Arc::new(AwsCredential {
             key_id: credentials.access_key_id().to_owned(),

@@ -2,6 +2,7 @@
 
 mod client;
 mod errors;
+pub(crate) mod settings;
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
