@@ -12,6 +12,7 @@
 
 mod database;
 mod partitions;
+mod secrets;
 mod tables;
 
 pub use self::database::Catalog;

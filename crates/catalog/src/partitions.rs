@@ -8,6 +8,7 @@ use rusqlite::{Transaction, params};
 
 use crate::Catalog;
 use crate::database::Outcome;
+use crate::secrets::storable;
 
 /// How many partitions go to the planner at once.
 const CHUNK: usize = 4096;
@@ -47,7 +48,7 @@ impl Catalog {
             }
             let Change { removed, mut added } = decide(select(db, &folded)?)?;
             for location in added.iter_mut().filter_map(|it| it.location.as_mut()) {
-                *location = lakehead_store::absolute(location)?;
+                *location = storable(location)?;
             }
             let remove =
                 "DELETE FROM partitions WHERE folded_name = ? AND key_values = ? AND location = ?";

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use lakehead_connector::{Error, Options, Result, TableDefinition};
+use lakehead_connector::{Result, TableDefinition};
 use rusqlite::{Transaction, params};
 
 use crate::Catalog;
 use crate::database::Outcome;
+use crate::secrets::{check_options, storable};
 
 /// A table in the catalog.
 #[derive(Clone, Debug)]
@@ -23,24 +24,15 @@ pub struct NamedTable {
 
 impl Catalog {
     /// Stores a definition, and returns false if the name is taken and may not be replaced. Names
-    /// match in any letter case. An option that is a secret is refused.
+    /// match in any letter case. A secret, in an option or in a URL, is refused.
     pub fn create_table(
         &self,
         name: &str,
         table: &TableDefinition,
         may_replace: bool,
     ) -> Result<bool> {
-        if let Some((secret, _)) = table
-            .options
-            .iter()
-            .find(|(name, _)| Options::is_secret(name))
-        {
-            return Err(Error::invalid(format!(
-                "the option {secret} is a secret, and the catalog stores none. Give it with \
-                 --options-file, or in the environment."
-            )));
-        }
-        let location = lakehead_store::absolute(&table.location)?;
+        check_options(&table.options)?;
+        let location = storable(&table.location)?;
         // The null type, which no key can have, stands for a type that was not declared.
         let keys = table.keys.iter().map(|it| {
             Field::new(

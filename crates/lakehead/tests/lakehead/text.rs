@@ -123,3 +123,18 @@ fn s3_setting_that_no_request_can_carry_is_refused_and_not_repeated() {
     let arguments = ["describe", "s3://la ke/t", "--options-file=options"];
     keeps_quiet(&lake, &arguments, "s3://BUCKET/PATH");
 }
+
+#[test]
+fn catalog_stores_no_url_with_a_login() {
+    let lake = Lake::with(&[("t/k=1/f.csv", "id\n1\n")]);
+    let create = "CREATE EXTERNAL TABLE t (id INT) PARTITIONED BY (k INT) STORED AS CSV \
+                  LOCATION 't/' OPTIONS (partitions catalog)";
+    lake.run(&["sql", create]);
+    for login in ["me:hunter2", "me:a/hunter2"] {
+        let add =
+            format!("ALTER TABLE t ADD PARTITION (k = 2) LOCATION 'ftp://{login}@127.0.0.1:9/p'");
+        keeps_quiet(&lake, &["sql", &add], "holds a login");
+    }
+    let stored = std::fs::read(lake.path("lakehead.db")).unwrap();
+    assert!(!String::from_utf8_lossy(&stored).contains("hunter2"));
+}
