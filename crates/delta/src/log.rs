@@ -200,7 +200,22 @@ fn url_of(root: &str) -> Result<Url> {
             Some(url)
         }),
     };
-    url.ok_or_else(|| Error::not_found(format!("{root} does not exist. Check the path.")))
+    let url =
+        url.ok_or_else(|| Error::not_found(format!("{root} does not exist. Check the path.")))?;
+    if is_misread(&url) || root.contains(|it: char| it.is_ascii_control()) {
+        return Err(Error::unsupported(format!(
+            "{root}: the path of a Delta or live table cannot hold a backslash, a control \
+             character, or an escape such as %20. Rename the folder."
+        )));
+    }
+    Ok(url)
+}
+
+/// The kernel puts listed paths into URLs unescaped, so for `a%20b/` it would read the log of `a b/`.
+fn is_misread(url: &Url) -> bool {
+    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    let path = url.path();
+    path.split("%25").skip(1).any(is_escape) || (url.scheme() == "file" && path.contains("%5C"))
 }
 
 /// Runs a call of the kernel's, and makes every failure name the table.
