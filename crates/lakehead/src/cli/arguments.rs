@@ -7,20 +7,13 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use lakehead_connector::Options;
 
+use super::examples;
 use super::output::Format;
 use crate::{Error, ErrorKind, Result};
 
-const EXAMPLES: &str = "\
-Examples:
-  lakehead describe flights/
-  lakehead sql \"SELECT carrier, count(*) FROM 'flights/' WHERE month = 7 GROUP BY 1\"
-  lakehead sql \"COPY 'fares.csv' TO 'fares/' STORED AS PARQUET PARTITIONED BY (carrier)\"
-  lakehead ingest app.log events/ --partition-by kind
-  lakehead tail events/ --where \"kind = 'error'\"";
-
 /// SQL over partitioned tables that touches only the partitions it needs.
 #[derive(Parser)]
-#[command(name = "lakehead", version, after_help = EXAMPLES)]
+#[command(name = "lakehead", version, after_help = examples::OVERVIEW)]
 pub(super) struct Arguments {
     #[command(subcommand)]
     pub(super) command: Command,
@@ -63,14 +56,19 @@ pub(super) struct Arguments {
 #[derive(Subcommand)]
 pub(super) enum Command {
     /// Run SQL: an argument, a file, standard input, or at a prompt
+    #[command(after_help = examples::SQL)]
     Sql(Sql),
     /// Show a table's columns, keys, format and size
+    #[command(after_help = examples::DESCRIBE)]
     Describe(Describe),
     /// List a table's partitions, with the files and bytes of each
+    #[command(after_help = examples::PARTITIONS)]
     Partitions(Partitions),
     /// Land files, a Kafka topic or a live table in a table, exactly once
+    #[command(after_help = examples::INGEST)]
     Ingest(Ingest),
     /// Show a live table's last rows, and those that come
+    #[command(after_help = examples::TAIL)]
     Tail(Tail),
     /// Move a live table's fresh rows to its history, where other tools see them
     Tier(Upkeep),
@@ -79,6 +77,7 @@ pub(super) enum Command {
     /// Look for damage in a live table's log and history
     Check(Check),
     /// Print the script that completes commands and flags in a shell
+    #[command(after_help = examples::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -161,7 +160,7 @@ pub(super) struct Ingest {
     pub(super) to: Option<Destination>,
 
     /// Keep running, and land records as they come
-    #[arg(long)]
+    #[arg(short, long)]
     pub(super) follow: bool,
 
     /// Set bad records aside in this file, and go on

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod console;
+mod examples;
 mod ingest;
 mod inspect;
 mod output;

@@ -254,3 +254,17 @@ fn first_mistakes_are_answered_with_their_cure() {
     let (code, _, errors) = finish(spawn(&lake, &["sql", "SELECT", "1"]));
     assert!(code == 2 && errors.contains("goes in quotes"), "{errors}");
 }
+
+#[test]
+fn help_has_examples_and_completions_know_the_commands() {
+    let lake = Lake::new();
+    let script = output(&lake, &["completions", "bash"]);
+    for command in ["sql", "describe", "partitions", "ingest", "tail"] {
+        let help = output(&lake, &[command, "--help"]);
+        let example = format!("Examples:\n  lakehead {command} ");
+        assert!(help.contains(&example), "{help}");
+        assert!(script.contains(command));
+    }
+    let version = format!("lakehead {}\n", env!("CARGO_PKG_VERSION"));
+    assert_eq!(output(&lake, &["--version"]), version);
+}
