@@ -29,7 +29,11 @@ pub(super) async fn describe(
             }) => Ok((table, Some(keys.num_rows()), sizes)),
             // A connector that lists no partitions still has columns.
             Err(error) if *error.kind() == ErrorKind::Unsupported => {
-                Ok((session.table(&flags.table).await?, None, None))
+                let table = session.table(&flags.table).await?;
+                if table.partitions(&[], session.context()).is_ok() {
+                    return Err(error);
+                }
+                Ok((table, None, None))
             }
             Err(error) => Err(error),
         }

@@ -268,3 +268,10 @@ fn help_has_examples_and_completions_know_the_commands() {
     let version = format!("lakehead {}\n", env!("CARGO_PKG_VERSION"));
     assert_eq!(output(&lake, &["--version"]), version);
 }
+
+#[test]
+fn describe_refuses_a_folder_that_a_query_would_refuse() {
+    let acid = "m/old/delete_delta_0000002_0000002_0000/bucket_00000";
+    let lake = Lake::with(&[("m/f.csv", "id\n1\n"), (acid, "x\n")]);
+    lake.fails(&["describe", "m"], &["Hive ACID"]);
+}
