@@ -180,8 +180,8 @@ def test_a_time_that_python_cannot_hold_is_named():
 
 def test_an_error_escapes_the_names_that_it_quotes():
     with pytest.raises(lakehead.NotFoundError) as caught:
-        lakehead.sql("FROM $1", ["a\x1b[2J/"])
-    assert "a\\x1b[2J" in str(caught.value)
+        lakehead.sql("FROM $1", ["a\x1bc/"])
+    assert "a\\x1bc" in str(caught.value)
 
 
 def test_a_result_prints_aligned_and_escaped(monkeypatch):
