@@ -72,9 +72,23 @@ fn of_syntax(message: String) -> String {
     }
 }
 
-/// Adds the cure for a habit from another dialect or from the shell.
+/// One stray word in a CSV file makes its column text.
+const TEXT_CURE: &str = "If text should be a number, use try_cast(x AS DOUBLE), or the file's options null and decimal.";
+
+/// Adds the cure for a usual mistake, or a habit from another dialect or from the shell.
 fn with_cure(message: String) -> String {
-    if message.starts_with("table function '") && message.contains("' not found") {
+    if let Some((_, call)) = message.split_once("the given name and argument types '") {
+        let (call, rest) = call.split_once("'. ").unwrap_or((call, ""));
+        let forms: Vec<_> = rest.lines().skip(2).map(str::trim).collect();
+        let cure = if call.contains("Utf8") { TEXT_CURE } else { "" };
+        let call = call.replace("Utf8View", "String").replace("Utf8", "String");
+        let message = format!("there is no {call}. There is: {}. {cure}", forms.join(", "));
+        message.trim_end().to_owned()
+    } else if message.contains("Cannot cast string") && message.contains("64 type")
+        || message.starts_with("Cannot coerce arithmetic") && message.contains("Utf8")
+    {
+        format!("{message}. {TEXT_CURE}")
+    } else if message.starts_with("table function '") && message.contains("' not found") {
         format!("{message}. Files need no function: write their path, as in FROM 'sales/'.")
     } else if message.starts_with("No field named") && !message.contains("Did you mean") {
         let cure = " If it is text, put it in single quotes.\nValid fields";

@@ -124,3 +124,24 @@ fn select_may_be_left_out() {
     let query = "FROM '@t' WHERE userId IN (SELECT 2) ORDER BY 1 LIMIT 1";
     assert_eq!(lake().rows(query), "2|Bo|2");
 }
+
+#[test]
+fn both_zeros_are_in_a_list_that_has_one() {
+    let mut lake = Lake::with(&[("t.csv", "x\n-0.0\n0.0\n1.5\n")]);
+    let query = "SELECT count(*) FROM '@t.csv' WHERE x IN (0, 7, 8, 9, 10)";
+    assert_eq!(lake.rows(query), "2");
+}
+
+#[test]
+fn text_that_is_taken_for_a_number_gets_a_cure() {
+    let mut lake = Lake::with(&[("t.csv", "x\n1\nn/a\n")]);
+    lake.refuses(
+        "SELECT sum(x) FROM '@t.csv'",
+        &[
+            "there is no sum(String). There is: sum(Decimal), ",
+            "try_cast",
+        ],
+    );
+    lake.refuses("FROM '@t.csv' WHERE x > 2", &["'n/a'", "try_cast"]);
+    lake.refuses("SELECT x + 1 FROM '@t.csv'", &["try_cast"]);
+}

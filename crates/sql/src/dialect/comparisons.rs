@@ -64,8 +64,20 @@ impl FunctionRewrite for ExactComparisons {
                 (**operand, changed) = (exact, true);
             }
         }
+        if let (Expr::InList(it), Some(true)) = (&mut expr, types.last().map(DataType::is_floating))
+        {
+            changed |= add_negative_zero(&mut it.list);
+        }
         Ok(Transformed::new_transformed(expr, changed))
     }
+}
+
+/// A long list is searched by bits, in which the two zeros differ.
+fn add_negative_zero(list: &mut Vec<Expr>) -> bool {
+    let has = |value: Expr| list.contains(&value);
+    let is_missing = (has(lit(0.0)) || has(lit(0_i64))) && !has(lit(-0.0));
+    list.extend(is_missing.then(|| lit(-0.0)));
+    is_missing
 }
 
 /// A constant, such as `0.06 + 0.01`, worked out in decimals.
