@@ -17,6 +17,7 @@ mod memory;
 mod minio;
 mod process;
 mod pruning;
+mod released;
 mod s3;
 mod schemas;
 mod statements;

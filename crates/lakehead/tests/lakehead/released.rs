@@ -1,0 +1,122 @@
+//! What release 0.1 stored opens whole, and takes more rows.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use crate::lake::Lake;
+
+const RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/release-0.1");
+const FIRST_RECORD: &str = "folder/_lakehead/commits/00000000000000000001.json";
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap() {
+        let entry = entry.unwrap();
+        let target = to.join(entry.file_name());
+        if entry.path().is_dir() {
+            copy(&entry.path(), &target);
+        } else {
+            fs::copy(entry.path(), target).unwrap();
+        }
+    }
+}
+
+/// A copy of the release's files, whose source has gained the line with the id 12.
+fn released() -> Lake {
+    let lake = Lake::new();
+    copy(Path::new(RELEASE), Path::new(&lake.root()));
+    let segment = lake.path("live/_lakehead/log/00000000000000000000.seg");
+    let segment = File::options().write(true).open(segment).unwrap();
+    segment.set_len(256 << 10).unwrap();
+    let lines = fs::read_to_string(lake.path("source.jsonl")).unwrap();
+    lake.write(
+        "source.jsonl",
+        lines + "{\"id\":12,\"note\":\"line 12\",\"k\":\"c\"}\n",
+    );
+    lake
+}
+
+fn ingest(table: &str) -> [&str; 5] {
+    ["ingest", "source.jsonl", table, "--name", "lines"]
+}
+
+/// The row with a value of every type.
+fn full(id: u8, key: &str) -> String {
+    format!(
+        "{id}|é {id}|true|7|1.5|12.34|12345678901234567890.123|00ff|2026-01-02|\
+         2026-01-02T03:04:05.678901|2026-01-02T03:04:05Z|[{id}, ∅]|{{x: {id}}}|{{m: {id}}}|{key}"
+    )
+}
+
+fn landed(id: u8, key: &str) -> String {
+    format!("{id}|line {id}|{}{key}", "∅|".repeat(12))
+}
+
+#[test]
+fn live_table_is_read_whole_and_written_on() {
+    let mut lake = released();
+    lake.rows("CREATE EXTERNAL TABLE history STORED AS DELTA LOCATION '@live/'");
+    let stored = [full(1, "a"), full(2, "∅"), landed(10, "a"), landed(11, "b")].join("; ");
+    assert_eq!(lake.rows("FROM '@live/' ORDER BY id"), stored);
+    assert_eq!(lake.rows("SELECT id FROM history ORDER BY id"), "1; 10");
+
+    lake.rows("INSERT INTO '@live/' (id, note, k) VALUES (20, 'line 20', 'a')");
+    lake.run(&ingest("live/"));
+    lake.rows("INSERT INTO '@live/' (id, note, k) VALUES (21, 'line 21', 'a')");
+    let all = [stored, landed(12, "c"), landed(20, "a"), landed(21, "a")].join("; ");
+    assert_eq!(lake.rows("FROM '@live/' ORDER BY id"), all);
+
+    for upkeep in ["tier", "compact", "check"] {
+        lake.run(&[upkeep, "live/"]);
+        assert_eq!(lake.rows("FROM history ORDER BY id"), all);
+    }
+}
+
+#[test]
+fn folder_is_read_whole_and_its_stream_goes_on() {
+    let mut lake = released();
+    assert_eq!(lake.rows("FROM '@folder/'"), "10|line 10|a");
+    lake.rows("INSERT INTO '@folder/' VALUES (1, 'one', 'a')");
+    lake.run(&ingest("folder/"));
+    assert_eq!(
+        lake.rows("FROM '@folder/' ORDER BY id"),
+        "1|one|a; 10|line 10|a; 11|line 11|b; 12|line 12|c"
+    );
+}
+
+#[test]
+fn catalog_is_read_whole_and_takes_partitions() {
+    let mut lake = released();
+    lake.python(
+        "import os, sqlite3
+db = sqlite3.connect('lakehead.db')
+for name in ('tables', 'partitions'):
+    db.execute(f'UPDATE {name} SET location = replace(location, ?, ?)', ('/tmp/lakehead-fixture', os.getcwd()))
+db.commit()
+db.close()",
+    );
+    lake.restart();
+    assert_eq!(lake.rows("SELECT id FROM live ORDER BY id"), "1; 2; 10; 11");
+    assert_eq!(lake.rows("FROM listed ORDER BY id"), "1|one|1; 3|three|3");
+    lake.rows("ALTER TABLE listed ADD PARTITION (k = 2); INSERT INTO listed VALUES (4, 'four', 4)");
+    lake.restart();
+    assert_eq!(
+        lake.rows("FROM listed ORDER BY id"),
+        "1|one|1; 2|unlisted|2; 3|three|3; 4|four|4"
+    );
+}
+
+#[test]
+fn position_that_is_newer_is_refused_and_its_table_is_still_read() {
+    let mut lake = released();
+    let record = fs::read_to_string(lake.path(FIRST_RECORD)).unwrap();
+    lake.write(
+        FIRST_RECORD,
+        record.replace(r#"\"version\":1,"#, r#"\"version\":2,"#),
+    );
+    let naming = ["the stream lines", "version 2", "Upgrade"];
+    lake.fails(&ingest("folder/"), &naming);
+    let anew = [&ingest("folder/")[..], &["--start", "earliest"][..]].concat();
+    lake.fails(&anew, &naming);
+    assert_eq!(lake.rows("SELECT id FROM '@folder/'"), "10");
+}
