@@ -4,6 +4,7 @@ use std::error::Error as _;
 use std::fmt;
 
 use datafusion::error::DataFusionError;
+use datafusion::sql::sqlparser::parser::ParserError;
 use lakehead_connector::{Error, ErrorKind};
 
 use crate::memory;
@@ -42,6 +43,11 @@ impl From<DataFusionError> for Failure {
             return ours.clone();
         }
         let (kind, message) = match error.find_root() {
+            DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => (
+                ErrorKind::Invalid,
+                "the statement has too many levels of nesting. Name the inner parts with WITH."
+                    .to_owned(),
+            ),
             DataFusionError::SQL(cause, _) => (ErrorKind::Invalid, of_syntax(cause.to_string())),
             DataFusionError::NotImplemented(what) => {
                 (ErrorKind::Unsupported, format!("not supported: {what}"))

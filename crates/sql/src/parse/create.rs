@@ -118,6 +118,7 @@ impl CreateTable {
 
 /// A list of columns, perhaps in parentheses.
 pub(crate) fn columns(tokens: Vec<TokenWithSpan>, state: &SessionState) -> Result<Fields> {
+    super::limits::check_statement(&tokens)?;
     let mut parser =
         Parser::new(&GenericDialect).with_tokens_with_locations(with_brackets_apart(&tokens));
     let columns = match parser.peek_token() == Token::LParen {
@@ -181,7 +182,10 @@ fn column(parser: &mut Parser<'_>) -> Parsing<Column> {
 impl SqlType {
     fn parse(parser: &mut Parser<'_>, depth: usize) -> Parsing<Self> {
         if depth > MAX_NESTING {
-            return Err(ParserError::RecursionLimitExceeded);
+            return Err(ParserError::ParserError(format!(
+                "a type is nested over {MAX_NESTING} deep{}. Declare the inner part as VARCHAR.",
+                parser.peek_token().span.start
+            )));
         }
         let is_nested = parser.peek_nth_token(1) == Token::Lt;
         let mut opens = |word| is_nested && eat(parser, word) && parser.consume_token(&Token::Lt);

@@ -3,6 +3,7 @@
 mod command;
 mod create;
 mod hive;
+mod limits;
 mod words;
 mod write;
 
@@ -61,11 +62,13 @@ impl Statement {
     }
 
     pub(crate) fn command(&self) -> Result<Command> {
+        limits::check_statement(&self.0)?;
         Command::parse(&self.0).map_err(from_engine)
     }
 }
 
 pub(crate) fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>> {
+    limits::check_script(text)?;
     let tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location();
     tokens.map_err(|error| from_engine(ParserError::from(error)))
 }
@@ -79,6 +82,7 @@ pub(crate) struct Parsed(pub(crate) parser::Statement);
 
 impl Parsed {
     pub(crate) fn new(mut tokens: Vec<TokenWithSpan>) -> Result<Self> {
+        limits::check_statement(&tokens)?;
         if lacks_select(&tokens) {
             tokens.splice(..0, tokenize("SELECT * ")?);
         }
@@ -127,6 +131,7 @@ fn lacks_select(tokens: &[TokenWithSpan]) -> bool {
 
 /// One expression, with nothing after it.
 pub(crate) fn expression(tokens: Vec<TokenWithSpan>) -> Result<ast::ExprWithAlias> {
+    limits::check_statement(&tokens)?;
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     let expr = parser.parse_expr().map_err(from_engine)?;
     parser.expect_token(&Token::EOF).map_err(from_engine)?;

@@ -1,5 +1,6 @@
 //! Plans a query and starts it, again if a table proves wider or newer than it seemed.
 
+mod expansion;
 mod start;
 
 use std::collections::{HashMap, HashSet};
@@ -110,6 +111,7 @@ struct Query<'a> {
 impl<'a> Query<'a> {
     fn new(session: &'a Session, statement: &'a Statement, has_source: bool) -> Result<Self> {
         let mut typed = Parsed::new(statement.0.clone())?;
+        expansion::check(typed.query()?)?;
         let (mut names, mut aliases) = (Vec::new(), HashSet::new());
         let survey = mentions::walk(typed.query()?, |mention| {
             let name = mention.name();
