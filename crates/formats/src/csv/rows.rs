@@ -16,6 +16,7 @@ use crate::types::distinct_name;
 
 /// How much of a file's start decides its dialect.
 const HEAD_BYTES: u64 = 64 << 10;
+const MAX_FIELDS: usize = 100_000;
 
 /// The records below the header, each as wide as it is.
 pub(super) struct Rows {
@@ -92,6 +93,12 @@ impl Rows {
         records.keeps_blanks = is_own;
         let mut record = Record::default();
         let has_records = records.next(&mut record)?;
+        if has_records && record.width() > MAX_FIELDS {
+            return Err(Error::invalid(format!(
+                "line {} has over {MAX_FIELDS} fields. Look for missing line ends, or split the columns among several files.",
+                record.line
+            )));
+        }
         let has_header = options.header != Some(false);
         let written: Vec<_> = match has_records {
             true => record
