@@ -12,6 +12,7 @@ mod folders;
 mod json;
 mod lake;
 mod learning;
+mod limits;
 mod live;
 mod memory;
 mod minio;
