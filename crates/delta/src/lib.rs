@@ -22,7 +22,7 @@ mod write;
 pub use self::actions::{Commit, FileAction};
 pub use self::commits::Commits;
 pub use self::scan::DeltaSplit;
-pub use self::source::{Delta, PartitionedFiles};
+pub use self::source::{Delta, LIVE_LOG, PartitionedFiles};
 pub use self::write::{
     DataFiles, columns_from_json, columns_to_json, partition_of, started, storable, widened,
 };

@@ -19,7 +19,7 @@ use crate::scan::{DeltaScan, DeltaSplit};
 use crate::{Commits, FileAction};
 
 /// The property that names a live table's log, whose rows a reader of Delta alone would miss.
-const LIVE_LOG: &str = "lakehead.log";
+pub const LIVE_LOG: &str = "lakehead.log";
 /// An estimate reads the statistics of up to this many files.
 const ESTIMATED_FILES: usize = 256;
 

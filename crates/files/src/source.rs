@@ -10,7 +10,7 @@ use lakehead_connector::{
     ScanRequest, Size, Source, Support, TableDefinition, TableSchema, find_field, same_name,
 };
 use lakehead_formats::{DataFile, FileOptions, FileSplit, FileTable, Format, Naming};
-use lakehead_store::Access;
+use lakehead_store::{Access, option_names};
 
 use crate::contents;
 use crate::layout::{Layout, settled, with_key};
@@ -33,25 +33,10 @@ pub struct Files {
 impl Source for Files {
     const NAME: &str = "files";
     const ALIASES: &[&str] = &["parquet", "orc", "csv", "tsv", "json", "jsonl", "ndjson"];
-    const OPTIONS: &[&str] = &[
-        "format",
-        "merge_schema",
-        "header",
-        "delimiter",
-        "quote",
-        "decimal",
-        "null",
-        "skip_rows",
-        "encoding",
-        "compression",
-        "partitions",
-        Access::OPTIONS[0],
-        Access::OPTIONS[1],
-        Access::OPTIONS[2],
-        Access::OPTIONS[3],
-        Access::OPTIONS[4],
-        Access::OPTIONS[5],
-        Access::OPTIONS[6],
+    const OPTIONS: &[&str] = option_names![
+        ["format", "merge_schema", "compression", "partitions"],
+        FileOptions::TEXT_OPTIONS,
+        Access::OPTIONS
     ];
 
     type Split = FileSplit;

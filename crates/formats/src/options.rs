@@ -24,6 +24,17 @@ pub struct FileOptions {
 }
 
 impl FileOptions {
+    /// The names of the options that say how text is read.
+    pub const TEXT_OPTIONS: [&str; 7] = [
+        "header",
+        "delimiter",
+        "quote",
+        "decimal",
+        "null",
+        "skip_rows",
+        "encoding",
+    ];
+
     /// Reads `compression`, `header`, `delimiter`, `quote`, `decimal`, `null`, `skip_rows`,
     /// `encoding` and the options of [`Access`].
     pub fn new(options: &Options) -> Result<Self> {

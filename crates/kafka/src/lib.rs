@@ -16,6 +16,7 @@ mod mirror;
 mod offset;
 mod source;
 mod split;
+mod topic;
 #[allow(
     unsafe_code,
     reason = "the safe bindings have no call for a topic's id"

@@ -12,11 +12,12 @@ use lakehead_connector::{
 };
 use lakehead_formats::{Context, FileOptions, RecordDecoder, RecordFormat, sampled_schema};
 
-use crate::client::{Client, Extent, Offsets, Topic};
+use crate::client::{Client, Extent, Offsets};
 use crate::fetch::Fetcher;
 use crate::mirror::Mirror;
 use crate::offset::KafkaOffset;
 use crate::split::KafkaSplit;
+use crate::topic::Topic;
 
 /// How often a topic that is followed is asked for new partitions and for its end.
 const WATCH: Duration = Duration::from_secs(1);

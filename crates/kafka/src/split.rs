@@ -12,9 +12,10 @@ use lakehead_formats::{Context, RecordDecoder};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::client::{Offsets, Topic};
+use crate::client::Offsets;
 use crate::fetch::Fetcher;
 use crate::offset::KafkaOffset;
+use crate::topic::Topic;
 
 /// A share of a topic, in either mode.
 #[derive(Serialize, Deserialize)]

@@ -11,8 +11,9 @@ use lakehead_store::{blocking, if_found};
 
 use crate::create::log_folder;
 use crate::fresh::{Fresh, stored_schema};
-use crate::history::{History, LOG_FOLDER, LOG_ID, flooded, records};
+use crate::history::{History, LOG_FOLDER, LOG_ID, flooded};
 use crate::log::{Identity, Log};
+use crate::positions::records;
 use crate::seam::{self, Seam};
 use crate::settings::Settings;
 use crate::site::{OWN_LOG, Site};

@@ -10,8 +10,9 @@ use lakehead_connector::{
 use lakehead_delta::{Commit, storable};
 use lakehead_store::{blocking, if_found, is_url};
 
-use crate::history::{History, LOG_FOLDER, LOG_ID, put_record};
+use crate::history::{History, LOG_FOLDER, LOG_ID};
 use crate::log::{Folder, Identity, Log};
+use crate::positions::put_record;
 use crate::seam::Seam;
 use crate::settings::Settings;
 use crate::site::{OWN_LOG, Site};

@@ -14,8 +14,9 @@ use lakehead_formats::conform;
 use lakehead_store::blocking;
 use serde::{Deserialize, Serialize};
 
-use crate::history::{History, Positions};
+use crate::history::History;
 use crate::log::{Body, Frame, Group, Log};
+use crate::positions::Positions;
 use crate::rows::Shape;
 
 /// The values of a partition's keys.

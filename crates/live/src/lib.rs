@@ -30,6 +30,8 @@ mod create;
 mod fresh;
 mod history;
 mod log;
+mod pairing;
+mod positions;
 mod rows;
 mod seam;
 mod settings;

@@ -14,6 +14,7 @@ mod access;
 mod blocking;
 mod local;
 mod location;
+mod option_names;
 mod s3;
 mod store;
 
@@ -21,4 +22,5 @@ pub use self::access::Access;
 pub use self::blocking::blocking;
 pub use self::local::LocalDisk;
 pub use self::location::{absolute, is_url, origin};
+pub use self::option_names::joined;
 pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};

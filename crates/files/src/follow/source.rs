@@ -11,7 +11,7 @@ use lakehead_connector::{
     StreamRequest, StreamSource, TableDefinition, TableSchema,
 };
 use lakehead_formats::{FileOptions, RecordDecoder, RecordFormat, sampled_schema};
-use lakehead_store::{Access, blocking};
+use lakehead_store::{Access, blocking, option_names};
 
 use super::chunk::{Chunk, ChunkSplit};
 use super::listing::Location;
@@ -37,23 +37,10 @@ pub struct FileStream {
 impl StreamSource for FileStream {
     const NAME: &str = "files";
     const ALIASES: &[&str] = &["csv", "tsv", "json", "jsonl", "ndjson"];
-    const OPTIONS: &[&str] = &[
-        "from",
-        "finished",
-        "header",
-        "delimiter",
-        "quote",
-        "decimal",
-        "null",
-        "skip_rows",
-        "encoding",
-        Access::OPTIONS[0],
-        Access::OPTIONS[1],
-        Access::OPTIONS[2],
-        Access::OPTIONS[3],
-        Access::OPTIONS[4],
-        Access::OPTIONS[5],
-        Access::OPTIONS[6],
+    const OPTIONS: &[&str] = option_names![
+        ["from", "finished"],
+        FileOptions::TEXT_OPTIONS,
+        Access::OPTIONS
     ];
 
     type Offset = Position;

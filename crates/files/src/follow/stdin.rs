@@ -14,7 +14,7 @@ use lakehead_connector::{
 use lakehead_formats::{
     Context, FileOptions, RecordDecoder, RecordFormat, decoded, sampled_schema,
 };
-use lakehead_store::blocking;
+use lakehead_store::{blocking, option_names};
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{Instant, timeout_at};
 
@@ -139,16 +139,7 @@ fn pump(
 
 impl StreamSource for StandardInput {
     const NAME: &str = "stdin";
-    const OPTIONS: &[&str] = &[
-        "from",
-        "header",
-        "delimiter",
-        "quote",
-        "decimal",
-        "null",
-        "skip_rows",
-        "encoding",
-    ];
+    const OPTIONS: &[&str] = option_names![["from"], FileOptions::TEXT_OPTIONS];
 
     type Offset = u64;
 

@@ -12,12 +12,13 @@ use lakehead_connector::{
     TableSchema,
 };
 use lakehead_delta::Delta;
-use lakehead_store::Access;
+use lakehead_store::{Access, option_names};
 
 use super::split::LiveSplit;
 use crate::fresh::Fresh;
-use crate::history::{History, Positions};
+use crate::history::History;
 use crate::log::Log;
+use crate::positions::Positions;
 use crate::settings::Settings;
 use crate::site::{POSITIONS, Site};
 use crate::write::{Change, Dropping, Writer};
@@ -35,20 +36,16 @@ pub struct Live {
 impl Source for Live {
     const NAME: &str = "live";
     const REFINES: Option<&str> = Some(Delta::NAME);
-    const OPTIONS: &[&str] = &[
-        "log",
-        "history_only",
-        "tier_size",
-        "tier_age",
-        "retention",
-        "compression",
-        Access::OPTIONS[0],
-        Access::OPTIONS[1],
-        Access::OPTIONS[2],
-        Access::OPTIONS[3],
-        Access::OPTIONS[4],
-        Access::OPTIONS[5],
-        Access::OPTIONS[6],
+    const OPTIONS: &[&str] = option_names![
+        [
+            "log",
+            "history_only",
+            "tier_size",
+            "tier_age",
+            "retention",
+            "compression"
+        ],
+        Access::OPTIONS
     ];
 
     type Split = LiveSplit;

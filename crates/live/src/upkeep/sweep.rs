@@ -9,7 +9,8 @@ use lakehead_delta::{FileAction, started};
 use lakehead_store::{Kind, blocking, if_found};
 
 use super::{LOADED, MERGED, TIERED};
-use crate::history::{History, record_path, records};
+use crate::history::History;
+use crate::positions::{record_path, records};
 use crate::seam::Seam;
 use crate::site::Site;
 use crate::write::Writer;

@@ -16,8 +16,9 @@ use lakehead_store::blocking;
 use super::view::{Exclusive, wait};
 use super::{Step, Writer};
 use crate::fresh::Fresh;
-use crate::history::{Claim, History, MAX_TRIES, Positions, flooded};
+use crate::history::{Claim, History, MAX_TRIES, flooded};
 use crate::log::Body;
+use crate::positions::Positions;
 use crate::rows::Shape;
 use crate::upkeep::{check_young, write_tiered};
 

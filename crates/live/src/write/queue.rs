@@ -8,8 +8,8 @@ use tokio::sync::oneshot;
 
 use super::view::{Exclusive, State};
 use super::{Step, Writer, locked};
-use crate::history::Positions;
 use crate::log::{Body, Group};
+use crate::positions::Positions;
 use crate::rows::Shape;
 
 /// A frame takes no further append once it has this many bytes of rows.

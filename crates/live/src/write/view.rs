@@ -8,8 +8,9 @@ use tokio::runtime::Handle;
 
 use super::{Writer, locked};
 use crate::fresh::Fresh;
-use crate::history::{History, MAX_TRIES, Positions, flooded};
+use crate::history::{History, MAX_TRIES, flooded};
 use crate::log::{Appender, Log, Turn};
+use crate::positions::Positions;
 use crate::rows::Shape;
 
 pub(super) struct State {

@@ -110,7 +110,8 @@ impl Parsed {
         let opening: Vec<_> = text.split_whitespace().take(2).collect();
         Err(Error::unsupported(format!(
             "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, DELETE, \
-             CREATE EXTERNAL TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW and SET.",
+             CREATE EXTERNAL TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW TABLES, \
+             SHOW PARTITIONS and SET.",
             opening.join(" ")
         )))
     }

@@ -2,11 +2,11 @@
 
 mod client;
 mod errors;
+mod object;
 pub(crate) mod settings;
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -17,19 +17,18 @@ use lakehead_connector::Result;
 use object_store::aws::AmazonS3;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, coalesce_ranges};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use tokio::runtime::{self, Handle};
 use tokio::sync::OnceCell;
 
-use self::errors::{changed, explain, missing};
+use self::errors::{explain, missing};
+use self::object::Object;
 use crate::{Access, Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};
 
 /// How many listings or copies are under way at once.
 const REQUESTS: usize = 64;
 /// The most keys that S3 deletes in one request.
 const BATCH_KEYS: usize = 1000;
-/// Ranges with a smaller gap are fetched as one: the gap costs less than a request.
-const MAX_GAP_BYTES: u64 = 1 << 20;
 /// A larger file is uploaded in parts of this size.
 const PART_BYTES: usize = 16 << 20;
 /// The pauses between conditional writes that clash, each twice the last.
@@ -315,45 +314,6 @@ async fn all(requests: Vec<impl Future<Output = Result<()>>>) -> Result<()> {
 
 fn unless_gone(outcome: Result<()>) -> Result<()> {
     if_found(outcome).map(drop)
-}
-
-struct Object {
-    client: AmazonS3,
-    key: Path,
-    path: String,
-    listed: Stamp,
-}
-
-impl Object {
-    async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
-        if range.is_empty() {
-            return Ok(Bytes::new());
-        }
-        let options = GetOptions {
-            range: Some(range.into()),
-            ..GetOptions::default()
-        };
-        let answer = self
-            .client
-            .get_opts(&self.key, options)
-            .await
-            .map_err(|it| explain(&self.path, &it))?;
-        if !self.listed.holds_for(stamp(&answer.meta)) {
-            return Err(changed(&self.path));
-        }
-        answer.bytes().await.map_err(|it| explain(&self.path, &it))
-    }
-}
-
-impl OpenFile for Object {
-    /// Each read checks for itself.
-    fn is_as_listed(&self) -> bool {
-        true
-    }
-
-    fn read<'a>(&'a self, ranges: &'a [Range<u64>]) -> BoxFuture<'a, Result<Vec<Bytes>>> {
-        coalesce_ranges(ranges, |range| self.fetch(range), MAX_GAP_BYTES).boxed()
-    }
 }
 
 /// The key in `s3://bucket/key`, exactly as it is written.
