@@ -28,6 +28,7 @@ mod records;
 mod split;
 mod text;
 mod types;
+mod varint;
 mod write;
 
 pub use self::file::{DataFile, FileSchema};

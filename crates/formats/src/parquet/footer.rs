@@ -15,6 +15,7 @@ use parquet::schema::types::TypePtr;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
+use super::claims;
 use crate::guard::unreadable;
 use crate::input::Input;
 use crate::types::{map_leaves, normalize};
@@ -64,7 +65,8 @@ impl Footer {
                 )));
             }
             let decoder = ParquetMetaDataPushDecoder::try_new(size).map_err(unreadable)?;
-            decode(input, decoder.with_page_index_policy(PageIndexPolicy::Skip)).await
+            let decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);
+            decode(input, decoder, None).await
         })
         .await
     }
@@ -75,11 +77,8 @@ impl Footer {
             let metadata = ParquetMetaData::clone(self.arrow.metadata());
             let decoder = ParquetMetaDataPushDecoder::try_new_with_metadata(input.size(), metadata);
             let decoder = decoder.map_err(unreadable)?;
-            decode(
-                input,
-                decoder.with_page_index_policy(PageIndexPolicy::Optional),
-            )
-            .await
+            let decoder = decoder.with_page_index_policy(PageIndexPolicy::Optional);
+            decode(input, decoder, Some(self)).await
         })
         .await
     }
@@ -161,14 +160,28 @@ async fn cached(
     CACHE.get_or_insert_async(&key, load).await
 }
 
-async fn decode(input: &Input, mut decoder: ParquetMetaDataPushDecoder) -> Result<Arc<Footer>> {
+/// Decodes a footer, or the page index of one that is `known`.
+async fn decode(
+    input: &Input,
+    mut decoder: ParquetMetaDataPushDecoder,
+    known: Option<&Footer>,
+) -> Result<Arc<Footer>> {
     loop {
         match decoder.try_decode().map_err(unreadable)? {
             DecodeResult::NeedsData(ranges) => {
                 let bytes = input.read_all(&ranges).await?;
+                for (range, part) in ranges.iter().zip(&bytes) {
+                    match known {
+                        Some(it) => claims::check_index(part, range.start, it.arrow.metadata())?,
+                        // The file's last bytes only tell where the footer starts.
+                        None if range.end == input.size() => {}
+                        None => claims::check_footer(part)?,
+                    }
+                }
                 decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
             }
             DecodeResult::Data(metadata) => {
+                claims::check_rows(&metadata)?;
                 return Footer::new(Arc::new(metadata))
                     .map(Arc::new)
                     .map_err(unreadable);

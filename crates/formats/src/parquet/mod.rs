@@ -1,9 +1,11 @@
 //! Parquet: only the needed columns, of only the row groups and pages that may match.
 
 mod bloom;
+mod claims;
 mod footer;
 mod prune;
 mod sift;
+mod thrift;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -105,6 +107,7 @@ impl Decoder {
         chosen: Chosen,
         batch_size: usize,
     ) -> impl Stream<Item = Result<RecordBatch>> + use<> {
+        let (footer, row_group) = (Arc::clone(&self.footer), chosen.row_group);
         let builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.arrow.clone());
         let builder = self
             .configure(builder, positions, chosen)
@@ -116,6 +119,7 @@ impl Decoder {
                 match decoder.try_decode().map_err(unreadable)? {
                     DecodeResult::NeedsData(ranges) => {
                         let bytes = input.read_all(&ranges).await?;
+                        claims::check_pages(&bytes, footer.arrow.metadata().row_group(row_group))?;
                         decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
                     }
                     DecodeResult::Data(batch) => yield batch,

@@ -1,0 +1,19 @@
+//! Integers of seven bits to a byte, as Parquet and ORC both write them.
+
+/// Takes one from the start of `bytes`.
+pub(crate) fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..64).step_by(7) {
+        let byte = *bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7F) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+/// Takes one whose lowest bit is its sign.
+pub(crate) fn signed(bytes: &mut &[u8]) -> Option<i64> {
+    unsigned(bytes).map(|it| ((it >> 1) as i64) ^ -((it & 1) as i64))
+}
