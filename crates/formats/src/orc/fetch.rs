@@ -12,6 +12,7 @@ use orc_rust::reader::metadata::FileMetadata;
 use orc_rust::schema::RootDataType;
 use orc_rust::stripe::{Stripe, StripeMetadata};
 
+use super::claims::check_blocks;
 use crate::guard::unreadable;
 use crate::input::Input;
 
@@ -28,9 +29,9 @@ pub(super) fn stripe(
         bytes: HashMap::new(),
         wanted: RefCell::new(vec![footer]),
     };
-    known.fetch(input)?;
+    known.fetch(input, file)?;
     Stripe::new(&mut known, file, columns, stripe).map_err(unreadable)?;
-    known.fetch(input)?;
+    known.fetch(input, file)?;
     Stripe::new(&mut known, file, columns, stripe).map_err(unreadable)
 }
 
@@ -41,9 +42,12 @@ struct Known {
 }
 
 impl Known {
-    fn fetch(&mut self, input: &Input) -> Result<()> {
+    fn fetch(&mut self, input: &Input, file: &FileMetadata) -> Result<()> {
         let ranges = self.wanted.take();
         let fetched = input.block_on(input.read_all(&ranges))?;
+        for stream in &fetched {
+            check_blocks(stream, file.compression())?;
+        }
         self.bytes.extend(ranges.into_iter().zip(fetched));
         Ok(())
     }
@@ -66,22 +70,5 @@ impl ChunkReader for Known {
             self.wanted.borrow_mut().push(range);
             Bytes::new()
         }))
-    }
-}
-
-/// The library reads a file's footer from its tail, as [`Input`] keeps it.
-impl ChunkReader for Input {
-    type T = io::Empty;
-
-    fn len(&self) -> u64 {
-        self.size()
-    }
-
-    fn get_read(&self, _: u64) -> io::Result<io::Empty> {
-        Ok(io::empty())
-    }
-
-    fn get_bytes(&self, start: u64, length: u64) -> io::Result<Bytes> {
-        self.read_blocking(start, length)
     }
 }

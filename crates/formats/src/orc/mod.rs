@@ -1,7 +1,10 @@
 //! ORC: only the needed columns, of only the stripes that may match.
 
+mod claims;
 mod fetch;
 mod prune;
+mod runs;
+mod tail;
 mod timestamps;
 
 use std::collections::HashMap;
@@ -15,7 +18,7 @@ use lakehead_connector::{Counter, Error, ReadContext, Result};
 use lakehead_store::blocking;
 use orc_rust::array_decoder::NaiveStripeDecoder;
 use orc_rust::projection::ProjectionMask;
-use orc_rust::reader::metadata::{FileMetadata, read_metadata};
+use orc_rust::reader::metadata::FileMetadata;
 use orc_rust::schema::RootDataType;
 use orc_rust::stripe::StripeMetadata;
 use orc_rust::{ArrowSchemaOptions, TimestampPrecision};
@@ -61,8 +64,7 @@ struct Footer {
 impl Footer {
     fn read(input: &Input) -> Result<Self> {
         input.check_unchanged()?;
-        input.block_on(input.tail())?;
-        let metadata = read_metadata(&mut input.clone()).map_err(guard::failed)?;
+        let metadata = tail::read(input)?;
         let micros =
             ArrowSchemaOptions::new().with_timestamp_precision(TimestampPrecision::Microsecond);
         let fields = metadata
@@ -146,6 +148,7 @@ impl Decoder {
             ));
         }
         let streams = fetch::stripe(&self.input, &self.metadata, &self.projected, stripe)?;
+        claims::check_stripe(&streams, stripe, &self.metadata)?;
         let batches = NaiveStripeDecoder::new(streams, Arc::clone(&self.decoded), self.batch_size);
         let decoder = Arc::clone(self);
         let finish = move |batch: Result<_, _>| decoder.finish(&batch.map_err(unreadable)?);
