@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use lakehead_connector::Result;
+use lakehead_connector::{Error, ErrorKind, Result};
 use lakehead_store::{Store, if_found};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use crate::Commit;
 
@@ -95,6 +96,53 @@ impl Commits {
             .map(|(version, kind)| format!("{}{version:020}.{kind}", self.folder))
             .collect();
         self.store.remove(&old, &self.folder).await
+    }
+
+    /// The kernel's `error` names no file. This looks for one that cannot be read, from `version`
+    /// back to the checkpoint before it, and gives that file's error instead.
+    pub(crate) async fn blame(&self, error: Error, version: Option<u64>) -> Error {
+        if *error.kind() != ErrorKind::Damaged {
+            return error;
+        }
+        let (mut files, mut checkpoint) = (self.numbered().await.unwrap_or_default(), 0);
+        while let Some((number, kind)) = files.pop() {
+            if !(checkpoint..=version.unwrap_or(u64::MAX)).contains(&number) {
+                continue;
+            }
+            let outcome = if kind == "json" {
+                self.read(number).await.map(drop)
+            } else if kind.starts_with("checkpoint.") && kind.ends_with(".parquet") {
+                checkpoint = number;
+                let path = format!("{}{number:020}.{kind}", self.folder);
+                self.try_checkpoint(&path).await
+            } else {
+                continue;
+            };
+            match outcome {
+                Ok(()) => {}
+                Err(found) if *found.kind() == ErrorKind::Damaged => return found,
+                Err(_) => break,
+            }
+        }
+        error
+    }
+
+    async fn try_checkpoint(&self, path: &str) -> Result<()> {
+        let bytes = self.store.read(path).await?;
+        let decode = move || -> parquet::errors::Result<()> {
+            for batch in ParquetRecordBatchReaderBuilder::try_new(bytes)?.build()? {
+                batch?;
+            }
+            Ok(())
+        };
+        let cause = match tokio::task::spawn_blocking(decode).await {
+            Ok(Err(error)) => error.to_string(),
+            Err(error) if error.is_panic() => "the decoder gave up".to_owned(),
+            _ => return Ok(()),
+        };
+        Err(Error::damaged(format!(
+            "{path}: it cannot be read ({cause}). Restore it."
+        )))
     }
 
     /// Each file's version and the rest of its name, in order.

@@ -53,12 +53,15 @@ impl Delta {
         options: &FileOptions,
         cx: &ReadContext,
     ) -> Result<Self> {
-        let store = options.access.store(root, cx)?;
-        let log = Log::open(root.to_owned(), version, store.as_ref()).await?;
+        let commits = Commits::new(root, options.access.store(root, cx)?);
+        let log = match Log::open(root.to_owned(), version, commits.store.as_ref()).await {
+            Ok(log) => log,
+            Err(error) => return Err(commits.blame(error, version).await),
+        };
         Ok(Self(Arc::new(Table {
             columns: Columns::new(&log.snapshot).map_err(|error| error.at(root))?,
             log,
-            commits: Commits::new(root, store),
+            commits,
             options: options.clone(),
             files: OnceCell::new(),
         })))
@@ -78,7 +81,11 @@ impl Delta {
     pub async fn files(&self) -> Result<&PartitionedFiles> {
         let replay = async || {
             let mut partitions = PartitionedFiles::new();
-            for file in self.0.log.files().await? {
+            let files = match self.0.log.files().await {
+                Ok(files) => files,
+                Err(error) => return Err(self.0.commits.blame(error, Some(self.version())).await),
+            };
+            for file in files {
                 let values = file.values(self.0.columns.physical.keys());
                 partitions.entry(values).or_default().push(file);
             }

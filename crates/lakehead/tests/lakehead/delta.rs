@@ -266,5 +266,8 @@ fn vanished_file_and_damaged_log_are_named() {
     std::fs::remove_file(lake.path("t/20.parquet")).unwrap();
     lake.refuses("SELECT sum(id) FROM '@t'", &["@t/20.parquet", "gone"]);
     lake.write("t/_delta_log/00000000000000000002.json", "{\"add\": {\"pa");
-    lake.refuses("SELECT sum(id) FROM '@t'", &["Delta table @t/", "log"]);
+    lake.refuses(
+        "SELECT sum(id) FROM '@t'",
+        &["@t/_delta_log/00000000000000000002.json", "Restore"],
+    );
 }
