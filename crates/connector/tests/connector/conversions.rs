@@ -1,3 +1,5 @@
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use arrow::array::BinaryArray;
 use arrow::datatypes::DataType;
 use fastrand::Rng;
@@ -59,7 +61,8 @@ fn slice_of_a_batch_converts_as_its_rows_alone_would() {
 #[test]
 fn damaged_packed_rows_are_an_error_and_never_a_panic() {
     let mut refused = 0;
-    for seed in 0..1500 {
+    let asked = std::env::var("LAKEHEAD_FUZZ_ROUNDS").map_or(0, |it| it.parse::<u64>().unwrap());
+    for seed in 0..asked.max(1500) {
         let (mut rng, schema, rows) = table(seed);
         let packed = PackedRows::from_rows(&rows, &schema).unwrap();
         let damage = |row: &[u8]| {
@@ -75,7 +78,8 @@ fn damaged_packed_rows_are_an_error_and_never_a_panic() {
             schema,
             BinaryArray::from_iter_values(packed.iter().map(damage).collect::<Vec<_>>()),
         );
-        refused += usize::from(damaged.to_rows().is_err());
+        let read = catch_unwind(AssertUnwindSafe(|| damaged.to_rows()));
+        refused += usize::from(read.unwrap_or_else(|_| panic!("seed {seed}")).is_err());
     }
     assert!(refused > 300, "only {refused} were noticed");
 }

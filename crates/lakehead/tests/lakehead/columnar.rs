@@ -196,29 +196,3 @@ fn hives_made_up_names_are_matched_by_position() {
         "1|1|a|∅"
     );
 }
-
-#[test]
-fn damaged_file_gives_rows_or_an_error_that_names_it() {
-    let mut lake = Lake::new();
-    lake.parquet_with("sound.parquet", NUMBERS, ten_row_groups().build());
-    lake.fixture("sound.orc", "stripes.orc");
-    let (mut rng, mut refused) = (fastrand::Rng::with_seed(1), 0);
-    for extension in ["parquet", "orc"].repeat(60) {
-        let mut bytes = std::fs::read(lake.path(&format!("sound.{extension}"))).unwrap();
-        let at = rng.usize(..bytes.len());
-        if rng.u8(..5) == 0 {
-            bytes.truncate(at + 1)
-        } else {
-            bytes[at] ^= 1 << rng.u8(..8)
-        }
-        lake.write(&format!("bad.{extension}"), bytes);
-        if let Err(error) = lake.batches(&format!("SELECT * FROM '@bad.{extension}'")) {
-            assert!(
-                error.to_string().contains(&format!("bad.{extension}")),
-                "{error}"
-            );
-            refused += 1;
-        }
-    }
-    assert!(refused > 30, "only {refused} were refused");
-}

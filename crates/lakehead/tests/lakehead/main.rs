@@ -7,6 +7,7 @@ mod columnar;
 mod command_line;
 mod connectors;
 mod csv;
+mod damage;
 mod delta;
 mod folders;
 mod json;
