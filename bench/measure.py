@@ -94,7 +94,12 @@ def race(
 
 
 def agrees(found: Any, expected: Any) -> bool:
-    """A number may be text, and may be rounded to two places, as TPC-H's answers are."""
+    """A number may be text, and may be rounded to two places, as TPC-H's answers are.
+
+    A tuple gives the least and the greatest number that is right.
+    """
+    if isinstance(expected, tuple):
+        return bool(expected[0] <= float(found) <= expected[1])
     if isinstance(expected, list):
         is_alike = isinstance(found, list) and len(found) == len(expected)
         return is_alike and all(map(agrees, found, expected))

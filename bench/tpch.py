@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 from measure import OURS, Bench, Figure, quoted, race
 
@@ -46,13 +47,25 @@ Q6 = (
     "CAST('0.07' AS DECIMAL(15, 2)) AND l_quantity < 24"
 )
 
-Answer = list[list[str]]
+Answer = list[list[Any]]
 
 
 def texts(bench: Bench) -> tuple[list[str], list[Answer]]:
     pairs = json.loads(bench.run(bench.binaries / "tpch-texts").answer)
     queries = [query(number, template) for number, (template, _) in enumerate(pairs, start=1)]
-    return queries, [[it.split("|") for it in rows.strip().splitlines()[1:]] for _, rows in pairs]
+    return queries, [answer(number, rows) for number, (_, rows) in enumerate(pairs, start=1)]
+
+
+def answer(number: int, text: str) -> Answer:
+    rows = [it.split("|") for it in text.strip("\n").splitlines()[1:]]
+    if number == 11:
+        # The crate has cut the last two digits from each key.
+        keys = (int(key.strip() or 0) * 100 for key, _ in rows)
+        return [[(key, key + 99), row[1]] for key, row in zip(keys, rows, strict=True)]
+    if number == 17:
+        # The published average was worked out with fewer digits.
+        return [[(float(rows[0][0]) - 0.05, float(rows[0][0]) + 0.05)]]
+    return rows
 
 
 def query(number: int, template: str) -> str:

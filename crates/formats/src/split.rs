@@ -213,7 +213,7 @@ impl FileSplit {
             .add(Counter::FilesRead, usize::from(self.range.start == 0));
         Ok(match format {
             Format::Parquet => parquet::read(self, input, cx).boxed(),
-            Format::Orc => orc::read(self, input, cx).await?.boxed(),
+            Format::Orc => orc::read(self, input, cx).boxed(),
             Format::Csv | Format::Json => text::read(self, input, cx).await?.boxed(),
         })
     }

@@ -19,6 +19,9 @@ static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| {
     total.map_or(u64::MAX, |total| total / 2)
 });
 
+/// A join whose keys are integers within this span finds them by position, and not by a hash.
+const DIRECT_KEYS: usize = 8 << 20;
+
 /// The context in which one query runs within `limit` bytes. What exceeds them goes to disk.
 pub(crate) fn limited(engine: &SessionState, limit: Option<u64>) -> Result<Arc<TaskContext>> {
     let limit = usize::try_from(limit.unwrap_or_else(|| *DEFAULT_LIMIT)).unwrap_or(usize::MAX);
@@ -30,6 +33,7 @@ pub(crate) fn limited(engine: &SessionState, limit: Option<u64>) -> Result<Arc<T
     let execution = &mut config.options_mut().execution;
     let share = limit / execution.target_partitions.max(1) / 8;
     execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(share);
+    execution.perfect_hash_join_small_build_threshold = DIRECT_KEYS.min(share / size_of::<u64>());
     Ok(Arc::new(
         TaskContext::from(engine)
             .with_runtime(runtime)

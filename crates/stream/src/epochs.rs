@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
     ContinuousStream, DataFormat, DataReader, Error, MicroBatchStream, Offset, Reading, Split,
     Stream, StreamRequest,
@@ -62,10 +62,15 @@ impl Epochs {
             control,
         } = self;
         let events = try_stream! {
-            let mut last_event = Instant::now();
+            let ask = |at: &Offset| {
+                let (source, at) = (Arc::clone(&source), at.clone());
+                stream::once(async move { source.latest(&at).await }).boxed()
+            };
+            let (mut last_event, mut asked) = (Instant::now(), None);
             loop {
                 let started = Instant::now();
-                let Some(latest) = control.unless_stopped(source.latest(&at)).await else { break };
+                let mut answer = asked.take().unwrap_or_else(|| ask(&at));
+                let Some(Some(latest)) = control.unless_stopped(answer.next()).await else { break };
                 let latest = latest?;
                 let mut pause = POLL.max(started.elapsed() * 4);
                 if latest.offset != at {
@@ -75,6 +80,8 @@ impl Epochs {
                         yield Event::Rows(batch?);
                     }
                     at = latest.offset;
+                    // A backlog's next epoch is found while the sink commits this one.
+                    asked = latest.has_more.then(|| ahead([ask(&at)]));
                     yield Event::End(at.clone());
                     (pause, last_event) = (every.saturating_sub(started.elapsed()), Instant::now());
                 } else if last_event.elapsed() >= TICK {

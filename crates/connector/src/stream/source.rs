@@ -94,7 +94,8 @@ pub trait MicroBatches: StreamSource {
     /// One share of an epoch. See [`Source::Split`](crate::Source::Split).
     type Split: ReaderFactory + Serialize + DeserializeOwned + 'static;
 
-    /// Where the epoch that starts at `from` should end. It is asked many times a second.
+    /// Where the epoch that starts at `from` should end. It is asked many times a second,
+    /// and through a backlog even before the epoch that ends at `from` is committed.
     fn latest(
         &self,
         from: &Self::Offset,

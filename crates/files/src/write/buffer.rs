@@ -32,7 +32,7 @@ type Place = (u32, u32);
 pub(super) struct Buffer<L> {
     keys: Option<RowConverter>,
     /// The position in `partitions` for the encoded values of the keys.
-    positions: HashMap<Box<[u8]>, usize>,
+    positions: HashMap<Box<[u8]>, usize, foldhash::fast::RandomState>,
     partitions: Vec<Waiting<L>>,
     run: Vec<RecordBatch>,
     run_bytes: usize,
@@ -52,7 +52,7 @@ impl<L: Clone> Buffer<L> {
     pub(super) fn new() -> Self {
         Self {
             keys: None,
-            positions: HashMap::new(),
+            positions: HashMap::default(),
             partitions: Vec::new(),
             run: Vec::new(),
             run_bytes: 0,

@@ -11,6 +11,7 @@ use jiter::Peek;
 use lakehead_connector::{Error, same_name};
 
 use super::records::{Record, malformed};
+use super::template::Template;
 use crate::text::{Fault, Spelling, TextColumn, Typing, misfit};
 
 struct Builder {
@@ -93,6 +94,19 @@ impl Builder {
         Ok(())
     }
 
+    /// Does as `push` does, for a value as it is written that is neither nested nor escaped.
+    #[inline]
+    fn push_plain(&mut self, value: &str, line: u64) -> Result<(), Fault> {
+        match (&mut self.content, value.as_bytes()) {
+            (_, [b'n', ..]) => self.push_null(line),
+            (Content::Scalar(column, true), [b'"', ..]) => {
+                column.push(Some(&value[1..value.len() - 1]), line)
+            }
+            (Content::Scalar(column, _), _) => column.push(Some(value), line),
+            _ => Err(misfit(value, &self.data_type, line)),
+        }
+    }
+
     fn push_null(&mut self, line: u64) -> Result<(), Fault> {
         match &mut self.content {
             Content::Scalar(column, _) => return column.push(None, line),
@@ -145,6 +159,17 @@ pub(super) struct ObjectBuilder {
     filled: Vec<bool>,
     /// Whether a name that is not among the fields means that the schema is too narrow.
     is_closed: bool,
+    usual: Option<Usual>,
+    /// How many records were unlike the usual one.
+    unusual: usize,
+}
+
+/// A record that others are hoped to be like.
+struct Usual {
+    template: Template,
+    /// The field of each of its values, and the fields that it lacks.
+    positions: Vec<Option<usize>>,
+    absent: Vec<usize>,
 }
 
 impl ObjectBuilder {
@@ -163,7 +188,58 @@ impl ObjectBuilder {
             builders: fields.iter().enumerate().map(builder).collect(),
             filled: vec![false; fields.len()],
             is_closed,
+            usual: None,
+            unusual: 0,
         }
+    }
+
+    /// Takes a whole record if it is like the usual one, and returns whether it did.
+    #[inline]
+    pub(super) fn push_alike(&mut self, record: &[u8], line: u64) -> Result<bool, Fault> {
+        let Some(usual) = &mut self.usual else {
+            return Ok(false);
+        };
+        let Some(values) = usual.template.values(record) else {
+            return Ok(false);
+        };
+        for (value, &position) in values.zip(&usual.positions) {
+            if let Some(position) = position
+                && let Some(builder) = &mut self.builders[position]
+            {
+                builder
+                    .push_plain(value, line)
+                    .map_err(|it| it.within(self.fields[position].name()))?;
+            }
+        }
+        for &position in &usual.absent {
+            if let Some(builder) = &mut self.builders[position] {
+                builder.push_null(line)?;
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes a record that was pushed the usual one. That is done ever more rarely, so that it
+    /// costs nothing where none are alike.
+    pub(super) fn learn(&mut self, record: &[u8]) {
+        self.unusual += 1;
+        let learned = self.unusual.is_power_of_two().then(|| Template::of(record));
+        let Some((template, keys)) = learned.flatten() else {
+            return;
+        };
+        let mut positions = Vec::new();
+        for key in &keys {
+            positions.push(
+                self.find(key, self.fields.len())
+                    .inspect(|&it| self.filled[it] = true),
+            );
+        }
+        let absent = (0..self.fields.len()).filter(|&it| !take(&mut self.filled[it]));
+        self.usual = Some(Usual {
+            absent: absent.collect(),
+            template,
+            positions,
+        });
     }
 
     pub(super) fn push(&mut self, record: &mut Record<'_>) -> Result<(), Fault> {

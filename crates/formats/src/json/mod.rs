@@ -4,6 +4,7 @@ mod build;
 mod records;
 mod shape;
 mod syntax;
+mod template;
 
 use std::sync::Arc;
 
@@ -32,7 +33,7 @@ pub(crate) fn infer(text: Text, options: &FileOptions, budget: u64) -> Result<Fi
         record.finish()?;
         shape.check_width(record.line)?;
         rows += 1;
-        text_bytes += record.size() as u64;
+        text_bytes += record.bytes.len() as u64;
     }
     let columns = normalize(&shape.fields());
     Ok(FileSchema {
@@ -79,9 +80,12 @@ impl Decoder for JsonDecoder {
         let Some(mut record) = self.records.next()? else {
             return Ok(None);
         };
-        self.rows.push(&mut record)?;
-        record.finish()?;
-        Ok(Some(record.size()))
+        if !self.rows.push_alike(record.bytes, record.line)? {
+            self.rows.push(&mut record)?;
+            record.finish()?;
+            self.rows.learn(record.bytes);
+        }
+        Ok(Some(record.bytes.len()))
     }
 
     fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault> {

@@ -182,7 +182,7 @@ impl Records {
 /// One record, parsed as it is walked. Every error names its line.
 pub(super) struct Record<'a> {
     parser: Jiter<'a>,
-    bytes: &'a [u8],
+    pub(super) bytes: &'a [u8],
     pub(super) line: u64,
 }
 
@@ -193,10 +193,6 @@ impl<'a> Record<'a> {
             bytes,
             line,
         }
-    }
-
-    pub(super) fn size(&self) -> usize {
-        self.bytes.len()
     }
 
     /// What kind of value comes next.

@@ -32,7 +32,9 @@ impl Syntax for JsonSyntax {
     ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault> {
         let mut rows = ObjectBuilder::new(columns, |position| typings[position], is_closed);
         let mut push = |raw: &RawRecord| -> Result<bool, Fault> {
-            if text(raw).trim_ascii().is_empty() {
+            if rows.push_alike(text(raw), raw.line)? {
+                return Ok(true);
+            } else if text(raw).trim_ascii().is_empty() {
                 return Ok(false);
             }
             let mut record = Record::new(text(raw), raw.line);
@@ -47,7 +49,9 @@ impl Syntax for JsonSyntax {
                 again.finish()?;
                 return Err(fault);
             }
-            Ok(record.finish().map(|()| true)?)
+            record.finish()?;
+            rows.learn(text(raw));
+            Ok(true)
         };
         let gave_row = records
             .iter()

@@ -1,23 +1,21 @@
 //! Checks the counts and sizes that the library takes on trust. It reserves memory by them, and a
 //! reservation that fails ends the process. Any other damage is left for the library to find.
 
-use std::io::Read;
-use std::iter;
-
 use lakehead_connector::Result;
 use orc_rust::compression::{Compression, CompressionType};
-use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind;
 use orc_rust::reader::metadata::FileMetadata;
 use orc_rust::schema::DataType;
 use orc_rust::stripe::{Stripe, StripeMetadata};
 
-use super::runs::{self, HARMLESS};
+use super::numbers::Integers;
 use crate::guard::unreadable;
 use crate::varint;
 
 /// Snappy cannot make bytes grow by this factor.
 const SNAPPY_RATIO: u64 = 32;
+/// A size may exceed its count by this much.
+const HARMLESS: u64 = 1 << 24;
 
 /// Checks the size that each compressed block of a stream claims. Only Snappy's claim one.
 pub(super) fn check_blocks(mut stream: &[u8], compression: Option<Compression>) -> Result<()> {
@@ -67,16 +65,9 @@ pub(super) fn check_stripe(
         let children = column.children();
         let mut fits = column.dictionary_size() as u64 <= most(column.column_id());
         if let DataType::List { .. } | DataType::Map { .. } = column.data_type() {
-            let mut lengths = Vec::new();
-            let mut stream = streams.stream_map().get(&column, Kind::Length);
-            stream.read_to_end(&mut lengths).map_err(unreadable)?;
-            let (mut rest, limit) = (&lengths[..], most(children[0].column_id()) as f64);
-            let encoding = column.encoding().kind();
-            let mut sums = iter::from_fn(|| match encoding {
-                Encoding::Direct | Encoding::Dictionary => runs::sum_v1(&mut rest),
-                Encoding::DirectV2 | Encoding::DictionaryV2 => runs::sum_v2(&mut rest),
-            });
-            fits &= sums.all(|it| it <= limit);
+            let lengths = streams.stream_map().get(&column, Kind::Length);
+            let lengths = Integers::new(lengths, column.encoding().kind(), false);
+            fits &= lengths.greatest_sum() <= most(children[0].column_id()).into();
         }
         if !fits {
             return Err(unreadable(format_args!(

@@ -2,56 +2,69 @@
 
 mod claims;
 mod fetch;
+mod numbers;
 mod prune;
 mod runs;
+mod stripe;
 mod tail;
 mod timestamps;
 
 use std::collections::HashMap;
-use std::iter;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::Fields;
+use async_stream::try_stream;
 use futures::Stream;
-use lakehead_connector::{Counter, Error, ReadContext, Result};
+use lakehead_connector::{Counter, ReadContext, Result};
 use lakehead_store::blocking;
-use orc_rust::array_decoder::NaiveStripeDecoder;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::metadata::FileMetadata;
 use orc_rust::schema::RootDataType;
 use orc_rust::stripe::StripeMetadata;
 use orc_rust::{ArrowSchemaOptions, TimestampPrecision};
 
+use self::stripe::StripeDecoder;
 use self::timestamps::Timestamps;
 use crate::binding::Binding;
-use crate::guard::{self, unreadable};
 use crate::input::Input;
 use crate::types::normalize;
 use crate::{FileSchema, FileSplit, Format};
-
-type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
 pub(crate) fn schema(input: &Input) -> Result<FileSchema> {
     Ok(Footer::read(input)?.schema)
 }
 
-pub(crate) async fn read(
+pub(crate) fn read(
     split: Arc<FileSplit>,
     input: Input,
     cx: ReadContext,
-) -> Result<impl Stream<Item = Result<RecordBatch>>> {
-    let start = move || {
-        let decoder = Arc::new(Decoder::new(&split, input, cx)?);
-        let stripes = decoder.metadata.stripe_metadatas().to_vec().into_iter();
-        let ours = stripes.filter(move |it| split.range.contains(&it.offset()));
-        Ok(ours.flat_map(move |stripe| {
-            decoder
-                .stripe(&stripe)
-                .unwrap_or_else(|error| Box::new(iter::once(Err(error))))
-        }))
-    };
-    Ok(guard::pull(blocking(start).await?))
+) -> impl Stream<Item = Result<RecordBatch>> {
+    try_stream! {
+        let range = split.range.clone();
+        let decoder = Arc::new(blocking(move || Decoder::new(&split, input, cx)).await?);
+        let Decoder { metadata, binding, batch_size, cx, .. } = decoder.as_ref();
+        for stripe in metadata.stripe_metadatas().iter().filter(|it| range.contains(&it.offset())) {
+            if !prune::may_match(metadata, stripe, binding) {
+                cx.metrics().add(Counter::StripesSkipped, 1);
+                continue;
+            }
+            cx.metrics().add(Counter::StripesRead, 1);
+            if binding.stored().is_empty() {
+                for batch in Arc::clone(binding).count(stripe.number_of_rows() as usize, *batch_size) {
+                    yield batch?;
+                }
+                continue;
+            }
+            let (shared, stripe) = (Arc::clone(&decoder), stripe.clone());
+            let mut stripe = blocking(move || shared.open(&stripe)).await?;
+            while !stripe.is_done() {
+                for columns in stripe.step(*batch_size).await? {
+                    yield decoder.finish(&columns)?;
+                }
+            }
+        }
+    }
 }
 
 struct Footer {
@@ -92,7 +105,7 @@ struct Decoder {
     binding: Arc<Binding>,
     projected: RootDataType,
     /// The types that the library decodes, and for each column the way on from there.
-    decoded: SchemaRef,
+    decoded: Fields,
     timestamps: Vec<Timestamps>,
     batch_size: usize,
     cx: ReadContext,
@@ -120,12 +133,7 @@ impl Decoder {
             .collect();
         Ok(Self {
             projected: root.project(&ProjectionMask::roots(root, ids)),
-            decoded: Arc::new(Schema::new(
-                timestamps
-                    .iter()
-                    .map(Timestamps::decoded)
-                    .collect::<Fields>(),
-            )),
+            decoded: timestamps.iter().map(Timestamps::decoded).collect(),
             batch_size: split.scan.batch_size(&cx),
             input,
             metadata,
@@ -135,30 +143,17 @@ impl Decoder {
         })
     }
 
-    fn stripe(self: &Arc<Self>, stripe: &StripeMetadata) -> Result<Batches> {
-        if !prune::may_match(&self.metadata, stripe, &self.binding) {
-            self.cx.metrics().add(Counter::StripesSkipped, 1);
-            return Ok(Box::new(iter::empty()));
-        }
-        self.cx.metrics().add(Counter::StripesRead, 1);
-        if self.binding.stored().is_empty() {
-            let rows = stripe.number_of_rows() as usize;
-            return Ok(Box::new(
-                Arc::clone(&self.binding).count(rows, self.batch_size),
-            ));
-        }
+    /// It blocks.
+    fn open(&self, stripe: &StripeMetadata) -> Result<StripeDecoder> {
         let streams = fetch::stripe(&self.input, &self.metadata, &self.projected, stripe)?;
         claims::check_stripe(&streams, stripe, &self.metadata)?;
-        let batches = NaiveStripeDecoder::new(streams, Arc::clone(&self.decoded), self.batch_size);
-        let decoder = Arc::clone(self);
-        let finish = move |batch: Result<_, _>| decoder.finish(&batch.map_err(unreadable)?);
-        Ok(Box::new(batches.map_err(unreadable)?.map(finish)))
+        StripeDecoder::new(&streams, &self.decoded)
     }
 
-    fn finish(&self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let columns = batch.columns().iter().zip(&self.timestamps);
+    fn finish(&self, decoded: &[ArrayRef]) -> Result<RecordBatch> {
+        let columns = decoded.iter().zip(&self.timestamps);
         let columns = columns.map(|(column, timestamps)| timestamps.restore(column, &self.cx));
-        let columns = columns.collect::<Result<Vec<ArrayRef>, Error>>()?;
-        self.binding.assemble(&columns, batch.num_rows())
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        self.binding.assemble(&columns, decoded[0].len())
     }
 }

@@ -1,77 +1,120 @@
-//! Sums one run of ORC's unsigned integers, which the library decodes only in private. The sums are
-//! floats, so that no damage overflows them. `None` is that the bytes end.
+//! ORC's run-length encodings. Each function takes one run from the start of `bytes`, and appends
+//! its values. `None` is that the bytes end, or make no sense.
 
 use crate::varint;
 
-/// A sum may fall short by this much, which spares narrow values from being unpacked.
-pub(super) const HARMLESS: u64 = 1 << 24;
+/// No run is longer than this.
+pub(super) const MAX_RUN_BYTES: usize = 8 << 10;
 
-/// Takes a run in the encoding of Hive 0.11.
-pub(super) fn sum_v1(bytes: &mut &[u8]) -> Option<f64> {
-    let header = byte(bytes)?;
-    if header >= 0x80 {
-        let literals = (header..0x100).map(|_| varint::unsigned(bytes).map(|it| it as f64));
-        return literals.sum();
-    }
-    let step = f64::from(byte(bytes)? as i8);
-    Some(series(varint::unsigned(bytes)? as f64, step, header + 3))
+/// How the integers of one stream are written.
+#[derive(Clone, Copy)]
+pub(super) struct Encoding {
+    /// Whether it is that of Hive 0.11.
+    pub(super) is_first_version: bool,
+    pub(super) is_signed: bool,
 }
 
-/// Takes a run in the encoding of later writers.
-pub(super) fn sum_v2(bytes: &mut &[u8]) -> Option<f64> {
-    let header = byte(bytes)?;
-    if header >> 6 == 0 {
-        let repeated = unpack(bytes, 1, ((header >> 3) + 1) * 8)?.next()?;
-        return Some(series(repeated as f64, 0.0, (header & 7) + 3));
+impl Encoding {
+    pub(super) fn run(self, bytes: &mut &[u8], values: &mut Vec<i64>) -> Option<()> {
+        let header = byte(bytes)?;
+        if self.is_first_version {
+            return self.first_version(header, bytes, values);
+        }
+        if header >> 6 == 0 {
+            let repeated = self.signed(fixed(bytes, (header >> 3) + 1)?);
+            values.extend(series(repeated, 0, (header & 7) + 3));
+            return Some(());
+        }
+        let (code, count) = ((header >> 1) & 31, (header & 1) * 256 + byte(bytes)? + 1);
+        match header >> 6 {
+            1 => values.extend(unpack(bytes, count, width(code))?.map(|it| self.signed(it))),
+            2 => patched(bytes, count, width(code), values)?,
+            _ => self.deltas(bytes, count, code, values)?,
+        }
+        Some(())
     }
-    let (code, count) = ((header >> 1) & 31, (header & 1) * 256 + byte(bytes)? + 1);
-    match header >> 6 {
-        1 => direct(bytes, count, width(code)),
-        2 => patched(bytes, count, width(code)),
-        _ => deltas(bytes, count, code),
-    }
-}
 
-fn direct(bytes: &mut &[u8], count: usize, bits: usize) -> Option<f64> {
-    let values = unpack(bytes, count, bits)?;
-    Some(match ((count as u128) << bits) <= u128::from(HARMLESS) {
-        true => 0.0,
-        false => values.map(|it| it as f64).sum::<f64>(),
-    })
+    fn first_version(self, header: usize, bytes: &mut &[u8], values: &mut Vec<i64>) -> Option<()> {
+        if header < 0x80 {
+            let step = i64::from(byte(bytes)? as i8);
+            values.extend(series(
+                self.signed(varint::unsigned(bytes)?),
+                step,
+                header + 3,
+            ));
+            return Some(());
+        }
+        for _ in header..0x100 {
+            values.push(self.signed(varint::unsigned(bytes)?));
+        }
+        Some(())
+    }
+
+    /// A first value, a first step, and the sizes of the later steps unless they are all the same.
+    fn deltas(
+        self,
+        bytes: &mut &[u8],
+        count: usize,
+        code: usize,
+        values: &mut Vec<i64>,
+    ) -> Option<()> {
+        let (first, step) = (
+            self.signed(varint::unsigned(bytes)?),
+            varint::signed(bytes)?,
+        );
+        if code == 0 {
+            values.extend(series(first, step, count));
+            return Some(());
+        }
+        let (sign, mut value) = (if step < 0 { -1 } else { 1 }, first.wrapping_add(step));
+        values.extend([first, value]);
+        values.extend(
+            unpack(bytes, count.checked_sub(2)?, width(code))?.map(|size| {
+                value = value.wrapping_add((size as i64).wrapping_mul(sign));
+                value
+            }),
+        );
+        Some(())
+    }
+
+    #[inline]
+    fn signed(self, bits: u64) -> i64 {
+        match self.is_signed {
+            true => (bits >> 1) as i64 ^ -((bits & 1) as i64),
+            false => bits as i64,
+        }
+    }
 }
 
 /// A base, what each value adds to it, and the high bits of the few that need more.
-fn patched(bytes: &mut &[u8], count: usize, bits: usize) -> Option<f64> {
+fn patched(bytes: &mut &[u8], count: usize, bits: usize, values: &mut Vec<i64>) -> Option<()> {
     let (third, fourth) = (byte(bytes)?, byte(bytes)?);
-    let (patch_bits, gap_bits) = (width(third & 31), (fourth >> 5) + 1);
+    let (base_bytes, patch_bits, gap_bits) =
+        ((third >> 5) + 1, width(third & 31), (fourth >> 5) + 1);
     let entry_bits = (0..32).map(width).find(|&it| it >= patch_bits + gap_bits)?;
-    let base = unpack(bytes, 1, ((third >> 5) + 1) * 8)?.next()?;
-    let low = direct(bytes, count, bits)?;
-    let patches = unpack(bytes, fourth & 31, entry_bits)?;
-    let high: f64 = patches.map(|it| (it % (1u64 << patch_bits)) as f64).sum();
-    Some(series(base as f64, 0.0, count) + low + high * (bits as f64).exp2())
+    let (base, minus) = (fixed(bytes, base_bytes)?, 1 << (base_bytes * 8 - 1));
+    let base = (base & !minus) as i64 * if base & minus == 0 { 1 } else { -1 };
+    let mut at = values.len();
+    values.extend(unpack(bytes, count, bits)?.map(|it| base.wrapping_add(it as i64)));
+    for entry in unpack(bytes, fourth & 31, entry_bits)? {
+        at += (entry >> patch_bits) as usize;
+        let high = (entry & ((1 << patch_bits) - 1)).unbounded_shl(bits as u32);
+        *values.get_mut(at)? = values.get(at)?.wrapping_add(high as i64);
+    }
+    Some(())
 }
 
-/// A first value, a first step, and the sizes of the later steps unless they are all the same.
-fn deltas(bytes: &mut &[u8], count: usize, code: usize) -> Option<f64> {
-    let first = varint::unsigned(bytes)? as f64;
-    let step = varint::signed(bytes)? as f64;
-    if code == 0 {
-        return Some(series(first, step, count));
+/// A run of bytes, as those that hold a column's bits for presence.
+pub(super) fn of_bytes(bytes: &mut &[u8], values: &mut Vec<u8>) -> Option<()> {
+    match byte(bytes)? {
+        header @ ..0x80 => values.extend(std::iter::repeat_n(byte(bytes)? as u8, header + 3)),
+        header => values.extend(bytes.split_off(..0x100 - header)?),
     }
-    let sign: f64 = if step > 0.0 { 1.0 } else { -1.0 };
-    let mut value = first + step;
-    let mut sum = first + value;
-    for size in unpack(bytes, count.checked_sub(2)?, width(code))? {
-        value += sign * size as f64;
-        sum += value;
-    }
-    Some(sum)
+    Some(())
 }
 
-fn series(first: f64, step: f64, count: usize) -> f64 {
-    let count = count as f64;
-    count * (first + step * (count - 1.0) / 2.0)
+fn series(first: i64, step: i64, count: usize) -> impl Iterator<Item = i64> {
+    (0..count as i64).map(move |it| first.wrapping_add(step.wrapping_mul(it)))
 }
 
 /// The bits of a value, by their code of five bits.
@@ -80,19 +123,27 @@ fn width(code: usize) -> usize {
     if code < 24 { code + 1 } else { WIDE[code - 24] }
 }
 
-/// Takes `count` values of `bits` each, high bits first.
+/// Takes `count` values of `bits` each, high bits first. At every width there is, one lies within
+/// eight bytes.
+#[inline]
 fn unpack<'a>(
     bytes: &mut &'a [u8],
     count: usize,
     bits: usize,
 ) -> Option<impl Iterator<Item = u64> + use<'a>> {
-    let packed: &'a [u8] = bytes.split_off(..(count * bits).div_ceil(8))?;
-    Some((0..count).map(move |index: usize| {
-        let (start, end) = (index * bits, (index + 1) * bits);
-        let around = packed[start / 8..end.div_ceil(8)].iter();
-        let around = around.fold(0u128, |it, &next| (it << 8) | u128::from(next));
-        ((around >> (end.next_multiple_of(8) - end)) & ((1u128 << bits) - 1)) as u64
+    let all = *bytes;
+    bytes.split_off(..(count * bits).div_ceil(8))?;
+    Some((0..count).map(move |index| {
+        let rest = &all[index * bits / 8..];
+        let padded = || std::array::from_fn(|it| rest.get(it).copied().unwrap_or(0));
+        let word = u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
+        word << (index * bits % 8) >> (64 - bits)
     }))
+}
+
+fn fixed(bytes: &mut &[u8], length: usize) -> Option<u64> {
+    let digits = bytes.split_off(..length)?.iter();
+    Some(digits.fold(0, |value, &it| value << 8 | u64::from(it)))
 }
 
 fn byte(bytes: &mut &[u8]) -> Option<usize> {
@@ -104,21 +155,35 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_kind_of_run_is_summed_and_taken_whole() {
-        type Sum = fn(&mut &[u8]) -> Option<f64>;
-        let check = |sum: Sum, mut run: &[u8], expected: u64| {
-            assert_eq!(sum(&mut &run[..run.len() - 1]), None);
-            assert_eq!(sum(&mut run).map(|it| it.round() as u64), Some(expected));
-            assert!(run.is_empty());
+    fn each_kind_of_run_is_decoded_and_taken_whole() {
+        let check = |is_first_version, is_signed, mut run: &[u8], expected: &[i64]| {
+            let (encoding, mut values) = (
+                Encoding {
+                    is_first_version,
+                    is_signed,
+                },
+                Vec::new(),
+            );
+            assert_eq!(
+                encoding.run(&mut &run[..run.len() - 1], &mut Vec::new()),
+                None
+            );
+            encoding.run(&mut run, &mut values).unwrap();
+            assert_eq!((&values[..], run), (expected, &[][..]));
         };
-        check(sum_v1, &[1, 0xFF, 9], 9 + 8 + 7 + 6);
-        check(sum_v1, &[0xFE, 5, 0x80, 1], 5 + 128);
-        check(sum_v2, &[0x0A, 1, 2], 5 * 258);
-        check(sum_v2, &[0x42, 3, 0xFF], 0);
-        check(sum_v2, &[0x6E, 1, 1, 0, 0, 0, 0, 7], 65536 + 7);
-        // Four times the base 10, and a patch of 3 above two bits.
-        check(sum_v2, &[0x82, 3, 0x03, 0x61, 10, 0, 0x23], 40 + 12);
-        check(sum_v2, &[0xC0, 2, 4, 6], 4 + 7 + 10);
-        check(sum_v2, &[0xC6, 3, 20, 3, 0x15], 20 + 18 + 17 + 12);
+        check(true, false, &[1, 0xFF, 9], &[9, 8, 7, 6]);
+        check(true, true, &[0xFE, 5, 0x80, 1], &[-3, 64]);
+        check(false, false, &[0x0A, 1, 2], &[258; 5]);
+        check(false, true, &[0x42, 3, 0x1B], &[0, -1, 1, -2]);
+        check(false, false, &[0x6E, 1, 1, 0, 0, 0, 0, 7], &[65536, 7]);
+        // The base is -10, and the third value has a patch of 3 above its two bits.
+        check(
+            false,
+            true,
+            &[0x82, 3, 0x03, 0x61, 0x8A, 0x04, 0x23],
+            &[-10, -10, 3, -10],
+        );
+        check(false, false, &[0xC0, 2, 4, 6], &[4, 7, 10]);
+        check(false, false, &[0xC6, 3, 20, 3, 0x15], &[20, 18, 17, 12]);
     }
 }

@@ -65,9 +65,10 @@ impl TextColumn {
 
     /// Whether values are kept as they are written.
     pub(crate) fn is_verbatim(&self) -> bool {
-        self.data_type.is_string() || self.data_type == DataType::Binary
+        self.data_type.is_string() || matches!(self.data_type, DataType::Binary)
     }
 
+    #[inline]
     pub(crate) fn push(&mut self, text: Option<&str>, line: u64) -> Result<(), Fault> {
         if self.is_verbatim() {
             self.texts.append_option(text);
@@ -82,6 +83,11 @@ impl TextColumn {
         {
             return Ok(());
         }
+        self.push_text(text, line)
+    }
+
+    #[inline(never)]
+    fn push_text(&mut self, text: Option<&str>, line: u64) -> Result<(), Fault> {
         self.places.push((self.rows - 1, line));
         let is_value = |it: &&str| !it.is_empty() || self.data_type.is_null();
         match text.map(str::trim_ascii).filter(is_value) {

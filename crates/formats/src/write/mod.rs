@@ -96,12 +96,13 @@ impl FileEncoder {
 
     /// Starts a Parquet file, for rows that are too many to hold until it is encoded.
     pub fn start_parquet(&self) -> ParquetEncoder {
-        ParquetEncoder::new(Arc::clone(&self.stored), self.codec)
+        ParquetEncoder::new(Arc::clone(&self.stored), self.codec, None)
     }
 
     fn parquet(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
         let schema = without_idle_nanoseconds(&self.stored, &batches);
-        let mut file = ParquetEncoder::new(schema, self.codec);
+        let rows = batches.iter().map(RecordBatch::num_rows).sum();
+        let mut file = ParquetEncoder::new(schema, self.codec, Some(rows));
         batches.into_iter().try_for_each(|it| file.write(&it))?;
         file.finish()
     }

@@ -13,20 +13,25 @@ use crate::options::Codec;
 
 /// A column is judged by this many of its first values.
 const SAMPLED_ROWS: usize = 1024;
-/// With fewer repeats among them, it has too many values for a dictionary page.
-const LEAST_REPEATS: usize = 4;
+/// A dictionary pays if each of its values is used this often, and its page holds this many.
+const LEAST_USES: usize = 8;
+const MAX_VALUES: usize = 128 << 10;
 
 /// A Parquet file in the making. It holds its rows encoded.
 pub struct ParquetEncoder {
     schema: SchemaRef,
     codec: Codec,
+    /// The most values that a column's dictionary is worth having for.
+    max_values: usize,
     /// Started by the first rows, which show where a dictionary would be wasted.
     writer: Option<ArrowWriter<Vec<u8>>>,
 }
 
 impl ParquetEncoder {
-    pub(super) fn new(schema: SchemaRef, codec: Codec) -> Self {
+    /// An encoder for about so many `rows`, if that is known.
+    pub(super) fn new(schema: SchemaRef, codec: Codec, rows: Option<usize>) -> Self {
         Self {
+            max_values: rows.map_or(MAX_VALUES, |it| MAX_VALUES.min(it / LEAST_USES)),
             schema,
             codec,
             writer: None,
@@ -38,14 +43,14 @@ impl ParquetEncoder {
         let batch = retyped(batch, &self.schema)?;
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            none => none.insert(start(&batch, self.codec)?),
+            none => none.insert(start(&batch, self.codec, self.max_values)?),
         };
         writer.write(&batch).map_err(refused)
     }
 
     /// The file's bytes.
     pub fn finish(self) -> Result<Vec<u8>> {
-        let empty = || start(&RecordBatch::new_empty(self.schema), self.codec);
+        let empty = || start(&RecordBatch::new_empty(self.schema), self.codec, 0);
         self.writer
             .map_or_else(empty, Ok)?
             .into_inner()
@@ -53,7 +58,7 @@ impl ParquetEncoder {
     }
 }
 
-fn start(first: &RecordBatch, codec: Codec) -> Result<ArrowWriter<Vec<u8>>> {
+fn start(first: &RecordBatch, codec: Codec, max_values: usize) -> Result<ArrowWriter<Vec<u8>>> {
     let mut properties = WriterProperties::builder().set_compression(match codec {
         Codec::None => Compression::UNCOMPRESSED,
         Codec::Snappy => Compression::SNAPPY,
@@ -61,7 +66,7 @@ fn start(first: &RecordBatch, codec: Codec) -> Result<ArrowWriter<Vec<u8>>> {
         Codec::Zstd => Compression::ZSTD(Default::default()),
     });
     for (field, column) in first.schema_ref().fields().iter().zip(first.columns()) {
-        if is_distinct(column) {
+        if distinct_values(column).is_some_and(|it| it > max_values) {
             properties =
                 properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
         }
@@ -69,12 +74,13 @@ fn start(first: &RecordBatch, codec: Codec) -> Result<ArrowWriter<Vec<u8>>> {
     ArrowWriter::try_new(Vec::new(), first.schema(), Some(properties.build())).map_err(refused)
 }
 
-fn is_distinct(column: &ArrayRef) -> bool {
-    let ranks = (column.len() >= SAMPLED_ROWS).then(|| rank(&column.slice(0, SAMPLED_ROWS), None));
-    let Some(Ok(mut ranks)) = ranks else {
-        return false;
-    };
+/// About how many different values a column has, by how often its first ones repeat. That says
+/// little if most of them do.
+fn distinct_values(column: &ArrayRef) -> Option<usize> {
+    let sample = (column.len() >= SAMPLED_ROWS).then(|| column.slice(0, SAMPLED_ROWS))?;
+    let mut ranks = rank(&sample, None).ok()?;
     ranks.sort_unstable();
     ranks.dedup();
-    SAMPLED_ROWS - ranks.len() < LEAST_REPEATS
+    let (pairs, repeats) = (SAMPLED_ROWS * SAMPLED_ROWS / 2, SAMPLED_ROWS - ranks.len());
+    (repeats < SAMPLED_ROWS / 2).then(|| pairs / repeats.max(1))
 }

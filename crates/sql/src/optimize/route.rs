@@ -25,10 +25,9 @@ use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
+use super::Plan;
 use super::on_demand::OnDemand;
 use crate::scan::{Hint, ScanExec};
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// The last rule, which gives each scan the hints that hold for it.
 #[derive(Debug)]

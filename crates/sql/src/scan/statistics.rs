@@ -5,8 +5,7 @@ use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use lakehead_connector::{Estimate, Query, Support, Table, Value};
 
-/// The share of rows that is guessed to meet a condition which the engine never sees.
-const KEPT_SHARE: f64 = 0.2;
+use crate::optimize::KEPT_SHARE;
 
 /// Nothing in them is exact, so the engine never answers a query from them.
 pub(super) fn statistics(

@@ -1,0 +1,163 @@
+//! Most records of one source are alike but for their values. Such a record is cut into those by
+//! comparing the text between them with an earlier record's, so none of its keys is parsed.
+
+use std::ops::Range;
+
+use jiter::Jiter;
+
+/// The text around the values of a flat object.
+pub(super) struct Template {
+    /// What comes before each value.
+    openings: Vec<Literal>,
+    closing: Vec<u8>,
+    values: Vec<Range<usize>>,
+}
+
+impl Template {
+    /// The template of a record, and its keys, unless it has a value that is nested or escaped.
+    pub(super) fn of(record: &[u8]) -> Option<(Self, Vec<String>)> {
+        let (mut parser, mut end) = (Jiter::new(record), 0);
+        let (mut openings, mut keys) = (Vec::new(), Vec::new());
+        let mut key = parser.next_object().ok()?.map(str::to_owned);
+        while let Some(name) = key {
+            parser.peek().ok()?;
+            let start = parser.current_index();
+            openings.push(Literal::new(&record[end..start]));
+            keys.push(name);
+            end = value_end(record, start)?;
+            parser
+                .next_skip()
+                .ok()
+                .filter(|()| parser.current_index() == end)?;
+            key = parser.next_key().ok()?.map(str::to_owned);
+        }
+        let template = Self {
+            values: vec![0..0; openings.len()],
+            closing: record[end..].to_vec(),
+            openings,
+        };
+        Some((template, keys))
+    }
+
+    /// The values of a record that is alike, as they are written. It is then valid JSON.
+    #[inline]
+    pub(super) fn values<'a>(&mut self, record: &'a [u8]) -> Option<impl Iterator<Item = &'a str>> {
+        let mut end = 0;
+        for (opening, value) in self.openings.iter().zip(&mut self.values) {
+            let start = end + opening.length_in(&record[end..])?;
+            end = value_end(record, start)?;
+            *value = start..end;
+        }
+        if !record[end..].iter().eq(&self.closing) {
+            return None;
+        }
+        let text = str::from_utf8(record).ok()?;
+        Some(self.values.iter().map(move |it| &text[it.clone()]))
+    }
+}
+
+/// Bytes that are compared in one step, if they are few.
+struct Literal {
+    bytes: Vec<u8>,
+    /// Them as a number, and the bits that they take.
+    packed: Option<(u128, u128)>,
+}
+
+impl Literal {
+    fn new(bytes: &[u8]) -> Self {
+        let pack = |bits: u128, &byte: &u8| bits << 8 | u128::from(byte);
+        let packed = (bytes.len() < size_of::<u128>())
+            .then(|| (bytes.iter().rfold(0, pack), (1 << (8 * bytes.len())) - 1));
+        Self {
+            bytes: bytes.to_vec(),
+            packed,
+        }
+    }
+
+    /// Its length, if `text` starts with it.
+    #[inline]
+    fn length_in(&self, text: &[u8]) -> Option<usize> {
+        let is_there = match (self.packed, text.first_chunk()) {
+            (Some((bits, mask)), Some(&start)) => u128::from_le_bytes(start) & mask == bits,
+            _ => text.starts_with(&self.bytes),
+        };
+        is_there.then_some(self.bytes.len())
+    }
+}
+
+/// Where the value at `start` ends, if it is a word, a number with no exponent, or a string with no
+/// escape. What follows it is for the caller to check.
+#[inline]
+fn value_end(text: &[u8], start: usize) -> Option<usize> {
+    let word = |word: &[u8]| text[start..].starts_with(word).then(|| start + word.len());
+    let digits_end = |from: usize| {
+        let count = text[from..]
+            .iter()
+            .take_while(|it| it.is_ascii_digit())
+            .count();
+        (count > 0).then_some(from + count)
+    };
+    match text.get(start)? {
+        b'"' => string_end(text, start + 1),
+        b'n' => word(b"null"),
+        b't' => word(b"true"),
+        b'f' => word(b"false"),
+        first => {
+            let whole = start + usize::from(*first == b'-');
+            let end = digits_end(whole).filter(|&it| text[whole] != b'0' || it == whole + 1)?;
+            match text.get(end) {
+                Some(b'.') => digits_end(end + 1),
+                _ => Some(end),
+            }
+        }
+    }
+}
+
+#[inline]
+fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    // The high bit is set in the first byte that is below `limit`, and in none before it.
+    let below = |bytes: u64, limit: u8| bytes.wrapping_sub(ONES * u64::from(limit)) & !bytes;
+    let equal = |bytes: u64, byte: u8| below(bytes ^ (ONES * u64::from(byte)), 1);
+    while let Some(&chunk) = text[at..].first_chunk() {
+        let bytes = u64::from_le_bytes(chunk);
+        let stops = (equal(bytes, b'"') | equal(bytes, b'\\') | below(bytes, b' ')) & (ONES << 7);
+        at += stops.trailing_zeros() as usize / 8;
+        if stops != 0 {
+            return (text[at] == b'"').then_some(at + 1);
+        }
+    }
+    at += text[at..]
+        .iter()
+        .position(|it| matches!(it, b'"' | b'\\' | ..b' '))?;
+    (text[at] == b'"').then_some(at + 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RECORD: &str = r#"{"id": -10.25, "a rather long name of a key":"é and some text","b":true,"c":null,"d":"x"} "#;
+
+    #[test]
+    fn whatever_passes_is_json_with_those_values() {
+        let (mut template, keys) = Template::of(RECORD.as_bytes()).unwrap();
+        let mut passed = 0;
+        for at in 0..RECORD.len() {
+            let changes = (0..=u8::MAX).flat_map(|it| [(1, vec![it]), (0, vec![it])]);
+            for (cut, put) in changes.chain([(1, vec![]), (RECORD.len() - at, vec![])]) {
+                let mut record = RECORD.as_bytes().to_vec();
+                record.splice(at..at + cut, put);
+                let Some(values) = template.values(&record) else {
+                    continue;
+                };
+                let whole: serde_json::Value = serde_json::from_slice(&record).unwrap();
+                for (key, value) in keys.iter().zip(values) {
+                    assert_eq!(whole[key], value.parse::<serde_json::Value>().unwrap());
+                }
+                passed += 1;
+            }
+        }
+        assert!(passed > 1000, "{passed}");
+    }
+}

@@ -1,0 +1,234 @@
+//! Top-level columns of integers, dates and decimals. The library takes these from its
+//! decompressor a byte at a time, which is several times slower.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int16Type, Int32Type, Int64Type};
+use lakehead_connector::{Error, Result};
+use orc_rust::compression::Decompressor;
+use orc_rust::proto::column_encoding::Kind as Version;
+use orc_rust::proto::stream::Kind;
+use orc_rust::schema::DataType as OrcType;
+use orc_rust::stripe::Stripe;
+
+use super::runs::{self, Encoding, MAX_RUN_BYTES};
+use crate::guard::unreadable;
+
+const REFILL_BYTES: usize = 64 << 10;
+/// A decimal has 128 bits, at seven to a byte.
+const MAX_DECIMAL_BYTES: usize = 19;
+
+/// Gives the next so many values of a column.
+pub(super) type ColumnDecoder = Box<dyn FnMut(usize) -> Result<ArrayRef> + Send>;
+
+/// A decoder for the column at `position`, if it has one of these types.
+pub(super) fn decoder(
+    stripe: &Stripe,
+    position: usize,
+    data_type: &DataType,
+) -> Result<Option<ColumnDecoder>> {
+    let (column, streams) = (&stripe.columns()[position], stripe.stream_map());
+    let integers = |kind| Integers::new(streams.get(column, kind), column.encoding().kind(), true);
+    let present = || {
+        let stream = streams.get_opt(column, Kind::Present);
+        stream
+            .map(|it| presence(it, stripe.number_of_rows()))
+            .transpose()
+    };
+    Ok(Some(match (column.data_type(), data_type) {
+        (_, DataType::Int16) => narrowed::<Int16Type>(integers(Kind::Data), present()?),
+        (_, DataType::Int32) => narrowed::<Int32Type>(integers(Kind::Data), present()?),
+        (_, DataType::Int64) => narrowed::<Int64Type>(integers(Kind::Data), present()?),
+        (_, DataType::Date32) => narrowed::<Date32Type>(integers(Kind::Data), present()?),
+        (OrcType::Decimal { .. }, &DataType::Decimal128(_, scale)) => {
+            let mut digits = Source::new(streams.get(column, Kind::Data));
+            let mut scales = integers(Kind::Secondary);
+            spread::<Decimal128Type>(data_type.clone(), present()?, move |count| {
+                decimals(&mut digits, scales.take(count)?, scale.into())
+            })
+        }
+        _ => return Ok(None),
+    }))
+}
+
+fn narrowed<T>(mut integers: Integers, present: Option<NullBuffer>) -> ColumnDecoder
+where
+    T: ArrowPrimitiveType<Native: TryFrom<i64>>,
+{
+    spread::<T>(T::DATA_TYPE, present, move |count| {
+        let mut fits = true;
+        let narrow = |&it| {
+            let value = T::Native::try_from(it).ok();
+            fits &= value.is_some();
+            value.unwrap_or_default()
+        };
+        let values = integers.take(count)?.iter().map(narrow).collect();
+        fits.then_some(values).ok_or_else(too_large)
+    })
+}
+
+/// A stream has no values for nulls, so those that `next` gives are moved to their rows.
+fn spread<T: ArrowPrimitiveType>(
+    data_type: DataType,
+    present: Option<NullBuffer>,
+    mut next: impl FnMut(usize) -> Result<Vec<T::Native>> + Send + 'static,
+) -> ColumnDecoder {
+    let mut done = 0;
+    Box::new(move |rows| {
+        let nulls = present.as_ref().map(|it| it.slice(done, rows));
+        let nulls = nulls.filter(|it| it.null_count() > 0);
+        done += rows;
+        let mut values = next(rows - nulls.as_ref().map_or(0, NullBuffer::null_count))?;
+        if let Some(nulls) = &nulls {
+            let dense = std::mem::replace(&mut values, vec![Default::default(); rows]);
+            nulls
+                .valid_indices()
+                .zip(dense)
+                .for_each(|(row, it)| values[row] = it);
+        }
+        let array = PrimitiveArray::<T>::new(values.into(), nulls);
+        Ok(Arc::new(array.with_data_type(data_type.clone())))
+    })
+}
+
+fn presence(stream: Decompressor, rows: usize) -> Result<NullBuffer> {
+    let (mut source, mut bytes) = (Source::new(stream), Vec::new());
+    while bytes.len() < rows.div_ceil(8) {
+        source.take(MAX_RUN_BYTES, |it| runs::of_bytes(it, &mut bytes))?;
+    }
+    bytes.iter_mut().for_each(|it| *it = it.reverse_bits());
+    Ok(BooleanBuffer::new(bytes.into(), 0, rows).into())
+}
+
+/// Each value has a scale of its own, and is brought to the column's.
+fn decimals(digits: &mut Source, scales: &[i64], scale: i64) -> Result<Vec<i128>> {
+    let mut values = Vec::with_capacity(scales.len());
+    digits.take(scales.len() * MAX_DECIMAL_BYTES, |bytes| {
+        let mut rest = *bytes;
+        for _ in scales {
+            values.push(unscaled(&mut rest)?);
+        }
+        *bytes = rest;
+        Some(())
+    })?;
+    for (value, &own) in values.iter_mut().zip(scales).filter(|it| *it.1 != scale) {
+        let factor = u32::try_from(own.abs_diff(scale))
+            .ok()
+            .and_then(|it| 10_i128.checked_pow(it));
+        let scaled = match own < scale {
+            true => factor.and_then(|it| value.checked_mul(it)),
+            false => factor.map(|it| *value / it),
+        };
+        *value = scaled.ok_or_else(too_large)?;
+    }
+    Ok(values)
+}
+
+#[inline]
+fn unscaled(bytes: &mut &[u8]) -> Option<i128> {
+    let signed = |bits: u128| (bits >> 1) as i128 ^ -((bits & 1) as i128);
+    // Most have four bytes at most. These take no branch that depends on how many.
+    let word = bytes
+        .first_chunk()
+        .map_or(u32::MAX, |&it| u32::from_le_bytes(it));
+    let ends = !word & 0x8080_8080;
+    if ends != 0 {
+        *bytes = &bytes[ends.trailing_zeros() as usize / 8 + 1..];
+        let word = word & (ends ^ (ends - 1));
+        let group = |index: u32| (word >> index) & (0x7F << (7 * index));
+        return Some(signed((group(0) | group(1) | group(2) | group(3)).into()));
+    }
+    let length = bytes
+        .iter()
+        .take(MAX_DECIMAL_BYTES)
+        .position(|&it| it < 0x80)?
+        + 1;
+    let groups = bytes.split_off(..length)?.iter();
+    Some(signed(
+        groups.rfold(0, |bits, it| bits << 7 | u128::from(it & 0x7F)),
+    ))
+}
+
+fn too_large() -> Error {
+    unreadable("a number does not fit its column")
+}
+
+/// A stream of integers.
+pub(super) struct Integers {
+    source: Source,
+    encoding: Encoding,
+    values: Vec<i64>,
+    taken: usize,
+}
+
+impl Integers {
+    pub(super) fn new(stream: Decompressor, version: Version, is_signed: bool) -> Self {
+        let is_first_version = matches!(version, Version::Direct | Version::Dictionary);
+        Self {
+            source: Source::new(stream),
+            encoding: Encoding {
+                is_first_version,
+                is_signed,
+            },
+            values: Vec::new(),
+            taken: 0,
+        }
+    }
+
+    fn take(&mut self, count: usize) -> Result<&[i64]> {
+        self.values
+            .drain(..std::mem::replace(&mut self.taken, count));
+        while self.values.len() < count {
+            self.source
+                .take(MAX_RUN_BYTES, |it| self.encoding.run(it, &mut self.values))?;
+        }
+        Ok(&self.values[..count])
+    }
+
+    /// The greatest sum of one run, as far as the runs are sound.
+    pub(super) fn greatest_sum(mut self) -> u128 {
+        let mut greatest = 0;
+        while self
+            .source
+            .take(MAX_RUN_BYTES, |it| self.encoding.run(it, &mut self.values))
+            .is_ok()
+        {
+            greatest = greatest.max(self.values.drain(..).map(|it| u128::from(it as u64)).sum());
+        }
+        greatest
+    }
+}
+
+/// A stream that is decompressed a little ahead of its use.
+struct Source {
+    stream: Decompressor,
+    buffer: Vec<u8>,
+    start: usize,
+}
+
+impl Source {
+    fn new(stream: Decompressor) -> Self {
+        Self {
+            stream,
+            buffer: Vec::new(),
+            start: 0,
+        }
+    }
+
+    /// Lets `decode` take up to `most` bytes.
+    fn take(&mut self, most: usize, decode: impl FnOnce(&mut &[u8]) -> Option<()>) -> Result<()> {
+        if self.buffer.len() - self.start < most {
+            self.buffer.drain(..std::mem::take(&mut self.start));
+            let wanted = (most - self.buffer.len() + REFILL_BYTES) as u64;
+            let mut more = self.stream.by_ref().take(wanted);
+            more.read_to_end(&mut self.buffer).map_err(unreadable)?;
+        }
+        let mut rest = &self.buffer[self.start..];
+        decode(&mut rest).ok_or_else(|| unreadable("a column's numbers are damaged"))?;
+        self.start = self.buffer.len() - rest.len();
+        Ok(())
+    }
+}
