@@ -122,10 +122,11 @@ fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
     while let Some(&chunk) = text[at..].first_chunk() {
         let bytes = u64::from_le_bytes(chunk);
         let stops = (equal(bytes, b'"') | equal(bytes, b'\\') | below(bytes, b' ')) & (ONES << 7);
-        at += stops.trailing_zeros() as usize / 8;
         if stops != 0 {
+            at += stops.trailing_zeros() as usize / 8;
             return (text[at] == b'"').then_some(at + 1);
         }
+        at += chunk.len();
     }
     at += text[at..]
         .iter()
