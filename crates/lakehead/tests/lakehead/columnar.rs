@@ -196,3 +196,48 @@ fn hives_made_up_names_are_matched_by_position() {
         "1|1|a|∅"
     );
 }
+
+#[test]
+fn orc_numbers_in_every_encoding_read_as_in_parquet() {
+    let mut lake = Lake::new();
+    lake.python(
+        "import decimal, random, pyarrow as pa
+from pyarrow import orc, parquet
+random.seed(1)
+decimal.getcontext().prec = 38
+def numbers(bits):
+    values = []
+    while len(values) < 70_000:
+        near, far = (random.randrange(1, bits) for _ in range(2))
+        any = lambda width: random.randrange(-1 << width, 1 << width)
+        first, count = any(min(near, bits - 2)), random.choice([1, 3, 11, 130, 600])
+        values += random.choice([
+            lambda: [first] * count,
+            lambda: [None] * count,
+            lambda: [first + it * 3 for it in range(count)],
+            lambda: sorted((any(near) for _ in range(count)), reverse=first < 0),
+            lambda: [random.choice([None, any(near)]) for _ in range(count)],
+            lambda: [first + (abs(any(min(far, bits - 3))) if it % 37 == 5 else it % 7) for it in range(count)],
+        ])()
+    return values[:70_000]
+def decimals(bits, digits):
+    scaled = [it and decimal.Decimal(it).scaleb(-3) for it in numbers(bits)]
+    return pa.array(scaled, pa.decimal128(digits, 3))
+columns = {f'i{it}': pa.array(numbers(it - 1), f'int{it}') for it in (16, 32, 64)}
+columns |= {'day': pa.array(numbers(19), pa.date32()), 'small': decimals(40, 15), 'large': decimals(120, 38)}
+rows = pa.table({'id': range(70_000), **columns})
+parquet.write_table(rows, 'rows.parquet')
+orc.write_table(rows, 'first.orc', file_version='0.11')
+orc.write_table(rows, 'second.orc', compression='zstd', compression_strategy='compression')
+orc.write_table(rows, 'third.orc', compression='zlib', stripe_size=1 << 16)",
+    );
+    for file in ["first", "second", "third"] {
+        let columns = ["i16", "i32", "i64", "day", "small", "large"];
+        let same = columns.map(|it| format!("(o.{it} IS NOT DISTINCT FROM p.{it})"));
+        let query = format!(
+            "SELECT count(*) FROM '@{file}.orc' o JOIN '@rows.parquet' p USING (id) WHERE {}",
+            same.join(" AND ")
+        );
+        assert_eq!(lake.rows(&query), "70000", "{file}");
+    }
+}

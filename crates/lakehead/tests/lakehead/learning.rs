@@ -190,3 +190,16 @@ fn random_query(dice: &mut Rng) -> String {
         _ => format!("SELECT * FROM ({rows}) ORDER BY {z} {order}, id + 0, k + 0, v + 0 LIMIT 5"),
     }
 }
+
+#[test]
+fn join_with_a_foreign_key_is_known_to_be_large() {
+    let mut lake = Lake::new();
+    lake.rows("COPY (SELECT value * 100 AS id FROM range(100)) TO '@orders/'");
+    lake.rows("COPY (SELECT value % 100 * 100 AS id, value AS n FROM range(9000)) TO '@items/'");
+    lake.rows("COPY (SELECT value AS n FROM range(500)) TO '@returns/'");
+    let query =
+        "SELECT count(*) FROM '@orders/' JOIN '@items/' USING (id) JOIN '@returns/' USING (n)";
+    assert_eq!(lake.rows(query), "500");
+    let plan = lake.rows(&format!("EXPLAIN {query}"));
+    assert!(plan.contains("learns=[id, n]"), "{plan}");
+}

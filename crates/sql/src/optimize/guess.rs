@@ -1,7 +1,7 @@
 //! How many rows a plan gives, well enough to tell the smaller side of a join.
 //!
 //! A join is taken to match a key with a foreign key. The engine's own guess takes every column for
-//! a key, and so can be off by orders of magnitude.
+//! a key, and so can take the largest table for the smaller side.
 
 use datafusion::common::{ColumnStatistics, JoinSide, JoinType};
 use datafusion::physical_expr::PhysicalExprRef;
