@@ -100,6 +100,8 @@ class Session:
         session = engine.ENGINE.session(catalog, self._options)
         if self._memory_limit is not None:
             session.set("lakehead.memory_limit", str(self._memory_limit))
+        elif limit := os.environ.get("LAKEHEAD_MEMORY_LIMIT"):
+            session.set("lakehead.memory_limit", limit)
         for name, attachment in self._attached.values():
             session.attach(name, attachment)
         return session

@@ -109,7 +109,9 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in {re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings}
+            assert anchor in {
+                re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in headings
+            }
 
 
 def test_examples_in_the_help_run(lake, folder):

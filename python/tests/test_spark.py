@@ -274,7 +274,7 @@ def test_example_in_the_manual_runs(spark, session, folder):
         COPY (SELECT 5 AS id) TO 'events/' STORED AS LIVE""")
     [(_, text)] = examples("docs/spark.md")
     text = text.replace("s3://lake/", f"{folder}/").replace("/shared/", f"{folder}/")
-    exec(text, {"lakehead": lakehead, "spark": spark})
+    exec(text, {"lakehead": lakehead, "spark": spark})  # noqa: S102 - It is the manual's example.
     [stream] = spark.streams.active
     stream.processAllAvailable()
     stream.stop()

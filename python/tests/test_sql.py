@@ -236,3 +236,11 @@ def test_the_manuals_examples_run():
     examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     assert len(examples) == 2
     subprocess.run([sys.executable, "-c", "".join(examples)], check=True)
+
+
+def test_memory_limit_comes_from_the_environment(monkeypatch):
+    monkeypatch.setenv("LAKEHEAD_MEMORY_LIMIT", "1MB")
+    with pytest.raises(lakehead.Error, match="memory"):
+        lakehead.Session().sql(
+            "SELECT count(*) FROM range(3000000) a JOIN range(3000000) b USING (value)"
+        ).to_rows()

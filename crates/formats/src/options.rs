@@ -6,6 +6,7 @@ use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
 
 use crate::Format;
+use crate::text::Notation;
 
 /// How a table's files are reached, read and written. Whatever is not set is found out from each file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +19,7 @@ pub struct FileOptions {
     /// `Some(None)` turns quoting off.
     pub(crate) quote: Option<Option<u8>>,
     pub(crate) decimal: Option<u8>,
+    pub(crate) notation: Notation,
     pub(crate) null: Option<String>,
     pub(crate) skip_rows: usize,
     pub(crate) encoding: Option<String>,
@@ -25,18 +27,19 @@ pub struct FileOptions {
 
 impl FileOptions {
     /// The names of the options that say how text is read.
-    pub const TEXT_OPTIONS: [&str; 7] = [
+    pub const TEXT_OPTIONS: [&str; 9] = [
         "header",
         "delimiter",
         "quote",
         "decimal",
+        "thousands",
+        "date_format",
         "null",
         "skip_rows",
         "encoding",
     ];
 
-    /// Reads `compression`, `header`, `delimiter`, `quote`, `decimal`, `null`, `skip_rows`,
-    /// `encoding` and the options of [`Access`].
+    /// Reads `compression`, the [options of text](Self::TEXT_OPTIONS) and those of [`Access`].
     pub fn new(options: &Options) -> Result<Self> {
         let quote = |it: &str| {
             if it.is_empty() {
@@ -45,7 +48,10 @@ impl FileOptions {
                 character(it).map(Some)
             }
         };
-        let decimal = |it: &str| character(it).filter(|it| b".,".contains(it));
+        let notation = Notation::new(options)?;
+        let decimal = |it: &str| {
+            character(it).filter(|&it| b".,".contains(&it) && notation.thousands != Some(it.into()))
+        };
         let encoding = |it: &str| {
             Some(
                 Encoding::for_label_no_replacement(it.as_bytes())?
@@ -63,7 +69,14 @@ impl FileOptions {
             header: options.flag("header")?,
             delimiter: options.parse("delimiter", "one ASCII character, or \\t", character)?,
             quote: options.parse("quote", "one ASCII character, or empty for none", quote)?,
-            decimal: options.parse("decimal", "a point or a comma", decimal)?,
+            decimal: options
+                .parse(
+                    "decimal",
+                    "a point or a comma, and unlike thousands",
+                    decimal,
+                )?
+                .or(notation.decimal()),
+            notation,
             null: options.get("null").map(str::to_owned),
             skip_rows: options
                 .parse("skip_rows", "a number of lines", |it| it.parse().ok())?
@@ -83,6 +96,8 @@ impl FileOptions {
             format == Format::Csv && self.header == Some(false) && self.skip_rows == 1;
         let obstacles = [
             ("compression", self.compression == Some(Codec::Snappy)),
+            ("date_format", self.notation.date_format.is_some()),
+            ("thousands", self.notation.thousands.is_some()),
             ("decimal", self.decimal == Some(b',')),
             (
                 "encoding",

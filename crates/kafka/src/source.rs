@@ -126,6 +126,8 @@ impl StreamSource for Kafka {
         "delimiter",
         "quote",
         "decimal",
+        "thousands",
+        "date_format",
         "null",
     ];
 

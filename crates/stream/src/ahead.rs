@@ -35,7 +35,15 @@ pub fn in_order<T: Send + 'static>(
 pub(crate) fn ahead<T: Send + 'static>(
     readers: impl IntoIterator<Item = DataReader<T>>,
 ) -> DataReader<T> {
-    let ((sender, receiver), mut tasks) = (mpsc::channel(2), JoinSet::new());
+    ahead_by(2, readers)
+}
+
+/// The same, with up to so many `items` waiting.
+pub(crate) fn ahead_by<T: Send + 'static>(
+    items: usize,
+    readers: impl IntoIterator<Item = DataReader<T>>,
+) -> DataReader<T> {
+    let ((sender, receiver), mut tasks) = (mpsc::channel(items), JoinSet::new());
     for mut reader in readers {
         let sender = sender.clone();
         tasks.spawn(async move {

@@ -8,18 +8,20 @@ use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    ContinuousStream, DataFormat, DataReader, Error, MicroBatchStream, Offset, Reading, Split,
-    Stream, StreamRequest,
+    ContinuousStream, DataFormat, DataReader, Error, Latest, MicroBatchStream, Offset, Reading,
+    Result, Split, Stream, StreamRequest,
 };
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::Control;
-use crate::ahead::{ahead, in_order};
+use crate::ahead::{ahead, ahead_by, in_order};
 
 /// How often a quiet source is asked for more, unless asking takes long.
 const POLL: Duration = Duration::from_millis(20);
 /// A job that waits is woken this often, to report its lag.
 const TICK: Duration = Duration::from_secs(1);
+/// So many batches of a backlog's next epoch are decoded while the sink commits the last one.
+const BATCHES_AHEAD: usize = 32;
 /// A continuous epoch waits this long for what comes right behind its first rows.
 const GATHERING: Duration = Duration::from_millis(5);
 /// An item this large shows a backlog, and its epoch waits this long for the next.
@@ -62,25 +64,22 @@ impl Epochs {
             control,
         } = self;
         let events = try_stream! {
+            let request = Arc::new(request);
             let ask = |at: &Offset| {
-                let (source, at) = (Arc::clone(&source), at.clone());
-                stream::once(async move { source.latest(&at).await }).boxed()
+                stream::once(micro_batch(Arc::clone(&source), at.clone(), Arc::clone(&request))).boxed()
             };
             let (mut last_event, mut asked) = (Instant::now(), None);
             loop {
                 let started = Instant::now();
                 let mut answer = asked.take().unwrap_or_else(|| ask(&at));
-                let Some(Some(latest)) = control.unless_stopped(answer.next()).await else { break };
-                let latest = latest?;
+                let Some(Some(found)) = control.unless_stopped(answer.next()).await else { break };
+                let (latest, rows) = found?;
                 let mut pause = POLL.max(started.elapsed() * 4);
-                if latest.offset != at {
-                    let (columns, cx) = (Arc::clone(&request.columns), request.context.clone());
-                    let open = move |it: Split| it.open(DataFormat::Columnar, &cx).into_columns(Arc::clone(&columns));
-                    for await batch in in_order(source.splits(&at, &latest.offset, &request).map_ok(open)) {
+                if let Some(rows) = rows {
+                    for await batch in rows {
                         yield Event::Rows(batch?);
                     }
                     at = latest.offset;
-                    // A backlog's next epoch is found while the sink commits this one.
                     asked = latest.has_more.then(|| ahead([ask(&at)]));
                     yield Event::End(at.clone());
                     (pause, last_event) = (every.saturating_sub(started.elapsed()), Instant::now());
@@ -153,6 +152,25 @@ impl Epochs {
         };
         events.boxed()
     }
+}
+
+/// The end of the epoch that starts `at` an offset, and unless it is empty, its rows. They are
+/// being read already.
+async fn micro_batch(
+    source: Arc<dyn MicroBatchStream>,
+    at: Offset,
+    request: Arc<StreamRequest>,
+) -> Result<(Latest<Offset>, Option<DataReader<RecordBatch>>)> {
+    let latest = source.latest(&at).await?;
+    let rows = (latest.offset != at).then(|| {
+        let splits = source.splits(&at, &latest.offset, &request);
+        let open = move |it: Split| {
+            it.open(DataFormat::Columnar, &request.context)
+                .into_columns(Arc::clone(&request.columns))
+        };
+        ahead_by(BATCHES_AHEAD, [in_order(splits.map_ok(open))])
+    });
+    Ok((latest, rows))
 }
 
 /// What a continuous read does next.

@@ -101,7 +101,8 @@ pub trait MicroBatches: StreamSource {
         from: &Self::Offset,
     ) -> impl Future<Output = Result<Latest<Self::Offset>>> + Send;
 
-    /// The rows between an offset and the [latest](MicroBatches::latest) after it, in order.
+    /// The rows between an offset and the [latest](MicroBatches::latest) after it, in order. They too
+    /// may be read before the last epoch is committed, and may then be dropped.
     fn splits(
         &self,
         from: &Self::Offset,

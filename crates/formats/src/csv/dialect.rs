@@ -6,7 +6,7 @@ use lakehead_connector::{Error, Result};
 
 use super::records::{Record, Records};
 use crate::FileOptions;
-use crate::text::{Fits, Spelling};
+use crate::text::{Fits, Notation, Spelling};
 
 /// In a tie the earlier one wins: commas also occur in names and numbers.
 const DELIMITERS: [u8; 4] = *b"\t;|,";
@@ -23,6 +23,8 @@ pub(super) struct Dialect {
     pub(super) is_spaced: bool,
     /// What may have been meant in another way than it is read, and the option that settles it.
     pub(super) doubts: Vec<String>,
+    /// The records that it was found from.
+    pub(super) first: Vec<Record>,
 }
 
 impl Dialect {
@@ -48,13 +50,15 @@ impl Dialect {
         let (decimal, doubt) = match options.decimal {
             Some(decimal) => (decimal, None),
             None if delimiter == b',' => (b'.', None),
-            None => decimal_mark(records(delimiter), delimiter),
+            None => decimal_mark(records(delimiter), delimiter, &options.notation),
         };
         let first: Vec<_> = records(delimiter).take(VOTERS).collect();
         let mut doubts = Vec::from_iter(doubt);
         if options.header.is_none() {
-            check_header(&first, decimal)?;
-            doubts.extend(second_header(&first, decimal, options.null.as_deref()));
+            let is_typed =
+                |records: &[Record], column| has_type(records, column, decimal, &options.notation);
+            check_header(&first, is_typed)?;
+            doubts.extend(second_header(&first, is_typed, options.null.as_deref()));
         }
         let is_spaced = |it: &Record| it.fields().skip(1).all(|field| field.starts_with(' '));
         let is_spaced = first.first().is_some_and(is_spaced);
@@ -64,6 +68,7 @@ impl Dialect {
             decimal,
             is_spaced,
             doubts,
+            first,
         })
     }
 }
@@ -85,11 +90,17 @@ fn agreement(records: &[Record]) -> (usize, usize) {
 }
 
 /// The mark, and a warning if every number that has it might have meant thousands.
-fn decimal_mark(records: impl Iterator<Item = Record>, delimiter: u8) -> (u8, Option<String>) {
+fn decimal_mark(
+    records: impl Iterator<Item = Record>,
+    delimiter: u8,
+    notation: &Notation,
+) -> (u8, Option<String>) {
     let (mut points, mut commas) = (false, false);
     let (mut unsure_point, mut unsure_comma) = (None, None);
     for record in records {
         for field in record.fields().map(str::trim_ascii) {
+            let ungrouped = notation.number(field);
+            let field = ungrouped.as_deref().unwrap_or(field);
             let unsigned = field.strip_prefix('-').unwrap_or(field);
             let Some((whole, fraction)) = unsigned.split_once(['.', ',']) else {
                 continue;
@@ -108,10 +119,10 @@ fn decimal_mark(records: impl Iterator<Item = Record>, delimiter: u8) -> (u8, Op
             }
         }
     }
-    let doubt = |number: String, mark: char, other: char| {
+    let doubt = |number: String, mark: char| {
         format!(
             "{number} is read as a fraction. If it is one, set the option decimal to '{mark}'. If \
-             it has thousands, set it to '{other}', which keeps such values as text."
+             it has thousands, set the option thousands to that."
         )
     };
     match (points, commas) {
@@ -120,27 +131,31 @@ fn decimal_mark(records: impl Iterator<Item = Record>, delimiter: u8) -> (u8, Op
         (false, false) if delimiter != b';' => (b'.', None),
         // Spreadsheets use semicolons just where the comma is the decimal mark.
         (false, false) => match (unsure_comma, unsure_point) {
-            (None, Some(number)) => (b'.', Some(doubt(number, '.', ','))),
-            (number, _) => (b',', number.map(|it| doubt(it, ',', '.'))),
+            (None, Some(number)) => (b'.', Some(doubt(number, '.'))),
+            (number, _) => (b',', number.map(|it| doubt(it, ','))),
         },
     }
 }
 
 /// Whether these records would give a column a type other than text.
-fn has_type(records: &[Record], column: usize, decimal: u8) -> bool {
+fn has_type(records: &[Record], column: usize, decimal: u8, notation: &Notation) -> bool {
     let mut fits = Fits::default();
     records
         .iter()
         .filter(|it| column < it.width())
         .map(|it| it.field(column).trim_ascii())
         .filter(|it| !it.is_empty())
-        .for_each(|it| fits.observe(it, Spelling::Csv(decimal)));
+        .for_each(|it| fits.observe_in(it, Spelling::Csv(decimal), notation));
     !fits.data_type().is_string() && !fits.data_type().is_null()
 }
 
 /// A warning if the second record is all words, and it alone keeps a column from having a type.
 /// A title as wide as the table looks like that, but so may a first row.
-fn second_header(records: &[Record], decimal: u8, null: Option<&str>) -> Option<String> {
+fn second_header(
+    records: &[Record],
+    is_typed: impl Fn(&[Record], usize) -> bool,
+    null: Option<&str>,
+) -> Option<String> {
     let [_, second, data @ ..] = records else {
         return None;
     };
@@ -149,8 +164,7 @@ fn second_header(records: &[Record], decimal: u8, null: Option<&str>) -> Option<
             && Some(field) != null
             && !MISSING.iter().any(|it| it.eq_ignore_ascii_case(field))
     };
-    let is_heading =
-        |it: usize| has_type(data, it, decimal) && !has_type(&records[1..], it, decimal);
+    let is_heading = |it: usize| is_typed(data, it) && !is_typed(&records[1..], it);
     let is_header = second.width() > 1
         && data.len() > 1
         && second
@@ -169,7 +183,7 @@ fn second_header(records: &[Record], decimal: u8, null: Option<&str>) -> Option<
 }
 
 /// Refuses a first record that is more likely a title or data than the names of the columns.
-fn check_header(records: &[Record], decimal: u8) -> Result<()> {
+fn check_header(records: &[Record], is_typed: impl Fn(&[Record], usize) -> bool) -> Result<()> {
     let [first, rest @ ..] = records else {
         return Ok(());
     };
@@ -191,7 +205,6 @@ fn check_header(records: &[Record], decimal: u8) -> Result<()> {
             start.line - 1
         )));
     }
-    let is_typed = |records: &[Record], column: usize| has_type(records, column, decimal);
     if let [second, data @ ..] = rest
         && filled(second) > filled(first) + 1
         && (0..second.width()).any(|it| is_typed(data, it) && !is_typed(rest, it))

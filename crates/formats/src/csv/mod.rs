@@ -1,7 +1,7 @@
 //! CSV, as programs and spreadsheets save it.
 
+mod advice;
 mod dialect;
-mod names;
 mod records;
 mod rows;
 mod syntax;
@@ -12,7 +12,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
-use self::names::warn_of_near_names;
+use self::advice::{warn_of_near_names, warn_of_notation};
 use self::rows::Rows;
 pub(crate) use self::syntax::CsvSyntax;
 use crate::binding::Binding;
@@ -90,6 +90,9 @@ pub(crate) fn decoder(
     }
     let column = |&stored: &usize| {
         let field = Arc::clone(binding.target(stored)?);
+        if table.inferred && field.data_type().is_string() {
+            warn_of_notation(&rows, positions[stored], cx);
+        }
         let values = TextColumn::new(field.data_type(), rows.spelling, Typing::of(table.inferred));
         Some(Column {
             position: positions[stored],
@@ -138,8 +141,8 @@ impl Decoder for CsvDecoder {
             values,
         } in &mut self.columns
         {
-            values
-                .push(self.rows.value(*position), line)
+            self.rows
+                .give(Some(*position), values)
                 .map_err(|it| it.within(field.name()))?;
         }
         let is_filled = |&&position: &&usize| {

@@ -11,7 +11,7 @@ use crate::FileOptions;
 use crate::format::HEADLESS;
 use crate::format::OWN_PREFIX;
 use crate::guard::failed;
-use crate::text::{Fits, Spelling, Text, not_utf8};
+use crate::text::{Fault, Fits, Notation, Spelling, Text, TextColumn, not_utf8};
 use crate::types::distinct_name;
 
 /// How much of a file's start decides its dialect.
@@ -32,7 +32,10 @@ pub(super) struct Rows {
     /// How many fields a record needs: all but the unnamed ones at the end.
     min_width: usize,
     pub(super) first_line: u64,
+    /// The first few that are data.
+    first: Vec<Record>,
     pub(super) spelling: Spelling,
+    pub(super) notation: Notation,
     null: Option<String>,
     keeps_empty_text: bool,
 }
@@ -117,7 +120,9 @@ impl Rows {
             header: (options.header.is_none() && record.width() > 1).then(|| record.clone()),
             first_line: record.line,
             is_pending: has_records && !has_header,
+            first: Vec::from_iter(dialect.first.into_iter().skip(usize::from(has_header))),
             spelling: Spelling::Csv(dialect.decimal),
+            notation: options.notation,
             // With no quotes, only a null that has its own spelling leaves room for empty text.
             keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
             null: options.null,
@@ -157,7 +162,7 @@ impl Rows {
     pub(super) fn observe(&self, fits: &mut [Fits]) {
         for (position, fits) in fits.iter_mut().enumerate() {
             if let Some(text) = self.value(position) {
-                fits.observe(text.trim_ascii(), self.spelling);
+                fits.observe_in(text.trim_ascii(), self.spelling, &self.notation);
             }
         }
     }
@@ -174,6 +179,27 @@ impl Rows {
             .enumerate()
             .filter_map(column)
             .collect()
+    }
+
+    /// Adds the current record's value at `position` to `column`.
+    #[inline]
+    pub(super) fn give(
+        &self,
+        position: Option<usize>,
+        column: &mut TextColumn,
+    ) -> Result<(), Fault> {
+        let text = position.and_then(|it| self.value(it));
+        let standard = text.and_then(|it| self.notation.standard(it, column.data_type()));
+        column.push(standard.as_deref().or(text), self.record.line)
+    }
+
+    /// A column's values in the first few rows, without the nulls.
+    pub(super) fn first_values(&self, position: usize) -> impl Iterator<Item = &str> {
+        self.first
+            .iter()
+            .filter(move |it| position < it.width())
+            .map(move |it| it.field(position).trim_ascii())
+            .filter(|&it| !it.is_empty() && Some(it) != self.null.as_deref())
     }
 
     pub(super) fn value(&self, position: usize) -> Option<&str> {

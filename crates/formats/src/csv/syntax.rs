@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
-use super::{Rows, warn_of_near_names};
+use super::{Rows, warn_of_near_names, warn_of_notation};
 use crate::records::{Context, RawRecord, Syntax};
 use crate::text::{Fault, Fits, TextColumn, Typing};
 use crate::types::counterpart;
@@ -134,6 +134,14 @@ impl Syntax for CsvSyntax {
                 .map(|(column, _)| column.clone())
                 .collect();
             warn_of_near_names(&wanted, &header, &path, &cx);
+            for (column, typing) in columns.iter().zip(typings) {
+                if *typing == Some(Typing::Known)
+                    && column.data_type().is_string()
+                    && let Some(position) = counterpart(column.name(), columns, &header)
+                {
+                    warn_of_notation(&self.rows, position, &cx);
+                }
+            }
         }
         let read = columns.iter().zip(typings).filter_map(|(column, typing)| {
             let values = TextColumn::new(column.data_type(), self.rows.spelling, (*typing)?);
@@ -164,8 +172,8 @@ impl Syntax for CsvSyntax {
                 );
             }
             for (name, position, values) in &mut read {
-                values
-                    .push(position.and_then(|it| self.rows.value(it)), record.line)
+                self.rows
+                    .give(*position, values)
                     .map_err(|it| it.within(name))?;
             }
         }

@@ -43,7 +43,7 @@ pub(super) fn decoder(
         (_, DataType::Int32) => narrowed::<Int32Type>(integers(Kind::Data), present()?),
         (_, DataType::Int64) => narrowed::<Int64Type>(integers(Kind::Data), present()?),
         (_, DataType::Date32) => narrowed::<Date32Type>(integers(Kind::Data), present()?),
-        (OrcType::Decimal { .. }, &DataType::Decimal128(_, scale)) => {
+        (OrcType::Decimal { .. }, &DataType::Decimal128(1.., scale)) => {
             let mut digits = Source::new(streams.get(column, Kind::Data));
             let mut scales = integers(Kind::Secondary);
             spread::<Decimal128Type>(data_type.clone(), present()?, move |count| {

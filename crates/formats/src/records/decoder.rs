@@ -174,7 +174,8 @@ impl Attempt<'_> {
         self.rows.runs.push(nulls.collect());
         let cure = match (&fault, self.context.format) {
             (Fault::Misfit(_), RecordFormat::Csv) => {
-                " If that is a null or has another decimal mark, set the option null or decimal."
+                " If it is only spelled another way, set the option null, decimal, thousands or \
+                 date_format."
             }
             _ => "",
         };

@@ -63,6 +63,10 @@ impl TextColumn {
         }
     }
 
+    pub(crate) fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
     /// Whether values are kept as they are written.
     pub(crate) fn is_verbatim(&self) -> bool {
         self.data_type.is_string() || matches!(self.data_type, DataType::Binary)

@@ -2,6 +2,7 @@
 
 mod column;
 mod decode;
+mod notation;
 mod quick;
 mod scalar;
 
@@ -16,6 +17,7 @@ use lakehead_store::blocking;
 
 pub(crate) use self::column::{TextColumn, Typing, misfit};
 pub(crate) use self::decode::{Text, decompressed, not_utf8, transcoded};
+pub(crate) use self::notation::Notation;
 pub use self::scalar::widen_key;
 pub(crate) use self::scalar::{Fits, Spelling};
 use crate::binding::Binding;
@@ -190,7 +192,8 @@ impl Batches {
         if !table.inferred {
             let cure = match table.format {
                 Format::Csv => {
-                    "Mend the value, declare the column as VARCHAR, or set the option null or decimal."
+                    "Mend the value, declare the column as VARCHAR, or set the option null, \
+                     decimal, thousands or date_format."
                 }
                 _ => "Mend the value, or declare the column as VARCHAR.",
             };

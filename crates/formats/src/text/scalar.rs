@@ -4,6 +4,7 @@ use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DataType, TimeUnit};
 use chrono::Utc;
 
+use super::Notation;
 use crate::types::widen;
 
 /// Where text comes from, which decides how values are spelled in it.
@@ -20,22 +21,22 @@ pub(crate) enum Spelling {
 /// The types that text can be inferred as, the most telling first.
 #[derive(Clone, Copy)]
 pub(super) enum Scalar {
-    Boolean,
-    Integer,
-    Float,
     Date,
     Timestamp,
     Instant,
+    Boolean,
+    Integer,
+    Float,
 }
 
 impl Scalar {
     const ALL: [Self; 6] = [
-        Self::Boolean,
-        Self::Integer,
-        Self::Float,
         Self::Date,
         Self::Timestamp,
         Self::Instant,
+        Self::Boolean,
+        Self::Integer,
+        Self::Float,
     ];
 
     pub(super) fn of(data_type: &DataType) -> Option<Self> {
@@ -171,13 +172,23 @@ pub(crate) struct Fits {
 
 impl Fits {
     pub(crate) fn observe(&mut self, text: &str, spelling: Spelling) {
+        self.observe_in(text, spelling, &Notation::default());
+    }
+
+    pub(crate) fn observe_in(&mut self, text: &str, spelling: Spelling, notation: &Notation) {
         if text.is_empty() {
             self.has_empty_text = true;
             return;
         }
         self.has_values = true;
+        let (date, number) = (notation.date(text), notation.number(text));
         for (scalar, ruled_out) in Scalar::ALL.into_iter().zip(&mut self.ruled_out) {
-            *ruled_out = *ruled_out || !scalar.holds(text, spelling);
+            let standard = match scalar {
+                Scalar::Date | Scalar::Timestamp | Scalar::Instant => date.as_deref(),
+                Scalar::Integer | Scalar::Float => number.as_deref(),
+                Scalar::Boolean => None,
+            };
+            *ruled_out = *ruled_out || !scalar.holds(standard.unwrap_or(text), spelling);
         }
     }
 

@@ -142,6 +142,88 @@ fn point_that_may_separate_thousands_is_never_read_in_silence() {
 }
 
 #[test]
+fn date_of_a_locale_is_warned_of_and_then_read_by_the_option() {
+    for (text, format, read) in [
+        ("31/12/2024", "%d/%m/%Y", "2024-12-31"),
+        ("1/2/24", "%m/%d/%y", "2024-01-02"),
+        ("1/2/2024 9:05 PM", "%m/%d/%Y", "2024-01-02T21:05:00"),
+        (
+            "31.12.2024 9:05:01.5",
+            "%d.%m.%Y",
+            "2024-12-31T09:05:01.500",
+        ),
+        (
+            "2024/12/31 10:00:00+01:00",
+            "%Y/%m/%d",
+            "2024-12-31T09:00:00Z",
+        ),
+        ("\"Dec 31, 2024\"", "%B %d, %Y", "2024-12-31"),
+    ] {
+        let mut lake = lake(format!("id,day\n1,{text}\n2,\n"));
+        lake.rows("SELECT id FROM '@f.csv'");
+        assert_eq!(lake.warnings(), "");
+        assert_eq!(lake.rows(ALL), format!("1|{}; 2|∅", text.trim_matches('"')));
+        let said = lake.warnings();
+        assert!(
+            said.contains("column day") && said.contains(format),
+            "{said}"
+        );
+        lake.set_options(&[("date_format", format)]);
+        assert_eq!(lake.rows(ALL), format!("1|{read}; 2|∅"));
+        assert_eq!(lake.warnings(), "");
+    }
+}
+
+#[test]
+fn date_format_changes_no_other_value() {
+    let mut lake = lake("id,day,note\n20240101,20241231,20240101\n7,20240229,x\n");
+    lake.set_options(&[("date_format", "%Y%m%d")]);
+    assert_eq!(
+        lake.rows(ALL),
+        "20240101|2024-12-31|20240101; 7|2024-02-29|x"
+    );
+
+    lake.write("f.csv", "id,day\n1,2024111\n");
+    assert_eq!(lake.rows(ALL), "1|2024111");
+
+    lake.write("f.csv", "id,day\n1,31/12/24\n");
+    lake.set_options(&[("date_format", "%d/%m/%Y")]);
+    assert_eq!(lake.rows(ALL), "1|31/12/24");
+    assert!(lake.warnings().contains("%d/%m/%y"));
+
+    lake.write("f.csv", "31/12/2024,a\n30/12/2024,b\n");
+    lake.refuses(ALL, &["looks like data", "header"]);
+
+    for format in ["dd/MM/yyyy", "%d/%m", "%d/%m/%Y %H:%M", "%d/%m/%Y%"] {
+        lake.set_options(&[("date_format", format)]);
+        lake.refuses(ALL, &["date_format", "%d/%m/%Y"]);
+    }
+}
+
+#[test]
+fn thousands_are_warned_of_and_then_read_by_the_option() {
+    for (text, mark, is_warned_of) in [
+        ("a,b\n\"-1,234.5\",\"1,000,000\"\n2,3\n", ",", true),
+        ("a;b\n-1.234,5;1.000.000\n2;3\n", ".", true),
+        ("a;b\n-1\u{202f}234,5;1 000 000\n2;3\n", " ", false),
+        ("a;b\n-1'234.5;1'000'000\n2;3\n", "'", false),
+    ] {
+        let mut lake = lake(text);
+        lake.rows(ALL);
+        let advice = format!("thousands to '{mark}'");
+        assert_eq!(lake.warnings().contains(&advice), is_warned_of, "{text}");
+        lake.set_options(&[("thousands", mark)]);
+        assert_eq!(lake.rows(ALL), "-1234.5|1000000; 2.0|3");
+    }
+    for odd in ["1,23", "0,123", "1234,567", "1,234.5,678", ",123"] {
+        lake(format!("n\n\"{odd}\"\n")).refuses(
+            "CREATE EXTERNAL TABLE t (n DOUBLE) LOCATION '@f.csv' OPTIONS (thousands ','); FROM t",
+            &["line 2", odd],
+        );
+    }
+}
+
+#[test]
 fn declared_types_take_any_spelling_and_round_nothing() {
     let create = "CREATE EXTERNAL TABLE t (n INT, d DECIMAL(5, 2)) LOCATION '@f.csv'
         OPTIONS (header false, 'delimiter' ':', 'null' '\\N'); SELECT * FROM t";
@@ -237,7 +319,7 @@ fn declared_type_drops_only_zeros_and_names_the_cure_for_another_date() {
     file("12.000,,").refuses(create, &["column n", "12.000"]);
     file("12.01,,").refuses(create, &["column n", "12.01"]);
     file("1,2024-02-13 00:00:01,").refuses(create, &["column d", "00:00:01"]);
-    file("1,13/02/2024,").refuses(create, &["column d", "13/02/2024", "to_date"]);
+    file("1,13/02/2024,").refuses(create, &["column d", "13/02/2024", "date_format"]);
     file("1,,930").refuses(create, &["column c", "930"]);
 }
 

@@ -203,3 +203,21 @@ fn join_with_a_foreign_key_is_known_to_be_large() {
     let plan = lake.rows(&format!("EXPLAIN {query}"));
     assert!(plan.contains("learns=[id, n]"), "{plan}");
 }
+
+#[test]
+fn table_with_no_estimate_is_not_built_against_a_series_or_the_written_order() {
+    let mut lake = Lake::new();
+    for name in ["small", "large"] {
+        lake.rows(&format!(
+            "COPY (SELECT 1 AS {name}_id, 2 AS n) TO '@{name}/';
+            CREATE EXTERNAL TABLE {name} ({name}_id BIGINT, n BIGINT) STORED AS PARQUET LOCATION '@{name}/'"
+        ));
+    }
+    for from in [
+        "range(9) JOIN large ON value = large_id",
+        "small JOIN large ON small_id = large_id WHERE large.n > 0",
+    ] {
+        let plan = lake.rows(&format!("EXPLAIN SELECT count(*) FROM {from}"));
+        assert!(plan.contains("learns=[large_id]"), "{plan}");
+    }
+}

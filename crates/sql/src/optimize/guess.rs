@@ -13,8 +13,14 @@ use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
+use crate::scan::ScanExec;
+
 /// The rows of a table that has no estimate. It is the larger side of any join with one that has.
 const UNKNOWN_ROWS: f64 = 1e15;
+/// A guess above this comes from such a table, and says nothing beside another.
+const MOST_KNOWN_ROWS: f64 = 1e11;
+/// The rows of what the engine makes up and does not count, such as a series.
+const GENERATED_ROWS: f64 = 1e4;
 /// The share of rows that a condition is guessed to keep.
 pub(crate) const KEPT_SHARE: f64 = 0.2;
 
@@ -54,6 +60,10 @@ impl Guess {
         guess
     }
 
+    pub(super) fn is_larger_than(&self, other: &Self) -> bool {
+        self.rows > other.rows && other.rows < MOST_KNOWN_ROWS
+    }
+
     fn opaque(plan: &dyn ExecutionPlan, rows: f64) -> Self {
         Self {
             rows,
@@ -62,13 +72,14 @@ impl Guess {
     }
 
     fn of_table(plan: &dyn ExecutionPlan) -> Self {
-        let Ok(known) = StatisticsContext::new().compute(plan, &StatisticsArgs::new()) else {
-            return Self::opaque(plan, UNKNOWN_ROWS);
+        let unknown = match plan.is::<ScanExec>() {
+            true => UNKNOWN_ROWS,
+            false => GENERATED_ROWS,
         };
-        let rows = known
-            .num_rows
-            .get_value()
-            .map_or(UNKNOWN_ROWS, |&it| it as f64);
+        let Ok(known) = StatisticsContext::new().compute(plan, &StatisticsArgs::new()) else {
+            return Self::opaque(plan, unknown);
+        };
+        let rows = known.num_rows.get_value().map_or(unknown, |&it| it as f64);
         let domain = |column: &ColumnStatistics| {
             let span = || {
                 column

@@ -47,18 +47,19 @@ fn choose(plan: Plan, shared_rows: f64) -> Result<(Plan, Guess)> {
     let plan = replace_children_if_necessary(plan, children)?;
     let guess = Guess::new(plan.as_ref(), &inputs);
     let chosen = match &inputs[..] {
-        [left, right] => arranged(&plan, left.rows, right.rows, shared_rows)?,
+        [left, right] => arranged(&plan, left, right, shared_rows)?,
         _ => None,
     };
     Ok((chosen.unwrap_or(plan), guess))
 }
 
-fn arranged(plan: &Plan, left: f64, right: f64, shared_rows: f64) -> Result<Option<Plan>> {
+fn arranged(plan: &Plan, left: &Guess, right: &Guess, shared_rows: f64) -> Result<Option<Plan>> {
+    let is_left_larger = left.is_larger_than(right);
     if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         // NOT IN must see all of its right side from one table.
-        let swaps = left > right && join.join_type().supports_swap() && !join.null_aware;
+        let swaps = is_left_larger && join.join_type().supports_swap() && !join.null_aware;
         let built = if swaps { right } else { left };
-        let mode = match join.null_aware || built < shared_rows {
+        let mode = match join.null_aware || built.rows < shared_rows {
             true => PartitionMode::CollectLeft,
             false => PartitionMode::Partitioned,
         };
@@ -67,12 +68,12 @@ fn arranged(plan: &Plan, left: f64, right: f64, shared_rows: f64) -> Result<Opti
             false => Arc::new(join.builder().with_partition_mode(mode).build()?),
         }))
     } else if let Some(join) = plan.downcast_ref::<NestedLoopJoinExec>() {
-        let swaps = left > right && join.join_type().supports_swap();
+        let swaps = is_left_larger && join.join_type().supports_swap();
         swaps.then(|| join.swap_inputs()).transpose()
     } else {
         let join = plan
             .downcast_ref::<CrossJoinExec>()
-            .filter(|_| left > right);
+            .filter(|_| is_left_larger);
         join.map(CrossJoinExec::swap_inputs).transpose()
     }
 }

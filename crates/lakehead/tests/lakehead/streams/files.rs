@@ -159,7 +159,18 @@ fn text_reads_as_people_save_it() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let cases: [(&str, &[u8], &[&str], &str); 7] = [
+    let cases: [(&str, &[u8], &[&str], &str); 8] = [
+        (
+            "a.csv",
+            b"id;day\n1.234;31.12.2024\n",
+            &[
+                "--option",
+                "thousands=.",
+                "--option",
+                "date_format=%d.%m.%Y",
+            ],
+            "1234|2024-12-31",
+        ),
         (
             "a.csv",
             b"\xef\xbb\xbf\"id\",name\r\n1,\"a\r\nb\"\r\n,\r\n2,5\" nail\r\n",
