@@ -272,9 +272,9 @@ fn doubtful_reading_is_warned_of_until_the_named_option_settles_it() {
     for (text, cure, option, rows) in [
         (
             "k;n\nx;1,234\n",
-            "set it to '.'",
-            ("decimal", "."),
-            "x|1,234",
+            "option thousands",
+            ("thousands", ","),
+            "x|1234",
         ),
         (
             "Report:,Sales\nk,n\nx,1\ny,2\n",

@@ -83,8 +83,9 @@ pub(crate) struct Parsed(pub(crate) parser::Statement);
 impl Parsed {
     pub(crate) fn new(mut tokens: Vec<TokenWithSpan>) -> Result<Self> {
         limits::check_statement(&tokens)?;
-        if lacks_select(&tokens) {
-            tokens.splice(..0, tokenize("SELECT * ")?);
+        let start = tokens.iter().take_while(|it| precedes_query(it)).count();
+        if lacks_select(&tokens[start..]) {
+            tokens.splice(start..start, tokenize("SELECT * ")?);
         }
         let mut parser = DFParserBuilder::new(tokens).build().map_err(from_engine)?;
         let statement = parser.parse_statement().map_err(from_engine)?;
@@ -114,6 +115,15 @@ impl Parsed {
              SHOW PARTITIONS and SET.",
             opening.join(" ")
         )))
+    }
+}
+
+fn precedes_query(token: &TokenWithSpan) -> bool {
+    match &token.token {
+        Token::Word(it) => {
+            [Keyword::EXPLAIN, Keyword::ANALYZE, Keyword::VERBOSE].contains(&it.keyword)
+        }
+        _ => !is_significant(token),
     }
 }
 

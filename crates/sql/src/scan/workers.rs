@@ -1,5 +1,6 @@
 //! A few workers take splits from one lazy stream until it ends.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -78,16 +79,18 @@ impl Run {
                 false => readers.try_flatten().boxed(),
             };
             // Small files and fine sieves give small batches, which cost as much as full ones.
+            // The first is not held back or copied, since it may be the only one.
             let is_urgent = query.limit.is_some() || query.order.is_some();
             let small = if is_urgent { 0 } else { cx.batch_size() / 8 };
             let mut gathered = BatchCoalescer::new(Arc::clone(columns), cx.batch_size());
+            let mut is_first = true;
             while rows_wanted > 0 {
                 let Some(mut batch) = batches.try_next().await? else { break };
                 for sieve in learned.sieves(batch.num_rows()) {
                     batch = filter_record_batch(&batch, &sieve.keep(&batch))?;
                 }
                 rows_wanted = rows_wanted.saturating_sub(batch.num_rows());
-                let large = match batch.num_rows() < small {
+                let large = match !take(&mut is_first) && batch.num_rows() < small {
                     true => gathered.push_batch(batch).map(|()| None)?,
                     false => gathered.finish_buffered_batch().map(|()| Some(batch))?,
                 };
