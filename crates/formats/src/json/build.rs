@@ -159,7 +159,7 @@ pub(super) struct ObjectBuilder {
     filled: Vec<bool>,
     /// Whether a name that is not among the fields means that the schema is too narrow.
     is_closed: bool,
-    usual: Option<Usual>,
+    usual: Option<Box<Usual>>,
     /// How many records were unlike the usual one.
     unusual: usize,
 }
@@ -235,11 +235,11 @@ impl ObjectBuilder {
             );
         }
         let absent = (0..self.fields.len()).filter(|&it| !take(&mut self.filled[it]));
-        self.usual = Some(Usual {
+        self.usual = Some(Box::new(Usual {
             absent: absent.collect(),
             template,
             positions,
-        });
+        }));
     }
 
     pub(super) fn push(&mut self, record: &mut Record<'_>) -> Result<(), Fault> {

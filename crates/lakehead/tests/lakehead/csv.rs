@@ -362,8 +362,8 @@ fn usual_and_odd_spellings_in_one_column_keep_their_values_and_rows() {
             [
                 String::new(),
                 format!(" {it}"),
-                format!("{it}"),
-                format!("{it}"),
+                it.to_string(),
+                it.to_string(),
             ]
         };
         let fields = [integer.to_string(), float, day, time, zoned]

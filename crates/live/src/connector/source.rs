@@ -131,7 +131,7 @@ impl Source for Live {
 
     async fn estimate(&self, cx: &ReadContext) -> Result<Option<Estimate>> {
         let history = self.history.delta.estimate(cx).await?;
-        Ok(history.map(|it| Estimate::of_rows(it.rows.saturating_add(self.fresh.rows as u64))))
+        Ok(history.map(|it| Estimate::of_rows(it.rows.saturating_add(self.fresh.rows))))
     }
 
     fn measure(&self) -> Option<&dyn Measure> {
