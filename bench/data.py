@@ -68,6 +68,12 @@ def events(path: Path) -> None:
     pl.DataFrame(columns).write_ndjson(path)
 
 
+def events_ten_times(path: Path) -> None:
+    text = path.with_name("events.jsonl").read_bytes()
+    with path.open("wb") as file:
+        file.writelines([text] * 10)
+
+
 def shuffled(path: Path) -> None:
     """Rows of about 90 bytes, in which each of 5,000 keys follows the last."""
     random, ids = np.random.default_rng(0), np.arange(SHUFFLED_ROWS)
@@ -80,12 +86,14 @@ def shuffled(path: Path) -> None:
 
 
 TABLES: dict[str, Callable[[Path], None]] = {
+    "10950-days": partial(partitions, 10_950),
     "1095-days": partial(partitions, 1095),
     "90-days": partial(partitions, 90),
     "11-days": partial(partitions, 11),
     "tpch": tpch,
     "lineitem.orc": lineitem_as_orc,
     "events.jsonl": events,
+    "tenfold.jsonl": events_ten_times,
     "shuffled.parquet": shuffled,
 }
 

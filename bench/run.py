@@ -1,6 +1,6 @@
 """run.py BINARIES FOLDER [PART...]: times Lakehead beside its peers, and checks every answer.
 
-It prints a table. A run of every part also draws `docs/performance.svg`.
+It prints a table. A run that names no part also draws `docs/performance.svg`.
 """
 
 import sys
@@ -11,6 +11,7 @@ import live
 import loads
 import partitions
 import streams
+import tenfold
 import tpch
 from measure import HERE, Bench
 
@@ -26,7 +27,10 @@ PARTS = {
     "appends": live.appends,
     "latency": streams.latency,
     "backlog": streams.backlog,
+    "tenfold": tenfold.jobs,
 }
+# It needs 20 GB more.
+ON_REQUEST = "tenfold"
 
 
 def main(binaries: str, folder: str, *chosen: str) -> None:
@@ -34,7 +38,7 @@ def main(binaries: str, folder: str, *chosen: str) -> None:
         sys.exit(f"there is no part {unknown.pop()}. These are: {', '.join(PARTS)}.")
     bench, figures = Bench(Path(binaries).resolve(), Path(folder).resolve()), []
     print(chart.HEADER)
-    for part in chosen or PARTS:
+    for part in chosen or (it for it in PARTS if it != ON_REQUEST):
         for figure in PARTS[part](bench):
             print(chart.row(figure), flush=True)
             figures.append(figure)

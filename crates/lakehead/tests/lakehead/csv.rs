@@ -358,16 +358,12 @@ fn usual_and_odd_spellings_in_one_column_keep_their_values_and_rows() {
             dice.u32(..24)
         );
         let zoned = format!("{time}{}", ["Z", "+01:00"][dice.usize(..2)]);
-        let odd = |it| {
-            [
-                String::new(),
-                format!(" {it}"),
-                it.to_string(),
-                it.to_string(),
-            ]
-        };
-        let fields = [integer.to_string(), float, day, time, zoned]
-            .map(|it| odd(it)[dice.usize(..4)].clone());
+        let fields =
+            [integer.to_string(), float, day, time, zoned].map(|it| match dice.usize(..4) {
+                0 => String::new(),
+                1 => format!(" {it}"),
+                _ => it,
+            });
         text += &(fields.join(",") + "\n");
     }
     let mut lake = Lake::with(&[("f.csv", &text)]);
