@@ -1,5 +1,6 @@
 """Threads, forks, signals and the command."""
 
+import fcntl
 import multiprocessing
 import signal
 import subprocess
@@ -67,6 +68,18 @@ def test_another_thread_runs_during_a_query_and_its_ctrl_c_cancels_that():
     with pytest.raises(KeyboardInterrupt):
         lakehead.sql(ENDLESS).to_rows()
     assert lakehead.sql("SELECT 1").to_rows() == [(1,)]
+
+
+def test_ctrl_c_cancels_an_append_that_waits_for_another_writer():
+    table = lakehead.create("t/", "id BIGINT")
+    table.append([{"id": 1}])
+    with open("t/_lakehead/log/append.lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            table.append([{"id": 2}])
+    table.append([{"id": 3}])
+    assert lakehead.sql("FROM 't/' ORDER BY id").to_rows() == [(1,), (3,)]
 
 
 def test_python_exits_with_work_under_way():

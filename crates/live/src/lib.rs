@@ -47,3 +47,4 @@ pub use self::connector::{Live, LiveSink, LiveStream};
 pub use self::rows::Data;
 pub use self::table::LiveTable;
 pub use self::upkeep::{Compacted, Tiered};
+pub use self::write::BlockingCallers;

@@ -1,7 +1,8 @@
 //! A live table that is open for appending.
 
-use lakehead::LiveTable;
-use lakehead::connector::ReadContext;
+use lakehead::connector::{ReadContext, TableDefinition};
+use lakehead::{LiveTable, Result};
+use lakehead_live::BlockingCallers;
 use pyo3::prelude::*;
 
 use crate::failure::Outcome;
@@ -15,10 +16,20 @@ pub(crate) struct Live {
 }
 
 impl Live {
-    pub(crate) fn new(table: LiveTable, cx: &ReadContext) -> Self {
+    pub(crate) async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        let cx = cx.clone().with_resource(BlockingCallers);
+        Ok(Self::new(LiveTable::open(table, &cx).await?, cx))
+    }
+
+    pub(crate) async fn create(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        let cx = cx.clone().with_resource(BlockingCallers);
+        Ok(Self::new(LiveTable::create(table, &cx).await?, cx))
+    }
+
+    fn new(table: LiveTable, cx: ReadContext) -> Self {
         Self {
             table: Local::new(table),
-            cx: cx.clone(),
+            cx,
         }
     }
 }

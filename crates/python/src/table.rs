@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future};
 use lakehead::connector::{self, DataFormat, Inference, Query, TableDefinition, TableSchema};
-use lakehead::{Error, LiveTable, Result};
+use lakehead::{Error, Result};
 use lakehead_stream::in_order;
 use pyo3::prelude::*;
 
@@ -157,7 +157,7 @@ impl Table {
                     self.name
                 )));
             }
-            Ok(Live::new(LiveTable::open(&definition, session.context()).await?, session.context()))
+            Live::open(&definition, session.context()).await
         })
     }
 
@@ -175,10 +175,7 @@ impl Table {
                 .connectors()
                 .resolve(&definition, session.context())
                 .await?;
-            Ok(Live::new(
-                LiveTable::create(&definition, session.context()).await?,
-                session.context(),
-            ))
+            Live::create(&definition, session.context()).await
         })
     }
 }

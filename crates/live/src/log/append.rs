@@ -18,6 +18,8 @@ pub(crate) struct Appender {
     end: Option<u64>,
     /// The segment that was last used, and its first offset.
     segment: Option<(u64, LogFile)>,
+    /// The lock, if it has been taken for the next turn.
+    reserved: Option<LogFile>,
     failed_sync: Option<Error>,
 }
 
@@ -35,16 +37,23 @@ impl Appender {
             log,
             end: None,
             segment: None,
+            reserved: None,
             failed_sync: None,
         }
     }
 
+    /// Takes the lock if it is free, and returns whether it did. The turn must then follow.
+    pub(crate) fn reserve(&mut self) -> bool {
+        self.reserved = self.lock(Locking::Try).ok().filter(LogFile::is_locked);
+        self.reserved.is_some()
+    }
+
     /// Waits for the other writers, and repairs what a dead one left.
     pub(crate) fn turn(&mut self) -> Result<Turn<'_>> {
-        self.check_trusted()?;
-        // It is opened afresh, since a forked child shares the locks of its parent's open files.
-        let mut lock = self.log.folder.open(APPEND_LOCK, Access::Create)?;
-        lock.lock(Locking::Wait)?;
+        let lock = match self.reserved.take() {
+            Some(lock) => lock,
+            None => self.lock(Locking::Wait)?,
+        };
         let head = self.log.head(Access::Write)?;
         let end = match (self.log.read_mark(&head)?, self.end.take()) {
             (Some(mark), Some(known)) if mark >= known && self.is_end(mark)? => mark,
@@ -57,6 +66,13 @@ impl Appender {
             end,
             _lock: lock,
         })
+    }
+
+    fn lock(&self, locking: Locking) -> Result<LogFile> {
+        self.check_trusted()?;
+        // It is opened afresh, since a forked child shares the locks of its parent's open files.
+        let mut lock = self.log.folder.open(APPEND_LOCK, Access::Create)?;
+        lock.lock(locking).map(|_| lock)
     }
 
     fn check_trusted(&self) -> Result<()> {

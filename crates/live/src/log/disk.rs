@@ -1,7 +1,7 @@
 //! All that the log asks of a disk, so that a simulated one can stand in. Every call blocks.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -99,7 +99,9 @@ impl Disk for RealDisk {
 
 impl DiskFile for File {
     fn len(&self) -> io::Result<u64> {
-        Ok(self.metadata()?.len())
+        // Once a file's times have been asked for, Linux makes its next sync write the inode too.
+        let mut file = self;
+        file.seek(SeekFrom::End(0))
     }
 
     fn read_at(&self, into: &mut [u8], position: u64) -> io::Result<usize> {

@@ -160,6 +160,10 @@ impl LogFile {
         Ok(self.is_locked)
     }
 
+    pub(super) fn is_locked(&self) -> bool {
+        self.is_locked
+    }
+
     pub(super) fn unlock(&mut self) {
         if std::mem::take(&mut self.is_locked) {
             self.file.unlock();

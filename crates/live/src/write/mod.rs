@@ -14,6 +14,7 @@ use lakehead_delta::{DataFiles, FileAction};
 use lakehead_store::blocking;
 
 pub(crate) use self::change::{Change, Dropping, is_as_asked};
+pub use self::queue::BlockingCallers;
 use self::queue::Request;
 use self::view::{Exclusive, State};
 use crate::history::History;

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use lakehead_connector::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
+use tokio::task::{block_in_place, spawn_blocking};
 
 use super::view::{Exclusive, State};
 use super::{Step, Writer, locked};
@@ -14,6 +15,12 @@ use crate::rows::Shape;
 
 /// A frame takes no further append once it has this many bytes of rows.
 const FULL_FRAME_BYTES: usize = 32 << 20;
+
+/// A resource for a table's context. It says that each append comes from a thread that is blocked on
+/// a runtime of several threads, and has nothing else to do. The sync is then done on that thread,
+/// since going to another and back takes as long as a fast disk does.
+#[derive(Debug)]
+pub struct BlockingCallers;
 
 pub(super) struct Request {
     shape: Arc<Shape>,
@@ -31,8 +38,9 @@ impl Writer {
         step: Option<Step>,
     ) -> Result<bool> {
         let (reply, mut answer) = oneshot::channel();
+        let may_block = self.site.cx.resource::<BlockingCallers>().is_some();
         locked(&self.queue).push(Request {
-            shape,
+            shape: Arc::clone(&shape),
             groups,
             step,
             reply,
@@ -46,8 +54,13 @@ impl Writer {
                     return answer.unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, stopped)));
                 }
                 mut state = Arc::clone(&self.state).lock_owned() => {
-                    let writer = Arc::clone(self);
-                    tokio::task::spawn_blocking(move || writer.serve(&mut state));
+                    // A wait for another process stays off the caller's thread, so that it can be cancelled.
+                    if may_block && state.reserve(&shape) {
+                        block_in_place(|| self.serve(&mut state));
+                    } else {
+                        let writer = Arc::clone(self);
+                        spawn_blocking(move || writer.serve(&mut state));
+                    }
                 }
             }
         }

@@ -46,6 +46,11 @@ impl State {
         }
     }
 
+    /// Takes the lock for the next turn, if an append of `shape` has only its sync to wait for.
+    pub(super) fn reserve(&mut self, shape: &Shape) -> bool {
+        self.schemas.contains(&shape.hash) && self.appender.reserve()
+    }
+
     pub(super) fn exclusively<T>(
         &mut self,
         writer: &Writer,
