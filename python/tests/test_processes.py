@@ -17,6 +17,14 @@ import lakehead
 ENDLESS = f"SELECT sum(value % 7) FROM range({2**62})"
 
 
+@pytest.fixture(autouse=True)
+def hears_ctrl_c():
+    """A job that a shell put in the background starts with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def append_some(table, worker):
     for number in range(20):
         table.append([{"id": worker * 100 + number}])
