@@ -22,20 +22,23 @@ def appends(bench: Bench) -> Iterator[Figure]:
         answer: list[float] = bench.peer("appends", engine, folder / name, count).answer
         return answer
 
-    early: dict[str, list[float]] = {OURS: [], "SQLite": []}
-    for number in range(ROUNDS):
-        for engine, seconds in early.items():
-            seconds += times(engine, f"{engine}-{number}")
-    early["deltalake"] = times("deltalake", "delta")
-    yield Figure("a durable append of 10 rows", {name: median(it) for name, it in early.items()})
+    def in_turns(table: str) -> dict[str, float]:
+        seconds: dict[str, list[float]] = {OURS: [], "SQLite": []}
+        for number in range(ROUNDS):
+            seconds[OURS] += times(OURS, table)
+            seconds["SQLite"] += times("SQLite", f"{table}-{number}.db")
+        return {name: median(it) for name, it in seconds.items()}
 
-    late = times(OURS, "large", MANY_APPENDS)[-ROUNDS * APPENDS :]
-    beside = times("SQLite", "late", ROUNDS * APPENDS)
-    yield Figure("the same, after 100,000", {OURS: median(late), "SQLite": median(beside)})
+    early = in_turns("small") | {"deltalake": median(times("deltalake", "delta"))}
+    yield Figure("a durable append of 10 rows", early)
+
+    times(OURS, "large", MANY_APPENDS)
+    yield Figure("the same, after 100,000", in_turns("large"))
 
     ours = [bench.sql(f"SELECT count(*) FROM {quoted(folder / 'large')}") for _ in range(ROUNDS)]
     theirs = [bench.peer("deltalake_count", folder / "delta") for _ in range(ROUNDS)]
-    if (ours[0].answer, theirs[0].answer) != ([[[MANY_APPENDS * 10]]], [[[APPENDS * 10]]]):
+    rows = (MANY_APPENDS + ROUNDS * APPENDS) * 10
+    if (ours[0].answer, theirs[0].answer) != ([[[rows]]], [[[APPENDS * 10]]]):
         sys.exit(f"Lakehead counts {ours[0].answer}, and deltalake {theirs[0].answer}")
     yield Figure(
         "a new reader's count after those, and deltalake's after 1,000",
