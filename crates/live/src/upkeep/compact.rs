@@ -3,6 +3,7 @@
 use futures::{StreamExt, stream};
 use lakehead_connector::Result;
 use lakehead_delta::{Commit, FileAction};
+use tokio::sync::Semaphore;
 
 use super::MERGED;
 use crate::history::{History, MAX_TRIES, flooded};
@@ -15,6 +16,9 @@ const MERGED_BYTES: u64 = 128 << 20;
 /// Routine upkeep waits for this many files of like size, so that a row is rewritten few times.
 const ROUTINE_FILES: usize = 8;
 const MERGES_AT_ONCE: usize = 4;
+/// A merge holds its file in memory. Routine ones run beside a stream, so together they take on no
+/// more than this, and a larger one runs alone.
+const ROUTINE_BYTES: u64 = 16 << 20;
 const MERGES_PER_COMMIT: usize = 256;
 
 /// What compaction did.
@@ -44,9 +48,13 @@ impl Writer {
             .flat_map(|it| choose(it, is_thorough))
             .collect();
         let mut compacted = Compacted::default();
+        let memory = &Semaphore::new(ROUTINE_BYTES as usize);
         for sets in sets.chunks(MERGES_PER_COMMIT) {
             let merge = |index: usize| async move {
                 let inputs = &sets[index][..];
+                let bytes: u64 = inputs.iter().map(FileAction::size).sum();
+                let share = if is_thorough { 0 } else { bytes };
+                let _share = memory.acquire_many(share.min(ROUTINE_BYTES) as u32).await;
                 history
                     .delta
                     .merge(inputs, MERGED, &self.site.cx)
