@@ -162,9 +162,10 @@ impl Log {
         let segments = self.segments()?;
         let mut removed = 0;
         for pair in segments.windows(2).take_while(|pair| pair[1] <= seam) {
-            self.folder.remove(&segment_name(pair[0]))?;
-            // A gap between two segments would be damage, so they go strictly in order.
+            // A power cut must leave no gap between two segments, and must not take the next one,
+            // whose maker may have died before it synced the folder.
             self.folder.sync()?;
+            self.folder.remove(&segment_name(pair[0]))?;
             removed += 1;
         }
         Ok(removed)

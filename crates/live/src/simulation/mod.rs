@@ -62,6 +62,13 @@ fn no_row_is_lost_repeated_or_taken_back() {
     }
 }
 
+/// In this schedule an append dies making a segment, a sweep dies removing the one before it, and
+/// the power is cut.
+#[test]
+fn the_last_segment_outlives_a_sweep() {
+    assert_eq!(search(5993..5994, |_| Weather::Both, None), None);
+}
+
 #[test]
 fn a_sync_that_is_left_out_is_found() {
     for skipped in [".seg", "/log/", "_delta_log/"] {
