@@ -3,7 +3,6 @@
 use futures::{StreamExt, stream};
 use lakehead_connector::Result;
 use lakehead_delta::{Commit, FileAction};
-use tokio::sync::Semaphore;
 
 use super::MERGED;
 use crate::history::{History, MAX_TRIES, flooded};
@@ -16,9 +15,9 @@ const MERGED_BYTES: u64 = 128 << 20;
 /// Routine upkeep waits for this many files of like size, so that a row is rewritten few times.
 const ROUTINE_FILES: usize = 8;
 const MERGES_AT_ONCE: usize = 4;
-/// A merge holds its file in memory. Routine ones run beside a stream, so together they take on no
-/// more than this, and a larger one runs alone.
-const ROUTINE_BYTES: u64 = 16 << 20;
+/// A merge of more than this is heavy: it holds its file in memory, and takes seconds. Routine upkeep
+/// does one at a turn, so that neither a stream's tiering nor a job's end waits for them all.
+const HEAVY_BYTES: u64 = 16 << 20;
 const MERGES_PER_COMMIT: usize = 256;
 
 /// What compaction did.
@@ -40,21 +39,19 @@ struct Merge<'a> {
 
 impl Writer {
     pub(super) async fn compact(&self, history: &History, is_thorough: bool) -> Result<Compacted> {
-        let sets: Vec<_> = history
-            .delta
-            .files()
-            .await?
+        let files = history.delta.files().await?;
+        let (mut heavy, mut sets): (Vec<_>, Vec<_>) = files
             .values()
             .flat_map(|it| choose(it, is_thorough))
-            .collect();
+            .partition(|it| !is_thorough && bytes_of(it) > HEAVY_BYTES);
+        if !heavy.is_empty() {
+            // Each has its turn, so one that always fails does not hold the others up.
+            sets.push(heavy.swap_remove(history.delta.version() as usize % heavy.len()));
+        }
         let mut compacted = Compacted::default();
-        let memory = &Semaphore::new(ROUTINE_BYTES as usize);
         for sets in sets.chunks(MERGES_PER_COMMIT) {
             let merge = |index: usize| async move {
                 let inputs = &sets[index][..];
-                let bytes: u64 = inputs.iter().map(FileAction::size).sum();
-                let share = if is_thorough { 0 } else { bytes };
-                let _share = memory.acquire_many(share.min(ROUTINE_BYTES) as u32).await;
                 history
                     .delta
                     .merge(inputs, MERGED, &self.site.cx)
@@ -74,6 +71,9 @@ impl Writer {
                 .discard(&merges.into_iter().map(|it| it.output).collect::<Vec<_>>())
                 .await;
             committed.and(failure.map_or(Ok(()), Err))?;
+        }
+        if !heavy.is_empty() {
+            self.backlog.come_back();
         }
         Ok(compacted)
     }
@@ -117,6 +117,10 @@ impl Writer {
         }
         Err(flooded(&self.site))
     }
+}
+
+fn bytes_of(files: &[FileAction]) -> u64 {
+    files.iter().map(FileAction::size).sum()
 }
 
 /// The sets of one partition's files that are each worth merging.

@@ -11,7 +11,7 @@ use crate::fresh::Fresh;
 use crate::settings::Settings;
 use crate::write::Writer;
 
-/// How long upkeep rests when another process is at it,
+/// How long upkeep rests when another process is at it, or may want to be,
 const BUSY_PAUSE: Duration = Duration::from_millis(500);
 /// and when it has failed.
 const FAILURE_PAUSE: Duration = Duration::from_secs(10);
@@ -29,7 +29,7 @@ struct Known {
     end: u64,
     /// When the oldest frame past the seam was written.
     oldest: Option<SystemTime>,
-    /// Whether this writer has committed to history since its last upkeep.
+    /// Whether this writer has committed to history since its last upkeep, or left merges for later.
     has_commits: bool,
     not_before: Option<SystemTime>,
 }
@@ -74,6 +74,12 @@ impl Backlog {
 
     pub(super) fn postpone(&self) {
         self.known().not_before = Some(SystemTime::now() + BUSY_PAUSE);
+    }
+
+    /// Upkeep has left work for its next turn.
+    pub(super) fn come_back(&self) {
+        self.postpone();
+        self.note_commit();
     }
 
     /// Whether the log should be tiered.

@@ -1,9 +1,11 @@
 //! Tiering, compaction, checkpoints and removal.
 
 use std::fs;
+use std::time::{Duration, Instant};
 
 use super::handle::{open, rows};
 use super::{IDS, fact, half_tiered, segments, table};
+use crate::lake::Lake;
 
 #[test]
 fn commands_say_what_they_did() {
@@ -169,4 +171,39 @@ for wanted in pl.col('text') == 'é' * 40, pl.col('at') > datetime.datetime(2026
     print(*pl.scan_delta('t').filter(wanted).collect()['id'])",
     );
     assert_eq!(found, "1\n1\n1");
+}
+
+/// A table whose three partitions have each just gathered eight files, of over 16 MB together.
+fn with_heavy_merges_due() -> Lake {
+    let mut lake = table("'tier_size' '1KB', 'retention' '0', 'compression' 'none'");
+    lake.rows("ALTER TABLE t ADD COLUMN text VARCHAR");
+    for _ in 0..8 {
+        lake.rows(
+            "INSERT INTO t (id, k, text) \
+             SELECT value, value % 3, repeat(uuid(), 1000) FROM range(200)",
+        );
+    }
+    lake
+}
+
+#[test]
+fn job_waits_for_one_heavy_merge_and_compact_does_the_rest() {
+    let lake = with_heavy_merges_due();
+    assert_eq!(fact(&lake, "files"), "17");
+    assert!(lake.run(&["compact", "t"]).starts_with("Merged 16 files"));
+}
+
+#[test]
+fn writer_that_stays_comes_back_for_the_heavy_merges() {
+    let mut lake = with_heavy_merges_due();
+    let (runtime, table) = open(&lake);
+    runtime.block_on(table.tier()).unwrap();
+    let started = Instant::now();
+    while fact(&lake, "files") != "3" {
+        assert!(
+            started.elapsed() < Duration::from_secs(60),
+            "merges are left"
+        );
+    }
+    assert_eq!(lake.rows("SELECT count(*) FROM t"), "1600");
 }
