@@ -4,9 +4,9 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::MultiGzDecoder;
 use lakehead_connector::{Error, Result};
 
+use super::decompressed;
 use crate::FileOptions;
 use crate::guard::failed;
 use crate::input::Input;
@@ -52,32 +52,6 @@ fn skip_line(text: &mut impl BufRead) -> io::Result<bool> {
     }
 }
 
-/// The bytes within `stored`, and whether they were compressed.
-pub(crate) fn decompressed(
-    mut stored: impl BufRead + Send + 'static,
-    path: &str,
-) -> Result<(Box<dyn Read + Send>, bool)> {
-    Ok(match stored.fill_buf().map_err(failed)? {
-        [0x1f, 0x8b, ..] => (Box::new(MultiGzDecoder::new(stored)), true),
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => (
-            Box::new(zstd::Decoder::with_buffer(stored).map_err(failed)?),
-            true,
-        ),
-        _ if let Some(codec) = other_codec(path) => {
-            return Err(Error::unsupported(format!(
-                "text compressed as .{codec} is not supported. Use gzip or zstd."
-            )));
-        }
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            return Err(Error::unsupported(
-                "it is a workbook or a zip archive, not text. Save the sheet as CSV, or unpack \
-                 the archive.",
-            ));
-        }
-        _ => (Box::new(stored), false),
-    })
-}
-
 /// UTF-8 is passed through, so that a stray byte is an error and not a replacement character.
 /// A byte-order mark outranks the option, so one folder may have files of both kinds.
 pub(crate) fn transcoded<R: Read>(plain: R, options: &FileOptions) -> impl Read + use<R> {
@@ -92,13 +66,6 @@ pub(crate) fn transcoded<R: Read>(plain: R, options: &FileOptions) -> impl Read 
         .utf8_passthru(encoding.is_none())
         .strip_bom(true)
         .build(plain)
-}
-
-fn other_codec(path: &str) -> Option<&str> {
-    let (_, extension) = path.rsplit_once('.')?;
-    ["bz2", "xz", "lz4", "snappy", "deflate", "br", "zip"]
-        .contains(&extension)
-        .then_some(extension)
 }
 
 pub(crate) fn not_utf8(line: u64) -> Error {

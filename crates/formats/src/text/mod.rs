@@ -2,6 +2,7 @@
 
 mod column;
 mod decode;
+mod inflate;
 mod notation;
 mod quick;
 mod scalar;
@@ -16,7 +17,8 @@ use lakehead_connector::{Error, ReadContext, Result};
 use lakehead_store::blocking;
 
 pub(crate) use self::column::{TextColumn, Typing, misfit};
-pub(crate) use self::decode::{Text, decompressed, not_utf8, transcoded};
+pub(crate) use self::decode::{Text, not_utf8, transcoded};
+pub(crate) use self::inflate::decompressed;
 pub(crate) use self::notation::Notation;
 pub use self::scalar::widen_key;
 pub(crate) use self::scalar::{Fits, Spelling};

@@ -160,6 +160,17 @@ fn compressed_record_with_no_end_is_refused() {
 }
 
 #[test]
+fn text_that_grows_beyond_belief_is_refused() {
+    let lake = lake();
+    // A zstd frame of 10 GiB, in lines of 128 KiB that each repeat one byte.
+    let mut frame = b"\x28\xb5\x2f\xfd\x00\x38".to_vec();
+    frame.extend(b"\x02\x00\x10x\x08\x00\x00\n".repeat(81_920));
+    lake.write("a.csv.zst", frame);
+    let parts = ["a.csv.zst", "500 times", "decompress it"];
+    lake.fails(&["sql", "SELECT count(*) FROM 'a.csv.zst'"], &parts);
+}
+
+#[test]
 fn very_wide_text_is_refused() {
     let mut lake = lake();
     let fields = series(10_001, ",", |it| format!("\"c{it}\":1"));
