@@ -65,17 +65,34 @@ impl From<DataFusionError> for Failure {
 
 /// The parser's message. It does not repeat a quoted text, which may be a secret.
 fn of_syntax(message: String) -> String {
-    let Some((expected, found)) = message.split_once("found: ") else {
-        return message;
-    };
+    let found = message.split_once(FOUND).map_or("", |it| it.1);
     if found.starts_with(['\'', '"']) {
-        let place = found.rfind(" at Line: ").map_or("", |at| &found[at..]);
-        format!("{expected}found: a quoted text{place}")
+        with_found(&message, "a quoted text")
     } else if found.starts_with(['/', '.', ':', '~']) {
         format!("{message}. If that is in a path, put the path in single quotes, as in 'sales/'.")
     } else {
         message
     }
+}
+
+/// The error in a statement that names a secret, whose value may be what the parser stopped at.
+pub(crate) fn near_secret(error: ParserError) -> ParserError {
+    match error {
+        ParserError::ParserError(message) if message.contains(FOUND) => {
+            ParserError::ParserError(with_found(&message, "something else"))
+        }
+        other => other,
+    }
+}
+
+/// What leads, in the parser's messages, to the token that it stopped at.
+const FOUND: &str = "found: ";
+
+/// The parser's message, with `what` in place of that token.
+fn with_found(message: &str, what: &str) -> String {
+    let (expected, found) = message.split_once(FOUND).unwrap_or((message, ""));
+    let place = found.rfind(" at Line: ").map_or("", |at| &found[at..]);
+    format!("{expected}{FOUND}{what}{place}")
 }
 
 /// One stray word in a CSV file makes its column text.

@@ -96,8 +96,21 @@ fn mistyped_argument_does_not_repeat_a_secret() {
 
 #[test]
 fn syntax_error_does_not_repeat_a_secret() {
-    let query = "COPY (SELECT 1) TO 't/' OPTIONS ('s3.session_token' IS 'hunter2')";
-    keeps_quiet(&Lake::new(), &["sql", query], "a quoted text at Line: 1");
+    let lake = Lake::new();
+    for option in [
+        "'s3.session_token' IS 'hunter2'",
+        "'s3.session_token' IS hunter2",
+        "s3.session_token = 12hunter2",
+        "kafka.ssl.key.pem $hunter2",
+    ] {
+        let query = format!("COPY (SELECT 1) TO 't/' OPTIONS ({option})");
+        keeps_quiet(&lake, &["sql", &query], "something else at Line: 1");
+    }
+    keeps_quiet(
+        &lake,
+        &["sql", "SELECT 1 a 'hunter2'"],
+        "a quoted text at Line: 1",
+    );
 }
 
 #[test]

@@ -13,13 +13,13 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{Error, Options, Result};
 
 pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::{CreateTable, columns};
 pub(crate) use self::words::PartitionSpec;
 pub(crate) use self::write::{CopyTo, Delete, Insert};
-use crate::error::from_engine;
+use crate::error::{from_engine, near_secret};
 
 /// One SQL statement. It is parsed when it is executed.
 #[derive(Clone)]
@@ -63,7 +63,15 @@ impl Statement {
 
     pub(crate) fn command(&self) -> Result<Command> {
         limits::check_statement(&self.0)?;
-        Command::parse(&self.0).map_err(from_engine)
+        Command::parse(&self.0).map_err(|error| match self.names_secret() {
+            true => from_engine(near_secret(error)),
+            false => from_engine(error),
+        })
+    }
+
+    fn names_secret(&self) -> bool {
+        let text: String = self.0.iter().map(|it| it.token.to_string()).collect();
+        Options::is_secret(&text)
     }
 }
 
