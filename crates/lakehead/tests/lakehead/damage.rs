@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 use flate2::write::GzEncoder;
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{WriterProperties, WriterVersion};
 
 use crate::lake::Lake;
 
@@ -130,7 +130,13 @@ fn parquet_gives_rows_or_an_error_that_names_it() {
         .set_compression(Compression::SNAPPY)
         .set_max_row_group_row_count(Some(30));
     lake.parquet_with("packed.parquet", ROWS, packed.build());
-    fuzz_files(&mut lake, &["plain.parquet", "packed.parquet"]);
+    // Without dictionaries, the second version stores numbers and text as differences.
+    let deltas = WriterProperties::builder()
+        .set_writer_version(WriterVersion::PARQUET_2_0)
+        .set_dictionary_enabled(false);
+    lake.parquet_with("deltas.parquet", ROWS, deltas.build());
+    let names = ["plain.parquet", "packed.parquet", "deltas.parquet"];
+    fuzz_files(&mut lake, &names);
 }
 
 #[test]
