@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, count
 from threading import RLock
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """The rows of a query, which are computed as they are asked for.
+    """What `sql` gives: the rows of a query, which are computed as they are asked for.
 
     The `to_` methods keep them, so any number of those run the query once. Iterating, `batches`
     and the Arrow stream keep none: a later read runs the query again.
@@ -61,10 +61,19 @@ class Result:
         return polars.concat(frames, rechunk=False)
 
     def to_pandas(self) -> pandas.DataFrame:
-        """The rows as a pandas data frame."""
+        """The rows as a pandas data frame. Integers with nulls among them stay integers."""
         require("pandas", "to_pandas()")
         require("pyarrow", "to_pandas()")
-        frame: pandas.DataFrame = self.to_arrow().to_pandas()
+        import pandas
+        import pyarrow
+
+        table = self.to_arrow()
+        frame: pandas.DataFrame = table.to_pandas()
+        for index, column in enumerate(table.columns):
+            if column.null_count and pyarrow.types.is_integer(column.type):
+                name = str(column.type).replace("int", "Int").replace("u", "U")
+                nullable = {column.type: pandas.api.types.pandas_dtype(name)}
+                frame.isetitem(index, column.to_pandas(types_mapper=nullable.get).array)
         return frame
 
     def to_rows(self) -> list[tuple[Any, ...]]:
@@ -72,8 +81,8 @@ class Result:
         return [row for batch in self._fetch() for row in zip(*batch.values(), strict=True)]
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """The rows as dicts."""
-        rows, names = self.to_rows(), self.columns
+        """The rows as dicts. A second column called `id` has the key `id_2`."""
+        rows, names = self.to_rows(), _distinct(self.columns)
         return [dict(zip(names, row, strict=True)) for row in rows]
 
     def batches(self) -> Iterator[pyarrow.RecordBatch]:
@@ -118,12 +127,12 @@ class Result:
         if not self._is_whole and self._owner != os.getpid():
             self._start(self._again())
 
-    def _fetch(self, count: float = float("inf")) -> list[engine.Batch]:
-        """The first batches: all, or enough to have more than `count` rows."""
+    def _fetch(self, least: float = float("inf")) -> list[engine.Batch]:
+        """The first batches: all, or enough to have more than `least` rows."""
         with self._lock:
             self._renew()
             self._owner, rows = None, sum(map(len, self._held))
-            while rows <= count and not self._is_whole:
+            while rows <= least and not self._is_whole:
                 if (batch := next(self._rows, None)) is None:
                     self._is_whole = True
                 else:
@@ -139,3 +148,11 @@ class Result:
                 return list(self._held), self._schema.no_rows()
             held, self._held, self._owner = self._held, [], None
             return held, self._rows
+
+
+def _distinct(names: list[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        numbered = (it for number in count(2) if (it := f"{name}_{number}") not in names)
+        taken[next(it for it in chain([name], numbered) if it not in taken)] = None
+    return list(taken)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 
-from lakehead._arrow import ArrowSchema, Data
+from lakehead._arrow import ArrowSchema, Data, exportable
 from lakehead._native import Options, PerProcess, engine, spelled
 from lakehead._result import Result
 from lakehead._table import Table
@@ -63,7 +63,7 @@ class Session:
 
     def register(self, name: str, data: Data) -> None:
         """Lets queries read Arrow data, a data frame or dicts as `name`. A stream is read now."""
-        attachment = engine.Attachment(data)
+        attachment = engine.Attachment(exportable(data))
         self._native().attach(name, attachment)
         self._attached[name.lower()] = (name, attachment)
 

@@ -6,7 +6,7 @@ import os
 from types import TracebackType
 from typing import TYPE_CHECKING
 
-from lakehead._arrow import ArrowSchema, Data
+from lakehead._arrow import ArrowSchema, Data, exportable
 from lakehead._native import PerProcess, engine, require
 from lakehead.errors import InvalidError
 
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 class Table:
     """Any table can be scanned, and a live one takes appends.
 
-    Threads may share one, and a forked or pickled copy opens the table again. While it is open it
-    keeps a live table tiered and compacted in the background.
+    It comes from `table` or `create`. Threads may share one, and a forked or pickled copy opens the
+    table again. While it is open it keeps a live table tiered and compacted in the background.
     """
 
     def __init__(self, session: Session, name: str, options: list[tuple[str, str]]) -> None:
@@ -52,7 +52,7 @@ class Table:
             raise InvalidError("give both stream, a str, and sequence, an int from 0 up")
         else:
             step = (stream, sequence)
-        return self._live().append([rows] if isinstance(rows, dict) else rows, step)
+        return self._live().append([rows] if isinstance(rows, dict) else exportable(rows), step)
 
     def sequence(self, stream: str) -> int | None:
         """The last sequence that was appended to `stream`, by any process."""
@@ -70,7 +70,7 @@ class Table:
         return _polars.scan(self._native)
 
     def close(self) -> None:
-        """Tiers, if this has opened a live table for appending. No row is lost without it."""
+        """Tiers, unless this has only been read from. No row is lost without it."""
         self._is_closed = True
         if live := self._handle.take():
             live.tier()

@@ -8,6 +8,7 @@ import lakehead
 
 RECORD = Path(__file__).parents[2] / "api" / "python.txt"
 PROTOCOLS = {"__init__", "__enter__", "__exit__", "__iter__", "__len__", "__arrow_c_stream__"}
+PRIVATE = {"lakehead.Result.__init__", "lakehead.Table.__init__"}
 
 
 def outline(name, thing):
@@ -17,6 +18,8 @@ def outline(name, thing):
     elif inspect.isclass(thing):
         yield f"class {name}({', '.join(it.__name__ for it in thing.__bases__)})"
         for member, value in sorted(vars(thing).items()):
+            if f"{name}.{member}" in PRIVATE:
+                continue
             if member in PROTOCOLS or not member.startswith("_"):
                 yield from outline(f"{name}.{member}", value)
     elif isinstance(thing, property):

@@ -244,3 +244,8 @@ def test_memory_limit_comes_from_the_environment(monkeypatch):
         lakehead.Session().sql(
             "SELECT count(*) FROM range(3000000) a JOIN range(3000000) b USING (value)"
         ).to_rows()
+
+
+def test_dicts_keep_columns_that_share_a_name():
+    result = lakehead.sql("FROM (SELECT 1 AS id) AS a, (SELECT 2 AS id, 3 AS id_2) AS b")
+    assert result.to_dicts() == [{"id": 1, "id_3": 2, "id_2": 3}]

@@ -133,3 +133,59 @@ def test_history_may_be_on_s3(s3, folder):
         history = lakehead.table("s3://lake/live/", options=s3[0] | {"history_only": True})
         assert history.scan_polars().collect()["id"].to_list() == [1]
         assert sorted(table.scan_polars().collect()["id"]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda it: it.set_index("id"),
+        lambda it: it.set_index("id", drop=False),
+        lambda it: it.set_index(["id", "x"]),
+        lambda it: it.set_index("id", append=True),
+        lambda it: pd.concat([it[1:], it[:1]]),
+    ],
+)
+def test_pandas_index_is_a_column_only_if_it_has_a_name(shape):
+    rows = [{"id": 7, "x": 1}, {"id": 8, "x": 2}, {"id": 9, "x": 4}]
+    frame, session = shape(pd.DataFrame(rows)), lakehead.Session()
+    lakehead.create("t", "id BIGINT, x BIGINT").append(frame)
+    session.register("frame", frame)
+    assert rows_of("t") == session.sql("FROM frame ORDER BY id").to_dicts() == rows
+
+
+def test_frames_that_arrow_would_garble_are_refused():
+    table = lakehead.create("t", "id BIGINT")
+    with pytest.raises(lakehead.InvalidError, match="index has no name"):
+        table.append(pd.DataFrame({"id": [1]}, index=pd.to_datetime(["2026-01-01"])))
+    with pytest.raises(TypeError, match="u holds Python objects"):
+        table.append(pl.DataFrame({"u": [UUID(int=5)]}))
+
+
+@pytest.mark.parametrize("size", [-1, 1])
+def test_slices_of_nested_structs_keep_their_rows(size):
+    values = [{"x": {"y": it}} if it != 3 else None for it in range(6)]
+    kind = pa.array(values).type
+    lists = pa.array([[it] for it in [values[0], *values]], pa.list_(kind, size))[1:]
+    whole = pa.table({"id": range(6), "a": values, "b": lists})
+    table = lakehead.create("t", "id BIGINT")
+    for batch in whole.slice(1).to_batches(2):
+        table.append(batch)
+    assert rows_of("t") == whole.to_pylist()[1:]
+
+
+def test_a_value_does_not_depend_on_its_neighbours():
+    table = lakehead.create("t", "id BIGINT, price DOUBLE, text VARCHAR")
+    values = [Decimal("19.99"), Decimal(1) / 3, Decimal("123456789012.5")]
+    table.append({"id": id, "price": it, "text": it} for id, it in enumerate(values))
+    assert [(it["price"], it["text"]) for it in rows_of("t")] == [
+        (float(it), str(it)) for it in values
+    ]
+
+
+def test_what_pandas_lacks_is_null_and_its_integers_stay_exact():
+    rows = [{"id": 1, "k": "a", "n": 2**53 + 1}, {"id": 2, "k": None, "n": None}]
+    table = lakehead.create("t", "id BIGINT, k VARCHAR, n BIGINT", partition_by="k")
+    table.append([rows[0], {"id": 2, "k": float("nan"), "n": np.float32("nan")}])
+    assert rows_of("t") == rows
+    lakehead.create("u", "id BIGINT").append(lakehead.sql("FROM 't'").to_pandas())
+    assert rows_of("u") == rows

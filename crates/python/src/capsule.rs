@@ -6,8 +6,11 @@
 
 use std::ffi::{CStr, c_int};
 
-use arrow::array::{Array, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray};
+use arrow::array::{
+    Array, ArrayData, RecordBatch, RecordBatchOptions, RecordBatchReader, StructArray,
+};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::error::ArrowError;
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi_and_data_type, to_ffi};
 use arrow::ffi_stream::FFI_ArrowArrayStream;
 use lakehead::Error;
@@ -142,16 +145,42 @@ fn check(stream: &mut FFI_ArrowArrayStream, status: Option<c_int>) -> Result<(),
 unsafe fn batch(mut array: FFI_ArrowArray, columns: &SchemaRef) -> Outcome<RecordBatch> {
     let data_type = DataType::Struct(columns.fields().clone());
     // SAFETY: the caller vouches for the type.
-    let rows = StructArray::from(unsafe {
+    let data = unsafe {
         drop_spare_buffers(&mut array, &data_type);
         from_ffi_and_data_type(array, data_type)
-    }?);
+    }?;
+    let rows = StructArray::from(rebased(&data, 0, data.len())?);
     let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
     Ok(RecordBatch::try_new_with_options(
         columns.clone(),
         rows.into_parts().1,
         &options,
     )?)
+}
+
+/// A slice of `data` in which no struct has an offset. The Arrow library would apply that twice to
+/// a struct within.
+fn rebased(data: &ArrayData, skip: usize, length: usize) -> Result<ArrayData, ArrowError> {
+    let width = match data.data_type() {
+        DataType::Struct(_) => 1,
+        DataType::FixedSizeList(_, width) => width.unsigned_abs() as usize,
+        _ if data.child_data().is_empty() => return Ok(data.slice(skip, length)),
+        _ => {
+            let children = data.child_data().iter().map(|it| rebased(it, 0, it.len()));
+            let builder = data.slice(skip, length).into_builder();
+            return builder
+                .child_data(children.collect::<Result<_, _>>()?)
+                .build();
+        }
+    };
+    let start = data.offset() + skip;
+    let children = data.child_data().iter();
+    let children = children.map(|it| rebased(it, start * width, length * width));
+    ArrayData::builder(data.data_type().clone())
+        .len(length)
+        .nulls(data.nulls().map(|it| it.slice(skip, length)))
+        .child_data(children.collect::<Result<_, _>>()?)
+        .build()
 }
 
 /// Polars counts a buffer in a column of nulls, which has none, and the Arrow library refuses that.

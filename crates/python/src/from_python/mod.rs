@@ -82,7 +82,7 @@ impl Column<'_> {
                 .refusal(&format!("is nested over {MAX_DEPTH} deep"))
                 .into());
         }
-        let kinds = values.iter_mut().map(|it| Kind::of(it, self.name));
+        let kinds = values.iter_mut().map(|it| self.kind_of(it));
         let kinds: Vec<_> = kinds.collect::<Outcome<_>>()?;
         let mut distinct = Vec::new();
         for kind in kinds.iter().flatten() {
@@ -120,6 +120,19 @@ impl Column<'_> {
             &parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
             &sources,
         )?)
+    }
+
+    /// pandas gives NaN for whatever is missing, so that is null where it can be nothing else.
+    fn kind_of(self, slot: &mut Option<Object<'_>>) -> Outcome<Option<Kind>> {
+        let kind = Kind::of(slot, self.name)?;
+        let is_missing = |value: &mut Object<'_>| {
+            kind == Some(Kind::Float)
+                && self
+                    .wanted
+                    .is_some_and(|it| !it.is_floating() && !it.is_null())
+                && value.extract().is_ok_and(f64::is_nan)
+        };
+        Ok(kind.filter(|_| slot.take_if(is_missing).is_none()))
     }
 
     fn common_type(self, kinds: &[Kind], parts: &[ArrayRef]) -> Result<DataType, Error> {
@@ -194,7 +207,12 @@ impl Column<'_> {
             .flatten()
             .filter_map(|it| Some(it.split_once('.')?.1.len()))
             .max();
-        let data_type = DataType::Decimal128(38, places.unwrap_or(0).min(38) as i8);
+        // By way of one scale for all, a value would depend on its neighbours.
+        let data_type = match self.wanted {
+            Some(it) if it.is_floating() => DataType::Float64,
+            Some(it) if it.is_string() || it.is_decimal() => it.clone(),
+            _ => DataType::Decimal128(38, places.unwrap_or(0).min(38) as i8),
+        };
         Ok(assign(
             &(Arc::new(texts) as _),
             &Field::new(self.name, data_type, true),
