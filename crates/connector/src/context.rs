@@ -67,6 +67,7 @@ impl ReadContext {
     /// Sets the hints. They name one table's columns, so a connector that reads another table,
     /// or renames columns, must not pass them on.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_hints(mut self, hints: Hints) -> Self {
         self.hints = hints;
         self

@@ -18,6 +18,7 @@ pub(crate) const STREAM_PREFIX: &str = "stream ";
 
 /// A split of any connector.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Split {
     connector: &'static str,
     /// A stream's connector may have the name of a table's.

@@ -11,8 +11,8 @@
 //! A [`StreamSource`] goes on. It is read as [`MicroBatches`] or is [`Continuous`], through the same
 //! factories.
 //!
-//! The rest is for engines, which see connectors with their types erased: they find one in
-//! [`Connectors`], and use it as a [`Table`], a [`Job`] or a [`Stream`].
+//! [`Connectors`] holds them all with their types erased, and opens each as a [`Table`]. What
+//! Lakehead's engines do with one from there is hidden from this documentation, and may change.
 //!
 //! ```
 //! use std::sync::Arc;

@@ -29,7 +29,7 @@ impl DataFormat {
 }
 
 /// Says what travels beside the data: nothing in a [`Batch`], an offset when [`Streaming`].
-pub trait Mode: 'static {
+pub trait Mode: sealed::Sealed + 'static {
     /// One piece of data of type `T`, with whatever this mode adds to it.
     type Item<T: Send + 'static>: Send + 'static;
 
@@ -38,6 +38,13 @@ pub trait Mode: 'static {
         item: Self::Item<A>,
         convert: impl FnOnce(A) -> Result<B>,
     ) -> Result<Self::Item<B>>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for super::Batch {}
+    impl<O> Sealed for super::Streaming<O> {}
 }
 
 /// The mode of a split that ends. Its items are bare data.

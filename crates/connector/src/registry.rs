@@ -157,6 +157,7 @@ impl Connectors {
 
     /// `table` as its connector would get it: with that connector as its format, unless it names
     /// one, and with the default options.
+    #[doc(hidden)]
     pub async fn resolve(
         &self,
         table: &TableDefinition,
@@ -170,6 +171,7 @@ impl Connectors {
     }
 
     /// Starts to write a table, with the connector that [`Connectors::open`] would choose.
+    #[doc(hidden)]
     pub async fn write(
         &self,
         table: &TableDefinition,
@@ -185,6 +187,7 @@ impl Connectors {
     }
 
     /// See [`Sink::position`].
+    #[doc(hidden)]
     pub async fn position(
         &self,
         table: &TableDefinition,
@@ -199,6 +202,7 @@ impl Connectors {
     }
 
     /// Turns the bytes from [`Split::to_bytes`] back into a split.
+    #[doc(hidden)]
     pub fn split(&self, bytes: &[u8]) -> Result<Split> {
         let (name, body) = wire::open(bytes)?;
         let of_stream = name.strip_prefix(STREAM_PREFIX);
@@ -214,6 +218,7 @@ impl Connectors {
     }
 
     /// Turns the bytes from [`Writers::to_bytes`] back into a factory of writers.
+    #[doc(hidden)]
     pub fn writers(&self, bytes: &[u8]) -> Result<Writers> {
         let (name, body) = wire::open(bytes)?;
         (self.named(&name)?.sink()?.decode)(body)

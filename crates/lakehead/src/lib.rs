@@ -25,7 +25,7 @@ pub use lakehead_connector as connector;
 pub use lakehead_connector::{Connectors, Error, ErrorKind, Result};
 pub use lakehead_live::{Checked, Compacted, Data, LiveTable, Tiered};
 pub use lakehead_sql::{Outcome, Parameters, PartitionSizes, Rows, Select, Session, Statement};
-pub use lakehead_stream::{Control, Ingest, Progress, Step, Transform};
+pub use lakehead_stream::{Control, Ingest, Progress, Transform};
 pub use {arrow, futures};
 
 /// The built-in connectors.

@@ -8,10 +8,12 @@ use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use lakehead_connector::{Condition, Result, TableSchema, find_field};
 
-/// A query over a stream's rows that needs no row but the one at hand.
+/// A query over a stream's rows that needs no row but the one at hand. Only `Session::select` makes
+/// one.
 pub trait Transform: Send + Sync {
     /// Plans it for rows that have the columns of `source`, and then `metadata`. It is asked again
     /// when those change.
+    #[doc(hidden)]
     fn plan<'a>(
         &'a self,
         source: &'a TableSchema,
@@ -20,6 +22,7 @@ pub trait Transform: Send + Sync {
 }
 
 /// A planned [`Transform`].
+#[doc(hidden)]
 pub trait Step: Send + Sync {
     /// The columns that it gives.
     fn columns(&self) -> SchemaRef;

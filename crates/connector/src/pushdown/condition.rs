@@ -12,6 +12,7 @@ use crate::{Predicate, Result};
 /// pushed into them, so any expression that the engine can evaluate can prune.
 #[derive(Clone)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Condition {
     /// All of these.
     And(Vec<Condition>),
@@ -22,6 +23,7 @@ pub enum Condition {
 }
 
 /// A deterministic expression that is true, false or null for each row.
+#[doc(hidden)]
 pub trait Leaf: Send + Sync {
     /// The columns that it reads.
     fn columns(&self) -> Vec<&str>;

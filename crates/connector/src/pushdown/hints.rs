@@ -35,6 +35,7 @@ struct Trial {
 
 impl Hints {
     /// For an engine. `current` is asked often, for the conditions as they are by then.
+    #[doc(hidden)]
     pub fn new(current: impl Fn() -> Arc<[Condition]> + Send + Sync + 'static) -> Self {
         Self(Some(Arc::new(Shared {
             current: Box::new(current),

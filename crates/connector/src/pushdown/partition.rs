@@ -108,6 +108,7 @@ pub trait DeletePartitions: Send + Sync {
 }
 
 /// One table's list of partitions, kept apart from its data.
+#[doc(hidden)]
 pub trait PartitionCatalog: Send + Sync {
     /// Lists the partitions, and may leave out those that `filter` rules out.
     fn list_partitions(&self, filter: Arc<PartitionFilter>) -> Partitions;

@@ -7,6 +7,7 @@ use crate::{Condition, Result, Split, SplitReader, Splits};
 /// What an engine wants from a table.
 #[derive(Clone)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Query {
     /// The positions in the table of the columns to deliver, in the order wanted.
     pub columns: Vec<usize>,
@@ -27,6 +28,7 @@ pub struct Query {
 /// An order of partitions, by one key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct KeyOrder {
     /// The key's position among the keys.
     pub level: usize,
@@ -72,6 +74,7 @@ impl Query {
 
 /// A planned scan: splits to share among workers, and the way to read them.
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Plan {
     /// The splits, planned as they are polled.
     pub splits: Splits<Split>,

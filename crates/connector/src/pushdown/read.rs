@@ -15,6 +15,7 @@ use crate::{
 /// Reads the splits of a [`Plan`](crate::Plan) as the query's columns, whatever their format. It is the one
 /// place that converts, and that makes up for what a source ignored. Clones are cheap.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct SplitReader(Arc<Shapes>);
 
 struct Shapes {

@@ -30,6 +30,7 @@ impl Table {
 
     /// Says where to find the partitions if the source does not list them.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_catalog(mut self, catalog: Arc<dyn PartitionCatalog>) -> Self {
         self.catalog = Some(catalog);
         self
@@ -62,6 +63,7 @@ impl Table {
 
     /// How well a plan applies `condition`. One on keys alone is always exact. The engine must
     /// apply whatever is not.
+    #[doc(hidden)]
     pub fn support(&self, condition: &Condition) -> Support {
         if self.is_on_keys(condition) {
             return Support::Exact;
@@ -81,6 +83,7 @@ impl Table {
 
     /// Plans a scan. This does no I/O: partitions are listed, and conditions evaluated, only as
     /// the plan's splits are polled.
+    #[doc(hidden)]
     pub fn plan(&self, query: &Query, cx: &ReadContext) -> Result<Plan> {
         let on_data = query.conditions.iter().filter(|it| !self.is_on_keys(it));
         let request = self.request(query, on_data, &[], cx)?;
@@ -105,6 +108,7 @@ impl Table {
 
     /// Plans a scan for an engine that reads in other processes, or has no filter of its own. The
     /// splits have the columns of the conditions too, for [`SplitReader::filtering`].
+    #[doc(hidden)]
     pub fn splits(&self, query: &Query, cx: &ReadContext) -> Result<Splits<Split>> {
         let columns = query.columns_with(&query.conditions, self.schema().columns())?;
         Ok(self
@@ -141,6 +145,7 @@ impl Table {
     }
 
     /// The partitions that `conditions` leave, without reading any.
+    #[doc(hidden)]
     pub fn partitions(&self, conditions: &[Condition], cx: &ReadContext) -> Result<Partitions> {
         let request = self.request(&Query::new(Vec::new()), [].iter(), &[], cx)?;
         match self.source.scan(request) {
@@ -154,6 +159,7 @@ impl Table {
 
     /// Removes the partitions for which `conditions` hold, and returns them. The conditions may
     /// name only keys.
+    #[doc(hidden)]
     pub async fn delete(&self, conditions: &[Condition]) -> Result<Vec<Partition>> {
         let ability = self.source.delete().ok_or_else(|| {
             Error::unsupported(format!(

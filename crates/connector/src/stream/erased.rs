@@ -17,6 +17,7 @@ use crate::{
 /// An offset of any stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
+#[doc(hidden)]
 pub struct Offset(Arc<serde_json::Value>);
 
 impl Offset {
@@ -37,6 +38,7 @@ impl Offset {
 
 /// An open stream of any connector. Its methods are those of [`StreamSource`].
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Stream {
     source: Arc<dyn AnyStream>,
     reading: Reading,
@@ -44,6 +46,7 @@ pub struct Stream {
 
 /// The mode in which a [`Stream`] is read.
 #[derive(Clone)]
+#[doc(hidden)]
 pub enum Reading {
     /// See [`MicroBatches`].
     MicroBatches(Arc<dyn MicroBatchStream>),
@@ -193,6 +196,7 @@ impl<S: StreamSource> AnyStream for Erased<S> {
 }
 
 /// [`MicroBatches`] of any connector.
+#[doc(hidden)]
 pub trait MicroBatchStream: Send + Sync {
     /// See [`MicroBatches::latest`].
     fn latest<'a>(&'a self, from: &'a Offset) -> BoxFuture<'a, Result<Latest<Offset>>>;
@@ -230,9 +234,11 @@ impl<S: MicroBatches> MicroBatchStream for Erased<S> {
 }
 
 /// A continuous split of any connector.
+#[doc(hidden)]
 pub type ContinuousSplit = Arc<dyn ReaderFactory<Streaming<Offset>>>;
 
 /// [`Continuous`] of any connector.
+#[doc(hidden)]
 pub trait ContinuousStream: Send + Sync {
     /// See [`Continuous::splits`].
     fn splits<'a>(

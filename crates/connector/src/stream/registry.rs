@@ -11,6 +11,7 @@ use crate::{
 
 /// The two ways to read a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum StreamMode {
     /// See [`MicroBatches`].
     MicroBatches,
@@ -86,6 +87,7 @@ impl Connectors {
 
     /// Opens a stream, with a connector that is chosen as a table's is. It is read in the
     /// `preferred` mode if the source offers that.
+    #[doc(hidden)]
     pub async fn stream(
         &self,
         source: &TableDefinition,

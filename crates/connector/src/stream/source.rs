@@ -216,6 +216,7 @@ pub struct StreamRequest {
 
 impl StreamRequest {
     /// A request for the rows that are there, of which only those are wanted that meet `conditions`.
+    #[doc(hidden)]
     pub fn new(
         schema: TableSchema,
         metadata: &Fields,

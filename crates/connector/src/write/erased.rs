@@ -17,9 +17,11 @@ use crate::{
 
 /// A task's commit message, of any connector. It is bytes, so that it can leave its process.
 #[derive(Clone, Debug, PartialEq)]
+#[doc(hidden)]
 pub struct Message(pub Vec<u8>);
 
 /// A write job of any connector. Its methods are those of [`Sink`].
+#[doc(hidden)]
 pub struct Job {
     sink: Box<dyn AnySink>,
     interval: Duration,
@@ -103,6 +105,7 @@ fn typed<F: WriterFactory>(messages: &[Message]) -> Result<Vec<F::Message>> {
 
 /// The [`WriterFactory`] of any connector.
 #[derive(Clone)]
+#[doc(hidden)]
 pub struct Writers {
     connector: &'static str,
     schema: SchemaRef,
@@ -199,6 +202,7 @@ impl<T, M: Serialize + 'static> DataWriter<T, Message> for AnyWriter<T, M> {
 
 /// A task's writer, of any connector. It takes rows in any format, and is the one place where they
 /// are converted to the writer's.
+#[doc(hidden)]
 pub struct TaskWriter {
     writer: Writer<Message>,
     schema: SchemaRef,

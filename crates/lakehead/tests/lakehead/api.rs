@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use lakehead::connector::Counter;
 use syn::{
     Attribute, Fields, ImplItem, Item, Meta, TraitItem, Type, UseTree, Visibility, parse_quote,
 };
@@ -26,7 +27,13 @@ fn record_is_current() {
         main.extend(public_items(inner).into_iter().filter(is_reexported));
     }
     check("lakehead", main);
-    for name in ["connector", "python", "testkit"] {
+    let mut connector = public_items("connector");
+    // A macro writes this one.
+    let counters = Vec::from_iter(Counter::ALL.iter().map(|it| format!("{it:?}"))).join(", ");
+    let counter = format!("#[non_exhaustive] pub enum Counter {{ {counters} }}");
+    connector.push(syn::parse_str(&counter).unwrap());
+    check("lakehead-connector", connector);
+    for name in ["python", "testkit"] {
         check(&format!("lakehead-{name}"), public_items(name));
     }
 }
@@ -138,12 +145,15 @@ fn outline(mut item: Item) -> Option<Item> {
             shown(&mut it.attrs, &it.vis)
         }
         Item::Trait(it) => {
+            it.items.retain_mut(|member| match member {
+                TraitItem::Fn(it) => shown(&mut it.attrs, &public),
+                _ => true,
+            });
             for member in &mut it.items {
                 match member {
                     TraitItem::Const(it) => it.attrs.clear(),
                     TraitItem::Type(it) => it.attrs.clear(),
                     TraitItem::Fn(it) => {
-                        it.attrs.clear();
                         it.default
                             .iter_mut()
                             .for_each(|it| *it = parse_quote!({ provided }));
