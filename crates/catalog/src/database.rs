@@ -157,13 +157,13 @@ impl Catalog {
 
 fn has_schema(db: &Transaction<'_>) -> Outcome<bool> {
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-    let refuse = |why: String| Err(Failure::Storage(why.into()));
     match (pragma("application_id")?, pragma("user_version")?) {
         (APPLICATION_ID, VERSION) => Ok(true),
-        (APPLICATION_ID, newer) => refuse(format!(
-            "it has version {newer}, and this Lakehead reads {VERSION}. Upgrade Lakehead"
-        )),
+        (APPLICATION_ID, newer) => Err(Failure::Refused(Error::unsupported(format!(
+            "the catalog {} has version {newer}, and this Lakehead reads {VERSION}. Upgrade Lakehead.",
+            db.path().unwrap_or_default()
+        )))),
         (0, 0) if pragma("schema_version")? == 0 => Ok(false),
-        _ => refuse("it is another program's database".to_owned()),
+        _ => Err(Failure::Storage("it is another program's database".into())),
     }
 }

@@ -21,6 +21,12 @@ struct Record {
     streams: Positions,
 }
 
+/// All that is known of a record whose version may be a later one.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
 impl History {
     /// Where the streams stood at the seam.
     pub(crate) async fn positions(&self) -> Result<Positions> {
@@ -31,16 +37,15 @@ impl History {
             );
             return Err(Error::conflict(message));
         };
-        match serde_json::from_slice(&bytes) {
-            Ok(Record {
+        let damaged = |error| Error::damaged(format!("{path} is damaged ({error}). Restore it."));
+        match serde_json::from_slice(&bytes).map_err(damaged)? {
+            Versioned {
                 version: RECORD_VERSION,
-                streams,
-            }) => Ok(streams),
-            Ok(Record { version, .. }) => Err(Error::unsupported(format!(
+            } => Ok(serde_json::from_slice::<Record>(&bytes)
+                .map_err(damaged)?
+                .streams),
+            Versioned { version } => Err(Error::unsupported(format!(
                 "{path} has version {version}, and this Lakehead reads {RECORD_VERSION}. Upgrade Lakehead."
-            ))),
-            Err(error) => Err(Error::damaged(format!(
-                "{path} is damaged ({error}). Restore it."
             ))),
         }
     }

@@ -9,6 +9,7 @@ use futures::future::BoxFuture;
 use lakehead_connector::{ErrorKind, Result};
 use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash64;
 
 /// Folders and files. Paths are absolute and use `/`, and a folder's path ends in one.
 ///
@@ -114,6 +115,15 @@ pub struct Stamp {
 }
 
 impl Stamp {
+    /// The stamp of a file whose content goes with `tag`. Streams store stamps, so the hash is one
+    /// that never changes.
+    pub(crate) fn tagged(size: u64, tag: &[u8]) -> Self {
+        Self {
+            size,
+            version: Some(XxHash64::oneshot(0, tag)),
+        }
+    }
+
     /// The stamp of a file that is never rewritten.
     pub fn of_size(size: u64) -> Self {
         Self {

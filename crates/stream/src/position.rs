@@ -60,3 +60,19 @@ impl Position {
             .collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Arrow does not promise its spellings. If this fails, translate the old ones.
+    #[test]
+    fn types_as_they_were_first_spelled_are_read() {
+        let spelled = r#"Struct("a": List(Int64), "b": Utf8View, "c": Timestamp(µs, "UTC"), "d": Date32, "e": Float64, "f": Boolean, "g": Null, "h": Decimal128(38, 0))"#;
+        let stored = serde_json::json!(
+            {"version": 1, "source": "files", "offset": 0, "columns": [["x", spelled]]}
+        );
+        let position = Position::parse(&stored.to_string(), "name", "files").unwrap();
+        assert_eq!(position.columns()[0].data_type().to_string(), spelled);
+    }
+}

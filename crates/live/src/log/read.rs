@@ -55,8 +55,11 @@ impl Log {
             let length = length.ok_or_else(|| {
                 self.damage(offset, "a frame is cut short, or fails its checksum")
             })?;
-            let body = Body::decode(bytes.split_to(length));
-            let body = body.ok_or_else(|| self.damage(offset, "a frame breaks the format"))?;
+            let Some(body) = Body::decode(bytes.split_to(length)) else {
+                // The log may have been taken to a newer version since it was opened.
+                Self::open(&self.folder)?;
+                return Err(self.damage(offset, "a frame breaks the format"));
+            };
             let next = self.after(offset, length);
             frames.push(Frame {
                 offsets: offset..next,

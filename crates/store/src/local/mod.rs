@@ -3,7 +3,6 @@
 mod write;
 
 use std::fs::{self, File, Metadata};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -158,12 +157,9 @@ fn kind(path: &str, metadata: io::Result<Metadata>) -> Result<Kind> {
 }
 
 fn stamp(metadata: &Metadata) -> Stamp {
-    let mut version = DefaultHasher::new();
-    (metadata.mtime(), metadata.mtime_nsec(), metadata.ino()).hash(&mut version);
-    Stamp {
-        size: metadata.len(),
-        version: Some(version.finish()),
-    }
+    let (seconds, nanoseconds) = (metadata.mtime(), metadata.mtime_nsec());
+    let tag = [seconds, nanoseconds, metadata.ino().cast_signed()].map(i64::to_le_bytes);
+    Stamp::tagged(metadata.len(), tag.as_flattened())
 }
 
 fn failed(path: &str, error: &io::Error) -> Error {

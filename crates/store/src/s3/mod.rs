@@ -6,7 +6,6 @@ mod object;
 pub(crate) mod settings;
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
@@ -323,13 +322,8 @@ fn key(path: &str) -> Result<Path> {
 }
 
 fn stamp(object: &ObjectMeta) -> Stamp {
-    let hashed = |tag: &String| {
-        let mut hasher = DefaultHasher::new();
-        tag.trim_matches('"').hash(&mut hasher);
-        hasher.finish()
-    };
-    Stamp {
-        size: object.size,
-        version: object.e_tag.as_ref().map(hashed),
+    match &object.e_tag {
+        Some(tag) => Stamp::tagged(object.size, tag.trim_matches('"').as_bytes()),
+        None => Stamp::of_size(object.size),
     }
 }

@@ -97,19 +97,27 @@ fn a_full_disk_fails_the_append_and_keeps_every_earlier_row() {
     assert_eq!(lake.rows(IDS), "1; 2; 3; 4; 5");
 }
 
+const NEWER: &str = r#"{"version": 2, "streams": [], "span": "other"}"#;
+
 #[test]
 fn newer_formats_are_refused() {
     for file in ["log/log.json", "positions/00000000000000000000.json"] {
         let (mut lake, name) = (half_tiered(), format!("t/_lakehead/{file}"));
-        lake.write(
-            &name,
-            fs::read_to_string(lake.path(&name))
-                .unwrap()
-                .replace(r#""version":1"#, r#""version":2"#),
-        );
+        lake.write(&name, NEWER);
         lake.refuses(IDS, &[file, "version 2", "Upgrade"]);
         lake.fails(&["check", "t", "--reset-log"], &[]);
     }
+}
+
+#[test]
+fn running_writer_can_be_stopped_by_a_newer_version() {
+    let lake = half_tiered();
+    let (runtime, table) = open(&lake);
+    runtime.block_on(table.append(rows([5]))).unwrap();
+    lake.write("t/_lakehead/log/log.json", NEWER);
+    lake.write(HEAD, "another mark");
+    let error = runtime.block_on(table.append(rows([6]))).unwrap_err();
+    assert!(error.to_string().contains("Upgrade"), "{error}");
 }
 
 #[test]
