@@ -107,7 +107,8 @@ impl FileOptions {
         ];
         match obstacles.iter().find(|(_, is_set)| *is_set) {
             Some((name, _)) => Err(Error::unsupported(format!(
-                "{format} cannot be written with this value of the option {name}. Leave it out."
+                "{format} cannot be written with this value of the option {name}. Leave it out, or \
+                 give it to the source alone, in the OPTIONS of CREATE EXTERNAL TABLE."
             ))),
             None => Ok(()),
         }

@@ -21,6 +21,7 @@ impl Session {
         let (mode, options) = split_mode(&copy.storage.options)?;
         let mut table = TableDefinition::new(&copy.location);
         (table.format, table.options) = (copy.storage.format.clone(), options);
+        check_not_meant_for_source(&table, mode)?;
         let rows = query::run(self, &copy.query).await?;
         let columns = rows.schema.fields();
         check_distinct(columns)?;
@@ -155,6 +156,43 @@ fn split_mode(options: &Options) -> Result<(WriteMode, Options)> {
     )?;
     let others = options.iter().filter(|(name, _)| *name != "mode");
     Ok((mode.unwrap_or(WriteMode::Create), others.collect()))
+}
+
+/// Refuses an option of text for a folder of Parquet or ORC, which would pass it over.
+fn check_not_meant_for_source(target: &TableDefinition, mode: WriteMode) -> Result<()> {
+    const OF_TEXT: [&str; 9] = [
+        "date_format",
+        "decimal",
+        "delimiter",
+        "encoding",
+        "header",
+        "null",
+        "quote",
+        "skip_rows",
+        "thousands",
+    ];
+    let format = target.options.get("format").or(target.format.as_deref());
+    let is_columnar = match format {
+        Some(named) => ["parquet", "orc"].iter().any(|it| same_name(it, named)),
+        // A new folder is of Parquet, and another connector's table has a scheme of its own.
+        None => {
+            mode == WriteMode::Create
+                && matches!(
+                    target.location.split_once("://"),
+                    None | Some(("s3" | "s3a", _))
+                )
+        }
+    };
+    match OF_TEXT
+        .iter()
+        .find(|it| is_columnar && target.options.get(it).is_some())
+    {
+        Some(name) => Err(Error::invalid(format!(
+            "the OPTIONS of COPY are those of its target, and Parquet and ORC have no {name}. Give \
+             it to the source with --option, or in the OPTIONS of CREATE EXTERNAL TABLE."
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn summary(rows: u64, committed: &Committed, target: &str) -> String {

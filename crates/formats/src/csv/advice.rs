@@ -1,69 +1,64 @@
 //! Warnings of what is read rightly by the rules, and likely not as it was meant.
 
+use arrow::datatypes::DataType::{Date32, Float64};
 use arrow::datatypes::Fields;
 use lakehead_connector::ReadContext;
 
+use super::dialect::is_typed;
 use super::rows::Rows;
-use crate::text::{Fits, Notation, Spelling};
+use crate::text::Notation;
 use crate::types::counterpart;
 
-const DATE_FORMATS: [&str; 14] = [
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d/%m/%y",
-    "%m/%d/%y",
-    "%d.%m.%Y",
-    "%d-%m-%Y",
-    "%m-%d-%Y",
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d %B %Y",
-    "%d-%B-%Y",
-    "%d-%B-%y",
-    "%B %d, %Y",
-];
-
-/// Warns of a column that was inferred as text, if an option would give its first values a type.
-pub(super) fn warn_of_notation(rows: &Rows, position: usize, cx: &ReadContext) {
-    let gives_a_type = |notation: &Notation| {
-        let spelling = notation.decimal().map_or(rows.spelling, Spelling::Csv);
-        let mut fits = Fits::default();
-        let keeps_one = |text| {
-            fits.observe_in(text, spelling, notation);
-            !fits.data_type().is_string()
-        };
-        rows.first_values(position).all(keeps_one)
-    };
-    if gives_a_type(&rows.notation) {
-        return;
-    }
-    let dates = DATE_FORMATS.into_iter().filter(|&it| {
-        gives_a_type(&Notation {
-            date_format: Some(it.to_owned()),
-            thousands: None,
-        })
-    });
-    let marks = [",", "."].into_iter().filter(|it| {
-        let notation = Notation {
-            date_format: None,
-            thousands: it.parse().ok(),
-        };
-        let is_grouped = |text| notation.number(text).is_some();
-        gives_a_type(&notation) && rows.first_values(position).any(is_grouped)
-    });
-    for (values, option, choices) in [
-        ("dates", "date_format", Vec::from_iter(dates)),
-        ("numbers", "thousands", Vec::from_iter(marks)),
-    ] {
-        if !choices.is_empty() {
-            cx.warn(format!(
-                "column {} seems to hold {values}, and is read, compared and sorted as text. Set \
-                 the option {option} to '{}', or declare the column as VARCHAR.",
-                rows.names[position],
-                choices.join("' or '")
+/// Warns of a column that was inferred as text, if an option would give its first values a type, or
+/// was meant to. `cure` says how to find what stands in the way of one that is set.
+pub(super) fn warn_of_notation(rows: &Rows, position: usize, cure: &str, cx: &ReadContext) {
+    let (name, values) = (&rows.names[position], rows.first_values(position));
+    for (option, data_type) in [("date_format", Date32), ("thousands", Float64)] {
+        let fits = |it| rows.notation.standard(it, &data_type).is_some();
+        if values.clone().any(fits) {
+            return cx.warn(format!(
+                "column {name} has values that the option {option} fits, and is still read, \
+                 compared and sorted as text. {cure}"
             ));
         }
+    }
+    let own_mark = rows.decimal.mark();
+    if values.clone().next().is_none() || is_typed(values.clone(), own_mark, &rows.notation) {
+        return;
+    }
+    let dates = Notation::usual_dates().filter(|it| is_typed(values.clone(), own_mark, it));
+    let groups = Notation::usual_thousands().filter(|it| {
+        let is_typed = |mark| is_typed(values.clone(), it.decimal().unwrap_or(mark), it);
+        values.clone().any(|text| it.number(text).is_some()) && (is_typed(b'.') || is_typed(b','))
+    });
+    let marks = [b'.', b','].into_iter();
+    let marks = marks.filter(|&it| is_typed(values.clone(), it, &rows.notation));
+    let choices: [(_, _, Vec<String>); 3] = [
+        (
+            "dates",
+            "date_format",
+            dates.filter_map(|it| it.date_format).collect(),
+        ),
+        (
+            "numbers",
+            "thousands",
+            groups
+                .filter_map(|it| it.thousands)
+                .map(String::from)
+                .collect(),
+        ),
+        (
+            "numbers",
+            "decimal",
+            marks.map(|it| char::from(it).into()).collect(),
+        ),
+    ];
+    for (kind, option, choices) in choices.iter().filter(|it| !it.2.is_empty()) {
+        cx.warn(format!(
+            "column {name} seems to hold {kind}, and is read, compared and sorted as text. Set \
+             the option {option} to '{}', or declare the column as VARCHAR.",
+            choices.join("' or '")
+        ));
     }
 }
 

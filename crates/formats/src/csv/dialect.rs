@@ -4,6 +4,7 @@ use std::iter;
 
 use lakehead_connector::{Error, Result};
 
+use super::decimal::Decimal;
 use super::records::{Record, Records};
 use crate::FileOptions;
 use crate::text::{Fits, Notation, Spelling};
@@ -18,7 +19,7 @@ const MISSING: [&str; 4] = ["NA", "N/A", "null", "none"];
 pub(super) struct Dialect {
     pub(super) delimiter: u8,
     pub(super) quote: Option<u8>,
-    pub(super) decimal: u8,
+    pub(super) decimal: Decimal,
     /// Whether a space follows each delimiter, as it does where people type the file.
     pub(super) is_spaced: bool,
     /// What may have been meant in another way than it is read, and the option that settles it.
@@ -48,15 +49,16 @@ impl Dialect {
         let delimiter = options.delimiter.or_else(best).unwrap_or(b',');
 
         let (decimal, doubt) = match options.decimal {
-            Some(decimal) => (decimal, None),
-            None if delimiter == b',' => (b'.', None),
-            None => decimal_mark(records(delimiter), delimiter, &options.notation),
+            Some(mark) => (Decimal::Known(mark), None),
+            None if delimiter == b',' => (Decimal::Known(b'.'), None),
+            None => Decimal::find(records(delimiter), delimiter, &options.notation),
         };
         let first: Vec<_> = records(delimiter).take(VOTERS).collect();
         let mut doubts = Vec::from_iter(doubt);
         if options.header.is_none() {
-            let is_typed =
-                |records: &[Record], column| has_type(records, column, decimal, &options.notation);
+            let is_typed = |records: &[Record], column| {
+                has_type(records, column, decimal.mark(), &options.notation)
+            };
             check_header(&first, is_typed)?;
             doubts.extend(second_header(&first, is_typed, options.null.as_deref()));
         }
@@ -89,64 +91,29 @@ fn agreement(records: &[Record]) -> (usize, usize) {
     }
 }
 
-/// The mark, and a warning if every number that has it might have meant thousands.
-fn decimal_mark(
-    records: impl Iterator<Item = Record>,
-    delimiter: u8,
-    notation: &Notation,
-) -> (u8, Option<String>) {
-    let (mut points, mut commas) = (false, false);
-    let (mut unsure_point, mut unsure_comma) = (None, None);
-    for record in records {
-        for field in record.fields().map(str::trim_ascii) {
-            let ungrouped = notation.number(field);
-            let field = ungrouped.as_deref().unwrap_or(field);
-            let unsigned = field.strip_prefix('-').unwrap_or(field);
-            let Some((whole, fraction)) = unsigned.split_once(['.', ',']) else {
-                continue;
-            };
-            let is_digits = |it: &str| !it.is_empty() && it.bytes().all(|it| it.is_ascii_digit());
-            if !is_digits(whole) || !is_digits(fraction) {
-                continue;
-            }
-            let may_be_thousands =
-                fraction.len() == 3 && whole.len() <= 3 && !whole.starts_with('0');
-            match (field.contains('.'), may_be_thousands) {
-                (true, false) => points = true,
-                (false, false) => commas = true,
-                (true, true) => unsure_point = unsure_point.or_else(|| Some(field.to_owned())),
-                (false, true) => unsure_comma = unsure_comma.or_else(|| Some(field.to_owned())),
-            }
-        }
-    }
-    let doubt = |number: String, mark: char| {
-        format!(
-            "{number} is read as a fraction. If it is one, set the option decimal to '{mark}'. If \
-             it has thousands, set the option thousands to that."
-        )
-    };
-    match (points, commas) {
-        (true, _) => (b'.', None),
-        (false, true) => (b',', None),
-        (false, false) if delimiter != b';' => (b'.', None),
-        // Spreadsheets use semicolons just where the comma is the decimal mark.
-        (false, false) => match (unsure_comma, unsure_point) {
-            (None, Some(number)) => (b'.', Some(doubt(number, '.'))),
-            (number, _) => (b',', number.map(|it| doubt(it, ','))),
-        },
-    }
-}
-
-/// Whether these records would give a column a type other than text.
+/// Whether these records would give a column a type other than text, if need be by a `date_format`.
 fn has_type(records: &[Record], column: usize, decimal: u8, notation: &Notation) -> bool {
-    let mut fits = Fits::default();
-    records
+    let values = records
         .iter()
         .filter(|it| column < it.width())
         .map(|it| it.field(column).trim_ascii())
-        .filter(|it| !it.is_empty())
-        .for_each(|it| fits.observe_in(it, Spelling::Csv(decimal), notation));
-    !fits.data_type().is_string() && !fits.data_type().is_null()
+        .filter(|it| !it.is_empty());
+    let is_typed = |it: &Notation| is_typed(values.clone(), decimal, it);
+    is_typed(notation) || Notation::usual_dates().any(|it| is_typed(&it))
+}
+
+/// Whether there are values, and one type other than text holds them all.
+pub(super) fn is_typed<'a>(
+    mut values: impl Iterator<Item = &'a str>,
+    decimal: u8,
+    notation: &Notation,
+) -> bool {
+    let mut fits = Fits::default();
+    let keeps_a_type = |text| {
+        fits.observe_in(text, Spelling::Csv(decimal), notation);
+        !fits.data_type().is_string()
+    };
+    values.all(keeps_a_type) && !fits.is_blank()
 }
 
 /// A warning if the second record is all words, and it alone keeps a column from having a type.

@@ -1,6 +1,7 @@
 //! CSV, as programs and spreadsheets save it.
 
 mod advice;
+mod decimal;
 mod dialect;
 mod records;
 mod rows;
@@ -91,9 +92,14 @@ pub(crate) fn decoder(
     let column = |&stored: &usize| {
         let field = Arc::clone(binding.target(stored)?);
         if table.inferred && field.data_type().is_string() {
-            warn_of_notation(&rows, positions[stored], cx);
+            let cure = "Declare its type, and an error names the value that does not fit.";
+            warn_of_notation(&rows, positions[stored], cure, cx);
         }
-        let values = TextColumn::new(field.data_type(), rows.spelling, Typing::of(table.inferred));
+        let values = TextColumn::new(
+            field.data_type(),
+            rows.spelling(),
+            Typing::of(table.inferred),
+        );
         Some(Column {
             position: positions[stored],
             field,

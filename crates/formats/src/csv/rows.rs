@@ -2,9 +2,10 @@
 
 use std::io::{self, BufRead, Read};
 
-use arrow::datatypes::{Field, Fields};
+use arrow::datatypes::{DataType, Field, Fields};
 use lakehead_connector::{Error, ReadContext, Result};
 
+use super::decimal::{Decimal, doubt};
 use super::dialect::Dialect;
 use super::records::{Record, Records};
 use crate::FileOptions;
@@ -34,10 +35,12 @@ pub(super) struct Rows {
     pub(super) first_line: u64,
     /// The first few that are data.
     first: Vec<Record>,
-    pub(super) spelling: Spelling,
+    pub(super) decimal: Decimal,
     pub(super) notation: Notation,
     null: Option<String>,
     keeps_empty_text: bool,
+    pub(super) path: String,
+    pub(super) cx: ReadContext,
 }
 
 impl Rows {
@@ -121,7 +124,9 @@ impl Rows {
             first_line: record.line,
             is_pending: has_records && !has_header,
             first: Vec::from_iter(dialect.first.into_iter().skip(usize::from(has_header))),
-            spelling: Spelling::Csv(dialect.decimal),
+            decimal: dialect.decimal,
+            path: path.to_owned(),
+            cx: cx.clone(),
             notation: options.notation,
             // With no quotes, only a null that has its own spelling leaves room for empty text.
             keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
@@ -158,11 +163,21 @@ impl Rows {
         )))
     }
 
+    pub(super) fn spelling(&self) -> Spelling {
+        Spelling::Csv(self.decimal.mark())
+    }
+
     /// Narrows the types that each column may have by the current record.
     pub(super) fn observe(&self, fits: &mut [Fits]) {
         for (position, fits) in fits.iter_mut().enumerate() {
             if let Some(text) = self.value(position) {
-                fits.observe_in(text.trim_ascii(), self.spelling, &self.notation);
+                let ungrouped = self
+                    .notation
+                    .number(text)
+                    .filter(|_| self.decimal == Decimal::Either);
+                let respelled = self.decimal.respelled(ungrouped.as_deref().unwrap_or(text));
+                let text = respelled.as_deref().unwrap_or(text).trim_ascii();
+                fits.observe_in(text, self.spelling(), &self.notation);
             }
         }
     }
@@ -189,12 +204,26 @@ impl Rows {
         column: &mut TextColumn,
     ) -> Result<(), Fault> {
         let text = position.and_then(|it| self.value(it));
-        let standard = text.and_then(|it| self.notation.standard(it, column.data_type()));
+        let standard = text.and_then(|it| self.standard(it, column.data_type()));
         column.push(standard.as_deref().or(text), self.record.line)
     }
 
+    /// The spelling in which a column of this type takes `text`, if that is another.
+    #[inline]
+    fn standard(&self, text: &str, data_type: &DataType) -> Option<String> {
+        let standard = self.notation.standard(text, data_type);
+        if self.decimal != Decimal::Either || !data_type.is_numeric() {
+            return standard;
+        }
+        let text = standard.as_deref().unwrap_or(text);
+        if let Some(mark) = self.decimal.doubtful_mark(text) {
+            self.cx.warn(format!("{}: {}", self.path, doubt(mark)));
+        }
+        self.decimal.respelled(text).or(standard)
+    }
+
     /// A column's values in the first few rows, without the nulls.
-    pub(super) fn first_values(&self, position: usize) -> impl Iterator<Item = &str> {
+    pub(super) fn first_values(&self, position: usize) -> impl Iterator<Item = &str> + Clone {
         self.first
             .iter()
             .filter(move |it| position < it.width())

@@ -15,8 +15,8 @@ pub(crate) struct CsvSyntax {
     rows: Rows,
     /// The first line that is data.
     first_line: u64,
-    /// The file and whom to warn of its names, until they have been checked.
-    unchecked: Option<(String, ReadContext)>,
+    /// Whether its names and its first values have been looked over for a warning.
+    is_checked: bool,
 }
 
 impl CsvSyntax {
@@ -75,7 +75,7 @@ impl CsvSyntax {
         Ok(Self {
             rows,
             first_line,
-            unchecked: Some((context.path.clone(), cx.clone())),
+            is_checked: false,
         })
     }
 
@@ -126,25 +126,28 @@ impl Syntax for CsvSyntax {
             .iter()
             .map(|it| Field::new(it, arrow::datatypes::DataType::Null, true))
             .collect();
-        if let Some((path, cx)) = self.unchecked.take() {
+        if !std::mem::replace(&mut self.is_checked, true) {
+            let Rows { path, cx, .. } = &self.rows;
             let wanted: Fields = columns
                 .iter()
                 .zip(typings)
                 .filter(|(_, typing)| typing.is_some())
                 .map(|(column, _)| column.clone())
                 .collect();
-            warn_of_near_names(&wanted, &header, &path, &cx);
+            warn_of_near_names(&wanted, &header, path, cx);
             for (column, typing) in columns.iter().zip(typings) {
                 if *typing == Some(Typing::Known)
                     && column.data_type().is_string()
                     && let Some(position) = counterpart(column.name(), columns, &header)
                 {
-                    warn_of_notation(&self.rows, position, &cx);
+                    let cure = "A table's types never change, so start a new one, and declare the \
+                                column's type with --schema.";
+                    warn_of_notation(&self.rows, position, cure, cx);
                 }
             }
         }
         let read = columns.iter().zip(typings).filter_map(|(column, typing)| {
-            let values = TextColumn::new(column.data_type(), self.rows.spelling, (*typing)?);
+            let values = TextColumn::new(column.data_type(), self.rows.spelling(), (*typing)?);
             Some((
                 column.name(),
                 counterpart(column.name(), columns, &header),

@@ -87,7 +87,7 @@ impl Builder {
                     length += 1;
                 }
             }
-            _ => return Err(misfit(record.raw()?, &self.data_type, line)),
+            _ => return Err(misfit(record.raw()?, &self.data_type, Spelling::Json, line)),
         }
         self.lengths.push(length);
         self.nulls.append_non_null();
@@ -103,7 +103,7 @@ impl Builder {
                 column.push(Some(&value[1..value.len() - 1]), line)
             }
             (Content::Scalar(column, _), _) => column.push(Some(value), line),
-            _ => Err(misfit(value, &self.data_type, line)),
+            _ => Err(misfit(value, &self.data_type, Spelling::Json, line)),
         }
     }
 

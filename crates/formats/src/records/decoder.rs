@@ -179,9 +179,14 @@ impl Attempt<'_> {
             }
             _ => "",
         };
-        self.rows
-            .faults
-            .push((self.rows.sources.len(), fault.into_reason() + cure));
+        let mut reason = fault.into_reason() + cure;
+        // A stray quote takes in sound rows, and they are set aside with it.
+        let bytes = self.records[position].bytes.as_deref().unwrap_or_default();
+        let lines = bytes.trim_ascii().split(|&it| it == b'\n').count();
+        if lines > 1 && self.context.format == RecordFormat::Csv {
+            reason += &format!(" The record takes in {lines} lines.");
+        }
+        self.rows.faults.push((self.rows.sources.len(), reason));
         self.rows.sources.push(position);
         Ok(())
     }

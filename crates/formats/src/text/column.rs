@@ -182,14 +182,20 @@ impl TextColumn {
     }
 
     fn misfit(&self, text: &str, line: u64) -> Fault {
-        misfit(text, &self.data_type, line)
+        misfit(text, &self.data_type, self.spelling, line)
     }
 }
 
-pub(crate) fn misfit(text: &str, data_type: &DataType, line: u64) -> Fault {
+pub(crate) fn misfit(text: &str, data_type: &DataType, spelling: Spelling, line: u64) -> Fault {
     let shown: String = text.chars().take(SHOWN_CHARACTERS).collect();
     let more = if shown.len() < text.len() { "…" } else { "" };
-    let spelling = match data_type {
+    let hint = match data_type {
+        number if number.is_numeric() && spelling == Spelling::Csv(b',') && text.contains('.') => {
+            " (this file's decimal mark is the comma)"
+        }
+        DataType::Date32 | DataType::Timestamp(..) if matches!(spelling, Spelling::Csv(_)) => {
+            " (a date like 31/12/2024 needs a date_format like %d/%m/%Y)"
+        }
         DataType::Date32 => {
             " (write it as 2024-12-31, or read it as VARCHAR and give its format to to_date)"
         }
@@ -202,7 +208,7 @@ pub(crate) fn misfit(text: &str, data_type: &DataType, line: u64) -> Fault {
     Fault::misfit(
         line,
         format!(
-            "holds '{shown}{more}', which does not fit {}{spelling}",
+            "holds '{shown}{more}', which does not fit {}{hint}",
             type_name(data_type)
         ),
     )

@@ -8,6 +8,23 @@ use chrono::{Datelike, NaiveDate, NaiveTime};
 use lakehead_connector::{Options, Result};
 use serde::{Deserialize, Serialize};
 
+const DATE_FORMATS: [&str; 14] = [
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d/%m/%y",
+    "%m/%d/%y",
+    "%d.%m.%Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d %B %Y",
+    "%d-%B-%Y",
+    "%d-%B-%y",
+    "%B %d, %Y",
+];
+
 /// A time of day has one reading, so it needs no option.
 const CLOCKS: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
 
@@ -31,6 +48,22 @@ impl Notation {
                 "a comma, a point, an apostrophe or a space",
                 |it| it.parse().ok().filter(is_mark),
             )?,
+        })
+    }
+
+    /// The ways in which dates are most often written.
+    pub(crate) fn usual_dates() -> impl Iterator<Item = Self> {
+        DATE_FORMATS.into_iter().map(|it| Self {
+            date_format: Some(it.to_owned()),
+            thousands: None,
+        })
+    }
+
+    /// The ways in which digits are most often grouped.
+    pub(crate) fn usual_thousands() -> impl Iterator<Item = Self> {
+        ",.' ".chars().map(|it| Self {
+            date_format: None,
+            thousands: Some(it),
         })
     }
 

@@ -202,16 +202,16 @@ fn date_format_changes_no_other_value() {
 
 #[test]
 fn thousands_are_warned_of_and_then_read_by_the_option() {
-    for (text, mark, is_warned_of) in [
-        ("a,b\n\"-1,234.5\",\"1,000,000\"\n2,3\n", ",", true),
-        ("a;b\n-1.234,5;1.000.000\n2;3\n", ".", true),
-        ("a;b\n-1\u{202f}234,5;1 000 000\n2;3\n", " ", false),
-        ("a;b\n-1'234.5;1'000'000\n2;3\n", "'", false),
+    for (text, mark) in [
+        ("a,b\n\"-1,234.5\",\"1,000,000\"\n2,3\n", ","),
+        ("a;b\n-1.234,5;1.000.000\n2;3\n", "."),
+        ("a;b\n-1\u{202f}234,5;1 000 000\n2;3\n", " "),
+        ("a;b\n-1'234.5;1'000'000\n2;3\n", "'"),
     ] {
         let mut lake = lake(text);
         lake.rows(ALL);
         let advice = format!("thousands to '{mark}'");
-        assert_eq!(lake.warnings().contains(&advice), is_warned_of, "{text}");
+        assert!(lake.warnings().contains(&advice), "{text}");
         lake.set_options(&[("thousands", mark)]);
         assert_eq!(lake.rows(ALL), "-1234.5|1000000; 2.0|3");
     }
@@ -393,4 +393,64 @@ fn usual_and_odd_spellings_in_one_column_keep_their_values_and_rows() {
         lake.rows("FROM typed"),
         lake.rows(&format!("SELECT {} FROM texts", casts.join(", ")))
     );
+}
+
+#[test]
+fn late_fraction_between_semicolons_has_either_mark() {
+    let start = format!("id;n\n{}", "1;150\n".repeat(20_000));
+    for (late, read, warning) in [
+        ("1200.5", "1200.5", ""),
+        ("1200,5", "1200.5", ""),
+        ("1,234", "1.234", "like 1,234"),
+        ("1.234", "1.234", "like 1.234"),
+    ] {
+        let mut lake = lake(format!("{start}0;{late}\n"));
+        assert_eq!(lake.rows("SELECT n + 0 FROM '@f.csv' WHERE id = 0"), read);
+        let said = lake.warnings();
+        assert!(
+            said.contains(warning) && said.is_empty() == warning.is_empty(),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn column_that_disagrees_with_the_decimal_mark_is_warned_of() {
+    for (text, advice) in [
+        ("n;version\n1.234;2.1\n999;2.2\n", "like 1.234"),
+        ("n;version\n9,5;1.2\n10,25;1.3\n", "decimal to ','"),
+        ("id,n\n1,\"9,5\"\n", "decimal to ','"),
+    ] {
+        let mut lake = lake(text);
+        lake.rows(ALL);
+        assert!(lake.warnings().contains(advice), "{text}");
+    }
+}
+
+#[test]
+fn option_that_one_value_defeats_is_warned_of() {
+    for (text, option, value) in [
+        ("d\n13/02/2024\n31/02/2024\n", "date_format", "%d/%m/%Y"),
+        ("id;n\n1;1,234\n2;1,23\n", "thousands", ","),
+    ] {
+        let mut lake = lake(text);
+        lake.set_options(&[(option, value)]);
+        lake.rows(ALL);
+        let said = lake.warnings();
+        assert!(said.contains(&format!("option {option} fits")), "{said}");
+    }
+}
+
+#[test]
+fn row_with_a_local_date_is_no_header() {
+    lake("13/02/2024,Anna\n14/02/2024,Bob\n").refuses(ALL, &["looks like data", "header"]);
+}
+
+#[test]
+fn copy_does_not_pass_over_an_option_that_was_meant_for_its_source() {
+    let mut lake = lake("n\n1.234\n");
+    for format in ["", "STORED AS ORC"] {
+        let copy = format!("COPY '@f.csv' TO '@out/' {format} OPTIONS (thousands '.')");
+        lake.refuses(&copy, &["thousands", "--option"]);
+    }
 }

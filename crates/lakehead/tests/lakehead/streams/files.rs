@@ -286,6 +286,23 @@ fn a_declared_name_that_the_header_spells_otherwise_is_warned_of() {
 }
 
 #[test]
+fn an_option_that_comes_after_its_column_became_text_is_warned_of() {
+    let lake = Lake::with(&[("a.csv", "id,day\n1,13/02/2024\n")]);
+    assert!(lake.ingest("a.csv", &[]).contains("date_format"));
+    lake.append("a.csv", "2,14/02/2024\n");
+    let said = lake.ingest("a.csv", &["--option", "date_format=%d/%m/%Y"]);
+    assert!(said.contains("start a new one"), "{said}");
+}
+
+#[test]
+fn a_stray_quote_tells_how_many_lines_it_took() {
+    let lake = Lake::with(&[("a.csv", "id,t\n1,ok\n2,\"open\n3,ok\n4,\"q\"\n5,ok\n")]);
+    lake.ingest("a.csv", &["--rejects", "rejects.jsonl"]);
+    let rejects = String::from_utf8(lake.read("rejects.jsonl")).unwrap();
+    assert!(rejects.contains("takes in 3 lines"), "{rejects}");
+}
+
+#[test]
 fn a_value_that_does_not_fit_names_the_option() {
     let mut lake = Lake::with(&[("a.csv", "id,k\n1,a\nNA,b\n")]);
     lake.refuses_to_ingest("a.csv", &["--schema", "id INT"], &["'NA'", "option null"]);
