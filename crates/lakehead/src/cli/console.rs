@@ -1,5 +1,6 @@
 //! Standard error: progress, warnings and summaries.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
@@ -16,6 +17,12 @@ use crate::{Result, Session};
 /// Work that ends sooner shows no progress.
 const PATIENCE: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(100);
+/// A stream meets the same cause for a warning in every epoch.
+const REMINDER: Duration = Duration::from_secs(60);
+
+/// The warnings that a stream has shown lately, and when.
+#[derive(Default)]
+pub(super) struct Warned(HashMap<String, Instant>);
 
 /// Writes to standard error, around the progress bar if one shows. Clones share the bar.
 #[derive(Clone)]
@@ -93,13 +100,17 @@ impl Console {
             ));
         };
         self.hide_progress();
-        self.show_warnings(cx);
+        self.show_warnings(cx, &mut Warned::default());
         outcome
     }
 
-    pub(super) fn show_warnings(&self, cx: &ReadContext) {
+    pub(super) fn show_warnings(&self, cx: &ReadContext, warned: &mut Warned) {
+        warned.0.retain(|_, when| when.elapsed() < REMINDER);
         for warning in cx.take_warnings() {
-            self.complain("warning", &warning);
+            warned.0.entry(warning).or_insert_with_key(|it| {
+                self.complain("warning", it);
+                Instant::now()
+            });
         }
     }
 

@@ -8,7 +8,7 @@ use indicatif::{HumanBytes, HumanCount};
 use lakehead_connector::{Lag, ReadContext};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::console::Console;
+use super::console::{Console, Warned};
 use super::output::counted;
 use super::{INTERRUPTED, Stop, arguments};
 use crate::{Control, Progress};
@@ -45,9 +45,10 @@ pub(super) async fn watch<T>(
 ) -> T {
     let (mut work, is_terminal) = (pin!(work), io::stderr().is_terminal());
     let (mut last, mut since, mut rate) = (control.progress(), Instant::now(), 0.0);
+    let mut warned = Warned::default();
     loop {
         let outcome = tokio::time::timeout(REDRAW, &mut work).await;
-        console.show_warnings(cx);
+        console.show_warnings(cx, &mut warned);
         if let Ok(outcome) = outcome {
             console.hide_progress();
             return outcome;

@@ -3,7 +3,7 @@
 use futures::TryStreamExt;
 use lakehead_stream::{Tail, Transform};
 
-use super::console::Console;
+use super::console::{Console, Warned};
 use super::progress::stop_on_signal;
 use super::{Stop, arguments, output, upkeep};
 use crate::{Control, Session};
@@ -29,8 +29,9 @@ pub(super) async fn tail(
         &control,
     );
     let mut shown: Option<(_, Box<dyn output::Writer>)> = None;
+    let mut warned = Warned::default();
     while let Some(batch) = batches.try_next().await? {
-        console.show_warnings(session.context());
+        console.show_warnings(session.context(), &mut warned);
         if let Some((_, mut narrower)) = shown.take_if(|(columns, _)| *columns != batch.schema()) {
             narrower.finish()?;
         }

@@ -295,6 +295,19 @@ fn an_option_that_comes_after_its_column_became_text_is_warned_of() {
 }
 
 #[test]
+fn a_warning_is_not_repeated_with_every_epoch() {
+    let mut lake = Lake::with(&[("a.csv", "id,day\n")]);
+    let job = lake.follow("a.csv", &[]);
+    for id in 1..4 {
+        lake.append("a.csv", format!("{id},13/02/2024\n"));
+        lake.until("SELECT count(*) FROM '@t/'", &id.to_string());
+        std::thread::sleep(std::time::Duration::from_millis(150));
+    }
+    let (_, _, said) = job.signal("-TERM");
+    assert_eq!(said.matches("seems to hold dates").count(), 1, "{said}");
+}
+
+#[test]
 fn a_stray_quote_tells_how_many_lines_it_took() {
     let lake = Lake::with(&[("a.csv", "id,t\n1,ok\n2,\"open\n3,ok\n4,\"q\"\n5,ok\n")]);
     lake.ingest("a.csv", &["--rejects", "rejects.jsonl"]);
