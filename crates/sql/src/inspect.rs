@@ -50,7 +50,7 @@ impl Session {
     /// Reads a list of columns, such as `id BIGINT, day DATE`.
     #[doc(hidden)]
     pub fn columns(&self, list: &str) -> Result<Fields> {
-        parse::columns(parse::tokenize(list)?, &self.engine)
+        parse::columns(parse::tokenize(list)?, &self.engine())
     }
 
     /// What [`Session::table`] would open, [resolved](lakehead_connector::Connectors::resolve).

@@ -14,8 +14,9 @@
 //! ```
 
 mod condition;
-mod dialect;
+mod engine;
 mod error;
+mod expressions;
 mod inspect;
 mod memory;
 mod mentions;
@@ -30,6 +31,11 @@ mod relation;
 mod scan;
 mod select;
 mod session;
+mod settings;
+mod subquery;
+mod syntax;
+mod types;
+mod typing;
 mod write;
 
 pub use self::inspect::PartitionSizes;

@@ -2,26 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::datatypes::{FieldRef, Fields};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::Ident;
 use lakehead_catalog::Catalog;
-use lakehead_connector::{
-    Connectors, DataFormat, Error, Options, ReadContext, Result, Table, find_field,
-};
+use lakehead_connector::{Connectors, Error, ReadContext, Result, Table, find_field};
 
+use crate::engine::engine;
 use crate::parse::{self, Command, CreateTable};
 use crate::register::counted;
 use crate::relation::Relation;
-use crate::{Outcome, Parameters, Statement, dialect, query};
+use crate::settings::Settings;
+use crate::{Outcome, Parameters, Statement, query};
 
 /// A place to run SQL. It holds the tables that were named, and the settings. It needs a Tokio
 /// runtime, and uses as many cores as the machine has. Any number of tasks may share it.
 pub struct Session {
     pub(crate) connectors: Connectors,
-    pub(crate) engine: SessionState,
     pub(crate) catalog: Catalog,
     pub(crate) cx: ReadContext,
     state: Mutex<State>,
@@ -29,8 +28,9 @@ pub struct Session {
 
 #[derive(Default)]
 pub(crate) struct State {
-    pub(crate) preferred_format: DataFormat,
-    pub(crate) memory_limit: Option<u64>,
+    pub(crate) settings: Settings,
+    /// Made when it is first needed after a setting has changed.
+    engine: Option<Arc<SessionState>>,
     /// Each by its name in lower case, with that name as it was given.
     pub(crate) attached: BTreeMap<String, (String, Table)>,
 }
@@ -40,7 +40,6 @@ impl Session {
     pub fn new(connectors: Connectors) -> Self {
         Self {
             connectors,
-            engine: dialect::engine(),
             catalog: Catalog::in_memory(),
             state: Mutex::default(),
             cx: ReadContext::default(),
@@ -87,6 +86,15 @@ impl Session {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    pub(crate) fn engine(&self) -> Arc<SessionState> {
+        let State {
+            settings,
+            engine: made,
+            ..
+        } = &mut *self.state();
+        Arc::clone(made.get_or_insert_with(|| Arc::new(engine(settings))))
+    }
+
     /// Runs a script, and gives the outcome of its last statement.
     pub async fn sql(&self, script: &str) -> Result<Outcome> {
         self.sql_with(script, &Parameters::new()).await
@@ -110,7 +118,7 @@ impl Session {
             Command::Drop { name, if_exists } => Outcome::done(self.drop(&name.value, if_exists)?),
             Command::Alter(alter) => Outcome::done(self.alter(&alter).await?),
             Command::AddColumns { table, columns } => Outcome::done(
-                self.add_columns(&table, parse::columns(columns, &self.engine)?)
+                self.add_columns(&table, parse::columns(columns, &self.engine())?)
                     .await?,
             ),
             Command::Repair(name) => Outcome::done(self.repair(&name).await?),
@@ -128,7 +136,7 @@ impl Session {
     }
 
     async fn create(&self, table: &CreateTable) -> Result<String> {
-        let (name, definition) = (&table.name.value, table.definition(&self.engine)?);
+        let (name, definition) = (&table.name.value, table.definition(&self.engine())?);
         if table.or_replace || self.catalog.table(name)?.is_none() {
             self.connectors.create(&definition, &self.cx).await?;
         }
@@ -187,41 +195,9 @@ impl Session {
 
     /// Does what `SET name = value` does.
     pub fn set(&self, name: &str, value: &str) -> Result<()> {
-        const FORMAT: &str = "lakehead.preferred_format";
-        const MEMORY: &str = "lakehead.memory_limit";
-        let format = |name: &str| match name.to_lowercase().as_str() {
-            "row" => Some(DataFormat::Row),
-            "packed_row" => Some(DataFormat::PackedRow),
-            "columnar" => Some(DataFormat::Columnar),
-            _ => None,
-        };
-        match name.to_lowercase().as_str() {
-            FORMAT => {
-                let wrong = || {
-                    Error::invalid(format!(
-                        "{FORMAT} must be 'row', 'packed_row' or 'columnar'"
-                    ))
-                };
-                self.state().preferred_format = format(value).ok_or_else(wrong)?;
-            }
-            MEMORY => {
-                let size = Options::from_iter([(MEMORY, value)])
-                    .size(MEMORY)
-                    .ok()
-                    .flatten();
-                let wrong = || {
-                    Error::invalid(format!(
-                        "the memory limit must be a size such as 512MB or 8GB, and not '{value}'"
-                    ))
-                };
-                self.state().memory_limit = Some(size.filter(|&it| it > 0).ok_or_else(wrong)?);
-            }
-            _ => {
-                return Err(Error::invalid(format!(
-                    "unknown setting {name}. There are {FORMAT} and {MEMORY}."
-                )));
-            }
-        }
+        let mut state = self.state();
+        state.settings.set(name, value)?;
+        state.engine = None;
         Ok(())
     }
 }

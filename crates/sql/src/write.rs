@@ -11,9 +11,11 @@ use lakehead_connector::{
     WriteRequest, assign, find_field, same_name,
 };
 
+use crate::error::from_engine;
 use crate::parse::{CopyTo, Delete, Insert};
 use crate::register::counted;
 use crate::relation::Relation;
+use crate::typing::{Zone, convert, is_zoned};
 use crate::{Rows, Session, query};
 
 impl Session {
@@ -46,12 +48,13 @@ impl Session {
             }
         }
         let columns = Arc::clone(schema.columns());
+        let zone = self.state().settings.zone.clone();
         let fit = |batch: RecordBatch| {
             let filled = columns
                 .fields()
                 .iter()
                 .zip(&fills)
-                .map(|(column, fill)| fill.column(&batch, column));
+                .map(|(column, fill)| fill.column(&batch, column, &zone));
             Ok(RecordBatch::try_new(
                 Arc::clone(&columns),
                 filled.collect::<Result<_>>()?,
@@ -255,7 +258,7 @@ fn fills(insert: &Insert, table: &TableSchema, width: usize) -> Result<Vec<Fill>
 }
 
 impl Fill {
-    fn column(&self, batch: &RecordBatch, column: &FieldRef) -> Result<ArrayRef> {
+    fn column(&self, batch: &RecordBatch, column: &FieldRef, zone: &Zone) -> Result<ArrayRef> {
         let values: ArrayRef = match self {
             Self::Given(index) => Arc::clone(batch.column(*index)),
             Self::Constant(None) => {
@@ -265,6 +268,18 @@ impl Fill {
                 Arc::new(StringArray::new_repeated(text, batch.num_rows()))
             }
         };
+        // Between a local time and an instant, the session's zone counts.
+        let (from, to) = (values.data_type(), column.data_type());
+        let is_time =
+            |data_type: &DataType| matches!(data_type, DataType::Timestamp(..) | DataType::Date32);
+        if !zone.is_utc()
+            && is_zoned(from) != is_zoned(to)
+            && matches!(to, DataType::Timestamp(..))
+            && (is_time(from) || from.is_string())
+        {
+            return convert(&values, to, zone, false)
+                .map_err(|error| from_engine(error).at(column.name()));
+        }
         assign(&values, column)
     }
 }

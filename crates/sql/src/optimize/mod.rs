@@ -1,35 +1,102 @@
-//! What Lakehead changes in the engine's plans, so that scans read less.
+//! Which of the engine's optimisations run, and those that Lakehead adds so that scans read less.
 
 mod extremes;
+mod filters;
+mod guards;
 mod guess;
+mod join_keys;
 mod on_demand;
 mod route;
 mod sides;
+mod simplify;
+mod unwrap;
 
 use std::sync::Arc;
 
+use async_trait::async_trait;
+use datafusion::catalog::Session;
+use datafusion::common::tree_node::TransformedResult;
 use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 pub(crate) use self::extremes::seek_extremes;
 pub(crate) use self::guess::KEPT_SHARE;
 use self::route::RouteHints;
 use self::sides::ChooseSides;
+pub(crate) use self::simplify::{constant, simplified};
+use crate::subquery::PlanOnce;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// Unless it `optimizes`, only those without which a plan cannot run.
+pub(crate) fn logical_rules(optimizes: bool) -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let chosen = |rule: Arc<dyn OptimizerRule + Send + Sync>| match rule.name() {
+        "simplify_expressions" => Some(Arc::new(simplify::Simplify) as _),
+        "replace_distinct_aggregate" => Some(rule),
+        _ if !optimizes => None,
+        "push_down_filter" => Some(Arc::new(filters::PushFilters) as _),
+        "extract_equijoin_predicate" => Some(Arc::new(join_keys::PlainKeys) as _),
+        // Subqueries are joins by now.
+        "rewrite_set_comparison"
+        | "decorrelate_predicate_subquery"
+        | "scalar_subquery_to_join"
+        | "decorrelate_lateral_join" => None,
+        // These move a struct's field to a scan that reads only whole columns, and past outer joins.
+        "extract_leaf_expressions" | "push_down_leaf_projections" => None,
+        _ => Some(rule),
+    };
+    Optimizer::new()
+        .rules
+        .into_iter()
+        .filter_map(chosen)
+        .collect()
+}
+
 /// The rules for physical plans, and the `options` that go with them.
-pub(crate) fn rules(
+pub(crate) fn physical_rules(
     options: &mut ConfigOptions,
+    optimizes: bool,
 ) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    let mut rules = PhysicalOptimizer::new().rules;
-    rules.retain(|it| !it.name().starts_with("FilterPushdown"));
-    for rule in rules.iter_mut().filter(|it| it.name() == "join_selection") {
-        *rule = Arc::new(ChooseSides);
-    }
-    rules.push(Arc::new(RouteHints));
+    let chosen = |rule: Arc<dyn PhysicalOptimizerRule + Send + Sync>| match rule.name() {
+        "join_selection" => Some(Arc::new(ChooseSides) as _),
+        "OutputRequirements" | "EnsureRequirements" | "EnsureCooperative" | "SanityCheckPlan" => {
+            Some(rule)
+        }
+        name if !optimizes || name.starts_with("FilterPushdown") => None,
+        _ => Some(rule),
+    };
+    let rules = PhysicalOptimizer::new()
+        .rules
+        .into_iter()
+        .filter_map(chosen);
     rules
+        .chain(optimizes.then(|| Arc::new(RouteHints) as _))
+        .collect()
+}
+
+/// Plans a query for execution, after the rewrites that the optimiser would undo or misread.
+#[derive(Debug)]
+pub(crate) struct Planner;
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        session: &dyn Session,
+    ) -> Result<Plan> {
+        let finish = |node| join_keys::with_null_keys(node)?.transform_data(guards::guarded);
+        let plan = plan.clone().transform_up_with_subqueries(finish).data()?;
+        let planner =
+            DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(PlanOnce::default())]);
+        planner.create_physical_plan(&plan, session).await
+    }
 }

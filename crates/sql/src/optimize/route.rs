@@ -5,6 +5,7 @@
 
 use std::sync::Arc;
 
+use datafusion::common::NullEquality;
 use datafusion::common::{JoinSide, JoinType};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -133,7 +134,9 @@ fn through_join(join: &HashJoinExec, hints: &[Hint]) -> Result<Plan> {
     let right_keys = join.on().iter().map(|(_, it)| Arc::clone(it)).collect();
     let matched = Arc::new(DynamicFilterPhysicalExpr::new(right_keys, lit(true)));
     // The join fills it in only if it has no use for rows that match nothing.
-    if join.join_type().on_lr_is_preserved().1 {
+    if join.join_type().on_lr_is_preserved().1
+        && join.null_equality() == NullEquality::NullEqualsNothing
+    {
         right_hints.push(Hint::new(Arc::clone(&matched) as _, None));
     }
     let waits = left_hints.iter().any(Hint::is_learned);

@@ -1,15 +1,16 @@
 //! The statements that are not queries.
 
 use datafusion::sql::sqlparser::ast::Ident;
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::create::with_brackets_apart;
+use super::grammar::Grammar;
 use super::words::{
     Parsing, PartitionSpec, eat, expect, key_value, list, table_name, word_or_text,
 };
 use super::{CopyTo, CreateTable, Delete, Insert};
+use crate::settings::TIME_ZONE;
 
 pub(crate) enum Command {
     Query,
@@ -48,11 +49,11 @@ pub(crate) struct AlterTable {
 
 impl Command {
     pub(super) fn parse(tokens: &[TokenWithSpan]) -> Parsing<Self> {
-        let parser = &mut Parser::new(&GenericDialect).with_tokens_with_locations(tokens.to_vec());
+        let parser = &mut Parser::new(&Grammar).with_tokens_with_locations(tokens.to_vec());
         let or_replace = eat(parser, "CREATE OR REPLACE EXTERNAL TABLE");
         let command = if or_replace || eat(parser, "CREATE EXTERNAL TABLE") {
             let rest = with_brackets_apart(tokens.get(parser.index()..).unwrap_or_default());
-            *parser = Parser::new(&GenericDialect).with_tokens_with_locations(rest);
+            *parser = Parser::new(&Grammar).with_tokens_with_locations(rest);
             Self::Create(CreateTable::parse(parser, or_replace)?)
         } else if eat(parser, "DROP TABLE") {
             let if_exists = eat(parser, "IF EXISTS");
@@ -85,6 +86,11 @@ impl Command {
         {
             eat(parser, "TABLE");
             Self::Describe(table_name(parser)?)
+        } else if eat(parser, "SET TIME ZONE") {
+            Self::Set {
+                name: TIME_ZONE.to_owned(),
+                value: word_or_text(parser)?,
+            }
         } else if eat(parser, "SET") {
             let name = word_or_text(parser)?;
             if !eat(parser, "TO") {

@@ -10,8 +10,8 @@ use lakehead_connector::{Error, Options, Result, TableDefinition, same_name};
 
 use super::hive::HiveClauses;
 use super::words::{Parsing, eat, list, option, table_name, word_or_text};
-use crate::dialect;
 use crate::error::from_engine;
+use crate::types;
 
 const MAX_NESTING: usize = 32;
 
@@ -209,7 +209,7 @@ impl SqlType {
     fn to_arrow(&self, state: &SessionState) -> Result<DataType> {
         let field = |name: &str, it: &Self| it.to_arrow(state).map(|it| Field::new(name, it, true));
         Ok(match self {
-            Self::Plain(sql_type) => dialect::to_arrow(sql_type, state)?,
+            Self::Plain(sql_type) => types::to_arrow(sql_type, state)?,
             Self::Array(element) => DataType::new_list(element.to_arrow(state)?, true),
             Self::Map(parts) => {
                 let (key, value) = (

@@ -2,6 +2,7 @@
 
 mod command;
 mod create;
+mod grammar;
 mod hive;
 mod limits;
 mod words;
@@ -17,6 +18,7 @@ use lakehead_connector::{Error, Options, Result};
 
 pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::{CreateTable, columns};
+use self::grammar::Grammar;
 pub(crate) use self::words::PartitionSpec;
 pub(crate) use self::write::{CopyTo, Delete, Insert};
 use crate::error::{from_engine, near_secret};
@@ -95,7 +97,10 @@ impl Parsed {
         if lacks_select(&tokens[start..]) {
             tokens.splice(start..start, tokenize("SELECT * ")?);
         }
-        let mut parser = DFParserBuilder::new(tokens).build().map_err(from_engine)?;
+        let mut parser = DFParserBuilder::new(tokens)
+            .with_dialect(&Grammar)
+            .build()
+            .map_err(from_engine)?;
         let statement = parser.parse_statement().map_err(from_engine)?;
         parser
             .parser
@@ -151,7 +156,7 @@ fn lacks_select(tokens: &[TokenWithSpan]) -> bool {
 /// One expression, with nothing after it.
 pub(crate) fn expression(tokens: Vec<TokenWithSpan>) -> Result<ast::ExprWithAlias> {
     limits::check_statement(&tokens)?;
-    let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
+    let mut parser = Parser::new(&Grammar).with_tokens_with_locations(tokens);
     let expr = parser.parse_expr().map_err(from_engine)?;
     parser.expect_token(&Token::EOF).map_err(from_engine)?;
     Ok(ast::ExprWithAlias { expr, alias: None })

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::{FieldRef, SchemaRef};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider, SchemaProvider,
+    MemorySchemaProvider, SchemaProvider, TableProvider,
 };
 use datafusion::datasource::MemTable;
 use datafusion::execution::SessionState;
@@ -25,7 +25,7 @@ use crate::optimize::seek_extremes;
 use crate::parse::Parsed;
 use crate::relation::Relation;
 use crate::scan::{ScanSettings, provider};
-use crate::{Rows, Session, Statement, dialect, memory, mentions};
+use crate::{Rows, Session, Statement, memory, mentions, syntax};
 
 /// The table that stands for a stream's rows.
 pub(crate) const SOURCE: &str = "source";
@@ -73,10 +73,10 @@ pub(crate) async fn over_stream(
             .map(|it| it.open(session, &session.cx)),
     )
     .await?;
-    let mut engine = session.engine.clone();
+    let mut engine = session.engine().as_ref().clone();
     let settings = ScanSettings {
         cx: session.cx.clone(),
-        preferred_format: session.state().preferred_format,
+        preferred_format: session.state().settings.preferred_format,
         settle_first: true,
         every_column: false,
         wants_estimates: false,
@@ -163,9 +163,20 @@ impl<'a> Query<'a> {
             .for_each(|it| spellings.learn(it.schema().columns().fields()));
         let mut parsed = Parsed::new(spellings.apply(&self.statement.0))?;
         let renames = name_outputs(parsed.query()?, self.typed.query()?);
-        dialect::expand(parsed.query()?);
 
-        let scope = Arc::new(MemorySchemaProvider::new());
+        let (scope, mut known) = (Arc::new(MemorySchemaProvider::new()), syntax::Tables::new());
+        let mut register = |name: String, table: Arc<dyn TableProvider>| {
+            let columns = table.schema();
+            known.insert(
+                name.clone(),
+                columns
+                    .fields()
+                    .iter()
+                    .map(|column| column.name().clone())
+                    .collect(),
+            );
+            scope.register_table(name, table)
+        };
         if let Some((columns, hidden)) = source {
             mentions::walk(parsed.query()?, |mut mention| {
                 if is_source(&mention.name()) {
@@ -176,7 +187,7 @@ impl<'a> Query<'a> {
                 }
             });
             mentions::hide(parsed.query()?, SOURCE, hidden);
-            scope.register_table(
+            register(
                 SOURCE.to_owned(),
                 Arc::new(MemTable::try_new(Arc::clone(columns), vec![Vec::new()])?),
             )?;
@@ -188,17 +199,21 @@ impl<'a> Query<'a> {
                 &mut spellings,
                 engine,
             )?;
-            scope.register_table(name, table)?;
+            register(name, table)?;
         }
+        syntax::prepare(parsed.query()?, &known, engine)?;
         install(scope, engine)?;
         Ok((engine.statement_to_plan(parsed.0).await?, renames))
     }
 
     async fn plan(&mut self, tables: &[Table], cx: &ReadContext) -> Result<Planned, Failure> {
-        let mut engine = self.session.engine.clone();
+        let mut engine = self.session.engine().as_ref().clone();
         engine.mark_start_execution();
         let (logical, renames) = self.logical(tables, None, &mut engine).await?;
-        let logical = seek_extremes(engine.optimize(&logical)?)?;
+        let mut logical = engine.optimize(&logical)?;
+        if self.session.state().settings.optimizes {
+            logical = seek_extremes(logical)?;
+        }
         // A scan need not look ahead if the query can be started again with no row lost.
         let holds_rows =
             tables.iter().any(|it| it.schema().is_provisional()) && has_small_limit(&logical);
@@ -209,7 +224,7 @@ impl<'a> Query<'a> {
         };
         engine.config_mut().set_extension(Arc::new(ScanSettings {
             cx: cx.clone(),
-            preferred_format: self.session.state().preferred_format,
+            preferred_format: self.session.state().settings.preferred_format,
             settle_first: !can_restart,
             every_column: self.has_wildcard,
             wants_estimates: self.mentions.len() > 1,
@@ -218,7 +233,7 @@ impl<'a> Query<'a> {
             .query_planner()
             .create_physical_plan(&logical, &engine)
             .await?;
-        let memory_limit = self.session.state().memory_limit;
+        let memory_limit = self.session.state().settings.memory_limit;
         Ok(Planned {
             physical,
             task: memory::limited(&engine, memory_limit)?,

@@ -15,6 +15,7 @@ use lakehead_connector::{Condition, Error, Leaf, Predicate, Result};
 
 use super::predicates::to_predicate;
 use crate::error::from_engine;
+use crate::typing::with_one_nan;
 
 /// Fails for a filter that cannot be evaluated apart from its query, such as `random() < 0.5`.
 pub(crate) fn to_condition(
@@ -98,7 +99,7 @@ impl Leaf for SqlLeaf {
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
         let column = |name| {
-            let column = batch.column_by_name(name).cloned();
+            let column = batch.column_by_name(name).map(with_one_nan);
             column.ok_or_else(|| Error::invalid(format!("a condition lacks its column {name}")))
         };
         let input = RecordBatch::try_new_with_options(

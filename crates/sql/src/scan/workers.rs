@@ -14,6 +14,8 @@ use lakehead_connector::{
 };
 use tokio::sync::{Mutex, Semaphore};
 
+use crate::typing::rows_with_one_nan;
+
 /// Up to this many rows are read by one worker, so that a limit opens few files, and gives the
 /// same rows each time.
 pub(super) const SMALL_LIMIT: usize = 100_000;
@@ -116,6 +118,7 @@ impl Run {
         });
         reader
             .read(split, self.work.preferred_format, &self.work.cx)
+            .map(|rows| Ok(rows_with_one_nan(rows?)?))
             .chain(end)
     }
 

@@ -130,8 +130,13 @@ pub(super) fn conditions(
                 .into_iter()
                 .filter(|it| !is_inconstant(it));
             let coerced = |it: &Expr| {
-                crate::condition::coerced(it.clone(), input.schema(), std::time::SystemTime::now())
-                    .ok()
+                crate::condition::coerced(
+                    it.clone(),
+                    input.schema(),
+                    engine,
+                    std::time::SystemTime::now(),
+                )
+                .ok()
             };
             fixed
                 .filter_map(|it| to_condition(&coerced(it)?, source, engine.execution_props()).ok())

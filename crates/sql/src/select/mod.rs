@@ -13,7 +13,7 @@ use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
-use datafusion::physical_plan::collect;
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -165,7 +165,7 @@ impl Planned {
         let physical = if self.reads_clock {
             let mut engine = self.engine.clone();
             engine.mark_start_execution();
-            engine.create_physical_plan(&plan).await?
+            as_of_start(plan, &engine).await?
         } else {
             self.engine
                 .query_planner()
@@ -205,6 +205,18 @@ impl Step for Planned {
     }
 }
 
+/// Plans an optimised plan, now that the `engine` knows the time.
+async fn as_of_start(
+    plan: LogicalPlan,
+    engine: &SessionState,
+) -> Result<Arc<dyn ExecutionPlan>, DataFusionError> {
+    let plan = engine.optimizer().optimize(plan, engine, |_, _| {})?;
+    engine
+        .query_planner()
+        .create_physical_plan(&plan, engine)
+        .await
+}
+
 /// The plan with each of its other tables read, once.
 async fn with_tables_in_memory(plan: LogicalPlan, engine: &SessionState) -> Result<LogicalPlan> {
     let (mut scans, mut started) = (Vec::new(), engine.clone());
@@ -218,8 +230,7 @@ async fn with_tables_in_memory(plan: LogicalPlan, engine: &SessionState) -> Resu
     started.mark_start_execution();
     let mut tables = Vec::new();
     for scan in scans {
-        let physical = started
-            .create_physical_plan(&scan)
+        let physical = as_of_start(scan.clone(), &started)
             .await
             .map_err(from_engine)?;
         let (schema, batches) = (

@@ -11,13 +11,11 @@ use datafusion::sql::sqlparser::ast::{self, TimezoneInfo};
 use lakehead_connector::Result;
 
 use crate::error::from_engine;
-
-/// Nanoseconds, the engine's choice, cannot hold the year 9999 that marks "forever".
-pub(super) const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+use crate::typing::{TIMESTAMP, UTC};
 
 /// Where lakes mean something else by a name than the engine does.
 #[derive(Debug)]
-pub(super) struct LakeTypes;
+pub(crate) struct LakeTypes;
 
 impl TypePlanner for LakeTypes {
     fn plan_type_field(
@@ -29,7 +27,17 @@ impl TypePlanner for LakeTypes {
             Timestamp(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone)
             | TimestampNtz(None)
             | Datetime(None) => TIMESTAMP,
-            Timestamp(None, _) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+            Timestamp(digits, TimezoneInfo::WithTimeZone | TimezoneInfo::Tz) => {
+                let unit = match digits {
+                    Some(0) => TimeUnit::Second,
+                    Some(3) => TimeUnit::Millisecond,
+                    None | Some(6) => TimeUnit::Microsecond,
+                    Some(9) => TimeUnit::Nanosecond,
+                    Some(_) => return Ok(None),
+                };
+                DataType::Timestamp(unit, Some(UTC.into()))
+            }
+            Float(ast::ExactNumberInfo::Precision(25..)) => DataType::Float64,
             Binary(_) | Varbinary(_) | Blob(_) => DataType::Binary,
             _ => return Ok(None),
         };

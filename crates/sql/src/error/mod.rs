@@ -1,12 +1,16 @@
 //! Errors on their way into the engine, and back out.
 
+mod wording;
+
 use std::error::Error as _;
 use std::fmt;
 
+use datafusion::common::SchemaError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use lakehead_connector::{Error, ErrorKind};
 
+pub(crate) use self::wording::TEXT_HINT;
 use crate::memory;
 
 /// A failure, and the table whose scan it came from, if one did.
@@ -50,10 +54,26 @@ impl From<DataFusionError> for Failure {
             ),
             DataFusionError::SQL(cause, _) => (ErrorKind::Invalid, of_syntax(cause.to_string())),
             DataFusionError::NotImplemented(what) => {
-                (ErrorKind::Unsupported, format!("not supported: {what}"))
+                let what = wording::plain(what);
+                return refusal(what.split('{').next().unwrap_or_default().trim()).into();
+            }
+            DataFusionError::Internal(what) => (ErrorKind::Unsupported, wording::of_fault(what)),
+            DataFusionError::ArrowError(cause, _) => (ErrorKind::Invalid, wording::of_arrow(cause)),
+            DataFusionError::SchemaError(cause, _)
+                if matches!(**cause, SchemaError::FieldNotFound { .. }) =>
+            {
+                let hint = " If it is text, put it in single quotes.\nValid fields";
+                let message = cause.to_string();
+                match message.contains("Did you mean") {
+                    true => (ErrorKind::Invalid, message),
+                    false => (
+                        ErrorKind::Invalid,
+                        message.replacen("\nValid fields", hint, 1),
+                    ),
+                }
             }
             DataFusionError::ResourcesExhausted(what) => return memory::exhausted(what).into(),
-            root => (ErrorKind::Invalid, with_cure(root.message().into_owned())),
+            root => (ErrorKind::Invalid, wording::with_hint(&root.message())),
         };
         let message = message
             .split(DataFusionError::BACK_TRACE_SEP)
@@ -95,30 +115,18 @@ fn with_found(message: &str, what: &str) -> String {
     format!("{expected}{FOUND}{what}{place}")
 }
 
-/// One stray word in a CSV file makes its column text.
-const TEXT_CURE: &str = "If text should be a number, use try_cast(x AS DOUBLE), or the file's options null and decimal.";
+/// A mistake in a query or in its data, on its way through the engine.
+pub(crate) fn invalid(message: impl Into<String>) -> DataFusionError {
+    Failure::from(Error::invalid(message)).into()
+}
 
-/// Adds the cure for a usual mistake, or a habit from another dialect or from the shell.
-fn with_cure(message: String) -> String {
-    if let Some((_, call)) = message.split_once("the given name and argument types '") {
-        let (call, rest) = call.split_once("'. ").unwrap_or((call, ""));
-        let forms: Vec<_> = rest.lines().skip(2).map(str::trim).collect();
-        let cure = if call.contains("Utf8") { TEXT_CURE } else { "" };
-        let call = call.replace("Utf8View", "String").replace("Utf8", "String");
-        let message = format!("there is no {call}. There is: {}. {cure}", forms.join(", "));
-        message.trim_end().to_owned()
-    } else if message.contains("Cannot cast string") && message.contains("64 type")
-        || message.starts_with("Cannot coerce arithmetic") && message.contains("Utf8")
-    {
-        format!("{message}. {TEXT_CURE}")
-    } else if message.starts_with("table function '") && message.contains("' not found") {
-        format!("{message}. Files need no function: write their path, as in FROM 'sales/'.")
-    } else if message.starts_with("No field named") && !message.contains("Did you mean") {
-        let cure = " If it is text, put it in single quotes.\nValid fields";
-        message.replacen("\nValid fields", cure, 1)
-    } else {
-        message
-    }
+/// A refusal by name, on its way through the engine.
+pub(crate) fn unsupported(what: impl fmt::Display) -> DataFusionError {
+    Failure::from(refusal(what)).into()
+}
+
+pub(crate) fn refusal(what: impl fmt::Display) -> Error {
+    Error::unsupported(format!("not supported: {what}"))
 }
 
 /// The engine's error as one of ours, without the layers that it was wrapped in.

@@ -1,0 +1,93 @@
+//! The parser's generic dialect, with operators that bind as they do in DuckDB and PostgreSQL.
+
+use std::any::TypeId;
+
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::Keyword::{DISTINCT, FROM, IS, NOT};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+#[derive(Debug)]
+pub(super) struct Grammar;
+
+macro_rules! as_generic {
+    ($($ability:ident)*) => {
+        $(fn $ability(&self) -> bool { GenericDialect.$ability() })*
+    };
+}
+
+impl Dialect for Grammar {
+    fn dialect(&self) -> TypeId {
+        GenericDialect.dialect()
+    }
+
+    /// `'a' || 1 + 2` adds first, and `2 * 3 ^ 2` raises first.
+    fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
+        match parser.peek_token_ref().token {
+            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
+            Token::Caret => Some(Ok(self.prec_value(Precedence::MulDivModOp) + 1)),
+            _ => None,
+        }
+    }
+
+    /// The parser lets `IS DISTINCT FROM` take all that follows it, `AND` and `OR` included.
+    fn parse_infix(
+        &self,
+        parser: &mut Parser<'_>,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        let join: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keywords(&[IS, DISTINCT, FROM])
+        {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]) {
+            Expr::IsNotDistinctFrom
+        } else if parser.consume_token(&Token::Caret) {
+            |left, right| Expr::BinaryOp {
+                left,
+                op: BinaryOperator::PGExp,
+                right,
+            }
+        } else {
+            return None;
+        };
+        let right = parser.parse_subexpr(precedence);
+        Some(right.map(|right| join(Box::new(left.clone()), Box::new(right))))
+    }
+
+    fn is_delimited_identifier_start(&self, letter: char) -> bool {
+        GenericDialect.is_delimited_identifier_start(letter)
+    }
+
+    fn is_identifier_start(&self, letter: char) -> bool {
+        GenericDialect.is_identifier_start(letter)
+    }
+
+    fn is_identifier_part(&self, letter: char) -> bool {
+        GenericDialect.is_identifier_part(letter)
+    }
+
+    // All that a query can use. What is left out would be read as a name, and not be refused.
+    as_generic! {
+        allow_extract_custom allow_extract_single_quotes support_map_literal_syntax
+        supports_array_join_syntax supports_array_typedef_with_brackets
+        supports_bitwise_shift_operators supports_comma_separated_trim
+        supports_comment_optimizer_hint supports_connect_by supports_cte_without_as
+        supports_data_type_signed_suffix supports_dictionary_syntax supports_empty_projections
+        supports_explain_with_utility_options supports_extract_comma_syntax
+        supports_filter_during_aggregation supports_from_first_select supports_group_by_expr
+        supports_group_by_with_modifier supports_interpolate supports_interval_options
+        supports_left_associative_joins_without_parens supports_limit_by supports_limit_comma
+        supports_match_against supports_match_recognize
+        supports_named_fn_args_with_assignment_operator supports_parens_around_table_factor
+        supports_pipe_operator supports_prewhere supports_projection_trailing_commas
+        supports_select_format supports_select_item_multi_column_alias
+        supports_select_wildcard_except supports_select_wildcard_exclude
+        supports_select_wildcard_ilike supports_select_wildcard_rename
+        supports_select_wildcard_replace supports_settings supports_struct_literal
+        supports_try_convert supports_values_as_table_factor
+        supports_window_clause_named_window_reference supports_window_function_null_treatment_arg
+        supports_with_fill supports_xml_expressions
+    }
+}

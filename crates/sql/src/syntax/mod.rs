@@ -1,0 +1,67 @@
+//! What is checked and spelled out in a query's syntax tree, before the engine plans it.
+
+mod build;
+mod clauses;
+mod duplicates;
+mod refuse;
+mod rows;
+mod scope;
+mod shorthand;
+mod using;
+mod windows;
+
+use std::ops::ControlFlow;
+
+use datafusion::execution::SessionState;
+use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitMut, VisitorMut};
+use lakehead_connector::{Error, Result};
+
+pub(crate) use self::scope::Tables;
+
+/// `node` is a query, or an expression that stands alone.
+pub(crate) fn prepare(
+    node: &mut impl VisitMut,
+    tables: &Tables,
+    engine: &SessionState,
+) -> Result<()> {
+    outcome(node.visit(&mut refuse::Refuser(engine)))?;
+    using::resolve(node, tables)?;
+    outcome(node.visit(&mut Speller))
+}
+
+fn outcome(flow: ControlFlow<Error>) -> Result<()> {
+    flow.break_value().map_or(Ok(()), Err)
+}
+
+fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+/// Writes what the engine lacks or misreads in terms that it gets right.
+struct Speller;
+
+impl VisitorMut for Speller {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        flow(
+            clauses::fetch_as_limit(query)
+                .and_then(|()| clauses::order_by_all(query))
+                .and_then(|()| windows::in_order_by(query)),
+        )
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        clauses::semi_joins(&mut select.from);
+        duplicates::number(select);
+        flow(clauses::grouping_sets(select).and_then(|()| windows::in_select(select)))
+    }
+
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        flow(clauses::sample(factor))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        flow(rows::spell_out(expr).map(|()| shorthand::spell_out(expr)))
+    }
+}

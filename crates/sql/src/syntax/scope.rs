@@ -1,0 +1,337 @@
+//! The columns that a `FROM` clause has, as far as its text and its tables tell.
+
+use std::collections::HashMap;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, ExcludeSelectItem, Expr, Ident, JoinConstraint, JoinOperator, Query, Select,
+    SelectItem, SelectItemQualifiedWildcardKind, SetExpr, SetQuantifier, TableFactor,
+    TableWithJoins, WildcardAdditionalOptions,
+};
+use lakehead_connector::{Error, Result};
+
+use super::build::{alias, binary, call, joined, name};
+use super::duplicates::unbracketed;
+use super::refuse::constraint;
+
+/// The names of each table's columns.
+pub(crate) type Tables = HashMap<String, Vec<String>>;
+
+/// A part of what `*` stands for.
+#[derive(Clone)]
+pub(super) enum Part {
+    /// A key of `USING`, with the value that it has.
+    Key(String, Expr),
+    /// A table, with those of its columns whose names are known, and apart from them those that
+    /// have become keys.
+    Table {
+        table: Ident,
+        columns: Vec<String>,
+        keys: Vec<String>,
+    },
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Scope(pub(super) Vec<Part>);
+
+impl Scope {
+    pub(super) fn names(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().flat_map(|part| match part {
+            Part::Key(key, _) => std::slice::from_ref(key),
+            Part::Table { columns, .. } => columns,
+        })
+    }
+
+    pub(super) fn key(&self, column: &str) -> Option<&Expr> {
+        self.0.iter().find_map(|part| match part {
+            Part::Key(key, value) if key == column => Some(value),
+            _ => None,
+        })
+    }
+
+    /// Takes a column out, to make a key of it.
+    fn take(&mut self, column: &str, side: &str) -> Result<Expr> {
+        let problem = match self.names().filter(|name| *name == column).count() {
+            0 => "has no such column",
+            1 => "",
+            _ => "has two such columns. Use ON",
+        };
+        let key = self.key(column).cloned();
+        self.0
+            .retain(|part| !matches!(part, Part::Key(key, _) if key == column));
+        let own = self.0.iter_mut().find_map(|part| {
+            let Part::Table {
+                table,
+                columns,
+                keys,
+            } = part
+            else {
+                return None;
+            };
+            keys.push(columns.remove(columns.iter().position(|name| name == column)?));
+            Some(Expr::CompoundIdentifier(vec![table.clone(), name(column)]))
+        });
+        let value = key.or(own).filter(|_| problem.is_empty());
+        value.ok_or_else(|| {
+            Error::invalid(format!(
+                "USING ({column}): the {side} side of the join {problem}"
+            ))
+        })
+    }
+}
+
+/// Works out scopes, and writes each `USING` and `NATURAL` that it meets as `ON`.
+#[derive(Clone)]
+pub(super) struct Catalog {
+    pub(super) tables: Tables,
+    unnamed: usize,
+}
+
+impl Catalog {
+    pub(super) fn new(tables: Tables) -> Self {
+        Self { tables, unnamed: 0 }
+    }
+
+    /// Learns the tables of a query's `WITH`.
+    pub(super) fn define(&mut self, query: &Query) {
+        for table in query.with.iter().flat_map(|with| &with.cte_tables) {
+            let columns = match &table.alias.columns[..] {
+                [] => self.outputs(&table.query),
+                named => named
+                    .iter()
+                    .map(|column| column.name.value.clone())
+                    .collect(),
+            };
+            self.tables.insert(table.alias.name.value.clone(), columns);
+        }
+    }
+
+    pub(super) fn scope(&mut self, from: &mut [TableWithJoins]) -> Result<Scope> {
+        let scopes = from.iter_mut().map(|tables| Ok(self.joined(tables)?.0));
+        Ok(Scope(scopes.collect::<Result<Vec<_>>>()?.concat()))
+    }
+
+    fn joined(&mut self, tables: &mut TableWithJoins) -> Result<Scope> {
+        use JoinOperator::*;
+        let mut left = self.table(&mut tables.relation)?;
+        for join in &mut tables.joins {
+            let mut right = self.table(&mut join.relation)?;
+            let names: Option<Vec<String>> = match constraint(&mut join.join_operator) {
+                Some(JoinConstraint::Using(keys)) => Some(keys.iter().map(last_part).collect()),
+                Some(JoinConstraint::Natural) => Some(
+                    left.names()
+                        .filter(|name| right.names().any(|other| other == *name))
+                        .cloned()
+                        .collect(),
+                ),
+                _ => None,
+            };
+            let sides = [left.clone(), right.clone()];
+            let (mut parts, mut equal) = (Vec::new(), Vec::new());
+            for key in names.iter().flatten() {
+                let (first, second) = (left.take(key, "left")?, right.take(key, "right")?);
+                equal.push(binary(first.clone(), BinaryOperator::Eq, second.clone()));
+                parts.push(Part::Key(
+                    key.clone(),
+                    match join.join_operator {
+                        Right(_) | RightOuter(_) => second,
+                        FullOuter(_) => call("coalesce", [first, second]),
+                        _ => first,
+                    },
+                ));
+            }
+            if let Some(on) = constraint(&mut join.join_operator).filter(|_| names.is_some()) {
+                *on = JoinConstraint::On(joined(equal, &BinaryOperator::And));
+            }
+            let [whole_left, whole_right] = sides;
+            left = match join.join_operator {
+                Semi(_) | LeftSemi(_) | Anti(_) | LeftAnti(_) => whole_left,
+                RightSemi(_) | RightAnti(_) => whole_right,
+                _ => Scope([parts, left.0, right.0].concat()),
+            };
+        }
+        Ok(left)
+    }
+
+    fn table(&mut self, factor: &mut TableFactor) -> Result<Scope> {
+        let (own_alias, own_name, columns) = match factor {
+            TableFactor::Table {
+                name: table,
+                alias,
+                args: None,
+                ..
+            } => {
+                let table = last_part(table);
+                (
+                    alias,
+                    Some(name(&table)),
+                    self.tables.get(&table).cloned().unwrap_or_default(),
+                )
+            }
+            TableFactor::Table { alias, .. } | TableFactor::Function { alias, .. } => {
+                (alias, None, vec!["value".to_owned()])
+            }
+            TableFactor::Derived {
+                subquery, alias, ..
+            } => (alias, None, self.outputs(subquery)),
+            TableFactor::UNNEST { alias, .. } => (alias, None, Vec::new()),
+            TableFactor::NestedJoin {
+                table_with_joins,
+                alias: None,
+            } => return self.joined(table_with_joins),
+            TableFactor::NestedJoin {
+                table_with_joins,
+                alias,
+            } => {
+                if uses_keys(table_with_joins) {
+                    return Err(crate::error::refusal(
+                        "an alias on a join with USING. Put it in a subquery.",
+                    ));
+                }
+                let scope = self.joined(table_with_joins)?;
+                (alias, None, scope.names().cloned().collect())
+            }
+            _ => return Ok(Scope::default()),
+        };
+        let table = match (own_alias.as_ref(), own_name) {
+            (None, Some(table)) => alias(table),
+            _ => {
+                self.unnamed += 1;
+                own_alias
+                    .get_or_insert_with(|| alias(name(format!("table {}", self.unnamed))))
+                    .clone()
+            }
+        };
+        let renamed = table.columns.iter().map(|column| column.name.value.clone());
+        let columns = renamed
+            .chain(columns.into_iter().skip(table.columns.len()))
+            .collect();
+        Ok(Scope(vec![Part::Table {
+            table: table.name,
+            columns,
+            keys: Vec::new(),
+        }]))
+    }
+
+    /// The names of a query's columns. A mistake in it is reported when its own turn comes.
+    fn outputs(&self, query: &Query) -> Vec<String> {
+        let mut inner = self.clone();
+        inner.define(query);
+        inner.outputs_of(&query.body)
+    }
+
+    fn outputs_of(&mut self, body: &SetExpr) -> Vec<String> {
+        use SetQuantifier::{AllByName, ByName, DistinctByName};
+        match body {
+            SetExpr::Select(select) => self.selected(select),
+            SetExpr::Query(query) => self.outputs(query),
+            SetExpr::SetOperation {
+                left,
+                right,
+                set_quantifier: ByName | AllByName | DistinctByName,
+                ..
+            } => {
+                let (mut names, mut more) = (self.outputs_of(left), self.outputs_of(right));
+                more.retain(|name| !names.contains(name));
+                names.append(&mut more);
+                names
+            }
+            SetExpr::SetOperation { left, .. } => self.outputs_of(left),
+            SetExpr::Values(values) => {
+                let width = values.rows.first().map_or(0, |row| row.len());
+                (1..=width)
+                    .map(|position| format!("column{position}"))
+                    .collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn selected(&mut self, select: &Select) -> Vec<String> {
+        let has_wildcard = select.projection.iter().any(|item| {
+            matches!(
+                item,
+                SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..)
+            )
+        });
+        let scope = match has_wildcard {
+            true => self.scope(&mut select.from.clone()).unwrap_or_default(),
+            false => Scope::default(),
+        };
+        let names = |item: &SelectItem| {
+            let (mut names, options): (Vec<_>, _) = match item {
+                SelectItem::Wildcard(options) => (scope.names().cloned().collect(), options),
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(wanted),
+                    options,
+                ) => {
+                    let own = scope.0.iter().flat_map(|part| match part {
+                        Part::Table {
+                            table,
+                            columns,
+                            keys,
+                        } if table.value == last_part(wanted) => [&keys[..], columns].concat(),
+                        _ => Vec::new(),
+                    });
+                    (own.collect(), options)
+                }
+                _ => return Vec::from_iter(output_name(item).map(str::to_owned)),
+            };
+            names.retain(|name| !excluded(options).contains(name));
+            names
+        };
+        select.projection.iter().flat_map(names).collect()
+    }
+}
+
+pub(super) fn uses_keys(tables: &mut TableWithJoins) -> bool {
+    let is_nested = |factor: &mut TableFactor| match factor {
+        TableFactor::NestedJoin {
+            table_with_joins, ..
+        } => uses_keys(table_with_joins),
+        _ => false,
+    };
+    is_nested(&mut tables.relation)
+        || tables.joins.iter_mut().any(|join| {
+            matches!(
+                constraint(&mut join.join_operator),
+                Some(JoinConstraint::Using(_) | JoinConstraint::Natural)
+            ) || is_nested(&mut join.relation)
+        })
+}
+
+pub(super) fn output_name(item: &SelectItem) -> Option<&str> {
+    match item {
+        SelectItem::ExprWithAlias { alias, .. } => Some(&alias.value),
+        SelectItem::UnnamedExpr(expr) => match unbracketed(expr) {
+            Expr::Identifier(column) => Some(&column.value),
+            Expr::CompoundIdentifier(parts) => Some(&parts.last()?.value),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+/// The columns that `EXCLUDE` or `EXCEPT` leaves out of a `*`.
+pub(super) fn excluded(options: &WildcardAdditionalOptions) -> Vec<String> {
+    let by_exclude = match &options.opt_exclude {
+        Some(ExcludeSelectItem::Single(column)) => std::slice::from_ref(column),
+        Some(ExcludeSelectItem::Multiple(columns)) => columns,
+        None => &[],
+    };
+    let by_except = options.opt_except.iter();
+    let by_except = by_except.flat_map(|except| {
+        [&except.first_element]
+            .into_iter()
+            .chain(&except.additional_elements)
+    });
+    by_exclude
+        .iter()
+        .map(last_part)
+        .chain(by_except.map(|column| column.value.clone()))
+        .collect()
+}
+
+fn last_part(name: &datafusion::sql::sqlparser::ast::ObjectName) -> String {
+    let last = name.0.last().and_then(|part| part.as_ident());
+    last.map(|part| part.value.clone()).unwrap_or_default()
+}

@@ -1,0 +1,199 @@
+//! Aggregates and window functions. One may become an expression over several, as `avg` does.
+
+mod moving;
+mod positional;
+mod sum;
+mod totals;
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, Float64Array, Int64Array};
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition,
+};
+
+use self::moving::Moving;
+use self::positional::Positional;
+use super::Typer;
+use super::cast::implicit;
+use super::kernel::over_arrays;
+use super::operand::Operand;
+use super::time::ticks::is_moment;
+
+/// Makes a call of some function, with the clauses that the written one had.
+type Caller<'a> = dyn Fn(Arc<AggregateUDF>, Vec<Expr>) -> Result<Expr> + 'a;
+
+/// More rows than any partition has. The engine adds an offset to a position without a check.
+const MAX_OFFSET: u64 = 1 << 48;
+
+pub(super) fn grouped(mut call: AggregateFunction, typer: &Typer<'_>) -> Result<Expr> {
+    // For a percentile, the order is the argument.
+    if !call.func.supports_within_group_clause() && !call.params.distinct {
+        call.params.order_by = sort_keys(call.params.order_by, typer)?;
+    }
+    let caller = |func, args| {
+        let mut own = call.clone();
+        (own.func, own.params.args) = (func, args);
+        typer.by_engine(Expr::AggregateFunction(own))
+    };
+    corrected(
+        &call.func,
+        call.params.args.clone(),
+        call.params.distinct,
+        &caller,
+        typer,
+    )
+}
+
+pub(super) fn windowed(mut call: WindowFunction, typer: &Typer<'_>) -> Result<Expr> {
+    let window = &mut call.params;
+    let partitions = window.partition_by.drain(..).map(|key| typer.key(key));
+    window.partition_by = partitions.collect::<Result<_>>()?;
+    window.order_by = sort_keys(std::mem::take(&mut window.order_by), typer)?;
+    if let Some(first) = window.order_by.first() {
+        let key = typer.operand(first.expr.clone())?.data_type;
+        by_peers(&mut window.window_frame, &key);
+    }
+    let finish = |fun, args| {
+        let mut own = call.clone();
+        (own.fun, own.params.args) = (fun, args);
+        let mut typed = typer.by_engine(own.into())?;
+        if let Expr::WindowFunction(typed) = &mut typed {
+            bound_offsets(&mut typed.params.window_frame);
+        }
+        Ok(typed)
+    };
+    let (arguments, window) = (call.params.args.clone(), &call.params);
+    match &call.fun {
+        WindowFunctionDefinition::AggregateUDF(function) => {
+            let moves = !window.window_frame.start_bound.is_unbounded() && !window.distinct;
+            let caller = |func: Arc<AggregateUDF>, args| {
+                let func = if moves { Moving::over(func) } else { func };
+                finish(func.into(), args)
+            };
+            corrected(function, arguments, window.distinct, &caller, typer)
+        }
+        WindowFunctionDefinition::WindowUDF(function) => {
+            let skips_nulls = window.null_treatment == Some(NullTreatment::IgnoreNulls);
+            match Positional::replacing(
+                function.name(),
+                typer.operands(arguments.clone())?,
+                skips_nulls,
+                typer.zone,
+            )? {
+                Some((function, arguments)) => finish(Arc::new(function).into(), arguments),
+                None => finish(call.fun.clone(), arguments),
+            }
+        }
+    }
+}
+
+fn sort_keys(order: Vec<SortExpr>, typer: &Typer<'_>) -> Result<Vec<SortExpr>> {
+    let keys = order
+        .into_iter()
+        .map(|key| Ok(key.with_expr(typer.key(key.expr.clone())?)));
+    keys.collect()
+}
+
+/// The engine has `RANGE` only for keys that it can add to. With no offset, `GROUPS` is the same.
+fn by_peers(frame: &mut WindowFrame, key: &DataType) {
+    let has_no_offset =
+        |bound: &WindowFrameBound| bound.is_unbounded() || *bound == WindowFrameBound::CurrentRow;
+    let is_known = key.is_numeric() || key.is_string() || is_moment(key) || key.is_null();
+    if frame.units == WindowFrameUnits::Range
+        && !is_known
+        && [&frame.start_bound, &frame.end_bound]
+            .into_iter()
+            .all(has_no_offset)
+    {
+        *frame = WindowFrame::new_bounds(
+            WindowFrameUnits::Groups,
+            frame.start_bound.clone(),
+            frame.end_bound.clone(),
+        );
+    }
+}
+
+fn bound_offsets(frame: &mut WindowFrame) {
+    use WindowFrameBound::{Following, Preceding};
+    for bound in [&mut frame.start_bound, &mut frame.end_bound] {
+        if let Preceding(ScalarValue::UInt64(Some(offset)))
+        | Following(ScalarValue::UInt64(Some(offset))) = bound
+            && frame.units != WindowFrameUnits::Range
+        {
+            *offset = MAX_OFFSET.min(*offset);
+        }
+    }
+}
+
+fn corrected(
+    function: &Arc<AggregateUDF>,
+    arguments: Vec<Expr>,
+    is_distinct: bool,
+    call: &Caller<'_>,
+    typer: &Typer<'_>,
+) -> Result<Expr> {
+    let (name, function) = (function.name(), Arc::clone(function));
+    let mut arguments = typer.operands(arguments)?;
+    if is_distinct && matches!(name, "count" | "sum" | "avg") || matches!(name, "min" | "max") {
+        let keys = arguments
+            .into_iter()
+            .map(|argument| typer.key(argument.expr));
+        arguments = typer.operands(keys.collect::<Result<Vec<_>>>()?)?;
+    }
+    match (name, &arguments[..]) {
+        ("sum" | "avg", [value]) if totals::is_exact(&value.data_type) => {
+            totals::exact(value.clone(), name == "avg", is_distinct, call, typer)
+        }
+        ("min" | "max", [value]) if value.data_type.is_floating() => {
+            let extreme = call(function, vec![float_to_ordered(value.clone(), typer)?])?;
+            typer.cast(ordered_to_float(extreme), &value.data_type, false)
+        }
+        // The engine's would be of the integers' own type, and lose the half.
+        ("median" | "percentile_cont", [value, rest @ ..]) if value.data_type.is_numeric() => {
+            let value = implicit(value.clone(), &DataType::Float64, typer.zone)?;
+            let rest = rest.iter().map(|argument| argument.expr.clone());
+            call(function, [value].into_iter().chain(rest).collect())
+        }
+        _ => call(
+            function,
+            arguments
+                .into_iter()
+                .map(|argument| argument.expr)
+                .collect(),
+        ),
+    }
+}
+
+/// Turns a float's bits into an integer of the same order, and back.
+fn flipped(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+/// In groups, the engine's extremes of floats depend on where a NaN stands, and are never infinite.
+fn float_to_ordered(float: Operand, typer: &Typer<'_>) -> Result<Expr> {
+    let double = implicit(float, &DataType::Float64, typer.zone)?;
+    Ok(over_arrays(
+        "ordered",
+        [double],
+        DataType::Int64,
+        |[values]| {
+            let doubles = values.as_primitive::<Float64Type>();
+            let ordered: Int64Array = doubles.unary(|double| flipped(double.to_bits() as i64));
+            Ok(Arc::new(ordered))
+        },
+    ))
+}
+
+fn ordered_to_float(ordered: Expr) -> Expr {
+    over_arrays("from_ordered", [ordered], DataType::Float64, |[values]| {
+        let ordered = values.as_primitive::<Int64Type>();
+        let doubles: Float64Array = ordered.unary(|bits| f64::from_bits(flipped(bits) as u64));
+        Ok(Arc::new(doubles))
+    })
+}

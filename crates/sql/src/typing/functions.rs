@@ -1,0 +1,205 @@
+//! The scalar functions that Lakehead answers otherwise than the engine does.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
+use datafusion::error::Result;
+use datafusion::logical_expr::expr::ScalarFunction;
+use datafusion::logical_expr::{self, Expr, Operator, ScalarUDF, lit, when};
+
+use super::cast::{cast, cut_to, implicit};
+use super::declared::{ANY_ELEMENT, CAST, NEGATE, TRY_CAST};
+use super::numbers::exact::decimal_behind;
+use super::numbers::math;
+use super::operand::Operand;
+use super::time::pattern::Notation;
+use super::time::ticks::{TIMESTAMP, is_zoned};
+use super::time::{format, parts};
+use super::unify::as_values;
+use super::{Typer, nested};
+use crate::error::invalid;
+
+pub(super) fn call(
+    ScalarFunction { func, args }: ScalarFunction,
+    typer: &Typer<'_>,
+) -> Result<Expr> {
+    let (arguments, zone, name) = (typer.operands(args)?, typer.zone, func.name());
+    let instant = zone.timestamp(TimeUnit::Microsecond);
+    let plain = |arguments: Vec<Operand>| {
+        typer.by_engine(
+            func.call(
+                arguments
+                    .into_iter()
+                    .map(|argument| argument.expr)
+                    .collect(),
+            ),
+        )
+    };
+    if let Some(op) = operator(name) {
+        let [left, right] = exactly(name, arguments)?;
+        return typer.arithmetic(left, op, right);
+    }
+    match (name, arguments.len()) {
+        (CAST | TRY_CAST, _) => written_cast(arguments, name == TRY_CAST, typer),
+        (NEGATE, _) => {
+            let [value] = exactly(name, arguments)?;
+            typer.negation(value)
+        }
+        (ANY_ELEMENT, _) => {
+            let [value, op, list] = exactly(name, arguments)?;
+            nested::any_element(value, comparison(op.text())?, list, zone)
+        }
+        ("get_field", 2..) => {
+            let mut path = arguments.into_iter();
+            let root = path.next().map(|root| root.expr).unwrap_or_default();
+            path.try_fold(root, |parent, name| {
+                Ok(nested::field(typer.operand(parent)?, name.expr))
+            })
+        }
+
+        ("coalesce" | "nvl" | "make_array", 1..) => plain(as_values(arguments, zone)?),
+        ("greatest" | "least", 1..) => {
+            let values: Vec<_> = as_values(arguments, zone)?;
+            let keys = values.into_iter().map(|value| typer.key(value.expr));
+            plain(typer.operands(keys.collect::<Result<Vec<_>>>()?)?)
+        }
+        ("nullif", 2) if !arguments[0].expr.is_volatile() => {
+            let [value, other] = exactly(name, arguments)?;
+            let is_equal = typer.node(value.expr.clone().eq(other.expr))?;
+            when(is_equal, lit(ScalarValue::try_from(value.data_type)?)).otherwise(value.expr)
+        }
+
+        ("round" | "trunc", 1 | 2) if let Some(decimal) = decimal_behind(&arguments[0]) => {
+            let rounded = plain(
+                [decimal]
+                    .into_iter()
+                    .chain(arguments.into_iter().skip(1))
+                    .collect(),
+            )?;
+            typer.cast(rounded, &DataType::Float64, false)
+        }
+        (_, 1..) if math::PARTIAL.contains(&name) => {
+            // The engine's check of the arguments says what it takes.
+            plain(arguments.clone())?;
+            math::checked(Arc::clone(&func), arguments, zone)
+        }
+
+        ("now", 0) => {
+            let in_utc = DataType::Timestamp(TimeUnit::Microsecond, Some(super::UTC.into()));
+            typer.cast(
+                logical_expr::cast(plain(arguments)?, in_utc),
+                &instant,
+                false,
+            )
+        }
+        ("date_part", _) => {
+            let [unit, value] = exactly(name, arguments)?;
+            parts::extract(unit, value, zone)
+        }
+        ("date_trunc", _) => {
+            let [unit, moment] = exactly(name, arguments)?;
+            parts::truncate(unit, moment, zone)
+        }
+        ("timezone", _) => {
+            let [place, moment] = exactly(name, arguments)?;
+            parts::at_time_zone(place, moment, zone)
+        }
+        ("to_char" | "date_format", _) => {
+            let [value, pattern] = exactly(name, arguments)?;
+            let notation = if name == "to_char" {
+                Notation::Postgres
+            } else {
+                Notation::Java
+            };
+            format::write(value, pattern, notation, zone)
+        }
+        ("to_date" | "to_timestamp", 1 | 2) => {
+            let to = if name == "to_date" {
+                DataType::Date32
+            } else {
+                instant
+            };
+            to_moment(&func, arguments, to, typer)
+        }
+        ("to_timestamp", _) => typer.cast(plain(arguments)?, &instant, false),
+        ("from_unixtime", 1) => {
+            let [seconds] = exactly(name, arguments)?;
+            implicit(cast(seconds, &instant, zone)?, &TIMESTAMP, zone)
+        }
+        ("to_local_time", 1) => plain(vec![parts::in_session(arguments[0].clone(), zone)?]),
+        _ => plain(arguments),
+    }
+}
+
+fn exactly<const N: usize>(name: &str, arguments: Vec<Operand>) -> Result<[Operand; N]> {
+    let given = arguments.len();
+    let wrong = |_| invalid(format!("{name} takes {N} arguments, and not {given}"));
+    arguments.try_into().map_err(wrong)
+}
+
+fn operator(name: &str) -> Option<Operator> {
+    use Operator::*;
+    let symbols = [
+        ("+", Plus),
+        ("-", Minus),
+        ("*", Multiply),
+        ("/", Divide),
+        ("%", Modulo),
+    ];
+    symbols
+        .into_iter()
+        .find_map(|(symbol, op)| (symbol == name).then_some(op))
+}
+
+fn comparison(symbol: Option<&str>) -> Result<Operator> {
+    Ok(match symbol {
+        Some("=") => Operator::Eq,
+        Some("<>") => Operator::NotEq,
+        Some("<") => Operator::Lt,
+        Some("<=") => Operator::LtEq,
+        Some(">") => Operator::Gt,
+        Some(">=") => Operator::GtEq,
+        _ => return Err(invalid("ANY and ALL follow one of =, <>, <, <=, > and >=")),
+    })
+}
+
+fn written_cast(arguments: Vec<Operand>, is_lenient: bool, typer: &Typer<'_>) -> Result<Expr> {
+    let [value, like, _, length @ ..] = &arguments[..] else {
+        return Err(invalid("a cast is written CAST(value AS type)"));
+    };
+    let to = match &like.data_type {
+        DataType::Timestamp(unit, _) if is_zoned(&like.data_type) => typer.zone.timestamp(*unit),
+        other => other.clone(),
+    };
+    let converted = super::cast::cast_expr(value.clone(), &to, typer.zone, is_lenient)?;
+    Ok(
+        match length.first().and_then(|length| length.expr.as_literal()) {
+            Some(&ScalarValue::Int64(Some(length))) if to == DataType::Utf8View => {
+                cut_to(converted, length as usize)
+            }
+            // It is a double now, and no longer a number with a point.
+            _ if converted.as_literal().is_some() && to.is_floating() => {
+                logical_expr::cast(converted, to)
+            }
+            _ => converted,
+        },
+    )
+}
+
+fn to_moment(
+    function: &ScalarUDF,
+    arguments: Vec<Operand>,
+    to: DataType,
+    typer: &Typer<'_>,
+) -> Result<Expr> {
+    match <[_; 2]>::try_from(arguments) {
+        Ok([text, pattern]) => format::read(text, pattern, to, typer.zone),
+        Err(arguments) => match exactly(function.name(), arguments)? {
+            [days] if days.data_type.is_numeric() && to == DataType::Date32 => {
+                typer.by_engine(function.call(vec![days.expr]))
+            }
+            [value] => implicit(value, &to, typer.zone),
+        },
+    }
+}

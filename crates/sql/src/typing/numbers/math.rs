@@ -1,0 +1,60 @@
+//! The engine's functions on floats give NaN or infinity where SQL has an error, as in `sqrt(-1)`.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, Float64Array};
+use arrow::datatypes::{DataType, Float64Type};
+use datafusion::error::Result;
+use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF};
+
+use super::floats::with_one_nan;
+use crate::error::invalid;
+use crate::typing::cast::implicit;
+use crate::typing::kernel::{over_values, shaped_like, shown};
+use crate::typing::operand::Operand;
+use crate::typing::time::zone::Zone;
+
+/// The functions that are defined only for some numbers, or may overflow.
+pub(crate) const PARTIAL: [&str; 18] = [
+    "acos", "acosh", "asin", "atanh", "cos", "cosh", "degrees", "exp", "ln", "log", "log10",
+    "log2", "power", "sin", "sinh", "sqrt", "tan", "cot",
+];
+
+/// A call on doubles, whose result is finite if its arguments are.
+pub(crate) fn checked(
+    function: Arc<ScalarUDF>,
+    arguments: Vec<Operand>,
+    zone: &Zone,
+) -> Result<Expr> {
+    let doubles = arguments
+        .into_iter()
+        .map(|argument| implicit(argument, &DataType::Float64, zone));
+    let (name, doubles) = (function.name().to_owned(), doubles.collect::<Result<_>>()?);
+    Ok(over_values(name, doubles, DataType::Float64, move |call| {
+        let (arguments, inputs) = (
+            call.args.clone(),
+            ColumnarValue::values_to_arrays(&call.args)?,
+        );
+        let result = function
+            .invoke_with_args(call)?
+            .into_array(inputs[0].len())?;
+        let doubles: Vec<&Float64Array> = inputs.iter().map(AsArray::as_primitive).collect();
+        let fails = |&(row, double): &(usize, Option<f64>)| {
+            double.is_some_and(|double| !double.is_finite())
+                && doubles.iter().all(|input| input.value(row).is_finite())
+        };
+        match result
+            .as_primitive::<Float64Type>()
+            .iter()
+            .enumerate()
+            .find(fails)
+        {
+            Some((row, _)) => {
+                let given: Vec<_> = inputs.iter().map(|input| shown(input, row)).collect();
+                let call = format!("{}({})", function.name(), given.join(", "));
+                Err(invalid(format!("{call} is undefined, or an overflow")))
+            }
+            None => shaped_like(&arguments, with_one_nan(&result)),
+        }
+    }))
+}

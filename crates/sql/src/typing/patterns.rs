@@ -1,0 +1,79 @@
+//! `LIKE … ESCAPE` and `SIMILAR TO`. The engine knows only the backslash as an escape, and reads
+//! the pattern of `SIMILAR TO` as a regular expression that may match anywhere.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, StringViewArray};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, Like, Operator, binary_expr, cast};
+
+use super::kernel::over_arrays;
+
+pub(super) fn like(mut like: Like) -> Expr {
+    if let Some(escape) = like.escape_char.take().filter(|escape| *escape != '\\') {
+        like.pattern = Box::new(translated(
+            "like",
+            *like.pattern,
+            escape,
+            |letter, is_escaped| match is_escaped && "%_".contains(letter) || letter == '\\' {
+                true => format!("\\{letter}"),
+                false => letter.to_string(),
+            },
+        ));
+    }
+    Expr::Like(like)
+}
+
+pub(super) fn similar_to(like: Like) -> Expr {
+    let escape = like.escape_char.unwrap_or('\\');
+    let inner = translated(
+        "similar",
+        *like.pattern,
+        escape,
+        |letter, is_escaped| match letter {
+            '%' if !is_escaped => ".*".to_owned(),
+            '_' if !is_escaped => ".".to_owned(),
+            '.' | '$' | '\\' => format!("\\{letter}"),
+            _ if is_escaped && letter.is_ascii() => format!("\\{letter}"),
+            _ => letter.to_string(),
+        },
+    );
+    let whole = over_arrays("anchored", [inner], DataType::Utf8View, |[patterns]| {
+        let anchored = patterns.as_string_view().iter();
+        let anchored = anchored.map(|pattern| Some(format!("(?s)^(?:{})$", pattern?)));
+        Ok(Arc::new(anchored.collect::<StringViewArray>()))
+    });
+    let op = if like.negated {
+        Operator::RegexNotMatch
+    } else {
+        Operator::RegexMatch
+    };
+    binary_expr(*like.expr, op, whole)
+}
+
+/// Each character of the patterns as `spell` has it, which is told whether it was escaped.
+fn translated(name: &str, pattern: Expr, escape: char, spell: fn(char, bool) -> String) -> Expr {
+    let translate = move |pattern: &str| {
+        let (mut letters, mut translated) = (pattern.chars(), String::new());
+        while let Some(letter) = letters.next() {
+            translated += &match letter == escape {
+                true => spell(letters.next().unwrap_or(escape), true),
+                false => spell(letter, false),
+            };
+        }
+        translated
+    };
+    let (name, text) = (format!("{name}_pattern_{escape}"), DataType::Utf8View);
+    over_arrays(
+        name,
+        [cast(pattern, text.clone())],
+        text,
+        move |[patterns]| {
+            let translated = patterns
+                .as_string_view()
+                .iter()
+                .map(|pattern| pattern.map(translate));
+            Ok(Arc::new(translated.collect::<StringViewArray>()))
+        },
+    )
+}
