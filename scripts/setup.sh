@@ -36,6 +36,12 @@ need_minio() {
     "$conda" create --yes --quiet --prefix "$target/minio" --override-channels -c conda-forge minio-server
 }
 
+# Debian keeps the server's programs off the path.
+need_postgres() {
+    local debian=(/usr/lib/postgresql/*/bin/initdb)
+    [ -x "${debian[0]}" ] || need initdb postgresql
+}
+
 # install_wheel PROFILE: builds the wheel, and installs it in that Python.
 install_wheel() {
     python_with maturin
