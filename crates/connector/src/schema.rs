@@ -50,6 +50,7 @@ pub fn type_name(data_type: &DataType) -> String {
         Binary | LargeBinary | BinaryView => "BINARY",
         Date32 => "DATE",
         Time32(_) | Time64(_) => "TIME",
+        Interval(_) | Duration(_) => "INTERVAL",
         Decimal128(digits, scale) | Decimal256(digits, scale) => {
             &format!("DECIMAL({digits}, {scale})")
         }

@@ -25,12 +25,15 @@ pub(crate) fn engine(settings: &Settings) -> SessionState {
     }
     let mut functions = SessionStateDefaults::default_scalar_functions();
     functions.extend(typing::declared());
+    let mut aggregates = SessionStateDefaults::default_aggregate_functions();
+    aggregates.push(typing::declared_mean());
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.push(Arc::new(Arithmetic));
     let mut engine = SessionStateBuilder::new_with_default_features()
         .with_expr_planners(planners)
         .with_type_planner(Arc::new(LakeTypes))
         .with_scalar_functions(functions)
+        .with_aggregate_functions(aggregates)
         .with_analyzer_rules(vec![
             Arc::new(ResolveGroupingFunction),
             Arc::new(TypePlans),

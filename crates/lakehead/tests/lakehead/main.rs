@@ -1,5 +1,6 @@
 //! Lakehead as its users meet it: through SQL and the command line, on real files.
 
+mod answers;
 mod api;
 mod atomicity;
 mod catalog;

@@ -2,6 +2,7 @@
 
 mod extremes;
 mod filters;
+mod grouping_sets;
 mod guards;
 mod guess;
 mod join_keys;
@@ -93,7 +94,11 @@ impl QueryPlanner for Planner {
         plan: &LogicalPlan,
         session: &dyn Session,
     ) -> Result<Plan> {
-        let finish = |node| join_keys::with_null_keys(node)?.transform_data(guards::guarded);
+        let finish = |node| {
+            join_keys::with_null_keys(node)?
+                .transform_data(guards::guarded)?
+                .transform_data(grouping_sets::with_opaque_keys)
+        };
         let plan = plan.clone().transform_up_with_subqueries(finish).data()?;
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(PlanOnce::default())]);

@@ -8,15 +8,18 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, ScalarValue, internal_err};
 use datafusion::error::Result;
+use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
-    ScalarUDFImpl, Signature, Volatility, cast, lit,
+    Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ExprSchemable,
+    ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast,
+    lit,
 };
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::Typer;
+use super::time::span::is_span;
 use super::time::zone::Zone;
 
 /// Their arguments are the value, a null of the type, the type's text, and perhaps a length.
@@ -39,6 +42,36 @@ pub(crate) fn declared() -> impl Iterator<Item = Arc<ScalarUDF>> {
     names
         .into_iter()
         .map(|name| Arc::new(Declared::function(name)))
+}
+
+/// Stands for `avg`, since the engine's refuses an interval before it is typed.
+pub(crate) fn declared_mean() -> Arc<AggregateUDF> {
+    let mean = AggregateUDF::from(Mean(Signature::any(1, Volatility::Immutable)));
+    Arc::new(mean.with_aliases(["mean"]))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Mean(Signature);
+
+impl AggregateUDFImpl for Mean {
+    fn name(&self) -> &str {
+        "avg"
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.0
+    }
+
+    fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
+        Ok(match arguments {
+            [span] if is_span(span) => span.clone(),
+            _ => DataType::Float64,
+        })
+    }
+
+    fn accumulator(&self, _: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
+        internal_err!("avg was not typed")
+    }
 }
 
 #[derive(Debug)]

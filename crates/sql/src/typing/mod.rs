@@ -20,7 +20,9 @@ mod time;
 mod unify;
 
 pub(crate) use self::cast::{convert, is_lossless};
-pub(crate) use self::declared::{ANY_ELEMENT, Arithmetic, CAST, NEGATE, TRY_CAST, declared};
+pub(crate) use self::declared::{
+    ANY_ELEMENT, Arithmetic, CAST, NEGATE, TRY_CAST, declared, declared_mean,
+};
 pub(crate) use self::expression::Typer;
 pub(crate) use self::kernel::{can_fail, over_arrays};
 pub(crate) use self::numbers::exact::decimal_type;

@@ -11,6 +11,7 @@ use super::kernel::over_arrays;
 
 pub(super) fn like(mut like: Like) -> Expr {
     if let Some(escape) = like.escape_char.take().filter(|escape| *escape != '\\') {
+        like.expr = Box::new(cast(*like.expr, DataType::Utf8View));
         like.pattern = Box::new(translated(
             "like",
             *like.pattern,
@@ -48,7 +49,7 @@ pub(super) fn similar_to(like: Like) -> Expr {
     } else {
         Operator::RegexMatch
     };
-    binary_expr(*like.expr, op, whole)
+    binary_expr(cast(*like.expr, DataType::Utf8View), op, whole)
 }
 
 /// Each character of the patterns as `spell` has it, which is told whether it was escaped.

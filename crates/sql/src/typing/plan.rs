@@ -193,7 +193,8 @@ fn hoisted(
             Some(index) => Ok(Transformed::yes(ident(name(index)))),
             None => Ok(Transformed::no(expr)),
         };
-        columns.push(result.transform_down(refer)?.data);
+        let own = result.schema_name().to_string();
+        columns.push(result.unalias().transform_down(refer)?.data.alias(own));
     }
     Projection::try_new(columns, Arc::new(node)).map(LogicalPlan::Projection)
 }

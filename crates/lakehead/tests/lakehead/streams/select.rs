@@ -87,3 +87,19 @@ fn now_is_the_time_of_each_batch_and_a_field_that_was_seen_stays_known() {
         "3|X"
     );
 }
+
+#[test]
+fn an_overflow_stops_the_job_or_is_set_aside() {
+    let mut lake = Lake::with(&[("a.jsonl", &lines([1, i64::MAX, 3]))]);
+    let select = ["--select", "SELECT id + 1 AS id FROM source"];
+    lake.refuses_to_ingest("a.jsonl", &select, &["a.jsonl, line 2", "overflow"]);
+    lake.ingest(
+        "a.jsonl",
+        &[&select[..], &["--rejects", "rejects.jsonl"]].concat(),
+    );
+    assert_eq!(lake.rows(IDS), "2; 4");
+    assert_eq!(
+        lake.rows("SELECT reason LIKE '%overflow%' FROM '@rejects.jsonl'"),
+        "true"
+    );
+}

@@ -11,6 +11,7 @@ use arrow::array::{AsArray, Float64Array, Int64Array};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
+use datafusion::functions_aggregate::average::avg_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
 use datafusion::logical_expr::{
     AggregateUDF, Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
@@ -138,7 +139,10 @@ fn corrected(
     call: &Caller<'_>,
     typer: &Typer<'_>,
 ) -> Result<Expr> {
-    let (name, function) = (function.name(), Arc::clone(function));
+    let (name, function) = match function.name() {
+        name @ "avg" => (name, avg_udaf()),
+        name => (name, Arc::clone(function)),
+    };
     let mut arguments = typer.operands(arguments)?;
     if is_distinct && matches!(name, "count" | "sum" | "avg") || matches!(name, "min" | "max") {
         let keys = arguments

@@ -1,0 +1,55 @@
+//! The corrections of SQL that need stored tables. The others are the scripts of the `sql` crate.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use arrow::array::{Float64Array, RecordBatch};
+use parquet::arrow::ArrowWriter;
+
+use crate::lake::Lake;
+
+#[test]
+fn a_stored_nan_is_the_greatest_number_whatever_its_sign() {
+    let mut lake = Lake::new();
+    let doubles = Float64Array::from(vec![-f64::NAN, 1.0, f64::NAN]);
+    let rows = RecordBatch::try_from_iter([("x", Arc::new(doubles) as _)]).unwrap();
+    let file = File::create(lake.path("t.parquet")).unwrap();
+    let mut writer = ArrowWriter::try_new(file, rows.schema(), None).unwrap();
+    writer.write(&rows).unwrap();
+    writer.close().unwrap();
+
+    assert_eq!(lake.rows("FROM '@t.parquet' ORDER BY x"), "1.0; NaN; NaN");
+    assert_eq!(lake.rows("FROM '@t.parquet' WHERE x > 5"), "NaN; NaN");
+    assert_eq!(lake.rows("FROM '@t.parquet' WHERE x < 5"), "1.0");
+    assert_eq!(lake.rows("SELECT count(DISTINCT x) FROM '@t.parquet'"), "2");
+}
+
+#[test]
+fn insert_reads_a_local_time_in_the_zone_of_the_session() {
+    let mut lake = Lake::new();
+    lake.rows(
+        "COPY (SELECT TIMESTAMPTZ '2026-01-01 00:00:00Z' AS at, DATE '2026-01-01' AS day) TO '@t/'",
+    );
+    lake.rows(
+        "SET TIME ZONE 'America/New_York';
+         INSERT INTO '@t/' VALUES (TIMESTAMP '2026-07-01 00:00:00', TIMESTAMPTZ '2026-07-01 02:00:00Z');
+         INSERT INTO '@t/' VALUES ('2026-12-01 00:00:00', '2026-12-01');
+         SET TIME ZONE 'UTC'",
+    );
+    assert_eq!(
+        lake.rows("FROM '@t/' ORDER BY 1"),
+        "2026-01-01T00:00:00Z|2026-01-01; 2026-07-01T04:00:00Z|2026-06-30; 2026-12-01T05:00:00Z|2026-12-01"
+    );
+}
+
+#[test]
+fn an_instant_prunes_by_its_day_in_the_zone_of_the_session() {
+    let mut lake = Lake::with(&[
+        ("t/day=2025-12-31/a.csv", "n\n1\n"),
+        ("t/day=2026-01-01/a.csv", "n\n2\n"),
+    ]);
+    let query = "SELECT n FROM '@t/' WHERE day = CAST(TIMESTAMPTZ '2026-01-01 03:00:00Z' AS DATE)";
+    assert_eq!(lake.rows(query), "2");
+    lake.rows("SET TIME ZONE 'America/New_York'");
+    assert_eq!(lake.rows(query), "1");
+}
