@@ -58,6 +58,10 @@ impl From<DataFusionError> for Failure {
                 return refusal(what.split('{').next().unwrap_or_default().trim()).into();
             }
             DataFusionError::Internal(what) => (ErrorKind::Unsupported, wording::of_fault(what)),
+            DataFusionError::ExecutionJoin(panic) => (
+                ErrorKind::Unsupported,
+                wording::of_fault(&panic.to_string()),
+            ),
             DataFusionError::ArrowError(cause, _) => (ErrorKind::Invalid, wording::of_arrow(cause)),
             DataFusionError::SchemaError(cause, _)
                 if matches!(**cause, SchemaError::FieldNotFound { .. }) =>

@@ -57,6 +57,8 @@ fn must_stay(condition: &Expr, input: &LogicalPlan) -> bool {
         LogicalPlan::Aggregate(aggregate) => {
             matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)])
         }
+        // Rows that are read once are for others too, who may want those that this drops.
+        LogicalPlan::Extension(_) => true,
         _ => false,
     }
 }

@@ -6,6 +6,7 @@ mod grouping_sets;
 mod guards;
 mod guess;
 mod join_keys;
+mod limits;
 mod on_demand;
 mod route;
 mod sides;
@@ -97,7 +98,8 @@ impl QueryPlanner for Planner {
         let finish = |node| {
             join_keys::with_null_keys(node)?
                 .transform_data(guards::guarded)?
-                .transform_data(grouping_sets::with_opaque_keys)
+                .transform_data(grouping_sets::with_opaque_keys)?
+                .transform_data(limits::beside_its_sort)
         };
         let plan = plan.clone().transform_up_with_subqueries(finish).data()?;
         let planner =

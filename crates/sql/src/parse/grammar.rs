@@ -22,6 +22,14 @@ impl Dialect for Grammar {
         GenericDialect.dialect()
     }
 
+    /// `a = b IN (…)` and `a = b LIKE …` compare last.
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        match precedence {
+            Precedence::Eq => GenericDialect.prec_value(Precedence::Like) - 1,
+            other => GenericDialect.prec_value(other),
+        }
+    }
+
     /// `'a' || 1 + 2` adds first, and `2 * 3 ^ 2` raises first.
     fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
         match parser.peek_token_ref().token {

@@ -11,10 +11,11 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::coalesce;
+use datafusion::functions_aggregate::expr_fn::count;
 use datafusion::logical_expr::builder::unnest_with_options;
-use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::utils::{grouping_set_to_exprlist, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, ExprSchemable, Join, JoinType, Limit, LogicalPlan,
+    Aggregate, Distinct, Expr, ExprSchemable, GroupingSet, Join, JoinType, Limit, LogicalPlan,
     LogicalPlanBuilder, SortExpr, Union, Window, ident, lit,
 };
 use recursive::recursive;
@@ -241,10 +242,8 @@ impl<'a> Domain<'a> {
     }
 
     fn aggregate(&self, aggregate: &Aggregate) -> Result<Keyed> {
-        if matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) {
-            return Err(unsupported(
-                "ROLLUP, CUBE or GROUPING SETS in a correlated subquery",
-            ));
+        if let [Expr::GroupingSet(GroupingSet::GroupingSets(sets))] = &aggregate.group_expr[..] {
+            return self.grouping_sets(aggregate, sets);
         }
         let is_outer =
             |call: &Expr| is_correlated(call, self.outer.schema()) && !call.any_column_refs();
@@ -277,6 +276,41 @@ impl<'a> Domain<'a> {
             results.map(|(call, result)| or_of_no_rows(result.into(), call, all.schema()));
         let results = named_as(results.collect::<Result<Vec<_>>>()?, &aggregate.schema);
         Keyed::new(all, values.keys).project(results)
+    }
+
+    /// Each set is an aggregate of its own, since a total has a row even where it has no input.
+    fn grouping_sets(&self, aggregate: &Aggregate, sets: &[Vec<Expr>]) -> Result<Keyed> {
+        let (keys, fields) = (
+            grouping_set_to_exprlist(&aggregate.group_expr)?,
+            aggregate.schema.fields(),
+        );
+        let one = |set: &Vec<Expr>| {
+            let named = |kind, expr: &Expr| expr.clone().unalias().alias(self.cx.fresh(kind));
+            let own = keys
+                .iter()
+                .filter(|key| set.contains(key))
+                .map(|key| named("group", key));
+            let calls = aggregate.aggr_expr.iter().map(|call| named("result", call));
+            let calls = calls.chain([named("rows", &count(lit(1_i64)))]).collect();
+            let plain = Aggregate::try_new(Arc::clone(&aggregate.input), own.collect(), calls)?;
+            let mut results = plain.schema.columns().into_iter().map(Expr::Column);
+            let (mut values, mut absent) = (Vec::new(), 0_u64);
+            for (key, field) in keys.iter().zip(fields) {
+                absent = absent << 1 | u64::from(!set.contains(key));
+                let value = set.contains(key).then(|| results.next()).flatten();
+                values.push(value.unwrap_or(lit(ScalarValue::try_from(field.data_type())?)));
+            }
+            values.push(lit(
+                ScalarValue::from(absent).cast_to(fields[keys.len()].data_type())?
+            ));
+            values.extend(results.take(aggregate.aggr_expr.len()));
+            self.aggregate(&plain)?
+                .project(named_as(values, &aggregate.schema))
+        };
+        self.union(
+            sets.iter().map(one).collect::<Result<_>>()?,
+            &aggregate.schema,
+        )
     }
 
     fn window(&self, window: &Window) -> Result<Keyed> {

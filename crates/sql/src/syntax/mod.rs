@@ -13,7 +13,9 @@ mod windows;
 use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
-use datafusion::sql::sqlparser::ast::{Expr, Query, Select, TableFactor, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Query, Select, TableFactor, VisitMut, VisitorMut, visit_expressions_mut,
+};
 use lakehead_connector::{Error, Result};
 
 pub(crate) use self::scope::Tables;
@@ -24,6 +26,10 @@ pub(crate) fn prepare(
     tables: &Tables,
     engine: &SessionState,
 ) -> Result<()> {
+    outcome(visit_expressions_mut(node, |expr| {
+        windows::lift_null_treatment(expr);
+        ControlFlow::Continue(())
+    }))?;
     outcome(node.visit(&mut refuse::Refuser(engine)))?;
     using::resolve(node, tables)?;
     outcome(node.visit(&mut Speller))
@@ -62,6 +68,7 @@ impl VisitorMut for Speller {
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        windows::frame_offsets(expr);
         flow(rows::spell_out(expr).map(|()| shorthand::spell_out(expr)))
     }
 }

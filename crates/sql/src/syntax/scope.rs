@@ -20,7 +20,7 @@ pub(crate) type Tables = HashMap<String, Vec<String>>;
 #[derive(Clone)]
 pub(super) enum Part {
     /// A key of `USING`, with the value that it has.
-    Key(String, Expr),
+    Key(String, Box<Expr>),
     /// A table, with those of its columns whose names are known, and apart from them those that
     /// have become keys.
     Table {
@@ -43,7 +43,7 @@ impl Scope {
 
     pub(super) fn key(&self, column: &str) -> Option<&Expr> {
         self.0.iter().find_map(|part| match part {
-            Part::Key(key, value) if key == column => Some(value),
+            Part::Key(key, value) if key == column => Some(&**value),
             _ => None,
         })
     }
@@ -132,11 +132,11 @@ impl Catalog {
                 equal.push(binary(first.clone(), BinaryOperator::Eq, second.clone()));
                 parts.push(Part::Key(
                     key.clone(),
-                    match join.join_operator {
+                    Box::new(match join.join_operator {
                         Right(_) | RightOuter(_) => second,
                         FullOuter(_) => call("coalesce", [first, second]),
                         _ => first,
-                    },
+                    }),
                 ));
             }
             if let Some(on) = constraint(&mut join.join_operator).filter(|_| names.is_some()) {

@@ -4,11 +4,13 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
-    VisitorMut, WindowSpec, WindowType,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Interval,
+    NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut, VisitorMut,
+    WindowFrameBound, WindowSpec, WindowType,
 };
 use lakehead_connector::{Error, Result};
 
+use super::build::number;
 use super::{flow, outcome};
 
 pub(super) fn in_order_by(query: &mut Query) -> Result<()> {
@@ -93,4 +95,69 @@ fn extended(window: &WindowSpec, windows: &[NamedWindowDefinition]) -> Result<Wi
     base.order_by.extend(window.order_by.iter().cloned());
     base.window_frame = base.window_frame.or(window.window_frame.clone());
     Ok(base)
+}
+
+/// The engine reads an interval in a frame only as the text of a number, and before it is a cast.
+pub(super) fn frame_offsets(expr: &mut Expr) {
+    let Expr::Function(Function {
+        over:
+            Some(WindowType::WindowSpec(WindowSpec {
+                window_frame: Some(frame),
+                ..
+            })),
+        ..
+    }) = expr
+    else {
+        return;
+    };
+    for bound in [&mut frame.start_bound]
+        .into_iter()
+        .chain(&mut frame.end_bound)
+    {
+        if let WindowFrameBound::Preceding(Some(offset)) | WindowFrameBound::Following(Some(offset)) =
+            bound
+            && let Expr::Interval(Interval {
+                value,
+                leading_field,
+                last_field: None,
+                ..
+            }) = offset.as_ref()
+            && let Expr::Value(length) = value.as_ref()
+        {
+            let length = length
+                .clone()
+                .into_string()
+                .unwrap_or_else(|| length.to_string());
+            let unit = leading_field.iter().map(|unit| format!(" {unit}"));
+            **offset = number(length + &unit.collect::<String>());
+        }
+    }
+}
+
+/// In `lag(f(x) IGNORE NULLS)`, the parser gives the clause to `f`.
+pub(super) fn lift_null_treatment(expr: &mut Expr) {
+    let Expr::Function(Function {
+        args: FunctionArguments::List(list),
+        null_treatment: own @ None,
+        over: Some(_),
+        ..
+    }) = expr
+    else {
+        return;
+    };
+    let Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(last))) = list.args.last_mut() else {
+        return;
+    };
+    let mut last = last;
+    while let Expr::BinaryOp { right: inner, .. } | Expr::UnaryOp { expr: inner, .. } = last {
+        last = inner;
+    }
+    if let Expr::Function(Function {
+        over: None,
+        null_treatment,
+        ..
+    }) = last
+    {
+        *own = null_treatment.take();
+    }
 }

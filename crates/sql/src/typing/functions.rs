@@ -85,6 +85,15 @@ pub(super) fn call(
             math::checked(Arc::clone(&func), arguments, zone)
         }
 
+        // The engine panics on a negative length.
+        ("lpad" | "rpad", 2 | 3) if arguments[1].data_type.is_signed_integer() => {
+            let mut arguments = arguments;
+            let length = implicit(arguments[1].clone(), &DataType::Int64, zone)?;
+            let length = when(length.clone().lt(lit(0_i64)), lit(0_i64)).otherwise(length)?;
+            arguments[1] = Operand::new(length, DataType::Int64);
+            plain(arguments)
+        }
+
         ("now", 0) => {
             let in_utc = DataType::Timestamp(TimeUnit::Microsecond, Some(super::UTC.into()));
             typer.cast(

@@ -130,6 +130,17 @@ fn bound_offsets(frame: &mut WindowFrame) {
             *offset = MAX_OFFSET.min(*offset);
         }
     }
+    // The engine refuses a frame that ends before it starts, where SQL has an empty one.
+    let is_empty = match (&frame.start_bound, &frame.end_bound) {
+        (Preceding(near), Preceding(far)) | (Following(far), Following(near)) => {
+            !near.is_null() && near < far
+        }
+        _ => false,
+    };
+    if is_empty && frame.units != WindowFrameUnits::Range {
+        let far = Preceding(MAX_OFFSET.into());
+        *frame = WindowFrame::new_bounds(WindowFrameUnits::Rows, far.clone(), far);
+    }
 }
 
 fn corrected(
