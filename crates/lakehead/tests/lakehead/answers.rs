@@ -32,7 +32,7 @@ fn insert_reads_a_local_time_in_the_zone_of_the_session() {
     );
     lake.rows(
         "SET TIME ZONE 'America/New_York';
-         INSERT INTO '@t/' VALUES (TIMESTAMP '2026-07-01 00:00:00', TIMESTAMPTZ '2026-07-01 02:00:00Z');
+         INSERT INTO '@t/' VALUES (TIMESTAMP '2026-07-01 00:00:00', TIMESTAMPTZ '2026-06-30 04:00:00Z');
          INSERT INTO '@t/' VALUES ('2026-12-01 00:00:00', '2026-12-01');
          SET TIME ZONE 'UTC'",
     );

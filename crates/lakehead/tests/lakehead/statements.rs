@@ -138,7 +138,7 @@ fn text_that_is_taken_for_a_number_gets_a_cure() {
     lake.refuses(
         "SELECT sum(x) FROM '@t.csv'",
         &[
-            "there is no sum(String). There is: sum(Decimal), ",
+            "there is no sum(VARCHAR). There is: sum(Decimal), ",
             "try_cast",
         ],
     );

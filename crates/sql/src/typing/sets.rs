@@ -19,9 +19,10 @@ use super::unify::as_values;
 pub(super) fn values(Values { schema, values }: Values, zone: &Zone) -> Result<LogicalPlan> {
     let nothing = DFSchema::empty();
     let typer = Typer::new(&nothing, zone);
-    // The engine has chosen a type already. A written cast is a function by now, so any other is its.
+    // The engine has chosen a type already. A cast is its, unless that of a null: any other that
+    // was written is a function by now.
     let as_written = |cell| match cell {
-        Expr::Cast(cast) => *cast.expr,
+        Expr::Cast(cast) if cast.expr.as_literal() != Some(&ScalarValue::Null) => *cast.expr,
         Expr::Literal(value, _) if value.is_null() => Expr::Literal(ScalarValue::Null, None),
         other => other,
     };
