@@ -114,10 +114,13 @@ def spark(table: str, sql: str, source: str) -> Work:
     for name in ("spark.ui.enabled", "spark.ui.showConsoleProgress"):
         builder = builder.config(name, "false")
     session = builder.config("spark.log.level", "OFF").getOrCreate()
-    lakehead.spark.register(session, pushdown=True)
+    lakehead.spark.register(session)
 
     def query(path: str, text: str) -> object:
-        session.read.format(source).load(path).createOrReplaceTempView("t")
+        reader = session.read.format(source)
+        if source == "lakehead":
+            reader = reader.option("where", text.partition(" WHERE ")[2])
+        reader.load(path).createOrReplaceTempView("t")
         return [[list(it) for it in session.sql(text).collect()]]
 
     query(

@@ -117,3 +117,18 @@ def test_ctrl_c_ends_the_command():
         process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert (process.wait(), process.stderr.read()) == (130, b"Cancelled.\n")
+
+
+def test_forked_children_never_share_a_name(folder):
+    lakehead.create("t/", "id BIGINT").close()
+
+    def land(id):
+        with lakehead.table("t/") as table:
+            table.append([{"id": id}])
+
+    for id in range(3):
+        child = multiprocessing.get_context("fork").Process(target=land, args=[id])
+        child.start()
+        child.join()
+    assert lakehead.sql("SELECT id FROM 't/' ORDER BY id").to_rows() == [(0,), (1,), (2,)]
+    assert len({file.name.split("-")[3] for file in folder.glob("t/*.parquet")}) == 3

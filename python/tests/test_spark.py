@@ -5,6 +5,7 @@ import pickle
 import shutil
 import sys
 import zlib
+from contextlib import contextmanager
 from datetime import date, datetime, timezone
 from decimal import Decimal
 
@@ -17,7 +18,7 @@ from pyspark import TaskContext
 from pyspark.sql import SparkSession, functions
 
 import lakehead
-from lakehead.spark._source import PruningSource
+from lakehead.spark._source import Source
 
 
 @pytest.fixture(scope="module")
@@ -82,12 +83,12 @@ def test_polars_spark_and_the_command_read_the_same_log_and_history(spark, folde
     assert load(spark.read, folder / "events", history_only=True).count() == 12
 
 
-@pytest.fixture
-def pushing(spark):
-    lakehead.spark.register(spark, pushdown=True)
+@contextmanager
+def setting(spark, name, value):
+    before = spark.conf.get(name)
+    spark.conf.set(name, value)
     yield
-    spark.conf.unset("spark.sql.python.filterPushdown.enabled")
-    lakehead.spark.register(spark)
+    spark.conf.set(name, before)
 
 
 def test_partitions_that_an_option_prunes_are_not_opened(spark, sales, damage):
@@ -100,14 +101,58 @@ def test_partitions_that_an_option_prunes_are_not_opened(spark, sales, damage):
         load(spark.read, sales).count()
 
 
-def test_partitions_that_a_filter_prunes_are_not_opened(spark, sales, damage, pushing):
-    damage(sales, "day=2026-01-03/region=us")
-    condition = "day > '2026-01-02' AND region IN ('us', 'x') AND id <> 311"
-    assert load(spark.read, sales).where(condition).count() == 9
-    declared = load(spark.read.schema("id LONG, day DATE, region STRING"), sales)
-    assert declared.where("day <=> '2026-01-03' AND region LIKE 'u%'").count() == 10
-    with pytest.warns(lakehead.LakeheadWarning, match="one plan for each load"):
+def test_frame_keeps_its_rows_for_a_second_query_where_spark_pushes_filters(spark, sales):
+    with setting(spark, "spark.sql.python.filterPushdown.enabled", "true"):
         lakehead.spark.register(spark)
+        frame = load(spark.read, sales)
+        assert 0 < frame.where("region = 'us'").count() < frame.count() == len(ids(sales))
+    with pytest.warns(lakehead.LakeheadWarning, match="the option where"):
+        lakehead.spark.register(spark, pushdown=True)
+
+
+def test_overwrite_mode_of_the_session_counts_unless_the_write_has_its_own(spark, folder):
+    lakehead.sql("COPY (SELECT value AS id, value AS k FROM range(3)) TO 't/' PARTITIONED BY (k)")
+    frame = spark.sql("SELECT 7L AS id, 1L AS k")
+    with setting(spark, "spark.sql.sources.partitionOverwriteMode", "DYNAMIC"):
+        save(frame, folder / "t", "overwrite")
+        assert ids(folder / "t") == [0, 2, 7]
+        save(frame, folder / "t", "overwrite", partitionOverwriteMode="static")
+        assert ids(folder / "t") == [7]
+
+
+def test_partition_by_of_a_stream_makes_the_folders(spark, folder):
+    lakehead.sql("COPY (SELECT value AS id, value AS k FROM range(2)) TO 'in/' STORED AS LIVE")
+    writer = load(spark.readStream, folder / "in").writeStream.partitionBy("k").format("lakehead")
+    writer = writer.option("checkpointLocation", str(folder / "job")).trigger(availableNow=True)
+    writer.start(str(folder / "t")).awaitTermination()
+    assert sorted(path.name for path in folder.glob("t/k=*")) == ["k=0", "k=1"]
+
+
+@pytest.mark.parametrize("format", ["orc", "parquet"])
+def test_early_days_and_times_are_those_that_spark_wrote(spark, folder, format):
+    days = ["0001-01-01", "1000-03-01", "1582-10-04", "1582-10-15", "1969-12-31", "2400-01-01"]
+    frame = spark.createDataFrame([(day,) for day in days], "text STRING").selectExpr(
+        "DATE(text) AS day", "TIMESTAMP(text) AS instant", "array(TIMESTAMP_NTZ '2026-01-01') AS n"
+    )
+    with (
+        setting(spark, "spark.sql.parquet.datetimeRebaseModeInWrite", "LEGACY"),
+        setting(spark, "spark.sql.parquet.int96RebaseModeInWrite", "LEGACY"),
+    ):
+        frame.coalesce(1).write.save(str(folder / "t"), format)
+    query = "SELECT day::VARCHAR, to_char(instant, 'YYYY-MM-DD'), n[1] FROM 't/' ORDER BY day"
+    midnight = datetime.fromisoformat("2026-01-01")
+    assert lakehead.sql(query).to_rows() == [(day, day, midnight) for day in days]
+    assert lakehead.sql("SELECT count(*) FROM 't/' WHERE day = '0001-01-01'").to_rows() == [(1,)]
+
+    lakehead.sql(f"COPY (SELECT day FROM 't/') TO 'back/' STORED AS {format}")
+    back = spark.read.load(str(folder / "back"), format).selectExpr("STRING(day)")
+    assert sorted(day for (day,) in back.collect()) == days
+
+
+def test_int96_is_an_instant(spark, folder):
+    with setting(spark, "spark.sql.session.timeZone", "Asia/Tokyo"):
+        spark.sql("SELECT TIMESTAMP '2026-01-01 08:00:00' AS ts").write.parquet(str(folder / "t"))
+        assert load(spark.read, folder / "t").selectExpr("hour(ts)").collect() == [(8,)]
 
 
 def test_by_default_one_frame_serves_any_filters(spark, sales):
@@ -116,7 +161,7 @@ def test_by_default_one_frame_serves_any_filters(spark, sales):
     assert frame.where("region = 'us'").union(frame).count() == 90
 
 
-def test_types_cross_both_ways(spark, folder, pushing):
+def test_types_cross_both_ways(spark, folder):
     noon = datetime(2026, 1, 1, 12, tzinfo=timezone.utc)
     table = pa.table(
         {
@@ -187,7 +232,7 @@ def test_reads_and_writes_on_s3(spark, s3):
             damaged.write(b"x" * 100)
     assert load(spark.read, table, where="k > 0", **options).count() == 30
 
-    source = PruningSource({"path": table, **options})
+    source = Source({"path": table, **options})
     for task in source.reader(source.schema()).partitions():
         splits = b"".join(pickle.loads(zlib.decompress(task.value))[2])
         assert b"lake/spark/k=" in splits
@@ -263,7 +308,7 @@ def test_a_topic_is_a_stream(spark, folder):
 )
 def test_a_bad_option_is_named(sales, options, named):
     with pytest.raises(lakehead.Error, match=named):
-        source = PruningSource({"path": str(sales), **options})
+        source = Source({"path": str(sales), **options})
         source.reader(source.schema()).partitions()
 
 

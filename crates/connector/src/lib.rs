@@ -74,5 +74,5 @@ pub use self::stream::{
 };
 pub use self::write::{
     Advance, Committed, DataWriter, Job, Message, Sink, Task, TaskWriter, WriteMode, WriteRequest,
-    Writer, WriterFactory, Writers, assign,
+    Writer, WriterFactory, Writers, assign, check_not_null,
 };

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use std::collections::BTreeMap;
+
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
@@ -44,6 +46,7 @@ struct Writing {
         &'a ReadContext,
     ) -> BoxFuture<'a, Result<Job>>,
     position: Position,
+    positions: Probe<BTreeMap<String, String>>,
     decode: fn(&[u8]) -> Result<Writers>,
 }
 
@@ -104,10 +107,11 @@ impl Connectors {
             create: |table, cx| K::create(table, cx).boxed(),
             begin: |table, request, cx| {
                 K::begin(table, request, cx)
-                    .map(|sink| Ok(Job::new(sink?, request)))
+                    .map(|sink| Ok(Job::new(sink?, table, request)))
                     .boxed()
             },
             position: |table, stream, cx| K::position(table, stream, cx).boxed(),
+            positions: |table, cx| K::positions(table, cx).boxed(),
             decode: Writers::decode::<K>,
         });
         all
@@ -199,6 +203,20 @@ impl Connectors {
             .sink()
             .map_err(|error| error.at(&table.location))?;
         (sink.position)(&table, stream, cx).await
+    }
+
+    /// See [`Sink::positions`].
+    #[doc(hidden)]
+    pub async fn positions(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<BTreeMap<String, String>> {
+        let (connector, table) = self.prepare(table, cx).await?;
+        let sink = connector
+            .sink()
+            .map_err(|error| error.at(&table.location))?;
+        (sink.positions)(&table, cx).await
     }
 
     /// Turns the bytes from [`Split::to_bytes`] back into a split.

@@ -9,13 +9,24 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-/// What a path escapes in the log, on top of what its folders do.
+/// What a path escapes in the log, on top of what its folders do. It is just what delta-rs does,
+/// since that tool removes a file by its own spelling of the path.
 const URI: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
     .remove(b'=')
     .remove(b'-')
     .remove(b'_')
-    .remove(b'.');
+    .remove(b'.')
+    .remove(b'!')
+    .remove(b'$')
+    .remove(b'&')
+    .remove(b'(')
+    .remove(b')')
+    .remove(b'+')
+    .remove(b',')
+    .remove(b';')
+    .remove(b'@')
+    .remove(b'~');
 
 /// A data file, as a commit adds or removes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +57,13 @@ pub(crate) struct DeletionVector {
 impl FileAction {
     pub(crate) fn uri_of(relative: &str) -> String {
         utf8_percent_encode(relative, URI).to_string()
+    }
+
+    /// Whether its path escapes more than it should, as those of release 0.1 do.
+    pub fn is_misspelt(&self) -> bool {
+        self.uri.contains('%')
+            && self.name().starts_with("lakehead-")
+            && Self::uri_of(&percent_decode_str(&self.uri).decode_utf8_lossy()) != self.uri
     }
 
     /// Where the file lies, if its table is at `root`.
@@ -114,7 +132,8 @@ impl FileAction {
 pub struct Commit {
     /// Tells a writer its own commit from a rival's.
     pub id: String,
-    /// Its name in the table's history, such as `WRITE`. The files of an `OPTIMIZE` only move rows.
+    /// Its name in the table's history, such as `WRITE`. The files of an `OPTIMIZE` or a `CHANGE COLUMN` only
+    /// move rows.
     pub operation: String,
     /// When it was made, if it says.
     pub time: Option<SystemTime>,
@@ -134,7 +153,7 @@ impl Commit {
     /// A commit that changes nothing yet.
     pub fn new(operation: &str) -> Self {
         Self {
-            id: uuid::Uuid::new_v4().to_string(),
+            id: lakehead_store::unique_id(),
             operation: operation.to_owned(),
             time: Some(SystemTime::now()),
             ..Self::default()
@@ -163,7 +182,8 @@ impl Commit {
         }});
         let file = |file: &FileAction, time: &str| {
             let mut action = json!(file);
-            action["dataChange"] = (self.operation != "OPTIMIZE").into();
+            action["dataChange"] =
+                (!["OPTIMIZE", "CHANGE COLUMN"].contains(&self.operation.as_str())).into();
             action[time] = now.into();
             action
         };

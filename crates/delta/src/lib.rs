@@ -11,9 +11,11 @@
 //! [`DataFiles`] and names them in a [`Commit`].
 
 mod actions;
+mod check;
 mod columns;
 mod commits;
 mod log;
+mod properties;
 mod scan;
 mod source;
 mod statistics;
@@ -24,5 +26,6 @@ pub use self::commits::Commits;
 pub use self::scan::DeltaSplit;
 pub use self::source::{Delta, LIVE_LOG, PartitionedFiles};
 pub use self::write::{
-    DataFiles, columns_from_json, columns_to_json, partition_of, started, storable, widened,
+    DataFiles, columns_from_json, columns_to_json, partition_of, retyped, started, storable,
+    widened,
 };

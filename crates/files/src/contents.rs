@@ -44,7 +44,10 @@ pub(crate) fn files<T: Clone>(
             while let Some(round) = frontier.next(tree, |_| false, &cx).await? {
                 let mut deeper = Vec::new();
                 for ((tag, unknown_key), listing) in round {
-                    for file in listing.files.into_iter().filter(|it| layout.takes(it, &cx)) {
+                    for file in listing.files {
+                        if !layout.takes(&file, &cx)? {
+                            continue;
+                        }
                         if let Some((segment, path)) = unknown_key.as_ref().filter(|_| layout.keys_inferred) {
                             Err(layout.deeper_key(segment, path))?;
                         }

@@ -25,23 +25,31 @@ impl Layout {
         &self.table.schema
     }
 
-    /// Whether a file is one of the table's. One that looks like data of another kind earns a
-    /// warning.
-    pub(crate) fn takes(&self, file: &Candidate, cx: &ReadContext) -> bool {
-        let format = self.table.format;
-        let (takes, looks_like_data) = match file.naming {
-            Naming::Says(said) => (said.mixes_with(format), true),
-            Naming::Silent => (true, true),
-            Naming::Text => (self.takes_any_text, format.is_text()),
-            Naming::Other => (false, false),
-        };
-        if !takes && looks_like_data {
-            cx.warn(format!(
-                "skipped {}: the table's files are {format}. The option format chooses others.",
-                file.path
-            ));
+    /// Whether a file is one of the table's. One that may hold its rows, and cannot be read, is an error.
+    pub(crate) fn takes(&self, file: &Candidate, cx: &ReadContext) -> Result<bool> {
+        let (format, path) = (self.table.format, &file.path);
+        let is_chosen = self.tree.root.format.is_some();
+        match file.naming {
+            Naming::Says(said) if said.mixes_with(format) => return Ok(true),
+            Naming::Text if self.takes_any_text => return Ok(true),
+            // Its first bytes will tell.
+            Naming::Silent => return Ok(true),
+            Naming::Unknown if !format.is_text() => return Ok(true),
+            Naming::Other => return Ok(false),
+            Naming::Text if !format.is_text() => return Ok(false),
+            Naming::Says(_) | Naming::Text if is_chosen || Naming::is_note(file.name()) => {}
+            Naming::Says(_) | Naming::Text | Naming::Doubtful | Naming::Unknown => {
+                return Err(Error::invalid(format!(
+                    "{path} may hold data, and is not named as the table's {format} files are. Rename or \
+                     move it, or choose files with a glob such as '*.{}'.",
+                    format.to_string().to_lowercase()
+                )));
+            }
         }
-        takes
+        cx.warn(format!(
+            "skipped {path}: the table's files are {format}. The option format chooses others."
+        ));
+        Ok(false)
     }
 
     /// Checks that the folders in one listing name the key `key`, with values of its type.

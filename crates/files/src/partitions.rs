@@ -36,7 +36,10 @@ pub(crate) fn list(
             let (mut found, mut deeper) = (Vec::new(), Vec::new());
             for (prefix, listing) in round {
                 // A file above the last level is a partition of its own, null in the keys it lacks.
-                for file in listing.files.into_iter().filter(|it| layout.takes(it, &cx)) {
+                for file in listing.files {
+                    if !layout.takes(&file, &cx)? {
+                        continue;
+                    }
                     let mut values = prefix.clone();
                     values.resize(keys.len(), None);
                     found.push(Partition::new(values).with_location(file.path));

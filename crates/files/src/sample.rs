@@ -128,6 +128,7 @@ pub(crate) async fn descend(
             .await
         {
             Ok(schema) => {
+                // Text with no rows says little.
                 let says_little = schema.format.is_text() && schema.rows == 0;
                 let has_columns = !schema.columns.is_empty();
                 sample.schema = Some(schema);
@@ -162,6 +163,7 @@ fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate
     files.retain(|file| match (file.naming, format) {
         (Naming::Says(said), Some(format)) => said.mixes_with(format),
         (Naming::Text, Some(format)) => format.is_text(),
+        (Naming::Doubtful, _) => false,
         _ => true,
     });
     let is_binary = |it: &Candidate| matches!(it.naming, Naming::Says(format) if !format.is_text());
@@ -169,9 +171,12 @@ fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate
         files.retain(is_binary);
         return files;
     }
-    let first = files
-        .iter()
-        .min_by_key(|it| Reverse((it.naming != Naming::Text, it.stamp.size)));
+    let first = files.iter().min_by_key(|it| {
+        Reverse((
+            !matches!(it.naming, Naming::Text | Naming::Unknown),
+            it.stamp.size,
+        ))
+    });
     let naming = first.map(|it| it.naming);
     files.retain(|it| Some(it.naming) == naming);
     if naming == Some(Naming::Silent) {

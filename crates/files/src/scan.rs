@@ -125,6 +125,9 @@ fn inspect(
             .schema(Some(format), options, text_bytes, &cx)
             .await
             .ok()?;
+        schema
+            .check_header(&layout.schema().data_columns(), options)
+            .ok()?;
         schema.format.mixes_with(format).then_some(schema)
     });
     async { task.await.ok()? }

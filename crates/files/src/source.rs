@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Fields};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
@@ -34,7 +34,13 @@ impl Source for Files {
     const NAME: &str = "files";
     const ALIASES: &[&str] = &["parquet", "orc", "csv", "tsv", "json", "jsonl", "ndjson"];
     const OPTIONS: &[&str] = option_names![
-        ["format", "merge_schema", "compression", "partitions"],
+        [
+            "format",
+            "merge_schema",
+            "compression",
+            "partitions",
+            "int96"
+        ],
         FileOptions::TEXT_OPTIONS,
         Access::OPTIONS
     ];
@@ -91,6 +97,11 @@ impl Source for Files {
             Some(file) if inferred => &file.columns,
             _ => &definition.columns,
         };
+        // `NOT NULL` binds writers. Any file may still lack a column.
+        let columns: Fields = columns
+            .iter()
+            .map(|column| column.as_ref().clone().with_nullable(true))
+            .collect();
         if let Some(nested) = columns
             .iter()
             .find(|it| format == Format::Csv && it.data_type().is_nested())
@@ -104,7 +115,7 @@ impl Source for Files {
             takes_any_text: format.is_text()
                 && (root.format.is_some() || naming == Some(Naming::Text)),
             table: FileTable {
-                schema: TableSchema::new(columns.clone()),
+                schema: TableSchema::new(columns),
                 inferred,
                 format,
                 options,
@@ -211,12 +222,16 @@ impl Measure for Files {
     }
 }
 
-/// The format that the option `format` names, or else `STORED AS`.
+/// The format that `STORED AS` names, or else the option `format`, which may be every table's.
 pub(crate) fn named_format(definition: &TableDefinition) -> Result<Option<Format>> {
     let format = definition
         .options
         .parse("format", "parquet, orc, csv or json", Format::named)?;
-    Ok(format.or_else(|| Format::named(definition.format.as_deref()?)))
+    Ok(definition
+        .format
+        .as_deref()
+        .and_then(Format::named)
+        .or(format))
 }
 
 /// The layout's columns, widened by a sample of files from all over the table, or by `every` one.
@@ -227,7 +242,14 @@ async fn widely(
     cx: &ReadContext,
 ) -> Result<TableSchema> {
     let width = if every { usize::MAX } else { MAX_FILES - 1 };
-    let files = sample::survey(&layout.tree, keys, width, |it| layout.takes(it, cx), cx).await?;
+    let files = sample::survey(
+        &layout.tree,
+        keys,
+        width,
+        |it| layout.takes(it, cx).unwrap_or(false),
+        cx,
+    )
+    .await?;
     let FileTable {
         mut schema,
         inferred,
@@ -245,12 +267,16 @@ async fn widely(
             .iter()
             .map(|it| it.schema(Some(format), &options, text_bytes, cx));
         // A damaged file may lie in a partition that the query rules out.
-        for file in futures::future::join_all(schemas)
+        for (file, DataFile { path, .. }) in futures::future::join_all(schemas)
             .await
             .into_iter()
-            .flatten()
+            .zip(&round)
         {
-            if file.format.mixes_with(format) {
+            if let Ok(file) = file
+                && file.format.mixes_with(format)
+            {
+                file.check_header(schema.columns().fields(), &options)
+                    .map_err(|error| error.at(path))?;
                 schema = file.widen(schema, |_| true);
             }
         }

@@ -1,17 +1,18 @@
 //! Where each column of a scan comes from in one file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{
-    Error, Predicate, ReadContext, Result, Statistics, Value, Zone, type_name,
+    Error, Predicate, ReadContext, Result, Statistics, TableSchema, Value, Zone, type_name,
 };
 
+use crate::fixes::Fixes;
 use crate::split::narrow_schema;
-use crate::types::{can_read, conform, counterpart, keeps_order};
+use crate::types::{can_read, conform, counterpart, counterparts, keeps_order};
 use crate::{FileSchema, FileSplit};
 
 /// Where a column's values come from.
@@ -29,11 +30,14 @@ enum Origin {
 pub(crate) struct Binding {
     split: Arc<FileSplit>,
     file_columns: Fields,
-    by_position: bool,
+    fixes: Fixes,
+    /// That of each of the table's columns, by its name.
+    by_name: HashMap<String, Origin>,
     /// One for each column of the scan.
     origins: Vec<Origin>,
-    /// The positions in the file of the columns to read, in order.
+    /// The positions in the file of the columns to read, in order, and the scan's column for each.
     stored: Vec<usize>,
+    targets: HashMap<usize, FieldRef>,
     /// The scan's, and those of the hints as they were when the file was opened.
     predicates: Vec<Predicate>,
 }
@@ -69,9 +73,15 @@ impl Binding {
         let mut binding = Self {
             split: Arc::clone(split),
             file_columns: file.columns.clone(),
-            by_position: made_up && !table.inferred && !file.columns.iter().any(shares_a_name),
+            fixes: file.fixes.clone(),
+            by_name: origins(
+                &table.schema,
+                &file.columns,
+                made_up && !table.inferred && !file.columns.iter().any(shares_a_name),
+            ),
             origins: Vec::new(),
             stored: Vec::new(),
+            targets: HashMap::new(),
             predicates: cx.hints().predicates(),
         };
         for column in scan.columns.fields() {
@@ -79,6 +89,7 @@ impl Binding {
             if let Origin::Stored(position) = origin {
                 check_types(&file.columns[position], column)?;
                 binding.stored.push(position);
+                binding.targets.insert(position, Arc::clone(column));
             }
             binding.origins.push(origin);
         }
@@ -89,19 +100,7 @@ impl Binding {
     }
 
     fn origin(&self, column: &str) -> Origin {
-        let table = &self.split.scan.table.schema;
-        let columns = table.columns().fields();
-        if let Some((level, _)) = table.keys().find(column) {
-            return Origin::Key(level);
-        }
-        let position = if self.by_position {
-            let mut data = columns.iter().filter(|it| !table.is_key(it.name()));
-            data.position(|it| it.name() == column)
-                .filter(|&it| it < self.file_columns.len())
-        } else {
-            counterpart(column, columns, &self.file_columns)
-        };
-        position.map_or(Origin::Missing, Origin::Stored)
+        self.by_name.get(column).copied().unwrap_or(Origin::Missing)
     }
 
     fn warn_of_hidden_columns(&self, cx: &ReadContext) {
@@ -137,11 +136,7 @@ impl Binding {
 
     /// The scan's column that is read from `position` in the file.
     pub(crate) fn target(&self, position: usize) -> Option<&FieldRef> {
-        let index = self
-            .origins
-            .iter()
-            .position(|it| *it == Origin::Stored(position))?;
-        Some(&self.split.scan.columns.fields()[index])
+        self.targets.get(&position)
     }
 
     /// The positions in the file of those of the scan's `columns` that it has.
@@ -201,7 +196,11 @@ impl Binding {
                 let value = Value::to_column(self.split.keys.get(level), field.data_type())?;
                 Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
             }
-            Origin::Stored(position) => conform(stored(position), field.data_type()).map_err(|error| {
+            Origin::Stored(position) => conform(
+                &self.fixes.apply(position, stored(position))?,
+                field.data_type(),
+            )
+            .map_err(|error| {
                 Error::invalid(format!(
                     "column {}: {error}. Declare a wider type for it with CREATE EXTERNAL TABLE.",
                     field.name()
@@ -241,8 +240,13 @@ impl Binding {
                 return None;
             };
             let stored = self.file_columns[position].data_type();
-            let comparable = !stored.is_nested() && keeps_order(stored, field.data_type());
-            comparable.then_some(Filtered { field, position })
+            let is_ordered = !stored.is_nested() && !matches!(stored, DataType::Interval(_));
+            let comparable = is_ordered && keeps_order(stored, field.data_type());
+            comparable.then_some(Filtered {
+                field,
+                position,
+                fixes: &self.fixes,
+            })
         };
         names.into_iter().filter_map(filtered).collect()
     }
@@ -255,6 +259,23 @@ impl Binding {
         };
         self.predicates.iter().all(|it| it.may_match(&zone))
     }
+}
+
+fn origins(table: &TableSchema, file: &Fields, by_position: bool) -> HashMap<String, Origin> {
+    let (columns, mut positions) = (table.columns().fields(), 0..file.len());
+    let origin = |(column, named): (&FieldRef, Option<usize>)| {
+        let origin = match table.keys().find(column.name()) {
+            Some((level, _)) => Some(Origin::Key(level)),
+            None if by_position => positions.next().map(Origin::Stored),
+            None => named.map(Origin::Stored),
+        };
+        (column.name().clone(), origin.unwrap_or(Origin::Missing))
+    };
+    columns
+        .iter()
+        .zip(counterparts(columns, file))
+        .map(origin)
+        .collect()
 }
 
 fn check_types(stored: &Field, wanted: &Field) -> Result<()> {
@@ -276,12 +297,14 @@ pub(crate) struct Filtered<'a> {
     pub(crate) field: &'a Field,
     /// Its position in the file.
     pub(crate) position: usize,
+    pub(crate) fixes: &'a Fixes,
 }
 
 impl Filtered<'_> {
     /// Bounds from the file as values of the table's type. They are unknown if any does not fit.
     pub(crate) fn bounds(&self, bounds: &ArrayRef) -> Vec<Value> {
-        let typed = conform(bounds, self.field.data_type());
+        let fixed = self.fixes.apply(self.position, bounds);
+        let typed = fixed.and_then(|bounds| conform(&bounds, self.field.data_type()));
         let values = typed.and_then(|it| Value::from_column(&it));
         values.unwrap_or_else(|_| vec![Value::Null; bounds.len()])
     }
@@ -303,6 +326,8 @@ impl<Z: Zone> Zone for WithKeys<'_, Z> {
     }
 
     fn may_contain(&self, column: &str, value: &Value) -> bool {
-        self.stored.may_contain(column, value)
+        // A bloom filter knows the values as they are stored.
+        matches!(self.binding.origin(column), Origin::Stored(position) if self.binding.fixes.changes(position))
+            || self.stored.may_contain(column, value)
     }
 }

@@ -8,9 +8,10 @@ use lakehead_connector::{ReadContext, Result, TableSchema, Value};
 use lakehead_store::{Stamp, blocking};
 use serde::{Deserialize, Serialize};
 
+use crate::fixes::Fixes;
 use crate::input::Input;
-use crate::types::{counterpart, normalize, widen};
-use crate::{FileOptions, Format, guard, orc, parquet, text};
+use crate::types::{counterpart, counterparts, normalize, widen};
+use crate::{FileOptions, Format, csv, guard, orc, parquet, text};
 
 /// A file of a table, as a listing found it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,7 +39,7 @@ impl DataFile {
         let read = async {
             let input = Input::open(self, &options.access, cx).await?;
             match input.format().await? {
-                Some(Format::Parquet) => parquet::schema(&input).await,
+                Some(Format::Parquet) => parquet::schema(&input, options).await,
                 Some(Format::Orc) => blocking(move || orc::schema(&input)).await,
                 format => {
                     let (format, options, cx) =
@@ -48,6 +49,11 @@ impl DataFile {
             }
         };
         guard::future(&self.path, read).await
+    }
+
+    /// The binary format that the file's name or its first bytes show.
+    pub async fn sniff(&self, options: &FileOptions, cx: &ReadContext) -> Result<Option<Format>> {
+        Input::open(self, &options.access, cx).await?.format().await
     }
 
     /// The least and the greatest value of each column of a Parquet file whose footer tells them.
@@ -73,15 +79,26 @@ pub struct FileSchema {
     pub rows: u64,
     /// The bytes of text that were read, after decompression.
     pub text_bytes: u64,
+    pub(crate) fixes: Fixes,
 }
 
 impl FileSchema {
-    pub(crate) fn empty() -> Self {
+    pub(crate) fn new(format: Format, columns: Fields) -> Self {
         Self {
-            format: Format::Parquet,
-            columns: Fields::empty(),
+            format,
+            columns,
             rows: 0,
             text_bytes: 0,
+            fixes: Fixes::default(),
+        }
+    }
+
+    /// Refuses a CSV file whose first line names none of the `known` columns. It is most likely a
+    /// row, which would be lost as a header.
+    pub fn check_header(&self, known: &Fields, options: &FileOptions) -> Result<()> {
+        match self.format {
+            Format::Csv => csv::check_names(&self.columns, known, options),
+            _ => Ok(()),
         }
     }
 
@@ -111,11 +128,10 @@ impl FileSchema {
     /// types clash stays as it is: that is an error only for a query that reads it.
     pub fn widen(&self, mut table: TableSchema, wanted: impl Fn(&str) -> bool) -> TableSchema {
         let known = table.columns().fields().clone();
-        for column in &self.columns {
-            let Some(index) = counterpart(column.name(), &self.columns, &known) else {
-                if wanted(column.name()) {
-                    table = table.with_column(column.name(), column.data_type().clone());
-                }
+        let mut added = Vec::new();
+        for (column, index) in self.columns.iter().zip(counterparts(&self.columns, &known)) {
+            let Some(index) = index else {
+                added.extend(wanted(column.name()).then(|| FieldRef::clone(column)));
                 continue;
             };
             let (name, current) = (known[index].name(), known[index].data_type());
@@ -128,6 +144,8 @@ impl FileSchema {
                 _ => table,
             };
         }
-        table
+        added.iter().fold(table, |table, new| {
+            table.with_column(new.name(), new.data_type().clone())
+        })
     }
 }

@@ -4,8 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What the names of the files that Lakehead writes start with. In such a CSV file a blank row is
-/// a row of nulls, where in any other it is a spreadsheet's padding.
+/// What the names of the files that Lakehead writes start with.
 pub(crate) const OWN_PREFIX: &str = "lakehead-0";
 
 /// What the name of such a CSV file holds if it has no header.
@@ -14,6 +13,16 @@ pub(crate) const HEADLESS: &str = "headless.";
 const CODECS: [&str; 10] = [
     "gz", "gzip", "zst", "zstd", "bz2", "xz", "lz4", "snappy", "deflate", "br",
 ];
+
+/// The stems of the files that people and tools leave beside data.
+const NOTES: &str = "authors changelog config datapackage dockerfile done licence license lock \
+    makefile manifest metadata notice readme ready schema success todo version";
+/// The extensions of notes, programs, markers and checksums, and of files that are not finished.
+const NOT_DATA: &str = "_copying_ c cfg conf crc crdownload db doc docx done dvc htm html ini \
+    inprogress ipynb jpeg jpg lck lock manifest md meta metadata ok part partial pdf pid png \
+    pptx properties py r rst sh sha sql success svg swp temp tmp toml xml yaml yml";
+/// The extensions of data in formats that are not read.
+const OTHER_DATA: &str = "arrow avro feather rar tar tgz xls xlsx zip";
 
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +46,11 @@ pub enum Naming {
     Silent,
     /// Only that it is text, as `.txt` does.
     Text,
-    /// It is another kind of file.
+    /// It looks like data that cannot be read, or may be a copy: `a.avro`, `a.csv.bak`.
+    Doubtful,
+    /// Its extension is not known.
+    Unknown,
+    /// It is another kind of file, or one that is still being written.
     Other,
 }
 
@@ -94,31 +107,63 @@ impl fmt::Display for Format {
 impl Naming {
     /// Whether a file's name ends in that of a codec.
     pub fn is_compressed(name: &str) -> bool {
-        name.rsplit_once('.')
-            .is_some_and(|(_, it)| CODECS.contains(&it))
+        Self::uncompressed(name) != name
+    }
+
+    /// A file's name without that of a codec at its end.
+    pub fn uncompressed(name: &str) -> &str {
+        let parts = name.rsplit_once('.');
+        parts
+            .filter(|(_, last)| CODECS.contains(last))
+            .map_or(name, |(stem, _)| stem)
+    }
+
+    /// Whether a file is named as one that describes data, like `manifest.json` or `README`.
+    pub fn is_note(name: &str) -> bool {
+        let stem = name.split('.').next().unwrap_or(name);
+        NOTES.split(' ').any(|note| note.eq_ignore_ascii_case(stem))
+    }
+
+    /// Whether a file is named as engines name the parts of a table: `000000_0`, `part-00000`.
+    pub fn is_part(name: &str) -> bool {
+        name.starts_with("part-") || name.starts_with(|first: char| first.is_ascii_digit())
     }
 
     /// Reads a file's name.
     pub fn of(name: &str) -> Self {
-        const NOTES: [&str; 5] = ["readme", "license", "licence", "notice", "manifest"];
         let name = name.to_lowercase();
-        let (stem, extensions) = name.split_once('.').unwrap_or((&name, ""));
-        let extension = extensions
-            .rsplit('.')
-            .find(|it| !CODECS.contains(it))
-            .unwrap_or("");
-        let is_counter = || {
-            extension
-                .trim_start_matches('c')
-                .bytes()
-                .all(|it| it.is_ascii_digit())
-        };
-        match Format::named(extension) {
-            Some(format) => Self::Says(format),
-            None if NOTES.contains(&stem) => Self::Other,
-            None if extension != "c" && is_counter() => Self::Silent,
-            None if ["txt", "dat", "tbl", "log"].contains(&extension) => Self::Text,
-            None => Self::Other,
+        // Codecs, counters and times may follow the extension, as in `a.json.2026-01-01.gz`.
+        let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
+        extensions.retain(|part| !CODECS.contains(part) && !is_counter(part));
+        let mut extensions = extensions.into_iter().rev().map(without_counter);
+        let is_among = |list: &str, extension| list.split(' ').any(|known| known == extension);
+        match extensions.next() {
+            Some(last) if let Some(format) = Format::named(last) => Self::Says(format),
+            _ if Self::is_note(&name) || name.ends_with("_$folder$") => Self::Other,
+            None => Self::Silent,
+            Some("txt" | "dat" | "tbl" | "log") => Self::Text,
+            Some(last) if is_among(NOT_DATA, last) => Self::Other,
+            Some(last) if is_among(OTHER_DATA, last) => Self::Doubtful,
+            Some(_) if extensions.any(|earlier| Format::named(earlier).is_some()) => Self::Doubtful,
+            Some(_) => Self::Unknown,
         }
+    }
+}
+
+/// A number or a time, or Spark's `c000`.
+fn is_counter(part: &str) -> bool {
+    let digits = part.strip_prefix('c').unwrap_or(part);
+    digits.starts_with(|first: char| first.is_ascii_digit())
+        && digits
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b"-_:+tz".contains(&byte))
+}
+
+/// `csv` for `csv000` and for `csv-20260101`.
+fn without_counter(extension: &str) -> &str {
+    let start = extension.find(|letter: char| letter.is_ascii_digit());
+    match start.map(|start| extension.split_at(start)) {
+        Some((word, counter)) if is_counter(counter) => word.trim_end_matches(['-', '_']),
+        _ => extension,
     }
 }

@@ -17,6 +17,7 @@
 mod binding;
 mod csv;
 mod file;
+mod fixes;
 mod format;
 mod guard;
 mod input;
@@ -36,6 +37,7 @@ pub use self::format::{Format, Naming};
 pub use self::options::FileOptions;
 pub use self::records::{
     Context, Decoded, RawRecord, RecordDecoder, RecordFormat, TextFile, decoded, sampled_schema,
+    without_zeros,
 };
 pub use self::split::{FileScan, FileSplit, FileTable, narrow_schema};
 pub use self::text::widen_key;

@@ -18,19 +18,23 @@ pub struct FileOptions {
     pub(crate) delimiter: Option<u8>,
     /// `Some(None)` turns quoting off.
     pub(crate) quote: Option<Option<u8>>,
+    /// What stands before a quote within quotes. It is the quote itself where that is doubled.
+    pub(crate) escape: Option<u8>,
     pub(crate) decimal: Option<u8>,
     pub(crate) notation: Notation,
     pub(crate) null: Option<String>,
     pub(crate) skip_rows: usize,
     pub(crate) encoding: Option<String>,
+    pub(crate) int96_is_instant: bool,
 }
 
 impl FileOptions {
     /// The names of the options that say how text is read.
-    pub const TEXT_OPTIONS: [&str; 9] = [
+    pub const TEXT_OPTIONS: [&str; 10] = [
         "header",
         "delimiter",
         "quote",
+        "escape",
         "decimal",
         "thousands",
         "date_format",
@@ -39,7 +43,7 @@ impl FileOptions {
         "encoding",
     ];
 
-    /// Reads `compression`, the [options of text](Self::TEXT_OPTIONS) and those of [`Access`].
+    /// Reads `compression`, `int96`, the [options of text](Self::TEXT_OPTIONS) and those of [`Access`].
     pub fn new(options: &Options) -> Result<Self> {
         let quote = |it: &str| {
             if it.is_empty() {
@@ -69,6 +73,10 @@ impl FileOptions {
             header: options.flag("header")?,
             delimiter: options.parse("delimiter", "one ASCII character, or \\t", character)?,
             quote: options.parse("quote", "one ASCII character, or empty for none", quote)?,
+            escape: options.parse("escape", "one ASCII character", character)?,
+            int96_is_instant: options.parse("int96", "local or instant", |kind| {
+                ["local", "instant"].iter().position(|known| *known == kind)
+            })? == Some(1),
             decimal: options
                 .parse(
                     "decimal",
@@ -85,6 +93,11 @@ impl FileOptions {
         })
     }
 
+    /// Whether the user has said that CSV has no header.
+    pub fn is_headless(&self) -> bool {
+        self.header == Some(false)
+    }
+
     /// Hive's way to say that files have a header is to skip their first line.
     pub(crate) fn writes_header(&self) -> bool {
         self.header != Some(false) || self.skip_rows == 1
@@ -96,6 +109,11 @@ impl FileOptions {
             format == Format::Csv && self.header == Some(false) && self.skip_rows == 1;
         let obstacles = [
             ("compression", self.compression == Some(Codec::Snappy)),
+            (
+                "escape",
+                self.escape
+                    .is_some_and(|escape| Some(escape) != self.quote.unwrap_or(Some(b'"'))),
+            ),
             ("date_format", self.notation.date_format.is_some()),
             ("thousands", self.notation.thousands.is_some()),
             ("decimal", self.decimal == Some(b',')),

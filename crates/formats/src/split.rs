@@ -1,8 +1,8 @@
 //! A scan of files, and the one factory that reads a share of one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -14,8 +14,9 @@ use lakehead_connector::{
 use serde::{Deserialize, Serialize};
 
 use crate::binding::Binding;
+use crate::csv::Strays;
 use crate::input::Input;
-use crate::{DataFile, FileOptions, FileSchema, Format, guard, orc, parquet, text};
+use crate::{DataFile, FileOptions, FileSchema, Format, Naming, guard, orc, parquet, text};
 
 /// A split of a Parquet or ORC file covers at least this many bytes, to be worth its footer.
 const MIN_SPLIT_BYTES: u64 = 8 << 20;
@@ -46,6 +47,8 @@ pub struct FileScan {
     pub(crate) predicates: Vec<Predicate>,
     pub(crate) limit: Option<usize>,
     pub(crate) every_column: bool,
+    #[serde(skip)]
+    pub(crate) strays: Mutex<HashMap<String, Strays>>,
 }
 
 impl FileScan {
@@ -57,6 +60,7 @@ impl FileScan {
             columns: Arc::clone(&request.columns),
             predicates: request.predicates.clone(),
             limit: request.limit,
+            strays: Mutex::default(),
         })
     }
 
@@ -106,15 +110,27 @@ impl FileScan {
 
     /// `table`, widened to hold what this scan would read from a file with the schema `file`.
     pub fn widen(&self, table: TableSchema, file: &FileSchema) -> TableSchema {
-        file.widen(table, |name| {
-            self.every_column || self.columns.fields().find(name).is_some()
-        })
+        let read: HashSet<_> = self
+            .columns
+            .fields()
+            .iter()
+            .map(|column| column.name().as_str())
+            .collect();
+        file.widen(table, |name| self.every_column || read.contains(name))
     }
 
     /// How many rows to decode at once.
     pub(crate) fn batch_size(&self, cx: &ReadContext) -> usize {
         cx.batch_size().min(self.limit.unwrap_or(usize::MAX)).max(1)
     }
+}
+
+/// A batch of long rows ends early, at about this size.
+pub(crate) const MAX_BATCH_BYTES: usize = 16 << 20;
+
+/// How many rows keep a batch to that, if `rows` of them take `bytes`.
+pub(crate) fn rows_per_batch(rows: u64, bytes: u64) -> usize {
+    (MAX_BATCH_BYTES as u64 / (bytes / rows.max(1)).max(1)).max(1) as usize
 }
 
 /// The error that asks for a scan to be planned again with `wider`. `finding` is what did not fit.
@@ -193,7 +209,12 @@ impl FileSplit {
             return Ok(stream::empty().boxed());
         }
         if let Some(rows) = self.counted {
-            let binding = Arc::new(Binding::new(&self, &FileSchema::empty(), false, &cx)?);
+            let binding = Arc::new(Binding::new(
+                &self,
+                &FileSchema::new(Format::Parquet, Default::default()),
+                false,
+                &cx,
+            )?);
             return Ok(stream::iter(binding.count(rows, self.scan.batch_size(&cx))).boxed());
         }
         let input = Input::open(&self.file, &self.scan.table.options.access, &cx).await?;
@@ -203,6 +224,12 @@ impl FileSplit {
             .await?
             .or(expected.is_text().then_some(expected));
         let Some(format) = format.filter(|it| it.mixes_with(expected)) else {
+            let name = self.file.path.rsplit('/').next().unwrap_or_default();
+            if format.is_some() || Naming::is_part(name) {
+                return Err(Error::invalid(format!(
+                    "it is not {expected}, as the table's other files are. Move it away, or choose files with a glob."
+                )));
+            }
             cx.warn(format!(
                 "skipped {}, which is not {expected}",
                 self.file.path

@@ -17,3 +17,11 @@ pub(crate) fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
 pub(crate) fn signed(bytes: &mut &[u8]) -> Option<i64> {
     unsigned(bytes).map(|it| ((it >> 1) as i64) ^ -((it & 1) as i64))
 }
+
+pub(crate) fn push(bytes: &mut Vec<u8>, mut number: u64) {
+    while number >= 0x80 {
+        bytes.push(number as u8 | 0x80);
+        number >>= 7;
+    }
+    bytes.push(number as u8);
+}

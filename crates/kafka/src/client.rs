@@ -190,10 +190,16 @@ impl Client {
                     "the brokers at {brokers} do not let this user read the topic {name}. Grant it READ and DESCRIBE."
                 ))
             }
-            (Some(Code::AutoOffsetReset | Code::OffsetOutOfRange), _) => Error::invalid(format!(
-                "records of the topic {name} expired before they were read, or the topic was cut. Run this again to see which, \
-                 and settle it with --start."
+            (Some(Code::BadMessage), _) => Error::damaged(format!(
+                "a message of the topic {name} does not match its checksum, and nothing past it was landed. \
+                 Restore the partition from another replica."
             )),
+            (Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation), _) => {
+                Error::invalid(format!(
+                    "records of the topic {name} expired before they were read, or the topic was cut. Run this again to see which, \
+                 and settle it with --start."
+                ))
+            }
             (_, Some((true, reason))) => Error::invalid(format!(
                 "the login to the brokers at {brokers} failed: {reason}. Check the options kafka.sasl.mechanism, \
                  kafka.sasl.username and kafka.sasl.password."

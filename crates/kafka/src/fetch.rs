@@ -6,12 +6,14 @@ use std::time::{Duration, Instant};
 use arrow::array::{ArrayRef, Int32Array, Int64Array, StringViewArray, TimestampMicrosecondArray};
 use bytes::Bytes;
 use lakehead_connector::{ErrorKind, Result};
-use lakehead_formats::RawRecord;
+use lakehead_formats::{RawRecord, RecordFormat};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset};
 
 use crate::client::{Client, Offsets};
+use crate::epoch;
+use crate::offset::Epochs;
 
 /// The most bytes of records in one item.
 const ITEM_BYTES: usize = 2 << 20;
@@ -54,12 +56,15 @@ impl Records {
         });
     }
 
-    pub(crate) fn values(&self) -> Vec<RawRecord> {
+    /// Unless it is plain text, a blank message has no value.
+    pub(crate) fn values(&self, format: RecordFormat) -> Vec<RawRecord> {
+        let is_value =
+            |bytes: &Bytes| format == RecordFormat::Text || !bytes.trim_ascii().is_empty();
         let text = Bytes::copy_from_slice(&self.text);
         self.each
             .iter()
             .map(|it| RawRecord {
-                bytes: it.value.clone().map(|it| text.slice(it)),
+                bytes: it.value.clone().map(|it| text.slice(it)).filter(is_value),
                 line: 1,
             })
             .collect()
@@ -87,13 +92,19 @@ impl Records {
 pub(crate) struct Fetcher {
     client: Client,
     pub(crate) next: Offsets,
+    pub(crate) epochs: Epochs,
     /// The end of each partition that has not been reached, if the read has one.
     until: Option<Offsets>,
     last_heard: Instant,
 }
 
 impl Fetcher {
-    pub(crate) fn new(client: Client, from: Offsets, mut until: Option<Offsets>) -> Result<Self> {
+    pub(crate) fn new(
+        client: Client,
+        from: Offsets,
+        mut epochs: Epochs,
+        mut until: Option<Offsets>,
+    ) -> Result<Self> {
         until.iter_mut().for_each(|ends| {
             ends.retain(|partition, end| from.get(partition).is_some_and(|it| it < end))
         });
@@ -101,9 +112,26 @@ impl Fetcher {
             .list(&from)
             .and_then(|it| client.consumer.assign(&it))
             .map_err(|error| client.explain(&error))?;
+        epochs.retain(|partition, _| from.contains_key(partition));
+        if !epochs.is_empty() {
+            // Only a seek has the leader check that the offset is still of that epoch.
+            let seek = |mut list| {
+                epoch::set(&mut list, &epochs);
+                client.consumer.seek_partitions(list, client.topic.timeout)
+            };
+            let known = from
+                .iter()
+                .filter(|(partition, _)| epochs.contains_key(partition));
+            let known = known.map(|(partition, next)| (*partition, *next)).collect();
+            client
+                .list(&known)
+                .and_then(seek)
+                .map_err(|error| client.explain(&error))?;
+        }
         Ok(Self {
             client,
             next: from,
+            epochs,
             until,
             last_heard: Instant::now(),
         })
@@ -122,7 +150,7 @@ impl Fetcher {
             && records.text.len() < ITEM_BYTES
             && first.is_none_or(|it| it.elapsed() < GATHERING)
         {
-            let (partition, next) = match self.client.consumer.poll(if first.is_some() {
+            let (partition, next, epoch) = match self.client.consumer.poll(if first.is_some() {
                 NEXT_WAIT
             } else {
                 FIRST_WAIT
@@ -135,11 +163,15 @@ impl Fetcher {
                     {
                         records.push(&message);
                     }
-                    (message.partition(), Some(message.offset() + 1))
+                    (
+                        message.partition(),
+                        Some(message.offset() + 1),
+                        epoch::of(&message),
+                    )
                 }
                 // A follower or a new leader may end short of the read, which must then wait.
                 Some(Err(KafkaError::PartitionEOF(partition))) => {
-                    (partition, self.client.polled_end())
+                    (partition, self.client.polled_end(), None)
                 }
                 // Every consumer looks its group up, though only the mirror needs it.
                 Some(Err(KafkaError::MessageConsumption(
@@ -150,7 +182,7 @@ impl Fetcher {
                     error => return Err(error),
                 },
             };
-            self.reach(partition, next);
+            self.reach(partition, next, epoch);
             first.get_or_insert_with(Instant::now);
         }
         self.last_heard = first.unwrap_or(self.last_heard);
@@ -169,7 +201,7 @@ impl Fetcher {
     }
 
     /// Moves a partition on to `next`. `None` is an end whose offset is not known.
-    fn reach(&mut self, partition: i32, next: Option<i64>) {
+    fn reach(&mut self, partition: i32, next: Option<i64>, epoch: Option<i32>) {
         let Some(end) = self.end(partition) else {
             return;
         };
@@ -184,8 +216,14 @@ impl Fetcher {
             Offset::Offset(offset) => Some(offset),
             _ => None,
         };
-        if let Some((reached, known)) = next.or_else(position).zip(self.next.get_mut(&partition)) {
-            *known = reached.min(end).max(*known);
+        if let Some((reached, known)) = next.or_else(position).zip(self.next.get_mut(&partition))
+            && reached.min(end) > *known
+        {
+            *known = reached.min(end);
+            match epoch.filter(|_| reached <= end) {
+                Some(epoch) => self.epochs.insert(partition, epoch),
+                None => self.epochs.remove(&partition),
+            };
         }
         if let Some(until) = &mut self.until
             && next.is_none_or(|it| it >= end)

@@ -11,6 +11,11 @@
 //! ```
 
 mod client;
+#[allow(
+    unsafe_code,
+    reason = "the safe bindings have no call for a leader's epoch"
+)]
+mod epoch;
 mod fetch;
 mod mirror;
 mod offset;

@@ -1,9 +1,14 @@
 //! Where a topic is read from, and whether it still has that.
 
+use std::collections::BTreeMap;
+
 use lakehead_connector::{Error, ReadContext, Result, Start};
 use serde::{Deserialize, Serialize};
 
 use crate::client::{Extent, Offsets};
+
+/// The leader's epoch of the record just before the next offset, in each partition where that is known.
+pub(crate) type Epochs = BTreeMap<i32, i32>;
 
 /// The offset of a [`Kafka`](crate::Kafka) stream.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,6 +18,8 @@ pub struct KafkaOffset {
     pub(crate) id: Option<String>,
     /// A partition that is not here starts at its beginning.
     pub(crate) next: Offsets,
+    #[serde(default, skip_serializing_if = "Epochs::is_empty")]
+    pub(crate) epochs: Epochs,
 }
 
 impl KafkaOffset {
@@ -49,6 +56,7 @@ impl KafkaOffset {
                 "the topic {name} has been deleted and recreated since it was last read"
             ))?;
             self.next.clone_from(restart);
+            self.epochs.clear();
         }
         for (partition, &first) in &extent.first {
             let (next, end) = (
@@ -69,10 +77,11 @@ impl KafkaOffset {
                 continue;
             }
             *next = restart.get(partition).copied().unwrap_or(first);
+            self.epochs.remove(partition);
         }
         Ok(Self {
             id: extent.id.clone().or(self.id),
-            next: self.next,
+            ..self
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::Fields;
 use futures::{StreamExt, stream};
@@ -15,7 +15,7 @@ use lakehead_formats::{Context, FileOptions, RecordDecoder, RecordFormat, sample
 use crate::client::{Client, Extent, Offsets};
 use crate::fetch::Fetcher;
 use crate::mirror::Mirror;
-use crate::offset::KafkaOffset;
+use crate::offset::{Epochs, KafkaOffset};
 use crate::split::KafkaSplit;
 use crate::topic::Topic;
 
@@ -43,6 +43,8 @@ struct Seen {
     /// The topic's id and its partitions, when the splits were last planned.
     planned: KafkaOffset,
     end: Offsets,
+    /// When the brokers last told the end.
+    confirmed: Option<Instant>,
     /// Where a job that does not follow ends.
     goal: Option<Offsets>,
 }
@@ -66,8 +68,29 @@ impl Kafka {
 
     async fn extent(&self, patience: Duration) -> Result<Extent> {
         let extent = self.ask(move |client| client.extent(patience)).await?;
-        self.seen().end.clone_from(&extent.end);
+        let mut seen = self.seen();
+        (seen.end, seen.confirmed) = (extent.end.clone(), Some(Instant::now()));
         Ok(extent)
+    }
+
+    /// Whether a partition has been cut below `at`, and has other records there by now.
+    async fn has_diverged(&self, at: &KafkaOffset, partition: i32) -> Result<bool> {
+        let (topic, cx, epochs) = (self.topic.clone(), self.cx.clone(), at.epochs.clone());
+        let (next, end) = (at.next[&partition], self.seen().end[&partition]);
+        self.ask(move |_| {
+            let (from, until) = (
+                [(partition, next)].into(),
+                [(partition, end.min(next + 1))].into(),
+            );
+            let mut fetcher = Fetcher::new(topic.connect(&cx)?, from, epochs, Some(until))?;
+            let mut outcome = Ok(None);
+            while !fetcher.is_done() && outcome.is_ok() {
+                outcome = fetcher.next(1);
+            }
+            std::thread::spawn(move || drop(fetcher));
+            Ok(outcome.is_err_and(|error| *error.kind() == ErrorKind::Invalid))
+        })
+        .await
     }
 
     /// `from` with every partition, and the topic's end. An offset that the topic lacks is an error.
@@ -83,7 +106,9 @@ impl Kafka {
     /// The partitions of `from`, dealt out among a consumer for each core.
     fn deal(
         &self,
-        from: &Offsets,
+        KafkaOffset {
+            next: from, epochs, ..
+        }: &KafkaOffset,
         until: Option<&Offsets>,
         request: &StreamRequest,
     ) -> Vec<KafkaSplit> {
@@ -110,6 +135,7 @@ impl Kafka {
                 .skip(index)
                 .step_by(count)
                 .collect(),
+            epochs: epochs.clone(),
             until: until.cloned(),
         };
         (0..count).map(split).collect()
@@ -125,6 +151,7 @@ impl StreamSource for Kafka {
         "from",
         "delimiter",
         "quote",
+        "escape",
         "decimal",
         "thousands",
         "date_format",
@@ -182,11 +209,37 @@ impl StreamSource for Kafka {
         } else {
             Offsets::new()
         };
-        stored.unwrap_or(KafkaOffset { id: None, next }).resume(
-            &self.topic.name,
-            &extent,
-            start,
-            &self.cx,
+        let stored = stored.unwrap_or(KafkaOffset {
+            next,
+            ..KafkaOffset::default()
+        });
+        let mut at = stored.resume(&self.topic.name, &extent, start, &self.cx)?;
+        // With no `start`, the read itself fails there.
+        for partition in at.epochs.clone().into_keys().filter(|_| start.is_some()) {
+            if self.has_diverged(&at, partition).await? {
+                self.cx.warn(format!(
+                    "the topic {}, partition {partition} was cut below the offset that was read. It goes on from where --start says.",
+                    self.topic.name
+                ));
+                let restart = if start == Some(Start::Latest) {
+                    &extent.end
+                } else {
+                    &extent.first
+                };
+                at.next.insert(partition, restart[&partition]);
+                at.epochs.remove(&partition);
+            }
+        }
+        Ok(at)
+    }
+
+    /// Where both have ids, those tell. Otherwise the topics' names do.
+    async fn overlaps(&self, name: &str, offset: &KafkaOffset) -> Result<bool> {
+        Ok(
+            match (&offset.id, self.extent(self.topic.timeout).await?.id) {
+                (Some(theirs), Some(ours)) => *theirs == ours,
+                _ => name.rsplit('/').next() == Some(&self.topic.name),
+            },
         )
     }
 
@@ -203,14 +256,14 @@ impl StreamSource for Kafka {
         );
         let sample = move |_: &Client| {
             let (mut fetcher, mut samples) = (
-                Fetcher::new(topic.connect(&cx)?, from, Some(until))?,
+                Fetcher::new(topic.connect(&cx)?, from, Epochs::new(), Some(until))?,
                 Vec::new(),
             );
             while !fetcher.is_done() {
                 samples.extend(
                     fetcher
                         .next(cx.batch_size())?
-                        .map(|it| context.infer(&it.values(), &cx))
+                        .map(|it| context.infer(&it.values(context.format), &cx))
                         .transpose()?,
                 );
             }
@@ -239,7 +292,12 @@ impl StreamSource for Kafka {
         let behind = |(partition, end): (&i32, &i64)| {
             (end - at.next.get(partition).unwrap_or(&0)).max(0) as u64
         };
-        Some(Lag::Records(self.seen().end.iter().map(behind).sum()))
+        let seen = self.seen();
+        let is_fresh = seen
+            .confirmed
+            .is_some_and(|when| when.elapsed() < WATCH * 3);
+        let records = seen.end.iter().map(behind).sum();
+        (records > 0 || is_fresh).then_some(Lag::Records(records))
     }
 
     async fn committed(&self, at: &KafkaOffset, is_ending: bool) {
@@ -261,6 +319,8 @@ impl MicroBatches for Kafka {
                     .get(partition)
                     .map_or(*next, |it| (*next + EPOCH_RECORDS).min(*it))
             });
+        to.epochs
+            .retain(|partition, _| to.next.get(partition) == from.next.get(partition));
         let has_more = to.next != end;
         let mut latest = Latest::at(to);
         latest.has_more = has_more;
@@ -273,7 +333,7 @@ impl MicroBatches for Kafka {
         to: &KafkaOffset,
         request: &StreamRequest,
     ) -> Splits<KafkaSplit> {
-        stream::iter(self.deal(&from.next, Some(&to.next), request))
+        stream::iter(self.deal(from, Some(&to.next), request))
             .map(Ok)
             .boxed()
     }
@@ -286,10 +346,14 @@ impl Continuous for Kafka {
         let ((from, end), mut seen) = (self.bounds(from).await?, self.seen());
         let until = (!request.follows).then(|| seen.goal.get_or_insert(end).clone());
         seen.planned = from;
-        Ok(self.deal(&seen.planned.next, until.as_ref(), request))
+        Ok(self.deal(&seen.planned, until.as_ref(), request))
     }
 
     fn merge(&self, mut whole: KafkaOffset, reached: KafkaOffset) -> KafkaOffset {
+        whole
+            .epochs
+            .retain(|partition, _| !reached.next.contains_key(partition));
+        whole.epochs.extend(reached.epochs);
         whole.next.extend(reached.next);
         whole
     }

@@ -14,7 +14,7 @@ use tokio::sync::mpsc;
 
 use crate::client::Offsets;
 use crate::fetch::Fetcher;
-use crate::offset::KafkaOffset;
+use crate::offset::{Epochs, KafkaOffset};
 use crate::topic::Topic;
 
 /// A share of a topic, in either mode.
@@ -24,6 +24,7 @@ pub struct KafkaSplit {
     pub(crate) context: Arc<Context>,
     pub(crate) decoder: Arc<RecordDecoder>,
     pub(crate) from: Offsets,
+    pub(crate) epochs: Epochs,
     /// `None` goes on for ever.
     pub(crate) until: Option<Offsets>,
 }
@@ -75,14 +76,16 @@ impl KafkaSplit {
         let mut fetcher = Fetcher::new(
             self.topic.connect(cx)?,
             self.from.clone(),
+            self.epochs.clone(),
             self.until.clone(),
         )?;
         while !fetcher.is_done() && !sender.is_closed() {
-            let Some(records) = fetcher.next(cx.batch_size())? else {
+            let Some(records) = fetcher.next(cx.batch_size().min(self.decoder.max_records()))?
+            else {
                 continue;
             };
             let rows = self.decoder.decode(
-                &records.values(),
+                &records.values(self.context.format),
                 &self.context,
                 |it| Ok(records.metadata(it)),
                 cx,
@@ -92,6 +95,7 @@ impl KafkaSplit {
                 KafkaOffset {
                     id: None,
                     next: fetcher.next.clone(),
+                    epochs: fetcher.epochs.clone(),
                 },
             ))));
         }

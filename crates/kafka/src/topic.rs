@@ -11,7 +11,8 @@ use crate::client::{Client, Complaints};
 
 const PREFIX: &str = "kafka.";
 /// What exactly-once reading depends on.
-const FIXED: [(&str, &str); 6] = [
+const FIXED: [(&str, &str); 7] = [
+    ("check.crcs", "true"),
     ("isolation.level", "read_committed"),
     ("auto.offset.reset", "error"),
     ("enable.auto.commit", "false"),

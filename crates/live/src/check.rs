@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::Schema;
-use futures::{StreamExt, TryStreamExt};
-use lakehead_connector::{DataFormat, Error, ErrorKind, ReaderFactory, Result, ScanRequest};
-use lakehead_delta::{Commit, DeltaSplit, widened};
+use futures::future::try_join_all;
+use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_delta::{Commit, widened};
 use lakehead_store::{blocking, if_found};
 
 use crate::create::log_folder;
@@ -50,34 +49,23 @@ pub(crate) async fn check(site: &Arc<Site>) -> Result<Checked> {
         Err(error) if *error.kind() != ErrorKind::Conflict => return Err(error),
         _ => {}
     }
-    let files: Vec<_> = history
-        .delta
-        .files()
-        .await?
-        .values()
-        .flatten()
-        .cloned()
-        .collect();
-    let (count, nothing) = (files.len() as u64, Arc::new(Schema::empty()));
-    let read = |split: DeltaSplit| {
-        Arc::new(split)
-            .open(DataFormat::Columnar, &site.cx)
-            .into_columns(Arc::clone(&nothing))
-    };
-    let splits = history
-        .delta
-        .splits_of(files, &ScanRequest::new(Arc::clone(&nothing), &site.cx));
-    let batches = splits
-        .map_ok(read)
-        .try_flatten_unordered(FILES_AT_ONCE)
-        .boxed();
-    let history_rows = batches
-        .try_fold(0, async |rows, batch| Ok(rows + batch.num_rows() as u64))
-        .await?;
+    history.delta.check_paths().await?;
+    if let Err(error) = log_folder(site, history.delta.property(LOG_FOLDER).unwrap_or(OWN_LOG)) {
+        site.cx.warn(error.to_string());
+    }
+    let files: Vec<_> = history.delta.files().await?.values().flatten().collect();
+    let mut history_rows = 0;
+    for some in files.chunks(FILES_AT_ONCE) {
+        let counts: Vec<_> = some
+            .iter()
+            .map(|file| history.delta.check_file(file, &site.cx))
+            .collect();
+        history_rows += try_join_all(counts).await?.iter().sum::<u64>();
+    }
     Ok(Checked {
         log_rows,
         history_rows,
-        files: count,
+        files: files.len() as u64,
     })
 }
 

@@ -1,6 +1,7 @@
 //! Makes a table: first its log, then the commit that names the log.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::datatypes::{Field, FieldRef};
@@ -8,7 +9,7 @@ use lakehead_connector::{
     Error, ErrorKind, Result, TableDefinition, TableSchema, find_field, same_name,
 };
 use lakehead_delta::{Commit, storable};
-use lakehead_store::{blocking, if_found, is_url};
+use lakehead_store::{Entry, Kind, blocking, if_found, is_url};
 
 use crate::history::{History, LOG_FOLDER, LOG_ID};
 use crate::log::{Folder, Identity, Log};
@@ -16,11 +17,82 @@ use crate::positions::put_record;
 use crate::seam::Seam;
 use crate::settings::Settings;
 use crate::site::{OWN_LOG, Site};
+use crate::twins;
+use crate::upkeep::LOADED;
 use crate::write::{Writer, is_as_asked};
+
+/// The property of a table whose types came from a stream's records, and may widen.
+pub(crate) const INFERRED: &str = "lakehead.inferredTypes";
+
+/// A table that is yet to be made.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) schema: TableSchema,
+    /// The columns that are `NOT NULL`.
+    pub(crate) required: Vec<String>,
+    pub(crate) is_inferred: bool,
+}
+
+impl Plan {
+    pub(crate) fn new(given: &TableSchema, is_inferred: bool) -> Result<Self> {
+        if let Some(key) = given.keys().iter().find(|it| it.data_type().is_null()) {
+            return Err(Error::invalid(format!(
+                "the key {} has held only nulls, so it has no type yet. Cast it.",
+                key.name()
+            )));
+        }
+        let columns = storable(&twins::apart(given.columns().fields(), given.keys()))?;
+        let schema =
+            TableSchema::new(columns).partitioned_by(given.keys().iter().map(|key| key.name()))?;
+        Ok(Self {
+            schema,
+            required: Vec::new(),
+            is_inferred,
+        })
+    }
+
+    fn declared(table: &TableDefinition) -> Result<Self> {
+        let required = table.columns.iter().filter(|column| !column.is_nullable());
+        Ok(Self {
+            required: required.map(|column| column.name().clone()).collect(),
+            ..Self::new(&declared(table)?, false)?
+        })
+    }
+
+    /// Refuses whatever can be refused before anything is made.
+    pub(crate) async fn check(&self, site: &Site) -> Result<()> {
+        Settings::of(None, &site.options)?;
+        Commit::creation("", &self.schema, &self.required, &BTreeMap::new())?;
+        log_folder(site, site.chosen_log()?.as_deref().unwrap_or(OWN_LOG))?;
+        match foreign_entry(site).await? {
+            Some(name) if site.commits.first().await?.is_none() => Err(Error::invalid(format!(
+                "{} holds {name} already, and is no live table. A new one needs an empty folder.",
+                site.root
+            ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Something in the table's folder that is not hidden, and is no file of a load that is to make it.
+async fn foreign_entry(site: &Site) -> Result<Option<String>> {
+    let mut folders = vec![String::new()];
+    while let Some(folder) = folders.pop() {
+        let entries = if_found(site.store.list_one(&format!("{}{folder}", site.root)).await)?;
+        for Entry { name, kind } in entries.unwrap_or_default() {
+            if matches!(kind, Ok(Kind::Folder)) && name.contains('=') {
+                folders.push(format!("{folder}{name}/"));
+            } else if !name.starts_with(['_', '.']) && !name.starts_with(LOADED) {
+                return Ok(Some(folder + &name));
+            }
+        }
+    }
+    Ok(None)
+}
 
 /// Opens the table that `table` declares, after making it or adding what it lacks.
 pub(crate) async fn declare(site: &Arc<Site>, table: &TableDefinition) -> Result<Arc<Writer>> {
-    let history = open_or_create(site, || declared(table)).await?;
+    let history = open_or_create(site, || Plan::declared(table)).await?;
     check_keys(&history, table.keys.iter().map(|it| it.name.as_str()))?;
     let (writer, properties) = (
         Writer::open(&history).await?,
@@ -39,14 +111,14 @@ pub(crate) async fn declare(site: &Arc<Site>, table: &TableDefinition) -> Result
     Ok(writer)
 }
 
-/// The table at `site`. If there is none, it is made with `schema`.
+/// The table at `site`. If there is none, it is made by `plan`.
 pub(crate) async fn open_or_create(
     site: &Arc<Site>,
-    schema: impl FnOnce() -> Result<TableSchema>,
+    plan: impl FnOnce() -> Result<Plan>,
 ) -> Result<History> {
     match History::load(site).await {
         Err(error) if *error.kind() == ErrorKind::NotFound => {
-            create(site, &schema()?).await?;
+            create(site, &plan()?).await?;
             History::load(site).await
         }
         outcome => outcome,
@@ -103,27 +175,9 @@ fn declared(table: &TableDefinition) -> Result<TableSchema> {
     TableSchema::new(columns).partitioned_by(table.keys.iter().map(|it| &it.name))
 }
 
-async fn create(site: &Arc<Site>, schema: &TableSchema) -> Result<()> {
-    let (root, settings) = (&site.root, Settings::of(None, &site.options)?);
-    if let Some(key) = schema.keys().iter().find(|it| it.data_type().is_null()) {
-        return Err(Error::invalid(format!(
-            "the key {} has held only nulls, so it has no type yet. Cast it.",
-            key.name()
-        )));
-    }
-    let keys = schema.keys().iter().map(|it| it.name());
-    let schema = TableSchema::new(storable(schema.columns().fields())?).partitioned_by(keys)?;
-    // Whatever can be refused is, before anything is made.
-    Commit::creation("", &schema, &BTreeMap::new())?;
-    let entries = if_found(site.store.list_one(root).await)?.unwrap_or_default();
-    if let Some(entry) = entries.iter().find(|it| !it.name.starts_with(['_', '.']))
-        && site.commits.first().await?.is_none()
-    {
-        return Err(Error::invalid(format!(
-            "{root} holds {} already, and is no live table. A new one needs an empty folder.",
-            entry.name
-        )));
-    }
+async fn create(site: &Arc<Site>, plan: &Plan) -> Result<()> {
+    plan.check(site).await?;
+    let settings = Settings::of(None, &site.options)?;
     let recorded = site.chosen_log()?.unwrap_or_else(|| OWN_LOG.to_owned());
     let folder = log_folder(site, &recorded)?;
 
@@ -141,7 +195,16 @@ async fn create(site: &Arc<Site>, schema: &TableSchema) -> Result<()> {
         (LOG_FOLDER.to_owned(), recorded),
         (LOG_ID.to_owned(), log.identity.id.clone()),
     ]);
-    let mut commit = Commit::creation(&log.identity.table, &schema, &properties)?;
+    properties.extend(
+        plan.is_inferred
+            .then(|| (INFERRED.to_owned(), true.to_string())),
+    );
+    let mut commit = Commit::creation(
+        &log.identity.table,
+        &plan.schema,
+        &plan.required,
+        &properties,
+    )?;
     commit.transactions = Seam { offset: 0, record }.transactions();
     // If another has made the table meanwhile, that is the one to open.
     site.commits.write(0, &commit).await.map(drop)
@@ -154,8 +217,35 @@ pub(crate) fn log_folder(site: &Site, recorded: &str) -> Result<Folder> {
             "the log of {} needs a local disk. Set the option log to a folder there.",
             site.root
         ))),
+        path if is_in_plain_sight(&path, &site.root) => Err(Error::invalid(format!(
+            "the log in {path} lies within its table, where another tool's vacuum would remove it. Set the \
+             option log to a folder outside it, or to one whose name starts with an underscore."
+        ))),
         path => Ok(Folder::new(&path, &site.cx)),
     }
+}
+
+/// Whether the folder `log` lies within `root`, and in no hidden folder of that.
+fn is_in_plain_sight(log: &str, root: &str) -> bool {
+    let resolved = |path: &str| {
+        let real = |there: &Path| {
+            Some(
+                there
+                    .canonicalize()
+                    .ok()?
+                    .join(Path::new(path).strip_prefix(there).ok()?),
+            )
+        };
+        Path::new(path).ancestors().find_map(real)
+    };
+    let (Some(log), Some(root), false) = (resolved(log), resolved(root), is_url(root)) else {
+        return false;
+    };
+    log.strip_prefix(root).is_ok_and(|below| {
+        !below
+            .iter()
+            .any(|part| part.to_string_lossy().starts_with(['_', '.']) && part != "..")
+    })
 }
 
 /// A new log, or the one that an earlier try to create this table left. That one keeps its id,
@@ -164,7 +254,7 @@ fn empty_log(folder: &Folder, location: Option<String>, span: u64) -> Result<Log
     match Log::open(folder)? {
         None => Log::create(
             folder,
-            Identity::new(&uuid::Uuid::new_v4().to_string(), location, span),
+            Identity::new(&lakehead_store::unique_id(), location, span),
             0,
         ),
         Some(left) if left.identity.location == location && left.end()? == 0 => {

@@ -39,6 +39,7 @@ mod settings;
 mod simulation;
 mod site;
 mod table;
+mod twins;
 mod upkeep;
 mod write;
 

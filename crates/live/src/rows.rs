@@ -8,13 +8,16 @@ use arrow::compute::{concat_batches, nullif};
 use arrow::datatypes::{DataType, Decimal128Type, FieldRef, Fields};
 use arrow::row::{RowConverter, SortField};
 use lakehead_connector::{Error, PackedRows, Result, Row, TableSchema, assign, find_field};
-use lakehead_delta::{columns_from_json, columns_to_json, partition_of, storable, widened};
+use lakehead_delta::{
+    columns_from_json, columns_to_json, partition_of, retyped, storable, widened,
+};
 use lakehead_formats::conform;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
 use crate::fresh::Values;
 use crate::log::Group;
+use crate::twins;
 
 /// What can be appended.
 #[derive(Clone, Debug)]
@@ -23,7 +26,8 @@ pub enum Data {
     /// Batches, whose columns match the table's by name. One that is missing is null, and one
     /// that is new is added to the table.
     Columns(Vec<RecordBatch>),
-    /// Rows with a value for each of the table's columns, in order.
+    /// Rows with values for the table's columns, in order. Those that a row ends before are null, so
+    /// it stays right when a column is added.
     Rows(Vec<Row>),
 }
 
@@ -85,6 +89,7 @@ impl Shape {
     /// This shape, or a wider one if `given` has columns or fields that it lacks.
     pub(crate) fn holding(self: &Arc<Self>, given: &Fields) -> Result<Arc<Self>> {
         let known = self.schema.columns().fields();
+        let given = twins::apart(given, known);
         let may_add = |it: &&FieldRef| match find_field(known, it.name()) {
             Some((_, column)) => it.data_type().is_nested() && column.data_type() != it.data_type(),
             None => true,
@@ -102,13 +107,45 @@ impl Shape {
         })
     }
 
+    /// This shape, with the wider types that `given` has for its columns.
+    pub(crate) fn retyped(self: &Arc<Self>, given: &Fields) -> Result<Arc<Self>> {
+        let known = self.schema.columns().fields();
+        let given = twins::apart(given, known);
+        let given: Fields = given
+            .iter()
+            .filter(|column| find_field(self.schema.keys(), column.name()).is_none())
+            .cloned()
+            .collect();
+        Ok(match retyped(known, &storable(&given)?) {
+            same if same == *known => Arc::clone(self),
+            wider => Self::new(
+                TableSchema::new(wider)
+                    .partitioned_by(self.schema.keys().iter().map(|key| key.name()))?,
+            ),
+        })
+    }
+
     /// A batch with these columns, holding exactly what history will give back.
     pub(crate) fn fit(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         let columns = self.schema.columns();
+        let batch = &twins::rows_apart(batch, columns.fields())?;
         let mut fitted: Vec<Option<ArrayRef>> = vec![None; columns.fields().len()];
-        for (given, values) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        for (index, (given, values)) in batch
+            .schema_ref()
+            .fields()
+            .iter()
+            .zip(batch.columns())
+            .enumerate()
+        {
+            let in_place = columns
+                .fields()
+                .get(index)
+                .filter(|column| column.name() == given.name());
             // A column that the shape was not widened for has held only nulls.
-            let Some((position, column)) = find_field(columns.fields(), given.name()) else {
+            let Some((position, column)) = in_place
+                .map(|column| (index, column))
+                .or_else(|| find_field(columns.fields(), given.name()))
+            else {
                 continue;
             };
             if fitted[position]

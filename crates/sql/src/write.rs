@@ -1,5 +1,6 @@
 //! `COPY` and `INSERT`, whose rows go through one task of a write job, and `DELETE`.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -7,8 +8,8 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Committed, DataFormat, Error, Options, Result, TableDefinition, TableSchema, Task, WriteMode,
-    WriteRequest, assign, find_field, same_name,
+    Committed, DataFormat, Error, Options, Partition, Result, TableDefinition, TableSchema, Task,
+    WriteMode, WriteRequest, assign, find_field, same_name,
 };
 
 use crate::error::from_engine;
@@ -60,7 +61,8 @@ impl Session {
                 filled.collect::<Result<_>>()?,
             )?)
         };
-        let request = WriteRequest::new(
+        let named_partition = named_partition(insert, schema.keys());
+        let mut request = WriteRequest::new(
             schema,
             if insert.overwrite {
                 WriteMode::ReplacePartitions
@@ -68,6 +70,7 @@ impl Session {
                 WriteMode::Append
             },
         );
+        request.named_partition = named_partition;
         let (count, committed) = self
             .write(&relation.definition, &request, rows, fit)
             .await?;
@@ -129,15 +132,23 @@ impl Session {
     }
 }
 
+/// The partition of `INSERT OVERWRITE … PARTITION`, if that gives every key a value.
+fn named_partition(insert: &Insert, keys: &Fields) -> Option<Partition> {
+    let value = |key: &FieldRef| {
+        let mut constants = insert.constants.iter();
+        constants
+            .find(|(name, _)| same_name(name, key.name()))
+            .map(|(_, value)| value.clone())
+    };
+    let values = keys.iter().map(value).collect::<Option<_>>()?;
+    (insert.overwrite && !keys.is_empty()).then(|| Partition::new(values))
+}
+
 /// Refuses a query whose columns a table could not tell apart.
 pub(crate) fn check_distinct(columns: &Fields) -> Result<()> {
-    let is_repeat = |(index, it): &(usize, &FieldRef)| {
-        columns[..*index]
-            .iter()
-            .any(|other| same_name(it.name(), other.name()))
-    };
-    match columns.iter().enumerate().find(is_repeat) {
-        Some((_, twice)) => Err(Error::invalid(format!(
+    let mut names = HashSet::new();
+    match columns.iter().find(|column| !names.insert(column.name())) {
+        Some(twice) => Err(Error::invalid(format!(
             "the query has two columns called {}. Rename one with AS.",
             twice.name()
         ))),
@@ -163,18 +174,19 @@ fn split_mode(options: &Options) -> Result<(WriteMode, Options)> {
 
 /// Refuses an option of text for a folder of Parquet or ORC, which would pass it over.
 fn check_not_meant_for_source(target: &TableDefinition, mode: WriteMode) -> Result<()> {
-    const OF_TEXT: [&str; 9] = [
+    const OF_TEXT: [&str; 10] = [
         "date_format",
         "decimal",
         "delimiter",
         "encoding",
+        "escape",
         "header",
         "null",
         "quote",
         "skip_rows",
         "thousands",
     ];
-    let format = target.options.get("format").or(target.format.as_deref());
+    let format = target.format.as_deref().or(target.options.get("format"));
     let is_columnar = match format {
         Some(named) => ["parquet", "orc"].iter().any(|it| same_name(it, named)),
         // A new folder is of Parquet, and another connector's table has a scheme of its own.

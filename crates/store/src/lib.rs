@@ -12,6 +12,7 @@
 
 mod access;
 mod blocking;
+mod id;
 mod local;
 mod location;
 mod option_names;
@@ -20,6 +21,7 @@ mod store;
 
 pub use self::access::Access;
 pub use self::blocking::blocking;
+pub use self::id::unique_id;
 pub use self::local::LocalDisk;
 pub use self::location::{absolute, is_url, origin};
 pub use self::option_names::joined;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakehead_connector::{ErrorKind, Result};
+use lakehead_connector::{Error, ErrorKind, Result};
 use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
@@ -42,6 +42,11 @@ pub trait Store: Send + Sync {
     /// or if a retry met its own first try, the file may have been written all the same.
     fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>>;
 
+    /// Writes a data file. It is an error if another has its path, which it never replaces.
+    fn put_new<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        create(self, path, bytes).boxed()
+    }
+
     /// Moves each file to its second path. One that is gone counts as moved, so that the call can
     /// be repeated. At no moment is a file at neither path.
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>>;
@@ -68,6 +73,21 @@ pub trait Store: Send + Sync {
         }
         .boxed()
     }
+}
+
+pub(crate) async fn create(store: &(impl Store + ?Sized), path: &str, bytes: Bytes) -> Result<()> {
+    // A request that was repeated may have met its own first try.
+    match store.put_if_absent(path, bytes.clone()).await? || store.read(path).await? == bytes {
+        true => Ok(()),
+        false => Err(taken(path)),
+    }
+}
+
+pub(crate) fn taken(path: &str) -> Error {
+    Error::new(
+        ErrorKind::Io,
+        format!("cannot write {path}: another file has that name. Try again."),
+    )
 }
 
 /// The outcome of a store's call, with `None` if nothing is at its path.

@@ -1,5 +1,6 @@
 //! The job that lands a stream in a table.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,10 +12,11 @@ use lakehead_connector::{
 };
 
 use crate::epochs::{Epochs, Event};
-use crate::landing::{Landing, Setting, Sinking};
-use crate::plan::Plan;
+use crate::landing::{Landing, Setting};
+use crate::planner::Planner;
 use crate::position::Position;
-use crate::rejects::Rejects;
+use crate::rejects::{Reject, Rejects};
+use crate::sinking::{Sinking, plan_again};
 use crate::{Control, Transform};
 
 /// A job that lands a stream in a table, exactly once.
@@ -67,20 +69,30 @@ impl Ingest {
         };
         let (mut state, mut schema) = opened?;
         let (stream, metadata) = (state.stream.clone(), state.stream.metadata());
+        let mut planner = Planner {
+            connectors,
+            cx,
+            transform,
+            declared: &self.source.columns,
+            metadata: &metadata,
+            table: self.table.clone(),
+            stored: None,
+            accepted: state.known.clone(),
+            may_widen: false,
+            rigid: HashSet::new(),
+            held: HashSet::new(),
+            released: HashSet::new(),
+            refused: Vec::new(),
+        };
         let sinking = loop {
-            let (table, stored) = self.table(connectors, cx).await?;
-            // A query cannot be planned for a source that has shown no column yet.
-            let transform = transform.filter(|_| !schema.columns().fields().is_empty());
-            let mut plan = Plan::new(schema, &metadata, transform).await?;
-            if let Some(stored) = &stored {
-                plan = plan
-                    .fitted(stored, &self.source.columns, &metadata, transform)
-                    .await;
-            }
-            let sinking = Sinking::begin(connectors, &table, &plan, cx).await?;
+            let (plan, sinking) = planner.plan(&schema).await?;
+            // Columns that no record has to show make the table at once.
+            state.is_unsaved |= planner.stored.is_none()
+                && (!schema.is_provisional() || !self.source.columns.is_empty());
             let mut request =
                 StreamRequest::new(plan.source.clone(), &metadata, &plan.step.conditions(), cx);
             (request.settled, request.follows) = (plan.settled.clone(), self.follows);
+            request.refused.clone_from(&planner.refused);
             let epochs = Epochs {
                 request,
                 every: self
@@ -96,11 +108,26 @@ impl Ingest {
                 sets_aside: self.rejects.is_some(),
                 cx,
             };
-            let Err(error) = state.land(epochs, &setting, sinking.as_ref()).await else {
+            let Err(error) = state
+                .land(epochs, &setting, sinking.as_ref(), &planner)
+                .await
+            else {
                 break sinking;
             };
             schema = match error.kind() {
-                ErrorKind::NarrowSchema(wider) if **wider != plan.source => wider.as_ref().clone(),
+                ErrorKind::NarrowSchema(wider)
+                    if **wider != plan.source
+                        || sinking.is_some_and(|sinking| planner.review(&sinking)) =>
+                {
+                    wider.as_ref().clone()
+                }
+                // The table's rows rule the wider types out, so the records that need them are bad.
+                ErrorKind::Invalid
+                    if std::mem::take(&mut state.is_commit_refused) && !plan.widened.is_empty() =>
+                {
+                    planner.rigid.extend(plan.widened);
+                    plan.source
+                }
                 _ => return Err(error),
             };
         };
@@ -134,6 +161,9 @@ impl Ingest {
         let (mut stored, mut position) = (None, None);
         if let Some(name) = &name {
             stored = connectors.position(&self.table, name, cx).await?;
+            if stored.is_none() && self.name.is_none() {
+                self.check_is_new(&stream, connectors, cx).await?;
+            }
             position = stored
                 .as_ref()
                 .map(|it| Position::parse(it, name, stream.connector()))
@@ -157,6 +187,16 @@ impl Ingest {
                 .schema(&stream.start(None, Some(Start::Earliest)).await?, &known)
                 .await?;
         }
+        if schema.columns().fields().is_empty()
+            && self.start == Some(Start::Latest)
+            && name.is_some()
+            && position.is_none()
+        {
+            return Err(Error::invalid(
+                "the source has no record to show its columns, so there is no table to remember where \
+                 --start latest is. Declare the columns with --schema, or leave --start out.",
+            ));
+        }
         // A start that the user chose is stored at once, or a restart would choose another.
         let is_unsaved =
             name.is_some() && self.start.is_some() && position.is_none_or(|it| it.offset != at);
@@ -166,36 +206,51 @@ impl Ingest {
                 name,
                 stored,
                 at,
+                known,
                 is_unsaved,
+                is_commit_refused: false,
                 rejects,
             },
             schema,
         ))
     }
 
-    /// The table's definition with its keys, and its schema if it exists.
-    async fn table(
+    /// Refuses a source that the table has read under another spelling of its location.
+    async fn check_is_new(
         &self,
+        stream: &Stream,
         connectors: &Connectors,
         cx: &ReadContext,
-    ) -> Result<(TableDefinition, Option<TableSchema>)> {
-        let mut table = self.table.clone();
-        let keys = std::mem::take(&mut table.keys);
-        let stored = match connectors.open(&table, cx).await {
-            Ok(open) => Some(open.schema().clone()),
-            Err(error) if *error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(error),
-        };
-        match stored.as_ref().filter(|_| keys.is_empty()) {
-            Some(stored) => {
-                table = stored
-                    .keys()
-                    .iter()
-                    .fold(table, |table, key| table.with_key(key.name(), None))
+    ) -> Result<()> {
+        for (name, stored) in connectors.positions(&self.table, cx).await? {
+            if let Ok(position) = Position::parse(&stored, &name, stream.connector())
+                && stream.overlaps(&name, &position.offset).await?
+            {
+                return Err(Error::invalid(format!(
+                    "{} has landed from this source already, as the stream {name}. To go on from there, add \
+                     --name '{name}'. To land it a second time, give a new --name.",
+                    self.table.location
+                )));
             }
-            None => table.keys = keys,
         }
-        Ok((table, stored))
+        Ok(())
+    }
+}
+
+/// Refuses to set a stream's first `records` aside, if one fault has made `rejects` of them all.
+fn check_some_can_pass(rejects: &[Reject], records: u64) -> Result<()> {
+    match rejects {
+        [first, _, ..]
+            if rejects.len() as u64 == records
+                && rejects.iter().all(|other| other.reason == first.reason) =>
+        {
+            Err(Error::invalid(format!(
+                "{}: {}. All {records} records so far fail in that way, so none was set aside.",
+                first.origin.place,
+                first.reason.trim_end_matches('.')
+            )))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -207,7 +262,11 @@ struct State {
     /// The position that the sink has.
     stored: Option<String>,
     at: Offset,
+    /// The columns that the position had when the job started.
+    known: Fields,
     is_unsaved: bool,
+    /// Whether the sink has failed a commit that can be tried again.
+    is_commit_refused: bool,
     rejects: Option<Rejects>,
 }
 
@@ -218,6 +277,7 @@ impl State {
         epochs: Epochs,
         setting: &Setting<'_>,
         sinking: Option<&Sinking>,
+        planner: &Planner<'_>,
     ) -> Result<()> {
         let control = epochs.control.clone();
         let start = futures::stream::iter(self.is_unsaved.then(|| Ok(Event::End(self.at.clone()))));
@@ -242,9 +302,37 @@ impl State {
                     Event::End(offset)
                         if offset == self.at && open.is_none() && !self.is_unsaved => {}
                     Event::End(offset) => {
-                        let landing = open.take().unwrap_or_else(begin);
-                        self.commit(landing, offset, &setting.plan.source, &control)
-                            .await?;
+                        let source = &setting.plan.source;
+                        let rejects = open
+                            .as_ref()
+                            .and_then(|landing| landing.rejects.as_deref())
+                            .unwrap_or_default();
+                        if self.stored.is_none() && control.progress().rows == 0 {
+                            check_some_can_pass(
+                                rejects,
+                                open.as_ref().map_or(0, |landing| landing.records),
+                            )?;
+                        }
+                        // The epoch is read again, without the columns that only bad records have.
+                        if !rejects.is_empty()
+                            && self.name.is_some()
+                            && sinking.is_some_and(|sinking| !planner.to_hold(sinking).is_empty())
+                        {
+                            return Err(plan_again(source));
+                        }
+                        let accepted = sinking
+                            .map_or_else(|| source.clone(), |sinking| sinking.accepted(source));
+                        let (landing, records) = (
+                            open.take().unwrap_or_else(begin),
+                            control.progress().records,
+                        );
+                        let before = records - landing.records;
+                        let committed = self.commit(landing, offset, &accepted, &control).await;
+                        if committed.is_err() {
+                            self.is_commit_refused = self.name.is_some();
+                            control.update(|progress| progress.records = before);
+                        }
+                        committed?;
                     }
                     Event::Quiet => {}
                 }

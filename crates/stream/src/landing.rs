@@ -2,63 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayData, AsArray, RecordBatch, make_array};
 use arrow::compute::{filter_record_batch, is_null};
 use arrow::datatypes::Fields;
 use arrow::json::LineDelimitedWriter;
 use lakehead_connector::{
-    Advance, BAD_REASON, BAD_RECORD, Connectors, DataFormat, Error, ErrorKind, Job, Origin,
-    ReadContext, Result, Row, Stream, TableDefinition, TableSchema, Task, TaskWriter, WriteMode,
-    WriteRequest, find_field, same_name,
+    Advance, BAD_REASON, BAD_RECORD, DataFormat, Error, ErrorKind, Origin, ReadContext, Result,
+    Row, Stream, Task, TaskWriter,
 };
 
 use crate::plan::Plan;
 use crate::rejects::Reject;
-
-/// A job on the sink, for as long as the source's columns stay as they are.
-pub(crate) struct Sinking {
-    pub(crate) job: Job,
-    /// The positions of the transform's columns that are written. One that has no type yet is not.
-    written: Vec<usize>,
-}
-
-impl Sinking {
-    /// `None` if no column has a type yet.
-    pub(crate) async fn begin(
-        connectors: &Connectors,
-        table: &TableDefinition,
-        plan: &Plan,
-        cx: &ReadContext,
-    ) -> Result<Option<Self>> {
-        let given = plan.step.columns();
-        if given.fields().iter().all(|it| it.data_type().is_null()) {
-            return Ok(None);
-        }
-        let names: Vec<_> = given.fields().iter().map(|it| it.name().as_str()).collect();
-        if let Some(key) = table
-            .keys
-            .iter()
-            .find(|it| find_field(given.fields(), &it.name).is_none())
-        {
-            return Err(Error::invalid(format!(
-                "the partition key {} is not among the columns, which are {}. Make it with --select, or declare it with --schema.",
-                key.name,
-                names.join(", ")
-            )));
-        }
-        let is_written = |&it: &usize| {
-            !given.field(it).data_type().is_null()
-                || table.keys.iter().any(|key| same_name(&key.name, names[it]))
-        };
-        let written: Vec<_> = (0..names.len()).filter(is_written).collect();
-        let schema = TableSchema::new(given.project(&written)?.fields)
-            .partitioned_by(table.keys.iter().map(|it| &it.name))?;
-        let job = connectors
-            .write(table, &WriteRequest::new(schema, WriteMode::Append), cx)
-            .await?;
-        Ok(Some(Self { job, written }))
-    }
-}
+use crate::sinking::Sinking;
 
 pub(crate) struct Landing<'a> {
     stream: &'a Stream,
@@ -145,6 +100,9 @@ impl<'a> Landing<'a> {
         while let Some(part) = parts.pop() {
             match (self.write(&part).await, part.num_rows()) {
                 (Err(error), 1) if *error.kind() == ErrorKind::Invalid => {
+                    if self.fails_for_any_row(&part, &error).await {
+                        return Err(error.at("no record can pass the query"));
+                    }
                     self.reject(&part, error.to_string(), None)?
                 }
                 (Err(error), rows @ 2..) if *error.kind() == ErrorKind::Invalid => {
@@ -168,17 +126,40 @@ impl<'a> Landing<'a> {
                 "it has no value, and there is no table yet. Declare the columns with --schema.",
             ));
         };
-        let rows = self
-            .plan
-            .step
-            .apply(part)
-            .await?
-            .project(&sinking.written)?;
-        let count = rows.num_rows() as u64;
+        let rows = self.plan.step.apply(part).await?;
         writer
-            .write_columns(rows)
-            .await
-            .map(|()| self.rows += count)
+            .write_columns(sinking.fit(&rows, &self.plan.source)?)
+            .await?;
+        sinking.note(&rows);
+        self.rows += rows.num_rows() as u64;
+        Ok(())
+    }
+
+    /// Whether the query is at fault for the `error` of a `row`: it gives the same for a row of
+    /// nulls, and for one of zeros and empty texts.
+    async fn fails_for_any_row(&mut self, row: &RecordBatch, error: &Error) -> bool {
+        for has_values in [false, true] {
+            let column = |own: &Arc<dyn Array>| {
+                let null = ArrayData::new_null(own.data_type(), 1);
+                let zero = has_values.then(|| null.clone().into_builder().nulls(None).build().ok());
+                make_array(zero.flatten().unwrap_or(null))
+            };
+            let Ok(probe) =
+                RecordBatch::try_new(row.schema(), row.columns().iter().map(column).collect())
+            else {
+                return false;
+            };
+            if !self
+                .plan
+                .step
+                .apply(&probe)
+                .await
+                .is_err_and(|other| other.to_string() == error.to_string())
+            {
+                return false;
+            }
+        }
+        true
     }
 
     fn reject(&mut self, row: &RecordBatch, reason: String, record: Option<Vec<u8>>) -> Result<()> {

@@ -23,8 +23,10 @@ mod epochs;
 mod ingest;
 mod landing;
 mod plan;
+mod planner;
 mod position;
 mod rejects;
+mod sinking;
 mod tail;
 
 pub use self::ahead::in_order;

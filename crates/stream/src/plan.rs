@@ -8,6 +8,8 @@ use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use lakehead_connector::{Condition, Result, TableSchema, find_field};
 
+use crate::planner::Planner;
+
 /// A query over a stream's rows that needs no row but the one at hand. Only `Session::select` makes
 /// one.
 pub trait Transform: Send + Sync {
@@ -67,6 +69,8 @@ pub(crate) struct Plan {
     pub(crate) source: TableSchema,
     /// Those of them that have the table's types.
     pub(crate) settled: Vec<String>,
+    /// Those that are to widen the table's.
+    pub(crate) widened: Vec<String>,
     pub(crate) step: Box<dyn Step>,
 }
 
@@ -83,50 +87,68 @@ impl Plan {
         Ok(Self {
             source,
             settled: Vec::new(),
+            widened: Vec::new(),
             step,
         })
     }
 
-    /// The same, with each inferred column that goes straight to `table` read in the type that it
-    /// has there. A value then fits, or is named as it was written.
+    /// Whether the transform's column of this name is one of the source's whose type was inferred.
+    pub(crate) fn is_inferred(&self, name: &str, declared: &Fields) -> bool {
+        self.source.is_provisional()
+            && self.step.passes(name)
+            && find_field(declared, name).is_none()
+    }
+
+    /// The same, with each inferred column that goes straight to the table read in the type that it
+    /// has there, unless it may widen that. A value then fits, or is named as it was written.
     pub(crate) async fn fitted(
         mut self,
-        table: &TableSchema,
-        declared: &Fields,
-        metadata: &Fields,
+        planner: &Planner<'_>,
         transform: Option<&dyn Transform>,
     ) -> Self {
-        let mut source = self.source.clone();
-        for column in self
-            .source
-            .columns()
-            .fields()
-            .iter()
+        let Some(table) = planner
+            .stored
+            .as_ref()
             .filter(|_| self.source.is_provisional())
-        {
-            let name = column.name();
+        else {
+            return self;
+        };
+        let own = self.source.columns().fields().clone();
+        let mut columns = own.to_vec();
+        for column in &mut columns {
+            let name = column.name().clone();
             // A folder's keys have only the types that their names so far suggest.
-            let is_typed = |it: &&FieldRef| {
-                !(it.data_type().is_null() || table.is_provisional() && table.is_key(it.name()))
+            let is_typed = |stored: &&FieldRef| {
+                !(stored.data_type().is_null()
+                    || table.is_provisional() && table.is_key(stored.name()))
             };
-            if let Some(stored) = find_field(table.columns().fields(), name)
-                .map(|(_, it)| it)
-                .filter(is_typed)
-                && self.step.passes(name)
-                && find_field(declared, name).is_none()
-            {
-                source =
-                    source.with_column(name, as_stored(column.data_type(), stored.data_type()));
-                self.settled.push(name.clone());
-            }
+            let stored = planner.stored_column(&name, &own).filter(is_typed);
+            let Some(stored) = stored.filter(|_| self.is_inferred(&name, planner.declared)) else {
+                continue;
+            };
+            let may_widen =
+                planner.may_widen && !planner.rigid.contains(&name) && !table.is_key(stored.name());
+            let [strict, fitted] = [false, may_widen]
+                .map(|widens| as_stored(column.data_type(), stored.data_type(), widens));
+            self.widened
+                .extend((strict != fitted).then(|| name.clone()));
+            self.settled.extend((!may_widen).then(|| name.clone()));
+            *column = Field::new(name, fitted, true).into();
         }
-        if source == self.source {
+        if columns[..] == own[..] {
             return self;
         }
         // A query may need the column as it was, as `substr` needs text.
-        match Self::new(source, metadata, transform).await {
+        match Self::new(
+            TableSchema::new(columns).provisional(true),
+            planner.metadata,
+            transform,
+        )
+        .await
+        {
             Ok(plan) => Self {
                 settled: self.settled,
+                widened: self.widened,
                 ..plan
             },
             Err(_) => self,
@@ -134,26 +156,40 @@ impl Plan {
     }
 }
 
-/// The table's type, with any fields that only the source has.
-fn as_stored(source: &DataType, stored: &DataType) -> DataType {
+/// The one of `stored` for the field of `own` that is called `name`. Letter case does not count,
+/// except between fields that differ in nothing else.
+pub(crate) fn counterpart<'a>(
+    name: &str,
+    own: &Fields,
+    stored: &'a Fields,
+) -> Option<&'a FieldRef> {
+    let (_, found) = find_field(stored, name)?;
+    (found.name() == name || own.find(found.name()).is_none()).then_some(found)
+}
+
+/// The table's type, with any fields that only the source has. If it `widens`, the source keeps a
+/// fraction beside the table's integer, and any elements beside the text that an empty list gets.
+fn as_stored(source: &DataType, stored: &DataType, widens: bool) -> DataType {
     use DataType::*;
     match (source, stored) {
         (Struct(shown), Struct(known)) => {
-            let keep = |it: &FieldRef| match find_field(shown, it.name()) {
-                Some((_, own)) if it.data_type().is_null() => FieldRef::clone(own),
-                Some((_, own)) => {
-                    Field::new(it.name(), as_stored(own.data_type(), it.data_type()), true).into()
-                }
-                None => FieldRef::clone(it),
+            let field = |own: &FieldRef| match counterpart(own.name(), shown, known) {
+                Some(stored) => Field::new(
+                    own.name(),
+                    as_stored(own.data_type(), stored.data_type(), widens),
+                    true,
+                )
+                .into(),
+                None => FieldRef::clone(own),
             };
-            let new = shown
-                .iter()
-                .filter(|it| find_field(known, it.name()).is_none());
-            Struct(known.iter().map(keep).chain(new.cloned()).collect())
+            Struct(shown.iter().map(field).collect())
         }
-        (List(shown), List(known)) => {
-            DataType::new_list(as_stored(shown.data_type(), known.data_type()), true)
-        }
+        (List(_), List(known)) if widens && *known.data_type() == Utf8 => source.clone(),
+        (List(shown), List(known)) => DataType::new_list(
+            as_stored(shown.data_type(), known.data_type(), widens),
+            true,
+        ),
+        (Float64 | Decimal128(..), Int64) if widens => source.clone(),
         (_, Null) => source.clone(),
         _ => stored.clone(),
     }

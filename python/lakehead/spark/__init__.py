@@ -12,29 +12,21 @@ if TYPE_CHECKING:
 
 __all__ = ["register"]
 
-_PUSHDOWN = "spark.sql.python.filterPushdown.enabled"
-
 
 def register(spark: SparkSession, *, pushdown: bool | None = None) -> None:
     """Offers `format("lakehead")` to `read`, `write`, `readStream` and `writeStream`.
 
-    The option `where` always prunes. With `pushdown`, so do the filters that Spark pushes, but each
-    `load()` must then serve one filter: Spark keeps one plan for it, whatever is asked next. By
-    default it follows `spark.sql.python.filterPushdown.enabled`.
+    The option `where` prunes. Spark's own filters do not, even with `pushdown`: it keeps one plan
+    for each `load()`, so a frame that was pruned for one filter would lack rows for the next.
     """
     require("pyspark", "lakehead.spark")
     require("pyarrow", "lakehead.spark")
     if tuple(map(int, spark.version.split(".")[:2])) < (4, 2):
         raise UnsupportedError(f"this is Spark {spark.version}. Lakehead needs 4.2 or later.")
-    from lakehead.spark._source import PruningSource, Source
+    from lakehead.spark._partition_by import pass_on_partition_by
+    from lakehead.spark._source import Source
 
     if pushdown:
-        spark.conf.set(_PUSHDOWN, "true")
-    elif pushdown is None and (pushdown := str(spark.conf.get(_PUSHDOWN)).lower() == "true"):
-        _warn(
-            f"{_PUSHDOWN} is on. Spark keeps one plan for each load(), so a frame that was read "
-            "with a filter lacks rows when it is read with another. Call load() for each filter, "
-            "and register with pushdown=True. Or register with pushdown=False, and prune with "
-            "the option where."
-        )
-    spark.dataSource.register(PruningSource if pushdown else Source)
+        _warn("Spark's filters cannot prune safely. Give the condition as the option where.")
+    pass_on_partition_by()
+    spark.dataSource.register(Source)

@@ -28,9 +28,10 @@ class Request:
     def names(self, option: str) -> list[str]:
         return [it.strip() for it in self._own.get(option, "").split(",") if it.strip()]
 
-    def choice(self, option: str, *choices: str) -> str:
-        """The first is the default."""
-        if (value := self._own.get(option, choices[0]).lower()) not in choices:
+    def choice(self, option: str, *choices: str) -> str | None:
+        if option not in self._own:
+            return None
+        if (value := self._own[option].lower()) not in choices:
             raise InvalidError(f"the option '{option}' must be {' or '.join(choices)}")
         return value
 
@@ -49,7 +50,9 @@ class Request:
     def session(self) -> engine.Session:
         """In a task, it lends the secrets among the options to splits and writers."""
         catalog = self._own.get("catalog") or os.environ.get("LAKEHEAD_CATALOG") or "lakehead.db"
-        return self._session.get(lambda: engine.ENGINE.session(catalog, self._options))
+        # To Spark, every INT96 timestamp is an instant.
+        defaults = [("int96", "instant"), *self._options]
+        return self._session.get(lambda: engine.ENGINE.session(catalog, defaults))
 
     def table(self, columns: ArrowSchema | None = None) -> engine.Table:
         path, stored_as = self._own["path"], self._own.get("stored_as")

@@ -3,7 +3,7 @@
 from pyspark.sql.datasource import DataSource
 from pyspark.sql.types import StructType
 
-from lakehead.spark._read import PruningReader, Reader
+from lakehead.spark._read import Reader
 from lakehead.spark._request import Request
 from lakehead.spark._stream import StreamReader
 from lakehead.spark._types import spark_schema
@@ -11,7 +11,6 @@ from lakehead.spark._write import StreamWriter, Writer
 
 
 class Source(DataSource):
-    _reader = Reader
     # The schema that `schema` found. It is `None` where the user gave one.
     _fixed: bytes | None = None
 
@@ -26,7 +25,7 @@ class Source(DataSource):
         return spark_schema(fixed, metadata, request.names("columns"))
 
     def reader(self, schema: StructType) -> Reader:
-        return self._reader(Request(self.options, "where", "columns", "tasks"), self._fixed, schema)
+        return Reader(Request(self.options, "where", "columns", "tasks"), self._fixed, schema)
 
     def streamReader(self, schema: StructType) -> StreamReader:
         request = Request(self.options, "where", "columns", "tasks", "start")
@@ -38,9 +37,3 @@ class Source(DataSource):
 
     def streamWriter(self, schema: StructType, overwrite: bool) -> StreamWriter:
         return StreamWriter(Request(self.options, "partition_by"), schema, overwrite, "live")
-
-
-class PruningSource(Source):
-    """Spark refuses a reader that takes filters unless a setting allows it."""
-
-    _reader = PruningReader

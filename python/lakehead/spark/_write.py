@@ -19,6 +19,8 @@ from lakehead.errors import UnsupportedError
 from lakehead.spark._request import Request
 from lakehead.spark._types import arrow_schema
 
+OVERWRITE_MODE = "spark.sql.sources.partitionOverwriteMode"
+
 Messages = Sequence[WriterCommitMessage | None]
 
 
@@ -27,16 +29,17 @@ class Message(WriterCommitMessage):
     content: bytes
     # A stream's id, which lasts as long as its checkpoint does.
     query: str | None
+    # The session's `partitionOverwriteMode`, which Spark tells only to tasks.
+    overwrite_mode: str | None
 
 
 class Job:
     def __init__(
         self, request: Request, schema: StructType, overwrite: bool, new_format: str
     ) -> None:
-        is_dynamic = request.choice("partitionoverwritemode", "static", "dynamic") == "dynamic"
-        mode = ("replace_partitions" if is_dynamic else "replace") if overwrite else "append"
-        self._request = request
-        self._terms = (arrow_schema(schema), request.names("partition_by"), mode, new_format)
+        self._request, self._overwrite, self._new_format = request, overwrite, new_format
+        self._columns = arrow_schema(schema)
+        self._overwrite_mode = request.choice("partitionoverwritemode", "static", "dynamic")
         job = self._begin()
         self._writers, self._schema = job.writers(), job.schema.to_bytes()
 
@@ -47,10 +50,15 @@ class Job:
         task = (context.partitionId(), None if epoch is None else int(epoch))
         schema = engine.Schema.from_bytes(self._schema)
         content = self._request.session().write(self._writers, schema, task, iterator)
-        return Message(content, context.getLocalProperty("sql.streaming.queryId"))
+        query = context.getLocalProperty("sql.streaming.queryId")
+        return Message(content, query, context.getLocalProperty(OVERWRITE_MODE))
 
-    def _begin(self) -> engine.Job:
-        return self._request.table().write(*self._terms)
+    def _begin(self, messages: Messages = ()) -> engine.Job:
+        told = (it.overwrite_mode for it in messages if isinstance(it, Message))
+        is_dynamic = (self._overwrite_mode or next(told, None) or "").lower() == "dynamic"
+        mode = ("replace_partitions" if is_dynamic else "replace") if self._overwrite else "append"
+        keys = self._request.names("partition_by")
+        return self._request.table().write(self._columns, keys, mode, self._new_format)
 
     def _abort(self, messages: Messages) -> None:
         # With every message at hand, this follows a commit, whose outcome may be unknown. The table
@@ -61,7 +69,7 @@ class Job:
 
 class Writer(Job, DataSourceArrowWriter):
     def commit(self, messages: Messages) -> None:
-        self._begin().commit(contents(messages), None)
+        self._begin(messages).commit(contents(messages), None)
 
     def abort(self, messages: Messages) -> None:
         self._abort(messages)

@@ -88,6 +88,11 @@ impl Stream {
         self.source.identity()
     }
 
+    /// See [`StreamSource::overlaps`].
+    pub async fn overlaps(&self, name: &str, offset: &Offset) -> Result<bool> {
+        self.source.overlaps(name, offset).await
+    }
+
     /// See [`StreamSource::start`].
     pub async fn start(&self, stored: Option<&Offset>, start: Option<Start>) -> Result<Offset> {
         self.source.start(stored, start).await
@@ -124,6 +129,7 @@ struct Erased<S>(S);
 trait AnyStream: Send + Sync {
     fn name(&self) -> &'static str;
     fn identity(&self) -> Option<String>;
+    fn overlaps<'a>(&'a self, name: &'a str, offset: &'a Offset) -> BoxFuture<'a, Result<bool>>;
     fn start<'a>(
         &'a self,
         stored: Option<&'a Offset>,
@@ -147,6 +153,10 @@ impl<S: StreamSource> AnyStream for Erased<S> {
 
     fn identity(&self) -> Option<String> {
         self.0.identity()
+    }
+
+    fn overlaps<'a>(&'a self, name: &'a str, offset: &'a Offset) -> BoxFuture<'a, Result<bool>> {
+        async move { self.0.overlaps(name, &offset.typed()?).await }.boxed()
     }
 
     fn start<'a>(

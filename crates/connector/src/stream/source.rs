@@ -51,6 +51,16 @@ pub trait StreamSource: Sized + Send + Sync + 'static {
     /// twice, so that no position is stored.
     fn identity(&self) -> Option<String>;
 
+    /// Whether the stream that a table has under another `name`, at `offset`, has read some of this
+    /// source's rows. A new stream is then refused, unless the user names it.
+    fn overlaps(
+        &self,
+        _name: &str,
+        _offset: &Self::Offset,
+    ) -> impl Future<Output = Result<bool>> + Send {
+        async { Ok(false) }
+    }
+
     /// Where to read from. That is `stored`, unless there is none or the rows that follow it are
     /// gone. The latter is an error, unless the user has said where to `start`.
     fn start(
@@ -204,6 +214,8 @@ pub struct StreamRequest {
     /// The columns whose types are the sink's. They may gain fields, and a value that would
     /// otherwise widen one is a bad record.
     pub settled: Vec<String>,
+    /// Fields that the job cannot take, each with the reason. A record that has one is a bad record.
+    pub refused: Vec<(String, String)>,
     /// Those of the schema, then the metadata.
     pub columns: SchemaRef,
     /// Rules out partitions whose rows are not wanted. The engine applies it again.
@@ -234,6 +246,7 @@ impl StreamRequest {
             filter: Arc::new(PartitionFilter::new(schema.keys(), conditions, None, cx)),
             schema,
             settled: Vec::new(),
+            refused: Vec::new(),
             columns: Arc::new(Schema::new(columns)),
             follows: false,
             context: cx.clone(),

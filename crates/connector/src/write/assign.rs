@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
+};
 use arrow::compute::{CastOptions, cast, cast_with_options};
 use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -187,4 +189,19 @@ fn first_difference(given: &ArrayRef, kept: &ArrayRef) -> Result<Option<usize>> 
 fn formatter(values: &ArrayRef) -> Result<ArrayFormatter<'_>> {
     const OPTIONS: FormatOptions<'static> = FormatOptions::new();
     Ok(ArrayFormatter::try_new(values, &OPTIONS)?)
+}
+
+/// Refuses rows that lack a value in one of the columns that are declared `NOT NULL`.
+#[doc(hidden)]
+pub fn check_not_null(rows: &RecordBatch, required: &[String]) -> Result<()> {
+    let lacks_value = |name: &&String| match find_field(rows.schema_ref().fields(), name) {
+        Some((position, _)) => rows.column(position).logical_null_count() > 0,
+        None => rows.num_rows() > 0,
+    };
+    match required.iter().find(lacks_value) {
+        Some(name) => Err(Error::invalid(format!(
+            "the column {name} is NOT NULL, and a row has no value for it. Give it one, or leave the row out."
+        ))),
+        None => Ok(()),
+    }
 }

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use crate::{
     Advance, Committed, DataFormat, DataWriter, PackedRows, ReadContext, Result, Row, Sink, Source,
-    Task, WriteRequest, Writer, WriterFactory, wire,
+    TableDefinition, Task, WriteRequest, Writer, WriterFactory, check_not_null, wire,
 };
 
 /// A task's commit message, of any connector. It is bytes, so that it can leave its process.
@@ -25,13 +25,20 @@ pub struct Message(pub Vec<u8>);
 pub struct Job {
     sink: Box<dyn AnySink>,
     interval: Duration,
+    widens_columns: bool,
     writers: Writers,
 }
 
 impl Job {
-    pub(crate) fn new<K: Sink>(sink: K, request: &WriteRequest) -> Self {
-        let writers = Writers::new::<K>(sink.factory(), Arc::clone(request.schema.columns()));
+    pub(crate) fn new<K: Sink>(sink: K, table: &TableDefinition, request: &WriteRequest) -> Self {
+        let required = table.columns.iter().filter(|column| !column.is_nullable());
+        let required = required.map(|column| column.name().clone()).collect();
+        let writers = Writers::new::<K>(
+            sink.factory(),
+            (Arc::clone(request.schema.columns()), required),
+        );
         Self {
+            widens_columns: sink.widens_columns(),
             sink: Box::new(sink),
             interval: K::INTERVAL,
             writers,
@@ -46,6 +53,11 @@ impl Job {
     /// See [`Sink::INTERVAL`].
     pub fn interval(&self) -> Duration {
         self.interval
+    }
+
+    /// See [`Sink::widens_columns`].
+    pub fn widens_columns(&self) -> bool {
+        self.widens_columns
     }
 
     /// See [`Sink::commit`].
@@ -103,40 +115,44 @@ fn typed<F: WriterFactory>(messages: &[Message]) -> Result<Vec<F::Message>> {
         .collect()
 }
 
+/// Those of the rows, and the names of those that are declared `NOT NULL`.
+type Columns = (SchemaRef, Vec<String>);
+
 /// The [`WriterFactory`] of any connector.
 #[derive(Clone)]
 #[doc(hidden)]
 pub struct Writers {
     connector: &'static str,
-    schema: SchemaRef,
+    columns: Columns,
     factory: Arc<dyn AnyFactory>,
 }
 
 impl Writers {
-    fn new<K: Sink>(factory: K::Factory, schema: SchemaRef) -> Self {
+    fn new<K: Sink>(factory: K::Factory, columns: Columns) -> Self {
         Self {
             connector: K::Source::NAME,
-            schema,
+            columns,
             factory: Arc::new(factory),
         }
     }
 
     pub(crate) fn decode<K: Sink>(body: &[u8]) -> Result<Self> {
-        let (factory, schema) = wire::decode(body)?;
-        Ok(Self::new::<K>(factory, schema))
+        let (factory, columns) = wire::decode(body)?;
+        Ok(Self::new::<K>(factory, columns))
     }
 
     /// Starts a task, as [`WriterFactory::create`] does.
     pub fn create(&self, task: Task, preferred: DataFormat, cx: &ReadContext) -> TaskWriter {
         TaskWriter {
             writer: Arc::clone(&self.factory).create(self.connector, task, preferred, cx),
-            schema: Arc::clone(&self.schema),
+            schema: Arc::clone(&self.columns.0),
+            required: self.columns.1.clone(),
         }
     }
 
     /// The factory as bytes, which [`Connectors::writers`](crate::Connectors::writers) turns back.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        self.factory.to_bytes(self.connector, &self.schema)
+        self.factory.to_bytes(self.connector, &self.columns)
     }
 }
 
@@ -154,7 +170,7 @@ trait AnyFactory: Send + Sync {
         preferred: DataFormat,
         cx: &ReadContext,
     ) -> Writer<Message>;
-    fn to_bytes(&self, connector: &str, schema: &SchemaRef) -> Result<Vec<u8>>;
+    fn to_bytes(&self, connector: &str, columns: &Columns) -> Result<Vec<u8>>;
 }
 
 impl<F: WriterFactory> AnyFactory for F {
@@ -172,8 +188,8 @@ impl<F: WriterFactory> AnyFactory for F {
         }
     }
 
-    fn to_bytes(&self, connector: &str, schema: &SchemaRef) -> Result<Vec<u8>> {
-        wire::encode(connector, &(self, schema))
+    fn to_bytes(&self, connector: &str, columns: &Columns) -> Result<Vec<u8>> {
+        wire::encode(connector, &(self, columns))
     }
 }
 
@@ -206,13 +222,14 @@ impl<T, M: Serialize + 'static> DataWriter<T, Message> for AnyWriter<T, M> {
 pub struct TaskWriter {
     writer: Writer<Message>,
     schema: SchemaRef,
+    required: Vec<String>,
 }
 
 impl TaskWriter {
     /// Writes owned values.
     pub async fn write_rows(&mut self, rows: Vec<Row>) -> Result<()> {
         match &mut self.writer {
-            Writer::Row(writer) => writer.write(rows).await,
+            Writer::Row(writer) if self.required.is_empty() => writer.write(rows).await,
             _ => {
                 self.write_columns(Row::to_columns(&rows, &self.schema)?)
                     .await
@@ -223,7 +240,11 @@ impl TaskWriter {
     /// Writes packed rows.
     pub async fn write_packed_rows(&mut self, rows: PackedRows) -> Result<()> {
         match &mut self.writer {
-            Writer::PackedRow(writer) if *rows.schema() == self.schema => writer.write(rows).await,
+            Writer::PackedRow(writer)
+                if *rows.schema() == self.schema && self.required.is_empty() =>
+            {
+                writer.write(rows).await
+            }
             _ => self.write_columns(rows.to_columns()?).await,
         }
     }
@@ -231,6 +252,7 @@ impl TaskWriter {
     /// Writes a batch, whose columns must have the types of the job's request.
     pub async fn write_columns(&mut self, batch: RecordBatch) -> Result<()> {
         let batch = RecordBatch::try_new(Arc::clone(&self.schema), batch.columns().to_vec())?;
+        check_not_null(&batch, &self.required)?;
         match &mut self.writer {
             Writer::Row(writer) => writer.write(Row::from_columns(&batch)?).await,
             Writer::PackedRow(writer) => writer.write(PackedRows::from_columns(&batch)?).await,

@@ -5,7 +5,7 @@ mod erased;
 mod sink;
 mod writer;
 
-pub use self::assign::assign;
+pub use self::assign::{assign, check_not_null};
 pub use self::erased::{Job, Message, TaskWriter, Writers};
 pub use self::sink::{Advance, Committed, Sink, WriteMode, WriteRequest};
 pub use self::writer::{DataWriter, Task, Writer, WriterFactory};

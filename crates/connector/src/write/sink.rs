@@ -1,5 +1,6 @@
 //! The trait that makes a connector writable.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::{
@@ -62,6 +63,22 @@ pub trait Sink: Sized + Send + Sync + 'static {
         cx: &ReadContext,
     ) -> impl Future<Output = Result<Option<String>>> + Send;
 
+    /// Every stream that has a position in the table, with that position. The table need not exist.
+    /// With these, a job notices that its source was landed under another name.
+    fn positions(
+        _table: &TableDefinition,
+        _cx: &ReadContext,
+    ) -> impl Future<Output = Result<BTreeMap<String, String>>> + Send {
+        async { Ok(BTreeMap::new()) }
+    }
+
+    /// Whether the table's columns take a wider type from a request that
+    /// [is inferred](WriteRequest::is_inferred): fractions for integers, or any elements for lists
+    /// that have all been empty. If its rows rule that out, a commit is `Invalid`.
+    fn widens_columns(&self) -> bool {
+        false
+    }
+
     /// Called when a stream has ended, to do whatever its commits put off.
     fn close(&self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
@@ -78,6 +95,10 @@ pub struct WriteRequest {
     pub mode: WriteMode,
     /// Whether the tasks run in other processes, so that their messages should be small.
     pub is_distributed: bool,
+    /// Whether the types come from a stream's records, so that later ones may need wider types.
+    pub is_inferred: bool,
+    /// With [`WriteMode::ReplacePartitions`], a partition that goes even if it gets no row.
+    pub named_partition: Option<Partition>,
 }
 
 impl WriteRequest {
@@ -87,6 +108,8 @@ impl WriteRequest {
             schema,
             mode,
             is_distributed: false,
+            is_inferred: false,
+            named_partition: None,
         }
     }
 }

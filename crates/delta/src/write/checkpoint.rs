@@ -1,6 +1,10 @@
 //! Checkpoints. The kernel says what one holds. It is written here, since the kernel never syncs.
 
+use std::sync::Arc;
+
+use delta_kernel::Snapshot;
 use delta_kernel::engine::arrow_data::EngineDataArrowExt;
+use delta_kernel::table_configuration::TableConfiguration;
 use lakehead_connector::{Error, Result};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -8,8 +12,10 @@ use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
 use serde_json::json;
 
+use super::definition::features;
 use crate::Delta;
 use crate::log::{Log, refused};
+use crate::properties::FILE_RETENTION;
 
 impl Delta {
     /// How many commits a reader replays on top of the last checkpoint.
@@ -23,9 +29,49 @@ impl Delta {
                 .unwrap_or(0)
     }
 
+    /// This snapshot as the kernel must see it. It refuses a protocol that allows generated columns
+    /// and their like, though no checkpoint depends on those, and the change feed's does. The
+    /// checkpoint's own protocol and metadata come from the log.
+    fn for_checkpoint(&self) -> Result<Snapshot> {
+        const REFUSED: [&str; 3] = ["checkConstraints", "generatedColumns", "identityColumns"];
+        let (mut protocol, mut metadata) = self.definition();
+        if protocol["minWriterVersion"] == 7 {
+            let kept = features(&protocol)
+                .into_iter()
+                .filter(|name| !REFUSED.contains(name));
+            protocol["writerFeatures"] = json!(kept.collect::<Vec<_>>());
+        } else {
+            protocol = json!({"minReaderVersion": 1, "minWriterVersion": 2});
+        }
+        if self.property(FILE_RETENTION).is_some() {
+            let hours = self
+                .file_retention()
+                .as_secs()
+                .div_ceil(3600)
+                .min(u32::MAX.into());
+            metadata["configuration"][FILE_RETENTION] = format!("interval {hours} hours").into();
+        }
+        let snapshot = &self.log().snapshot;
+        let configured = || {
+            let (metadata, protocol) = (
+                serde_json::from_value(metadata)?,
+                serde_json::from_value(protocol)?,
+            );
+            let table = TableConfiguration::try_new(
+                metadata,
+                protocol,
+                snapshot.table_root().clone(),
+                snapshot.version(),
+            )?;
+            Snapshot::new(snapshot.log_segment().clone(), table)
+        };
+        configured().map_err(refused)
+    }
+
     /// Writes a checkpoint of this snapshot.
     pub async fn checkpoint(&self) -> Result<()> {
-        let (bytes, actions) = self.log().run(encode).await?;
+        let snapshot = self.for_checkpoint()?;
+        let (bytes, actions) = self.log().run(move |log| encode(log, snapshot)).await?;
         let (commits, version) = (self.commits(), self.version());
         let (store, folder) = (&commits.store, &commits.folder);
         // One that is there may be in a reader's hands, who knows its size.
@@ -46,13 +92,11 @@ impl Delta {
 }
 
 /// The checkpoint's bytes, and how many actions it has.
-fn encode(log: &Log) -> Result<(Vec<u8>, usize)> {
+fn encode(log: &Log, snapshot: Snapshot) -> Result<(Vec<u8>, usize)> {
     let failed =
         |error: ParquetError| Error::invalid(format!("a checkpoint cannot be encoded: {error}"));
     let engine = log.engine.as_ref();
-    let checkpoint = log
-        .snapshot
-        .clone()
+    let checkpoint = Arc::new(snapshot)
         .create_checkpoint_writer(engine)
         .map_err(refused)?;
     let (mut file, mut actions) = (None, 0);

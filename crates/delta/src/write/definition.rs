@@ -1,7 +1,6 @@
 //! A table's protocol and metadata: making them, changing them, and what they ask of a writer.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::{Error, Result, TableSchema, type_name};
@@ -33,7 +32,7 @@ const UNDEMANDING_FEATURES: [&str; 6] = [
 ];
 /// What a schema holds when it asks a writer to check or to compute values.
 const SCHEMA_DEMANDS: [(&str, &str); 6] = [
-    (r#""nullable":false"#, "a NOT NULL column"),
+    (r#""nullable":false"#, "a nested field that is NOT NULL"),
     (r#""containsNull":false"#, "a list that forbids nulls"),
     (r#""valueContainsNull":false"#, "a map that forbids nulls"),
     (r#""delta.invariants":"#, "an invariant"),
@@ -43,10 +42,11 @@ const SCHEMA_DEMANDS: [(&str, &str); 6] = [
 
 impl Commit {
     /// The first commit of a table with the id `id`, at the lowest protocol that its types allow.
-    /// Its columns are [storable](crate::storable).
+    /// Its columns are [storable](crate::storable), and those that are `required` are `NOT NULL`.
     pub fn creation(
         id: &str,
         schema: &TableSchema,
+        required: &[String],
         properties: &BTreeMap<String, String>,
     ) -> Result<Self> {
         let is_inexact = |it: &DataType| it.is_floating() || *it == DataType::Binary;
@@ -68,10 +68,14 @@ impl Commit {
             true => with_zoneless_time(&Json::Null),
             false => json!({"minReaderVersion": 1, "minWriterVersion": 2}),
         });
+        let required = required
+            .iter()
+            .map(|name| json!({"name": name, "nullable": false}));
+        let earlier = json!({"fields": required.collect::<Json>()});
         commit.metadata = Some(json!({
             "id": id,
             "format": {"provider": "parquet", "options": {}},
-            "schemaString": spell(&columns, &Json::Null).to_string(),
+            "schemaString": spell(&columns, &earlier).to_string(),
             "partitionColumns": schema.keys().iter().map(|it| it.name()).collect::<Vec<_>>(),
             "configuration": properties,
             "createdTime": commit.milliseconds(),
@@ -86,33 +90,14 @@ impl Delta {
         self.log().snapshot.table_configuration().metadata().id()
     }
 
-    /// One of the table's properties.
-    pub fn property(&self, name: &str) -> Option<&str> {
-        let properties = self
-            .log()
-            .snapshot
-            .table_configuration()
-            .metadata()
-            .configuration();
-        properties.get(name).map(String::as_str)
+    /// The columns that are declared `NOT NULL`.
+    pub fn required_columns(&self) -> Vec<String> {
+        let schema = self.log().snapshot.schema();
+        let required = schema.fields().filter(|column| !column.is_nullable());
+        required.map(|column| column.name().clone()).collect()
     }
 
-    /// How long the table's properties ask a removed file to stay. It is zero if they do not say.
-    pub fn file_retention(&self) -> Duration {
-        let asked = self.log().snapshot.table_properties();
-        asked.deleted_file_retention_duration.unwrap_or_default()
-    }
-
-    /// How long they ask a commit to stay.
-    pub fn commit_retention(&self) -> Duration {
-        let asked = self.log().snapshot.table_properties();
-        match asked.enable_expired_log_cleanup {
-            Some(false) => Duration::MAX,
-            _ => asked.log_retention_duration.unwrap_or_default(),
-        }
-    }
-
-    /// Makes `commit`, which is to follow this snapshot, give the table [widened](crate::widened)
+    /// Makes `commit`, which is to follow this snapshot, give the table [storable](crate::storable)
     /// `columns`, and set `properties`.
     pub fn alter(
         &self,
@@ -139,7 +124,10 @@ impl Delta {
             UNDEMANDING_FEATURES.contains(it) || LEGACY_FEATURES.iter().any(|known| known.1 == *it)
         };
         let feature = features(&protocol).into_iter().find(|it| !is_known(it));
-        let schema = schema_of(&metadata);
+        let mut schema = schema_of(&metadata);
+        for column in schema["fields"].as_array_mut().into_iter().flatten() {
+            column["nullable"] = true.into();
+        }
         let foreign = foreign_type(&schema).map(|it| format!("a column of the type {it}"));
         let schema = schema.to_string();
         let rule = SCHEMA_DEMANDS
@@ -148,7 +136,10 @@ impl Delta {
         let mut properties = metadata["configuration"].as_object().into_iter().flatten();
         let property = properties.find(|(name, value)| {
             name.starts_with("delta.constraints.")
-                || *name == "delta.columnMapping.mode" && *value != "none"
+                || *name == "delta.columnMapping.mode"
+                    && !value
+                        .as_str()
+                        .is_some_and(|mode| mode.eq_ignore_ascii_case("none"))
         });
         let demand = feature
             .map(|it| format!("the feature {it}"))
@@ -165,7 +156,7 @@ impl Delta {
         }
     }
 
-    fn definition(&self) -> (Json, Json) {
+    pub(super) fn definition(&self) -> (Json, Json) {
         let table = self.log().snapshot.table_configuration();
         (json!(table.protocol()), json!(table.metadata()))
     }
@@ -190,7 +181,7 @@ fn foreign_type(spelled: &Json) -> Option<&str> {
 }
 
 /// The features that a writer must know.
-fn features(protocol: &Json) -> Vec<&str> {
+pub(super) fn features(protocol: &Json) -> Vec<&str> {
     let version = protocol["minWriterVersion"].as_u64().unwrap_or(0);
     match protocol["writerFeatures"].as_array() {
         Some(listed) => listed.iter().filter_map(Json::as_str).collect(),

@@ -6,25 +6,29 @@ use arrow::datatypes::Schema;
 use futures::TryStreamExt;
 use lakehead_connector::{
     DataFormat, Error, Partition, ReadContext, ReaderFactory, Result, ScanRequest, Source,
+    TableSchema,
 };
 use lakehead_files::{Filing, Place, Written};
 use lakehead_formats::{FileEncoder, Format};
 
 use super::bounds::Bounds;
 use super::files::{Naming, action};
+use super::retype::converted;
 use crate::{Delta, FileAction};
 
 impl Delta {
     /// Writes the rows of `files`, which share a partition, as one file whose name starts with
-    /// `prefix`. It holds that file in memory, and none of the rows.
+    /// `prefix`. It has the columns of `schema`, which are the table's or [retyped](crate::retyped)
+    /// ones. It holds that file in memory, and none of the rows.
     pub async fn merge(
         &self,
         files: &[FileAction],
+        schema: &TableSchema,
         prefix: &str,
         cx: &ReadContext,
     ) -> Result<FileAction> {
-        let (schema, columns) = (self.schema(), self.schema().data_columns());
-        let stored = Arc::new(Schema::new(columns.clone()));
+        let columns = schema.data_columns();
+        let stored = Arc::new(Schema::new(self.schema().data_columns()));
         let encoder = FileEncoder::new(Format::Parquet, &columns, self.options())?;
         let (mut merged, mut bounds) = (encoder.start_parquet(), Bounds::new(&columns));
         let mut splits = self.splits_of(files.to_vec(), &ScanRequest::new(Arc::clone(&stored), cx));
@@ -33,6 +37,7 @@ impl Delta {
                 .open(DataFormat::Columnar, cx)
                 .into_columns(Arc::clone(&stored));
             while let Some(batch) = batches.try_next().await? {
+                let batch = converted(&batch, &columns)?;
                 let encode = move || {
                     bounds.observe(&batch);
                     merged.write(&batch).map(|()| (merged, bounds))
@@ -55,7 +60,7 @@ impl Delta {
         let size = bytes.len() as u64;
         self.commits()
             .store
-            .put(&format!("{}{path}", self.root()), bytes.into())
+            .put_new(&format!("{}{path}", self.root()), bytes.into())
             .await?;
         action(
             Written {

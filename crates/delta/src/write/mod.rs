@@ -5,7 +5,9 @@ mod checkpoint;
 mod definition;
 mod files;
 mod merge;
+mod retype;
 mod types;
 
 pub use self::files::{DataFiles, partition_of, started};
+pub use self::retype::retyped;
 pub use self::types::{columns_from_json, columns_to_json, storable, widened};

@@ -1,9 +1,11 @@
 //! The types that Delta has, and its way to spell them.
 
+use std::collections::{HashMap, HashSet};
+
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, TimeUnit};
 use delta_kernel::engine::arrow_conversion::TryFromKernel;
 use delta_kernel::schema::StructType;
-use lakehead_connector::{Error, Result, find_field, same_name, type_name};
+use lakehead_connector::{Error, Result, find_field, type_name};
 use lakehead_formats::normalize;
 use serde_json::{Value as Json, json};
 
@@ -14,10 +16,10 @@ pub fn storable(columns: &Fields) -> Result<Fields> {
 }
 
 fn fields(given: &Fields) -> Result<Fields> {
-    let mut kept: Vec<Field> = Vec::new();
+    let (mut kept, mut names) = (Vec::new(), HashSet::new());
     for field in given {
         let name = field.name();
-        if name.is_empty() || kept.iter().any(|it| same_name(it.name(), name)) {
+        if name.is_empty() || !names.insert(name.to_lowercase()) {
             return Err(Error::invalid(format!(
                 "the name '{name}' is empty, or is there twice but for letter case. Rename it."
             )));
@@ -114,16 +116,21 @@ pub(super) fn spell(data_type: &DataType, earlier: &Json) -> Json {
     use DataType::*;
     match data_type {
         Struct(fields) => {
-            let field = |(index, field): (usize, &FieldRef)| {
-                let earlier = &earlier["fields"][index];
+            let known = earlier["fields"].as_array().into_iter().flatten();
+            let known: HashMap<_, _> = known.map(|field| (field["name"].as_str(), field)).collect();
+            let field = |field: &FieldRef| {
+                let earlier = known
+                    .get(&Some(field.name().as_str()))
+                    .copied()
+                    .unwrap_or(&Json::Null);
                 json!({
                     "name": field.name(),
                     "type": spell(field.data_type(), &earlier["type"]),
-                    "nullable": true,
+                    "nullable": earlier["nullable"] != false,
                     "metadata": earlier["metadata"].as_object().cloned().unwrap_or_default(),
                 })
             };
-            json!({"type": "struct", "fields": fields.iter().enumerate().map(field).collect::<Json>()})
+            json!({"type": "struct", "fields": fields.iter().map(field).collect::<Json>()})
         }
         List(it) => json!({
             "type": "array",

@@ -12,6 +12,7 @@ use lakehead_connector::{
 };
 use lakehead_formats::{Context, RawRecord, RecordDecoder};
 use lakehead_store::blocking;
+use memchr::memchr_iter;
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// About how much text one split has.
@@ -62,6 +63,34 @@ impl Chunk {
             format!("{path}, line {line}"),
             format!("{file:x}:{line}"),
         ))
+    }
+
+    /// Its text in parts of about `most` lines.
+    pub(super) fn into_parts(mut self, most: usize) -> Vec<Self> {
+        let mut parts = Vec::new();
+        while let Some(part) = self.take_front(most) {
+            parts.push(part);
+        }
+        parts.push(self);
+        parts
+    }
+
+    /// Takes about `most` lines from its start, if it has more.
+    pub(super) fn take_front(&mut self, most: usize) -> Option<Self> {
+        if self.text.len() <= most || memchr_iter(b'\n', &self.text).count() <= most {
+            return None;
+        }
+        let end = memchr_iter(b'\n', &self.text).nth(most - 1)? + 1;
+        let end = self
+            .context
+            .format
+            .ended(&self.text[..end], &self.context.options);
+        let front = (end > 0).then(|| Self {
+            text: self.text.split_to(end),
+            ..self.clone()
+        })?;
+        self.line += memchr_iter(b'\n', &front.text).count() as u64;
+        Some(front)
     }
 
     /// The columns that its records show. It blocks.

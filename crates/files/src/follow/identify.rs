@@ -22,7 +22,7 @@ pub(super) enum Role {
     New(u64),
     /// The copy that a rotation made before the last rows of this mark came. All of it was read.
     Spent(Mark),
-    /// A copy of the file at this path. It counts once that is gone.
+    /// A copy of the file at this path, or a link to it. It counts once that is gone.
     Copy(String),
     /// It has no row, or cannot be told yet.
     Unknown,
@@ -130,9 +130,18 @@ pub(super) fn identify(
         }
     }
 
-    let mut namesakes = HashMap::<_, Vec<usize>>::new();
+    let (mut namesakes, mut inodes) = (HashMap::<_, Vec<usize>>::new(), HashMap::new());
+    let is_open = |index: usize| matches!(roles[index], Role::Unknown) && files[index].is_wanted;
+    let open_heads: HashSet<_> = open
+        .iter()
+        .filter(|(index, _)| is_open(*index))
+        .map(|(_, head)| *head)
+        .collect();
     for (index, role) in roles.iter().enumerate() {
-        if let Role::Known(mark) = role {
+        if let Role::Known(mark) = role
+            && open_heads.contains(&mark.head)
+        {
+            inodes.extend(reader.inode(&files[index]).map(|inode| (inode, index)));
             namesakes
                 .entry((folder_of(&files[index].path), mark.head))
                 .or_default()
@@ -142,6 +151,13 @@ pub(super) fn identify(
     for (index, head) in open {
         let file = &files[index];
         if matches!(roles[index], Role::Unknown) && file.is_wanted {
+            let first_name = reader
+                .inode(file)
+                .map_or(index, |inode| *inodes.entry(inode).or_insert(index));
+            if first_name != index {
+                roles[index] = Role::Copy(files[first_name].path.clone());
+                continue;
+            }
             let namesakes = namesakes.entry((folder_of(&file.path), head)).or_default();
             let others = namesakes.iter().map(|&it| &files[it]);
             roles[index] = match copied(file, head, others, learned, reader)? {

@@ -35,6 +35,8 @@ pub(super) struct Listed {
     pub(super) format: RecordFormat,
     /// If it is not, it is read only if it proves to be a file that was, under another name.
     pub(super) is_wanted: bool,
+    /// The path of its open handle, if it has been moved out of sight.
+    pub(super) held: Option<String>,
 }
 
 #[derive(Default)]
@@ -175,7 +177,7 @@ impl Location {
                     self.folder
                 )));
             }
-            Naming::Says(_) | Naming::Other if !is_picked => {
+            Naming::Says(_) | Naming::Doubtful | Naming::Unknown | Naming::Other if !is_picked => {
                 listing.skipped.extend(is_wanted.then_some(path));
                 return Ok(());
             }
@@ -192,6 +194,7 @@ impl Location {
                 stamp,
                 format: chosen.or(named).unwrap_or(RecordFormat::Json),
                 is_wanted,
+                held: None,
             }),
         }
         Ok(())

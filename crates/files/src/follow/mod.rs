@@ -3,6 +3,7 @@
 //! A file is known by its content. Its name and its stamp only spare a look at that.
 
 mod chunk;
+mod held;
 mod identify;
 mod listing;
 mod position;

@@ -1,11 +1,14 @@
 //! Looks at one file: which it is, and what it has past a mark. Every call blocks.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 use bytes::Bytes;
 use lakehead_connector::{Error, ReadContext, Result};
-use lakehead_formats::{Context, DataFile, Decoded, FileOptions, RecordFormat, TextFile};
+use lakehead_formats::{
+    Context, DataFile, Decoded, FileOptions, RecordFormat, TextFile, without_zeros,
+};
 use lakehead_store::is_url;
 use tokio::runtime::Handle;
 
@@ -82,6 +85,12 @@ impl FileReader {
                 None => Fit::Shorter,
             })
         })
+    }
+
+    /// What all the names of one file on a disk share.
+    pub(super) fn inode(&self, file: &Listed) -> Option<(u64, u64)> {
+        let known = std::fs::metadata(format!("{}{}", self.folder, file.path)).ok()?;
+        Some((known.dev(), known.ino()))
     }
 
     /// Whether `copy` has nothing that `original` does not start with.
@@ -203,6 +212,7 @@ impl FileReader {
         let (mut text, mut bytes) = (file.text(0)?, Vec::new());
         while bytes.len() <= MAX_RECORD_BYTES {
             let is_at_end = !text.read(bytes.len().max(HEAD_BYTES), &mut bytes)?;
+            bytes.drain(..bytes.len() - without_zeros(&bytes).len());
             format.check_start(&bytes, &self.options)?;
             let records =
                 Bytes::copy_from_slice(&bytes[..self.whole(&bytes, format, &text, is_at_end)]);
@@ -222,7 +232,8 @@ impl FileReader {
             || text.is_compressed
             || is_url(&self.folder)
             || format.is_whole(&bytes[ended..]);
-        if is_at_end && is_final && !text.is_cut {
+        // The zeros that a truncation leaves may be longer than any record.
+        if is_at_end && is_final && !text.is_cut || !is_at_end && without_zeros(bytes).is_empty() {
             bytes.len()
         } else {
             ended
@@ -234,7 +245,7 @@ impl FileReader {
             path: format!("{}{}", self.folder, file.path),
             stamp: file.stamp,
             format: None,
-            staged: None,
+            staged: file.held.clone(),
         };
         Handle::current().block_on(TextFile::open(&file, &self.options, &self.cx))
     }

@@ -2,14 +2,7 @@
 
 use std::cmp::Reverse;
 
-const CODECS: [&str; 4] = [".gz", ".gzip", ".zst", ".zstd"];
-
-fn uncompressed(name: &str) -> &str {
-    CODECS
-        .iter()
-        .find_map(|it| name.strip_suffix(it))
-        .unwrap_or(name)
-}
+use lakehead_formats::Naming;
 
 /// A counter or a time with a separator before it, such as `.1` or `-2026-01-01_10`.
 fn is_counter(text: &str) -> bool {
@@ -18,14 +11,14 @@ fn is_counter(text: &str) -> bool {
         .filter(|it| it.starts_with(|it: char| it.is_ascii_digit()));
     digits.is_some_and(|it| {
         it.bytes()
-            .all(|it| it.is_ascii_digit() || b".-_T:".contains(&it))
+            .all(|it| it.is_ascii_digit() || b".-_T:Z+".contains(&it))
     })
 }
 
 /// The name that a file had before a counter or a codec was put after it: `app.log` for
 /// `app.log.2.gz`.
 pub(super) fn original(name: &str) -> &str {
-    let name = uncompressed(name);
+    let name = Naming::uncompressed(name);
     let has_extension = |stem: &str| stem.rsplit('/').next().is_some_and(|it| it.contains('.'));
     let cut = name
         .char_indices()
@@ -34,26 +27,34 @@ pub(super) fn original(name: &str) -> &str {
     &name[..cut.unwrap_or(name.len())]
 }
 
-/// Whether `name` is `log` with a counter or a codec after it.
+/// Whether `name` is a rotation of `log`: it has a counter or a codec after it, or before its
+/// extension a date, or a counter after a dot. `app-1.log` may be another program's.
 pub(super) fn follows(name: &str, log: &str) -> bool {
-    uncompressed(name)
-        .strip_prefix(log)
-        .is_some_and(|rest| is_counter(rest) || rest.is_empty() && name != log)
+    let is_sure = |counter: &str| {
+        counter.starts_with('.')
+            || counter.bytes().filter(u8::is_ascii_digit).count() >= "yyyymmdd".len()
+    };
+    let after = Naming::uncompressed(name).strip_prefix(log);
+    after.is_some_and(|rest| is_counter(rest) || rest.is_empty() && name != log)
+        || counter_within(name, log).is_some_and(is_sure)
 }
 
-/// Whether `name` may be a rotation of `log`. The counter may also come before the extension.
+/// Whether `name` may be a rotation of `log`.
 pub(super) fn derives_from(name: &str, log: &str) -> bool {
-    let within = |dot: usize| {
-        uncompressed(name)
-            .strip_prefix(&log[..dot])?
-            .strip_suffix(&log[dot..])
-    };
-    follows(name, log) || log.rfind('.').and_then(within).is_some_and(is_counter)
+    follows(name, log) || counter_within(name, log).is_some()
+}
+
+fn counter_within<'a>(name: &'a str, log: &str) -> Option<&'a str> {
+    let (stem, extension) = log.split_at(log.rfind('.')?);
+    let counter = Naming::uncompressed(name)
+        .strip_prefix(stem)?
+        .strip_suffix(extension)?;
+    is_counter(counter).then_some(counter)
 }
 
 /// Sorts a log's parts from the oldest to the newest: counters fall, and times rise.
 pub(super) fn age(name: &str) -> impl Ord + use<'_> {
-    let (log, name) = (original(name), uncompressed(name));
+    let (log, name) = (original(name), Naming::uncompressed(name));
     let counter = name
         .get(log.len() + 1..)
         .and_then(|it| it.parse::<u16>().ok());

@@ -1,6 +1,6 @@
 //! The connector itself: each epoch is what one survey has read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -11,10 +11,10 @@ use lakehead_connector::{
     StreamRequest, StreamSource, TableDefinition, TableSchema,
 };
 use lakehead_formats::{FileOptions, RecordDecoder, RecordFormat, sampled_schema};
-use lakehead_store::{Access, blocking, option_names};
+use lakehead_store::{Access, blocking, is_url, option_names};
 
 use super::chunk::{Chunk, ChunkSplit};
-use super::listing::Location;
+use super::listing::{Listed, Location};
 use super::position::{Mark, Position, hash};
 use super::reader::FileReader;
 use super::survey::{Memory, Surveyor};
@@ -63,7 +63,11 @@ impl StreamSource for FileStream {
             is_finished: source.options.flag("finished")? == Some(true),
             cx: cx.clone(),
         });
-        let surveyor = Arc::new(Surveyor { location, reader });
+        let surveyor = Arc::new(Surveyor {
+            location,
+            reader,
+            held: Default::default(),
+        });
         Ok(Self {
             surveyor,
             memory: Default::default(),
@@ -74,6 +78,29 @@ impl StreamSource for FileStream {
 
     fn identity(&self) -> Option<String> {
         Some(self.surveyor.location.name())
+    }
+
+    /// A mark is of a file here if it has its path, below a folder that `name` starts with, or on a
+    /// disk its stamp.
+    async fn overlaps(&self, name: &str, offset: &Position) -> Result<bool> {
+        let location = &self.surveyor.location;
+        let paths: HashSet<_> = offset.marks().map(|mark| mark.path.as_str()).collect();
+        let stamps: HashSet<_> = offset.marks().map(|mark| mark.stamp).collect();
+        let was_read = |file: &Listed| {
+            let path = format!("{}{}", location.folder, file.path);
+            let mut cuts = path
+                .match_indices('/')
+                .map(|(slash, _)| path.split_at(slash + 1));
+            cuts.any(|(folder, below)| paths.contains(below) && is_root(folder, name))
+                || !is_url(&path) && stamps.contains(&file.stamp)
+        };
+        Ok(location
+            .list()
+            .await?
+            .files
+            .iter()
+            .filter(|file| file.is_wanted)
+            .any(was_read))
     }
 
     async fn start(&self, stored: Option<Position>, start: Option<Start>) -> Result<Position> {
@@ -96,13 +123,16 @@ impl StreamSource for FileStream {
         let FileReader { declared, cx, .. } = self.surveyor.reader.as_ref();
         let infer = |chunk: Chunk| {
             let cx = cx.clone();
-            blocking(move || chunk.infer(&cx))
+            blocking(move || Ok((chunk.infer(&cx)?, chunk.context)))
         };
-        let samples: Vec<_> = stream::iter(survey.chunks)
+        let (samples, contexts): (Vec<_>, Vec<_>) = stream::iter(survey.chunks)
             .map(infer)
             .buffered(SAMPLES_AT_ONCE)
             .try_collect()
             .await?;
+        for (shown, context) in samples.iter().zip(contexts) {
+            context.check_header(shown, if known.is_empty() { &samples[0] } else { known })?;
+        }
         sampled_schema(declared, known, &samples)
     }
 
@@ -156,10 +186,14 @@ impl MicroBatches for FileStream {
                 Some((.., chunks)) => chunks,
                 None => read_again(&surveyor, from, to).await?,
             };
-            Ok::<_, Error>(stream::iter(chunks).map(Ok))
+            Ok::<_, Error>(stream::iter(chunks).map(Ok::<_, Error>))
         };
         let decoder = Arc::new(RecordDecoder::new(request));
+        let most = decoder.max_records();
+        let parts = move |chunk: Chunk| stream::iter(chunk.into_parts(most)).map(Ok::<_, Error>);
         stream::once(chunks)
+            .try_flatten()
+            .map_ok(parts)
             .try_flatten()
             .map_ok(move |chunk| ChunkSplit {
                 chunk,
@@ -169,13 +203,28 @@ impl MicroBatches for FileStream {
     }
 }
 
+/// Whether the marks of the stream with this `name` are of paths below `folder`.
+fn is_root(folder: &str, name: &str) -> bool {
+    let first = name.strip_prefix(folder).map(|rest| rest.split_once('/'));
+    first.is_some_and(|first| first.is_none_or(|(part, _)| part.contains(['*', '?', '[', '{'])))
+}
+
 /// The text of an epoch that is planned a second time, wherever its files are now.
 async fn read_again(surveyor: &Surveyor, from: Position, to: Position) -> Result<Vec<Chunk>> {
     let (files, roles) = surveyor.roles(&to).await?;
     let reader = Arc::clone(&surveyor.reader);
     blocking(move || {
         let starts: HashMap<_, _> = from.marks().map(|it| (it.id, it)).collect();
-        let mut ends: Vec<_> = to.files.iter().collect();
+        let has_moved_on = |mark: &&Mark| {
+            starts
+                .get(&mark.id)
+                .is_some_and(|start| start.offset < mark.offset)
+        };
+        let mut ends: Vec<_> = to
+            .files
+            .iter()
+            .chain(to.gone.iter().filter(has_moved_on))
+            .collect();
         ends.sort_by(|a, b| super::rotation::age(&a.path).cmp(&super::rotation::age(&b.path)));
         let mut chunks = Vec::new();
         for end in ends {

@@ -119,7 +119,10 @@ fn pump(
         if unread.len() > MAX_RECORD_BYTES {
             return Err(too_long(line));
         }
-        if !is_open || unread[before..].contains(&b'\n') {
+        if !is_open
+            || unread[before..].contains(&b'\n')
+            || unread.len() > CHUNK_BYTES && format == RecordFormat::Json
+        {
             if line == 1 {
                 format.check_start(&unread, options)?;
             }
@@ -164,7 +167,7 @@ impl StreamSource for StandardInput {
             pump(format, &options, &sender)
                 .or_else(|error| sender.blocking_send(Err(error.at(NAME))))
         });
-        let id = uuid::Uuid::new_v4().as_u64_pair().0;
+        let id = super::position::hash(lakehead_store::unique_id().as_bytes());
         let pipe = Pipe {
             arrivals,
             gathered: Vec::new(),
@@ -230,10 +233,13 @@ impl ReaderFactory<Streaming<u64>> for PipeSplit {
         let cx = cx.clone();
         let items = try_stream! {
             let mut pipe = self.pipe.lock().await;
-            while let Some(chunk) = pipe.peek().await? {
+            while let Some(whole) = pipe.peek().await? {
+                let mut rest = whole.clone();
+                let front = rest.take_front(self.decoder.max_records());
+                let (chunk, rest) = front.map_or((whole, None), |front| (front, Some(rest)));
                 let (split, cx, length) = (Arc::clone(&self), cx.clone(), chunk.text.len() as u64);
                 let rows = blocking(move || chunk.decode(&split.decoder, &cx)).await?;
-                (pipe.next, pipe.delivered) = (None, pipe.delivered + length);
+                (pipe.next, pipe.delivered) = (rest, pipe.delivered + length);
                 yield (rows, pipe.delivered);
             }
         };

@@ -7,13 +7,14 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{ErrorKind, Result};
 use lakehead_formats::Naming;
-use lakehead_store::blocking;
+use lakehead_store::{Kind, LocalDisk, Store, blocking, is_url};
 
 use super::chunk::Chunk;
+use super::held::Held;
 use super::identify::{Cast, Learned, Role, identify, unchanged};
 use super::listing::{Listed, Location};
 use super::position::{GONE_FILES, Mark, Position, hash};
-use super::reader::{FileReader, Reading};
+use super::reader::{FileReader, Fit, Reading};
 use super::rotation;
 
 const FILES_AT_ONCE: usize = 16;
@@ -21,6 +22,9 @@ const FILES_AT_ONCE: usize = 16;
 const TRIES: u32 = 8;
 /// About how much larger text is than its compressed file.
 const COMPRESSION: u64 = 10;
+
+/// The most that one look reads of a file that has been moved out of sight.
+const MOVED_BYTES: u64 = 32 << 20;
 
 /// What a source keeps between its looks. It only spares work.
 #[derive(Default)]
@@ -62,6 +66,7 @@ struct Errand {
 pub(super) struct Surveyor {
     pub(super) location: Location,
     pub(super) reader: Arc<FileReader>,
+    pub(super) held: tokio::sync::Mutex<Held>,
 }
 
 impl Surveyor {
@@ -100,9 +105,11 @@ impl Surveyor {
         let listing = self.location.list().await?;
         let (files, mut survey) = (listing.files, Survey::default());
         let Cast { roles, lost } = self.cast(&files, from, &mut memory.learned).await?;
-        let mut cast: Vec<_> = files.into_iter().zip(roles).collect();
+        let mut cast: Vec<_> = files.iter().cloned().zip(roles).collect();
         cast.sort_by(|a, b| rotation::age(&a.0.path).cmp(&rotation::age(&b.0.path)));
-        self.note_losses(&cast, lost, from, &mut survey);
+        let mut held = self.held.lock().await;
+        let (lost, finished) = self.finish_moved(lost, &mut held, &mut survey).await?;
+        self.note_losses(&cast, lost, &finished, from, &mut survey);
         if let [first, rest @ ..] = &listing.skipped[..] {
             let others = if rest.is_empty() {
                 String::new()
@@ -186,6 +193,9 @@ impl Surveyor {
             .position
             .files
             .sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        if !is_url(&self.reader.folder) {
+            held.renew(&self.reader.folder, &files, &survey.position);
+        }
         let waiting: Vec<_> = survey
             .position
             .files
@@ -295,10 +305,63 @@ impl Surveyor {
         Ok(())
     }
 
+    /// Reads on in those of the `lost` files that are still open. Gives the marks again, and the ids
+    /// of those.
+    async fn finish_moved(
+        &self,
+        mut lost: Vec<Mark>,
+        held: &mut Held,
+        survey: &mut Survey,
+    ) -> Result<(Vec<Mark>, HashSet<u64>)> {
+        let mut finished = HashSet::new();
+        for mark in lost.iter_mut().take(GONE_FILES) {
+            let Some((handle, format)) = held.reach(mark.id) else {
+                continue;
+            };
+            let Ok(Kind::File(stamp)) = LocalDisk.kind(&handle).await else {
+                continue;
+            };
+            if stamp == mark.stamp && !mark.has_rest {
+                finished.insert(mark.id);
+                continue;
+            }
+            let file = Listed {
+                path: mark.path.clone(),
+                stamp,
+                format,
+                is_wanted: true,
+                held: Some(handle),
+            };
+            let (reader, from) = (Arc::clone(&self.reader), mark.clone());
+            let read = blocking(move || {
+                if reader.head(&file)? != Some(from.head) || reader.fit(&file, &from)? != Fit::Holds
+                {
+                    return Ok(None);
+                }
+                let until = from.offset + MOVED_BYTES;
+                let (mut reading, mut chunks) = (reader.resume(&file, from)?, Vec::new());
+                reader.read(&mut reading, &file, until, |chunk| chunks.push(chunk))?;
+                Ok(Some((reading, chunks)))
+            });
+            match read.await? {
+                Some((reading, chunks)) => {
+                    survey.chunks.extend(chunks);
+                    survey.behind += u64::from(!reading.is_at_end);
+                    *mark = reading.mark;
+                    finished.insert(mark.id);
+                }
+                // It was truncated, and has another text by now.
+                None => held.close(mark.id),
+            }
+        }
+        Ok((lost, finished))
+    }
+
     fn note_losses(
         &self,
         cast: &[(Listed, Role)],
         lost: Vec<Mark>,
+        finished: &HashSet<u64>,
         from: &Position,
         survey: &mut Survey,
     ) {
@@ -312,7 +375,9 @@ impl Surveyor {
             line,
             has_rest,
             ..
-        } in lost.iter().filter(|it| !gone.contains(&it.id))
+        } in lost
+            .iter()
+            .filter(|it| !gone.contains(&it.id) && !finished.contains(&it.id))
         {
             if paths.contains(path) {
                 survey.warnings.push(format!(
@@ -336,7 +401,7 @@ impl Surveyor {
         let (folder, key) = (&self.reader.folder, (file.path.clone(), file.stamp));
         if let Role::Copy(original) = role {
             return Ok(Some(format!(
-                "{folder}{} is taken for a rotation's copy of {original}, and is not read twice.",
+                "{folder}{} is taken for a link to, or a rotation's copy of {original}, and is not read twice.",
                 file.path
             )));
         }

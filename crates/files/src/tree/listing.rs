@@ -62,7 +62,7 @@ pub(crate) struct Candidate {
 }
 
 impl Candidate {
-    pub(super) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)
     }
 

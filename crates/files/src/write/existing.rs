@@ -11,7 +11,7 @@ use lakehead_formats::{FileOptions, Format, Naming};
 
 use super::task::StagedFile;
 use crate::hive::{self, Segment};
-use crate::sample::{self, Sample};
+use crate::sample::{self, MIN_TEXT_BYTES, Sample};
 use crate::tree::{Candidate, Frontier, Tree};
 
 /// The values of the keys above a folder, as Lakehead would spell them.
@@ -112,6 +112,7 @@ impl Existing {
         request: &WriteRequest,
         written: &[StagedFile],
         format: Format,
+        options: &FileOptions,
         cx: &ReadContext,
     ) -> Result<Vec<String>> {
         let keys = match request.mode {
@@ -119,9 +120,13 @@ impl Existing {
             WriteMode::ReplacePartitions => request.schema.keys(),
             _ => return Ok(Vec::new()),
         };
-        let prefixes = written
-            .iter()
-            .flat_map(|it| (0..=keys.len()).map(|depth| &it.place.values[..depth]));
+        let named = request
+            .named_partition
+            .as_ref()
+            .map(|named| spelled(named, keys))
+            .transpose()?;
+        let partitions = written.iter().map(|file| &file.place.values).chain(&named);
+        let prefixes = partitions.flat_map(|values| (0..=keys.len()).map(|depth| &values[..depth]));
         let prefixes: HashSet<&[_]> = prefixes.chain([&[][..]]).collect();
         let (mut frontier, mut replaced) = (Frontier::<Prefix>::new(), Vec::new());
         frontier.prepend(vec![(tree.root.folder.clone(), Vec::new())]);
@@ -132,13 +137,11 @@ impl Existing {
                 let mut values = prefix.clone();
                 values.resize(keys.len(), None);
                 if prefixes.contains(&values[..]) {
-                    replaced.extend(
-                        listing
-                            .files
-                            .into_iter()
-                            .filter(|it| self.is_data(it, format))
-                            .map(|it| it.path),
-                    );
+                    for file in listing.files {
+                        if self.is_data(&file, format, options, cx).await? {
+                            replaced.push(file.path);
+                        }
+                    }
                 }
                 deeper.extend(
                     listing
@@ -162,15 +165,39 @@ impl Existing {
     }
 
     /// Whether a file is data of the table as it is or as it will be, and not a note beside it.
-    fn is_data(&self, file: &Candidate, format: Format) -> bool {
+    async fn is_data(
+        &self,
+        file: &Candidate,
+        format: Format,
+        options: &FileOptions,
+        cx: &ReadContext,
+    ) -> Result<bool> {
         match file.naming {
             Naming::Says(said) => {
-                said.mixes_with(format) || self.format().is_some_and(|it| it.mixes_with(said))
+                return Ok(
+                    said.mixes_with(format) || self.format().is_some_and(|it| it.mixes_with(said))
+                );
             }
-            Naming::Text => self.0.naming == Some(Naming::Text),
-            Naming::Silent => true,
-            Naming::Other => false,
+            Naming::Text => return Ok(self.0.naming == Some(Naming::Text)),
+            Naming::Doubtful | Naming::Other => return Ok(false),
+            Naming::Silent if Naming::is_part(file.name()) => return Ok(true),
+            Naming::Silent | Naming::Unknown => {}
         }
+        let content = file.clone().into_file();
+        if content.sniff(options, cx).await?.is_some() {
+            return Ok(true);
+        } else if file.naming == Naming::Unknown || self.format().is_some_and(|old| !old.is_text())
+        {
+            return Ok(false);
+        }
+        // Prose has no delimiter that all its lines share.
+        let text = content
+            .schema(self.format(), options, MIN_TEXT_BYTES, cx)
+            .await;
+        Ok(options.is_headless()
+            || text.is_ok_and(|text| {
+                text.rows > 0 && (text.columns.len() > 1 || text.format == Format::Json)
+            }))
     }
 }
 
@@ -184,10 +211,14 @@ fn respelled(segment: &Segment, key: &FieldRef, path: &str) -> Result<Option<Str
         )));
     }
     let values = vec![segment.value(key.data_type()).map(str::to_owned)];
-    let partition = [Partition::new(values).with_location(path.to_owned())];
-    hive::spell(
-        key,
-        Partition::to_columns(&partition, std::slice::from_ref(key))?.column(0),
-        0,
-    )
+    let partition = Partition::new(values).with_location(path.to_owned());
+    Ok(spelled(&partition, std::slice::from_ref(key))?.remove(0))
+}
+
+fn spelled(partition: &Partition, keys: &[FieldRef]) -> Result<Prefix> {
+    let typed = Partition::to_columns(std::slice::from_ref(partition), keys)?;
+    keys.iter()
+        .zip(typed.columns())
+        .map(|(key, value)| hive::spell(key, value, 0))
+        .collect()
 }

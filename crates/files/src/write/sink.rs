@@ -32,6 +32,7 @@ pub struct FileSink {
     writers: FileWriters,
     /// Whether a record of this job's may name its staged files.
     may_have_committed: AtomicBool,
+    is_declared: bool,
     cx: ReadContext,
 }
 
@@ -79,6 +80,7 @@ impl Sink for FileSink {
             options,
             writers,
             may_have_committed: false.into(),
+            is_declared: !table.columns.is_empty(),
             cx,
         })
     }
@@ -134,10 +136,22 @@ impl Sink for FileSink {
         stream: &str,
         cx: &ReadContext,
     ) -> Result<Option<String>> {
+        Ok(Self::positions(table, cx).await?.remove(stream))
+    }
+
+    async fn positions(
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<BTreeMap<String, String>> {
         let root =
             Arc::new(Root::for_writing(&table.location, &Access::new(&table.options)?, cx).await?);
         let tree = retrying(async || Tree::open(&root).await.map(Some)).await?;
-        Ok(tree.snapshot.record.streams.get(stream).cloned())
+        Ok(tree.snapshot.record.streams)
+    }
+
+    /// Each file has its own types, and a reader takes the widest.
+    fn widens_columns(&self) -> bool {
+        !self.is_declared
     }
 }
 
@@ -222,10 +236,10 @@ impl FileSink {
             size: file.size,
         };
         Ok(Record {
-            id: uuid::Uuid::new_v4().to_string(),
+            id: lakehead_store::unique_id(),
             added: files.iter().map(added).collect(),
             removed: existing
-                .replaced(tree, request, files, *format, cx)
+                .replaced(tree, request, files, *format, &self.options, cx)
                 .await?
                 .into_iter()
                 .map(relative)

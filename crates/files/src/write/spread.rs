@@ -210,7 +210,7 @@ impl<F: Filing> Spreader<F> {
                 .await
                 .map_err(gave_up)??;
             let size = bytes.len() as u64;
-            store.put(&absolute, bytes.into()).await?;
+            store.put_new(&absolute, bytes.into()).await?;
             drop(permit);
             Ok((
                 number,
@@ -232,10 +232,8 @@ pub fn attempt_name() -> String {
         .elapsed()
         .unwrap_or_default()
         .as_secs();
-    format!(
-        "{started}-{}",
-        &uuid::Uuid::new_v4().simple().to_string()[..12]
-    )
+    let id = lakehead_store::unique_id();
+    format!("{started}-{}", id.rsplit('-').next().unwrap_or(&id))
 }
 
 fn gave_up(error: JoinError) -> Error {

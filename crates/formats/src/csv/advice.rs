@@ -7,7 +7,7 @@ use lakehead_connector::ReadContext;
 use super::dialect::is_typed;
 use super::rows::Rows;
 use crate::text::Notation;
-use crate::types::counterpart;
+use crate::types::counterparts;
 
 /// Warns of a column that was inferred as text, if an option would give its first values a type, or
 /// was meant to. `cure` says how to find what stands in the way of one that is set.
@@ -65,10 +65,10 @@ pub(super) fn warn_of_notation(rows: &Rows, position: usize, cure: &str, cx: &Re
 /// Warns of each of `columns` that the file lacks, though its `header` has the name with other
 /// spaces, underscores or hyphens. The column would be null there with no sign of why.
 pub(super) fn warn_of_near_names(columns: &Fields, header: &Fields, path: &str, cx: &ReadContext) {
-    for name in columns.iter().map(|it| it.name()) {
-        if counterpart(name, columns, header).is_some() {
+    for (column, position) in columns.iter().zip(counterparts(columns, header)) {
+        let (name, None) = (column.name(), position) else {
             continue;
-        }
+        };
         let is_near = |other: &&String| letters(other).eq(letters(name));
         if let Some(near) = header.iter().map(|it| it.name()).find(is_near) {
             cx.warn(format!(

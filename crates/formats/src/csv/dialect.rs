@@ -1,7 +1,9 @@
 //! Finds out how one CSV file is written, from its first records.
 
+use std::io::Cursor;
 use std::iter;
 
+use bytes::Bytes;
 use lakehead_connector::{Error, Result};
 
 use super::decimal::Decimal;
@@ -30,10 +32,11 @@ pub(super) struct Dialect {
 
 impl Dialect {
     /// `head` is the start of the file, from `first_line` to the end of some line.
-    pub(super) fn detect(head: &[u8], first_line: u64, options: &FileOptions) -> Result<Self> {
+    pub(super) fn detect(head: &Bytes, first_line: u64, options: &FileOptions) -> Result<Self> {
         let quote = options.quote.unwrap_or(Some(b'"'));
         let records = |delimiter| {
-            let mut records = Records::new(head, delimiter, quote, first_line);
+            let text = Box::new(Cursor::new(head.clone()));
+            let mut records = Records::new(text, delimiter, quote, options.escape, first_line);
             let mut record = Record::default();
             iter::from_fn(move || records.next(&mut record).ok()?.then(|| record.clone()))
         };

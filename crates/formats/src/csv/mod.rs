@@ -5,9 +5,10 @@ mod decimal;
 mod dialect;
 mod records;
 mod rows;
+mod strays;
 mod syntax;
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
@@ -15,11 +16,12 @@ use lakehead_connector::{Error, ReadContext, Result, find_field};
 
 use self::advice::{warn_of_near_names, warn_of_notation};
 use self::rows::Rows;
+pub(crate) use self::strays::Strays;
 pub(crate) use self::syntax::CsvSyntax;
 use crate::binding::Binding;
 use crate::text::{Decoder, Fault, Fits, Text, TextColumn, Typing};
 use crate::types::normalize;
-use crate::{FileOptions, FileSchema, FileSplit, Format};
+use crate::{FileOptions, FileScan, FileSchema, FileSplit, Format};
 
 pub(crate) fn infer(
     text: Text,
@@ -38,11 +40,30 @@ pub(crate) fn infer(
     }
     let columns = normalize(&rows.columns(&fits));
     Ok(FileSchema {
-        format: Format::Csv,
-        columns,
         rows: count,
         text_bytes,
+        ..FileSchema::new(Format::Csv, columns)
     })
+}
+
+/// Refuses a `header` that shares no name with the `known` columns, unless the user has said that
+/// it is one.
+pub(crate) fn check_names(header: &Fields, known: &Fields, options: &FileOptions) -> Result<()> {
+    let is_known = |column: &FieldRef| find_field(known, column.name()).is_some();
+    if options.header.is_some()
+        || header.is_empty()
+        || known.is_empty()
+        || header.iter().any(is_known)
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "its first line starts with '{:.60}', and shares no name with that of another file, which \
+         starts with '{:.60}'. If one of them lacks the header, add it. If both are headers, set the \
+         option header to true.",
+        header[0].name(),
+        known[0].name()
+    )))
 }
 
 pub(crate) fn decoder(
@@ -72,12 +93,10 @@ pub(crate) fn decoder(
         .iter()
         .map(|&it| Field::new(&rows.names[it], DataType::Null, true))
         .collect();
-    let header = FileSchema {
-        format: Format::Csv,
-        columns,
-        rows: 0,
-        text_bytes: 0,
-    };
+    let header = FileSchema::new(Format::Csv, columns);
+    if table.inferred {
+        header.check_header(&table.schema.data_columns(), &table.options)?;
+    }
     let binding = Binding::new(split, &header, !has_header, cx)?;
     let wanted: Fields = scan
         .columns
@@ -100,10 +119,12 @@ pub(crate) fn decoder(
             rows.spelling(),
             Typing::of(table.inferred),
         );
+        let strays = (table.inferred && field.data_type().is_string()).then(Strays::default);
         Some(Column {
             position: positions[stored],
             field,
             values,
+            strays,
         })
     };
     let columns = binding.stored().iter().filter_map(column).collect();
@@ -115,6 +136,7 @@ pub(crate) fn decoder(
     Ok((
         binding,
         Box::new(CsvDecoder {
+            scan: Arc::clone(scan),
             rows,
             columns,
             padding,
@@ -123,6 +145,7 @@ pub(crate) fn decoder(
 }
 
 struct CsvDecoder {
+    scan: Arc<FileScan>,
     rows: Rows,
     columns: Vec<Column>,
     /// Positions that must stay empty, or the table lacks a column.
@@ -133,6 +156,8 @@ struct Column {
     position: usize,
     field: FieldRef,
     values: TextColumn,
+    /// For a column that was inferred as text.
+    strays: Option<Strays>,
 }
 
 impl Decoder for CsvDecoder {
@@ -145,8 +170,12 @@ impl Decoder for CsvDecoder {
             position,
             field,
             values,
+            strays,
         } in &mut self.columns
         {
+            if let Some(strays) = strays {
+                strays.observe(&self.rows, *position);
+            }
             self.rows
                 .give(Some(*position), values)
                 .map_err(|it| it.within(field.name()))?;
@@ -168,6 +197,21 @@ impl Decoder for CsvDecoder {
     }
 
     fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault> {
+        let mut all = self
+            .scan
+            .strays
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        for Column { field, strays, .. } in &mut self.columns {
+            if let Some(strays) = strays {
+                all.entry(field.name().clone()).or_default().absorb(
+                    strays,
+                    field.name(),
+                    &self.rows.cx,
+                );
+            }
+        }
+        drop(all);
         let finish = |it: &mut Column| {
             it.values
                 .finish()

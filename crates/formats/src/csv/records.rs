@@ -1,12 +1,15 @@
 //! Cuts CSV text into records, and knows the line that each starts on.
 
-use std::io::BufRead;
+use std::io::{self, BufRead, Cursor, Read};
+use std::iter;
+
+use bytes::Bytes;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use lakehead_connector::{Error, Result};
 
 use crate::guard::failed;
-use crate::text::{MAX_RECORD_BYTES, not_utf8};
+use crate::text::{MAX_RECORD_BYTES, Text, not_utf8};
 
 /// One record. It is reused from line to line.
 #[derive(Clone, Default)]
@@ -47,39 +50,66 @@ impl Record {
                 == header.field(0)
     }
 
+    /// A lone `""` is a value.
+    pub(super) fn is_blank(&self) -> bool {
+        self.text.trim_ascii().is_empty() && !matches!(self.ends[..], [(_, true)])
+    }
+
     pub(super) fn is_quoted(&self, index: usize) -> bool {
         self.ends[index].1
     }
 }
 
-pub(super) struct Records<R> {
-    text: R,
+/// How much text shows whether quotes are escaped with a backslash.
+const LOOKAHEAD_BYTES: u64 = 64 << 10;
+
+pub(super) struct Records {
+    text: Text,
     parser: Reader,
     delimiter: u8,
     quote: Option<u8>,
+    /// `None` until a field shows it.
+    escape: Option<u8>,
     /// Whether a space after a delimiter is part of it.
     pub(super) is_spaced: bool,
-    /// Whether a blank line is a row of nulls.
-    pub(super) keeps_blanks: bool,
+    /// Once it is known, a blank record with this many fields is a row of nulls.
+    pub(super) width: Option<usize>,
     line: u64,
     after_carriage_return: bool,
     unescaped: Vec<u8>,
 }
 
-impl<R: BufRead> Records<R> {
-    pub(super) fn new(text: R, delimiter: u8, quote: Option<u8>, first_line: u64) -> Self {
-        let mut parser = ReaderBuilder::new();
-        parser
-            .delimiter(delimiter)
-            .quoting(quote.is_some())
-            .quote(quote.unwrap_or(b'"'));
+enum Next {
+    Record,
+    BlankLine,
+    End,
+}
+
+fn parser(delimiter: u8, quote: Option<u8>, escape: Option<u8>) -> Reader {
+    let mut parser = ReaderBuilder::new();
+    parser
+        .delimiter(delimiter)
+        .quoting(quote.is_some())
+        .quote(quote.unwrap_or(b'"'));
+    parser.escape(escape.filter(|_| escape != quote)).build()
+}
+
+impl Records {
+    pub(super) fn new(
+        text: Text,
+        delimiter: u8,
+        quote: Option<u8>,
+        escape: Option<u8>,
+        first_line: u64,
+    ) -> Self {
         Self {
             text,
-            parser: parser.build(),
+            parser: parser(delimiter, quote, escape),
             delimiter,
             quote,
+            escape,
             is_spaced: false,
-            keeps_blanks: false,
+            width: None,
             line: first_line,
             after_carriage_return: false,
             unescaped: vec![0; 1024],
@@ -87,27 +117,27 @@ impl<R: BufRead> Records<R> {
     }
 
     /// Goes on in other text, which starts on `line`.
-    pub(super) fn restart(&mut self, text: R, line: u64) {
+    pub(super) fn restart(&mut self, text: Text, line: u64) {
         (self.text, self.line, self.after_carriage_return) = (text, line, false);
         self.parser.reset();
     }
 
-    /// Reads the next record that is not blank. Returns false at the end.
+    /// Reads the next record that is a row. Returns false at the end.
     pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
-        if self.keeps_blanks
-            && !self.after_carriage_return
-            && self.text.fill_buf().map_err(failed)?.starts_with(b"\n")
-        {
-            self.text.consume(1);
-            *record = Record {
-                line: self.line,
-                text: String::new(),
-                ends: vec![(0, false)],
-            };
-            self.line += 1;
-            return Ok(true);
-        }
-        while self.skip_line_ends()? {
+        loop {
+            match self.skip_line_end()? {
+                Next::End => return Ok(false),
+                Next::BlankLine if self.width == Some(1) => {
+                    *record = Record {
+                        line: self.line - 1,
+                        text: String::new(),
+                        ends: vec![(0, false)],
+                    };
+                    return Ok(true);
+                }
+                Next::BlankLine => continue,
+                Next::Record => {}
+            }
             record.line = self.line;
             record.ends.clear();
             let mut length = 0;
@@ -116,27 +146,65 @@ impl<R: BufRead> Records<R> {
             let text = text.filter(|it| record.ends.iter().all(|end| it.is_char_boundary(end.0)));
             text.ok_or_else(|| not_utf8(record.line))?
                 .clone_into(&mut record.text);
-            // A spreadsheet saves a blank row as its delimiters, and a lone `""` is a value.
-            let is_one_value = matches!(record.ends[..], [(_, true)]);
-            if self.keeps_blanks || is_one_value || !record.text.trim_ascii().is_empty() {
+            if !record.is_blank() || self.width.is_some_and(|width| record.width() >= width) {
                 return Ok(true);
             }
         }
-        Ok(false)
     }
 
-    /// Returns whether any text follows.
-    fn skip_line_ends(&mut self) -> Result<bool> {
+    fn skip_line_end(&mut self) -> Result<Next> {
         loop {
-            match self.text.fill_buf().map_err(failed)?.first().copied() {
-                Some(end @ (b'\r' | b'\n')) => {
-                    self.line += u64::from(end == b'\r' || !self.after_carriage_return);
-                    self.after_carriage_return = end == b'\r';
-                    self.text.consume(1);
-                }
-                next => return Ok(next.is_some()),
+            let end = match self.text.fill_buf().map_err(failed)?.first().copied() {
+                Some(end @ (b'\r' | b'\n')) => end,
+                Some(_) => return Ok(Next::Record),
+                None => return Ok(Next::End),
+            };
+            self.text.consume(1);
+            let ends_last_line =
+                std::mem::replace(&mut self.after_carriage_return, end == b'\r') && end == b'\n';
+            if !ends_last_line {
+                self.line += 1;
+                return Ok(Next::BlankLine);
             }
         }
+    }
+
+    /// Spark escapes a quote with a backslash, where others double it. The first quoted field with
+    /// either decides. For a backslash, the text from there on is read both ways.
+    fn find_escape(&mut self, quote: u8) -> io::Result<()> {
+        let field = &self.text.fill_buf()?[1..];
+        match memchr::memchr2(b'\\', quote, field).map(|at| &field[at..]) {
+            Some([b'\\', ..]) => {}
+            Some(&[_, next, ..]) if next == quote => {
+                self.escape = Some(quote);
+                return Ok(());
+            }
+            _ => return Ok(()),
+        }
+        let mut ahead = Vec::new();
+        self.text
+            .by_ref()
+            .take(LOOKAHEAD_BYTES)
+            .read_to_end(&mut ahead)?;
+        let ahead = Bytes::from(ahead);
+        let sound_records = |escape| {
+            let text = Box::new(Cursor::new(ahead.clone()));
+            let (mut records, mut record) = (
+                Self::new(text, self.delimiter, self.quote, Some(escape), 1),
+                Record::default(),
+            );
+            records.is_spaced = self.is_spaced;
+            iter::from_fn(|| records.next(&mut record).ok()?.then_some(())).count()
+        };
+        self.escape = Some(if sound_records(b'\\') > sound_records(quote) {
+            b'\\'
+        } else {
+            quote
+        });
+        self.parser = parser(self.delimiter, self.quote, self.escape);
+        let rest = std::mem::replace(&mut self.text, Box::new(io::empty()));
+        self.text = Box::new(Cursor::new(ahead).chain(rest));
+        Ok(())
     }
 
     /// Returns whether the field is the record's last.
@@ -147,6 +215,9 @@ impl<R: BufRead> Records<R> {
         }
         let first = self.text.fill_buf().map_err(failed)?.first().copied();
         let quote = self.quote.filter(|&it| Some(it) == first);
+        if let Some(quote) = quote.filter(|_| self.escape.is_none()) {
+            self.find_escape(quote).map_err(failed)?;
+        }
         let (start, mut quotes, mut last) = (*length, 0, None);
         let is_last = loop {
             let input = self.text.fill_buf().map_err(failed)?;
@@ -174,10 +245,18 @@ impl<R: BufRead> Records<R> {
         };
         if quote.is_some() {
             // The parser accepts anything, and a stray quote would swallow the lines after it.
-            if quotes % 2 == 1 || last != quote {
+            let within = self.unescaped[start..*length]
+                .iter()
+                .filter(|&&byte| Some(byte) == quote)
+                .count();
+            let is_escaped = self.escape.is_some() && self.escape != quote;
+            let is_closed = quotes == 2 + 2 * within
+                || is_escaped && (2 + within..2 + 2 * within).contains(&quotes);
+            if !is_closed || last != quote {
                 return Err(Error::invalid(format!(
                     "line {} has a quote that does not close at the end of its field. Mend it, \
-                     or set the option quote to '' if quotes are plain text in this file.",
+                     set the option escape to '\\' if a backslash escapes quotes, or set the option quote \
+                     to '' if quotes are plain text in this file.",
                     self.line
                 )));
             }

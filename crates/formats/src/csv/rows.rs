@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, Read};
 
 use arrow::datatypes::{DataType, Field, Fields};
+use bytes::Bytes;
 use lakehead_connector::{Error, ReadContext, Result};
 
 use super::decimal::{Decimal, doubt};
@@ -21,7 +22,7 @@ const MAX_FIELDS: usize = 100_000;
 
 /// The records below the header, each as wide as it is.
 pub(super) struct Rows {
-    pub(super) records: Records<Text>,
+    pub(super) records: Records,
     pub(super) record: Record,
     /// Whether `record` is the file's first, is data, and has not been handed out yet.
     pub(super) is_pending: bool,
@@ -39,6 +40,8 @@ pub(super) struct Rows {
     pub(super) notation: Notation,
     null: Option<String>,
     keeps_empty_text: bool,
+    /// Whether a blank row needs no warning, as Lakehead wrote it or has warned of one.
+    expects_blanks: bool,
     pub(super) path: String,
     pub(super) cx: ReadContext,
 }
@@ -89,23 +92,30 @@ impl Rows {
             options.decimal.get_or_insert(b'.');
             options.header.get_or_insert(!name.contains(HEADLESS));
         }
+        let head = Bytes::from(head);
         let dialect = Dialect::detect(&head, line, &options)?;
         for doubt in &dialect.doubts {
             cx.warn(format!("{path}: {doubt}"));
         }
         let text: Text = Box::new(io::Cursor::new(head).chain(text));
-        let mut records = Records::new(text, dialect.delimiter, dialect.quote, line);
+        let mut records =
+            Records::new(text, dialect.delimiter, dialect.quote, options.escape, line);
         records.is_spaced = dialect.is_spaced;
-        records.keeps_blanks = is_own;
+        let (has_header, width) = (
+            options.header != Some(false),
+            dialect.first.first().map_or(1, Record::width),
+        );
         let mut record = Record::default();
+        // Blank rows above the header are padding.
+        records.width = (!has_header).then_some(width);
         let has_records = records.next(&mut record)?;
+        records.width = Some(width);
         if has_records && record.width() > MAX_FIELDS {
             return Err(Error::invalid(format!(
                 "line {} has over {MAX_FIELDS} fields. Look for missing line ends, or split the columns among several files.",
                 record.line
             )));
         }
-        let has_header = options.header != Some(false);
         let written: Vec<_> = match has_records {
             true => record
                 .fields()
@@ -131,6 +141,7 @@ impl Rows {
             // With no quotes, only a null that has its own spelling leaves room for empty text.
             keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
             null: options.null,
+            expects_blanks: is_own,
             records,
             record,
         })
@@ -151,6 +162,13 @@ impl Rows {
                  set the option header to true if it is a row.",
                 self.record.line
             )));
+        }
+        if !self.expects_blanks && self.record.is_blank() {
+            self.expects_blanks = true;
+            self.cx.warn(format!(
+                "{}: line {} has no value, and is read as a row of nulls, as are any others like it.",
+                self.path, self.record.line
+            ));
         }
         let (width, expected) = (self.record.width(), self.names.len());
         if width >= self.min_width && (expected..width).all(|it| self.record.field(it).is_empty()) {

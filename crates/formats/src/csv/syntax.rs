@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
-use super::{Rows, warn_of_near_names, warn_of_notation};
+use super::{Rows, Strays, warn_of_near_names, warn_of_notation};
 use crate::records::{Context, RawRecord, Syntax};
 use crate::text::{Fault, Fits, TextColumn, Typing};
 use crate::types::counterpart;
@@ -17,10 +17,13 @@ pub(crate) struct CsvSyntax {
     first_line: u64,
     /// Whether its names and its first values have been looked over for a warning.
     is_checked: bool,
+    /// Whether what it infers gives the columns their first types.
+    is_sampling: bool,
+    declared: Fields,
 }
 
 impl CsvSyntax {
-    pub(crate) fn new(context: &Context, cx: &ReadContext) -> Result<Self> {
+    pub(crate) fn new(context: &Context, is_sampling: bool, cx: &ReadContext) -> Result<Self> {
         let (mut options, declared) = (context.options.clone(), &context.declared);
         let head = context
             .head
@@ -76,6 +79,8 @@ impl CsvSyntax {
             rows,
             first_line,
             is_checked: false,
+            is_sampling,
+            declared: declared.clone(),
         })
     }
 
@@ -89,6 +94,11 @@ impl CsvSyntax {
             self.rows.record = Default::default();
             return Ok(record.bytes.is_none());
         };
+        // In a file of one column, a blank line is a null.
+        if bytes.is_empty() && self.rows.names.len() == 1 {
+            self.rows.record = Default::default();
+            return Ok(true);
+        }
         self.rows
             .records
             .restart(Box::new(Cursor::new(bytes)), record.line);
@@ -105,9 +115,21 @@ impl CsvSyntax {
 impl Syntax for CsvSyntax {
     fn infer(&mut self, records: &[RawRecord]) -> Fields {
         let mut fits = vec![Fits::default(); self.rows.names.len()];
+        let mut strays: Vec<_> = fits.iter().map(|_| Strays::default()).collect();
         for record in records {
             if self.take(record).unwrap_or(false) {
                 self.rows.observe(&mut fits);
+                for (position, strays) in strays.iter_mut().enumerate() {
+                    strays.observe(&self.rows, position);
+                }
+            }
+        }
+        for ((name, fits), strays) in self.rows.names.iter().zip(&fits).zip(&mut strays) {
+            if self.is_sampling
+                && fits.data_type().is_string()
+                && find_field(&self.declared, name).is_none()
+            {
+                strays.tell(name, &self.rows.cx);
             }
         }
         self.rows.columns(&fits)

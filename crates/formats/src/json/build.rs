@@ -69,6 +69,14 @@ impl Builder {
                 record.skip()?;
                 return self.push_null(line);
             }
+            // An empty object waits, as a null does, for one that shows a field.
+            (Content::Scalar(column, _), Peek::Object) if self.data_type.is_null() => {
+                let text = record.raw()?;
+                return column.push(
+                    Some(text).filter(|text| !text[1..text.len() - 1].trim_ascii().is_empty()),
+                    line,
+                );
+            }
             (Content::Scalar(column, true), Peek::String) => {
                 return column.push(Some(record.string()?), line);
             }
@@ -231,7 +239,7 @@ impl ObjectBuilder {
         for key in &keys {
             positions.push(
                 self.find(key, self.fields.len())
-                    .inspect(|&it| self.filled[it] = true),
+                    .filter(|&it| !std::mem::replace(&mut self.filled[it], true)),
             );
         }
         let absent = (0..self.fields.len()).filter(|&it| !take(&mut self.filled[it]));
@@ -244,6 +252,8 @@ impl ObjectBuilder {
 
     pub(super) fn push(&mut self, record: &mut Record<'_>) -> Result<(), Fault> {
         let (line, mut is_first, mut expected) = (record.line, true, 0);
+        // The fields that were filled under a name in another letter case.
+        let mut respelled = Vec::new();
         while let Some(key) = record.key(take(&mut is_first))? {
             let Some(position) = self.find(key, expected) else {
                 if self.is_closed {
@@ -254,12 +264,23 @@ impl ObjectBuilder {
             };
             expected = position + 1;
             let is_repeat = std::mem::replace(&mut self.filled[position], true);
+            if key != self.fields[position].name() {
+                respelled.push(position);
+            }
             match &mut self.builders[position] {
-                Some(_) if is_repeat => {
-                    return Err(
-                        malformed(line, &format!("an object has the field {key} twice")).into(),
-                    );
+                // Two spellings in one object are two fields.
+                Some(_) if is_repeat && respelled.contains(&position) => {
+                    return Err(match self.is_closed {
+                        true => Fault::misfit(line, format!("has the new field {key}")).within(key),
+                        false => malformed(
+                            line,
+                            &format!("an object has the field {key} twice but for letter case"),
+                        )
+                        .into(),
+                    });
                 }
+                // Of a name that is repeated, the first value counts.
+                Some(_) if is_repeat => record.skip()?,
                 Some(builder) => builder
                     .push(record)
                     .map_err(|it| it.within(self.fields[position].name()))?,

@@ -3,20 +3,21 @@
 mod build;
 mod records;
 mod shape;
+mod surrogates;
 mod syntax;
 mod template;
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::Fields;
+use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::{ReadContext, Result};
 
 use self::build::ObjectBuilder;
 use self::records::Records;
 pub(crate) use self::shape::MAX_COLUMNS;
 use self::shape::ObjectShape;
-pub(crate) use self::syntax::{JsonSyntax, is_object};
+pub(crate) use self::syntax::{JsonSyntax, has_joint, objects};
 use crate::binding::Binding;
 use crate::text::{Decoder, Fault, Text, Typing};
 use crate::types::normalize;
@@ -35,12 +36,11 @@ pub(crate) fn infer(text: Text, options: &FileOptions, budget: u64) -> Result<Fi
         rows += 1;
         text_bytes += record.bytes.len() as u64;
     }
-    let columns = normalize(&shape.fields());
+    let columns = normalize(&shape.fields(&DataType::Utf8));
     Ok(FileSchema {
-        format: Format::Json,
-        columns,
         rows,
         text_bytes,
+        ..FileSchema::new(Format::Json, columns)
     })
 }
 
@@ -52,19 +52,9 @@ pub(crate) fn decoder(
     let (scan, table) = (&split.scan, &split.scan.table);
     // Each record names its own fields, so any file may hold any of the table's columns.
     let columns: Fields = table.schema.columns().fields().clone();
-    let file = FileSchema {
-        format: Format::Json,
-        columns,
-        rows: 0,
-        text_bytes: 0,
-    };
+    let file = FileSchema::new(Format::Json, columns);
     let binding = Binding::new(split, &file, false, cx)?;
-    let typing = |position| {
-        binding
-            .stored()
-            .contains(&position)
-            .then_some(Typing::of(table.inferred))
-    };
+    let typing = |position| binding.target(position).map(|_| Typing::of(table.inferred));
     let rows = ObjectBuilder::new(&file.columns, typing, scan.every_column);
     let records = Records::new(text, table.options.skip_rows as u64 + 1)?;
     Ok((binding, Box::new(JsonDecoder { records, rows })))

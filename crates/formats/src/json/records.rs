@@ -5,6 +5,7 @@ use std::io::Read;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use lakehead_connector::{Error, Result};
 
+use super::{has_joint, surrogates};
 use crate::guard::failed;
 use crate::text::{BYTE_ORDER_MARK, MAX_RECORD_BYTES, Text, not_utf8};
 
@@ -56,6 +57,7 @@ impl Records {
             if first.len() < records.unread().len()
                 && parser.next_skip().is_ok()
                 && parser.finish().is_ok()
+                && !has_joint(records.unread())
             {
                 records.framing = Framing::Lines;
             }
@@ -118,6 +120,7 @@ impl Records {
     fn line_length(&mut self) -> Result<usize> {
         loop {
             match memchr::memchr(b'\n', self.unread()) {
+                _ if self.framing != Framing::Lines => return self.value_length(),
                 Some(length) => return Ok(length),
                 None if self.refill()? => {}
                 None => return Ok(self.unread().len()),
@@ -144,7 +147,8 @@ impl Records {
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
             match self.unread().first().copied() {
-                Some(space) if space.is_ascii_whitespace() => {
+                // A log that was truncated under its writer has zeros up to where that went on.
+                Some(space) if space.is_ascii_whitespace() || space == 0 => {
                     self.line += u64::from(space == b'\n');
                     self.start += 1;
                 }
@@ -171,6 +175,10 @@ impl Records {
             .by_ref()
             .take(wanted)
             .read_to_end(&mut self.buffer);
+        surrogates::replace_halves(&mut self.buffer);
+        if self.framing == Framing::Lines && has_joint(&self.buffer) {
+            self.framing = Framing::Documents;
+        }
         Ok(read.map_err(failed)? > 0)
     }
 

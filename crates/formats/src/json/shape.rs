@@ -1,9 +1,11 @@
 //! Infers the types of JSON values.
 
+use std::collections::HashMap;
+
 use arrow::datatypes::{DataType, Field, Fields};
 use indexmap::IndexMap;
 use jiter::Peek;
-use lakehead_connector::{Error, Result, same_name};
+use lakehead_connector::{Error, Result};
 
 use super::records::Record;
 use crate::text::{Fits, Spelling};
@@ -65,13 +67,16 @@ impl Shape {
         Ok(())
     }
 
-    fn data_type(&self) -> DataType {
+    fn data_type(&self, of_empty: &DataType) -> DataType {
         match self {
             Self::Unknown => DataType::Null,
             Self::Scalar(fits) => fits.data_type(),
-            Self::List(element) => DataType::new_list(element.data_type(), true),
-            Self::Object(object) if !object.fields.is_empty() => DataType::Struct(object.fields()),
-            Self::Object(_) | Self::Text => DataType::Utf8,
+            Self::List(element) => DataType::new_list(element.data_type(of_empty), true),
+            Self::Object(object) if !object.fields.is_empty() => {
+                DataType::Struct(object.fields(of_empty))
+            }
+            Self::Object(_) => of_empty.clone(),
+            Self::Text => DataType::Utf8,
         }
     }
 }
@@ -81,6 +86,8 @@ pub(super) struct ObjectShape {
     /// Each field's shape, and the number of the last object that had it.
     fields: IndexMap<String, (Shape, u64)>,
     objects: u64,
+    /// The positions of the fields, by their names in lower case.
+    folded: HashMap<String, Vec<usize>>,
 }
 
 impl ObjectShape {
@@ -102,14 +109,16 @@ impl ObjectShape {
 
     /// Names that differ only in letter case are one field, until one object holds both.
     fn place(&mut self, key: &str) -> usize {
-        let is_free = |(name, (_, last)): (&String, &(Shape, u64))| {
-            *last != self.objects && same_name(name, key)
-        };
-        let known = self
-            .fields
-            .get_index_of(key)
-            .or_else(|| self.fields.iter().position(is_free));
-        known.unwrap_or_else(|| {
+        if let Some(known) = self.fields.get_index_of(key) {
+            return known;
+        }
+        let alike = self.folded.entry(key.to_lowercase()).or_default();
+        let free = alike
+            .iter()
+            .copied()
+            .find(|&index| self.fields[index].1 != self.objects);
+        free.unwrap_or_else(|| {
+            alike.push(self.fields.len());
             self.fields
                 .insert_full(key.to_owned(), (Shape::Unknown, 0))
                 .0
@@ -126,9 +135,10 @@ impl ObjectShape {
         )))
     }
 
-    pub(super) fn fields(&self) -> Fields {
+    /// Objects that have all been `{}` get the type `of_empty`.
+    pub(super) fn fields(&self, of_empty: &DataType) -> Fields {
         let field = |(name, (shape, _)): (&String, &(Shape, u64))| {
-            Field::new(name, shape.data_type(), true)
+            Field::new(name, shape.data_type(of_empty), true)
         };
         self.fields.iter().map(field).collect()
     }

@@ -12,23 +12,27 @@ mod timestamps;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::Fields;
+use arrow::datatypes::{DataType, Fields};
 use async_stream::try_stream;
 use futures::Stream;
 use lakehead_connector::{Counter, ReadContext, Result};
 use lakehead_store::blocking;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::metadata::FileMetadata;
-use orc_rust::schema::RootDataType;
+use orc_rust::schema::{DataType as OrcType, RootDataType};
+use orc_rust::statistics::TypeStatistics;
 use orc_rust::stripe::StripeMetadata;
 use orc_rust::{ArrowSchemaOptions, TimestampPrecision};
 
 use self::stripe::StripeDecoder;
+pub(crate) use self::tail::mark_gregorian;
 use self::timestamps::Timestamps;
 use crate::binding::Binding;
+use crate::fixes::{Fix, Fixes};
 use crate::input::Input;
-use crate::types::normalize;
+use crate::split::rows_per_batch;
 use crate::{FileSchema, FileSplit, Format};
 
 pub(crate) fn schema(input: &Input) -> Result<FileSchema> {
@@ -56,11 +60,12 @@ pub(crate) fn read(
                 }
                 continue;
             }
+            let fitting = rows_per_batch(stripe.number_of_rows(), decoder.bytes_in(stripe));
             let (shared, stripe) = (Arc::clone(&decoder), stripe.clone());
             let mut stripe = blocking(move || shared.open(&stripe)).await?;
             while !stripe.is_done() {
-                for columns in stripe.step(*batch_size).await? {
-                    yield decoder.finish(&columns)?;
+                for columns in stripe.step(*batch_size, fitting).await? {
+                    yield decoder.finish(&columns, stripe.zone)?;
                 }
             }
         }
@@ -72,29 +77,50 @@ struct Footer {
     /// The columns as the decoder would deliver them.
     fields: Fields,
     schema: FileSchema,
+    is_julian: bool,
 }
 
 impl Footer {
     fn read(input: &Input) -> Result<Self> {
         input.check_unchanged()?;
-        let metadata = tail::read(input)?;
+        let (metadata, notes) = tail::read(input)?;
         let micros =
             ArrowSchemaOptions::new().with_timestamp_precision(TimestampPrecision::Microsecond);
         let fields = metadata
             .root_data_type()
             .create_arrow_schema_with_options(&HashMap::new(), micros)
             .fields;
+        let roots = metadata.root_data_type().children().iter();
+        let mut ids = roots.flat_map(|column| leaves(column.data_type()));
+        let (fixes, columns) = Fixes::choose(&fields, |leaf| match (ids.next()?, leaf) {
+            (id, DataType::Int64) if notes.timestamps.contains(&id) => Some(Fix::Microseconds),
+            (_, DataType::Date32) if notes.is_julian => Some(Fix::JulianDate),
+            _ => None,
+        });
         let schema = FileSchema {
-            format: Format::Orc,
-            columns: normalize(&fields),
             rows: metadata.number_of_rows(),
-            text_bytes: 0,
+            fixes,
+            ..FileSchema::new(Format::Orc, columns)
         };
         Ok(Self {
             metadata,
             fields,
             schema,
+            is_julian: notes.is_julian,
         })
+    }
+}
+
+/// The ids of the types within a column that are no list, map or struct, in order.
+fn leaves(column: &OrcType) -> Vec<usize> {
+    match column {
+        OrcType::Struct { children, .. } => children
+            .iter()
+            .flat_map(|child| leaves(child.data_type()))
+            .collect(),
+        OrcType::List { child, .. } => leaves(child),
+        OrcType::Map { key, value, .. } => [leaves(key), leaves(value)].concat(),
+        leaf => vec![leaf.column_index()],
     }
 }
 
@@ -117,6 +143,7 @@ impl Decoder {
             metadata,
             fields,
             schema,
+            is_julian,
         } = Footer::read(&input)?;
         let made_up = fields
             .iter()
@@ -129,7 +156,7 @@ impl Decoder {
             .iter()
             .map(|&it| root.children()[it].data_type().column_index());
         let timestamps: Vec<_> = (binding.stored().iter())
-            .map(|&it| Timestamps::new(&fields[it], binding.target(it), &metadata, it))
+            .map(|&it| Timestamps::new(&fields[it], binding.target(it), &metadata, it, is_julian))
             .collect();
         Ok(Self {
             projected: root.project(&ProjectionMask::roots(root, ids)),
@@ -150,9 +177,31 @@ impl Decoder {
         StripeDecoder::new(&streams, &self.decoded)
     }
 
-    fn finish(&self, decoded: &[ArrayRef]) -> Result<RecordBatch> {
+    /// About how many bytes the text in the wanted columns of a stripe takes.
+    fn bytes_in(&self, stripe: &StripeMetadata) -> u64 {
+        let ids = self
+            .projected
+            .children()
+            .iter()
+            .flat_map(|column| leaves(column.data_type()));
+        let text = |id: usize| match stripe
+            .column_statistics()
+            .get(id)
+            .map(|known| known.type_statistics())
+        {
+            Some(Some(TypeStatistics::String { sum, .. } | TypeStatistics::Binary { sum })) => {
+                sum.unsigned_abs()
+            }
+            Some(_) => 0,
+            None => stripe.data_length() / self.metadata.root_data_type().children().len() as u64,
+        };
+        ids.map(text).fold(0, u64::saturating_add)
+    }
+
+    fn finish(&self, decoded: &[ArrayRef], zone: Option<Tz>) -> Result<RecordBatch> {
         let columns = decoded.iter().zip(&self.timestamps);
-        let columns = columns.map(|(column, timestamps)| timestamps.restore(column, &self.cx));
+        let columns =
+            columns.map(|(column, timestamps)| timestamps.restore(column, zone, &self.cx));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         self.binding.assemble(&columns, decoded[0].len())
     }

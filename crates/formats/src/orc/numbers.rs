@@ -1,9 +1,10 @@
-//! Top-level columns of integers, dates and decimals. The library takes these from its
+//! Top-level columns of integers, dates, timestamps and decimals. The library takes these from its
 //! decompressor a byte at a time, which is several times slower.
 
 use std::io::Read;
 use std::sync::Arc;
 
+use arrow::array::timezone::Tz;
 use arrow::array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int16Type, Int32Type, Int64Type};
@@ -15,6 +16,7 @@ use orc_rust::schema::DataType as OrcType;
 use orc_rust::stripe::Stripe;
 
 use super::runs::{self, Encoding, MAX_RUN_BYTES};
+use crate::fixes::calendar;
 use crate::guard::unreadable;
 
 const REFILL_BYTES: usize = 64 << 10;
@@ -50,8 +52,50 @@ pub(super) fn decoder(
                 decimals(&mut digits, scales.take(count)?, scale.into())
             })
         }
+        (kind @ (OrcType::Timestamp { .. } | OrcType::TimestampWithLocalTimezone { .. }), _) => {
+            let zone = writer_zone(stripe).filter(|_| matches!(kind, OrcType::Timestamp { .. }));
+            let mut seconds = integers(Kind::Data);
+            let mut fractions = Integers::new(
+                streams.get(column, Kind::Secondary),
+                column.encoding().kind(),
+                false,
+            );
+            spread::<Decimal128Type>(data_type.clone(), present()?, move |count| {
+                Ok(nanoseconds(
+                    seconds.take(count)?,
+                    fractions.take(count)?,
+                    zone,
+                ))
+            })
+        }
         _ => return Ok(None),
     }))
+}
+
+/// `None` for UTC.
+pub(super) fn writer_zone(stripe: &Stripe) -> Option<Tz> {
+    let name = stripe.writer_tz()?.name();
+    name.parse()
+        .ok()
+        .filter(|_| !["UTC", "GMT", "Etc/UTC"].contains(&name))
+}
+
+/// Times as the clock of `zone` shows them. The library cannot decode a negative fraction, which
+/// the writer in C++ stores before 1970.
+fn nanoseconds(seconds: &[i64], fractions: &[i64], zone: Option<Tz>) -> Vec<i128> {
+    const YEAR_2015: i64 = 1_420_070_400;
+    let offset = |instant| zone.map_or(0, |zone| calendar::offset(instant, zone));
+    let epoch = YEAR_2015 - offset(YEAR_2015);
+    let time = |(&second, &packed): (&i64, &i64)| {
+        // The low bits count the zeros that were cut from the end, less one.
+        let zeros = (packed & 7) as u32;
+        let fraction = i128::from(packed >> 3) * 10_i128.pow(zeros + u32::from(zeros > 0));
+        // Java rounds a negative time toward zero, and then adds its fraction.
+        let second = second.saturating_add(epoch);
+        let second = second.saturating_sub((second < 0 && fraction > 999_999).into());
+        (i128::from(second) + i128::from(offset(second))) * 1_000_000_000 + fraction
+    };
+    seconds.iter().zip(fractions).map(time).collect()
 }
 
 fn narrowed<T>(mut integers: Integers, present: Option<NullBuffer>) -> ColumnDecoder

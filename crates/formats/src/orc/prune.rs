@@ -18,6 +18,9 @@ use crate::binding::{Binding, Filtered};
 /// No time zone is further than this from UTC, in milliseconds.
 const DAY: i64 = 86_400_000;
 
+/// Before about then, a calendar may move a time by days.
+const YEAR_1600: i64 = -11_676_096_000_000;
+
 pub(super) fn may_match(file: &FileMetadata, stripe: &StripeMetadata, binding: &Binding) -> bool {
     let filtered = binding.filtered();
     binding.may_match(&|name: &str| {
@@ -81,7 +84,7 @@ fn bounds(written: &ColumnStatistics, orc_type: &OrcType) -> Option<ArrayRef> {
         // Writers disagree on the zone of these, and older ones leave them out.
         &TypeStatistics::Timestamp {
             min_utc, max_utc, ..
-        } if (min_utc, max_utc) != (0, 0) => {
+        } if (min_utc, max_utc) != (0, 0) && min_utc > YEAR_1600 => {
             let widened = vec![min_utc.checked_sub(DAY), max_utc.checked_add(DAY)];
             Arc::new(TimestampMillisecondArray::from(widened))
         }

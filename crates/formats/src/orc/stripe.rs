@@ -1,6 +1,7 @@
 //! The columns of one stripe are decoded side by side, a few batches at a time.
 
 use arrow::array::ArrayRef;
+use arrow::array::timezone::Tz;
 use arrow::datatypes::Fields;
 use futures::future::try_join_all;
 use lakehead_connector::Result;
@@ -20,6 +21,8 @@ const THREAD_ROWS: usize = 8 << 10;
 pub(super) struct StripeDecoder {
     columns: Vec<ColumnDecoder>,
     rows_left: usize,
+    /// That of the machine that wrote it.
+    pub(super) zone: Option<Tz>,
 }
 
 impl StripeDecoder {
@@ -41,6 +44,7 @@ impl StripeDecoder {
         Ok(Self {
             columns,
             rows_left: stripe.number_of_rows(),
+            zone: numbers::writer_zone(stripe),
         })
     }
 
@@ -48,9 +52,16 @@ impl StripeDecoder {
         self.rows_left == 0
     }
 
-    /// The columns of each of the next few batches.
-    pub(super) async fn step(&mut self, batch_size: usize) -> Result<Vec<Vec<ArrayRef>>> {
-        let rows = self.rows_left.min(batch_size.saturating_mul(STEP_BATCHES));
+    /// The columns of each of the next few batches, of at most `max_rows` together.
+    pub(super) async fn step(
+        &mut self,
+        batch_size: usize,
+        max_rows: usize,
+    ) -> Result<Vec<Vec<ArrayRef>>> {
+        let rows = self
+            .rows_left
+            .min(batch_size.saturating_mul(STEP_BATCHES))
+            .min(max_rows);
         self.rows_left -= rows;
         let sizes = move || {
             (0..rows)

@@ -17,7 +17,68 @@ const DEFAULT_BLOCK_BYTES: u64 = 256 << 10;
 /// Eight times what a block's header can express.
 const MAX_BLOCK_BYTES: u64 = 64 << 20;
 
-pub(super) fn read(input: &Input) -> Result<FileMetadata> {
+/// The footer's field for the calendar, and its value for the Gregorian one.
+const GREGORIAN: (u64, u64) = (11, 2);
+
+/// What the footer says of its values, and the library does not pass on.
+pub(super) struct Notes {
+    /// Whether days before 1582 are in the Julian calendar.
+    pub(super) is_julian: bool,
+    /// The types that Spark has marked as `TIMESTAMP_NTZ`, which it stores as integers.
+    pub(super) timestamps: Vec<usize>,
+}
+
+impl Notes {
+    fn of(footer: &[u8]) -> Option<Self> {
+        let fields = message(footer)?;
+        let types = fields.iter().filter_map(|field| field_bytes(field, 4));
+        let is_timestamp = |kind: &[u8]| {
+            let (fields, mark) = (message(kind).unwrap_or_default(), b"timestamp_ntz");
+            fields
+                .iter()
+                .filter_map(|field| field_bytes(field, 7))
+                .any(|attribute| attribute.ends_with(mark))
+        };
+        let timestamps = types.enumerate().filter(|(_, kind)| is_timestamp(kind));
+        Some(Self {
+            // Of the writers that do not say, only Java's has the Julian calendar.
+            is_julian: match last_number(&fields, GREGORIAN.0) {
+                Some(calendar @ 1..) => calendar != GREGORIAN.1,
+                _ => last_number(&fields, 9).unwrap_or(0) == 0,
+            },
+            timestamps: timestamps.map(|(id, _)| id).collect(),
+        })
+    }
+}
+
+/// Adds to the footer of a whole `file` that its calendar is Gregorian, which the library leaves
+/// out. Java would take it for Julian, and shift the days before 1582.
+pub(crate) fn mark_gregorian(file: &mut Vec<u8>) -> Option<()> {
+    let script = Postscript::parse(file)?;
+    let mut own = file.split_off(file.len() - script.own_bytes as usize);
+    let field = [(GREGORIAN.0 << 3) as u8, GREGORIAN.1 as u8];
+    // In a compressed file it is a block of its own, which is stored as it is.
+    let header: &[u8] = if script.codec == 0 {
+        &[]
+    } else {
+        &[(field.len() << 1 | 1) as u8, 0, 0]
+    };
+    file.extend(header.iter().chain(&field));
+    // A field that is repeated has its last value, and the postscript must end in the magic.
+    own.pop();
+    own.push(1 << 3);
+    varint::push(
+        &mut own,
+        script.footer + (header.len() + field.len()) as u64,
+    );
+    varint::push(&mut own, 8000 << 3 | 2);
+    own.extend(b"\x03ORC");
+    own.push(own.len().try_into().ok()?);
+    file.extend(own);
+    Some(())
+}
+
+pub(super) fn read(input: &Input) -> Result<(FileMetadata, Notes)> {
     let last = input.block_on(input.tail())?;
     let script = Postscript::parse(last)
         .filter(|it| it.tail_bytes() <= input.size())
@@ -33,12 +94,11 @@ pub(super) fn read(input: &Input) -> Result<FileMetadata> {
     Decompressor::new(footer, compression, Vec::new())
         .read_to_end(&mut plain)
         .map_err(unreadable)?;
-    if has_tree_of_types(&plain) != Some(true) {
-        return Err(unreadable("its footer is damaged"));
-    }
+    let notes = Notes::of(&plain).filter(|_| has_tree_of_types(&plain) == Some(true));
+    let notes = notes.ok_or_else(|| unreadable("its footer is damaged"))?;
     let file = read_metadata(&mut tail).map_err(unreadable)?;
     check_rows(&file)?;
-    Ok(file)
+    Ok((file, notes))
 }
 
 /// A file ends with its stripes' statistics, its footer, and this, which has their sizes.
@@ -54,12 +114,7 @@ impl Postscript {
     fn parse(tail: &[u8]) -> Option<Self> {
         let (&length, rest) = tail.split_last()?;
         let fields = message(&rest[rest.len().checked_sub(usize::from(length))?..])?;
-        let number = |wanted: u64| {
-            fields.iter().rev().find_map(|field| match *field {
-                (id, Field::Number(number)) if id == wanted => Some(number),
-                _ => None,
-            })
-        };
+        let number = |id| last_number(&fields, id);
         let script = Self {
             statistics: number(5)?,
             footer: number(1)?,
@@ -98,10 +153,9 @@ impl Postscript {
 
 /// Whether every type of a footer comes before its children, so that none holds itself.
 fn has_tree_of_types(footer: &[u8]) -> Option<bool> {
-    let types = message(footer)?.into_iter().filter_map(|it| match it {
-        (4, Field::Bytes(bytes)) => Some(bytes),
-        _ => None,
-    });
+    let types = message(footer)?
+        .into_iter()
+        .filter_map(|field| field_bytes(&field, 4));
     for (index, bytes) in types.enumerate() {
         let mut children = Vec::new();
         for field in message(bytes)? {
@@ -126,6 +180,20 @@ fn has_tree_of_types(footer: &[u8]) -> Option<bool> {
 enum Field<'a> {
     Number(u64),
     Bytes(&'a [u8]),
+}
+
+fn last_number(fields: &[(u64, Field<'_>)], wanted: u64) -> Option<u64> {
+    fields.iter().rev().find_map(|field| match *field {
+        (id, Field::Number(number)) if id == wanted => Some(number),
+        _ => None,
+    })
+}
+
+fn field_bytes<'a>(field: &(u64, Field<'a>), wanted: u64) -> Option<&'a [u8]> {
+    match *field {
+        (id, Field::Bytes(bytes)) if id == wanted => Some(bytes),
+        _ => None,
+    }
 }
 
 /// The fields of a Protocol Buffers message, with their ids.

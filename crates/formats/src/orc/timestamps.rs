@@ -3,21 +3,27 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, make_array};
+use arrow::array::timezone::Tz;
+use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, FieldRef, Int64Type, TimeUnit};
 use lakehead_connector::{Error, ReadContext, Result};
 use orc_rust::reader::metadata::FileMetadata;
 use orc_rust::statistics::TypeStatistics;
 
-use crate::types::map_leaves;
+use crate::fixes::calendar;
+use crate::types::{map_leaf_arrays, map_leaves};
 
+const SECOND: i128 = 1_000_000_000;
 const WIDE_NANOSECONDS: DataType = DataType::Decimal128(38, 9);
 
 /// The way from one decoded column to one whose timestamps, at any depth, are timestamps.
 pub(super) struct Timestamps {
     field: FieldRef,
-    starts_before_1970: bool,
+    /// Whether the library decodes it, and may have met a negative fraction.
+    is_doubtful: bool,
+    /// Whether Java wrote it, with its own calendar and zones.
+    is_julian: bool,
 }
 
 impl Timestamps {
@@ -27,6 +33,7 @@ impl Timestamps {
         target: Option<&FieldRef>,
         file: &FileMetadata,
         position: usize,
+        is_julian: bool,
     ) -> Self {
         let field = match (field.data_type(), target.map(|it| it.data_type())) {
             (
@@ -44,7 +51,8 @@ impl Timestamps {
         let is_early =
             |it: &TypeStatistics| matches!(it, TypeStatistics::Timestamp { min_utc: ..0, .. });
         Self {
-            starts_before_1970: known.into_iter().any(is_early),
+            is_doubtful: field.data_type().is_nested() && known.into_iter().any(is_early),
+            is_julian,
             field,
         }
     }
@@ -57,34 +65,38 @@ impl Timestamps {
         })
     }
 
-    pub(super) fn restore(&self, column: &ArrayRef, cx: &ReadContext) -> Result<ArrayRef> {
-        self.restore_as(column, self.field.data_type(), cx)
-    }
-
-    fn restore_as(&self, column: &ArrayRef, to: &DataType, cx: &ReadContext) -> Result<ArrayRef> {
-        let children = match to {
-            _ if column.data_type() == to => return Ok(Arc::clone(column)),
-            DataType::Timestamp(unit, _) => return Ok(cast(&self.ticks(column, *unit, cx)?, to)?),
-            DataType::List(child) | DataType::Map(child, _) => std::slice::from_ref(child),
-            DataType::Struct(children) => children,
-            _ => return Ok(Arc::clone(column)),
-        };
-        let data = column.to_data();
-        let restored = data.child_data().iter().zip(children).map(|(data, child)| {
-            Ok(self
-                .restore_as(&make_array(data.clone()), child.data_type(), cx)?
-                .into_data())
+    /// `zone` is that of the stripe's writer.
+    pub(super) fn restore(
+        &self,
+        column: &ArrayRef,
+        zone: Option<Tz>,
+        cx: &ReadContext,
+    ) -> Result<ArrayRef> {
+        if column.data_type() == self.field.data_type() {
+            return Ok(Arc::clone(column));
+        }
+        let mut wanted = Vec::new();
+        map_leaves(&self.field, &mut |leaf| {
+            wanted.push(leaf.clone());
+            leaf.clone()
         });
-        let restored = restored.collect::<Result<_>>()?;
-        Ok(make_array(
-            data.into_builder()
-                .data_type(to.clone())
-                .child_data(restored)
-                .build()?,
-        ))
+        let mut wanted = wanted.into_iter();
+        map_leaf_arrays(column, &mut |leaf| match wanted.next() {
+            Some(ref to @ DataType::Timestamp(unit, ref label)) => Ok(cast(
+                &self.ticks(leaf, unit, zone.filter(|_| label.is_none()), cx)?,
+                to,
+            )?),
+            _ => Ok(Arc::clone(leaf)),
+        })
     }
 
-    fn ticks(&self, column: &ArrayRef, unit: TimeUnit, cx: &ReadContext) -> Result<ArrayRef> {
+    fn ticks(
+        &self,
+        column: &ArrayRef,
+        unit: TimeUnit,
+        zone: Option<Tz>,
+        cx: &ReadContext,
+    ) -> Result<ArrayRef> {
         let name = self.field.name();
         let nanos = column.as_primitive::<Decimal128Type>();
         let per_tick = if unit == TimeUnit::Nanosecond {
@@ -95,7 +107,7 @@ impl Timestamps {
         if nanos.iter().flatten().any(|it| it % per_tick != 0) {
             // Some writers store negative fractions before 1970. The library wraps those around,
             // which gives dates that are centuries off, and never whole microseconds.
-            if self.starts_before_1970 {
+            if self.is_doubtful {
                 return Err(Error::unsupported(format!(
                     "column {name} has fractions of a second before 1970 that cannot be decoded. \
                      Rewrite it as Parquet."
@@ -110,7 +122,16 @@ impl Timestamps {
                 "column {name} has a timestamp outside its type's years"
             ))
         };
-        let ticks = nanos.try_unary::<_, Int64Type, _>(|it| i64::try_from(it.div_euclid(per_tick)));
+        let ticks = nanos.try_unary::<_, Int64Type, _>(|time| {
+            let stored = i64::try_from(time.div_euclid(SECOND))?;
+            let mut meant = zone.map_or(stored, |zone| calendar::as_java_shows(stored, zone));
+            if self.is_julian {
+                meant = calendar::local_from_julian(meant);
+            }
+            i64::try_from(
+                (time + (i128::from(meant) - i128::from(stored)) * SECOND).div_euclid(per_tick),
+            )
+        });
         Ok(Arc::new(ticks.map_err(out_of_range)?))
     }
 }

@@ -15,11 +15,12 @@ use parquet::schema::types::TypePtr;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::claims;
+use super::{claims, meaning};
+use crate::fixes::Fixes;
 use crate::guard::unreadable;
 use crate::input::Input;
-use crate::types::{map_leaves, normalize};
-use crate::{FileSchema, Format};
+use crate::types::map_leaves;
+use crate::{FileOptions, FileSchema, Format};
 
 const CACHE_BYTES: u64 = 128 << 20;
 /// A smaller file is read whole to get its footer, and a lake of them would only churn the cache.
@@ -83,6 +84,30 @@ impl Footer {
         .await
     }
 
+    /// `schema`, which is the file's, with its INT96 timestamps as instants if the `options` say so.
+    pub(super) fn with_instants<'a>(
+        &self,
+        mut schema: Cow<'a, FileSchema>,
+        options: &FileOptions,
+    ) -> Cow<'a, FileSchema> {
+        if options.int96_is_instant {
+            let mut leaves = self.arrow.parquet_schema().columns().iter();
+            let mut zoned =
+                |leaf: &DataType| match (leaves.next().map(|leaf| leaf.physical_type()), leaf) {
+                    (Some(Type::INT96), &DataType::Timestamp(unit, _)) => {
+                        DataType::Timestamp(unit, Some("UTC".into()))
+                    }
+                    _ => leaf.clone(),
+                };
+            schema.to_mut().columns = schema
+                .columns
+                .iter()
+                .map(|column| map_leaves(column, &mut zoned))
+                .collect();
+        }
+        schema
+    }
+
     /// The file's schema, with each column that has a field id under the name for that id.
     pub(super) fn named_by_id(&self, names: &BTreeMap<i32, String>) -> Result<Cow<'_, FileSchema>> {
         if names.is_empty() {
@@ -133,11 +158,12 @@ impl Footer {
             true => written,
             false => with(ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))))?,
         };
+        let (fixes, columns) = Fixes::choose(arrow.schema().fields(), meaning::fixes(&metadata));
+        let rows = u64::try_from(metadata.file_metadata().num_rows()).unwrap_or(0);
         let schema = FileSchema {
-            format: Format::Parquet,
-            columns: normalize(arrow.schema().fields()),
-            rows: u64::try_from(metadata.file_metadata().num_rows()).unwrap_or(0),
-            text_bytes: 0,
+            rows,
+            fixes,
+            ..FileSchema::new(Format::Parquet, columns)
         };
         let memory = metadata.memory_size() as u64;
         Ok(Self {
@@ -182,7 +208,8 @@ async fn decode(
             }
             DecodeResult::Data(metadata) => {
                 claims::check_rows(&metadata)?;
-                return Footer::new(Arc::new(metadata))
+                return meaning::for_decoding(metadata)
+                    .and_then(|metadata| Footer::new(Arc::new(metadata)))
                     .map(Arc::new)
                     .map_err(unreadable);
             }

@@ -3,10 +3,12 @@
 mod bloom;
 mod claims;
 mod footer;
+mod meaning;
 mod prune;
 mod sift;
 mod thrift;
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -30,15 +32,19 @@ use self::prune::Chosen;
 use crate::binding::Binding;
 use crate::guard::{self, unreadable};
 use crate::input::{Cursor, Input};
-use crate::{FileSchema, FileSplit};
+use crate::split::rows_per_batch;
+use crate::{FileOptions, FileSchema, FileSplit};
 
 /// Up to this many bytes of a row group are fetched at once. More are read a page at a time.
 const MAX_FETCH_BYTES: i64 = 64 << 20;
 /// Enough for the header of a page.
 const PAGE_HEADER_BYTES: u64 = 4 << 10;
 
-pub(crate) async fn schema(input: &Input) -> Result<FileSchema> {
-    Ok(Footer::load(input).await?.schema.clone())
+pub(crate) async fn schema(input: &Input, options: &FileOptions) -> Result<FileSchema> {
+    let footer = Footer::load(input).await?;
+    Ok(footer
+        .with_instants(Cow::Borrowed(&footer.schema), options)
+        .into_owned())
 }
 
 pub(crate) async fn bounds(input: &Input) -> Result<BTreeMap<String, RangeInclusive<Value>>> {
@@ -53,6 +59,7 @@ pub(crate) fn read(
     try_stream! {
         let footer = Footer::load(&input).await?;
         let schema = footer.named_by_id(&split.scan.table.names_by_id)?;
+        let schema = footer.with_instants(schema, &split.scan.table.options);
         let binding = Arc::new(Binding::new(&split, &schema, false, &cx)?);
         let (footer, chosen) = prune::choose(&input, footer, &split, &binding, cx.metrics()).await?;
         let decoder = Decoder { batch_size: split.scan.batch_size(&cx), input, footer, binding, cx };
@@ -83,11 +90,21 @@ impl Decoder {
         }
         let columns = self.mask(self.binding.stored());
         let needed = (0..row_group.num_columns()).filter(|&leaf| columns.leaf_included(leaf));
-        let bytes: i64 = needed
-            .map(|leaf| row_group.column(leaf).compressed_size())
-            .sum();
-        if bytes > MAX_FETCH_BYTES {
-            return self.clone().paged(chosen).boxed();
+        let (mut stored, mut decoded) = (0_i64, 0_i64);
+        for chunk in needed.map(|leaf| row_group.column(leaf)) {
+            let plain = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
+            stored = stored.saturating_add(chunk.compressed_size());
+            decoded = decoded.saturating_add(chunk.uncompressed_size().max(plain));
+        }
+        let fitting = rows_per_batch(all as u64, decoded.unsigned_abs());
+        if stored > MAX_FETCH_BYTES || fitting < self.batch_size.min(rows) {
+            let batch_size = self.batch_size.min(fitting);
+            return Self {
+                batch_size,
+                ..self.clone()
+            }
+            .paged(chosen)
+            .boxed();
         }
         let sieves = sift::sieves(&self.cx, rows);
         if !sieves.is_empty() {

@@ -103,7 +103,15 @@ pub(super) async fn choose(
 /// The bounds of each column of integers or times, where every row group tells them.
 pub(super) fn bounds(footer: &Footer) -> BTreeMap<String, RangeInclusive<Value>> {
     let bounds = |(position, field): (usize, &FieldRef)| {
-        let column = Column::new(Filtered { field, position }, footer)?;
+        let fixes = &footer.schema.fixes;
+        let column = Column::new(
+            Filtered {
+                field,
+                position,
+                fixes,
+            },
+            footer,
+        )?;
         let mut each = footer
             .arrow
             .metadata()

@@ -7,12 +7,13 @@ use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use lakehead_connector::{
     BAD_REASON, BAD_RECORD, Error, ErrorKind, ReadContext, Result, StreamRequest, TableSchema,
-    find_field,
+    find_field, same_name,
 };
 use serde::{Deserialize, Serialize};
 
 use super::growth::grown;
 use super::{Context, RawRecord, RecordFormat, Syntax};
+use crate::split::rows_per_batch;
 use crate::text::{Fault, Spelling, TextColumn, Typing};
 
 /// Records that fail together are tried again in runs of this many, and then one by one.
@@ -22,6 +23,7 @@ const RUN: usize = 64;
 pub struct RecordDecoder {
     schema: TableSchema,
     settled: Vec<String>,
+    refused: Vec<(String, String)>,
     columns: SchemaRef,
 }
 
@@ -49,8 +51,14 @@ impl RecordDecoder {
         Self {
             schema: request.schema.clone(),
             settled: request.settled.clone(),
+            refused: request.refused.clone(),
             columns: Arc::clone(&request.columns),
         }
+    }
+
+    /// The most records to decode at once. Every row takes room in every column, even as a null.
+    pub fn max_records(&self) -> usize {
+        rows_per_batch(1, (self.fields().len() * size_of::<u128>()) as u64)
     }
 
     /// A row for each record that is not blank. `metadata` gives the source's own columns, for the
@@ -66,7 +74,7 @@ impl RecordDecoder {
         let mut attempt = Attempt {
             decoder: self,
             context,
-            syntax: context.syntax(cx)?,
+            syntax: context.syntax(false, cx)?,
             records,
             rows: Rows::default(),
         };
@@ -179,7 +187,15 @@ impl Attempt<'_> {
             }
             _ => "",
         };
-        let mut reason = fault.into_reason() + cure;
+        let refusal = self
+            .decoder
+            .refused
+            .iter()
+            .find(|(name, _)| fault.is_in(name));
+        let mut reason = match refusal {
+            Some((name, reason)) => format!("its field {name} cannot be taken: {reason}"),
+            None => fault.into_reason() + cure,
+        };
         // A stray quote takes in sound rows, and they are set aside with it.
         let bytes = self.records[position].bytes.as_deref().unwrap_or_default();
         let lines = bytes.trim_ascii().split(|&it| it == b'\n').count();
@@ -194,7 +210,10 @@ impl Attempt<'_> {
     /// Fails if these records show what the schema lacks, and may gain.
     fn check_width(&mut self, positions: std::ops::Range<usize>) -> Result<()> {
         let RecordDecoder {
-            schema, settled, ..
+            schema,
+            settled,
+            refused,
+            ..
         } = self.decoder;
         if !schema.is_provisional() {
             return Ok(());
@@ -202,9 +221,15 @@ impl Attempt<'_> {
         let shown = self
             .context
             .shown(self.syntax.as_mut(), &self.records[positions]);
+        self.context.check_header(&shown, self.decoder.fields())?;
+        let is_taken = |field: &&FieldRef| {
+            !refused
+                .iter()
+                .any(|(name, _)| same_name(name, field.name()))
+        };
         let wider = grown(
             self.decoder.fields(),
-            &shown,
+            &shown.iter().filter(is_taken).cloned().collect(),
             &self.context.declared,
             settled,
         )?;

@@ -116,7 +116,7 @@ pub fn decoded(
     {
         Err(error) => text.stop(error)?,
         Ok(is_utf16) if is_utf16 || options.encoding.as_ref().is_some_and(|it| it != "UTF-8") => {
-            (text.reader, text.is_plain) = (Box::new(transcoded(plain, options)), false);
+            (text.reader, text.is_plain) = (transcoded(plain, options).map_err(failed)?, false);
         }
         Ok(_) => text.reader = Box::new(plain),
     }

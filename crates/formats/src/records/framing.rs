@@ -36,7 +36,7 @@ impl RecordFormat {
     /// Refuses a file whose start shows that line feeds do not part its records. Read by lines,
     /// it would give no rows, or the wrong ones.
     pub fn check_start(self, text: &[u8], options: &FileOptions) -> Result<()> {
-        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        let text = without_zeros(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text));
         if self.has_bare_returns(text, options) {
             return Err(Error::unsupported(
                 "its lines end in a carriage return alone, and ingest needs line feeds. Save it \
@@ -79,13 +79,21 @@ impl RecordFormat {
         }
     }
 
-    /// How much of `text`, which starts with a record, is records whose line has ended.
+    /// How much of `text`, which starts with a record, is records that have ended.
     pub fn ended(self, text: &[u8], options: &FileOptions) -> usize {
         if self
             .quote(options)
             .is_none_or(|it| memchr(it, text).is_none())
         {
-            return memrchr(b'\n', text).map_or(0, |it| it + 1);
+            let lines = memrchr(b'\n', text).map_or(0, |it| it + 1);
+            // An object that the next one follows at once has ended too.
+            let rest = without_zeros(&text[lines..]);
+            let ends = (self == Self::Json && json::has_joint(rest)).then(|| json::objects(rest));
+            let last = ends
+                .into_iter()
+                .flatten()
+                .rfind(|&end| rest[end..].trim_ascii_start().starts_with(b"{"));
+            return last.map_or(lines, |end| text.len() - rest.len() + end);
         }
         let mut length = 0;
         while let Some(next) = self.first(&text[length..], options) {
@@ -96,7 +104,11 @@ impl RecordFormat {
 
     /// Whether a last line is a whole record, though it has not ended. Only JSON can show that.
     pub fn is_whole(self, line: &[u8]) -> bool {
-        self == Self::Json && json::is_object(line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line))
+        self == Self::Json
+            && !objects_of(without_zeros(
+                line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(line),
+            ))
+            .is_empty()
     }
 
     /// The records of `text`, without their line ends. The first starts on `line`.
@@ -106,18 +118,36 @@ impl RecordFormat {
         } else {
             0
         };
-        let mut records = Vec::new();
-        while start < text.len() {
+        let (mut records, has_joint) = (Vec::new(), self == Self::Json && json::has_joint(text));
+        loop {
+            start = text.len() - without_zeros(&text[start..]).len();
+            if start == text.len() {
+                return records;
+            }
             let whole = &text[start..][..self
                 .first(&text[start..], options)
                 .unwrap_or(text.len() - start)];
             let bare = whole.strip_suffix(b"\n").unwrap_or(whole);
             let bare = bare.strip_suffix(b"\r").unwrap_or(bare);
             if line > options.skip_rows as u64 {
-                records.push(RawRecord {
-                    bytes: Some(text.slice(start..start + bare.len())),
-                    line,
-                });
+                let mut joints = if has_joint {
+                    objects_of(bare)
+                } else {
+                    Vec::new()
+                };
+                joints.pop();
+                let mut from = start;
+                for end in joints
+                    .into_iter()
+                    .chain([bare.len()])
+                    .map(|end| start + end)
+                {
+                    records.push(RawRecord {
+                        bytes: Some(text.slice(from..end)),
+                        line,
+                    });
+                    from = end;
+                }
             }
             line += if self == Self::Csv {
                 memchr_iter(b'\n', whole).count() as u64
@@ -126,7 +156,6 @@ impl RecordFormat {
             };
             start += whole.len();
         }
-        records
     }
 
     /// How much of a file's start reaches to the end of its first row, if `text` does. All of
@@ -172,10 +201,22 @@ impl RecordFormat {
                 .unwrap_or(before)
                 .last()
                 .is_none_or(is_delimiter);
+            let (escape, mut is_doubled) =
+                (options.escape.filter(|&escape| escape != quote), false);
             while is_open {
-                at += memchr(quote, &text[at..])? + 1;
-                is_open = *text.get(at)? == quote;
-                at += usize::from(is_open);
+                at += memchr2(quote, escape.unwrap_or(quote), &text[at..])? + 1;
+                let next = *text.get(at)?;
+                // Unless quotes are doubled here, Spark's `\""` is a quote and then the field's end.
+                let is_spark_end = next == quote
+                    && options.escape.is_none()
+                    && !is_doubled
+                    && text[..at - 1].ends_with(b"\\")
+                    && text
+                        .get(at + 1)
+                        .is_some_and(|after| is_delimiter(after) || b"\r\n".contains(after));
+                is_open = Some(text[at - 1]) == escape || next == quote && !is_spark_end;
+                is_doubled |= is_open;
+                at += usize::from(is_open || is_spark_end);
             }
         }
     }
@@ -185,5 +226,25 @@ impl RecordFormat {
             .quote
             .unwrap_or(Some(b'"'))
             .filter(|_| self == Self::Csv)
+    }
+}
+
+/// A log that was truncated under its writer has zeros up to where that went on.
+pub fn without_zeros(text: &[u8]) -> &[u8] {
+    &text[text
+        .iter()
+        .position(|&byte| byte != 0)
+        .unwrap_or(text.len())..]
+}
+
+/// Where each object ends, in a line that holds nothing else.
+fn objects_of(line: &[u8]) -> Vec<usize> {
+    let ends = json::objects(line);
+    match ends
+        .last()
+        .is_some_and(|&end| line[end..].trim_ascii().is_empty())
+    {
+        true => ends,
+        false => Vec::new(),
     }
 }

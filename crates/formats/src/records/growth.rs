@@ -6,7 +6,7 @@ use lakehead_connector::{Error, Result, TableSchema};
 
 use crate::json::MAX_COLUMNS;
 use crate::normalize;
-use crate::types::{counterpart, widen};
+use crate::types::{counterparts, widen};
 
 /// A stream's schema: the `declared` columns, those `known` from earlier rows, and whatever
 /// `samples` add to them.
@@ -53,8 +53,8 @@ pub(super) fn grown(
 
 fn merged(known: &Fields, shown: &Fields, grow: impl Fn(&Field, &DataType) -> DataType) -> Fields {
     let mut fields = known.to_vec();
-    for field in shown {
-        match counterpart(field.name(), shown, known) {
+    for (field, index) in shown.iter().zip(counterparts(shown, known)) {
+        match index {
             Some(index) => {
                 fields[index] = with_type(&known[index], grow(&known[index], field.data_type()))
             }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::decoder::RecordDecoder;
 pub use self::file::{Decoded, TextFile, decoded};
-pub use self::framing::RecordFormat;
+pub use self::framing::{RecordFormat, without_zeros};
 pub use self::growth::sampled_schema;
 use self::lines::Lines;
 use crate::text::{Fault, Typing};
@@ -68,7 +68,22 @@ pub(crate) trait Syntax {
 impl Context {
     /// The columns that `records` show.
     pub fn infer(&self, records: &[RawRecord], cx: &ReadContext) -> Result<Fields> {
-        Ok(self.shown(self.syntax(cx)?.as_mut(), records))
+        Ok(self.shown(self.syntax(true, cx)?.as_mut(), records))
+    }
+
+    /// Refuses a CSV file that has `shown` none of the `known` columns, as its header is likely a row.
+    pub fn check_header(&self, shown: &Fields, known: &Fields) -> Result<()> {
+        let own = |all: &Fields| {
+            all.iter()
+                .filter(|column| self.constant(column.name()).is_none())
+                .cloned()
+                .collect()
+        };
+        match self.format == RecordFormat::Csv && !self.head.is_empty() {
+            true => csv::check_names(&own(shown), &own(known), &self.options)
+                .map_err(|error| error.at(&self.path)),
+            false => Ok(()),
+        }
     }
 
     fn shown(&self, syntax: &mut dyn Syntax, records: &[RawRecord]) -> Fields {
@@ -94,12 +109,12 @@ impl Context {
             .map(|(_, value)| value.as_deref())
     }
 
-    fn syntax(&self, cx: &ReadContext) -> Result<Box<dyn Syntax>> {
+    fn syntax(&self, is_sampling: bool, cx: &ReadContext) -> Result<Box<dyn Syntax>> {
         Ok(match self.format {
             RecordFormat::Json => Box::new(json::JsonSyntax),
-            RecordFormat::Csv => {
-                Box::new(csv::CsvSyntax::new(self, cx).map_err(|error| error.at(&self.path))?)
-            }
+            RecordFormat::Csv => Box::new(
+                csv::CsvSyntax::new(self, is_sampling, cx).map_err(|error| error.at(&self.path))?,
+            ),
             RecordFormat::Text => Box::new(Lines),
         })
     }

@@ -2,8 +2,10 @@
 
 use std::io::{self, BufRead, Read};
 
+use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::MultiGzDecoder;
 use lakehead_connector::{Error, Result};
+use lzma_rust2::XzReader;
 
 use crate::guard::failed;
 
@@ -11,6 +13,9 @@ use crate::guard::failed;
 const FREE_BYTES: u64 = 1 << 30;
 /// and by this much more for each. Logs and tables rarely reach a fifth of it.
 const MAX_GROWTH: u64 = 500;
+
+/// What xz may remember of the text, which is twice what its strongest level does.
+const MAX_WINDOW_KIB: u32 = 128 << 10;
 
 /// The bytes within `stored`, and whether they were compressed.
 pub(crate) fn decompressed(
@@ -24,13 +29,23 @@ pub(crate) fn decompressed(
             let decoder = MultiGzDecoder::new(stored);
             (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
         }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..]
+        | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, ..] => {
+            let decoder = MultiBzDecoder::new(stored);
+            (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
+        }
+        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
+            let decoder = XzReader::new_mem_limit(stored, true, MAX_WINDOW_KIB);
+            (bounded(decoder, |it| u64::MAX - it.inner().limit()), true)
+        }
+        // A frame, or one that a decoder skips.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let decoder = zstd::Decoder::with_buffer(stored).map_err(failed)?;
             (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
         }
         _ if let Some(codec) = other_codec(path) => {
             return Err(Error::unsupported(format!(
-                "text compressed as .{codec} is not supported. Use gzip or zstd."
+                "text compressed as .{codec} is not supported. Use gzip, zstd, bzip2 or xz."
             )));
         }
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
@@ -45,7 +60,7 @@ pub(crate) fn decompressed(
 
 fn other_codec(path: &str) -> Option<&str> {
     let (_, extension) = path.rsplit_once('.')?;
-    ["bz2", "xz", "lz4", "snappy", "deflate", "br", "zip"]
+    ["lz4", "snappy", "deflate", "br", "zip"]
         .contains(&extension)
         .then_some(extension)
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType;
 use futures::Stream;
-use lakehead_connector::{Error, ReadContext, Result};
+use lakehead_connector::{Error, ReadContext, Result, same_name};
 use lakehead_store::blocking;
 
 pub(crate) use self::column::{TextColumn, Typing, misfit};
@@ -21,17 +21,15 @@ pub(crate) use self::decode::{Text, not_utf8, transcoded};
 pub(crate) use self::inflate::decompressed;
 pub(crate) use self::notation::Notation;
 pub use self::scalar::widen_key;
-pub(crate) use self::scalar::{Fits, Spelling};
+pub(crate) use self::scalar::{Fits, Spelling, is_number};
 use crate::binding::Binding;
 use crate::input::Input;
-use crate::split::narrow_schema;
+use crate::split::{MAX_BATCH_BYTES, narrow_schema};
 use crate::{FileOptions, FileSchema, FileSplit, Format, csv, guard, json};
 
 pub(crate) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// The longest record. A quote or a bracket that never closes must not take all memory.
 pub(crate) const MAX_RECORD_BYTES: usize = 256 << 20;
-/// A batch of long records ends early, at this much text.
-const MAX_BATCH_BYTES: usize = 16 << 20;
 
 /// Why a record could not be decoded.
 pub(crate) enum Fault {
@@ -81,6 +79,10 @@ impl Fault {
                 .map_or_else(|| format!("it{rest}"), str::to_owned),
             None => message,
         }
+    }
+
+    pub(crate) fn is_in(&self, column: &str) -> bool {
+        matches!(self, Self::Misfit(misfit) if same_name(&misfit.column, column))
     }
 
     /// Says in which column a misfit lies. The outermost name is given last, and stays.
@@ -172,7 +174,8 @@ impl Batches {
             && let Some(size) = self.decoder.push()?
         {
             rows += 1;
-            bytes += size;
+            // A null takes room too, and a record may lack thousands of columns.
+            bytes += size.max(self.binding.stored().len() * size_of::<u64>());
         }
         if rows == 0 {
             return Ok(None);

@@ -1,7 +1,7 @@
 //! Which types a piece of text can take without its value changing.
 
 use arrow::compute::kernels::cast_utils::string_to_datetime;
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use chrono::Utc;
 
 use super::Notation;
@@ -27,22 +27,28 @@ pub(super) enum Scalar {
     Boolean,
     Integer,
     Float,
+    /// For numbers with more digits than those two keep.
+    Decimal,
 }
 
 impl Scalar {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Date,
         Self::Timestamp,
         Self::Instant,
         Self::Boolean,
         Self::Integer,
         Self::Float,
+        Self::Decimal,
     ];
 
     pub(super) fn of(data_type: &DataType) -> Option<Self> {
-        Self::ALL
-            .into_iter()
-            .find(|it| it.data_type() == *data_type)
+        match data_type {
+            DataType::Decimal128(DECIMAL128_MAX_PRECISION, _) => Some(Self::Decimal),
+            _ => Self::ALL
+                .into_iter()
+                .find(|it| it.data_type() == *data_type),
+        }
     }
 
     fn data_type(self) -> DataType {
@@ -50,6 +56,7 @@ impl Scalar {
             Self::Boolean => DataType::Boolean,
             Self::Integer => DataType::Int64,
             Self::Float => DataType::Float64,
+            Self::Decimal => DataType::Decimal128(DECIMAL128_MAX_PRECISION, 0),
             Self::Date => DataType::Date32,
             Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
             Self::Instant => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
@@ -73,6 +80,7 @@ impl Scalar {
                         .is_ok_and(|it: f64| it.is_finite() && is_canonical(it))
             }
             (Self::Float, _) => is_float(text, spelling),
+            (Self::Decimal, _) => decimal_digits(text, spelling).is_some(),
             (Self::Date, _) => text.len() == 10 && has_zone(text, spelling).is_some(),
             (Self::Timestamp, _) => has_zone(text, spelling) == Some(false),
             (Self::Instant, _) => has_zone(text, spelling) == Some(true),
@@ -107,9 +115,7 @@ fn is_float(text: &str, spelling: Spelling) -> bool {
     let is_number = (is_digits(whole) && is_plain_integer(whole) || has_mark && whole.is_empty())
         && (!has_mark || is_digits(fraction))
         && (!has_exponent || is_digits(exponent.strip_prefix(['+', '-']).unwrap_or(exponent)));
-    // Without a mark or a sign, `12E3` is more often a code than a number.
-    let is_code = has_exponent && !has_mark && is_digits(exponent) && spelling != Spelling::Json;
-    if !is_number || is_code {
+    if !is_number {
         return false;
     }
     if !has_exponent && whole.len() + fraction.len() <= f64::DIGITS as usize {
@@ -123,6 +129,33 @@ fn is_float(text: &str, spelling: Spelling) -> bool {
     let digits = format!("{whole}{fraction}");
     let value = unsigned.replace(mark, ".").parse();
     value.is_ok_and(|value| keeps_digits(value, digits.trim_matches('0')))
+}
+
+/// The digits before and after the mark, of a number that is written out.
+fn decimal_digits(text: &str, spelling: Spelling) -> Option<(usize, usize)> {
+    let mark = match spelling {
+        Spelling::Csv(mark) => mark.into(),
+        Spelling::Json => '.',
+        Spelling::Key => return None,
+    };
+    let (whole, fraction) = text.split_once(mark).unwrap_or((text, "0"));
+    let is_number = is_plain_integer(whole)
+        && !fraction.is_empty()
+        && fraction.bytes().all(|digit| digit.is_ascii_digit());
+    is_number.then(|| {
+        (
+            whole.trim_start_matches('-').len(),
+            fraction.trim_end_matches('0').len(),
+        )
+    })
+}
+
+/// With no mark and no sign, `12E3` is more often a code than a number.
+fn is_code(text: &str) -> bool {
+    text.contains('E')
+        && text
+            .bytes()
+            .all(|byte| byte == b'E' || byte.is_ascii_digit())
 }
 
 /// Whether a double shows these significant digits again.
@@ -161,6 +194,11 @@ pub(super) fn fraction_digits(text: &str) -> usize {
     digits.unwrap_or_default().trim_end_matches('0').len()
 }
 
+/// Whether text would be inferred as a number, among others.
+pub(crate) fn is_number(text: &str, spelling: Spelling) -> bool {
+    is_float(text, spelling) && !is_code(text) || decimal_digits(text, spelling).is_some()
+}
+
 /// The types that hold every value of a column so far.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Fits {
@@ -168,6 +206,9 @@ pub(crate) struct Fits {
     /// Empty text is a null of any other type, and a value only of text.
     has_empty_text: bool,
     ruled_out: [bool; Scalar::ALL.len()],
+    /// The most digits before the mark, and after it.
+    digits: (usize, usize),
+    has_code: bool,
 }
 
 impl Fits {
@@ -185,10 +226,16 @@ impl Fits {
         for (scalar, ruled_out) in Scalar::ALL.into_iter().zip(&mut self.ruled_out) {
             let standard = match scalar {
                 Scalar::Date | Scalar::Timestamp | Scalar::Instant => date.as_deref(),
-                Scalar::Integer | Scalar::Float => number.as_deref(),
+                Scalar::Integer | Scalar::Float | Scalar::Decimal => number.as_deref(),
                 Scalar::Boolean => None,
             };
             *ruled_out = *ruled_out || !scalar.holds(standard.unwrap_or(text), spelling);
+        }
+        if !self.ruled_out[Scalar::Float as usize] || !self.ruled_out[Scalar::Decimal as usize] {
+            let (whole, fraction) =
+                decimal_digits(number.as_deref().unwrap_or(text), spelling).unwrap_or_default();
+            self.digits = (self.digits.0.max(whole), self.digits.1.max(fraction));
+            self.has_code |= spelling != Spelling::Json && is_code(text);
         }
     }
 
@@ -205,6 +252,13 @@ impl Fits {
         match fitting {
             _ if self.is_blank() && self.has_empty_text => DataType::Utf8,
             _ if self.is_blank() => DataType::Null,
+            Some((Scalar::Float, _)) if self.has_code && self.digits.1 == 0 => DataType::Utf8,
+            Some((Scalar::Decimal, _)) => {
+                match self.digits.0 + self.digits.1 <= DECIMAL128_MAX_PRECISION.into() {
+                    true => DataType::Decimal128(DECIMAL128_MAX_PRECISION, self.digits.1 as i8),
+                    false => DataType::Utf8,
+                }
+            }
             Some((scalar, _)) => scalar.data_type(),
             None => DataType::Utf8,
         }

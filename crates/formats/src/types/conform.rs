@@ -43,6 +43,9 @@ pub fn conform(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Float64, Float64) => one_nan::<Float64Type>(column, f64::NAN),
         (from, to) if from == to => Arc::clone(column),
         (Null, _) => new_null_array(to, column.len()),
+        (from, _) if from.is_string() && column.null_count() == column.len() => {
+            new_null_array(to, column.len())
+        }
         (Dictionary(_, values), _) => conform(&cast(column, values)?, to)?,
         (LargeList(it) | FixedSizeList(it, _) | ListView(it) | LargeListView(it), _) => {
             conform(&cast(column, &List(Arc::clone(it)))?, to)?

@@ -4,15 +4,15 @@ mod conform;
 mod normalize;
 mod widen;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::same_name;
 
 pub use self::conform::conform;
 pub(crate) use self::conform::{can_read, keeps_order};
-pub(crate) use self::normalize::map_leaves;
 pub use self::normalize::normalize;
+pub(crate) use self::normalize::{map_leaf_arrays, map_leaves};
 pub(crate) use self::widen::widen;
 
 /// The position in `theirs` of the field that `ours` calls `name`. Letter case does not count,
@@ -21,6 +21,22 @@ pub(crate) fn counterpart(name: &str, ours: &Fields, theirs: &Fields) -> Option<
     let unclaimed = |other: &str| same_name(name, other) && ours.find(other).is_none();
     let exact = theirs.iter().position(|it| it.name() == name);
     exact.or_else(|| theirs.iter().position(|it| unclaimed(it.name())))
+}
+
+/// The [`counterpart`] of each of `ours`, in a time that grows only with their number.
+pub(crate) fn counterparts(ours: &Fields, theirs: &Fields) -> Vec<Option<usize>> {
+    let claimed: HashSet<_> = ours.iter().map(|field| field.name()).collect();
+    let (mut exact, mut folded) = (HashMap::new(), HashMap::new());
+    for (position, field) in theirs.iter().enumerate().rev() {
+        exact.insert(field.name(), position);
+        if !claimed.contains(field.name()) {
+            folded.insert(field.name().to_lowercase(), position);
+        }
+    }
+    let find = |name: &String| exact.get(name).or_else(|| folded.get(&name.to_lowercase()));
+    ours.iter()
+        .map(|field| find(field.name()).copied())
+        .collect()
 }
 
 /// `name`, with a number after it if it is `taken`. It is taken afterwards.

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::array::{Array, ArrayData, ArrayRef, make_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use lakehead_connector::Result;
 
 use super::entry_types;
 
@@ -63,4 +65,44 @@ pub(crate) fn map_leaves(
         leaf => replace(leaf),
     };
     Arc::new(field.clone().with_data_type(data_type))
+}
+
+/// Does for a column what [`map_leaves`] does for its field.
+pub(crate) fn map_leaf_arrays(
+    column: &ArrayRef,
+    replace: &mut impl FnMut(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ArrayRef> {
+    use DataType::*;
+    if !column.data_type().is_nested() || matches!(column.data_type(), Dictionary(..)) {
+        return replace(column);
+    }
+    let (data, mut leaves) = (column.to_data(), Vec::new());
+    let mut child = |child: &ArrayData| {
+        let replaced = map_leaf_arrays(&make_array(child.clone()), replace)?;
+        map_leaves(
+            &Field::new("", replaced.data_type().clone(), true),
+            &mut |leaf| {
+                leaves.push(leaf.clone());
+                Null
+            },
+        );
+        Ok(replaced.into_data())
+    };
+    let children = data
+        .child_data()
+        .iter()
+        .map(&mut child)
+        .collect::<Result<_>>()?;
+    let (field, mut leaves) = (
+        Field::new("", column.data_type().clone(), true),
+        leaves.into_iter(),
+    );
+    let field = map_leaves(&field, &mut |leaf| {
+        leaves.next().unwrap_or_else(|| leaf.clone())
+    });
+    let rebuilt = data
+        .into_builder()
+        .data_type(field.data_type().clone())
+        .child_data(children);
+    Ok(make_array(rebuilt.build()?))
 }

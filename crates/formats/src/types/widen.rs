@@ -3,7 +3,7 @@
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Fields};
 
 use super::normalize::map_of;
-use super::{counterpart, entry_types};
+use super::{counterparts, entry_types};
 
 /// The narrowest type that holds the values of two normalized types, or `None` if they clash.
 /// Types inferred `from_text` never clash, since the text itself can always be kept.
@@ -25,6 +25,10 @@ pub(crate) fn widen(a: &DataType, b: &DataType, from_text: bool) -> Option<DataT
                 widen(a.0, b.0, from_text)?,
                 widen(a.1, b.1, from_text)?,
             ))
+        }
+        // Text has the digits that were written, which a decimal holds better.
+        (Float64, exact @ Decimal128(..)) | (exact @ Decimal128(..), Float64) if from_text => {
+            Some(exact.clone())
         }
         _ if a.is_numeric() && b.is_numeric() => numbers(a, b),
         _ if a.is_string() && b.is_string() => Some(a.clone()),
@@ -51,8 +55,8 @@ pub(crate) fn widen(a: &DataType, b: &DataType, from_text: bool) -> Option<DataT
 
 fn structs(ours: &Fields, theirs: &Fields, from_text: bool) -> Option<Fields> {
     let mut fields: Vec<Field> = ours.iter().map(|it| it.as_ref().clone()).collect();
-    for field in theirs {
-        match counterpart(field.name(), theirs, ours) {
+    for (field, index) in theirs.iter().zip(counterparts(theirs, ours)) {
+        match index {
             Some(index) => {
                 let wider = widen(fields[index].data_type(), field.data_type(), from_text)?;
                 fields[index].set_data_type(wider);

@@ -126,6 +126,8 @@ impl FileEncoder {
             })?;
         }
         writer.close().map_err(refused)?;
+        crate::orc::mark_gregorian(&mut bytes)
+            .ok_or_else(|| refused("the file has no postscript"))?;
         Ok(bytes)
     }
 

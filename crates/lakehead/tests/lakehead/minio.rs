@@ -17,7 +17,7 @@ pub(crate) const REGION: &str = "eu-north-1";
 #[derive(Default)]
 struct Traffic {
     requests: Vec<String>,
-    /// Requests that hold this text are answered with this status, this many times.
+    /// Requests that hold this text are answered with this status, this many times. 400 is a timeout.
     failing: (&'static str, u16, usize),
 }
 
@@ -184,9 +184,14 @@ fn forward(mut client: TcpStream, address: &str, traffic: &Arc<Mutex<Traffic>>) 
                 requests.push(request.to_owned());
                 if *times > 0 && request.contains(*holding) {
                     *times -= 1;
+                    let body = match status {
+                        400 => "<Error><Code>RequestTimeout</Code></Error>",
+                        _ => "",
+                    };
                     let _ = write!(
                         client,
-                        "HTTP/1.1 {status} No\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+                        "HTTP/1.1 {status} No\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{body}",
+                        body.len()
                     );
                     break;
                 }

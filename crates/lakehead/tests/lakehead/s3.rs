@@ -188,6 +188,14 @@ fn conditional_write_that_clashes_is_retried_and_not_taken_for_a_rival() {
 }
 
 #[test]
+fn an_upload_that_s3_found_too_slow_is_sent_again() {
+    let minio = Minio::start();
+    minio.fail("PUT /lake/t/_lakehead/staging", 400, 2);
+    minio.rows(SMALL);
+    assert_eq!(minio.rows(SUM), "6");
+}
+
+#[test]
 fn racing_appends_on_s3_all_land() {
     let minio = Minio::start();
     minio.rows(SMALL);
@@ -303,4 +311,14 @@ fn partitions_of_one_table_may_lie_on_a_disk_and_in_two_buckets() {
          ALTER TABLE t ADD PARTITION (k = 1) LOCATION 'here' PARTITION (k = 2) LOCATION 's3://other/p' PARTITION (k = 3) LOCATION 's3a://lake/p'",
     );
     assert_eq!(minio.rows("SELECT sum(id) FROM t"), "321");
+}
+
+#[test]
+fn a_partition_whose_value_has_a_line_separator_is_found_again() {
+    let minio = Minio::start();
+    minio.rows("COPY (SELECT 1 AS id, 'a' || chr(133) || chr(8232) AS k) TO 's3://lake/t/' PARTITIONED BY (k)");
+    assert_eq!(
+        minio.rows("SELECT id, length(k) FROM 's3://lake/t/'"),
+        minio.rows("SELECT 1 AS id, 3 AS n")
+    );
 }

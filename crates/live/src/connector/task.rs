@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    DataFormat, DataWriter, ReadContext, Result, Task, Writer, WriterFactory,
+    DataFormat, DataWriter, ReadContext, Result, Task, Writer, WriterFactory, check_not_null,
 };
 use lakehead_delta::{DataFiles, FileAction};
 use lakehead_formats::FileOptions;
@@ -22,6 +22,8 @@ pub struct LiveWriters {
     pub(super) root: String,
     pub(super) options: FileOptions,
     pub(super) shape: Arc<Shape>,
+    /// The columns that are `NOT NULL`.
+    pub(super) required: Vec<String>,
     /// More bytes of rows than this become files.
     pub(super) bulk_size: usize,
 }
@@ -63,9 +65,11 @@ impl LiveWriter {
             root,
             options,
             shape,
+            required,
             bulk_size,
         } = self.table.as_ref();
         let batch = shape.fit(&batch)?;
+        check_not_null(&batch, required)?;
         let files = match &mut self.files {
             Some(files) => files,
             none => {

@@ -65,7 +65,7 @@ impl Folder {
     /// Writes a small file durably, in place of any that is there. No reader sees a part of it.
     pub(super) fn put(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let draft = self.open(
-            &format!(".{name}.{}", uuid::Uuid::new_v4().simple()),
+            &format!(".{name}.{}", lakehead_store::unique_id()),
             Access::Create,
         )?;
         let named = draft

@@ -42,7 +42,7 @@ pub(crate) struct Identity {
 
 impl Identity {
     pub(crate) fn new(table: &str, location: Option<String>, span: u64) -> Self {
-        let id = uuid::Uuid::new_v4().to_string();
+        let id = lakehead_store::unique_id();
         Self {
             version: VERSION,
             id,

@@ -99,7 +99,7 @@ impl Actor {
                     .change(Change {
                         shape,
                         added,
-                        dropping: Dropping::Written,
+                        dropping: Dropping::Written(None),
                         step: None,
                     })
                     .await?;

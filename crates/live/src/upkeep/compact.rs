@@ -54,7 +54,7 @@ impl Writer {
                 let inputs = &sets[index][..];
                 history
                     .delta
-                    .merge(inputs, MERGED, &self.site.cx)
+                    .merge(inputs, history.schema(), MERGED, &self.site.cx)
                     .await
                     .map(|output| Merge { inputs, output })
             };
@@ -125,6 +125,11 @@ fn bytes_of(files: &[FileAction]) -> u64 {
 
 /// The sets of one partition's files that are each worth merging.
 fn choose(files: &[FileAction], is_thorough: bool) -> Vec<Vec<FileAction>> {
+    // A file is written again under a path that other tools can remove.
+    if files.iter().any(FileAction::is_misspelt) {
+        let misspelt = files.iter().filter(|file| file.is_misspelt());
+        return misspelt.map(|file| vec![file.clone()]).collect();
+    }
     let is_candidate =
         |it: &&FileAction| it.size() < LARGE_BYTES || is_thorough && it.has_deleted_rows();
     let mut small: Vec<_> = files.iter().filter(is_candidate).collect();

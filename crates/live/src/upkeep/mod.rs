@@ -21,7 +21,7 @@ pub(crate) const TIERED: &str = "lakehead-tier-";
 /// those of a bulk load,
 pub(crate) const LOADED: &str = "lakehead-load-";
 /// and those that compaction wrote.
-const MERGED: &str = "lakehead-merge-";
+pub(crate) const MERGED: &str = "lakehead-merge-";
 
 /// A checkpoint is written once this many commits follow the last.
 const CHECKPOINT_INTERVAL: u64 = 10;

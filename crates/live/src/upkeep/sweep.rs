@@ -52,7 +52,7 @@ impl Writer {
         // Each sweep reads all the commits since, so it waits until there is some more to gain.
         let first = site.commits.read(unswept).await?.and_then(|it| it.time);
         let is_early = unswept > history.version()
-            || first.is_some_and(|it| it > ago(retention + retention / 4));
+            || first.is_some_and(|it| it > ago(retention.saturating_add(retention / 4)));
         if is_early && !is_thorough {
             return Ok(0);
         }
@@ -71,7 +71,9 @@ impl Writer {
             .chain(ledger.replaced)
             .collect();
         paths.retain(|it| {
-            it.starts_with(&site.root) && !it.contains("/../") && !ledger.needed.contains(it)
+            it.strip_prefix(&site.root)
+                .is_some_and(|below| !below.split('/').any(|part| part == ".."))
+                && !ledger.needed.contains(it)
         });
         let mut removed = paths.len() as u64;
         site.store

@@ -35,9 +35,10 @@ pub(crate) enum Dropping {
     Nothing,
     /// There must be none.
     NothingThere,
-    /// Those that the change adds to.
-    Written,
+    /// Those that the change adds to, and one more.
+    Written(Option<Partition>),
     Where(Arc<PartitionFilter>),
+    /// All go, and the table gets the columns of the change.
     Everything,
 }
 
@@ -60,13 +61,14 @@ impl Change {
             ))),
             Dropping::Nothing | Dropping::NothingThere => Ok(Vec::new()),
             Dropping::Where(filter) => filter.retain(partitions),
-            Dropping::Written if !keys.is_empty() => {
+            Dropping::Written(named) if !keys.is_empty() => {
                 let spelling = |Row(values): Row| format!("{values:?}");
                 let typed = |it: &[Partition]| Row::from_columns(&Partition::to_columns(it, keys)?);
                 let written: Vec<_> = self
                     .added
                     .iter()
                     .map(|it| Partition::new(it.values(keys)))
+                    .chain(named.clone())
                     .collect();
                 let written: BTreeSet<_> = typed(&written)?.into_iter().map(spelling).collect();
                 let goes: Vec<_> = typed(&partitions)?
@@ -79,7 +81,7 @@ impl Change {
                     .filter_map(|(it, goes)| goes.then_some(it))
                     .collect())
             }
-            Dropping::Written | Dropping::Everything => Ok(partitions),
+            Dropping::Written(_) | Dropping::Everything => Ok(partitions),
         }
     }
 }
@@ -125,8 +127,15 @@ impl Exclusive<'_> {
                 "WRITE"
             });
             let dropped = self.drop_partitions(change, &mut fresh, &mut commit)?;
-            if let Some(wider) = wider(history.schema(), change.shape.schema.columns().fields())? {
-                history.delta.alter(&mut commit, &wider, &BTreeMap::new());
+            let (known, needed) = (history.schema(), change.shape.schema.columns().fields());
+            let columns = match change.dropping {
+                Dropping::Everything => {
+                    Some(needed.clone()).filter(|needed| needed != known.columns().fields())
+                }
+                _ => wider(known, needed)?,
+            };
+            if let Some(columns) = columns {
+                history.delta.alter(&mut commit, &columns, &BTreeMap::new());
             } else if dropped.is_empty() && change.added.is_empty() && change.step.is_none() {
                 return Ok(Some(dropped));
             }
@@ -162,7 +171,7 @@ impl Exclusive<'_> {
         let files = wait(delta.files())?;
         let all: BTreeSet<_> = files.keys().chain(fresh.partitions()).cloned().collect();
         let dropped = change.dropped(all.into_iter().map(Partition::new).collect(), root)?;
-        if !dropped.is_empty() && delta.property("delta.appendOnly") == Some("true") {
+        if !dropped.is_empty() && delta.is_append_only() {
             return Err(Error::invalid(format!(
                 "{root} has the property delta.appendOnly, so no row can leave it. Unset that first."
             )));
@@ -213,7 +222,7 @@ impl Exclusive<'_> {
     }
 
     /// Appends the intent to make `commit` the next version, and then tries to.
-    fn announce(
+    pub(super) fn announce(
         &mut self,
         commit: Commit,
         moves_seam: bool,

@@ -2,6 +2,7 @@
 
 mod change;
 mod queue;
+mod retype;
 mod view;
 
 use std::collections::BTreeMap;
@@ -9,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
-use lakehead_connector::{Advance, Error, Result, Row};
+use lakehead_connector::{Advance, Error, ErrorKind, Result, Row, Value, check_not_null};
 use lakehead_delta::{DataFiles, FileAction};
 use lakehead_store::blocking;
 
@@ -19,6 +20,7 @@ use self::queue::Request;
 use self::view::{Exclusive, State};
 use crate::history::History;
 use crate::log::Log;
+use crate::positions::Positions;
 use crate::rows::{Data, Shape, packed_size};
 use crate::settings::Settings;
 use crate::site::Site;
@@ -78,6 +80,8 @@ pub(crate) struct Writer {
     pub(crate) log: Log,
     pub(crate) settings: Settings,
     pub(crate) backlog: Backlog,
+    /// The columns that are `NOT NULL`.
+    pub(crate) required: Vec<String>,
     /// The table's columns, as last seen.
     shape: Mutex<Arc<Shape>>,
     /// The appends that will share the next frame.
@@ -96,6 +100,7 @@ impl Writer {
             site: Arc::clone(&history.site),
             settings,
             backlog: Backlog::new(settings),
+            required: history.delta.required_columns(),
             shape: Mutex::new(Shape::new(history.schema().clone())),
             queue: Mutex::default(),
             state: Arc::new(State::new(log.clone()).into()),
@@ -109,18 +114,65 @@ impl Writer {
 
     /// Adds all of `data` or none. Returns false if `step` shows it to be a repeat.
     pub(crate) async fn append(self: &Arc<Self>, data: Data, step: Option<Step>) -> Result<bool> {
-        let mut shape = self.shape();
         let batches = match data {
             Data::Columns(batches) => batches,
-            Data::Rows(rows) => vec![Row::to_columns(&rows, shape.schema.columns())?],
+            Data::Rows(rows) => vec![self.to_columns(rows).await?],
         };
-        for batch in &batches {
+        let shape = self.shape();
+        match self
+            .append_as(Arc::clone(&shape), &batches, step.clone())
+            .await
+        {
+            // Another writer has changed a column's type.
+            Err(error)
+                if *error.kind() == ErrorKind::Invalid && self.shape().hash != shape.hash =>
+            {
+                self.append_as(self.shape(), &batches, step).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn to_columns(self: &Arc<Self>, mut rows: Vec<Row>) -> Result<RecordBatch> {
+        if rows
+            .iter()
+            .any(|Row(values)| values.len() > self.shape().schema.columns().fields().len())
+        {
+            // Another writer may have added a column.
+            self.exclusively(|exclusive| exclusive.reload().map(drop))
+                .await?;
+        }
+        let shape = self.shape();
+        let columns = shape.schema.columns().fields();
+        let least = columns
+            .iter()
+            .rposition(|column| shape.schema.is_key(column.name()))
+            .map_or(1, |last| last + 1);
+        for Row(values) in rows
+            .iter_mut()
+            .filter(|Row(values)| (least..columns.len()).contains(&values.len()))
+        {
+            values.resize(columns.len(), Value::Null);
+        }
+        Row::to_columns(&rows, shape.schema.columns())
+    }
+
+    async fn append_as(
+        self: &Arc<Self>,
+        mut shape: Arc<Shape>,
+        batches: &[RecordBatch],
+        step: Option<Step>,
+    ) -> Result<bool> {
+        for batch in batches {
             shape = shape.holding(batch.schema_ref().fields())?;
         }
         let batches: Vec<_> = batches
             .iter()
             .map(|it| shape.fit(it))
             .collect::<Result<_>>()?;
+        batches
+            .iter()
+            .try_for_each(|batch| check_not_null(batch, &self.required))?;
         if batches.iter().map(packed_size).sum::<usize>() > self.settings.bulk_size() {
             let added = self.write_files(&shape, &batches).await?;
             return Ok(self
@@ -157,6 +209,11 @@ impl Writer {
         let stream = stream.to_owned();
         self.exclusively(move |it| Ok(it.view.positions.get(&stream).cloned()))
             .await
+    }
+
+    /// Where every stream stands now.
+    pub(crate) async fn positions(self: &Arc<Self>) -> Result<Positions> {
+        self.exclusively(|it| Ok(it.view.positions.clone())).await
     }
 
     /// Gives the table those of `columns` that it lacks, and sets `properties`.

@@ -17,8 +17,9 @@ pub(super) struct State {
     appender: Appender,
     /// `None` if it must be loaded.
     view: Option<View>,
-    /// The hashes of the schemas that are known to be stored with the log.
-    schemas: HashSet<u64>,
+    /// The hashes of the schemas that are known to be stored with the log, each with that of a
+    /// schema of the table that holds it.
+    schemas: HashSet<(u64, u64)>,
 }
 
 pub(super) struct View {
@@ -34,7 +35,7 @@ pub(super) struct Exclusive<'a> {
     pub(super) writer: &'a Writer,
     pub(super) turn: Turn<'a>,
     pub(super) view: View,
-    pub(super) schemas: &'a mut HashSet<u64>,
+    pub(super) schemas: &'a mut HashSet<(u64, u64)>,
 }
 
 impl State {
@@ -48,7 +49,7 @@ impl State {
 
     /// Takes the lock for the next turn, if an append of `shape` has only its sync to wait for.
     pub(super) fn reserve(&mut self, shape: &Shape) -> bool {
-        self.schemas.contains(&shape.hash) && self.appender.reserve()
+        self.schemas.iter().any(|(own, _)| *own == shape.hash) && self.appender.reserve()
     }
 
     pub(super) fn exclusively<T>(
@@ -145,12 +146,15 @@ impl Exclusive<'_> {
 
     /// Makes sure that a frame can name `shape`: history has its columns, and the log its file.
     pub(super) fn admit(&mut self, shape: &Arc<Shape>) -> Result<()> {
-        if self.schemas.contains(&shape.hash) {
+        if self
+            .schemas
+            .contains(&(shape.hash, self.writer.shape().hash))
+        {
             return Ok(());
         }
         self.alter(shape.schema.columns().fields(), &Default::default())?;
         self.writer.log.keep_schema(shape.hash, &shape.json)?;
-        self.schemas.insert(shape.hash);
+        self.schemas.insert((shape.hash, self.writer.shape().hash));
         Ok(())
     }
 }

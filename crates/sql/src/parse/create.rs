@@ -36,6 +36,7 @@ pub(crate) struct Storage {
 pub(crate) struct Column {
     pub(crate) name: String,
     sql_type: Option<SqlType>,
+    is_nullable: bool,
 }
 
 /// Nested types are parsed here, since the engine knows neither `MAP<K, V>` nor `STRUCT<a:INT>`.
@@ -107,6 +108,12 @@ impl CreateTable {
         let mut definition = TableDefinition::new(location).with_columns(columns);
         for key in &self.storage.keys {
             definition = definition.with_key(&key.name, key.data_type(state)?);
+            if !key.is_nullable {
+                return Err(refuse(format!(
+                    "has NOT NULL in PARTITIONED BY. Declare {0} among its columns, and write PARTITIONED BY ({0}).",
+                    key.name
+                )));
+            }
         }
         definition.options = self.storage.options.clone();
         definition.format = self
@@ -151,7 +158,7 @@ fn fields(columns: &[Column], state: &SessionState) -> Result<Fields> {
         fields.push(Field::new(
             name,
             column.data_type(state)?.ok_or_else(untyped)?,
-            true,
+            column.is_nullable,
         ));
     }
     Ok(fields.into())
@@ -166,17 +173,20 @@ impl Column {
     }
 }
 
-/// A name, and perhaps a type. Any file may lack a column, so `NOT NULL` cannot be promised, and
-/// is read past like a comment.
+/// A name, and perhaps a type.
 fn column(parser: &mut Parser<'_>) -> Parsing<Column> {
     let name = parser.parse_identifier()?.value;
     let is_bare = matches!(parser.peek_token().token, Token::Comma | Token::RParen);
     let sql_type = (!is_bare).then(|| SqlType::parse(parser, 0)).transpose()?;
-    let _ = eat(parser, "NOT NULL") || eat(parser, "NULL");
+    let is_nullable = eat(parser, "NULL") || !eat(parser, "NOT NULL");
     if eat(parser, "COMMENT") {
         parser.parse_literal_string()?;
     }
-    Ok(Column { name, sql_type })
+    Ok(Column {
+        name,
+        sql_type,
+        is_nullable,
+    })
 }
 
 impl SqlType {

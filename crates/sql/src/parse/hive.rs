@@ -103,10 +103,13 @@ impl HiveClauses {
                 ),
             ]
             .to_vec(),
-            "opencsvserde" => vec![
+            "opencsvserde" => [
                 ("delimiter", property("separatorChar").unwrap_or(",")),
                 ("quote", property("quoteChar").unwrap_or("\"")),
-            ],
+            ]
+            .into_iter()
+            .chain(property("escapeChar").map(|escape| ("escape", escape)))
+            .collect(),
             _ => {
                 return Ok(["parquet", "orc", "json"]
                     .into_iter()

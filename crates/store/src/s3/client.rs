@@ -43,6 +43,7 @@ pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
     let config = configuration(access).await;
     let mut builder = AmazonS3Builder::new()
         .with_bucket_name(bucket)
+        .with_http_connector(super::http::Connector)
         .with_retry(RETRIES);
     if let Some(region) = config.region() {
         check_region(region.as_ref())?;

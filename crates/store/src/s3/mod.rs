@@ -2,6 +2,7 @@
 
 mod client;
 mod errors;
+mod http;
 mod object;
 pub(crate) mod settings;
 
@@ -275,6 +276,20 @@ impl Store for Bucket {
     fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
         self.request(path, |client, key| Self::upload(client, key, bytes))
             .boxed()
+    }
+
+    /// An upload in parts cannot be conditional, so it looks first.
+    fn put_new<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        if bytes.len() <= PART_BYTES {
+            return crate::store::create(self, path, bytes).boxed();
+        }
+        async move {
+            match crate::if_found(self.kind(path).await)? {
+                Some(_) => Err(crate::store::taken(path)),
+                None => self.put(path, bytes).await,
+            }
+        }
+        .boxed()
     }
 
     fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>> {

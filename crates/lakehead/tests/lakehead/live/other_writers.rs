@@ -196,3 +196,15 @@ fn replaced_files_stay_for_as_long_as_the_table_asks() {
     lake.run(&["compact", "t", "--option", "retention=0"]);
     assert_eq!(lake.files("t/k=b").len(), 3);
 }
+
+#[test]
+fn rows_from_before_a_new_column_are_null_in_it() {
+    let mut lake = half_tiered();
+    let (runtime, table) = open(&lake);
+    lake.rows("ALTER TABLE '@t/' ADD COLUMN n INT");
+    for id in [5, 6] {
+        runtime.block_on(table.append(rows([id]))).unwrap();
+        runtime.block_on(table.tier()).unwrap();
+    }
+    assert_eq!(lake.rows("SELECT id, n FROM '@t/' WHERE id > 4 ORDER BY id"), "5|∅; 6|∅");
+}

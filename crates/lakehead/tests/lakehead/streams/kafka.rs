@@ -1,7 +1,8 @@
 //! Topics, over the real protocol, on librdkafka's mock cluster.
 
 use std::ffi::CString;
-use std::net::TcpListener;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
 use lakehead::connector::{Row, StreamMode, TableDefinition, Value};
@@ -64,6 +65,24 @@ impl Brokers {
             self.send_raw(partition, format!("k{id}").as_bytes(), Some(&lines([id])))
         });
         self.producer.flush(WAIT).unwrap();
+    }
+
+        /// Produces one message by hand, since a client would get its checksum right.
+    fn send_damaged(&self, value: &[u8]) {
+        let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
+        let short = |bytes: &[u8]| [&[2 * bytes.len() as u8], bytes].concat();
+        // No key, and no headers.
+        let record = short(&[&[0, 0, 0, 1], &*short(value), &[0]].concat());
+        // The leader's epoch, format 2, and zeros from the checksum to the times. No producer.
+        let head = [&[0, 0, 0, 0, 2][..], &[0; 26], &[0xff; 14], &[0, 0, 0, 1]].concat();
+        let batch = [&[0; 8], &*sized(&[head, record].concat())].concat();
+        // Produce, version 3, for partition 0 of one topic.
+        let request = b"\0\0\0\x03\0\0\0\x01\xff\xff\xff\xff\0\x01\0\0\x10\0\0\0\0\x01\0\x06clicks\0\0\0\x01\0\0\0\0";
+        self.cluster().partition_leader("clicks", 0, Some(1)).unwrap();
+        let brokers = self.cluster().bootstrap_servers();
+        let mut leader = TcpStream::connect(brokers.split(',').next().unwrap()).unwrap();
+        leader.write_all(&sized(&[request, &*sized(&batch)].concat())).unwrap();
+        leader.read_exact(&mut [0; 8]).unwrap();
     }
 
     /// Deletes the topic, and makes it again.
@@ -190,6 +209,30 @@ fn a_job_outlives_broker_failures_and_says_so() {
             && said.contains("Landed 3 rows"),
         "{said}"
     );
+}
+
+#[test]
+fn a_job_is_not_caught_up_while_the_brokers_are_down() {
+    let (brokers, mut lake) = (Brokers::start(1), Lake::new());
+    brokers.send(0, [1]);
+    let job = lake.follow(&brokers.url, &[]);
+    lake.until(IDS, "1");
+    brokers.cluster().broker_down(-1).unwrap();
+    // Progress is logged every ten seconds.
+    std::thread::sleep(Duration::from_secs(12));
+    let said = job.kill();
+    let (_, since) = said.split_once("cannot reach").expect(&said);
+    assert!(!since.contains("caught up"), "{said}");
+}
+
+#[test]
+fn a_message_that_fails_its_checksum_is_an_error() {
+    let (brokers, mut lake) = (Brokers::start(1), Lake::new());
+    brokers.send(0, [1]);
+    lake.ingest(&brokers.url, &[]);
+    brokers.send_damaged(lines([2]).as_bytes());
+    lake.refuses_to_ingest(&brokers.url, &["--option", "timeout=3s"], &["clicks", "CRC"]);
+    assert_eq!(lake.rows(IDS), "1");
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Streams.
 
 mod bad_records;
+mod columns;
 mod crashes;
 mod files;
 mod kafka;
+mod once;
 mod select;
 mod tables;
 

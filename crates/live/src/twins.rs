@@ -1,0 +1,113 @@
+//! Names that differ only in letter case, as CloudTrail's `Host` and `host` do. Delta cannot tell
+//! them apart, so all but one get a number: `host_2`.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, RecordBatch, make_array};
+use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
+use lakehead_connector::{Result, find_field};
+
+/// `given` with its twins named apart, at any depth, as the `known` fields have them already.
+pub(crate) fn apart(given: &Fields, known: &Fields) -> Fields {
+    let mut groups = HashMap::<_, Vec<_>>::new();
+    for field in given {
+        groups
+            .entry(field.name().to_lowercase())
+            .or_default()
+            .push(field.name());
+    }
+    let mut taken: HashSet<_> = groups.keys().cloned().collect();
+    let field = |field: &FieldRef| {
+        let (own, group) = (field.name(), &groups[&field.name().to_lowercase()]);
+        let mut name = own.clone();
+        if group.len() > 1
+            && own
+                != *group
+                    .iter()
+                    .find(|twin| known.find(twin).is_some())
+                    .unwrap_or(&group[0])
+        {
+            let is_free = |name: &String| {
+                find_field(known, name).is_none_or(|(_, field)| field.name() == name)
+            };
+            let mut numbered = (2..)
+                .map(|number| format!("{own}_{number}"))
+                .filter(is_free);
+            name = numbered
+                .find(|name| taken.insert(name.to_lowercase()))
+                .unwrap_or(name);
+        }
+        if name == *own && !field.data_type().is_nested() {
+            return Arc::clone(field);
+        }
+        let within = nested(
+            field.data_type(),
+            find_field(known, &name).map(|(_, known)| known.data_type()),
+        );
+        Arc::new(
+            field
+                .as_ref()
+                .clone()
+                .with_name(name)
+                .with_data_type(within),
+        )
+    };
+    given.iter().map(field).collect()
+}
+
+fn nested(given: &DataType, known: Option<&DataType>) -> DataType {
+    use DataType::*;
+    match (given, known) {
+        (Struct(given), Some(Struct(known))) => Struct(apart(given, known)),
+        (Struct(given), _) => Struct(apart(given, &Fields::empty())),
+        (List(element), known) => {
+            let known = match known {
+                Some(List(known)) => Some(known.data_type()),
+                _ => None,
+            };
+            List(Arc::new(
+                element
+                    .as_ref()
+                    .clone()
+                    .with_data_type(nested(element.data_type(), known)),
+            ))
+        }
+        (other, _) => other.clone(),
+    }
+}
+
+/// The same rows, in columns that are [`apart`].
+pub(crate) fn rows_apart(rows: &RecordBatch, known: &Fields) -> Result<RecordBatch> {
+    let columns = apart(rows.schema_ref().fields(), known);
+    if columns == *rows.schema_ref().fields() {
+        return Ok(rows.clone());
+    }
+    let values = rows.columns().iter().zip(&columns);
+    let values = values
+        .map(|(values, column)| renamed(values.to_data(), column.data_type()).map(make_array));
+    let values = values.collect::<Result<_>>()?;
+    Ok(RecordBatch::try_new(
+        Arc::new(Schema::new(columns)),
+        values,
+    )?)
+}
+
+fn renamed(data: ArrayData, to: &DataType) -> Result<ArrayData> {
+    let children = match to {
+        DataType::Struct(fields) => &fields[..],
+        DataType::List(element) => std::slice::from_ref(element),
+        _ => return Ok(data),
+    };
+    let children = data
+        .child_data()
+        .iter()
+        .zip(children)
+        .map(|(child, field)| renamed(child.clone(), field.data_type()));
+    let children = children.collect::<Result<_>>()?;
+    Ok(data
+        .into_builder()
+        .data_type(to.clone())
+        .child_data(children)
+        .build()?)
+}

@@ -1,0 +1,239 @@
+//! A job on the sink, for as long as the source's columns stay as they are.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray, new_null_array};
+use arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
+use lakehead_connector::{
+    Error, ErrorKind, Job, Result, TableSchema, WriteMode, WriteRequest, assign, find_field,
+    same_name,
+};
+
+use crate::plan::Plan;
+use crate::planner::Planner;
+
+pub(crate) struct Sinking {
+    pub(crate) job: Job,
+    columns: SchemaRef,
+    /// The positions of the transform's columns that are written. One that has no type yet is not.
+    written: Vec<usize>,
+    pub(crate) novelties: Vec<Novelty>,
+    has_table: bool,
+}
+
+/// A column of the source that the table lacks, or has in a narrower type.
+pub(crate) struct Novelty {
+    pub(crate) name: String,
+    position: usize,
+    stored: Option<FieldRef>,
+    /// Whether it is written as the table has it, since only bad records have needed more.
+    pub(crate) is_held: bool,
+    is_needed: AtomicBool,
+}
+
+impl Novelty {
+    pub(crate) fn is_needed(&self) -> bool {
+        self.is_needed.load(Ordering::Relaxed)
+    }
+
+    fn fits(&self, rows: &RecordBatch) -> bool {
+        let values = rows.column(self.position);
+        match &self.stored {
+            Some(stored) => narrowed(values, stored).is_some(),
+            None => values.logical_null_count() == values.len(),
+        }
+    }
+}
+
+impl Sinking {
+    /// `None` if no column has a type yet.
+    pub(crate) async fn begin(planner: &Planner<'_>, plan: &Plan) -> Result<Option<Self>> {
+        let (table, given) = (&planner.table, plan.step.columns());
+        let given = given.fields();
+        if given.iter().all(|column| column.data_type().is_null()) {
+            return Ok(None);
+        }
+        if let Some(key) = table
+            .keys
+            .iter()
+            .find(|key| find_field(given, &key.name).is_none())
+        {
+            let names: Vec<_> = given.iter().map(|column| column.name().as_str()).collect();
+            return Err(Error::invalid(format!(
+                "the partition key {} is not among the columns, which are {}. Make it with --select, or declare it with --schema.",
+                key.name,
+                names.join(", ")
+            )));
+        }
+        let (mut written, mut columns, mut novelties) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, column) in given.iter().enumerate() {
+            let name = column.name();
+            let is_key = table.keys.iter().any(|key| same_name(&key.name, name));
+            if column.data_type().is_null() && !is_key {
+                continue;
+            }
+            let stored = planner.stored_column(name, given).cloned();
+            let mut column = Some(Arc::clone(column));
+            if !is_key
+                && plan.is_inferred(name, planner.declared)
+                && stored
+                    .as_ref()
+                    .is_none_or(|stored| stored.data_type() != given[position].data_type())
+            {
+                let is_held = planner.held.contains(name);
+                if is_held {
+                    column.clone_from(&stored);
+                }
+                novelties.push(Novelty {
+                    name: name.clone(),
+                    position,
+                    stored,
+                    is_held,
+                    is_needed: false.into(),
+                });
+            }
+            written.extend(column.is_some().then_some(position));
+            columns.extend(column.map(|column| column.as_ref().clone().with_nullable(true)));
+        }
+        let schema =
+            TableSchema::new(columns).partitioned_by(table.keys.iter().map(|key| &key.name))?;
+        let mut request = WriteRequest::new(schema, WriteMode::Append);
+        request.is_inferred = plan.source.is_provisional();
+        let job = planner
+            .connectors
+            .write(table, &request, planner.cx)
+            .await?;
+        Ok(Some(Self {
+            job,
+            columns: Arc::clone(request.schema.columns()),
+            written,
+            novelties,
+            has_table: planner.stored.is_some(),
+        }))
+    }
+
+    /// The transform's `rows` as the job takes them. If they need a column that is held, it asks for
+    /// `source` to be planned again.
+    pub(crate) fn fit(&self, rows: &RecordBatch, source: &TableSchema) -> Result<RecordBatch> {
+        let mut values = rows.columns().to_vec();
+        for novelty in self.novelties.iter().filter(|novelty| novelty.is_held) {
+            if !novelty.fits(rows) {
+                novelty.is_needed.store(true, Ordering::Relaxed);
+                return Err(plan_again(source));
+            }
+            let narrow = novelty
+                .stored
+                .as_ref()
+                .and_then(|stored| narrowed(&values[novelty.position], stored));
+            values[novelty.position] =
+                narrow.unwrap_or_else(|| Arc::clone(&values[novelty.position]));
+        }
+        let written = self
+            .written
+            .iter()
+            .map(|&position| Arc::clone(&values[position]));
+        Ok(RecordBatch::try_new(
+            Arc::clone(&self.columns),
+            written.collect(),
+        )?)
+    }
+
+    /// Notes what the transform's `rows` need, once the sink has taken them.
+    pub(crate) fn note(&self, rows: &RecordBatch) {
+        for novelty in self
+            .novelties
+            .iter()
+            .filter(|novelty| !novelty.is_needed() && !novelty.fits(rows))
+        {
+            novelty.is_needed.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// The novelties that are written, and that no row has needed. A new table needs some column.
+    pub(crate) fn idle(&self) -> Vec<&String> {
+        let idle = self
+            .novelties
+            .iter()
+            .filter(|novelty| !novelty.is_held && !novelty.is_needed());
+        let has_other = self.has_table || self.novelties.iter().any(Novelty::is_needed);
+        idle.filter(|_| has_other)
+            .map(|novelty| &novelty.name)
+            .collect()
+    }
+
+    /// The columns of `source`, without what is held.
+    pub(crate) fn accepted(&self, source: &TableSchema) -> TableSchema {
+        let column = |column: &FieldRef| match self
+            .novelties
+            .iter()
+            .find(|novelty| novelty.is_held && novelty.name == *column.name())
+        {
+            Some(held) => held.stored.clone(),
+            None => Some(Arc::clone(column)),
+        };
+        match self.novelties.iter().any(|novelty| novelty.is_held) {
+            true => TableSchema::new(
+                source
+                    .columns()
+                    .fields()
+                    .iter()
+                    .filter_map(column)
+                    .collect::<Fields>(),
+            )
+            .provisional(true),
+            false => source.clone(),
+        }
+    }
+}
+
+pub(crate) fn plan_again(source: &TableSchema) -> Error {
+    Error::new(
+        ErrorKind::NarrowSchema(Arc::new(source.clone())),
+        "the columns that are written have changed",
+    )
+}
+
+/// `values` in the type of `column`, unless that would lose something.
+fn narrowed(values: &ArrayRef, column: &FieldRef) -> Option<ArrayRef> {
+    let nulls = values.nulls().cloned();
+    Some(match (values.data_type(), column.data_type()) {
+        (DataType::Struct(own), DataType::Struct(fields)) => {
+            let children = values.as_struct().columns();
+            let is_lost = |(field, child): (&FieldRef, &ArrayRef)| {
+                fields.find(field.name()).is_none() && child.logical_null_count() < child.len()
+            };
+            let child = |field: &FieldRef| match own.find(field.name()) {
+                Some((position, _)) => narrowed(&children[position], field),
+                None => Some(new_null_array(field.data_type(), values.len())),
+            };
+            let kept = fields
+                .iter()
+                .map(child)
+                .collect::<Option<_>>()
+                .filter(|_| !own.iter().zip(children).any(is_lost))?;
+            Arc::new(StructArray::try_new(fields.clone(), kept, nulls).ok()?)
+        }
+        (DataType::List(_), DataType::List(element)) => {
+            let lists = values.as_list::<i32>();
+            let elements = narrowed(lists.values(), element)?;
+            Arc::new(
+                ListArray::try_new(
+                    Arc::clone(element),
+                    lists.offsets().clone(),
+                    elements,
+                    nulls,
+                )
+                .ok()?,
+            )
+        }
+        (own, text)
+            if text.is_string()
+                && !own.is_string()
+                && values.logical_null_count() < values.len() =>
+        {
+            return None;
+        }
+        _ => assign(values, column).ok()?,
+    })
+}
