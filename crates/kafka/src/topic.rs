@@ -11,8 +11,7 @@ use crate::client::{Client, Complaints};
 
 const PREFIX: &str = "kafka.";
 /// What exactly-once reading depends on.
-const FIXED: [(&str, &str); 7] = [
-    ("check.crcs", "true"),
+const FIXED: [(&str, &str); 6] = [
     ("isolation.level", "read_committed"),
     ("auto.offset.reset", "error"),
     ("enable.auto.commit", "false"),
@@ -20,8 +19,9 @@ const FIXED: [(&str, &str); 7] = [
     ("enable.partition.eof", "true"),
     ("allow.auto.create.topics", "false"),
 ];
-/// What keeps latency and memory low, unless the user knows better.
-const DEFAULTS: [(&str, &str); 6] = [
+/// What keeps damage out, and latency and memory low, unless the user knows better.
+const DEFAULTS: [(&str, &str); 7] = [
+    ("check.crcs", "true"),
     ("client.id", "lakehead"),
     ("fetch.wait.max.ms", "50"),
     ("fetch.queue.backoff.ms", "5"),

@@ -44,7 +44,7 @@ impl Role {
 pub(super) struct Learned {
     pub(super) heads: HashMap<(String, Stamp), Option<u64>>,
     /// Whether one that has no row has the start of one.
-    pub(super) begun: HashMap<(String, Stamp), bool>,
+    pub(super) rowless: HashMap<(String, Stamp), super::reader::Rowless>,
     /// Each copy's path and stamp, and the path of its original.
     copies: HashSet<(String, Stamp, String)>,
 }
@@ -177,7 +177,7 @@ pub(super) fn identify(
         .heads
         .retain(|(path, stamp), _| is_listed(path, stamp));
     learned
-        .begun
+        .rowless
         .retain(|(path, stamp), _| is_listed(path, stamp));
     learned
         .copies

@@ -54,6 +54,33 @@ pub(super) struct Reading {
     pub(super) is_at_end: bool,
 }
 
+#[derive(Clone)]
+pub(super) struct Rowless {
+    /// Whether it has the start of a row.
+    pub(super) is_begun: bool,
+    /// The words of the one line of a CSV file.
+    header: Vec<String>,
+}
+
+impl Rowless {
+    /// Whether its line is more likely a row, beside a file that starts with `head`.
+    pub(super) fn is_unlike(&self, head: &[u8]) -> bool {
+        let others = words(head);
+        !self.header.is_empty() && !self.header.iter().any(|word| others.contains(word))
+    }
+}
+
+/// Those of the first line, in lower case.
+fn words(text: &[u8]) -> Vec<String> {
+    let text = String::from_utf8_lossy(text);
+    let line = text.trim_start().lines().next().unwrap_or_default();
+    let words = line.split(|letter: char| !letter.is_alphanumeric());
+    words
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
 impl FileReader {
     /// The hash of a file's text through its first row, or `None` if it has no row yet.
     pub(super) fn head(&self, file: &Listed) -> Result<Option<u64>> {
@@ -64,14 +91,16 @@ impl FileReader {
         })
     }
 
-    /// Whether a file that has no row has the start of one.
-    pub(super) fn is_begun(&self, file: &Listed) -> Result<bool> {
+    /// What a file that has no row holds.
+    pub(super) fn rowless(&self, file: &Listed) -> Result<Rowless> {
         let (mut text, mut bytes) = (self.open(file)?.text(0)?, Vec::new());
         text.read(MAX_RECORD_BYTES, &mut bytes)?;
-        Ok(text.is_cut
-            || !bytes[self.whole(&bytes, file.format, &text, true)..]
-                .trim_ascii()
-                .is_empty())
+        let (whole, rest) = bytes.split_at(self.whole(&bytes, file.format, &text, true));
+        let has_header = file.format == RecordFormat::Csv;
+        Ok(Rowless {
+            is_begun: text.is_cut || !rest.trim_ascii().is_empty(),
+            header: words(if has_header { whole } else { &[] }),
+        })
     }
 
     pub(super) fn fit(&self, file: &Listed, mark: &Mark) -> Result<Fit> {

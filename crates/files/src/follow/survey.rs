@@ -126,6 +126,7 @@ impl Surveyor {
             Vec::new(),
             from.marks().map(|it| it.id + 1).max().unwrap_or(0),
         );
+        let mut passed = Vec::new();
         for (file, role) in cast {
             let unread = |id, head| Mark {
                 id,
@@ -151,9 +152,7 @@ impl Surveyor {
                 }
                 Role::Spent(mark) => unread(mark.id, mark.head),
                 Role::Copy(_) | Role::Unknown => {
-                    survey
-                        .left
-                        .extend(self.why_unread(&file, role, memory).await?);
+                    passed.push((file, role));
                     continue;
                 }
             };
@@ -189,6 +188,10 @@ impl Surveyor {
             }
         }
         self.run(errands, &mut survey, memory).await?;
+        for (file, role) in passed {
+            let reason = self.why_unread(&file, role, &survey.chunks, memory).await?;
+            survey.left.extend(reason);
+        }
         survey
             .position
             .files
@@ -396,6 +399,7 @@ impl Surveyor {
         &self,
         file: &Listed,
         role: Role,
+        chunks: &[Chunk],
         memory: &mut Memory,
     ) -> Result<Option<String>> {
         let (folder, key) = (&self.reader.folder, (file.path.clone(), file.stamp));
@@ -408,18 +412,24 @@ impl Surveyor {
         if !file.is_wanted || file.stamp.size == 0 {
             return Ok(None);
         }
-        let is_begun = match memory.learned.begun.get(&key) {
-            Some(&known) => known,
+        let rowless = match memory.learned.rowless.get(&key) {
+            Some(known) => known.clone(),
             None => {
                 let (reader, file) = (Arc::clone(&self.reader), file.clone());
-                *memory
-                    .learned
-                    .begun
-                    .entry(key)
-                    .or_insert(blocking(move || reader.is_begun(&file)).await?)
+                let found = blocking(move || reader.rowless(&file)).await?;
+                memory.learned.rowless.entry(key).or_insert(found).clone()
             }
         };
-        Ok(is_begun.then(|| self.half_written(&file.path, 1)))
+        if chunks
+            .first()
+            .is_some_and(|other| rowless.is_unlike(&other.context.head))
+        {
+            return Ok(Some(format!(
+                "{folder}{} has one line, which is unlike the other files' header, and has not landed. If it lacks the header, add it.",
+                file.path
+            )));
+        }
+        Ok(rowless.is_begun.then(|| self.half_written(&file.path, 1)))
     }
 
     fn half_written(&self, path: &str, line: u64) -> String {

@@ -79,7 +79,7 @@ pub(super) fn warn_of_near_names(columns: &Fields, header: &Fields, path: &str, 
     }
 }
 
-fn letters(name: &str) -> impl Iterator<Item = char> {
+pub(super) fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars()
         .filter(|&it| !it.is_whitespace() && it != '_' && it != '-')
         .flat_map(char::to_lowercase)

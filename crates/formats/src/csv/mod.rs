@@ -8,13 +8,14 @@ mod rows;
 mod strays;
 mod syntax;
 
+use std::collections::HashSet;
 use std::sync::{Arc, PoisonError};
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
-use self::advice::{warn_of_near_names, warn_of_notation};
+use self::advice::{letters, warn_of_near_names, warn_of_notation};
 use self::rows::Rows;
 pub(crate) use self::strays::Strays;
 pub(crate) use self::syntax::CsvSyntax;
@@ -49,7 +50,11 @@ pub(crate) fn infer(
 /// Refuses a `header` that shares no name with the `known` columns, unless the user has said that
 /// it is one.
 pub(crate) fn check_names(header: &Fields, known: &Fields, options: &FileOptions) -> Result<()> {
-    let is_known = |column: &FieldRef| find_field(known, column.name()).is_some();
+    let names: HashSet<String> = known
+        .iter()
+        .map(|column| letters(column.name()).collect())
+        .collect();
+    let is_known = |column: &FieldRef| names.contains(&letters(column.name()).collect::<String>());
     if options.header.is_some()
         || header.is_empty()
         || known.is_empty()

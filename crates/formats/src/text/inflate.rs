@@ -29,8 +29,11 @@ pub(crate) fn decompressed(
             let decoder = MultiGzDecoder::new(stored);
             (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
         }
-        [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..]
-        | [b'B', b'Z', b'h', b'1'..=b'9', 0x17, 0x72, ..] => {
+        // Text may start with these letters too, but goes on otherwise.
+        [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
+            if matches!(rest, [] | [0x31, 0x41, 0x59, ..] | [0x17, ..])
+                || path.ends_with(".bz2") =>
+        {
             let decoder = MultiBzDecoder::new(stored);
             (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
         }

@@ -180,10 +180,10 @@ fn timestamps_reach_beyond_the_years_of_nanoseconds() {
 }
 
 #[test]
-fn timestamp_that_the_orc_decoder_would_garble_is_refused() {
+fn orc_time_before_1970_keeps_its_fraction() {
     let mut lake = Lake::new();
     lake.fixture("f.orc", "early.orc");
-    lake.refuses("SELECT * FROM '@f.orc'", &["@f.orc", "Rewrite it"]);
+    assert_eq!(lake.rows("FROM '@f.orc'"), "1960-01-01T00:00:00.500Z");
 }
 
 #[test]

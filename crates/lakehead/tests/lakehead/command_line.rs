@@ -186,6 +186,10 @@ fn flag_outranks_the_options_file_and_no_value_is_repeated() {
 fn failure_exits_non_zero_and_a_librarys_panic_is_an_error_like_any_other() {
     let lake = Lake::new();
     lake.fixture("f.orc", "early.orc");
+    // With this byte damaged, the decoder indexes out of bounds.
+    let mut bytes = std::fs::read(lake.path("f.orc")).unwrap();
+    bytes[91] ^= 0xff;
+    lake.write("f.orc", bytes);
     let (code, output, errors) = finish(spawn(&lake, &["sql", "SELECT * FROM 'f.orc'; SELECT 1"]));
     assert_eq!(
         (code, output.as_str(), errors.lines().count()),
@@ -193,7 +197,8 @@ fn failure_exits_non_zero_and_a_librarys_panic_is_an_error_like_any_other() {
         "{errors}"
     );
     assert!(
-        errors.starts_with("error: ") && errors.contains("f.orc"),
+        errors.starts_with("error: ")
+            && errors.contains("f.orc: it cannot be read (the decoder gave up"),
         "{errors}"
     );
 }

@@ -88,6 +88,11 @@ fn a_part_that_lacks_the_header_is_named() {
         ] {
             lake.refuses(query, &[".csv", "lacks the header"]);
         }
+        assert!(
+            lake.run(&["ingest", "t/", "one/"])
+                .contains("lacks the header")
+        );
+        lake.write(&format!("t/{second}.csv"), "Bern,Switzerland\nRome,Italy\n");
         lake.fails(&["ingest", "t/", "out/"], &[".csv", "lacks the header"]);
     }
 }
@@ -200,4 +205,8 @@ fn long_rows_come_in_small_batches() {
         100
     );
     assert!(batches.iter().all(|batch| batch.num_rows() <= 40));
+    let filtered = lake
+        .batches("FROM '@t.parquet' WHERE length(text) % 7 > 0")
+        .unwrap();
+    assert!(filtered.len() > 2 && filtered.iter().all(|batch| batch.num_rows() <= 40));
 }

@@ -135,7 +135,7 @@ fn data_of_another_format_is_skipped_with_a_warning() {
     assert_eq!(lake.rows(ALL), "1");
     let warnings = lake.warnings();
     assert!(
-        warnings.contains("@t/schema.json") && warnings.contains("@t/DONE"),
+        warnings.contains("@t/schema.json") && !warnings.contains("@t/DONE"),
         "{warnings}"
     );
     lake.set_options(&[("format", "json")]);

@@ -63,6 +63,11 @@ fn a_copy_that_fails_makes_no_live_table() {
         &["division by zero"],
     );
     assert!(lake.files("t").is_empty());
+    lake.refuses(
+    "COPY (SELECT 1 / (90000 - value) AS n FROM range(99999)) TO '@t/' STORED AS LIVE OPTIONS (tier_size '64KB')",
+    &["division by zero"],
+);
+    assert!(lake.files("t").is_empty());
 }
 
 #[test]

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
+use arrow::datatypes::Fields;
 use bytes::Bytes;
 use lakehead_connector::{
     Advance, Committed, Error, Partition, ReadContext, Result, Sink, Size, TableDefinition,
-    TableSchema, WriteMode, WriteRequest,
+    TableSchema, WriteMode, WriteRequest, find_field,
 };
 use lakehead_delta::{FileAction, retyped};
 use lakehead_store::if_found;
@@ -85,14 +86,14 @@ impl Sink for LiveSink {
                 let widens = request.is_inferred && history.delta.property(INFERRED).is_some();
                 let shape = match request.mode {
                     WriteMode::Replace => {
-                        let keys = history.schema().keys().iter().map(|key| key.name());
-                        Shape::new(
-                            Plan::new(
-                                &TableSchema::new(given.clone()).partitioned_by(keys)?,
-                                false,
-                            )?
-                            .schema,
-                        )
+                        let keys = history.schema().keys();
+                        let absent = keys
+                            .iter()
+                            .filter(|key| find_field(given, key.name()).is_none());
+                        let columns: Fields = given.iter().chain(absent).cloned().collect();
+                        let schema = TableSchema::new(columns)
+                            .partitioned_by(keys.iter().map(|key| key.name()))?;
+                        Shape::new(Plan::new(&schema, false)?.schema)
                     }
                     _ if widens => writer.shape().retyped(given)?.holding(given)?,
                     _ => writer.shape().holding(given)?,
@@ -111,6 +112,7 @@ impl Sink for LiveSink {
                 shape,
                 required,
                 bulk_size: if may_log { settings.bulk_size() } else { 0 },
+                is_new: found.is_none(),
             },
             site,
             target: target.into(),
@@ -130,14 +132,13 @@ impl Sink for LiveSink {
     }
 
     async fn commit(&self, messages: Vec<Output>, advance: Option<&Advance>) -> Result<Committed> {
-        let (mut groups, mut files) = sort(messages)?;
-        let writer = match self.prepare().await {
-            Ok(writer) => writer,
-            Err(error) => {
-                self.site.discard(&files).await;
-                return Err(error);
-            }
-        };
+        let (mut groups, mut files, stakes) = sort(messages)?;
+        let prepared = self.prepare().await;
+        if prepared.is_err() {
+            self.site.discard(&files).await;
+        }
+        self.pull(&stakes).await;
+        let writer = prepared?;
         let (shape, step) = (
             Arc::clone(&self.writers.shape),
             advance.cloned().map(Step::Advance),
@@ -173,7 +174,7 @@ impl Sink for LiveSink {
     }
 
     async fn abort(&self, messages: Vec<Output>) -> Result<()> {
-        let (_, mut files) = sort(messages)?;
+        let (_, mut files, stakes) = sort(messages)?;
         // A commit removes its own files if it fails. Any others go once they are orphans.
         if files.is_empty() || self.has_committed.load(Ordering::SeqCst) {
             return Ok(());
@@ -181,6 +182,7 @@ impl Sink for LiveSink {
         // Another process may have committed these for the job.
         let Some(history) = if_found(History::load(&self.site).await)? else {
             self.site.discard(&files).await;
+            self.pull(&stakes).await;
             return Ok(());
         };
         let (current, keys) = (history.delta.files().await?, history.schema().keys());
@@ -252,6 +254,13 @@ impl LiveSink {
         Ok(writer)
     }
 
+    /// One that stays does no harm.
+    async fn pull(&self, stakes: &[String]) {
+        if !stakes.is_empty() {
+            let _ = self.site.store.remove(stakes, &self.site.root).await;
+        }
+    }
+
     fn dropping(&self) -> Result<Dropping> {
         match self.request.mode {
             WriteMode::Create => Ok(Dropping::NothingThere),
@@ -280,16 +289,19 @@ impl LiveSink {
     }
 }
 
-fn sort(messages: Vec<Output>) -> Result<(Vec<Group>, Vec<FileAction>)> {
-    let (mut groups, mut files) = (Vec::new(), Vec::new());
+fn sort(messages: Vec<Output>) -> Result<(Vec<Group>, Vec<FileAction>, Vec<String>)> {
+    let (mut groups, mut files, mut stakes) = (Vec::new(), Vec::new(), Vec::new());
     for message in messages {
         match message {
-            Output::Files(written) => files.extend(written),
+            Output::Files(written, stake) => {
+                files.extend(written);
+                stakes.extend(stake);
+            }
             Output::Rows(bytes) => groups.extend(
                 Group::decode_all(&mut Bytes::from(bytes))
                     .ok_or_else(|| Error::damaged("a task's rows were damaged on their way"))?,
             ),
         }
     }
-    Ok((groups, files))
+    Ok((groups, files, stakes))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
@@ -10,10 +11,12 @@ use lakehead_connector::{
 };
 use lakehead_delta::{DataFiles, FileAction};
 use lakehead_formats::FileOptions;
+use lakehead_store::{Store, unique_id};
 use serde::{Deserialize, Serialize};
 
 use crate::log::Group;
 use crate::rows::{Shape, packed_size};
+use crate::site::POSITIONS;
 use crate::upkeep::LOADED;
 
 /// Makes the writers of a [`LiveSink`](crate::LiveSink).
@@ -26,6 +29,8 @@ pub struct LiveWriters {
     pub(super) required: Vec<String>,
     /// More bytes of rows than this become files.
     pub(super) bulk_size: usize,
+    /// Whether the table is yet to be made.
+    pub(super) is_new: bool,
 }
 
 /// What a task has for its job.
@@ -33,8 +38,8 @@ pub struct LiveWriters {
 pub enum Output {
     /// Groups of packed rows, as a frame holds them.
     Rows(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// Durable files that no commit names yet.
-    Files(Vec<FileAction>),
+    /// Durable files that no commit names yet, and the path of what marks a new table as live.
+    Files(Vec<FileAction>, Option<String>),
 }
 
 impl WriterFactory for LiveWriters {
@@ -47,6 +52,7 @@ impl WriterFactory for LiveWriters {
             held: Vec::new(),
             bytes: 0,
             files: None,
+            stake: None,
         }))
     }
 }
@@ -57,6 +63,23 @@ struct LiveWriter {
     held: Vec<RecordBatch>,
     bytes: usize,
     files: Option<DataFiles>,
+    stake: Option<Stake>,
+}
+
+/// Marks the folder of a table that is yet to be made as a live table's, while a task has files in
+/// it. They would else be read as a plain folder of Parquet.
+struct Stake {
+    store: Arc<dyn Store>,
+    path: String,
+}
+
+impl Stake {
+    async fn put(root: &str, options: &FileOptions, cx: &ReadContext) -> Result<Self> {
+        let store = options.access.store(root, cx)?;
+        let path = format!("{root}{POSITIONS}{}.load", unique_id());
+        store.put(&path, Bytes::new()).await?;
+        Ok(Self { store, path })
+    }
 }
 
 impl LiveWriter {
@@ -67,6 +90,7 @@ impl LiveWriter {
             shape,
             required,
             bulk_size,
+            is_new,
         } = self.table.as_ref();
         let batch = shape.fit(&batch)?;
         check_not_null(&batch, required)?;
@@ -80,6 +104,9 @@ impl LiveWriter {
                     self.bytes = bytes;
                     self.held.push(batch);
                     return Ok(());
+                }
+                if *is_new {
+                    self.stake = Some(Stake::put(root, options, &self.cx).await?);
                 }
                 none.insert(DataFiles::new(
                     root,
@@ -98,7 +125,10 @@ impl LiveWriter {
 
     async fn finish(self) -> Result<Output> {
         if let Some(files) = self.files {
-            return files.finish().await.map(Output::Files);
+            return Ok(Output::Files(
+                files.finish().await?,
+                self.stake.map(|stake| stake.path),
+            ));
         }
         let mut bytes = Vec::with_capacity(self.bytes);
         Group::encode_all(
@@ -120,8 +150,11 @@ impl DataWriter<RecordBatch, Output> for LiveWriter {
 
     fn abort(self: Box<Self>) -> BoxFuture<'static, Result<()>> {
         async move {
-            match self.files {
-                Some(files) => files.discard().await,
+            if let Some(files) = self.files {
+                files.discard().await?;
+            }
+            match self.stake {
+                Some(Stake { store, path }) => store.remove(&[path], &self.table.root).await,
                 None => Ok(()),
             }
         }

@@ -24,7 +24,7 @@ use crate::names::{Spellings, name_outputs};
 use crate::optimize::seek_extremes;
 use crate::parse::Parsed;
 use crate::relation::Relation;
-use crate::scan::{ScanSettings, provider};
+use crate::scan::{Pace, ScanSettings, provider};
 use crate::{Rows, Session, Statement, memory, mentions, syntax};
 
 /// The table that stands for a stream's rows.
@@ -34,10 +34,13 @@ const STREAM_BATCH_ROWS: usize = 1 << 16;
 pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows> {
     let mut query = Query::new(session, statement, false)?;
     loop {
-        let cx = session
+        let mut cx = session
             .cx
             .clone()
             .with_metrics(session.cx.metrics().child());
+        if let Some(rows) = query.batch_rows {
+            cx = cx.with_batch_size(rows);
+        }
         let open = query.relations.iter_mut().map(|it| it.open(session, &cx));
         let tables = future::try_join_all(open).await?;
         let planned = match query.plan(&tables, &cx).await {
@@ -45,9 +48,14 @@ pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows
             Err(_) if query.sample_widely(&tables) => continue,
             Err(failure) => return Err(hinted(failure.error, &tables)),
         };
-        match planned.start(&cx).await {
-            Ok(rows) => return Ok(rows),
-            Err(failure) => query.recover(failure)?,
+        let (pace, batch_rows) = (
+            Arc::clone(&planned.pace),
+            planned.task.session_config().batch_size(),
+        );
+        match (planned.start(&cx).await, pace.settle()) {
+            (_, fewer) if fewer < batch_rows => query.batch_rows = Some(fewer),
+            (Ok(rows), _) => return Ok(rows),
+            (Err(failure), _) => query.recover(failure)?,
         }
     }
 }
@@ -74,8 +82,11 @@ pub(crate) async fn over_stream(
     )
     .await?;
     let mut engine = session.engine().as_ref().clone();
+    let pace = Arc::new(Pace::new(STREAM_BATCH_ROWS));
+    pace.settle();
     let settings = ScanSettings {
         cx: session.cx.clone(),
+        pace,
         preferred_format: session.state().settings.preferred_format,
         settle_first: true,
         every_column: false,
@@ -106,6 +117,8 @@ struct Query<'a> {
     aliases: HashSet<String>,
     has_wildcard: bool,
     restarts: usize,
+    /// What a scan has asked for, whose rows are long.
+    batch_rows: Option<usize>,
 }
 
 impl<'a> Query<'a> {
@@ -144,6 +157,7 @@ impl<'a> Query<'a> {
             aliases,
             has_wildcard,
             restarts: 0,
+            batch_rows: None,
         })
     }
 
@@ -222,8 +236,13 @@ impl<'a> Query<'a> {
         } else {
             self.restarts == 0 && blocks(&logical)
         };
+        if let Some(rows) = self.batch_rows {
+            *engine.config_mut() = engine.config().clone().with_batch_size(rows);
+        }
+        let pace = Arc::new(Pace::new(engine.config().batch_size()));
         engine.config_mut().set_extension(Arc::new(ScanSettings {
             cx: cx.clone(),
+            pace: Arc::clone(&pace),
             preferred_format: self.session.state().settings.preferred_format,
             settle_first: !can_restart,
             every_column: self.has_wildcard,
@@ -239,6 +258,7 @@ impl<'a> Query<'a> {
             task: memory::limited(&engine, memory_limit)?,
             renames,
             holds_rows,
+            pace,
         })
     }
 

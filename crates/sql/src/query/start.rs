@@ -15,6 +15,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::Rows;
 use crate::error::{Failure, from_engine};
+use crate::scan::Pace;
 
 /// A result with a limit of at most this many rows is held back until it is whole.
 const MAX_HELD_ROWS: usize = 100_000;
@@ -52,6 +53,7 @@ pub(super) struct Planned {
     /// The aliases as they were typed.
     pub(super) renames: HashMap<String, String>,
     pub(super) holds_rows: bool,
+    pub(super) pace: Arc<Pace>,
 }
 
 impl Planned {
@@ -73,6 +75,7 @@ impl Planned {
                 .map(rename)
                 .collect::<Vec<_>>(),
         ));
+        let most_rows = HEAD_START_ROWS.min(2 * self.task.session_config().batch_size());
         let batches = execute_stream(self.physical, self.task)?;
         let mut batches = batches
             .try_filter(|it| future::ready(it.num_rows() > 0))
@@ -81,7 +84,7 @@ impl Planned {
         loop {
             let next = match self.holds_rows || held.is_empty() {
                 true => batches.try_next().await?,
-                false if rows >= HEAD_START_ROWS => None,
+                false if rows >= most_rows => None,
                 false => timeout_at(deadline, batches.try_next())
                     .await
                     .unwrap_or(Ok(None))?,

@@ -74,6 +74,7 @@ impl ScanExec {
                     .cx
                     .clone()
                     .with_metrics(settings.cx.metrics().child()),
+                pace: Arc::clone(&settings.pace),
                 learned: Hints::default(),
             }),
         })

@@ -3,21 +3,26 @@
 mod conditions;
 mod exec;
 mod hints;
+mod pace;
 mod predicates;
 mod provider;
 mod statistics;
 mod workers;
+
+use std::sync::Arc;
 
 use lakehead_connector::{DataFormat, ReadContext};
 
 pub(crate) use self::conditions::to_condition;
 pub(crate) use self::exec::ScanExec;
 pub(crate) use self::hints::Hint;
+pub(crate) use self::pace::Pace;
 pub(crate) use self::provider::{is_key, provider};
 
 /// What all the scans of one statement share. It travels in the engine's configuration.
 pub(crate) struct ScanSettings {
     pub(crate) cx: ReadContext,
+    pub(crate) pace: Arc<Pace>,
     pub(crate) preferred_format: DataFormat,
     pub(crate) settle_first: bool,
     pub(crate) every_column: bool,

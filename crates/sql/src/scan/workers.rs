@@ -14,6 +14,7 @@ use lakehead_connector::{
 };
 use tokio::sync::{Mutex, Semaphore};
 
+use super::Pace;
 use crate::typing::rows_with_one_nan;
 
 /// Up to this many rows are read by one worker, so that a limit opens few files, and gives the
@@ -30,6 +31,7 @@ pub(super) struct Work {
     pub(super) columns: SchemaRef,
     pub(super) preferred_format: DataFormat,
     pub(super) cx: ReadContext,
+    pub(super) pace: Arc<Pace>,
     /// Those of the hints that no filter applies soon, for sources that pass them over.
     pub(super) learned: Hints,
 }
@@ -69,7 +71,7 @@ impl Run {
     /// One worker's rows.
     pub(super) fn rows(self: Arc<Self>) -> impl Stream<Item = Result<RecordBatch>> {
         try_stream! {
-            let Work { query, columns, cx, learned, .. } = &self.work;
+            let Work { query, columns, cx, pace, learned, .. } = &self.work;
             let _turn = (self.gate.acquire().await, Turn(Arc::clone(&self)));
             let mut rows_wanted = query.limit.unwrap_or(usize::MAX);
             let Some(first) = self.next_split().await? else { return };
@@ -88,11 +90,12 @@ impl Run {
             let mut is_first = true;
             while rows_wanted > 0 {
                 let Some(mut batch) = batches.try_next().await? else { break };
+                let is_light = pace.admits(&batch)?;
                 for sieve in learned.sieves(batch.num_rows()) {
                     batch = filter_record_batch(&batch, &sieve.keep(&batch))?;
                 }
                 rows_wanted = rows_wanted.saturating_sub(batch.num_rows());
-                let large = match !take(&mut is_first) && batch.num_rows() < small {
+                let large = match !take(&mut is_first) && is_light && batch.num_rows() < small {
                     true => gathered.push_batch(batch).map(|()| None)?,
                     false => gathered.finish_buffered_batch().map(|()| Some(batch))?,
                 };

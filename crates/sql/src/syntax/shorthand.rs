@@ -81,6 +81,15 @@ pub(super) fn spell_out(expr: &mut Expr) {
         ),
         // The engine finds a field after a dot only straight after a column's name.
         Expr::CompoundFieldAccess { root, access_chain } => {
+            // The parser takes the `user` of `t.user[1]` for a call, as if it stood alone.
+            for step in access_chain.iter_mut() {
+                if let AccessExpr::Dot(Expr::Function(call)) = step
+                    && let (FunctionArguments::None, [part]) = (&call.args, &call.name.0[..])
+                    && let Some(field) = part.as_ident()
+                {
+                    *step = AccessExpr::Dot(Expr::Identifier(field.clone()));
+                }
+            }
             let is_name = |step: &&mut AccessExpr| {
                 matches!(step, AccessExpr::Dot(_)) && matches!(**root, Expr::Identifier(_))
             };

@@ -7,11 +7,14 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::functions_aggregate::expr_fn::min;
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::utils::{find_aggregate_exprs, find_window_exprs, merge_schema};
+use datafusion::logical_expr::utils::{
+    find_aggregate_exprs, find_window_exprs, grouping_set_to_exprlist, merge_schema,
+};
 use datafusion::logical_expr::{
     Aggregate, Distinct, DistinctOn, Expr, Filter, LogicalPlan, Projection, Sort, SortExpr, Window,
-    WindowFrame, ident, lit,
+    WindowFrame, ident, lit, when,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
@@ -74,11 +77,20 @@ pub(crate) fn type_node(plan: LogicalPlan, zone: &Zone) -> Result<LogicalPlan> {
             sets::intersect_or_except(join, zone)
         }
         LogicalPlan::Distinct(Distinct::On(distinct)) => first_rows(distinct, zone),
-        LogicalPlan::Distinct(Distinct::All(input)) => {
-            let input = map_columns(Arc::unwrap_or_clone(input), |_, column| {
-                Ok(group_key(column))
-            })?;
-            Ok(LogicalPlan::Distinct(Distinct::All(Arc::new(input))))
+        LogicalPlan::Distinct(Distinct::All(input)) if has_intervals(input.schema()) => {
+            let columns: Vec<_> = input
+                .schema()
+                .columns()
+                .into_iter()
+                .map(Expr::Column)
+                .collect();
+            first_rows(
+                DistinctOn::try_new(columns.clone(), columns, None, input)?,
+                zone,
+            )
+        }
+        LogicalPlan::Aggregate(aggregate) if has_intervals(&aggregate.schema) => {
+            by_intervals(aggregate, zone)
         }
         LogicalPlan::Unnest(mut unnest) => {
             let input = map_columns(Arc::unwrap_or_clone(unnest.input), |index, column| {
@@ -158,6 +170,41 @@ fn group_key(key: Operand) -> Expr {
         DataType::Interval(_) => super::time::span::by_length(key.expr),
         _ => key.expr,
     }
+}
+
+fn has_intervals(schema: &DFSchema) -> bool {
+    schema
+        .fields()
+        .iter()
+        .any(|field| matches!(field.data_type(), DataType::Interval(_)))
+}
+
+/// Intervals are grouped by length. Each group then shows one of its own, since a month and 30 days
+/// differ when they are added to a date.
+fn by_intervals(aggregate: Aggregate, zone: &Zone) -> Result<LogicalPlan> {
+    let mut columns: Vec<_> = aggregate
+        .schema
+        .columns()
+        .into_iter()
+        .map(Expr::Column)
+        .collect();
+    let mut calls = aggregate.aggr_expr;
+    let keys = grouping_set_to_exprlist(&aggregate.group_expr)?;
+    for (index, key) in keys.into_iter().enumerate() {
+        let (table, field) = aggregate.schema.qualified_field(index);
+        if matches!(field.data_type(), DataType::Interval(_)) {
+            let name = format!("interval {index}");
+            calls.push(min(key.clone().unalias()).alias(&name));
+            let shown = when(columns[index].clone().is_not_null(), ident(name)).end()?;
+            columns[index] = shown.alias_qualified(table.cloned(), field.name());
+        }
+    }
+    let grouped = Aggregate::try_new(aggregate.input, aggregate.group_expr, calls)?;
+    let grouped = type_expressions(LogicalPlan::Aggregate(grouped), zone)?;
+    type_expressions(
+        LogicalPlan::Projection(Projection::try_new(columns, Arc::new(grouped))?),
+        zone,
+    )
 }
 
 /// The node that `build` makes can hold only bare `calls`. What the `results` do with them goes

@@ -206,5 +206,8 @@ fn rows_from_before_a_new_column_are_null_in_it() {
         runtime.block_on(table.append(rows([id]))).unwrap();
         runtime.block_on(table.tier()).unwrap();
     }
-    assert_eq!(lake.rows("SELECT id, n FROM '@t/' WHERE id > 4 ORDER BY id"), "5|∅; 6|∅");
+    assert_eq!(
+        lake.rows("SELECT id, n FROM '@t/' WHERE id > 4 ORDER BY id"),
+        "5|∅; 6|∅"
+    );
 }

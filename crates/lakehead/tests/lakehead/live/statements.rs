@@ -87,7 +87,10 @@ fn delete_takes_only_fixed_conditions_on_keys() {
         "DELETE FROM t WHERE random() < 0.5",
         &["may differ each time"],
     );
-    lake.refuses("DELETE FROM t WHERE CAST(k AS INT) = 1", &["cannot be read as INT"]);
+    lake.refuses(
+        "DELETE FROM t WHERE CAST(k AS INT) = 1",
+        &["cannot be read as INT"],
+    );
     lake.refuses(
         "COPY t TO '@plain/'; DELETE FROM '@plain/'",
         &["cannot delete"],

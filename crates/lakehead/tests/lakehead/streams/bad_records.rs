@@ -12,9 +12,9 @@ fn a_bad_record_is_named_and_mending_it_loses_and_repeats_nothing() {
     let cases = [
         ("{\"id\": oops", "expected value"),
         ("[4]", "not a JSON object"),
-        ("{\"id\": 4} {}", "trailing"),
+        ("{\"id\": 4} x", "trailing"),
         ("{\"id\": \"four\"}", "column id holds 'four'"),
-        ("{\"id\": 4.5}", "does not fit BIGINT"),
+        ("{\"id\": [4]}", "column id"),
         (&long_key, "too long"),
     ];
     for (bad, reason) in cases {

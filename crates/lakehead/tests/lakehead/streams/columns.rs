@@ -41,6 +41,7 @@ fn other_tools_and_a_later_stream_see_a_widened_column_whole() {
     lake.append("a.jsonl", "{\"price\": 0.5}\n");
     lake.until("SELECT sum(price) FROM '@t/'", "21.5");
     job.signal("-TERM");
+    lake.ingest("a.jsonl", &[]);
     let read = "import polars; print(polars.read_delta('t')['price'].sort().to_list())";
     assert_eq!(lake.python(read), "[0.5, 10.0, 11.0]");
     lake.run(&["ingest", "t/", "copy/"]);

@@ -14,7 +14,7 @@ use crate::process::{finish, spawn};
 fn a_half_written_line_waits() {
     for (name, start, rest) in [
         ("a.jsonl", "{\"id\": 1}\n{\"id\": 2", "3}"),
-        ("a.csv", "id\n1\n2", "3\n"),
+        ("a.csv", "t,id\nx,1\ny,2", "3\n"),
         ("a.csv", "id,t\n1,x\n23,\"y\n", "z\"\n"),
     ] {
         let mut lake = Lake::with(&[(name, start)]);
@@ -70,7 +70,7 @@ fn a_log_that_is_copied_and_truncated_is_read_once() {
     lake.write("app.log.1", lake.read("app.log"));
     assert!(
         lake.ingest("app.log", &[])
-            .contains("app.log.1 is taken for a rotation's copy")
+            .contains("a rotation's copy of app.log")
     );
     lake.write("app.log", lines([0, 3]));
     lake.ingest("app.log", &[]);
@@ -175,7 +175,7 @@ fn text_reads_as_people_save_it() {
             "a.csv",
             b"\xef\xbb\xbf\"id\",name\r\n1,\"a\r\nb\"\r\n,\r\n2,5\" nail\r\n",
             &[],
-            "1|a\r\nb; 2|5\" nail",
+            "1|a\r\nb; 2|5\" nail; ∅|∅",
         ),
         ("a.csv", &utf16, &[], "1.5|é"),
         (

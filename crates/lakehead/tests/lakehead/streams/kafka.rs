@@ -67,7 +67,7 @@ impl Brokers {
         self.producer.flush(WAIT).unwrap();
     }
 
-        /// Produces one message by hand, since a client would get its checksum right.
+    /// Produces one message by hand, since a client would get its checksum right.
     fn send_damaged(&self, value: &[u8]) {
         let sized = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
         let short = |bytes: &[u8]| [&[2 * bytes.len() as u8], bytes].concat();
@@ -78,10 +78,14 @@ impl Brokers {
         let batch = [&[0; 8], &*sized(&[head, record].concat())].concat();
         // Produce, version 3, for partition 0 of one topic.
         let request = b"\0\0\0\x03\0\0\0\x01\xff\xff\xff\xff\0\x01\0\0\x10\0\0\0\0\x01\0\x06clicks\0\0\0\x01\0\0\0\0";
-        self.cluster().partition_leader("clicks", 0, Some(1)).unwrap();
+        self.cluster()
+            .partition_leader("clicks", 0, Some(1))
+            .unwrap();
         let brokers = self.cluster().bootstrap_servers();
         let mut leader = TcpStream::connect(brokers.split(',').next().unwrap()).unwrap();
-        leader.write_all(&sized(&[request, &*sized(&batch)].concat())).unwrap();
+        leader
+            .write_all(&sized(&[request, &*sized(&batch)].concat()))
+            .unwrap();
         leader.read_exact(&mut [0; 8]).unwrap();
     }
 
@@ -177,7 +181,8 @@ fn transactions_land_and_the_job_ends() {
             .map_err(|it| it.0)
             .unwrap();
         producer.commit_transaction(WAIT).unwrap();
-        lake.ingest(&brokers.url, &[]);
+        // The mock gives a transaction's marker no checksum.
+        lake.ingest(&brokers.url, &["--option", "kafka.check.crcs=false"]);
     }
     assert_eq!(lake.rows(IDS), "1; 2");
 }
@@ -231,7 +236,11 @@ fn a_message_that_fails_its_checksum_is_an_error() {
     brokers.send(0, [1]);
     lake.ingest(&brokers.url, &[]);
     brokers.send_damaged(lines([2]).as_bytes());
-    lake.refuses_to_ingest(&brokers.url, &["--option", "timeout=3s"], &["clicks", "CRC"]);
+    lake.refuses_to_ingest(
+        &brokers.url,
+        &["--option", "timeout=3s"],
+        &["clicks", "checksum"],
+    );
     assert_eq!(lake.rows(IDS), "1");
 }
 

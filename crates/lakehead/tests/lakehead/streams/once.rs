@@ -91,7 +91,7 @@ fn a_blank_message_is_a_row_and_its_leaders_epoch_is_kept() {
     brokers.send_raw(0, b"blank", Some(" \n"));
     brokers.send(0, [1]);
     lake.ingest(&brokers.url, &["--to", "parquet"]);
-    let records = std::fs::read_dir(lake.path("t/_lakehead"))
+    let records = std::fs::read_dir(lake.path("t/_lakehead/commits"))
         .unwrap()
         .flatten();
     let mut records = records.filter_map(|record| std::fs::read_to_string(record.path()).ok());

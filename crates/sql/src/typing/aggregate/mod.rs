@@ -24,6 +24,7 @@ use super::Typer;
 use super::cast::implicit;
 use super::kernel::over_arrays;
 use super::operand::Operand;
+use super::time::span;
 use super::time::ticks::is_moment;
 
 /// Makes a call of some function, with the clauses that the written one had.
@@ -155,6 +156,11 @@ fn corrected(
         name => (name, Arc::clone(function)),
     };
     let mut arguments = typer.operands(arguments)?;
+    if let ("min" | "max", [value]) = (name, &arguments[..])
+        && matches!(value.data_type, DataType::Interval(_))
+    {
+        return call(function, vec![span::to_ordered(value.expr.clone())]).map(span::from_ordered);
+    }
     if is_distinct && matches!(name, "count" | "sum" | "avg") || matches!(name, "min" | "max") {
         let keys = arguments
             .into_iter()

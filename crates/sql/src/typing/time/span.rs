@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, IntervalMonthDayNanoArray};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit};
+use arrow::datatypes::{
+    DataType, Decimal256Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, i256,
+};
 use datafusion::error::Result;
 use datafusion::logical_expr::Expr;
 
@@ -15,6 +17,7 @@ use crate::typing::kernel::{complete, over_arrays};
 pub(crate) type Span = IntervalMonthDayNano;
 
 pub(crate) const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
+const ORDERED: DataType = DataType::Decimal256(76, 0);
 const MONTH_DAYS: i32 = 30;
 
 pub(crate) fn is_span(data_type: &DataType) -> bool {
@@ -113,4 +116,30 @@ pub(crate) fn map_spans(
     Ok(Arc::new(
         spans(values)?.unary_opt::<_, IntervalMonthDayNanoType>(change),
     ))
+}
+
+/// Each span as a number that sorts by length, and from which [`from_ordered`] gets it back.
+pub(crate) fn to_ordered(span: Expr) -> Expr {
+    over_arrays("ordered_span", [span], ORDERED, |[values]| {
+        let ordered = spans(values)?.unary::<_, Decimal256Type>(|span| {
+            let fields = u128::from(span.months as u32) << 32 | u128::from(span.days as u32);
+            i256::from_parts(fields, nanoseconds(span))
+        });
+        Ok(Arc::new(ordered.with_data_type(ORDERED)))
+    })
+}
+
+pub(crate) fn from_ordered(ordered: Expr) -> Expr {
+    over_arrays("from_ordered_span", [ordered], INTERVAL, |[values]| {
+        let spans: IntervalMonthDayNanoArray =
+            values.as_primitive::<Decimal256Type>().unary(|ordered| {
+                let (fields, length) = ordered.to_parts();
+                let days = Span::new((fields >> 32) as i32, fields as i32, 0);
+                Span {
+                    nanoseconds: (length - nanoseconds(days)) as i64,
+                    ..days
+                }
+            });
+        Ok(Arc::new(spans))
+    })
 }
