@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import chart
+import growth
 import live
 import loads
 import partitions
@@ -27,10 +28,11 @@ PARTS = {
     "appends": live.appends,
     "latency": streams.latency,
     "backlog": streams.backlog,
+    "growth": growth.jobs,
     "tenfold": tenfold.jobs,
 }
-# It needs 20 GB more.
-ON_REQUEST = "tenfold"
+# They need 22 GB more.
+ON_REQUEST = ("growth", "tenfold")
 
 
 def main(binaries: str, folder: str, *chosen: str) -> None:
@@ -38,7 +40,7 @@ def main(binaries: str, folder: str, *chosen: str) -> None:
         sys.exit(f"there is no part {unknown.pop()}. These are: {', '.join(PARTS)}.")
     bench, figures = Bench(Path(binaries).resolve(), Path(folder).resolve()), []
     print(chart.HEADER)
-    for part in chosen or (it for it in PARTS if it != ON_REQUEST):
+    for part in chosen or (it for it in PARTS if it not in ON_REQUEST):
         for figure in PARTS[part](bench):
             print(chart.row(figure), flush=True)
             figures.append(figure)

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import secrets
+import signal
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -39,6 +40,8 @@ def address(text: str) -> tuple[int, int]:
 
 def main() -> int:
     options = arguments()
+    # So that the server is stopped too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with postgres_server() as postgres, TemporaryDirectory(prefix="differential-") as scratch:
         worker = Worker(postgres, Path(scratch), options.timeout, options.shrink_seconds)
         pool = ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn"))

@@ -9,6 +9,9 @@ use super::rows::Rows;
 use crate::text::Notation;
 use crate::types::counterparts;
 
+/// What a spreadsheet shows beside a number.
+const UNITS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
+
 /// Warns of a column that was inferred as text, if an option would give its first values a type, or
 /// was meant to. `cure` says how to find what stands in the way of one that is set.
 pub(super) fn warn_of_notation(rows: &Rows, position: usize, cure: &str, cx: &ReadContext) {
@@ -25,6 +28,20 @@ pub(super) fn warn_of_notation(rows: &Rows, position: usize, cure: &str, cx: &Re
     let own_mark = rows.decimal.mark();
     if values.clone().next().is_none() || is_typed(values.clone(), own_mark, &rows.notation) {
         return;
+    }
+    let mut bare = values.clone().map(|text| text.trim_matches(UNITS).trim());
+    let is_amount = |text: &str| {
+        text.ends_with(|last: char| last.is_ascii_digit())
+            && text.chars().all(|sign| sign.is_ascii_digit() || "-.,".contains(sign) || UNITS.contains(&sign))
+    };
+    if let Some(first) = values.clone().next()
+        && values.clone().all(|text| text.contains(UNITS))
+        && bare.all(is_amount)
+    {
+        return cx.warn(format!(
+            "column {name} has amounts with a unit, such as '{first}', and is read, compared and \
+             sorted as text. Remove the unit with replace, and cast the rest."
+        ));
     }
     let dates = Notation::usual_dates().filter(|it| is_typed(values.clone(), own_mark, it));
     let groups = Notation::usual_thousands().filter(|it| {

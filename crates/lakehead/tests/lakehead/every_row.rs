@@ -148,6 +148,16 @@ fn numbers_stay_numbers_or_the_value_to_blame_is_named() {
 }
 
 #[test]
+fn amounts_with_a_unit_are_warned_of() {
+    let text = "price,share,note\n$12.50,5%,5% off\n-$3.00,12.5 %,$5 back\n";
+    let mut lake = Lake::with(&[("t.csv", text)]);
+    lake.rows("FROM '@t.csv'");
+    let warnings = lake.warnings();
+    assert!(warnings.contains("price has amounts with a unit, such as '$12.50'"));
+    assert!(warnings.contains("share has amounts") && !warnings.contains("note"));
+}
+
+#[test]
 fn untidy_json_reads_alike_in_a_query_and_in_a_stream() {
     let text = concat!(
         "{\"id\": 1, \"k\": \"a\", \"k\": \"b\"}\n",

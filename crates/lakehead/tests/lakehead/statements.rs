@@ -145,3 +145,17 @@ fn text_that_is_taken_for_a_number_gets_a_cure() {
     lake.refuses("FROM '@t.csv' WHERE x > 2", &["'n/a'", "try_cast"]);
     lake.refuses("SELECT x + 1 FROM '@t.csv'", &["try_cast"]);
 }
+
+#[test]
+fn a_lone_star_gives_every_column_under_any_clause() {
+    let mut lake = Lake::with(&[("t.csv", "NULL,b\n1,z\n2,y\n3,x\n")]);
+    assert_eq!(lake.names("FROM '@t.csv' ORDER BY b"), "NULL|b");
+    for (query, rows) in [
+        ("FROM '@t.csv' WHERE b < 'z' ORDER BY t.b LIMIT 1", "3|x"),
+        ("FROM '@t.csv' ORDER BY \"NULL\" DESC OFFSET 1", "2|y; 1|z"),
+        ("FROM '@t.csv' AS u(n, m) ORDER BY m, n LIMIT 1", "3|x"),
+        ("WITH u AS (SELECT b FROM '@t.csv') FROM u ORDER BY b", "x; y; z"),
+    ] {
+        assert_eq!(lake.rows(query), rows, "{query}");
+    }
+}

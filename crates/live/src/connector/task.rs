@@ -38,8 +38,8 @@ pub struct LiveWriters {
 pub enum Output {
     /// Groups of packed rows, as a frame holds them.
     Rows(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// Durable files that no commit names yet, and the path of what marks a new table as live.
-    Files(Vec<FileAction>, Option<String>),
+    /// Durable files that no commit names yet, and the paths of what marks a new table as live.
+    Files(Vec<FileAction>, Vec<String>),
 }
 
 impl WriterFactory for LiveWriters {
@@ -70,15 +70,20 @@ struct LiveWriter {
 /// it. They would else be read as a plain folder of Parquet.
 struct Stake {
     store: Arc<dyn Store>,
-    path: String,
+    paths: Vec<String>,
 }
 
 impl Stake {
     async fn put(root: &str, options: &FileOptions, cx: &ReadContext) -> Result<Self> {
         let store = options.access.store(root, cx)?;
-        let path = format!("{root}{POSITIONS}{}.load", unique_id());
-        store.put(&path, Bytes::new()).await?;
-        Ok(Self { store, path })
+        // A live table is known by both folders. With the second alone, it would pass for Delta.
+        let id = unique_id();
+        let paths = [POSITIONS, "_delta_log/"].map(|folder| format!("{root}{folder}.{id}.load"));
+        for path in &paths {
+            store.put(path, Bytes::new()).await?;
+        }
+        let paths = paths.into_iter().rev().collect();
+        Ok(Self { store, paths })
     }
 }
 
@@ -127,7 +132,7 @@ impl LiveWriter {
         if let Some(files) = self.files {
             return Ok(Output::Files(
                 files.finish().await?,
-                self.stake.map(|stake| stake.path),
+                self.stake.map(|stake| stake.paths).unwrap_or_default(),
             ));
         }
         let mut bytes = Vec::with_capacity(self.bytes);
@@ -154,7 +159,7 @@ impl DataWriter<RecordBatch, Output> for LiveWriter {
                 files.discard().await?;
             }
             match self.stake {
-                Some(Stake { store, path }) => store.remove(&[path], &self.table.root).await,
+                Some(Stake { store, paths }) => store.remove(&paths, &self.table.root).await,
                 None => Ok(()),
             }
         }

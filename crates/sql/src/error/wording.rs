@@ -61,6 +61,8 @@ pub(super) fn with_hint(message: &str) -> String {
     let message = plain(message);
     if message.starts_with("table function '") && message.contains("' not found") {
         format!("{message}. Files need no function: write their path, as in FROM 'sales/'.")
+    } else if message.starts_with("Invalid window frame: start bound (") {
+        "a window's frame ends before it starts. Swap its bounds.".to_owned()
     } else if message.starts_with("Schema contains")
         || message.starts_with("Projections require unique")
     {

@@ -1,6 +1,7 @@
 //! Plans a query and starts it, again if a table proves wider or newer than it seemed.
 
 mod expansion;
+mod star;
 mod start;
 
 use std::collections::{HashMap, HashSet};
@@ -217,7 +218,14 @@ impl<'a> Query<'a> {
         }
         syntax::prepare(parsed.query()?, &known, engine)?;
         install(scope, engine)?;
-        Ok((engine.statement_to_plan(parsed.0).await?, renames))
+        let lacks_star = source.is_none() && star::take_out(parsed.query()?);
+        let plan = engine.statement_to_plan(parsed.0).await?;
+        let plan = if lacks_star {
+            star::put_back(plan)?
+        } else {
+            plan
+        };
+        Ok((plan, renames))
     }
 
     async fn plan(&mut self, tables: &[Table], cx: &ReadContext) -> Result<Planned, Failure> {
