@@ -158,7 +158,8 @@ async fn list(tree: &Tree, folder: String, cx: &ReadContext) -> Result<Listing> 
 }
 
 /// The files of one folder that are most likely the table's, with the one to try first at the end.
-/// Parquet and ORC outrank text, which often only describes them. Otherwise size decides.
+/// Parquet and ORC outrank text, which often only describes them. Then a name that
+/// suits data decides, and then size.
 fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate> {
     files.retain(|file| match (file.naming, format) {
         (Naming::Says(said), Some(format)) => said.mixes_with(format),
@@ -171,16 +172,19 @@ fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate
         files.retain(is_binary);
         return files;
     }
-    let first = files.iter().min_by_key(|it| {
-        Reverse((
-            !matches!(it.naming, Naming::Text | Naming::Unknown),
-            it.stamp.size,
-        ))
-    });
+    let rank = |file: &Candidate| match file.naming {
+        Naming::Says(_) if !Naming::is_note(file.name()) => 2,
+        Naming::Silent if Naming::is_part(file.name()) => 2,
+        Naming::Says(_) | Naming::Silent => 1,
+        _ => 0,
+    };
+    let first = files
+        .iter()
+        .min_by_key(|file| Reverse((rank(file), file.stamp.size)));
     let naming = first.map(|it| it.naming);
     files.retain(|it| Some(it.naming) == naming);
     if naming == Some(Naming::Silent) {
-        files.sort_by_key(|it| it.stamp.size);
+        files.sort_by_key(|file| (rank(file), file.stamp.size));
     }
     files
 }

@@ -126,7 +126,12 @@ impl Naming {
 
     /// Whether a file is named as engines name the parts of a table: `000000_0`, `part-00000`.
     pub fn is_part(name: &str) -> bool {
-        name.starts_with("part-") || name.starts_with(|first: char| first.is_ascii_digit())
+        let is_digit = |letter: char| letter.is_ascii_digit();
+        let after_number = name.trim_start_matches(is_digit).strip_prefix('_');
+        name.starts_with("part-")
+            || name.starts_with(is_digit)
+                && after_number
+                    .is_some_and(|rest| rest.starts_with(is_digit) || rest.starts_with("part"))
     }
 
     /// Reads a file's name.
@@ -135,14 +140,19 @@ impl Naming {
         // Codecs, counters and times may follow the extension, as in `a.json.2026-01-01.gz`.
         let mut extensions = name.split('.').skip(1).collect::<Vec<_>>();
         extensions.retain(|part| !CODECS.contains(part) && !is_counter(part));
+        // With a counter, `part` and `r` are no longer an unfinished file and a program.
+        let is_piece = extensions.last().is_some_and(|&last| {
+            last != without_counter(last) && matches!(without_counter(last), "part" | "r")
+        });
         let mut extensions = extensions.into_iter().rev().map(without_counter);
         let is_among = |list: &str, extension| list.split(' ').any(|known| known == extension);
         match extensions.next() {
             Some(last) if let Some(format) = Format::named(last) => Self::Says(format),
+            Some("dat" | "tbl" | "log") => Self::Text,
             _ if Self::is_note(&name) || name.ends_with("_$folder$") => Self::Other,
             None => Self::Silent,
-            Some("txt" | "dat" | "tbl" | "log") => Self::Text,
-            Some(last) if is_among(NOT_DATA, last) => Self::Other,
+            Some("txt") => Self::Text,
+            Some(last) if is_among(NOT_DATA, last) && !is_piece => Self::Other,
             Some(last) if is_among(OTHER_DATA, last) => Self::Doubtful,
             Some(_) if extensions.any(|earlier| Format::named(earlier).is_some()) => Self::Doubtful,
             Some(_) => Self::Unknown,

@@ -219,13 +219,13 @@ pub(crate) fn log_folder(site: &Site, recorded: &str) -> Result<Folder> {
         ))),
         path if is_in_plain_sight(&path, &site.root) => Err(Error::invalid(format!(
             "the log in {path} lies within its table, where another tool's vacuum would remove it. Set the \
-             option log to a folder outside it, or to one whose name starts with an underscore."
+             option log to a folder outside it, or to one such as _wal at its top."
         ))),
         path => Ok(Folder::new(&path, &site.cx)),
     }
 }
 
-/// Whether the folder `log` lies within `root`, and in no hidden folder of that.
+/// Whether the folder `log` lies within `root`, and in no folder at its top that a vacuum spares.
 fn is_in_plain_sight(log: &str, root: &str) -> bool {
     let resolved = |path: &str| {
         let real = |there: &Path| {
@@ -242,9 +242,12 @@ fn is_in_plain_sight(log: &str, root: &str) -> bool {
         return false;
     };
     log.strip_prefix(root).is_ok_and(|below| {
-        !below
-            .iter()
-            .any(|part| part.to_string_lossy().starts_with(['_', '.']) && part != "..")
+        let top = below.iter().next().unwrap_or_default().to_string_lossy();
+        !top.starts_with(['_', '.'])
+            || top.contains('=')
+            || ["..", "_change_data", "_delta_index", "_delta_log"]
+                .iter()
+                .any(|name| top.starts_with(name))
     })
 }
 

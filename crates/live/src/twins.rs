@@ -38,6 +38,15 @@ pub(crate) fn apart(given: &Fields, known: &Fields) -> Fields {
                 .find(|name| taken.insert(name.to_lowercase()))
                 .unwrap_or(name);
         }
+        // It comes without the twin beside which it was numbered.
+        let numbered = format!("{own}_2");
+        if group.len() == 1
+            && find_field(known, own).is_some_and(|(_, twin)| twin.name() != own)
+            && known.find(&numbered).is_some()
+            && taken.insert(numbered.to_lowercase())
+        {
+            name = numbered;
+        }
         if name == *own && !field.data_type().is_nested() {
             return Arc::clone(field);
         }

@@ -34,6 +34,7 @@ pub(crate) fn engine(settings: &Settings) -> SessionState {
         .with_type_planner(Arc::new(LakeTypes))
         .with_scalar_functions(functions)
         .with_aggregate_functions(aggregates)
+        .with_table_function_list(typing::table_functions())
         .with_analyzer_rules(vec![
             Arc::new(ResolveGroupingFunction),
             Arc::new(TypePlans),

@@ -166,6 +166,12 @@ impl Session {
                 known.name()
             )));
         }
+        if let Some(required) = columns.iter().find(|column| !column.is_nullable()) {
+            return Err(Error::invalid(format!(
+                "the column {} cannot be NOT NULL, since the rows so far have no value for it",
+                required.name()
+            )));
+        }
         let declared = relation.definition.clone().with_columns(columns.clone());
         let created = self.connectors.create(&declared, &self.cx).await;
         let after = relation.open(self, &self.cx).await?;

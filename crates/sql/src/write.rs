@@ -280,15 +280,12 @@ impl Fill {
                 Arc::new(StringArray::new_repeated(text, batch.num_rows()))
             }
         };
-        // Between a local time and an instant, the session's zone counts.
+        // Text is read as a cast reads it. Between a local time and an instant, the session's zone counts.
         let (from, to) = (values.data_type(), column.data_type());
         let is_time =
             |data_type: &DataType| matches!(data_type, DataType::Timestamp(..) | DataType::Date32);
-        if !zone.is_utc()
-            && is_zoned(from) != is_zoned(to)
-            && matches!(to, DataType::Timestamp(..))
-            && (is_time(from) || from.is_string())
-        {
+        let changes_clock = !zone.is_utc() && is_time(from) && is_zoned(from) != is_zoned(to);
+        if matches!(to, DataType::Timestamp(..)) && (changes_clock || from.is_string()) {
             return convert(&values, to, zone, false)
                 .map_err(|error| from_engine(error).at(column.name()));
         }

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{FieldRef, Fields};
 use lakehead_connector::{
-    Connectors, ErrorKind, ReadContext, Result, TableDefinition, TableSchema, find_field,
+    Connectors, Error, ErrorKind, ReadContext, Result, TableDefinition, TableSchema, find_field,
 };
 
 use crate::Transform;
@@ -118,6 +118,9 @@ impl Planner<'_> {
         let transform = self
             .transform
             .filter(|_| !source.columns().fields().is_empty());
+        if let Some(transform) = transform {
+            self.check_shadows(&source, transform).await?;
+        }
         let mut plan = Plan::new(source, self.metadata, transform)
             .await?
             .fitted(self, transform)
@@ -125,6 +128,33 @@ impl Planner<'_> {
         plan.settled.extend(self.rigid.iter().cloned());
         let sinking = Sinking::begin(self, &plan).await?;
         Ok((plan, sinking))
+    }
+
+    /// Refuses a new field that would take the place of metadata that the query uses.
+    async fn check_shadows(&self, source: &TableSchema, transform: &dyn Transform) -> Result<()> {
+        let is_new = |name: &&String| {
+            find_field(source.columns().fields(), name).is_some()
+                && find_field(&self.accepted, name).is_none()
+                && !self.accepted.is_empty()
+        };
+        for name in self
+            .metadata
+            .iter()
+            .map(|column| column.name())
+            .filter(is_new)
+        {
+            let others = self.metadata.iter().filter(|column| column.name() != name);
+            let (before, others) = (
+                TableSchema::new(self.accepted.clone()),
+                others.cloned().collect(),
+            );
+            if transform.plan(&before, &others).await.is_err() {
+                return Err(Error::invalid(format!(
+                    "the query uses the source's own {name}"
+                )));
+            }
+        }
+        Ok(())
     }
 
     async fn despite_new_columns(&mut self, source: &TableSchema) -> Result<Planned> {

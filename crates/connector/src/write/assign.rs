@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
 };
-use arrow::compute::{CastOptions, cast, cast_with_options};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
@@ -114,16 +114,23 @@ fn is_unrelated(from: &DataType, to: &DataType) -> bool {
 }
 
 fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    let strict = CastOptions {
-        safe: false,
-        ..CastOptions::default()
-    };
     let from = values.data_type();
     // By way of its text, 1.1 becomes those digits, and not those of the nearest double.
     let texts = (to.is_decimal() && (from.is_floating() || from.is_string()))
         .then(|| cast(values, &DataType::Utf8))
         .transpose()?;
-    let converted = cast_with_options(texts.as_ref().unwrap_or(values), to, &strict)?;
+    let converted = cast(texts.as_ref().unwrap_or(values), to)
+        .map_err(|_| Error::invalid(format!("it is {}", type_name(from))))?;
+    let is_lost = |&row: &usize| values.is_valid(row) && converted.is_null(row);
+    if converted.null_count() > values.null_count()
+        && let Some(row) = (0..values.len()).find(is_lost)
+    {
+        let value = formatter(values)?.value(row).to_string();
+        return Err(Error::invalid(match from.is_string() {
+            true => format!("'{value:.60}' is not of that type"),
+            false => format!("{value} is out of its range"),
+        }));
+    }
     let changed = match (texts, to) {
         (Some(texts), DataType::Decimal128(_, scale)) => texts
             .as_string::<i32>()

@@ -13,6 +13,9 @@ use crate::tree::{Glob, check_folder, is_hidden};
 /// Links can make a folder hold itself.
 const MAX_DEPTH: usize = 32;
 
+/// The folders beside a log in which it is looked for, once it has been moved.
+const ARCHIVES: [&str; 5] = ["archive", "archived", "backup", "old", "rotated"];
+
 pub(super) struct Location {
     pub(super) folder: String,
     scope: Scope,
@@ -143,15 +146,15 @@ impl Location {
         let is_shown = !is_hidden(name) || !name.starts_with('.') && Segment::parse(name).is_some();
         match &self.scope {
             Scope::Everything => is_shown,
-            Scope::Log(_) => false,
+            Scope::Log(_) => ARCHIVES.contains(&path),
             Scope::Matching(glob, _) => is_shown && glob.after(path).is_alive(),
         }
     }
 
     fn sort(&self, path: String, name: &str, stamp: Stamp, listing: &mut Listing) -> Result<()> {
-        let (is_wanted, is_picked, name) = match &self.scope {
-            Scope::Log(log) if name.starts_with(log.split('.').next().unwrap_or(log)) => (
-                name == log || rotation::follows(name, log),
+        let (mut is_wanted, is_picked, name) = match &self.scope {
+            Scope::Log(log) if name.contains(log.split('.').next().unwrap_or(log)) => (
+                path == *log || rotation::follows(&path, log),
                 true,
                 log.as_str(),
             ),
@@ -177,7 +180,17 @@ impl Location {
                     self.folder
                 )));
             }
-            Naming::Says(_) | Naming::Doubtful | Naming::Unknown | Naming::Other if !is_picked => {
+            // It may be a rotation, such as `a.csv.old`.
+            Naming::Doubtful | Naming::Unknown if !is_picked => {
+                listing
+                    .skipped
+                    .extend(std::mem::take(&mut is_wanted).then(|| path.clone()));
+                let is_csv = name
+                    .split('.')
+                    .any(|part| Format::named(part) == Some(Format::Csv));
+                is_csv.then_some(RecordFormat::Csv)
+            }
+            Naming::Says(_) | Naming::Other if !is_picked => {
                 listing.skipped.extend(is_wanted.then_some(path));
                 return Ok(());
             }
@@ -187,7 +200,7 @@ impl Location {
             (Some(chosen), Some(named))
                 if chosen != named && chosen != RecordFormat::Text && !is_picked =>
             {
-                listing.skipped.push(path)
+                listing.skipped.extend(is_wanted.then_some(path))
             }
             (chosen, named) => listing.files.push(Listed {
                 path,

@@ -110,7 +110,16 @@ impl Surveyor {
         let mut held = self.held.lock().await;
         let (lost, finished) = self.finish_moved(lost, &mut held, &mut survey).await?;
         self.note_losses(&cast, lost, &finished, from, &mut survey);
-        if let [first, rest @ ..] = &listing.skipped[..] {
+        let known = cast
+            .iter()
+            .filter(|(file, role)| !file.is_wanted && role.id().is_some());
+        let known: HashSet<_> = known.map(|(file, _)| &file.path).collect();
+        let skipped: Vec<_> = listing
+            .skipped
+            .iter()
+            .filter(|path| !known.contains(path))
+            .collect();
+        if let [first, rest @ ..] = &skipped[..] {
             let others = if rest.is_empty() {
                 String::new()
             } else {
@@ -384,7 +393,9 @@ impl Surveyor {
         {
             if paths.contains(path) {
                 survey.warnings.push(format!(
-                    "{folder}{path} was truncated or replaced, so it is read from its start."
+                    "{folder}{path} was truncated or replaced, so it is read from its start. If it \
+                     was rotated, what it had from line {line} on has not landed: name a folder or a \
+                     glob that holds the old file too."
                 ));
             } else if *has_rest {
                 survey.warnings.push(format!(

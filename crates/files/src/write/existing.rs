@@ -120,6 +120,16 @@ impl Existing {
             WriteMode::ReplacePartitions => request.schema.keys(),
             _ => return Ok(Vec::new()),
         };
+        let new_columns = format.is_text().then(|| request.schema.data_columns());
+        let columns = [self.text_columns(options, cx).await, new_columns]
+            .into_iter()
+            .flatten();
+        let sieve = Sieve {
+            formats: [self.format(), Some(format)],
+            columns: columns.reduce(|old, new| old.iter().chain(&new).cloned().collect()),
+            options,
+            cx,
+        };
         let named = request
             .named_partition
             .as_ref()
@@ -138,7 +148,7 @@ impl Existing {
                 values.resize(keys.len(), None);
                 if prefixes.contains(&values[..]) {
                     for file in listing.files {
-                        if self.is_data(&file, format, options, cx).await? {
+                        if sieve.is_data(&file).await? {
                             replaced.push(file.path);
                         }
                     }
@@ -164,39 +174,55 @@ impl Existing {
         Ok(replaced)
     }
 
-    /// Whether a file is data of the table as it is or as it will be, and not a note beside it.
-    async fn is_data(
-        &self,
-        file: &Candidate,
-        format: Format,
-        options: &FileOptions,
-        cx: &ReadContext,
-    ) -> Result<bool> {
-        match file.naming {
-            Naming::Says(said) => {
-                return Ok(
-                    said.mixes_with(format) || self.format().is_some_and(|it| it.mixes_with(said))
-                );
-            }
-            Naming::Text => return Ok(self.0.naming == Some(Naming::Text)),
-            Naming::Doubtful | Naming::Other => return Ok(false),
-            Naming::Silent if Naming::is_part(file.name()) => return Ok(true),
-            Naming::Silent | Naming::Unknown => {}
-        }
-        let content = file.clone().into_file();
-        if content.sniff(options, cx).await?.is_some() {
-            return Ok(true);
-        } else if file.naming == Naming::Unknown || self.format().is_some_and(|old| !old.is_text())
-        {
-            return Ok(false);
-        }
+    /// The columns of the table's text, unless all that its sample shows may be a note.
+    async fn text_columns(&self, options: &FileOptions, cx: &ReadContext) -> Option<Fields> {
+        let (file, _) = self.0.extent.as_ref()?;
+        let schema = match &self.0.schema {
+            Some(schema) => schema.clone(),
+            None if self.format().is_some_and(|old| !old.is_text()) => return None,
+            None => file.schema(None, options, MIN_TEXT_BYTES, cx).await.ok()?,
+        };
         // Prose has no delimiter that all its lines share.
+        let is_data = file.format.is_some()
+            || Naming::is_part(file.path.rsplit('/').next()?)
+            || schema.rows > 0 && (schema.columns.len() > 1 || schema.format == Format::Json);
+        (schema.format.is_text() && is_data).then_some(schema.columns)
+    }
+}
+
+/// Tells the data of a table, as it is or as it will be, from the notes beside it.
+struct Sieve<'a> {
+    formats: [Option<Format>; 2],
+    /// The names by which a text file is known as the table's, if it is or will be of text.
+    columns: Option<Fields>,
+    options: &'a FileOptions,
+    cx: &'a ReadContext,
+}
+
+impl Sieve<'_> {
+    async fn is_data(&self, file: &Candidate) -> Result<bool> {
+        let mut formats = self.formats.into_iter().flatten();
+        let content = file.clone().into_file();
+        match file.naming {
+            Naming::Says(said) => return Ok(formats.any(|format| format.mixes_with(said))),
+            Naming::Doubtful | Naming::Other => return Ok(false),
+            Naming::Unknown => return Ok(content.sniff(self.options, self.cx).await?.is_some()),
+            Naming::Silent if Naming::is_part(file.name()) => return Ok(true),
+            Naming::Silent if content.sniff(self.options, self.cx).await?.is_some() => {
+                return Ok(true);
+            }
+            Naming::Silent | Naming::Text => {}
+        }
+        let Some(columns) = &self.columns else {
+            return Ok(false);
+        };
         let text = content
-            .schema(self.format(), options, MIN_TEXT_BYTES, cx)
+            .schema(None, self.options, MIN_TEXT_BYTES, self.cx)
             .await;
-        Ok(options.is_headless()
+        Ok(self.options.is_headless()
             || text.is_ok_and(|text| {
-                text.rows > 0 && (text.columns.len() > 1 || text.format == Format::Json)
+                let is_known = |column: &FieldRef| find_field(columns, column.name()).is_some();
+                text.format == Format::Json || text.columns.iter().any(is_known)
             }))
     }
 }

@@ -32,7 +32,9 @@ pub(super) fn warn_of_notation(rows: &Rows, position: usize, cure: &str, cx: &Re
     let mut bare = values.clone().map(|text| text.trim_matches(UNITS).trim());
     let is_amount = |text: &str| {
         text.ends_with(|last: char| last.is_ascii_digit())
-            && text.chars().all(|sign| sign.is_ascii_digit() || "-.,".contains(sign) || UNITS.contains(&sign))
+            && text
+                .chars()
+                .all(|sign| sign.is_ascii_digit() || "-.,".contains(sign) || UNITS.contains(&sign))
     };
     if let Some(first) = values.clone().next()
         && values.clone().all(|text| text.contains(UNITS))

@@ -54,11 +54,22 @@ pub(crate) fn check_names(header: &Fields, known: &Fields, options: &FileOptions
         .iter()
         .map(|column| letters(column.name()).collect())
         .collect();
+    // An empty cell gets such a name in any file.
+    let is_numbered = |column: &&FieldRef| {
+        column
+            .name()
+            .strip_prefix("column")
+            .is_some_and(|number| number.parse::<u32>().is_ok())
+    };
+    let mut written = header
+        .iter()
+        .filter(|column| !is_numbered(column))
+        .peekable();
     let is_known = |column: &FieldRef| names.contains(&letters(column.name()).collect::<String>());
     if options.header.is_some()
-        || header.is_empty()
+        || written.peek().is_none()
         || known.is_empty()
-        || header.iter().any(is_known)
+        || written.any(is_known)
     {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! Cuts CSV text into records, and knows the line that each starts on.
 
+use std::cmp::Ordering;
 use std::io::{self, BufRead, Cursor, Read};
 use std::iter;
 
@@ -72,6 +73,8 @@ pub(super) struct Records {
     escape: Option<u8>,
     /// Whether a space after a delimiter is part of it.
     pub(super) is_spaced: bool,
+    /// Whether the file is named as Spark names its own, in which `\\` is one backslash.
+    pub(super) is_from_spark: bool,
     /// Once it is known, a blank record with this many fields is a row of nulls.
     pub(super) width: Option<usize>,
     line: u64,
@@ -109,6 +112,7 @@ impl Records {
             quote,
             escape,
             is_spaced: false,
+            is_from_spark: false,
             width: None,
             line: first_line,
             after_carriage_return: false,
@@ -171,16 +175,16 @@ impl Records {
 
     /// Spark escapes a quote with a backslash, where others double it. The first quoted field with
     /// either decides. For a backslash, the text from there on is read both ways.
-    fn find_escape(&mut self, quote: u8) -> io::Result<()> {
+    fn find_escape(&mut self, quote: u8, fields_before: usize) -> io::Result<()> {
         let field = &self.text.fill_buf()?[1..];
-        match memchr::memchr2(b'\\', quote, field).map(|at| &field[at..]) {
-            Some([b'\\', ..]) => {}
+        let is_doubled = match memchr::memchr2(b'\\', quote, field).map(|at| &field[at..]) {
+            Some([b'\\', rest @ ..]) => rest.starts_with(b"\\"),
             Some(&[_, next, ..]) if next == quote => {
                 self.escape = Some(quote);
                 return Ok(());
             }
             _ => return Ok(()),
-        }
+        };
         let mut ahead = Vec::new();
         self.text
             .by_ref()
@@ -194,12 +198,22 @@ impl Records {
                 Record::default(),
             );
             records.is_spaced = self.is_spaced;
-            iter::from_fn(|| records.next(&mut record).ok()?.then_some(())).count()
+            // The text starts within a record, after these many fields.
+            let mut before = fields_before;
+            let widths = iter::from_fn(|| {
+                records
+                    .next(&mut record)
+                    .ok()?
+                    .then(|| std::mem::take(&mut before) + record.width())
+            });
+            widths
+                .map(|width| 1 + usize::from(Some(width) == self.width))
+                .sum::<usize>()
         };
-        self.escape = Some(if sound_records(b'\\') > sound_records(quote) {
-            b'\\'
-        } else {
-            quote
+        self.escape = Some(match sound_records(b'\\').cmp(&sound_records(quote)) {
+            Ordering::Greater => b'\\',
+            Ordering::Equal if is_doubled && self.is_from_spark => b'\\',
+            _ => quote,
         });
         self.parser = parser(self.delimiter, self.quote, self.escape);
         let rest = std::mem::replace(&mut self.text, Box::new(io::empty()));
@@ -216,7 +230,7 @@ impl Records {
         let first = self.text.fill_buf().map_err(failed)?.first().copied();
         let quote = self.quote.filter(|&it| Some(it) == first);
         if let Some(quote) = quote.filter(|_| self.escape.is_none()) {
-            self.find_escape(quote).map_err(failed)?;
+            self.find_escape(quote, record.width()).map_err(failed)?;
         }
         let (start, mut quotes, mut last) = (*length, 0, None);
         let is_last = loop {

@@ -101,6 +101,7 @@ impl Rows {
         let mut records =
             Records::new(text, dialect.delimiter, dialect.quote, options.escape, line);
         records.is_spaced = dialect.is_spaced;
+        records.is_from_spark = name.starts_with("part-") && name.contains("c000.");
         let (has_header, width) = (
             options.header != Some(false),
             dialect.first.first().map_or(1, Record::width),
@@ -176,7 +177,7 @@ impl Rows {
         }
         Err(Error::invalid(format!(
             "line {} has {width} fields, and line {} has {expected}. Mend the line, or set the \
-             option delimiter, quote or skip_rows.",
+             option delimiter, quote, escape or skip_rows.",
             self.record.line, self.first_line
         )))
     }

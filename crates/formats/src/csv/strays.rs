@@ -6,7 +6,8 @@ use lakehead_connector::ReadContext;
 use super::rows::Rows;
 use crate::text::is_number;
 
-/// With this many more words than numbers, a column is one of words.
+/// With this many more words than numbers, a column is one of words. Repeats of the first do not
+/// count, since a file may start with any number of `n/a`.
 const LEAD: usize = 16;
 
 /// The values of a text column so far.
@@ -14,8 +15,9 @@ const LEAD: usize = 16;
 pub(crate) struct Strays {
     numbers: usize,
     words: usize,
-    /// The first of the words, with its place.
-    first: Option<String>,
+    repeats: usize,
+    /// The first of the words, and its place.
+    first: Option<(String, String)>,
     is_told: bool,
 }
 
@@ -23,41 +25,49 @@ impl Strays {
     /// Takes in the current row's value at `position`.
     #[inline]
     pub(super) fn observe(&mut self, rows: &Rows, position: usize) {
-        if self.is_told || self.words > self.numbers + LEAD {
+        if self.is_told || self.is_of_words() {
             return;
         }
         match rows.value(position).map(str::trim_ascii) {
             None | Some("") => {}
+            Some(text) if self.first.as_ref().is_some_and(|(word, _)| word == text) => {
+                self.repeats += 1
+            }
             Some(text) if is_number(text, rows.spelling()) => self.numbers += 1,
             Some(text) => {
                 self.words += 1;
                 let (path, line) = (&rows.path, rows.record.line);
                 self.first
-                    .get_or_insert_with(|| format!("{path}, line {line} holds '{text:.60}'"));
+                    .get_or_insert_with(|| (text.to_owned(), format!("{path}, line {line}")));
             }
         }
     }
 
+    fn is_of_words(&self) -> bool {
+        self.words > self.numbers + LEAD
+    }
+
     /// Adds what one file has shown since the last call, and warns once most values are numbers.
     pub(super) fn absorb(&mut self, file: &mut Self, column: &str, cx: &ReadContext) {
-        if file.words <= file.numbers + LEAD {
+        if !file.is_of_words() {
             self.numbers += std::mem::take(&mut file.numbers);
             self.words += std::mem::take(&mut file.words);
-            self.first = self.first.take().or(file.first.take());
+            self.repeats += std::mem::take(&mut file.repeats);
+            self.first = self.first.take().or(file.first.clone());
             self.tell(column, cx);
         }
         file.is_told = self.is_told;
     }
 
     pub(super) fn tell(&mut self, column: &str, cx: &ReadContext) {
-        if let Some(first) = self
+        if let Some((word, place)) = self
             .first
             .as_ref()
-            .filter(|_| !self.is_told && self.numbers > self.words)
+            .filter(|_| !self.is_told && self.numbers > self.words + self.repeats)
         {
             cx.warn(format!(
                 "column {column} has mostly numbers, and is read, compared and sorted as text, since \
-                 {first}. Set the option null to that value, use try_cast, or declare the column's type."
+                 {place} holds '{word:.60}'. Set the option null to that value, use try_cast, or declare the column's type."
             ));
             self.is_told = true;
         }

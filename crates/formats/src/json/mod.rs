@@ -23,7 +23,13 @@ use crate::text::{Decoder, Fault, Text, Typing};
 use crate::types::normalize;
 use crate::{FileOptions, FileSchema, FileSplit, Format};
 
-pub(crate) fn infer(text: Text, options: &FileOptions, budget: u64) -> Result<FileSchema> {
+pub(crate) fn infer(
+    text: Text,
+    options: &FileOptions,
+    budget: u64,
+    path: &str,
+    cx: &ReadContext,
+) -> Result<FileSchema> {
     let mut records = Records::new(text, options.skip_rows as u64 + 1)?;
     let mut shape = ObjectShape::default();
     let (mut rows, mut text_bytes) = (0, 0);
@@ -36,6 +42,7 @@ pub(crate) fn infer(text: Text, options: &FileOptions, budget: u64) -> Result<Fi
         rows += 1;
         text_bytes += record.bytes.len() as u64;
     }
+    shape.warn_of_strays(path, cx);
     let columns = normalize(&shape.fields(&DataType::Utf8));
     Ok(FileSchema {
         rows,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow::datatypes::{DataType, Field, Fields};
 use indexmap::IndexMap;
 use jiter::Peek;
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{Error, ReadContext, Result};
 
 use super::records::Record;
 use crate::text::{Fits, Spelling};
@@ -26,6 +26,8 @@ enum Shape {
     Object(ObjectShape),
     /// Strings, which never become numbers or dates, or values of mixed kinds.
     Text,
+    /// Numbers, until this value came.
+    Spoiled(String),
 }
 
 impl Shape {
@@ -59,6 +61,10 @@ impl Shape {
             {
                 fits.observe(record.raw()?, Spelling::Json);
             }
+            (Self::Scalar(fits), _) if fits.data_type().is_numeric() => {
+                *self = Self::Spoiled(format!("{:.60}", record.raw()?));
+            }
+            (Self::Spoiled(_), _) => record.skip()?,
             _ => {
                 *self = Self::Text;
                 record.skip()?;
@@ -76,7 +82,7 @@ impl Shape {
                 DataType::Struct(object.fields(of_empty))
             }
             Self::Object(_) => of_empty.clone(),
-            Self::Text => DataType::Utf8,
+            Self::Text | Self::Spoiled(_) => DataType::Utf8,
         }
     }
 }
@@ -133,6 +139,18 @@ impl ObjectShape {
             "by line {line} the records have over {MAX_COLUMNS} different fields. \
              Declare the ones that you need with CREATE EXTERNAL TABLE."
         )))
+    }
+
+    /// Names each value that has made text of a column of numbers.
+    pub(super) fn warn_of_strays(&self, path: &str, cx: &ReadContext) {
+        for (name, (shape, _)) in &self.fields {
+            if let Shape::Spoiled(value) = shape {
+                cx.warn(format!(
+                    "column {name} has numbers, and is read, compared and sorted as text, since {path} \
+                     holds {value} in it. Use try_cast, or declare the column's type."
+                ));
+            }
+        }
     }
 
     /// Objects that have all been `{}` get the type `of_empty`.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Fields};
 use jiter::{Jiter, Peek};
-use lakehead_connector::Error;
+use lakehead_connector::{Error, ReadContext};
 use memchr::memmem;
 
 use super::build::ObjectBuilder;
@@ -15,7 +15,10 @@ use super::surrogates::without_halves;
 use crate::records::{RawRecord, Syntax};
 use crate::text::{BYTE_ORDER_MARK, Fault, Typing};
 
-pub(crate) struct JsonSyntax;
+pub(crate) struct JsonSyntax {
+    /// The path of the records, if they are a sample that sets types, and whom to warn.
+    pub(crate) sample: Option<(String, ReadContext)>,
+}
 
 impl Syntax for JsonSyntax {
     fn infer(&mut self, records: &[RawRecord]) -> Fields {
@@ -23,6 +26,9 @@ impl Syntax for JsonSyntax {
         for text in records.iter().map(text).filter(|it| is_object(it)) {
             // What a record shows before a stray byte stops it is as good as any.
             let _ = shape.observe(&mut Record::new(&text, 1), 0);
+        }
+        if let Some((path, cx)) = &self.sample {
+            shape.warn_of_strays(path, cx);
         }
         shape.fields(&DataType::Null)
     }

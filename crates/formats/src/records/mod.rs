@@ -111,7 +111,9 @@ impl Context {
 
     fn syntax(&self, is_sampling: bool, cx: &ReadContext) -> Result<Box<dyn Syntax>> {
         Ok(match self.format {
-            RecordFormat::Json => Box::new(json::JsonSyntax),
+            RecordFormat::Json => Box::new(json::JsonSyntax {
+                sample: is_sampling.then(|| (self.path.clone(), cx.clone())),
+            }),
             RecordFormat::Csv => Box::new(
                 csv::CsvSyntax::new(self, is_sampling, cx).map_err(|error| error.at(&self.path))?,
             ),

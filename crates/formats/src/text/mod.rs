@@ -115,7 +115,7 @@ pub(crate) fn infer(
     let head = text.fill_buf().map_err(guard::failed)?.trim_ascii_start();
     let looks_like_json = head.starts_with(b"{") || head.starts_with(b"[");
     match format == Some(Format::Json) || format.is_none() && looks_like_json {
-        true => json::infer(text, options, budget),
+        true => json::infer(text, options, budget, &input.file().path, cx),
         false => csv::infer(text, options, budget, &input.file().path, cx),
     }
 }

@@ -220,3 +220,40 @@ fn long_rows_come_in_small_batches() {
         .unwrap();
     assert!(filtered.len() > 2 && filtered.iter().all(|batch| batch.num_rows() <= 40));
 }
+
+#[test]
+fn a_numbered_piece_and_a_part_with_an_empty_cell_are_not_passed_over() {
+    let mut lake = Lake::with(&[
+        ("t/a.csv", "id\n1\n"),
+        ("t/b.csv.part1", "id\n2\n"),
+        ("u/a.csv", "name,,city\nann,a,Lyon\nbea,b,Oslo\n"),
+        ("u/b.csv", "bob,,Rome\ncy,c,Bern\n"),
+    ]);
+    lake.refuses("FROM '@t/'", &["b.csv.part1", "may hold data"]);
+    lake.refuses("FROM '@u/'", &["shares no name"]);
+}
+
+#[test]
+fn backslashes_escape_where_the_width_or_the_name_shows_it() {
+    let mut lake = Lake::with(&[
+        ("a.csv", "id,p\n1,\"5\\\", or so\"\n"),
+        ("part-00001-a-c000.csv", "id,p\n1,\"c:\\\\x,y\"\n"),
+        ("b.csv", "id,p\n1,\"\\\\host,y\"\n"),
+    ]);
+    assert_eq!(lake.rows("FROM '@a.csv'"), "1|5\", or so");
+    assert_eq!(lake.rows("FROM '@part-00001-a-c000.csv'"), r"1|c:\x,y");
+    assert_eq!(lake.rows("FROM '@b.csv'"), r"1|\\host,y");
+}
+
+#[test]
+fn a_word_is_named_before_the_numbers_and_in_json() {
+    let csv = format!("n\n{}{}", "n/a\n".repeat(20), "7\n".repeat(30));
+    let mut lake = Lake::with(&[
+        ("t.csv", &csv),
+        ("t.jsonl", "{\"n\": 9}\n{\"n\": \"n/a\"}\n"),
+    ]);
+    lake.rows("SELECT max(n) FROM '@t.csv'");
+    assert!(lake.warnings().contains("line 2 holds 'n/a'"));
+    lake.rows("SELECT max(n) FROM '@t.jsonl'");
+    assert!(lake.warnings().contains("t.jsonl holds \"n/a\""));
+}

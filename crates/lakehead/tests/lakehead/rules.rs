@@ -25,6 +25,23 @@ fn an_overwrite_removes_only_data() {
 }
 
 #[test]
+fn an_overwrite_of_text_removes_what_the_table_reads() {
+    let prose = "see the other disk, which has more\nthan this one, by far\n";
+    let mut lake = Lake::with(&[
+        ("t/a.csv", "id\n1\n"),
+        ("t/b.txt", "id\n2\n"),
+        ("t/extra", "id\n3\n"),
+        ("t/2024-backup", prose),
+        ("t/NOTES", prose),
+        ("u/notes.txt", "see the\nother disk\n"),
+    ]);
+    lake.rows("COPY (SELECT 4 AS id) TO '@t/' OPTIONS (mode 'replace')");
+    assert_eq!(lake.data_files("t"), "*.csv 2024-backup NOTES");
+    lake.rows("COPY (SELECT 4 AS id) TO '@u/' OPTIONS (mode 'replace')");
+    assert_eq!(lake.data_files("u"), "*.parquet notes.txt");
+}
+
+#[test]
 fn not_null_refuses_a_write_whole() {
     for format in FORMATS {
         let mut lake = Lake::new();
@@ -35,6 +52,10 @@ fn not_null_refuses_a_write_whole() {
         );
         lake.refuses("INSERT INTO t (n) VALUES (4)", &["id is NOT NULL"]);
         if format == "LIVE" {
+            lake.refuses(
+                "ALTER TABLE t ADD COLUMN k INT NOT NULL",
+                &["cannot be NOT NULL"],
+            );
             lake.rows("ALTER TABLE t ADD COLUMN k INT");
             lake.refuses("INSERT INTO '@t/' (n) VALUES (5)", &["id is NOT NULL"]);
         }
@@ -91,7 +112,9 @@ fn a_log_must_lie_where_no_vacuum_finds_it() {
             "CREATE EXTERNAL TABLE t (id INT) STORED AS LIVE LOCATION '@t/' OPTIONS (log '@{log}')"
         )
     };
-    lake.refuses(&create("t/wal"), &["lies within its table"]);
+    for log in ["t/wal", "t/k=1/_wal", "t/_change_data"] {
+        lake.refuses(&create(log), &["lies within its table"]);
+    }
     assert!(lake.files("t").is_empty());
     lake.rows(&create("t/_wal"));
 }

@@ -154,7 +154,10 @@ fn a_lone_star_gives_every_column_under_any_clause() {
         ("FROM '@t.csv' WHERE b < 'z' ORDER BY t.b LIMIT 1", "3|x"),
         ("FROM '@t.csv' ORDER BY \"NULL\" DESC OFFSET 1", "2|y; 1|z"),
         ("FROM '@t.csv' AS u(n, m) ORDER BY m, n LIMIT 1", "3|x"),
-        ("WITH u AS (SELECT b FROM '@t.csv') FROM u ORDER BY b", "x; y; z"),
+        (
+            "WITH u AS (SELECT b FROM '@t.csv') FROM u ORDER BY b",
+            "x; y; z",
+        ),
     ] {
         assert_eq!(lake.rows(query), rows, "{query}");
     }

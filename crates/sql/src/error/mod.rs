@@ -54,7 +54,7 @@ impl From<DataFusionError> for Failure {
             ),
             DataFusionError::SQL(cause, _) => (ErrorKind::Invalid, of_syntax(cause.to_string())),
             DataFusionError::NotImplemented(what) => {
-                let what = wording::plain(what);
+                let what = wording::with_hint(what);
                 return refusal(what.split('{').next().unwrap_or_default().trim()).into();
             }
             DataFusionError::Internal(what) => (ErrorKind::Unsupported, wording::of_fault(what)),
@@ -89,6 +89,10 @@ impl From<DataFusionError> for Failure {
 
 /// The parser's message. It does not repeat a quoted text, which may be a secret.
 fn of_syntax(message: String) -> String {
+    if let Some((_, rest)) = message.split_once("No infix parser for token") {
+        let place = rest.rfind(" at Line: ").map_or("", |at| &rest[at..]);
+        return format!("there is no such operator{place}");
+    }
     let found = message.split_once(FOUND).map_or("", |it| it.1);
     if found.starts_with(['\'', '"']) {
         with_found(&message, "a quoted text")

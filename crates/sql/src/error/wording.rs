@@ -22,11 +22,31 @@ const LAYERS: [&str; 9] = [
     "Schema error: ",
 ];
 
+/// Messages that go on to dump a value or a tree, by how they start.
+const REWORDED: [(&str, &str); 4] = [
+    (
+        "Aggregate function calls cannot be nested",
+        "an aggregate cannot be within another. Put the inner one in a subquery.",
+    ),
+    (
+        "Invalid window frame: start bound (",
+        "a window's frame ends before it starts. Swap its bounds.",
+    ),
+    (
+        "Physical plan does not support logical expression WindowFunction",
+        "a window function may stand only in SELECT, QUALIFY and ORDER BY",
+    ),
+    (
+        "invalid digit found in string",
+        "a position in ORDER BY or GROUP BY must be a whole number from 1",
+    ),
+];
+
 pub(super) fn of_arrow(error: &ArrowError) -> String {
     match error {
         ArrowError::DivideByZero => "division by zero".to_owned(),
         ArrowError::ArithmeticOverflow(what) => format!("overflow: {}", plain(what)),
-        other => plain(&other.to_string()),
+        other => with_hint(&other.to_string()),
     }
 }
 
@@ -47,7 +67,7 @@ pub(super) fn with_hint(message: &str) -> String {
             .lines()
             .skip(2)
             .map(str::trim)
-            .filter(|form| !form.contains("UserDefined"))
+            .filter(|form| !form.contains("UserDefined") && !form.contains("Numeric("))
             .collect();
         let forms = match forms.is_empty() {
             true => String::new(),
@@ -59,10 +79,21 @@ pub(super) fn with_hint(message: &str) -> String {
             .to_owned();
     }
     let message = plain(message);
-    if message.starts_with("table function '") && message.contains("' not found") {
+    if let Some((_, instead)) = REWORDED
+        .iter()
+        .find(|(start, _)| message.starts_with(start))
+    {
+        (*instead).to_owned()
+    } else if let Some((_, rest)) = message
+        .split_once("column \"")
+        .filter(|_| message.contains("must appear in the GROUP BY"))
+    {
+        let column = rest.split('"').next().unwrap_or_default();
+        format!("{column} must be in GROUP BY, or within an aggregate")
+    } else if let Some((_, call)) = message.split_once("Array overflow on ") {
+        format!("overflow: {call} does not fit its type. Cast it to a wider one.")
+    } else if message.starts_with("table function '") && message.contains("' not found") {
         format!("{message}. Files need no function: write their path, as in FROM 'sales/'.")
-    } else if message.starts_with("Invalid window frame: start bound (") {
-        "a window's frame ends before it starts. Swap its bounds.".to_owned()
     } else if message.starts_with("Schema contains")
         || message.starts_with("Projections require unique")
     {
@@ -81,6 +112,13 @@ pub(super) fn with_hint(message: &str) -> String {
 
 /// Without the engine's layers, and with SQL's names for types and literals. Quoted text stays.
 pub(super) fn plain(message: &str) -> String {
+    if let Some((_, dump)) = message.split_once("Regular expression did not compile")
+        && let Some((_, cause)) = dump.rsplit_once("\nerror: ")
+    {
+        let (pattern, cause) = (dump.lines().nth(3), cause.lines().next());
+        let [pattern, cause] = [pattern, cause].map(|part| part.unwrap_or_default().trim());
+        return format!("'{pattern:.60}' is no regular expression: {cause}");
+    }
     let message = LAYERS.iter().fold(message.to_owned(), |message, layer| {
         message.replace(layer, "")
     });

@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::Keyword::{DISTINCT, FROM, IS, NOT};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -15,6 +15,11 @@ macro_rules! as_generic {
     ($($ability:ident)*) => {
         $(fn $ability(&self) -> bool { GenericDialect.$ability() })*
     };
+}
+
+/// It would else be read as an alias.
+fn is_isnull(token: &Token) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("isnull"))
 }
 
 impl Dialect for Grammar {
@@ -30,13 +35,34 @@ impl Dialect for Grammar {
         }
     }
 
-    /// `'a' || 1 + 2` adds first, and `2 * 3 ^ 2` raises first.
+    /// `'a' || 1 + 2` adds first, `2 * 3 ^ 2` raises first, and `5 | 2 & 1` goes from the left.
     fn get_next_precedence(&self, parser: &Parser<'_>) -> Option<Result<u8, ParserError>> {
-        match parser.peek_token_ref().token {
-            Token::StringConcat => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
+        match &parser.peek_token_ref().token {
+            token if is_isnull(token) => Some(Ok(self.prec_value(Precedence::Is))),
+            Token::StringConcat
+            | Token::Pipe
+            | Token::Ampersand
+            | Token::Sharp
+            | Token::ShiftLeft
+            | Token::ShiftRight => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
             Token::Caret => Some(Ok(self.prec_value(Precedence::MulDivModOp) + 1)),
             _ => None,
         }
+    }
+
+    /// `-2 ^ 2` negates first.
+    fn parse_prefix(&self, parser: &mut Parser<'_>) -> Option<Result<Expr, ParserError>> {
+        parser.consume_token(&Token::Minus).then(|| {
+            let value = parser.parse_subexpr(self.prec_value(Precedence::MulDivModOp) + 1)?;
+            Ok(Expr::UnaryOp {
+                op: UnaryOperator::Minus,
+                expr: Box::new(value),
+            })
+        })
+    }
+
+    fn supports_notnull_operator(&self) -> bool {
+        true
     }
 
     /// The parser lets `IS DISTINCT FROM` take all that follows it, `AND` and `OR` included.
@@ -46,6 +72,10 @@ impl Dialect for Grammar {
         left: &Expr,
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
+        if is_isnull(&parser.peek_token_ref().token) {
+            parser.advance_token();
+            return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
+        }
         let join: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keywords(&[IS, DISTINCT, FROM])
         {
             Expr::IsDistinctFrom
@@ -55,6 +85,12 @@ impl Dialect for Grammar {
             |left, right| Expr::BinaryOp {
                 left,
                 op: BinaryOperator::PGExp,
+                right,
+            }
+        } else if parser.consume_token(&Token::Sharp) {
+            |left, right| Expr::BinaryOp {
+                left,
+                op: BinaryOperator::PGBitwiseXor,
                 right,
             }
         } else {

@@ -5,6 +5,7 @@ mod create;
 mod grammar;
 mod hive;
 mod limits;
+mod tokens;
 mod words;
 mod write;
 
@@ -91,9 +92,9 @@ pub(crate) fn is_significant(token: &TokenWithSpan) -> bool {
 pub(crate) struct Parsed(pub(crate) parser::Statement);
 
 impl Parsed {
-    pub(crate) fn new(mut tokens: Vec<TokenWithSpan>) -> Result<Self> {
+    pub(crate) fn new(tokens: Vec<TokenWithSpan>) -> Result<Self> {
         limits::check_statement(&tokens)?;
-        check_frames(&tokens)?;
+        let mut tokens = tokens::tidied(tokens)?;
         let start = tokens.iter().take_while(|it| precedes_query(it)).count();
         if lacks_select(&tokens[start..]) {
             tokens.splice(start..start, tokenize("SELECT * ")?);
@@ -129,32 +130,6 @@ impl Parsed {
              SHOW PARTITIONS and SET.",
             opening.join(" ")
         )))
-    }
-}
-
-/// The parser does not know the clause, and would only say that it expected a bracket.
-fn check_frames(tokens: &[TokenWithSpan]) -> Result<()> {
-    let keywords = tokens
-        .iter()
-        .filter(|token| is_significant(token))
-        .map(|token| match &token.token {
-            Token::Word(word) => word.keyword,
-            _ => Keyword::NoKeyword,
-        });
-    let excludes = |pair: &[Keyword]| {
-        matches!(
-            pair,
-            [
-                Keyword::PRECEDING | Keyword::FOLLOWING | Keyword::ROW,
-                Keyword::EXCLUDE
-            ]
-        )
-    };
-    match keywords.collect::<Vec<_>>().windows(2).any(excludes) {
-        true => Err(crate::error::refusal(
-            "EXCLUDE in a window's frame. Use two frames, one on each side of the row.",
-        )),
-        false => Ok(()),
     }
 }
 

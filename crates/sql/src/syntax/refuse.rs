@@ -6,10 +6,10 @@ use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Cte, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgumentClause,
-    FunctionArguments, Join, JoinConstraint, JoinOperator, OrderByExpr, OrderByKind, PipeOperator,
-    Query, Select, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins, UnaryOperator,
-    VisitorMut, WindowType,
+    Cte, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentClause, FunctionArguments, Join, JoinConstraint, JoinOperator, OrderByExpr,
+    OrderByKind, PipeOperator, Query, Select, SelectItem, SetExpr, TableAlias, TableFactor,
+    TableWithJoins, UnaryOperator, VisitorMut, WindowType, visit_expressions,
 };
 use lakehead_connector::{Error, Result};
 
@@ -51,7 +51,7 @@ fn check_query(query: &Query) -> Result<()> {
         with,
         body,
         order_by,
-        limit_clause: _,
+        limit_clause,
         fetch: _,
         locks,
         for_clause,
@@ -59,7 +59,15 @@ fn check_query(query: &Query) -> Result<()> {
         format_clause,
         pipe_operators,
     } = query;
+    let is_subquery = |expr: &Expr| match expr {
+        Expr::Subquery(_) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
     none_of([
+        (
+            visit_expressions(limit_clause, is_subquery).is_break(),
+            "a subquery in LIMIT or OFFSET. Use QUALIFY row_number() OVER (…) <= (SELECT …).",
+        ),
         (
             !locks.is_empty(),
             "FOR UPDATE and FOR SHARE. A query takes no lock.",
@@ -399,6 +407,9 @@ fn check_expr(expr: &Expr, engine: &SessionState) -> Result<()> {
         Expr::Collate { .. } => "COLLATE. Text is compared by its bytes.",
         Expr::Convert { .. } => "CONVERT. Use CAST.",
         Expr::InUnnest { .. } => "IN UNNEST. Use = ANY (list).",
+        Expr::Interval(interval) if interval.last_field.is_some() => {
+            "an interval from one unit TO another. Write INTERVAL '1 year 2 months'."
+        }
         Expr::IsNormalized { .. } => "IS NORMALIZED",
         Expr::JsonAccess { .. } => "a JSON path with a colon",
         Expr::Lambda(_) => "a lambda",
@@ -469,12 +480,30 @@ fn check_call(call: &Function, engine: &SessionState) -> Result<()> {
             .any(|clause| matches!(clause, FunctionArgumentClause::IgnoreOrRespectNulls(_)));
     let is_distinct = list.is_some_and(|list| list.duplicate_treatment.is_some());
     let takes_no_rows = is_scalar || is_window_only;
+    let keeps_repeats = ["approx_percentile", "corr", "covar", "nth_value", "regr_"]
+        .iter()
+        .any(|start| lower.starts_with(start));
+    let takes_row = list.iter().flat_map(|list| &list.args).any(|argument| {
+        matches!(
+            argument,
+            FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_))
+        )
+    });
+    if over.is_none()
+        && engine.window_functions().contains_key(&lower)
+        && !engine.aggregate_functions().contains_key(&lower)
+    {
+        return Err(Error::invalid(format!(
+            "{name} needs a window. Add OVER (…)."
+        )));
+    }
     let refused = [
         (
             *parameters != FunctionArguments::None,
             "two lists of arguments",
         ),
-        (takes_no_rows && is_distinct, "DISTINCT"),
+        ((takes_no_rows || keeps_repeats) && is_distinct, "DISTINCT"),
+        (takes_row, "table.* in place of a column"),
         (takes_no_rows && filter.is_some(), "FILTER"),
         (
             takes_no_rows && (order.is_some() || !within_group.is_empty()),

@@ -13,6 +13,7 @@ use crate::typing::{ANY_ELEMENT, CAST, NEGATE, TRY_CAST, decimal_type};
 pub(super) fn spell_out(expr: &mut Expr) {
     *expr = match expr {
         Expr::Function(function) if let Some(part) = date_part(function) => part,
+        Expr::Function(function) if let Some(plain) = by_other_name(function) => plain,
         // A null of some type is how a call is told that type.
         Expr::Cast { expr: value, .. } if **value == null() => return,
         Expr::Cast {
@@ -29,6 +30,12 @@ pub(super) fn spell_out(expr: &mut Expr) {
             cast(value, data_type, is_lenient)
         }
         Expr::TypedString(typed) => cast(Expr::Value(typed.value.clone()), &typed.data_type, false),
+        Expr::Value(literal)
+            if let Value::UnicodeStringLiteral(words) | Value::NationalStringLiteral(words) =
+                &literal.value =>
+        {
+            text(words)
+        }
         Expr::Value(_)
             if let Some(decimal) = digits(expr)
                 .filter(|digits| is_long(digits))
@@ -94,10 +101,21 @@ pub(super) fn spell_out(expr: &mut Expr) {
                 matches!(step, AccessExpr::Dot(_)) && matches!(**root, Expr::Identifier(_))
             };
             for step in access_chain.iter_mut().skip_while(is_name) {
-                if let AccessExpr::Dot(Expr::Identifier(field)) = step {
-                    *step = AccessExpr::Subscript(Subscript::Index {
-                        index: text(&field.value),
-                    });
+                match step {
+                    AccessExpr::Dot(Expr::Identifier(field)) => {
+                        *step = AccessExpr::Subscript(Subscript::Index {
+                            index: text(&field.value),
+                        });
+                    }
+                    AccessExpr::Subscript(Subscript::Slice {
+                        lower_bound,
+                        upper_bound,
+                        ..
+                    }) => {
+                        lower_bound.get_or_insert(number(1));
+                        upper_bound.get_or_insert(number(-1));
+                    }
+                    _ => {}
                 }
             }
             return;
@@ -211,22 +229,41 @@ fn date_part(call: &Function) -> Option<Expr> {
         "minute" => DateTimeField::Minute,
         _ => return None,
     };
-    match &call.args {
-        FunctionArguments::List(list)
-            if let [FunctionArg::Unnamed(FunctionArgExpr::Expr(only))] = &list.args[..]
-                && call.over.is_none()
-                && call.filter.is_none()
-                && list.clauses.is_empty()
-                && list.duplicate_treatment.is_none() =>
-        {
-            Some(Expr::Extract {
-                field,
-                syntax: ExtractSyntax::From,
-                expr: Box::new(only.clone()),
-            })
+    let [only] = plain_arguments(call)?;
+    Some(Expr::Extract {
+        field,
+        syntax: ExtractSyntax::From,
+        expr: Box::new(only),
+    })
+}
+
+/// The engine lacks `mod` and `sign`, and its `ifnull` makes a double of a decimal.
+fn by_other_name(function: &Function) -> Option<Expr> {
+    Some(match function.name.to_string().to_lowercase().as_str() {
+        "ifnull" | "nvl" => call("coalesce", plain_arguments::<2>(function)?),
+        "sign" => call("signum", plain_arguments::<1>(function)?),
+        "mod" => {
+            let [left, right] = plain_arguments(function)?;
+            binary(left, BinaryOperator::Modulo, right)
         }
+        _ => return None,
+    })
+}
+
+/// Those of a call that has no clause.
+fn plain_arguments<const N: usize>(call: &Function) -> Option<[Expr; N]> {
+    let FunctionArguments::List(list) = &call.args else {
+        return None;
+    };
+    let is_plain = call.over.is_none()
+        && call.filter.is_none()
+        && list.clauses.is_empty()
+        && list.duplicate_treatment.is_none();
+    let arguments = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) if is_plain => Some(expr.clone()),
         _ => None,
-    }
+    });
+    arguments.collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
 fn digits(expr: &Expr) -> Option<&str> {

@@ -14,14 +14,15 @@ use super::scope::{Catalog, Part, Scope, Tables, excluded, output_name, uses_key
 use super::{build, flow, outcome};
 use crate::error::refusal;
 
-/// Does nothing to a statement that has no such join.
+/// Does nothing to a statement that has no such join, and no `* REPLACE`.
 pub(super) fn resolve(node: &mut impl VisitMut, tables: &Tables) -> Result<()> {
     struct Finder;
     impl VisitorMut for Finder {
         type Break = ();
 
         fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-            match select.from.iter_mut().any(uses_keys) {
+            let replaces = select.projection.iter().flat_map(replaced).next().is_some();
+            match replaces || select.from.iter_mut().any(uses_keys) {
                 true => ControlFlow::Break(()),
                 false => ControlFlow::Continue(()),
             }
@@ -124,8 +125,30 @@ impl VisitorMut for Resolver {
     }
 }
 
+fn replaced(item: &SelectItem) -> impl Iterator<Item = &Ident> {
+    let replace = match item {
+        SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+            options.opt_replace.as_ref()
+        }
+        _ => None,
+    };
+    replace
+        .into_iter()
+        .flat_map(|replace| &replace.items)
+        .map(|item| &item.column_name)
+}
+
 /// A key keeps its name, and `*` has the keys first.
 fn spelled_out(item: SelectItem, scope: &Scope) -> Result<Vec<SelectItem>> {
+    // The engine passes over a name that it does not find.
+    let is_known = scope.0.iter().all(|part| !matches!(part, Part::Table { columns, keys, .. } if columns.is_empty() && keys.is_empty()));
+    if let Some(unknown) =
+        replaced(&item).find(|column| is_known && !scope.names().any(|name| *name == column.value))
+    {
+        return Err(Error::invalid(format!(
+            "* replaces {unknown}, and there is no such column"
+        )));
+    }
     let key_item = |key: &str, value: &Expr| SelectItem::ExprWithAlias {
         expr: value.clone(),
         alias: name(key),

@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringViewArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, StringViewArray, StructArray, new_null_array,
+};
 use arrow::compute::can_cast_types;
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, Fields, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{self, Expr};
-use lakehead_connector::type_name;
+use lakehead_connector::{find_field, type_name};
 
 use super::kernel::{complete, over_arrays};
+use super::nested::{compacted, masked_fields};
 use super::numbers::exact::{decimal_behind, digits_of};
 use super::operand::Operand;
 use super::time::zone::{UTC, Zone};
@@ -79,7 +82,12 @@ pub(super) fn cast_expr(
             type_name(to)
         )));
     }
-    if from.is_nested() && !matches!((from, to), (DataType::List(_), DataType::List(_))) {
+    let is_own = match (from, to) {
+        (DataType::List(_), DataType::List(_)) => true,
+        (DataType::Struct(given), DataType::Struct(wanted)) => sources(given, wanted).is_some(),
+        _ => !from.is_nested(),
+    };
+    if !is_own {
         return Ok(match is_lenient {
             true => logical_expr::try_cast(value.expr, to.clone()),
             false => logical_expr::cast(value.expr, to.clone()),
@@ -119,7 +127,7 @@ pub(crate) fn convert(
             return convert(&arrow::compute::cast(values, plain)?, to, zone, is_lenient);
         }
         (DataType::List(_), DataType::List(element)) => {
-            let lists = super::nested::compacted(values.as_list())?;
+            let lists = compacted(values.as_list())?;
             let elements = convert(lists.values(), element.data_type(), zone, is_lenient)?;
             let (offsets, nulls) = (lists.offsets().clone(), lists.nulls().cloned());
             Arc::new(ListArray::try_new(
@@ -127,6 +135,21 @@ pub(crate) fn convert(
                 offsets,
                 elements,
                 nulls,
+            )?)
+        }
+        (DataType::Struct(given), DataType::Struct(wanted))
+            if let Some(sources) = sources(given, wanted) =>
+        {
+            let (structs, fields) = (values.as_struct(), masked_fields(values)?);
+            let columns = sources.into_iter().zip(wanted).map(|(source, field)| {
+                convert(&fields[source], field.data_type(), zone, is_lenient)
+            });
+            let (columns, nulls) = (columns.collect::<Result<_>>()?, structs.nulls().cloned());
+            Arc::new(StructArray::try_new_with_length(
+                wanted.clone(),
+                columns,
+                nulls,
+                structs.len(),
             )?)
         }
         _ if let Some(converted) = time::cast::convert(values, to, zone)? => converted,
@@ -150,6 +173,19 @@ pub(crate) fn convert(
             ),
         }
     })
+}
+
+/// Where each wanted field is among those given: by name, or by position if they share no name.
+fn sources(given: &Fields, wanted: &Fields) -> Option<Vec<usize>> {
+    let named = wanted
+        .iter()
+        .filter_map(|field| find_field(given, field.name()));
+    let named: Vec<_> = named.map(|(position, _)| position).collect();
+    match named.len() {
+        found if found == wanted.len() => Some(named),
+        0 if given.len() == wanted.len() => Some((0..given.len()).collect()),
+        _ => None,
+    }
 }
 
 /// A cast to `VARCHAR(n)` keeps the first `n` characters.

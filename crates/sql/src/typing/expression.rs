@@ -117,6 +117,9 @@ impl<'a> Typer<'a> {
             Plus | Minus | Multiply | Divide | Modulo => {
                 self.arithmetic(self.operand(left)?, op, self.operand(right)?)
             }
+            BitwiseShiftLeft | BitwiseShiftRight => {
+                numbers::bits::shift(self.operand(left)?, op, self.operand(right)?, self.zone)
+            }
             And | Or => {
                 let truth = |expr| self.truth(expr, &op.to_string());
                 Ok(binary_expr(truth(left)?, op, truth(right)?))

@@ -2,23 +2,28 @@
 
 use std::sync::Arc;
 
+use arrow::compute::is_not_null;
+use arrow::compute::kernels::zip::zip;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
+use datafusion::common::utils::base_type;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{self, Expr, Operator, ScalarUDF, lit, when};
 
 use super::cast::{cast, cut_to, implicit};
 use super::declared::{ANY_ELEMENT, CAST, NEGATE, TRY_CAST};
+use super::kernel::over_arrays;
 use super::numbers::exact::decimal_behind;
 use super::numbers::math;
 use super::operand::Operand;
 use super::time::pattern::Notation;
-use super::time::ticks::{TIMESTAMP, is_zoned};
-use super::time::{format, parts};
-use super::unify::as_values;
-use super::{Typer, nested};
-use crate::error::invalid;
+use super::time::ticks::{TIMESTAMP, is_moment, is_zoned, unit_of};
+use super::time::zone::Zone;
+use super::time::{bins, format, parts};
+use super::unify::{as_values, is_number_and_time};
+use super::{Typer, nested, patterns};
+use crate::error::{invalid, unsupported};
 
 pub(super) fn call(
     ScalarFunction { func, args }: ScalarFunction,
@@ -58,7 +63,28 @@ pub(super) fn call(
             })
         }
 
-        ("coalesce" | "nvl" | "make_array", 1..) => plain(as_values(arguments, zone)?),
+        // The engine would draw once to test for null, and again for the value.
+        ("coalesce", 2..)
+            if arguments
+                .iter()
+                .rev()
+                .skip(1)
+                .any(|value| value.expr.is_volatile()) =>
+        {
+            let values: Vec<_> = as_values(arguments, zone)?;
+            let returns = values[0].data_type.clone();
+            let either = |first, second| {
+                over_arrays(name, [first, second], returns.clone(), |[first, second]| {
+                    Ok(zip(&is_not_null(first)?, first, second)?)
+                })
+            };
+            Ok(values
+                .into_iter()
+                .map(|value| value.expr)
+                .reduce(either)
+                .unwrap_or_default())
+        }
+        ("coalesce" | "make_array", 1..) => plain(as_values(arguments, zone)?),
         ("greatest" | "least", 1..) => {
             let values: Vec<_> = as_values(arguments, zone)?;
             let keys = values.into_iter().map(|value| typer.key(value.expr));
@@ -79,6 +105,21 @@ pub(super) fn call(
             )?;
             typer.cast(rounded, &DataType::Float64, false)
         }
+        ("round" | "trunc", 2) if arguments[0].data_type == DataType::Float64 => {
+            let places = implicit(arguments[1].clone(), &DataType::Int64, zone)?;
+            Ok(math::rounded(
+                arguments[0].expr.clone(),
+                places,
+                plain(arguments)?,
+            ))
+        }
+        // The result may have one more digit.
+        ("ceil" | "floor", 1)
+            if let DataType::Decimal128(digits @ ..38, scale) = arguments[0].data_type =>
+        {
+            let wider = DataType::Decimal128(digits + 1, scale);
+            plain(vec![cast(arguments[0].clone(), &wider, zone)?])
+        }
         (_, 1..) if math::PARTIAL.contains(&name) => {
             // The engine's check of the arguments says what it takes.
             plain(arguments.clone())?;
@@ -92,6 +133,43 @@ pub(super) fn call(
             let length = when(length.clone().lt(lit(0_i64)), lit(0_i64)).otherwise(length)?;
             arguments[1] = Operand::new(length, DataType::Int64);
             plain(arguments)
+        }
+
+        ("regexp_replace", 3 | 4) if arguments[2].data_type.is_string() => {
+            let mut arguments = arguments;
+            arguments[2] = typer.operand(patterns::replacement(arguments[2].expr.clone()))?;
+            plain(arguments)
+        }
+
+        ("array_sort" | "array_min" | "array_max", 1..)
+            if matches!(base_type(&arguments[0].data_type), DataType::Interval(_)) =>
+        {
+            Err(unsupported(format_args!(
+                "{name} of intervals. Use unnest."
+            )))
+        }
+        // The engine puts nulls first.
+        ("array_sort", 1 | 2)
+            if arguments.get(1).is_none_or(|order| {
+                order
+                    .text()
+                    .is_some_and(|order| order.eq_ignore_ascii_case("asc"))
+            }) =>
+        {
+            let order = ["ASC", "NULLS LAST"].map(|word| Operand::literal(word.into()));
+            plain(arguments.into_iter().take(1).chain(order).collect())
+        }
+        // A series of dates would drop the hours of its step.
+        ("generate_series" | "range", 3)
+            if arguments[0].data_type == DataType::Date32
+                && !matches!(arguments[2].expr.as_literal(), Some(ScalarValue::IntervalMonthDayNano(Some(step))) if step.nanoseconds == 0) =>
+        {
+            let [start, end, step] = exactly(name, arguments)?;
+            plain(vec![
+                cast(start, &TIMESTAMP, zone)?,
+                cast(end, &TIMESTAMP, zone)?,
+                step,
+            ])
         }
 
         ("now", 0) => {
@@ -109,6 +187,14 @@ pub(super) fn call(
         ("date_trunc", _) => {
             let [unit, moment] = exactly(name, arguments)?;
             parts::truncate(unit, moment, zone)
+        }
+        ("date_bin", 2 | 3)
+            if is_moment(&arguments[1].data_type) || arguments[1].data_type.is_string() =>
+        {
+            let mut arguments = arguments;
+            let origin = (arguments.len() == 3).then(|| arguments.remove(2));
+            let [stride, moment] = exactly(name, arguments)?;
+            bins::start(stride, moment, origin, zone)
         }
         ("timezone", _) => {
             let [place, moment] = exactly(name, arguments)?;
@@ -135,6 +221,23 @@ pub(super) fn call(
         ("from_unixtime", 1) => {
             let [seconds] = exactly(name, arguments)?;
             implicit(cast(seconds, &instant, zone)?, &TIMESTAMP, zone)
+        }
+        (
+            "to_timestamp_seconds"
+            | "to_timestamp_millis"
+            | "to_timestamp_micros"
+            | "to_timestamp_nanos",
+            1,
+        ) if arguments[0].data_type.is_numeric() && !zone.is_utc() => {
+            let in_utc = typer.operand(plain(arguments)?)?;
+            let (local, instant) = (
+                in_utc.data_type.clone(),
+                Zone::utc().timestamp(unit_of(&in_utc.data_type)),
+            );
+            implicit(cast(in_utc, &instant, &Zone::utc())?, &local, zone)
+        }
+        ("to_unixtime", 1) if !arguments[0].data_type.is_numeric() && !zone.is_utc() => {
+            plain(vec![cast(arguments[0].clone(), &instant, zone)?])
         }
         ("to_local_time", 1) => plain(vec![parts::in_session(arguments[0].clone(), zone)?]),
         _ => plain(arguments),
@@ -181,6 +284,17 @@ fn written_cast(arguments: Vec<Operand>, is_lenient: bool, typer: &Typer<'_>) ->
         DataType::Timestamp(unit, _) if is_zoned(&like.data_type) => typer.zone.timestamp(*unit),
         other => other.clone(),
     };
+    let counts_seconds =
+        |side: &DataType| matches!(side, DataType::Timestamp(..) | DataType::Duration(_));
+    if is_number_and_time(&value.data_type, &to)
+        && ![&value.data_type, &to].into_iter().any(counts_seconds)
+    {
+        return Err(invalid(format!(
+            "{} cannot be cast to {}. Use to_date or to_char with a pattern, or extract.",
+            value.type_name(),
+            lakehead_connector::type_name(&to)
+        )));
+    }
     let converted = super::cast::cast_expr(value.clone(), &to, typer.zone, is_lenient)?;
     Ok(
         match length.first().and_then(|length| length.expr.as_literal()) {

@@ -33,21 +33,22 @@ pub(super) fn masked(Operand { expr, data_type }: Operand) -> Expr {
         [expr],
         DataType::Struct(fields.clone()),
         move |[structs]| {
-            let (absent, structs) = (is_null(structs)?, structs.as_struct());
-            let columns = structs
-                .columns()
-                .iter()
-                .map(|column| match structs.null_count() {
-                    0 => Ok(Arc::clone(column)),
-                    _ if column.data_type().is_null() => Ok(Arc::clone(column)),
-                    _ => nullif(column, &absent),
-                });
-            let (columns, nulls) = (columns.collect::<Result<_, _>>()?, structs.nulls().cloned());
+            let (columns, nulls) = (masked_fields(structs)?, structs.nulls().cloned());
             let masked =
                 StructArray::try_new_with_length(fields.clone(), columns, nulls, structs.len())?;
             Ok(Arc::new(masked))
         },
     )
+}
+
+pub(super) fn masked_fields(structs: &ArrayRef) -> Result<Vec<ArrayRef>> {
+    let absent = is_null(structs)?;
+    let masked = |column: &ArrayRef| match structs.null_count() {
+        0 => Ok(Arc::clone(column)),
+        _ if column.data_type().is_null() => Ok(Arc::clone(column)),
+        _ => Ok(nullif(column, &absent)?),
+    };
+    structs.as_struct().columns().iter().map(masked).collect()
 }
 
 /// One step into a struct or a map.

@@ -1,4 +1,4 @@
-//! `LIKE … ESCAPE` and `SIMILAR TO`. The engine knows only the backslash as an escape, and reads
+//! `LIKE … ESCAPE`, `SIMILAR TO` and replacements. The engine knows only the backslash as an escape, and reads
 //! the pattern of `SIMILAR TO` as a regular expression that may match anywhere.
 
 use std::sync::Arc;
@@ -50,6 +50,25 @@ pub(super) fn similar_to(like: Like) -> Expr {
         Operator::RegexMatch
     };
     binary_expr(cast(*like.expr, DataType::Utf8View), op, whole)
+}
+
+/// What `regexp_replace` puts in. To the engine, `$1` is a group, as `\1` is.
+pub(super) fn replacement(text: Expr) -> Expr {
+    translated(
+        "replacement",
+        text,
+        '\\',
+        |letter, is_escaped| match letter {
+            '$' if is_escaped => "\\$$".to_owned(),
+            '$' => "$$".to_owned(),
+            '&' if is_escaped => "${0}".to_owned(),
+            '0'..='9' if is_escaped => format!("${{{letter}}}"),
+            // No group has that name. It keeps the backslash from a digit that follows.
+            '\\' => "\\${none}".to_owned(),
+            _ if is_escaped => format!("\\{letter}"),
+            _ => letter.to_string(),
+        },
+    )
 }
 
 /// Each character of the patterns as `spell` has it, which is told whether it was escaped.

@@ -245,6 +245,10 @@ fn of_times(values: &[&Operand], zone: &Zone) -> Option<DataType> {
     }
 }
 
+pub(super) fn is_number_and_time(first: &DataType, second: &DataType) -> bool {
+    first.is_numeric() && second.is_temporal() || first.is_temporal() && second.is_numeric()
+}
+
 fn by_engine(
     values: &[&Operand],
     choose: fn(&DataType, &DataType) -> Option<DataType>,
@@ -253,11 +257,15 @@ fn by_engine(
     values
         .iter()
         .try_fold(values[0].data_type.clone(), |all, value| {
-            choose(&all, &value.data_type).ok_or_else(|| {
-                let (all, own) = (lakehead_connector::type_name(&all), value.type_name());
-                invalid(format!(
-                    "{all} cannot be {relation} {own}. Cast one of them."
-                ))
-            })
+            // The engine would count days or ticks since 1970.
+            let is_related = !is_number_and_time(&all, &value.data_type);
+            choose(&all, &value.data_type)
+                .filter(|_| is_related)
+                .ok_or_else(|| {
+                    let (all, own) = (lakehead_connector::type_name(&all), value.type_name());
+                    invalid(format!(
+                        "{all} cannot be {relation} {own}. Cast one of them."
+                    ))
+                })
         })
 }

@@ -164,7 +164,7 @@ fn what_tiering_would_refuse_is_refused_whole_at_append() {
         "CREATE EXTERNAL TABLE d (id INT) STORED AS LIVE PARTITIONED BY (day DATE) LOCATION '@d/'",
     );
     lake.refuses(
-        "INSERT INTO d SELECT 1, CAST(3000000 AS DATE)",
+        "INSERT INTO d SELECT 1, DATE '1970-01-01' + 3000000",
         &["key day", "9999"],
     );
 }

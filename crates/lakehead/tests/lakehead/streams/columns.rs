@@ -81,6 +81,19 @@ fn names_that_differ_only_in_case_land_apart() {
         lake.rows("FROM '@t/' ORDER BY id"),
         "1|a|{host: b, Host_2: ∅}|∅; 2|c|{host: e, Host_2: D}|7; 3|f|∅|8"
     );
+    lake.rows(r#"COPY (SELECT 4 AS id, 9 AS "Kind") TO '@t/' OPTIONS (mode 'append')"#);
+    assert_eq!(
+        lake.rows("SELECT kind, Kind_2 FROM '@t/' WHERE id = 4"),
+        "∅|9"
+    );
+}
+
+#[test]
+fn a_record_cannot_take_the_place_of_metadata_that_the_query_uses() {
+    let runs = ["{\"id\": 1}", "{\"id\": 2, \"_line\": \"y\"}\n{\"id\": 3}"];
+    let select = ["--select", "SELECT *, _line AS line FROM source"];
+    let mut lake = landed(&runs, &[&select[..], &REJECTING].concat());
+    assert_eq!(lake.rows("FROM '@t/' ORDER BY id"), "1|1; 3|3");
 }
 
 #[test]

@@ -30,6 +30,24 @@ fn rotations_are_found_by_any_codec_and_any_time() {
 }
 
 #[test]
+fn a_log_is_known_by_its_content_under_a_name_that_says_nothing() {
+    for (source, name) in [
+        ("logs/", "app.log.old"),
+        ("logs/*.log", "app.log.2026-Jan-01"),
+        ("logs/app.log", "2026-01-01-app.log"),
+        ("logs/app.log", "old/app.log.1"),
+    ] {
+        let mut lake = Lake::with(&[("logs/app.log", &lines([1]))]);
+        lake.ingest(source, &[]);
+        lake.append("logs/app.log", lines([2]));
+        lake.rename("logs/app.log", &format!("logs/{name}"));
+        lake.append("logs/app.log", lines([3]));
+        lake.ingest(source, &[]);
+        assert_eq!(lake.rows(IDS), "1; 2; 3", "{name}");
+    }
+}
+
+#[test]
 fn a_followed_log_is_read_to_its_end_in_another_folder() {
     let mut lake = Lake::with(&[("logs/app.log", &lines([1]))]);
     let _job = lake.follow("logs/app.log", &[]);

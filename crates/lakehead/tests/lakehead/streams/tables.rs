@@ -128,22 +128,26 @@ async fn conforms() {
         .with_columns(vec![Field::new("id", DataType::Int64, true)])
         .with_key("k", Some(DataType::Int32))
         .with_option("tier_size", "1KB");
-    let table = LiveTable::create(&definition, &Default::default())
-        .await
-        .unwrap();
+    let open = async || {
+        LiveTable::create(&definition, &Default::default())
+            .await
+            .unwrap()
+    };
+    open().await;
     // A few rows go to the log, and many straight to history.
     let append = async |rows: &[Row]| {
+        // Its upkeep ends with it, and cannot move the offset of a stream that should be quiet.
+        let table = open().await;
         table.append(rows[..1].to_vec()).await.unwrap();
         table.append(rows[1..20].to_vec()).await.unwrap();
         table.tier().await.unwrap();
         table.append(rows[20..].to_vec()).await.unwrap();
-        // Upkeep in the background would move the offset of a stream that should be quiet.
         table.compact().await.unwrap();
     };
     let rows = (0..100)
         .map(|it| Row(vec![it.into(), (it % 3).into()]))
         .collect();
-    Subject::new(lakehead::connectors(), definition, rows)
+    Subject::new(lakehead::connectors(), definition.clone(), rows)
         .check_stream(StreamMode::MicroBatches, append)
         .await
         .unwrap();

@@ -1,5 +1,6 @@
 //! Aggregates and window functions. One may become an expression over several, as `avg` does.
 
+mod frame;
 mod moving;
 mod positional;
 mod sum;
@@ -9,14 +10,11 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, Float64Array, Int64Array};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
-use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::functions_aggregate::regr::{regr_sxx_udaf, regr_syy_udaf};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
-    WindowFunctionDefinition,
-};
+use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, WindowFunctionDefinition, lit, when};
 
 use self::moving::Moving;
 use self::positional::Positional;
@@ -25,13 +23,10 @@ use super::cast::implicit;
 use super::kernel::over_arrays;
 use super::operand::Operand;
 use super::time::span;
-use super::time::ticks::is_moment;
+use crate::error::{TEXT_HINT, invalid};
 
 /// Makes a call of some function, with the clauses that the written one had.
 type Caller<'a> = dyn Fn(Arc<AggregateUDF>, Vec<Expr>) -> Result<Expr> + 'a;
-
-/// More rows than any partition has. The engine adds an offset to a position without a check.
-const MAX_OFFSET: u64 = 1 << 48;
 
 pub(super) fn grouped(mut call: AggregateFunction, typer: &Typer<'_>) -> Result<Expr> {
     // For a percentile, the order is the argument.
@@ -57,25 +52,30 @@ pub(super) fn windowed(mut call: WindowFunction, typer: &Typer<'_>) -> Result<Ex
     let partitions = window.partition_by.drain(..).map(|key| typer.key(key));
     window.partition_by = partitions.collect::<Result<_>>()?;
     window.order_by = sort_keys(std::mem::take(&mut window.order_by), typer)?;
-    if let Some(first) = window.order_by.first() {
-        let key = typer.operand(first.expr.clone())?.data_type;
-        by_peers(&mut window.window_frame, &key);
+    if let Some(first) = window.order_by.first_mut() {
+        let key = typer.operand(first.expr.clone())?;
+        frame::by_peers(&mut window.window_frame, &key.data_type);
+        first.expr = frame::range_key(key, first.asc, &mut window.window_frame, typer.zone)?;
     }
     let finish = |fun, args| {
         let mut own = call.clone();
         (own.fun, own.params.args) = (fun, args);
         let mut typed = typer.by_engine(own.into())?;
         if let Expr::WindowFunction(typed) = &mut typed {
-            bound_offsets(&mut typed.params.window_frame);
+            frame::bound_offsets(&mut typed.params.window_frame);
         }
         Ok(typed)
     };
     let (arguments, window) = (call.params.args.clone(), &call.params);
     match &call.fun {
         WindowFunctionDefinition::AggregateUDF(function) => {
-            let moves = !window.window_frame.start_bound.is_unbounded() && !window.distinct;
+            let moves = !window.window_frame.start_bound.is_unbounded();
             let caller = |func: Arc<AggregateUDF>, args| {
-                let func = if moves { Moving::over(func) } else { func };
+                let func = if moves {
+                    Moving::over(func, window.distinct)
+                } else {
+                    func
+                };
                 finish(func.into(), args)
             };
             corrected(function, arguments, window.distinct, &caller, typer)
@@ -100,48 +100,6 @@ fn sort_keys(order: Vec<SortExpr>, typer: &Typer<'_>) -> Result<Vec<SortExpr>> {
         .into_iter()
         .map(|key| Ok(key.with_expr(typer.key(key.expr.clone())?)));
     keys.collect()
-}
-
-/// The engine has `RANGE` only for keys that it can add to. With no offset, `GROUPS` is the same.
-fn by_peers(frame: &mut WindowFrame, key: &DataType) {
-    let has_no_offset =
-        |bound: &WindowFrameBound| bound.is_unbounded() || *bound == WindowFrameBound::CurrentRow;
-    let is_known = key.is_numeric() || key.is_string() || is_moment(key) || key.is_null();
-    if frame.units == WindowFrameUnits::Range
-        && !is_known
-        && [&frame.start_bound, &frame.end_bound]
-            .into_iter()
-            .all(has_no_offset)
-    {
-        *frame = WindowFrame::new_bounds(
-            WindowFrameUnits::Groups,
-            frame.start_bound.clone(),
-            frame.end_bound.clone(),
-        );
-    }
-}
-
-fn bound_offsets(frame: &mut WindowFrame) {
-    use WindowFrameBound::{Following, Preceding};
-    for bound in [&mut frame.start_bound, &mut frame.end_bound] {
-        if let Preceding(ScalarValue::UInt64(Some(offset)))
-        | Following(ScalarValue::UInt64(Some(offset))) = bound
-            && frame.units != WindowFrameUnits::Range
-        {
-            *offset = MAX_OFFSET.min(*offset);
-        }
-    }
-    // The engine refuses a frame that ends before it starts, where SQL has an empty one.
-    let is_empty = match (&frame.start_bound, &frame.end_bound) {
-        (Preceding(near), Preceding(far)) | (Following(far), Following(near)) => {
-            !near.is_null() && near < far
-        }
-        _ => false,
-    };
-    if is_empty && frame.units != WindowFrameUnits::Range {
-        let far = Preceding(MAX_OFFSET.into());
-        *frame = WindowFrame::new_bounds(WindowFrameUnits::Rows, far.clone(), far);
-    }
 }
 
 fn corrected(
@@ -174,6 +132,23 @@ fn corrected(
         ("min" | "max", [value]) if value.data_type.is_floating() => {
             let extreme = call(function, vec![float_to_ordered(value.clone(), typer)?])?;
             typer.cast(ordered_to_float(extreme), &value.data_type, false)
+        }
+        ("avg", [value]) if !value.data_type.is_numeric() && !value.data_type.is_null() => {
+            let hint = if value.data_type.is_string() {
+                TEXT_HINT
+            } else {
+                ""
+            };
+            let message = format!("there is no avg({}). {hint}", value.type_name());
+            Err(invalid(message.trim_end()))
+        }
+        // A level line fits its points perfectly. The engine says null.
+        ("regr_r2", [y, x]) => {
+            let of = |function| call(function, vec![y.expr.clone(), x.expr.clone()]);
+            let is_level = of(regr_syy_udaf())?
+                .eq(lit(0.0))
+                .and(of(regr_sxx_udaf())?.not_eq(lit(0.0)));
+            when(is_level, lit(1.0)).otherwise(of(function)?)
         }
         // The engine's would be of the integers' own type, and lose the half.
         ("median" | "percentile_cont", [value, rest @ ..]) if value.data_type.is_numeric() => {

@@ -4,6 +4,7 @@
 //! and a large number takes the small ones with it. Many aggregates it cannot subtract from at all.
 //! Here a result is only ever made from the rows that are in the frame.
 
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,15 +25,29 @@ const SMALL_STATES: [&str; 9] = [
 ];
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Moving(Arc<AggregateUDF>);
+pub(super) struct Moving {
+    function: Arc<AggregateUDF>,
+    /// Whether each frame is aggregated from its first row, since states cannot stand in for rows.
+    starts_anew: bool,
+}
 
 impl Moving {
-    pub(super) fn over(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    pub(super) fn over(function: Arc<AggregateUDF>, is_distinct: bool) -> Arc<AggregateUDF> {
         let has_small_state = SMALL_STATES
             .iter()
             .any(|start| function.name().starts_with(start));
-        match has_small_state && !function.inner().is::<ExactSum>() {
-            true => Arc::new(Self(function).into()),
+        let starts_anew = is_distinct && !["count", "max", "min"].contains(&function.name())
+            || ["any_value", "approx_", "string_agg"]
+                .iter()
+                .any(|start| function.name().starts_with(start));
+        match starts_anew || has_small_state && !function.inner().is::<ExactSum>() {
+            true => Arc::new(
+                Self {
+                    function,
+                    starts_anew,
+                }
+                .into(),
+            ),
             false => function,
         }
     }
@@ -40,32 +55,35 @@ impl Moving {
 
 impl AggregateUDFImpl for Moving {
     fn name(&self) -> &str {
-        self.0.name()
+        self.function.name()
     }
 
     fn signature(&self) -> &Signature {
-        self.0.signature()
+        self.function.signature()
     }
 
     fn coerce_types(&self, arguments: &[DataType]) -> Result<Vec<DataType>> {
-        self.0.coerce_types(arguments)
+        self.function.coerce_types(arguments)
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.0.return_type(arguments)
+        self.function.return_type(arguments)
     }
 
     fn default_value(&self, returns: &DataType) -> Result<ScalarValue> {
-        self.0.default_value(returns)
+        self.function.default_value(returns)
     }
 
     /// A frame that runs to the end is turned around, and then loses no row.
     fn reverse_expr(&self) -> ReversedUDAF {
-        ReversedUDAF::Identical
+        match self.starts_anew {
+            true => ReversedUDAF::NotSupported,
+            false => ReversedUDAF::Identical,
+        }
     }
 
     fn accumulator(&self, call: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
-        self.0.accumulator(call)
+        self.function.accumulator(call)
     }
 
     fn create_sliding_accumulator(
@@ -73,7 +91,7 @@ impl AggregateUDFImpl for Moving {
         call: AccumulatorArgs<'_>,
     ) -> Result<Box<dyn Accumulator>> {
         let (function, schema, name) = (
-            Arc::clone(&self.0),
+            Arc::clone(&self.function),
             call.schema.clone(),
             call.name.to_owned(),
         );
@@ -82,6 +100,7 @@ impl AggregateUDFImpl for Moving {
             call.exprs.to_vec(),
             call.expr_fields.to_vec(),
         );
+        let is_distinct = call.is_distinct;
         let start = move || {
             function.accumulator(AccumulatorArgs {
                 return_field: Arc::clone(&returns),
@@ -90,11 +109,17 @@ impl AggregateUDFImpl for Moving {
                 order_bys: &[],
                 is_reversed: false,
                 name: &name,
-                is_distinct: false,
+                is_distinct,
                 exprs: &exprs,
                 expr_fields: &fields,
             })
         };
+        if self.starts_anew {
+            return Ok(Box::new(Anew {
+                start: Box::new(start),
+                rows: VecDeque::new(),
+            }));
+        }
         Ok(Box::new(Frame {
             newer_total: start()?,
             start: Box::new(start),
@@ -104,9 +129,60 @@ impl AggregateUDFImpl for Moving {
     }
 }
 
+type Start = Box<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + Sync>;
+
+/// Keeps the arguments of each row in the frame.
+struct Anew {
+    start: Start,
+    rows: VecDeque<Vec<ArrayRef>>,
+}
+
+impl Accumulator for Anew {
+    fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        let row = |row| values.iter().map(|values| values.slice(row, 1)).collect();
+        self.rows.extend((0..values[0].len()).map(row));
+        Ok(())
+    }
+
+    fn retract_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
+        self.rows.drain(..values[0].len().min(self.rows.len()));
+        Ok(())
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        let mut total = (self.start)()?;
+        self.rows
+            .iter()
+            .try_for_each(|row| total.update_batch(row))?;
+        total.evaluate()
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        datafusion::common::internal_err!("a frame is never merged")
+    }
+
+    fn merge_batch(&mut self, _: &[ArrayRef]) -> Result<()> {
+        self.state().map(drop)
+    }
+
+    fn size(&self) -> usize {
+        size_of::<Self>() + self.rows.len() * size_of::<Vec<ArrayRef>>()
+    }
+}
+
+impl fmt::Debug for Anew {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Anew")
+    }
+}
+
 /// A queue made of two stacks, so that each row is aggregated twice, however wide the frame is.
 struct Frame {
-    start: Box<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + Sync>,
+    start: Start,
     /// For each older row, the oldest last, the state of it and of the older rows that follow it.
     older: Vec<Vec<ArrayRef>>,
     /// The arguments of the newer rows, in batches.

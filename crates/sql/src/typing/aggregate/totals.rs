@@ -65,19 +65,19 @@ pub(super) fn exact(
     };
     match &value.data_type {
         DataType::Duration(_) => {
-            let total = sum(datafusion::logical_expr::cast(
-                value.expr.clone(),
-                DataType::Int64,
-            ))?;
+            // A cast would count seconds.
+            let retyped = |expr, to: DataType| {
+                over_arrays("ticks", [expr], to.clone(), move |[values]| {
+                    Ok(arrow::compute::cast(values, &to)?)
+                })
+            };
+            let total = sum(retyped(value.expr.clone(), DataType::Int64))?;
             let ticks = if is_mean {
                 rounded_mean(total, count()?)
             } else {
                 narrowed(total, DataType::Int64)
             };
-            Ok(datafusion::logical_expr::cast(
-                ticks,
-                value.data_type.clone(),
-            ))
+            Ok(retyped(ticks, value.data_type.clone()))
         }
         DataType::Interval(_) => {
             let [months, rest] = interval_parts(&value.expr).map(sum);

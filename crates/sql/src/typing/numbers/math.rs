@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, Float64Array};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF};
 
 use super::floats::with_one_nan;
 use crate::error::invalid;
 use crate::typing::cast::implicit;
-use crate::typing::kernel::{over_values, shaped_like, shown};
+use crate::typing::kernel::{over_arrays, over_values, shaped_like, shown};
 use crate::typing::operand::Operand;
 use crate::typing::time::zone::Zone;
 
@@ -57,4 +57,27 @@ pub(crate) fn checked(
             None => shaped_like(&arguments, with_one_nan(&result)),
         }
     }))
+}
+
+/// The engine's `result` for a number and its places, unless the power of ten has overflowed.
+pub(crate) fn rounded(number: Expr, places: Expr, result: Expr) -> Expr {
+    let operands = [number, places, result];
+    over_arrays(
+        "rounded",
+        operands,
+        DataType::Float64,
+        |[numbers, places, results]| {
+            let (numbers, places) = (
+                numbers.as_primitive::<Float64Type>(),
+                places.as_primitive::<Int64Type>(),
+            );
+            let results = results.as_primitive::<Float64Type>().iter().enumerate();
+            let mended = results.map(|(row, result)| match (result?, numbers.value(row)) {
+                (result, _) if result.is_finite() => Some(result),
+                (_, number) if places.value(row) < 0 && number.is_finite() => Some(0.0),
+                (_, number) => Some(number),
+            });
+            Ok(Arc::new(mended.collect::<Float64Array>()))
+        },
+    )
 }

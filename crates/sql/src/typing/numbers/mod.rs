@@ -1,6 +1,7 @@
 //! Integers, decimals and floats.
 
 pub(super) mod arithmetic;
+pub(super) mod bits;
 mod cast;
 pub(super) mod exact;
 pub(super) mod floats;

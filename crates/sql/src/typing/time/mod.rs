@@ -1,11 +1,12 @@
 //! Dates, timestamps, zones and intervals.
 
 pub(super) mod arithmetic;
+pub(super) mod bins;
 pub(super) mod cast;
 pub(super) mod format;
 pub(super) mod parts;
 pub(super) mod pattern;
 pub(super) mod span;
-mod text;
+pub(super) mod text;
 pub(super) mod ticks;
 pub(super) mod zone;

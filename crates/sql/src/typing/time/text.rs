@@ -43,8 +43,9 @@ pub(crate) fn parse_interval(text: &str) -> Option<Span> {
         let counts = word.trim_start_matches(['-', '+']).splitn(3, ':');
         let parts = counts.zip(["hours", "minutes", "seconds"]);
         parts
-            .map(|(count, unit)| format!("{sign}{count} {unit} "))
-            .collect()
+            .map(|(count, unit)| format!("{sign}{count} {unit}"))
+            .collect::<Vec<_>>()
+            .join(" ")
     };
     let words: Vec<_> = text.split_whitespace().map(spell_out).collect();
     let seconds_by_default = IntervalParseConfig::new(IntervalUnit::Second);

@@ -1,0 +1,85 @@
+//! What the parser would misread in a query, or refuse in words that help nobody.
+
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use lakehead_connector::{Error, Result};
+
+use super::is_significant;
+
+pub(super) fn tidied(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    check_frames(&tokens)?;
+    let mut tidy: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for token in tokens {
+        match (tidy.last_mut().map(|last| &mut last.token), &token.token) {
+            // The `_000` of `1_000` would be an alias.
+            (Some(Token::Number(digits, _)), Token::Word(word)) if word.quote_style.is_none() => {
+                let more = word.value.replace('_', "");
+                if more.is_empty() || !more.bytes().all(|digit| digit.is_ascii_digit()) {
+                    return Err(Error::invalid(format!(
+                        "{digits}{word}{} is no number. If {word} is a name, put a space before it.",
+                        token.span.start
+                    )));
+                }
+                *digits += &more;
+            }
+            (Some(Token::Number(digits, _)), Token::Number(fraction, _))
+                if !digits.contains('.') =>
+            {
+                *digits += fraction
+            }
+            (_, Token::LParen) => {
+                drop_materialized(&mut tidy);
+                tidy.push(token);
+            }
+            _ => tidy.push(token),
+        }
+    }
+    Ok(tidy)
+}
+
+/// Drops the end of `AS MATERIALIZED` or `AS NOT MATERIALIZED`, which changes no row.
+fn drop_materialized(tokens: &mut Vec<TokenWithSpan>) {
+    use Keyword::{AS, MATERIALIZED, NOT};
+    let before = tokens
+        .iter()
+        .enumerate()
+        .rev()
+        .filter(|(_, token)| is_significant(token));
+    let last: Vec<_> = before
+        .take(3)
+        .map(|(at, token)| (at, keyword(token)))
+        .collect();
+    if let [(_, MATERIALIZED), (at, AS), ..] | [(_, MATERIALIZED), (_, NOT), (at, AS)] = last[..] {
+        tokens.truncate(at + 1);
+    }
+}
+
+fn keyword(token: &TokenWithSpan) -> Keyword {
+    match &token.token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}
+
+/// The parser does not know the clause, and would only say that it expected a bracket.
+fn check_frames(tokens: &[TokenWithSpan]) -> Result<()> {
+    let keywords = tokens
+        .iter()
+        .filter(|token| is_significant(token))
+        .map(keyword);
+    let excludes = |pair: &[Keyword]| {
+        matches!(
+            pair,
+            [
+                Keyword::PRECEDING | Keyword::FOLLOWING | Keyword::ROW,
+                Keyword::EXCLUDE
+            ]
+        )
+    };
+    match keywords.collect::<Vec<_>>().windows(2).any(excludes) {
+        true => Err(crate::error::refusal(
+            "EXCLUDE in a window's frame. Use two frames, one on each side of the row.",
+        )),
+        false => Ok(()),
+    }
+}
