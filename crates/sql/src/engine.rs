@@ -10,7 +10,7 @@ use crate::optimize::{self, Planner};
 use crate::settings::Settings;
 use crate::subquery::JoinSubqueries;
 use crate::types::LakeTypes;
-use crate::typing::{self, Arithmetic, TypePlans};
+use crate::typing::{self, Operators, TypePlans};
 
 pub(crate) fn engine(settings: &Settings) -> SessionState {
     let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
@@ -28,7 +28,7 @@ pub(crate) fn engine(settings: &Settings) -> SessionState {
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
     aggregates.push(typing::declared_mean());
     let mut planners = SessionStateDefaults::default_expr_planners();
-    planners.push(Arc::new(Arithmetic));
+    planners.insert(0, Arc::new(Operators));
     let mut engine = SessionStateBuilder::new_with_default_features()
         .with_expr_planners(planners)
         .with_type_planner(Arc::new(LakeTypes))

@@ -23,7 +23,15 @@ const LAYERS: [&str; 9] = [
 ];
 
 /// Messages that go on to dump a value or a tree, by how they start.
-const REWORDED: [(&str, &str); 4] = [
+const REWORDED: [(&str, &str); 6] = [
+    (
+        "Conflicting ordering requirements",
+        "two orders within the aggregates of one SELECT. Put one in a subquery.",
+    ),
+    (
+        "Plan: [",
+        "this query cannot be run as it is written (a sort is missing). Please report it.",
+    ),
     (
         "Aggregate function calls cannot be nested",
         "an aggregate cannot be within another. Put the inner one in a subquery.",

@@ -2,15 +2,16 @@
 
 mod extremes;
 mod filters;
-mod grouping_sets;
 mod guards;
 mod guess;
 mod join_keys;
 mod limits;
 mod on_demand;
+mod padding;
 mod route;
 mod sides;
 mod simplify;
+mod sort_keys;
 mod unwrap;
 
 use std::sync::Arc;
@@ -98,7 +99,9 @@ impl QueryPlanner for Planner {
         let finish = |node| {
             join_keys::with_null_keys(node)?
                 .transform_data(guards::guarded)?
-                .transform_data(grouping_sets::with_opaque_keys)?
+                .transform_data(sort_keys::as_columns)?
+                .transform_data(padding::with_opaque_keys)?
+                .transform_data(padding::with_opaque_sides)?
                 .transform_data(limits::beside_its_sort)
         };
         let plan = plan.clone().transform_up_with_subqueries(finish).data()?;

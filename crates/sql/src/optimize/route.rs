@@ -18,8 +18,8 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::build_join_schema;
+use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
@@ -36,7 +36,7 @@ pub(super) struct RouteHints;
 
 impl PhysicalOptimizerRule for RouteHints {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        route(plan, Vec::new())
+        route(plan, Vec::new(), false)
     }
 
     fn name(&self) -> &str {
@@ -48,8 +48,9 @@ impl PhysicalOptimizerRule for RouteHints {
     }
 }
 
-/// Rows of `plan` that fail any of `hints` make no difference above it.
-fn route(plan: Plan, mut hints: Vec<Hint>) -> Result<Plan> {
+/// Rows of `plan` that fail any of `hints` make no difference above it. If it `is_read_in_part`, some
+/// of its partitions may never be started.
+fn route(plan: Plan, mut hints: Vec<Hint>, is_read_in_part: bool) -> Result<Plan> {
     // Under a limit, a row that goes makes room for another.
     if plan.fetch().is_some() {
         hints.clear();
@@ -58,16 +59,21 @@ fn route(plan: Plan, mut hints: Vec<Hint>) -> Result<Plan> {
         return Ok(Arc::new(scan.with_hints(hints)));
     }
     if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-        return through_join(join, &hints);
+        return through_join(join, &hints, is_read_in_part);
     }
     let below = hints
         .iter()
         .filter_map(|hint| hint.below(|it| origin(plan.as_ref(), it)));
     let hints: Vec<_> = below.chain(own_hints(plan.as_ref())).collect();
-    let children = plan
-        .children()
-        .into_iter()
-        .map(|it| route(Arc::clone(it), hints.clone()));
+    let starts_all =
+        plan.is::<RepartitionExec>() || plan.output_partitioning().partition_count() == 1;
+    let children = plan.children().into_iter().map(|it| {
+        route(
+            Arc::clone(it),
+            hints.clone(),
+            is_read_in_part && !starts_all,
+        )
+    });
     let children = children.collect::<Result<_>>()?;
     replace_children_if_necessary(plan, children)
 }
@@ -124,7 +130,7 @@ fn own_hints(plan: &dyn ExecutionPlan) -> Vec<Hint> {
     plan.downcast_ref().and_then(top).into_iter().collect()
 }
 
-fn through_join(join: &HashJoinExec, hints: &[Hint]) -> Result<Plan> {
+fn through_join(join: &HashJoinExec, hints: &[Hint], is_read_in_part: bool) -> Result<Plan> {
     let [left_hints, mut right_hints] = [JoinSide::Left, JoinSide::Right].map(|side| {
         let below = hints
             .iter()
@@ -133,18 +139,30 @@ fn through_join(join: &HashJoinExec, hints: &[Hint]) -> Result<Plan> {
     });
     let right_keys = join.on().iter().map(|(_, it)| Arc::clone(it)).collect();
     let matched = Arc::new(DynamicFilterPhysicalExpr::new(right_keys, lit(true)));
+    // Where its left is empty, a partition does not start its right. A join whose partitions share
+    // their left would wait for ever for that one to report, before it fills a filter in.
+    let is_shared = *join.partition_mode() == PartitionMode::CollectLeft;
     // The join fills it in only if it has no use for rows that match nothing.
     if join.join_type().on_lr_is_preserved().1
         && join.null_equality() == NullEquality::NullEqualsNothing
+        && !(is_shared && is_read_in_part)
     {
         right_hints.push(Hint::new(Arc::clone(&matched) as _, None));
     }
     let waits = left_hints.iter().any(Hint::is_learned);
-    let mut left = route(Arc::clone(join.left()), left_hints)?;
+    let mut left = route(
+        Arc::clone(join.left()),
+        left_hints,
+        is_read_in_part && !is_shared,
+    )?;
     if waits && left.output_partitioning().partition_count() == 1 {
         left = Arc::new(OnDemand(left));
     }
-    let right = route(Arc::clone(join.right()), right_hints)?;
+    let right = route(
+        Arc::clone(join.right()),
+        right_hints,
+        is_read_in_part || !is_shared,
+    )?;
     let join = join
         .builder()
         .with_new_children(vec![left, right])?

@@ -44,7 +44,13 @@ impl Dialect for Grammar {
             | Token::Ampersand
             | Token::Sharp
             | Token::ShiftLeft
-            | Token::ShiftRight => Some(Ok(self.prec_value(Precedence::PlusMinus) - 1)),
+            | Token::ShiftRight
+            | Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk => {
+                Some(Ok(self.prec_value(Precedence::PlusMinus) - 1))
+            }
             Token::Caret => Some(Ok(self.prec_value(Precedence::MulDivModOp) + 1)),
             _ => None,
         }

@@ -394,10 +394,16 @@ impl<'a> Domain<'a> {
 
     /// The `inputs` are tidy.
     fn union(&self, inputs: Vec<Keyed>, schema: &DFSchema) -> Result<Keyed> {
+        // Once the first is known to be empty, the engine looks for its names in the next.
+        let named_alike = |input: Keyed| {
+            let columns = columns_of(&input.plan).into_iter().enumerate();
+            let columns = columns.map(|(index, column)| column.alias(format!("column {index}")));
+            projected(input.plan, columns.collect()).map(Arc::new)
+        };
         let mut inputs = inputs
             .into_iter()
-            .map(|input| Arc::new(input.plan))
-            .collect::<Vec<_>>();
+            .map(named_alike)
+            .collect::<Result<Vec<_>>>()?;
         let all = match inputs.len() {
             1 => Arc::unwrap_or_clone(inputs.remove(0)),
             _ => LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?),
@@ -407,7 +413,13 @@ impl<'a> Domain<'a> {
             .build()?;
         let mut columns = columns_of(&all);
         let keys = columns.split_off(schema.fields().len());
-        Keyed::new(all, keys).project(named_as(columns, schema))
+        let keys = keys.into_iter().map(|key| key.alias(self.cx.fresh("key")));
+        let plan = projected(
+            all,
+            named_as(columns, schema).into_iter().chain(keys).collect(),
+        )?;
+        let keys = columns_of(&plan).split_off(schema.fields().len());
+        Ok(Keyed::new(plan, keys))
     }
 }
 

@@ -95,6 +95,9 @@ fn has_subquery(expr: &Expr) -> bool {
 }
 
 fn rewrite(node: LogicalPlan, cx: &Context) -> Result<Transformed<LogicalPlan>> {
+    let node = node
+        .map_expressions(|expr| expr.transform_up(forget_laterals))?
+        .data;
     let has_subqueries = node.expressions().iter().any(has_subquery);
     let rewritten = match node {
         LogicalPlan::Join(join) if has_subqueries || lateral(&join.right).is_some() => {
@@ -113,6 +116,16 @@ fn rewrite(node: LogicalPlan, cx: &Context) -> Result<Transformed<LogicalPlan>> 
         )),
     };
     rewritten.map(Transformed::yes)
+}
+
+/// A subquery that has had `LATERAL` within it still counts as correlated.
+fn forget_laterals(mut expr: Expr) -> Result<Transformed<Expr>> {
+    if let Expr::ScalarSubquery(scalar) = &mut expr
+        && outer_columns(&scalar.subquery)?.is_empty()
+    {
+        scalar.outer_ref_columns.clear();
+    }
+    Ok(Transformed::no(expr))
 }
 
 fn filtered(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {

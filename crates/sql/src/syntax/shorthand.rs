@@ -57,6 +57,8 @@ pub(super) fn spell_out(expr: &mut Expr) {
             None => call(NEGATE, [take(value)]),
         },
         Expr::Interval(interval) if let Some(spelled) = interval_of(interval) => spelled,
+        // Within brackets, the engine knows no column of an outer query.
+        Expr::Array(list) if !list.elem.is_empty() => call("make_array", list.elem.drain(..)),
         Expr::AtTimeZone {
             timestamp,
             time_zone,

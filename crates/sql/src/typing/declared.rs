@@ -8,13 +8,16 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{DFSchema, ScalarValue, internal_err};
 use datafusion::error::Result;
+use datafusion::functions_nested::expr_fn::array_element;
 use datafusion::logical_expr::function::AccumulatorArgs;
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
+};
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
     Accumulator, AggregateUDF, AggregateUDFImpl, ColumnarValue, Expr, ExprSchemable,
-    ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility, cast,
-    lit,
+    GetFieldAccess, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility, cast, lit,
 };
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
@@ -75,9 +78,25 @@ impl AggregateUDFImpl for Mean {
 }
 
 #[derive(Debug)]
-pub(crate) struct Arithmetic;
+pub(crate) struct Operators;
 
-impl ExprPlanner for Arithmetic {
+impl ExprPlanner for Operators {
+    /// The engine makes `nth_value` of `array_agg(x)[n]`, which takes only some `n`.
+    fn plan_field_access(
+        &self,
+        raw: RawFieldAccessExpr,
+        _: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        Ok(match (&raw.expr, &raw.field_access) {
+            (Expr::AggregateFunction(call), GetFieldAccess::ListIndex { key })
+                if call.func.name() == "array_agg" =>
+            {
+                PlannerResult::Planned(array_element(raw.expr, *key.clone()))
+            }
+            _ => PlannerResult::Original(raw),
+        })
+    }
+
     fn plan_binary_op(
         &self,
         raw: RawBinaryExpr,

@@ -11,6 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, li
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::cast::{cast, cast_expr, implicit};
+use super::kernel::over_values;
 use super::numbers::floats::one_zero;
 use super::operand::Operand;
 use super::time::span::{by_length, is_span};
@@ -57,6 +58,15 @@ impl<'a> Typer<'a> {
             Expr::ScalarFunction(call) => functions::call(call, self),
             Expr::AggregateFunction(call) => aggregate::grouped(call, self),
             Expr::WindowFunction(call) => aggregate::windowed(*call, self),
+            // The engine forgets that it may have no row.
+            Expr::ScalarSubquery(ref scalar)
+                if !scalar.subquery.schema().field(0).is_nullable() =>
+            {
+                let Operand { expr, data_type } = self.operand(expr)?;
+                Ok(over_values("or_null", vec![expr], data_type, |mut call| {
+                    Ok(call.args.swap_remove(0))
+                }))
+            }
             Expr::ScalarSubquery(_)
             | Expr::Exists(_)
             | Expr::InSubquery(_)

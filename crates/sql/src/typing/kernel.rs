@@ -28,7 +28,7 @@ struct Kernel {
 }
 
 /// A call of `body`, which gets its arguments as the engine has them.
-pub(super) fn over_values(
+pub(crate) fn over_values(
     name: impl Into<String>,
     arguments: Vec<Expr>,
     returns: DataType,
@@ -37,7 +37,10 @@ pub(super) fn over_values(
     let kernel = Kernel {
         name: name.into(),
         returns,
-        signature: Signature::variadic_any(Volatility::Immutable),
+        signature: match arguments.len() {
+            0 => Signature::nullary(Volatility::Immutable),
+            _ => Signature::variadic_any(Volatility::Immutable),
+        },
         body: Box::new(body),
     };
     ScalarUDF::new_from_impl(kernel).call(arguments)

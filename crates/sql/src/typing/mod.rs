@@ -22,10 +22,10 @@ mod unify;
 
 pub(crate) use self::cast::{convert, is_lossless};
 pub(crate) use self::declared::{
-    ANY_ELEMENT, Arithmetic, CAST, NEGATE, TRY_CAST, declared, declared_mean,
+    ANY_ELEMENT, CAST, NEGATE, Operators, TRY_CAST, declared, declared_mean,
 };
 pub(crate) use self::expression::Typer;
-pub(crate) use self::kernel::{can_fail, over_arrays};
+pub(crate) use self::kernel::{can_fail, over_arrays, over_values};
 pub(crate) use self::numbers::exact::decimal_type;
 pub(crate) use self::numbers::floats::{rows_with_one_nan, with_one_nan};
 pub(crate) use self::plan::{TypePlans, numbered, type_node};

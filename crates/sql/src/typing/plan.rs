@@ -148,6 +148,10 @@ fn type_expressions(plan: LogicalPlan, zone: &Zone) -> Result<LogicalPlan> {
             ..
         }) => {
             let calls = find_aggregate_exprs(&aggr_expr);
+            // A key that is written twice is one column.
+            let is_first = |(index, key): &(usize, &Expr)| !group_expr[..*index].contains(key);
+            let keys = group_expr.iter().enumerate().filter(is_first);
+            let group_expr = keys.map(|(_, key)| key.clone()).collect();
             hoisted(aggr_expr, calls, |calls| {
                 Aggregate::try_new(input, group_expr, calls).map(LogicalPlan::Aggregate)
             })
@@ -266,20 +270,34 @@ fn first_rows(distinct: DistinctOn, zone: &Zone) -> Result<LogicalPlan> {
         NUMBER,
         zone,
     )?;
-    let mut plan = LogicalPlan::Filter(Filter::try_new(
-        ident(NUMBER).eq(lit(1_u64)),
-        Arc::new(rows),
-    )?);
-    if !order.is_empty() {
-        let sort = Sort {
-            expr: order,
-            input: Arc::new(plan),
-            fetch: None,
-        };
-        plan = type_node(LogicalPlan::Sort(sort), zone)?;
+    let firsts = Filter::try_new(ident(NUMBER).eq(lit(1_u64)), Arc::new(rows))?;
+    // The values come before the sort, since a subquery among them would undo it.
+    let (mut values, mut keys) = (distinct.select_expr, Vec::new());
+    let width = values.len();
+    for (index, key) in order.into_iter().enumerate() {
+        let name = format!("order {index}");
+        keys.push(key.with_expr(ident(&name)));
+        values.push(key.expr.unalias().alias(name));
     }
-    let projection = Projection::try_new(distinct.select_expr, Arc::new(plan))?;
-    type_node(LogicalPlan::Projection(projection), zone)
+    let values = Projection::try_new(values, Arc::new(LogicalPlan::Filter(firsts)))?;
+    let values = type_node(LogicalPlan::Projection(values), zone)?;
+    if keys.is_empty() {
+        return Ok(values);
+    }
+    let columns = values
+        .schema()
+        .columns()
+        .into_iter()
+        .take(width)
+        .map(Expr::Column)
+        .collect();
+    let sort = Sort {
+        expr: keys,
+        input: Arc::new(values),
+        fetch: None,
+    };
+    let sorted = type_node(LogicalPlan::Sort(sort), zone)?;
+    Projection::try_new(columns, Arc::new(sorted)).map(LogicalPlan::Projection)
 }
 
 /// Adds the column `name`, which counts from 1 in each group of these typed `keys`.

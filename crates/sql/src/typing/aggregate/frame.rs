@@ -11,7 +11,7 @@ use crate::typing::cast::implicit;
 use crate::typing::kernel::over_arrays;
 use crate::typing::numbers::exact::{decimal_type, digits_of};
 use crate::typing::operand::Operand;
-use crate::typing::time::span::Span;
+use crate::typing::time::span::{self, Span, in_days};
 use crate::typing::time::text::parse_interval;
 use crate::typing::time::ticks::{is_moment, is_zoned, unit_of};
 use crate::typing::time::zone::{UTC, Zone};
@@ -71,6 +71,11 @@ fn moment_key(key: Operand, offsets: Vec<(&mut String, bool)>, zone: &Zone) -> R
                 "RANGE over times takes an interval, such as INTERVAL '1 day', and not {text}"
             ))
         })?;
+        // The engine compares two offsets field by field.
+        let is_fixed = span.months == 0 && (!is_zoned(&key.data_type) || zone.is_utc());
+        let span = in_days(span::nanoseconds(span))
+            .filter(|_| is_fixed)
+            .unwrap_or(span);
         let Span {
             months,
             days,
