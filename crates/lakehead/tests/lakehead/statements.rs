@@ -162,3 +162,10 @@ fn a_lone_star_gives_every_column_under_any_clause() {
         assert_eq!(lake.rows(query), rows, "{query}");
     }
 }
+
+#[test]
+fn both_zeros_join_with_one() {
+    let mut lake = Lake::with(&[("t.csv", "x\n-0.0\n0.0\n1.5\n")]);
+    let query = "SELECT count(*) FROM '@t.csv' WHERE x IN (SELECT value * 0.0::DOUBLE FROM range(1) LIMIT 1)";
+    assert_eq!(lake.rows(query), "2");
+}

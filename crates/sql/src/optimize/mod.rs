@@ -12,6 +12,7 @@ mod route;
 mod sides;
 mod simplify;
 mod sort_keys;
+mod unique_keys;
 mod unwrap;
 
 use std::sync::Arc;
@@ -34,6 +35,7 @@ pub(crate) use self::guess::KEPT_SHARE;
 use self::route::RouteHints;
 use self::sides::ChooseSides;
 pub(crate) use self::simplify::{constant, simplified};
+use self::unique_keys::{BELIEVERS, ForgetKeys};
 use crate::subquery::PlanOnce;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -55,11 +57,16 @@ pub(crate) fn logical_rules(optimizes: bool) -> Vec<Arc<dyn OptimizerRule + Send
         "extract_leaf_expressions" | "push_down_leaf_projections" => None,
         _ => Some(rule),
     };
-    Optimizer::new()
-        .rules
-        .into_iter()
-        .filter_map(chosen)
-        .collect()
+    let mut rules = Vec::new();
+    for rule in Optimizer::new().rules.into_iter().filter_map(chosen) {
+        rules.extend(
+            BELIEVERS
+                .contains(&rule.name())
+                .then(|| Arc::new(ForgetKeys) as _),
+        );
+        rules.push(rule);
+    }
+    rules
 }
 
 /// The rules for physical plans, and the `options` that go with them.

@@ -142,10 +142,16 @@ fn through_join(join: &HashJoinExec, hints: &[Hint], is_read_in_part: bool) -> R
     // Where its left is empty, a partition does not start its right. A join whose partitions share
     // their left would wait for ever for that one to report, before it fills a filter in.
     let is_shared = *join.partition_mode() == PartitionMode::CollectLeft;
+    // The two zeros match in the join, and not in its filter.
+    let is_float = |(key, _): &(PhysicalExprRef, _)| {
+        key.data_type(&join.left().schema())
+            .is_ok_and(|key| key.is_floating())
+    };
     // The join fills it in only if it has no use for rows that match nothing.
     if join.join_type().on_lr_is_preserved().1
         && join.null_equality() == NullEquality::NullEqualsNothing
         && !(is_shared && is_read_in_part)
+        && !join.on().iter().any(is_float)
     {
         right_hints.push(Hint::new(Arc::clone(&matched) as _, None));
     }

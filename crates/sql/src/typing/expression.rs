@@ -59,18 +59,13 @@ impl<'a> Typer<'a> {
             Expr::AggregateFunction(call) => aggregate::grouped(call, self),
             Expr::WindowFunction(call) => aggregate::windowed(*call, self),
             // The engine forgets that it may have no row.
-            Expr::ScalarSubquery(ref scalar)
-                if !scalar.subquery.schema().field(0).is_nullable() =>
-            {
+            Expr::ScalarSubquery(_) => {
                 let Operand { expr, data_type } = self.operand(expr)?;
                 Ok(over_values("or_null", vec![expr], data_type, |mut call| {
                     Ok(call.args.swap_remove(0))
                 }))
             }
-            Expr::ScalarSubquery(_)
-            | Expr::Exists(_)
-            | Expr::InSubquery(_)
-            | Expr::SetComparison(_) => Ok(expr),
+            Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_) => Ok(expr),
             other => self.by_engine(other),
         }
     }

@@ -20,7 +20,7 @@ pub(crate) const PARTIAL: [&str; 18] = [
     "log2", "power", "sin", "sinh", "sqrt", "tan", "cot",
 ];
 
-/// A call on doubles, whose result is finite if its arguments are.
+/// A call on doubles, whose result is finite if its arguments are, and NaN only if one is.
 pub(crate) fn checked(
     function: Arc<ScalarUDF>,
     arguments: Vec<Operand>,
@@ -40,8 +40,12 @@ pub(crate) fn checked(
             .into_array(inputs[0].len())?;
         let doubles: Vec<&Float64Array> = inputs.iter().map(AsArray::as_primitive).collect();
         let fails = |&(row, double): &(usize, Option<f64>)| {
-            double.is_some_and(|double| !double.is_finite())
-                && doubles.iter().all(|input| input.value(row).is_finite())
+            let mut given = doubles.iter().map(|input| input.value(row));
+            match double {
+                Some(double) if double.is_nan() => !given.any(f64::is_nan),
+                Some(double) => double.is_infinite() && given.all(f64::is_finite),
+                None => false,
+            }
         };
         match result
             .as_primitive::<Float64Type>()
