@@ -18,6 +18,7 @@ pub(crate) fn apart(given: &Fields, known: &Fields) -> Fields {
             .push(field.name());
     }
     let mut taken: HashSet<_> = groups.keys().cloned().collect();
+    let spelled: HashSet<_> = known.iter().map(|field| field.name()).collect();
     let field = |field: &FieldRef| {
         let (own, group) = (field.name(), &groups[&field.name().to_lowercase()]);
         let mut name = own.clone();
@@ -41,8 +42,8 @@ pub(crate) fn apart(given: &Fields, known: &Fields) -> Fields {
         // It comes without the twin beside which it was numbered.
         let numbered = format!("{own}_2");
         if group.len() == 1
+            && spelled.contains(&numbered)
             && find_field(known, own).is_some_and(|(_, twin)| twin.name() != own)
-            && known.find(&numbered).is_some()
             && taken.insert(numbered.to_lowercase())
         {
             name = numbered;
@@ -88,7 +89,14 @@ fn nested(given: &DataType, known: Option<&DataType>) -> DataType {
 
 /// The same rows, in columns that are [`apart`].
 pub(crate) fn rows_apart(rows: &RecordBatch, known: &Fields) -> Result<RecordBatch> {
-    let columns = apart(rows.schema_ref().fields(), known);
+    let given = rows.schema_ref().fields();
+    let is_as_known = |(given, known): (&FieldRef, &FieldRef)| {
+        given.name() == known.name() && !given.data_type().is_nested()
+    };
+    if given.len() <= known.len() && given.iter().zip(known).all(is_as_known) {
+        return Ok(rows.clone());
+    }
+    let columns = apart(given, known);
     if columns == *rows.schema_ref().fields() {
         return Ok(rows.clone());
     }

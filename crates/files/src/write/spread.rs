@@ -121,10 +121,20 @@ impl<F: Filing> Spreader<F> {
 
     /// Takes rows that have the table's columns. An error of the kind `Invalid` takes none.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let given = batch.schema_ref();
         let pick = |fields: &arrow::datatypes::Fields| {
-            let positions = fields
-                .iter()
-                .map(|it| batch.schema_ref().index_of(it.name()));
+            // A search for each would take the square of the columns.
+            let mut next = 0;
+            let positions = fields.iter().map(|field| {
+                let later = given.fields()[next..]
+                    .iter()
+                    .position(|own| own.name() == field.name());
+                let position = later.map_or_else(
+                    || given.index_of(field.name()),
+                    |skipped| Ok(next + skipped),
+                );
+                position.inspect(|position| next = position + 1)
+            });
             batch.project(&positions.collect::<Result<Vec<_>, _>>()?)
         };
         let keys = pick(self.schema.keys())?;

@@ -1,5 +1,6 @@
 //! Records become rows. Those that fail together are tried apart, until the bad ones stand alone.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray, UInt32Array, new_null_array};
@@ -105,6 +106,15 @@ impl RecordDecoder {
         let mut columns: Vec<_> = (0..self.fields().len())
             .map(column)
             .collect::<Result<_, _>>()?;
+        // Where each record has few of many fields, most columns are empty, and can be one array.
+        let mut empties = HashMap::new();
+        for column in columns
+            .iter_mut()
+            .filter(|column| column.null_count() == column.len())
+        {
+            let shared = empties.entry(column.data_type().clone());
+            *column = Arc::clone(shared.or_insert_with(|| Arc::clone(column)));
+        }
         columns.extend(metadata(&sources)?);
         let mut reasons = vec![None; sources.len()];
         faults

@@ -56,7 +56,7 @@ impl TextColumn {
             data_type: data_type.clone(),
             spelling,
             inferred_as: Scalar::of(data_type).filter(|_| is_strict),
-            texts: StringViewBuilder::new(),
+            texts: StringViewBuilder::with_capacity(0),
             quick: Quick::new(data_type, spelling),
             rows: 0,
             places: Vec::new(),

@@ -16,6 +16,8 @@ const SAMPLED_ROWS: usize = 1024;
 /// A dictionary pays if each of its values is used this often, and its page holds this many.
 const LEAST_USES: usize = 8;
 const MAX_VALUES: usize = 128 << 10;
+/// Among more, one that starts with only nulls gets no dictionary, which takes memory even if empty.
+const MANY_COLUMNS: usize = 500;
 
 /// A Parquet file in the making. It holds its rows encoded.
 pub struct ParquetEncoder {
@@ -66,7 +68,8 @@ fn start(first: &RecordBatch, codec: Codec, max_values: usize) -> Result<ArrowWr
         Codec::Zstd => Compression::ZSTD(Default::default()),
     });
     for (field, column) in first.schema_ref().fields().iter().zip(first.columns()) {
-        if distinct_values(column).is_some_and(|it| it > max_values) {
+        let is_sparse = first.num_columns() > MANY_COLUMNS && column.null_count() == column.len();
+        if is_sparse || distinct_values(column).is_some_and(|it| it > max_values) {
             properties =
                 properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
         }
