@@ -49,7 +49,7 @@ def jobs(bench: Bench) -> Iterator[Figure]:
         figure.note += f", and {job(tenth).megabytes:.0f} MB at a tenth"
         return figure
 
-    yield both("4,000 JSON records of 500 KB, in 200 MB", long_records, 4000)
+    yield both("4,000 JSON records of 500 KB, with `--memory-limit 200MB`", long_records, 4000)
     yield both("`ingest` of 9,000 records, each with a new key", new_keys, 9000)
     yield both("`SELECT *` of 10,000 columns", wide, 10_000)
     yield both("999 pairs of equalities, joined by `OR`", terms, 999)

@@ -13,6 +13,7 @@ mod sides;
 mod simplify;
 mod sort_keys;
 mod unique_keys;
+mod unique_positions;
 mod unwrap;
 
 use std::sync::Arc;
@@ -36,6 +37,7 @@ use self::route::RouteHints;
 use self::sides::ChooseSides;
 pub(crate) use self::simplify::{constant, simplified};
 use self::unique_keys::{BELIEVERS, ForgetKeys};
+use self::unique_positions::ForgetPositions;
 use crate::subquery::PlanOnce;
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -75,6 +77,8 @@ pub(crate) fn physical_rules(
     optimizes: bool,
 ) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
+    // It can put a limit on the groups below a `DISTINCT`, some of which are the same.
+    options.optimizer.enable_topk_aggregation = false;
     let chosen = |rule: Arc<dyn PhysicalOptimizerRule + Send + Sync>| match rule.name() {
         "join_selection" => Some(Arc::new(ChooseSides) as _),
         "OutputRequirements" | "EnsureRequirements" | "EnsureCooperative" | "SanityCheckPlan" => {
@@ -87,7 +91,8 @@ pub(crate) fn physical_rules(
         .rules
         .into_iter()
         .filter_map(chosen);
-    rules
+    std::iter::once(Arc::new(ForgetPositions) as _)
+        .chain(rules)
         .chain(optimizes.then(|| Arc::new(RouteHints) as _))
         .collect()
 }
