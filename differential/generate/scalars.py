@@ -162,11 +162,11 @@ def _casts() -> Iterator[Operation]:
         yield op(T.TEXT, f"CAST({slot(source)} AS VARCHAR)", weight=0.4)
     yield op(T.TEXT, "CAST(CAST({DECIMAL} AS DECIMAL(38, 3)) AS VARCHAR)", weight=0.4)
     # Text would show which of 0.0 and -0.0 a group or a minimum happened to keep.
-    digits = (
+    spelled_out = (
         "CASE WHEN abs({0}) >= 1e15 AND abs({0}) < 1e16"
         " THEN abs({0})::int8::text ELSE abs({0})::text END"
     )
-    pointed = _postgres("A double as text", rf"regexp_replace({digits}, '^(\d+)$', '\1.0')")
+    pointed = _postgres("A double as text", rf"regexp_replace({spelled_out}, '^(\d+)$', '\1.0')")
     yield op(T.TEXT, "CAST(abs({DOUBLE}) AS VARCHAR)", B.CALL, pointed, weight=0.4)
     times = (T.DATE, T.TIMESTAMP, T.TIMESTAMPTZ)
     for result in times:
