@@ -12,7 +12,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Projection};
 
 use crate::expressions::map_named;
-use crate::typing::over_values;
+use crate::typing::{over_values, unchanged};
 
 pub(super) fn with_opaque_keys(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let (input, key_count) = match &node {
@@ -64,10 +64,5 @@ fn opaque(key: Expr, schema: &DFSchema) -> Result<Expr> {
     let unknown = over_values("unknown", Vec::new(), DataType::Null, |_| {
         Ok(ScalarValue::Null.into())
     });
-    Ok(over_values(
-        name,
-        vec![key, unknown],
-        data_type,
-        |mut call| Ok(call.args.swap_remove(0)),
-    ))
+    Ok(unchanged(name, vec![key, unknown], data_type))
 }

@@ -11,7 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, li
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::cast::{cast, cast_expr, implicit};
-use super::kernel::over_values;
+use super::kernel::unchanged;
 use super::numbers::floats::one_zero;
 use super::operand::Operand;
 use super::time::span::{by_length, is_span};
@@ -61,9 +61,7 @@ impl<'a> Typer<'a> {
             // The engine forgets that it may have no row.
             Expr::ScalarSubquery(_) => {
                 let Operand { expr, data_type } = self.operand(expr)?;
-                Ok(over_values("or_null", vec![expr], data_type, |mut call| {
-                    Ok(call.args.swap_remove(0))
-                }))
+                Ok(unchanged("or_null", vec![expr], data_type))
             }
             Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_) => Ok(expr),
             other => self.by_engine(other),

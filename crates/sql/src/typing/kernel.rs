@@ -46,6 +46,13 @@ pub(crate) fn over_values(
     ScalarUDF::new_from_impl(kernel).call(arguments)
 }
 
+/// The first of the `arguments` as it is, but with nothing known of it to the engine.
+pub(crate) fn unchanged(name: impl Into<String>, arguments: Vec<Expr>, returns: DataType) -> Expr {
+    over_values(name, arguments, returns, |mut call| {
+        Ok(call.args.swap_remove(0))
+    })
+}
+
 /// A call of `body`, which gets arrays of one length.
 pub(crate) fn over_arrays<const N: usize>(
     name: impl Into<String>,

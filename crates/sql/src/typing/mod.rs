@@ -25,7 +25,7 @@ pub(crate) use self::declared::{
     ANY_ELEMENT, CAST, NEGATE, Operators, TRY_CAST, declared, declared_mean,
 };
 pub(crate) use self::expression::Typer;
-pub(crate) use self::kernel::{can_fail, over_arrays, over_values};
+pub(crate) use self::kernel::{can_fail, over_arrays, over_values, unchanged};
 pub(crate) use self::numbers::exact::decimal_type;
 pub(crate) use self::numbers::floats::{rows_with_one_nan, with_one_nan};
 pub(crate) use self::plan::{TypePlans, numbered, type_node};

@@ -60,6 +60,7 @@ pub(super) fn range_key(
 }
 
 fn moment_key(key: Operand, offsets: Vec<(&mut String, bool)>, zone: &Zone) -> Result<Expr> {
+    let has_even_days = !is_zoned(&key.data_type) || zone.is_utc();
     let mut by_calendar = Vec::new();
     for (text, is_added) in offsets {
         if key.data_type == DataType::Date32 && text.parse::<u32>().is_ok() {
@@ -72,9 +73,8 @@ fn moment_key(key: Operand, offsets: Vec<(&mut String, bool)>, zone: &Zone) -> R
             ))
         })?;
         // The engine compares two offsets field by field.
-        let is_fixed = span.months == 0 && (!is_zoned(&key.data_type) || zone.is_utc());
         let span = in_days(span::nanoseconds(span))
-            .filter(|_| is_fixed)
+            .filter(|_| span.months == 0 && has_even_days)
             .unwrap_or(span);
         let Span {
             months,
@@ -85,7 +85,7 @@ fn moment_key(key: Operand, offsets: Vec<(&mut String, bool)>, zone: &Zone) -> R
         by_calendar.extend((months != 0 || days != 0).then_some((span, is_added)));
     }
     let unit = unit_of(&key.data_type);
-    if !is_zoned(&key.data_type) || by_calendar.is_empty() || zone.is_utc() {
+    if has_even_days || by_calendar.is_empty() {
         let label = is_zoned(&key.data_type).then(|| UTC.into());
         return implicit(key, &DataType::Timestamp(unit, label), zone);
     }
