@@ -6,9 +6,11 @@ mod guards;
 mod guess;
 mod join_keys;
 mod limits;
-mod on_demand;
+mod missing_sorts;
 mod padding;
+mod relay;
 mod route;
+mod shared_terms;
 mod sides;
 mod simplify;
 mod sort_keys;
@@ -28,11 +30,13 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 pub(crate) use self::extremes::seek_extremes;
 pub(crate) use self::guess::KEPT_SHARE;
+use self::missing_sorts::RestoreSorts;
 use self::route::RouteHints;
 use self::sides::ChooseSides;
 pub(crate) use self::simplify::{constant, simplified};
@@ -50,6 +54,7 @@ pub(crate) fn logical_rules(optimizes: bool) -> Vec<Arc<dyn OptimizerRule + Send
         _ if !optimizes => None,
         "push_down_filter" => Some(Arc::new(filters::PushFilters) as _),
         "extract_equijoin_predicate" => Some(Arc::new(join_keys::PlainKeys) as _),
+        "common_sub_expression_eliminate" => Some(Arc::new(shared_terms::ShareTerms) as _),
         // Subqueries are joins by now.
         "rewrite_set_comparison"
         | "decorrelate_predicate_subquery"
@@ -81,9 +86,9 @@ pub(crate) fn physical_rules(
     options.optimizer.enable_topk_aggregation = false;
     let chosen = |rule: Arc<dyn PhysicalOptimizerRule + Send + Sync>| match rule.name() {
         "join_selection" => Some(Arc::new(ChooseSides) as _),
-        "OutputRequirements" | "EnsureRequirements" | "EnsureCooperative" | "SanityCheckPlan" => {
-            Some(rule)
-        }
+        "OutputRequirements" | "EnsureRequirements" | "EnsureCooperative" => Some(rule),
+        // It comes last, below.
+        "SanityCheckPlan" => None,
         name if !optimizes || name.starts_with("FilterPushdown") => None,
         _ => Some(rule),
     };
@@ -93,6 +98,10 @@ pub(crate) fn physical_rules(
         .filter_map(chosen);
     std::iter::once(Arc::new(ForgetPositions) as _)
         .chain(rules)
+        .chain([
+            Arc::new(RestoreSorts) as _,
+            Arc::new(SanityCheckPlan::new()) as _,
+        ])
         .chain(optimizes.then(|| Arc::new(RouteHints) as _))
         .collect()
 }

@@ -27,7 +27,7 @@ use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::Plan;
-use super::on_demand::OnDemand;
+use super::relay::Relay;
 use crate::scan::{Hint, ScanExec};
 
 /// The last rule, which gives each scan the hints that hold for it.
@@ -162,7 +162,9 @@ fn through_join(join: &HashJoinExec, hints: &[Hint], is_read_in_part: bool) -> R
         is_read_in_part && !is_shared,
     )?;
     if waits && left.output_partitioning().partition_count() == 1 {
-        left = Arc::new(OnDemand(left));
+        // The engine starts the smaller side of every join at once, which is before the joins above
+        // it have learned their keys.
+        left = Relay::over(left, std::convert::identity);
     }
     let right = route(
         Arc::clone(join.right()),

@@ -1,0 +1,86 @@
+//! An operator that only passes rows on, to change when the engine starts its input or what the
+//! engine knows of it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::Result;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
+use futures::{TryStreamExt, stream};
+
+use super::Plan;
+
+/// From what the engine knows of some rows, what it may go on knowing.
+type Keep = fn(EquivalenceProperties) -> EquivalenceProperties;
+
+/// Starts its input when its first row is asked for.
+#[derive(Debug)]
+pub(super) struct Relay {
+    input: Plan,
+    keep: Keep,
+    properties: Arc<PlanProperties>,
+}
+
+impl Relay {
+    pub(super) fn over(input: Plan, keep: Keep) -> Plan {
+        let properties = input.properties().as_ref().clone();
+        let known = keep(properties.eq_properties.clone());
+        Arc::new(Self {
+            input,
+            keep,
+            properties: Arc::new(properties.with_eq_properties(known)),
+        })
+    }
+}
+
+impl ExecutionPlan for Relay {
+    fn name(&self) -> &str {
+        "Relay"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Plan> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
+        Ok(Self::over(children.remove(0), self.keep))
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&PhysicalExprRef) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn execute(&self, worker: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let input = Arc::clone(&self.input);
+        let batches = stream::once(async move { input.execute(worker, task) }).try_flatten();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
+    }
+}
+
+impl DisplayAs for Relay {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
