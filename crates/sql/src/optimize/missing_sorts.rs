@@ -6,14 +6,14 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_expr::{EquivalenceProperties, OrderingRequirements};
+use datafusion::physical_expr::OrderingRequirements;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::sorts::sort::SortExec;
 
 use super::Plan;
-use super::relay::Relay;
+use super::relay::{Relay, forget_all};
 
 #[derive(Debug)]
 pub(super) struct RestoreSorts;
@@ -51,9 +51,7 @@ fn in_order(input: Plan, required: Option<OrderingRequirements>) -> Result<Plan>
     {
         return Ok(input);
     }
-    let unknown = Relay::over(input, |known| {
-        EquivalenceProperties::new(Arc::clone(known.schema()))
-    });
+    let unknown = Relay::over(input, forget_all);
     Ok(Arc::new(
         SortExec::new(order.into(), unknown).with_preserve_partitioning(true),
     ))

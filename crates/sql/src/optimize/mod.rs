@@ -7,13 +7,16 @@ mod guess;
 mod join_keys;
 mod limits;
 mod missing_sorts;
+mod null_peers;
 mod padding;
 mod relay;
 mod route;
 mod shared_terms;
 mod sides;
 mod simplify;
+mod skipped_rows;
 mod sort_keys;
+mod union_constants;
 mod unique_keys;
 mod unique_positions;
 mod unwrap;
@@ -40,6 +43,7 @@ use self::missing_sorts::RestoreSorts;
 use self::route::RouteHints;
 use self::sides::ChooseSides;
 pub(crate) use self::simplify::{constant, simplified};
+use self::union_constants::HideConstants;
 use self::unique_keys::{BELIEVERS, ForgetKeys};
 use self::unique_positions::ForgetPositions;
 use crate::subquery::PlanOnce;
@@ -96,14 +100,20 @@ pub(crate) fn physical_rules(
         .rules
         .into_iter()
         .filter_map(chosen);
-    std::iter::once(Arc::new(ForgetPositions) as _)
-        .chain(rules)
-        .chain([
-            Arc::new(RestoreSorts) as _,
-            Arc::new(SanityCheckPlan::new()) as _,
-        ])
-        .chain(optimizes.then(|| Arc::new(RouteHints) as _))
-        .collect()
+    [
+        Arc::new(ForgetPositions) as _,
+        Arc::new(HideConstants) as _,
+        Arc::new(skipped_rows::FenceOffsets) as _,
+    ]
+    .into_iter()
+    .chain(rules)
+    .chain([
+        Arc::new(null_peers::AwaitNullPeers) as _,
+        Arc::new(RestoreSorts) as _,
+        Arc::new(SanityCheckPlan::new()) as _,
+    ])
+    .chain(optimizes.then(|| Arc::new(RouteHints) as _))
+    .collect()
 }
 
 /// Plans a query for execution, after the rewrites that the optimiser would undo or misread.

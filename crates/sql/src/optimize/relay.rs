@@ -17,7 +17,7 @@ use super::Plan;
 /// From what the engine knows of some rows, what it may go on knowing.
 type Keep = fn(EquivalenceProperties) -> EquivalenceProperties;
 
-/// Starts its input when its first row is asked for.
+/// Starts an input of one partition when its first row is asked for.
 #[derive(Debug)]
 pub(super) struct Relay {
     input: Plan,
@@ -35,6 +35,11 @@ impl Relay {
             properties: Arc::new(properties.with_eq_properties(known)),
         })
     }
+}
+
+/// Keeps nothing.
+pub(super) fn forget_all(known: EquivalenceProperties) -> EquivalenceProperties {
+    EquivalenceProperties::new(Arc::clone(known.schema()))
 }
 
 impl ExecutionPlan for Relay {
@@ -55,7 +60,7 @@ impl ExecutionPlan for Relay {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
+        vec![self.properties.output_ordering().is_some()]
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
@@ -70,6 +75,10 @@ impl ExecutionPlan for Relay {
     }
 
     fn execute(&self, worker: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        // Partitions may wait for each other, so each must start even if its rows are never asked for.
+        if self.properties.partitioning.partition_count() > 1 {
+            return self.input.execute(worker, task);
+        }
         let input = Arc::clone(&self.input);
         let batches = stream::once(async move { input.execute(worker, task) }).try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(

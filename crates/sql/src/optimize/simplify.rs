@@ -84,6 +84,12 @@ fn step(expr: &Expr, cx: &SimplifyContext) -> Result<Option<Expr>> {
     {
         return Ok(Some(simpler));
     }
+    // Before a constant is worked out, since the engine would miss a zero in it.
+    if let Expr::InList(list) = expr
+        && let Some(simpler) = in_list(list, cx)
+    {
+        return Ok(Some(simpler));
+    }
     if is_constant(expr)
         && let Some(value) = constant(expr)
     {
@@ -93,7 +99,6 @@ fn step(expr: &Expr, cx: &SimplifyContext) -> Result<Option<Expr>> {
         Expr::Not(inner) => negation(inner),
         Expr::BinaryExpr(binary) if binary.op.is_logic_operator() => connective(binary),
         Expr::BinaryExpr(binary) => comparison(binary, cx),
-        Expr::InList(list) => in_list(list, cx),
         Expr::Like(like) => without_wildcards(like),
         Expr::Case(case) => decided(case, cx)?,
         _ => None,
