@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Callable, Mapping
+from datetime import datetime, timezone
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Generic, TypeVar
+
+from lakehead.errors import InvalidError
 
 if TYPE_CHECKING:
     from lakehead import _engine as engine
@@ -14,7 +17,7 @@ else:
         "lakehead_engine" if find_spec("lakehead_engine") else "lakehead._engine"
     )
 
-__all__ = ["Options", "PerProcess", "engine", "require", "spelled"]
+__all__ = ["Options", "PerProcess", "checked_version", "engine", "require", "spelled"]
 
 Options = Mapping[str, str | int | bool | os.PathLike[str]]
 T = TypeVar("T")
@@ -57,3 +60,13 @@ class PerProcess(Generic[T]):
 
     def take(self) -> T | None:
         return self._made.pop(os.getpid(), None)
+
+
+def checked_version(version: object) -> int | datetime | None:
+    if isinstance(version, datetime):
+        if version.utcoffset() is None:
+            raise InvalidError(f"the time {version} has no zone. Give it one, as in +00:00.")
+        return max(version, datetime.fromtimestamp(0, timezone.utc))
+    if version is None or (type(version) is int and 0 <= version < 1 << 63):
+        return version
+    raise InvalidError(f"a version is a whole number from 0 up or a datetime, and not {version!r}")

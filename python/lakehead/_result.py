@@ -145,7 +145,7 @@ class Result:
         with self._lock:
             self._renew()
             if self._is_whole:
-                return list(self._held), self._schema.no_rows()
+                return list(self._held), engine.Rows.empty(self._schema)
             held, self._held, self._owner = self._held, [], None
             return held, self._rows
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 
 from lakehead._arrow import ArrowSchema, Data, exportable
-from lakehead._native import Options, PerProcess, engine, spelled
+from lakehead._native import Options, PerProcess, checked_version, engine, spelled
 from lakehead._result import Result
 from lakehead._table import Table
 from lakehead.errors import NotFoundError
@@ -73,9 +74,13 @@ class Session:
             raise NotFoundError(f"nothing is registered as {name}")
         del self._attached[name.lower()]
 
-    def table(self, table: str | os.PathLike[str], *, options: Options | None = None) -> Table:
-        """Opens any table, by its location or its name in the catalog."""
-        return Table(self, os.fspath(table), spelled(options))._checked()
+    def table(self, table: str | os.PathLike[str], *, options: Options | None = None, version: int | datetime | None = None) -> Table:
+        """Opens any table, by its location or its name in the catalog.
+
+        With a `version`, it reads a Delta or live table as it was then: at that number, or at that
+        time, which must have a zone.
+        """
+        return Table(self, os.fspath(table), spelled(options), checked_version(version))._checked()
 
     def create(
         self,
@@ -87,7 +92,7 @@ class Session:
     ) -> Table:
         """Makes a live table, with an Arrow schema or one like `"id BIGINT, day DATE"`.
 
-        If it exists, it must have these keys and types, and gains any column that it lacks.
+        If it exists, it must have these partition columns and types, and gains any column that it lacks.
         """
         keys = [partition_by] if isinstance(partition_by, str) else list(partition_by)
         return Table(self, os.fspath(location), spelled(options))._created(schema, keys)

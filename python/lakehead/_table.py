@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from datetime import datetime
 from types import TracebackType
 from typing import TYPE_CHECKING
 
@@ -24,8 +25,8 @@ class Table:
     table again. While it is open it keeps a live table tiered and compacted in the background.
     """
 
-    def __init__(self, session: Session, name: str, options: list[tuple[str, str]]) -> None:
-        self._session, self._name, self._options = session, name, options
+    def __init__(self, session: Session, name: str, options: list[tuple[str, str]], version: int | datetime | None = None) -> None:
+        self._session, self._name, self._options, self._version = session, name, options, version
         self._handle: PerProcess[engine.Live] = PerProcess()
         self._is_closed = False
 
@@ -36,7 +37,7 @@ class Table:
 
     @property
     def partition_by(self) -> list[str]:
-        """The partition keys, outermost first."""
+        """The partition columns, outermost first."""
         return self._native().schema(False).keys
 
     def append(self, rows: Data, *, stream: str | None = None, sequence: int | None = None) -> bool:
@@ -93,7 +94,8 @@ class Table:
         return self._native().schema(False).__arrow_c_schema__()
 
     def __repr__(self) -> str:
-        return f"lakehead.table({self._name!r})"
+        version = "" if self._version is None else f", version={self._version!r}"
+        return f"lakehead.table({self._name!r}{version})"
 
     def _checked(self) -> Table:
         self._native().schema(False)
@@ -111,7 +113,7 @@ class Table:
         return self
 
     def _native(self) -> engine.Table:
-        return self._session._native().table(self._name, self._options)
+        return self._session._native().table(self._name, self._options, version=self._version)
 
     def _live(self) -> engine.Live:
         if self._is_closed:

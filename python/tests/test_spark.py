@@ -325,3 +325,17 @@ def test_example_in_the_manual_runs(spark, session, folder):
     stream.stop()
     landed = session.sql("SELECT id FROM 'july/' UNION ALL SELECT id FROM 'copy/' ORDER BY 1")
     assert landed.to_rows() == [(5,), (6,), (18,)]
+
+
+@pytest.mark.parametrize("stored_as", ["parquet", "delta", "live"])
+def test_overwrite_removes_only_the_rows_that_its_frame_has_read(spark, folder, stored_as):
+    table = str(folder / "t")
+    lakehead.sql(f"CREATE TABLE t STORED AS {stored_as} LOCATION $1 AS SELECT 1 AS id", [table])
+    lakehead.sql("INSERT INTO $1 VALUES (2)", [table])
+    frame = load(spark.read, table)
+    assert frame.count() == 2
+    lakehead.sql("INSERT INTO $1 VALUES (3)", [table])
+    save(frame.selectExpr("id * 10 AS id"), table, "overwrite")
+    assert ids(table) == [3, 10, 20]
+    if stored_as != "parquet":
+        assert load(spark.read, table, versionAsOf=0).collect() == [(1,)]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use lakehead_connector::{Error, ErrorKind};
+use lakehead_connector::{Error, ErrorKind, Result};
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 /// "LKHD", which tells the file from other programs' databases.
@@ -30,10 +30,10 @@ const SCHEMA: &str = "
         PRIMARY KEY (folded_name, key_values, location)
     ) STRICT, WITHOUT ROWID;";
 
-/// A catalog. Its file is made by the first call that stores something, and until then it is
+/// A catalog in SQLite. Its file is made by the first call that stores something, and until then it is
 /// empty. Each call is one transaction, and blocks. Clones share a connection.
 #[derive(Clone)]
-pub struct Catalog {
+pub struct SqliteCatalog {
     path: Option<PathBuf>,
     connection: Arc<Mutex<Option<Connection>>>,
 }
@@ -64,7 +64,7 @@ storage_failures!(rusqlite::Error, serde_json::Error, arrow::error::ArrowError);
 
 pub(crate) type Outcome<T> = Result<T, Failure>;
 
-impl Catalog {
+impl SqliteCatalog {
     /// The catalog in the file at `path`, which is not touched yet.
     pub fn at(path: impl Into<PathBuf>) -> Self {
         Self {

@@ -1,10 +1,10 @@
 //! Table definitions and partition lists, in one SQLite file that several processes may share.
 //!
 //! ```
-//! use lakehead_catalog::Catalog;
-//! use lakehead_connector::TableDefinition;
+//! use lakehead_catalog::SqliteCatalog;
+//! use lakehead_connector::{Catalog, TableDefinition};
 //!
-//! let catalog = Catalog::in_memory();
+//! let catalog = SqliteCatalog::in_memory();
 //! catalog.create_table("Sales", &TableDefinition::new("s3://lake/sales/"), false)?;
 //! assert_eq!(catalog.table("sales")?.map(|it| it.name).as_deref(), Some("Sales"));
 //! # Ok::<(), lakehead_connector::Error>(())
@@ -13,8 +13,7 @@
 mod database;
 mod partitions;
 mod secrets;
+mod sqlite;
 mod tables;
 
-pub use self::database::Catalog;
-pub use self::partitions::Change;
-pub use self::tables::NamedTable;
+pub use self::database::SqliteCatalog;

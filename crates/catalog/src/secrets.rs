@@ -3,24 +3,24 @@
 use lakehead_connector::{Error, Options, Result};
 
 pub(crate) fn check_options(options: &Options) -> Result<()> {
-    let mut options = options.iter();
-    match options.find(|(name, value)| Options::is_secret(name) || has_login(value)) {
-        Some((name, _)) => Err(Error::invalid(format!(
-            "the option {name} is a secret, and the catalog stores none. Give it with \
-             --options-file, or in the environment."
-        ))),
+    match options.iter().find(|(_, value)| has_login(value)) {
+        Some((name, _)) => Err(refusal(&format!("the option {name}"))),
         None => Ok(()),
     }
+}
+
+fn refusal(what: &str) -> Error {
+    Error::invalid(format!(
+        "{what} holds a login, and the catalog stores no secret."
+    ))
+    .with_hint("Give it with --options-file, or in the environment.")
 }
 
 /// A location as it is stored: absolute, and with no login.
 pub(crate) fn storable(location: &str) -> Result<String> {
     let location = lakehead_store::absolute(location)?;
     match has_login(&location) {
-        true => Err(Error::invalid(
-            "the location holds a login, and the catalog stores no secret. Give it with \
-             --options-file, or in the environment.",
-        )),
+        true => Err(refusal("the location")),
         false => Ok(location),
     }
 }

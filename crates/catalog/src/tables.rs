@@ -5,81 +5,12 @@ use std::collections::BTreeMap;
 use arrow::datatypes::{DataType, Field, Fields, Schema};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
-use lakehead_connector::{Result, TableDefinition};
+use lakehead_connector::{NamedTable, TableDefinition};
 use rusqlite::{Transaction, params};
 
-use crate::Catalog;
 use crate::database::Outcome;
-use crate::secrets::{check_options, storable};
 
-/// A table in the catalog.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct NamedTable {
-    /// Its name, as it was first written.
-    pub name: String,
-    /// What was declared. Its location is absolute.
-    pub definition: TableDefinition,
-}
-
-impl Catalog {
-    /// Stores a definition, and returns false if the name is taken and may not be replaced. Names
-    /// match in any letter case. A secret, in an option or in a URL, is refused.
-    pub fn create_table(
-        &self,
-        name: &str,
-        table: &TableDefinition,
-        may_replace: bool,
-    ) -> Result<bool> {
-        check_options(&table.options)?;
-        let location = storable(&table.location)?;
-        // The null type, which no key can have, stands for a type that was not declared.
-        let keys = table.keys.iter().map(|it| {
-            Field::new(
-                &it.name,
-                it.data_type.clone().unwrap_or(DataType::Null),
-                true,
-            )
-        });
-        self.write(|db| {
-            if may_replace {
-                remove(db, name)?;
-            }
-            let options = serde_json::to_string(&table.options.iter().collect::<BTreeMap<_, _>>())?;
-            let (columns, keys) = (encode(table.columns.clone())?, encode(keys.collect())?);
-            let row = params![
-                name.to_lowercase(),
-                name,
-                location,
-                table.format,
-                columns,
-                keys,
-                options
-            ];
-            Ok(db.execute(
-                "INSERT OR IGNORE INTO tables VALUES (?, ?, ?, ?, ?, ?, ?)",
-                row,
-            )? == 1)
-        })
-    }
-
-    /// Forgets a table and its partitions, and returns whether there was one.
-    pub fn drop_table(&self, name: &str) -> Result<bool> {
-        Ok(self.exists() && self.write(|db| remove(db, name))?)
-    }
-
-    /// The table of this name.
-    pub fn table(&self, name: &str) -> Result<Option<NamedTable>> {
-        self.read(|db| Ok(select(db, Some(name))?.pop()))
-    }
-
-    /// Every table, by name.
-    pub fn tables(&self) -> Result<Vec<NamedTable>> {
-        self.read(|db| select(db, None))
-    }
-}
-
-fn remove(db: &Transaction<'_>, name: &str) -> Outcome<bool> {
+pub(crate) fn remove(db: &Transaction<'_>, name: &str) -> Outcome<bool> {
     db.execute(
         "DELETE FROM partitions WHERE folded_name = ?",
         [name.to_lowercase()],
@@ -90,7 +21,7 @@ fn remove(db: &Transaction<'_>, name: &str) -> Outcome<bool> {
     )? == 1)
 }
 
-fn select(db: &Transaction<'_>, name: Option<&str>) -> Outcome<Vec<NamedTable>> {
+pub(crate) fn select(db: &Transaction<'_>, name: Option<&str>) -> Outcome<Vec<NamedTable>> {
     let mut query = db.prepare(
         "SELECT name, location, format, columns, keys, options FROM tables
          WHERE ?1 IS NULL OR folded_name = ?1 ORDER BY folded_name",
@@ -110,10 +41,7 @@ fn select(db: &Transaction<'_>, name: Option<&str>) -> Outcome<Vec<NamedTable>> 
         {
             definition.options.set(&name, value);
         }
-        Ok(NamedTable {
-            name: row.get(0)?,
-            definition,
-        })
+        Ok(NamedTable::new(row.get(0)?, definition))
     });
     tables?.collect()
 }
@@ -128,4 +56,37 @@ fn decode(bytes: Vec<u8>) -> Outcome<Fields> {
         .schema()
         .fields()
         .clone())
+}
+
+/// Returns false if the name is taken.
+pub(crate) fn insert(
+    db: &Transaction<'_>,
+    name: &str,
+    location: &str,
+    table: &TableDefinition,
+) -> Outcome<bool> {
+    // The null type, which no key can have, stands for a type that was not declared.
+    let keys = table.keys.iter().map(|it| {
+        Field::new(
+            &it.name,
+            it.data_type.clone().unwrap_or(DataType::Null),
+            true,
+        )
+    });
+
+    let options = serde_json::to_string(&table.options.iter().collect::<BTreeMap<_, _>>())?;
+    let (columns, keys) = (encode(table.columns.clone())?, encode(keys.collect())?);
+    let row = params![
+        name.to_lowercase(),
+        name,
+        location,
+        table.format,
+        columns,
+        keys,
+        options
+    ];
+    Ok(db.execute(
+        "INSERT OR IGNORE INTO tables VALUES (?, ?, ?, ?, ?, ?, ?)",
+        row,
+    )? == 1)
 }

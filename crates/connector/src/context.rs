@@ -1,10 +1,11 @@
 //! What the engine lends to a connector while it reads or writes.
 
-use std::any::Any;
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::{Hints, Metrics, Options};
+use crate::{Hints, Metrics, Options, Result};
 
 /// A statement that has more to say than this is not read to the end.
 const MAX_WARNINGS: usize = 100;
@@ -19,7 +20,12 @@ pub struct ReadContext {
     warnings: Arc<Mutex<Vec<String>>>,
     credentials: Arc<Options>,
     resources: Arc<[Arc<dyn Any + Send + Sync>]>,
+    /// `None` outside a statement.
+    snapshots: Option<Arc<Snapshots>>,
 }
+
+/// For each table, and each type in which its connectors keep one, a statement's snapshot.
+type Snapshots = Mutex<HashMap<(String, TypeId), Arc<dyn Any + Send + Sync>>>;
 
 impl Default for ReadContext {
     fn default() -> Self {
@@ -30,6 +36,7 @@ impl Default for ReadContext {
             warnings: Arc::default(),
             credentials: Arc::default(),
             resources: Arc::default(),
+            snapshots: None,
         }
     }
 }
@@ -97,6 +104,38 @@ impl ReadContext {
         let added: Arc<dyn Any + Send + Sync> = Arc::new(resource);
         self.resources = self.resources.iter().cloned().chain([added]).collect();
         self
+    }
+
+    /// Starts a statement, which has taken no [snapshot](ReadContext::snapshot) yet.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn for_statement(mut self) -> Self {
+        self.snapshots = Some(Arc::default());
+        self
+    }
+
+    /// The statement's one snapshot of a table, however often and by whatever names it is opened.
+    /// Only the first call awaits `take`. `table` is the same for every spelling of its location.
+    pub async fn snapshot<T: Clone + Send + 'static>(
+        &self,
+        table: &str,
+        take: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        type Slot<T> = futures::lock::Mutex<Option<T>>;
+        let slot = self.snapshots.as_ref().and_then(|snapshots| {
+            let mut snapshots = snapshots.lock().unwrap_or_else(PoisonError::into_inner);
+            let slot = snapshots.entry((table.to_owned(), TypeId::of::<T>()));
+            Arc::clone(slot.or_insert_with(|| Arc::new(Slot::<T>::new(None))))
+                .downcast::<Slot<T>>()
+                .ok()
+        });
+        let Some(slot) = slot else {
+            return take.await;
+        };
+        match &mut *slot.lock().await {
+            Some(taken) => Ok(taken.clone()),
+            none => Ok(none.insert(take.await?).clone()),
+        }
     }
 
     /// Tells the user of something that does not stop the read. Repeats are dropped.

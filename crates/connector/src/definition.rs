@@ -1,6 +1,7 @@
 //! What a user says about a table.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::datatypes::{DataType, Fields};
 
@@ -22,6 +23,8 @@ pub struct TableDefinition {
     pub options: Options,
     /// How to find out what was not declared.
     pub inference: Inference,
+    /// The version to read. Only a source that has a [`History`](crate::History) is asked for a past one.
+    pub version: Version,
 }
 
 impl TableDefinition {
@@ -76,6 +79,19 @@ impl TableDefinition {
         self.options.set(name, value);
         self
     }
+}
+
+/// One of a table's versions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Version {
+    /// The table as it is now.
+    #[default]
+    Latest,
+    /// The version with this number.
+    Number(u64),
+    /// The last that was committed by this time.
+    AsOf(SystemTime),
 }
 
 /// A declared partition key.

@@ -10,11 +10,21 @@ use crate::TableSchema;
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A failure, with a message that says what failed, where, and what to do about it.
+/// A failure. It is shown as where it happened, what failed, and what to do about it.
 #[derive(Clone, Debug)]
 pub struct Error {
     kind: ErrorKind,
-    message: String,
+    facts: Box<Facts>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Facts {
+    /// The innermost is first.
+    places: Vec<String>,
+    problem: String,
+    hint: Option<String>,
+    path: Option<String>,
+    is_outcome_unknown: bool,
 }
 
 /// The kinds of failure, told apart by what the caller does next.
@@ -40,8 +50,11 @@ pub enum ErrorKind {
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self { kind, message }
+        let facts = Box::new(Facts {
+            problem: message.into(),
+            ..Facts::default()
+        });
+        Self { kind, facts }
     }
 
     /// An error of the kind [`ErrorKind::NotFound`].
@@ -74,16 +87,76 @@ impl Error {
         &self.kind
     }
 
-    /// Puts the place of the failure, such as a file or a column, before the message.
+    /// What failed, without the places and the hint that were added to it.
+    pub fn problem(&self) -> &str {
+        &self.facts.problem
+    }
+
+    /// The file or folder that is at fault, if one is.
+    pub fn path(&self) -> Option<&str> {
+        self.facts.path.as_deref()
+    }
+
+    /// Whether the write that failed may have taken effect all the same.
+    pub fn is_outcome_unknown(&self) -> bool {
+        self.facts.is_outcome_unknown
+    }
+
+    /// Puts the place of the failure, such as a table or a column, before the message.
     #[must_use]
-    pub fn at(self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind, format!("{place}: {}", self.message))
+    pub fn at(mut self, place: impl fmt::Display) -> Self {
+        self.facts.places.push(place.to_string());
+        self
+    }
+
+    /// Blames a file or a folder that the message names already.
+    #[must_use]
+    pub fn about(mut self, path: &str) -> Self {
+        self.facts.path = Some(path.to_owned());
+        self
+    }
+
+    /// Blames a file, and names it before the message unless it was blamed already.
+    #[must_use]
+    pub fn in_file(self, path: &str) -> Self {
+        match self.path() == Some(path) {
+            true => self,
+            false => self.at(path).about(path),
+        }
+    }
+
+    /// Says what to do about it, in place of any earlier hint.
+    #[must_use]
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.facts.hint = Some(hint.into());
+        self
+    }
+
+    /// The same failure, for a caller who must take it as another kind.
+    #[must_use]
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Says that the write which failed may have taken effect.
+    #[must_use]
+    pub fn with_unknown_outcome(mut self) -> Self {
+        self.facts.is_outcome_unknown = true;
+        self.with_kind(ErrorKind::Io)
+            .with_hint("Whether the write took effect is unknown: query the table to see.")
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        for place in self.facts.places.iter().rev() {
+            write!(f, "{place}: ")?;
+        }
+        f.write_str(self.problem())?;
+        self.facts
+            .hint
+            .iter()
+            .try_for_each(|hint| write!(f, " {hint}"))
     }
 }
 

@@ -11,8 +11,7 @@
 //! A [`StreamSource`] goes on. It is read as [`MicroBatches`] or is [`Continuous`], through the same
 //! factories.
 //!
-//! [`Connectors`] holds them all with their types erased, and opens each as a [`Table`]. What
-//! Lakehead's engines do with one from there is hidden from this documentation, and may change.
+//! A [`Catalog`] keeps tables' names, and the partitions of those whose store is not listed.
 //!
 //! ```
 //! use std::sync::Arc;
@@ -28,51 +27,56 @@
 //! ```
 
 mod blocking;
+mod cast;
+mod catalog;
+mod condition;
 mod context;
 mod definition;
-mod erased;
 mod error;
+mod filter;
+mod hints;
+mod history;
 mod metrics;
 mod options;
 mod packed;
+mod partition;
 mod predicate;
 mod pushdown;
 mod quantity;
 mod reader;
-mod registry;
 mod row;
 mod schema;
 mod source;
 mod stream;
-mod wire;
 mod write;
 
 pub use {arrow, futures};
 
 pub use self::blocking::RowSender;
+pub use self::cast::Cast;
+pub use self::catalog::{Catalog, NamedTable, PartitionChange};
+pub use self::condition::{Condition, Expressions, Leaf};
 pub use self::context::ReadContext;
-pub use self::definition::{Inference, KeyDefinition, TableDefinition};
-pub use self::erased::Split;
+pub use self::definition::{Inference, KeyDefinition, TableDefinition, Version};
 pub use self::error::{Error, ErrorKind, Result, panic_message};
+pub use self::filter::{KeyOrder, PartitionFilter};
+pub use self::hints::{Hints, Sieve};
+pub use self::history::{Compacted, History, Restored, Vacuum, VersionInfo};
 pub use self::metrics::{Counter, Metrics};
 pub use self::options::Options;
 pub use self::packed::PackedRows;
+pub use self::partition::Partition;
 pub use self::predicate::{Comparison, Predicate, Statistics, Zone};
-pub use self::pushdown::{
-    Condition, DeletePartitions, Hints, KeyOrder, Leaf, Partition, PartitionCatalog,
-    PartitionFilter, PartitionPushDown, Partitions, Plan, Query, Sieve, SplitReader, Table,
-};
+pub use self::pushdown::{DeletePartitions, PartitionPushDown, Partitions, Splits};
 pub use self::reader::{Batch, DataFormat, DataReader, Mode, Reader, ReaderFactory, Streaming};
-pub use self::registry::Connectors;
 pub use self::row::{Row, Value};
-pub use self::schema::{TableSchema, find_field, same_name, type_name};
-pub use self::source::{Estimate, Measure, Scan, ScanRequest, Size, Source, Splits, Support};
+pub use self::schema::{FieldIndex, TableSchema, find_field, same_name, type_name};
+pub use self::source::{Estimate, Measure, Scan, ScanRequest, Size, Source, Support};
 pub use self::stream::{
-    BAD_REASON, BAD_RECORD, Continuous, ContinuousSplit, ContinuousStream, Lag, Latest,
-    MicroBatchStream, MicroBatches, Offset, Origin, Reading, Start, Stream, StreamMode,
-    StreamRequest, StreamSource,
+    BAD_REASON, BAD_RECORD, Continuous, Lag, Latest, MicroBatches, Origin, Start, StreamRequest,
+    StreamSource,
 };
 pub use self::write::{
-    Advance, Committed, DataWriter, Job, Message, Sink, Task, TaskWriter, WriteMode, WriteRequest,
-    Writer, WriterFactory, Writers, assign, check_not_null,
+    Advance, Committed, DataWriter, Sink, Task, WriteMode, WriteRequest, Writer, WriterFactory,
+    assign, check_not_null,
 };

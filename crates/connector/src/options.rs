@@ -37,28 +37,16 @@ impl Options {
         self.parse(name, "true or false", |it| it.to_lowercase().parse().ok())
     }
 
-    /// Whether an option's name, or a text that may hold one, speaks of a value that must never be
-    /// stored or shown.
-    pub fn is_secret(name: &str) -> bool {
-        let name = name.to_lowercase();
-        [
-            "secret",
-            "password",
-            "passphrase",
-            "token",
-            "access_key",
-            "key.pem",
-            "jaas",
-            "oauthbearer.config",
-        ]
-        .iter()
-        .any(|it| name.contains(it))
+    /// Whether `option` is one of `names`. A name that ends in `.` stands for all that start with it.
+    pub fn is_among(option: &str, names: &[&str]) -> bool {
+        names
+            .iter()
+            .any(|name| *name == option || name.ends_with('.') && option.starts_with(name))
     }
 
-    /// Refuses an option that is not `known`. A name that ends in `.` stands for all that start
-    /// with it.
+    /// Refuses an option that is not [among](Options::is_among) those that are `known`.
     pub fn check(&self, known: &[&str]) -> Result<()> {
-        let Some(unknown) = self.0.keys().find(|it| !is_among(it, known)) else {
+        let Some(unknown) = self.0.keys().find(|it| !Self::is_among(it, known)) else {
             return Ok(());
         };
         let known = Vec::from_iter(known.iter().copied().collect::<BTreeSet<_>>());
@@ -91,12 +79,6 @@ impl<N: AsRef<str>, V: Into<String>> FromIterator<(N, V)> for Options {
         all.extend(options);
         all
     }
-}
-
-pub(crate) fn is_among(option: &str, known: &[&str]) -> bool {
-    known
-        .iter()
-        .any(|it| *it == option || it.ends_with('.') && option.starts_with(it))
 }
 
 impl fmt::Debug for Options {

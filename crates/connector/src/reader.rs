@@ -187,7 +187,9 @@ impl<M: Mode> Reader<M> {
         )
     }
 
-    pub(crate) fn into_columns_with(
+    /// The same, with an engine's own conversions.
+    #[doc(hidden)]
+    pub fn into_columns_with(
         self,
         from_rows: impl Fn(&[Row]) -> Result<RecordBatch> + Send + 'static,
         unpack: impl Fn(&PackedRows) -> Result<RecordBatch> + Send + 'static,

@@ -1,11 +1,10 @@
 //! A table's columns, and which of them are partition keys.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
-
-use crate::{Error, Result};
 
 /// Whether two names of columns, keys or fields are the same. Letter case does not count.
 pub fn same_name(a: &str, b: &str) -> bool {
@@ -25,6 +24,47 @@ pub fn find_field<'a>(fields: &'a Fields, name: &str) -> Option<(usize, &'a Fiel
     fields
         .find(name)
         .or_else(|| fields.iter().enumerate().find(any_case))
+}
+
+/// Does what [`find_field`] does, in a time that does not grow with the number of fields.
+#[derive(Debug)]
+pub struct FieldIndex<'a> {
+    fields: &'a Fields,
+    exact: HashMap<&'a str, usize>,
+    folded: OnceLock<HashMap<String, usize>>,
+}
+
+impl<'a> FieldIndex<'a> {
+    /// An index of `fields`.
+    pub fn new(fields: &'a Fields) -> Self {
+        let names = fields.iter().enumerate().rev();
+        let exact = names
+            .map(|(position, field)| (field.name().as_str(), position))
+            .collect();
+        Self {
+            fields,
+            exact,
+            folded: OnceLock::new(),
+        }
+    }
+
+    /// The field called `name`, and its position.
+    pub fn find(&self, name: &str) -> Option<(usize, &'a FieldRef)> {
+        let fold = |name: &str| {
+            name.chars()
+                .flat_map(char::to_lowercase)
+                .collect::<String>()
+        };
+        let folded = || {
+            let names = self.fields.iter().enumerate().rev();
+            names
+                .map(|(position, field)| (fold(field.name()), position))
+                .collect()
+        };
+        let any_case = || self.folded.get_or_init(folded).get(&fold(name));
+        let position = *self.exact.get(name).or_else(any_case)?;
+        Some((position, &self.fields[position]))
+    }
 }
 
 /// A type's name in SQL, for messages and descriptions.
@@ -87,7 +127,7 @@ pub fn type_name(data_type: &DataType) -> String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableSchema {
     columns: SchemaRef,
-    keys: Fields,
+    pub(crate) keys: Fields,
     provisional: bool,
 }
 
@@ -99,31 +139,6 @@ impl TableSchema {
             keys: Fields::empty(),
             provisional: false,
         }
-    }
-
-    /// Makes the named columns the partition keys, outermost first.
-    pub fn partitioned_by(mut self, keys: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
-        let mut fields: Vec<FieldRef> = Vec::new();
-        for name in keys {
-            let name = name.as_ref();
-            let refusal = |why: &str| Error::invalid(format!("the partition key {name} {why}"));
-            let Some((_, field)) = find_field(self.columns.fields(), name) else {
-                let names = self.columns.fields().iter().map(|it| it.name().as_str());
-                let names = names.collect::<Vec<_>>().join(", ");
-                return Err(refusal(&format!(
-                    "is not a column of the table, which has: {names}"
-                )));
-            };
-            if fields.contains(field) {
-                return Err(refusal("is named twice"));
-            }
-            if field.data_type().is_nested() {
-                return Err(refusal("has a nested type, which a key cannot have"));
-            }
-            fields.push(Arc::new(field.as_ref().clone()));
-        }
-        self.keys = fields.into();
-        Ok(self)
     }
 
     /// Says whether the schema comes from a sample, so that a wider sample may show more.

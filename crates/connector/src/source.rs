@@ -6,14 +6,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use futures::future::BoxFuture;
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    DeletePartitions, Error, Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate,
-    ReadContext, ReaderFactory, Result, TableDefinition, TableSchema, Value,
+    DeletePartitions, Error, History, Partition, PartitionFilter, PartitionPushDown, Partitions,
+    Predicate, ReadContext, ReaderFactory, Result, Splits, TableDefinition, TableSchema, Value,
 };
 
 /// A table that can be read. Each statement opens it afresh.
@@ -27,6 +26,9 @@ pub trait Source: Sized + Send + Sync + 'static {
     /// The options that it takes. A name that ends in `.` stands for all that start with it.
     /// Any other option is refused before [`Source::open`] is called.
     const OPTIONS: &[&str] = &[];
+
+    /// Those of its options whose values are secrets. No catalog stores them.
+    const SECRETS: &[&str] = &[];
     /// The connector of whose tables its own are a special kind. [`Source::recognizes`] is then
     /// asked only about those.
     const REFINES: Option<&str> = None;
@@ -59,9 +61,19 @@ pub trait Source: Sized + Send + Sync + 'static {
     /// may drop a scan unread and ask for another.
     fn scan(&self, request: ScanRequest) -> Scan<Self::Split>;
 
-    /// Facts for `lakehead describe`, each a label and a value.
+    /// Facts that are at hand once it is open, each a label and a value.
     fn details(&self) -> Vec<(String, String)> {
         Vec::new()
+    }
+
+    /// Further facts for `lakehead describe`, which take reading to find out.
+    fn inspect(&self) -> impl Future<Output = Result<Vec<(String, String)>>> + Send {
+        async { Ok(Vec::new()) }
+    }
+
+    /// Names what it reads, for a [write](crate::WriteRequest::read_snapshot) in another process.
+    fn snapshot_id(&self) -> Option<String> {
+        None
     }
 
     /// About how large the table is, by which an engine orders joins. It is asked before any
@@ -77,6 +89,12 @@ pub trait Source: Sized + Send + Sync + 'static {
 
     /// The ability to remove partitions.
     fn delete(&self) -> Option<&dyn DeletePartitions> {
+        None
+    }
+
+    /// The ability to keep versions. A source that has it opens the [version](TableDefinition::version)
+    /// that it is asked for.
+    fn history(&self) -> Option<&dyn History> {
         None
     }
 }
@@ -146,11 +164,7 @@ impl ScanRequest {
     }
 }
 
-/// The splits of a scan. They are planned as they are polled, so a limit stops the planning.
-pub type Splits<S> = BoxStream<'static, Result<S>>;
-
 /// A source's answer to a [`ScanRequest`].
-#[non_exhaustive]
 pub enum Scan<S> {
     /// Splits that cover the whole table.
     Whole(Splits<S>),

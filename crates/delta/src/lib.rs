@@ -1,31 +1,25 @@
-//! The connector for Delta tables.
+//! The Delta table format.
 //!
-//! `delta_kernel` replays the log. The files that it names become partitions for the planner, are
-//! skipped by their statistics, and are read by Lakehead's own Parquet splits.
+//! [`Delta`] reads a table's log and adds to it. [`TableSink`](lakehead_table::TableSink) makes a
+//! connector of that.
 //!
-//! ```
-//! let connectors = lakehead_connector::Connectors::new().with::<lakehead_delta::Delta>();
-//! ```
-//!
-//! The connector only reads. A connector that keeps its data in Delta, as live tables do, writes
-//! [`DataFiles`] and names them in a [`Commit`].
+//! A snapshot holds the commits since the last checkpoint, and the footers of that checkpoint. Its
+//! files are read from the checkpoint as a scan asks for them, and only in the partitions that remain.
 
 mod actions;
-mod check;
-mod columns;
-mod commits;
+mod checkpoint;
+mod commit;
+mod definition;
+mod deletion_vector;
+mod features;
+mod format;
 mod log;
+mod paths;
 mod properties;
-mod scan;
-mod source;
+mod snapshot;
 mod statistics;
-mod write;
+mod streams;
+mod types;
+mod vacant;
 
-pub use self::actions::{Commit, FileAction};
-pub use self::commits::Commits;
-pub use self::scan::DeltaSplit;
-pub use self::source::{Delta, LIVE_LOG, PartitionedFiles};
-pub use self::write::{
-    DataFiles, columns_from_json, columns_to_json, partition_of, retyped, started, storable,
-    widened,
-};
+pub use self::format::Delta;

@@ -1,244 +1,193 @@
-//! One snapshot of a table's log, read through the kernel, whose calls block.
+//! The files in `_delta_log/`, one at a time.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use arrow::array::RecordBatch;
-use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
-use delta_kernel::engine::arrow_data::EngineDataArrowExt;
-use delta_kernel::{Engine, Snapshot};
-use delta_kernel_default_engine::DefaultEngine;
-use lakehead_connector::{Error, Result, Row, Value};
-use lakehead_store::{Store, is_url};
-use url::Url;
+use lakehead_connector::Result;
+use lakehead_store::{Entry, Kind, Stamp, if_found};
+use lakehead_table::{Attempt, Change, TableLocation};
+use serde_json::{Value as Json, json};
 
-use crate::FileAction;
-use crate::actions::DeletionVector;
+use crate::actions::{Action, Actions, milliseconds, unreadable};
 
+pub(crate) const FOLDER: &str = "_delta_log/";
+const HINT: &str = "_last_checkpoint";
+
+/// The log of one table, which need not exist. Clones are cheap.
 #[derive(Clone)]
 pub(crate) struct Log {
-    /// The table's folder.
-    pub(crate) root: String,
-    pub(crate) snapshot: Arc<Snapshot>,
-    pub(crate) engine: Arc<dyn Engine>,
+    pub(crate) location: Arc<TableLocation>,
+    pub(crate) folder: Arc<str>,
+}
+
+/// What a listing of the log shows.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub(crate) commits: BTreeSet<u64>,
+    /// The path and the stamp of each part of each whole checkpoint.
+    pub(crate) checkpoints: BTreeMap<u64, Vec<(String, Stamp)>>,
+    /// Every file that starts with a version.
+    files: Vec<(u64, String)>,
 }
 
 impl Log {
-    /// The snapshot of a version, or of the latest.
-    pub(crate) async fn open(
-        root: String,
-        version: Option<u64>,
-        store: &dyn Store,
-    ) -> Result<Self> {
-        let (url, objects) = (url_of(&root)?, store.object_store().await?);
-        let open = move |root: &str| {
-            let engine = Arc::new(DefaultEngine::builder(objects).build());
-            let builder = Snapshot::builder_for(url);
-            let builder = version
-                .into_iter()
-                .fold(builder, |builder, it| builder.at_version(it));
-            let snapshot = builder.build(engine.as_ref()).map_err(refused)?;
-            // It is a scan that checks whether the table's features can be read.
-            Arc::clone(&snapshot)
-                .scan_builder()
-                .build()
-                .map_err(refused)?;
-            Ok(Self {
-                root: root.to_owned(),
-                snapshot,
-                engine,
-            })
-        };
-        blocking(root, open).await
+    pub(crate) fn new(location: TableLocation) -> Self {
+        Self {
+            folder: format!("{}{FOLDER}", location.root).into(),
+            location: Arc::new(location),
+        }
     }
 
-    /// Runs `work` on a thread where it may block.
-    pub(crate) async fn run<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let log = self.clone();
-        blocking(self.root.clone(), move |_| work(&log)).await
+    pub(crate) fn commit_path(&self, version: u64) -> String {
+        format!("{}{version:020}.json", self.folder)
     }
 
-    pub(crate) async fn files(&self) -> Result<Vec<FileAction>> {
-        let replay = |log: &Self| {
-            let scan = Arc::clone(&log.snapshot)
-                .scan_builder()
-                .without_row_transforms()
-                .build()
-                .map_err(refused)?;
-            let mut files = Vec::new();
-            for part in scan.scan_metadata(log.engine.as_ref()).map_err(refused)? {
-                let live = part.and_then(|it| {
-                    it.scan_files
-                        .apply_selection_vector()?
-                        .try_into_record_batch()
-                });
-                for Row(values) in rows(&live.map_err(refused)?)? {
-                    files.push(file(values)?);
+    /// A commit, unless it has not been made yet or has been cleaned up.
+    pub(crate) async fn read(&self, version: u64) -> Result<Option<Actions>> {
+        let (path, mut actions) = (self.commit_path(version), Actions::default());
+        match if_found(self.location.store.read(&path).await)? {
+            Some(bytes) if bytes.is_empty() => Err(unreadable("it is empty").in_file(&path)),
+            Some(bytes) => actions.read(&bytes, &path).map(|()| Some(actions)),
+            None => Ok(None),
+        }
+    }
+
+    /// Sends the one request that commits.
+    pub(crate) async fn write(&self, version: u64, actions: &[Action]) -> Attempt {
+        let text: String = actions
+            .iter()
+            .map(|action| format!("{}\n", json!(action)))
+            .collect();
+        match self
+            .location
+            .store
+            .put_if_absent(&self.commit_path(version), text.into())
+            .await
+        {
+            Ok(true) => Attempt::Committed,
+            Ok(false) => Attempt::Conflict,
+            Err(error) => Attempt::Unknown(error),
+        }
+    }
+
+    /// Whether this version is `change`, for good.
+    pub(crate) async fn holds(&self, version: u64, change: &Change) -> Result<bool> {
+        let is_ours = self
+            .read(version)
+            .await?
+            .is_some_and(|commit| commit.info["txnId"] == change.id);
+        self.sync(0..0).await.map(|()| is_ours)
+    }
+
+    /// Syncs the commits of these versions, and the folder.
+    pub(crate) async fn sync(&self, versions: Range<u64>) -> Result<()> {
+        let paths: Vec<_> = versions
+            .map(|version| self.commit_path(version))
+            .chain([self.folder.to_string()])
+            .collect();
+        self.location.store.sync(&paths).await
+    }
+
+    /// Enough of the log to load this `version`, or the latest: all from the last checkpoint before it.
+    pub(crate) async fn list_for(&self, version: Option<u64>) -> Result<Listing> {
+        let hint = if_found(
+            self.location
+                .store
+                .read(&format!("{}{HINT}", self.folder))
+                .await,
+        )?;
+        // It is only a hint, so one that is garbled or out of date costs no more than a listing.
+        let hinted =
+            hint.and_then(|bytes| serde_json::from_slice::<Json>(&bytes).ok()?["version"].as_u64());
+        if let Some(start) = hinted.filter(|&start| version.is_none_or(|version| start <= version))
+        {
+            let listing = self.list(start).await?;
+            if listing.checkpoints.contains_key(&start) {
+                return Ok(listing);
+            }
+        }
+        self.list(0).await
+    }
+
+    /// The files of the versions from `start` on.
+    pub(crate) async fn list(&self, start: u64) -> Result<Listing> {
+        let entries = self
+            .location
+            .store
+            .list_after(&self.folder, &format!("{start:020}"))
+            .await;
+        let (mut listing, mut parts) = (Listing::default(), BTreeMap::<_, Vec<_>>::new());
+        for Entry { name, kind } in if_found(entries)?.unwrap_or_default() {
+            let words: Vec<_> = name.split('.').collect();
+            let (Ok(version), 20, Ok(Kind::File(stamp))) = (words[0].parse(), words[0].len(), kind)
+            else {
+                continue;
+            };
+            let path = format!("{}{name}", self.folder);
+            let count = match words[1..] {
+                ["json"] => listing.commits.insert(version).then_some(0),
+                ["checkpoint", "parquet"] | ["checkpoint", _, "parquet" | "json"] => Some(1),
+                ["checkpoint", _, count, "parquet"] => count.parse().ok(),
+                _ => None,
+            };
+            // A writer that died may have left an empty one.
+            if let Some(count) = count.filter(|&count| count > 0 && stamp.size > 0) {
+                let found = parts.entry((version, count)).or_default();
+                found.push((path.clone(), stamp));
+                if found.len() == count {
+                    listing.checkpoints.insert(version, std::mem::take(found));
                 }
             }
-            Ok(files)
-        };
-        self.run(replay).await
-    }
-
-    /// The positions of the rows that a deletion vector removes, in ascending order.
-    pub(crate) async fn deleted_rows(&self, vector: &DeletionVector) -> Result<Arc<[u64]>> {
-        let vector = DeletionVectorDescriptor::try_new(
-            vector.storage_type.parse().map_err(refused)?,
-            &vector.path_or_inline_dv,
-            vector.offset,
-            vector.size_in_bytes,
-            vector.cardinality,
-        );
-        let vector = vector.map_err(refused)?;
-        let read = move |log: &Self| {
-            let rows = vector.row_indexes(log.engine.storage_handler(), log.snapshot.table_root());
-            Ok(rows.map_err(refused)?.into())
-        };
-        self.run(read).await
-    }
-}
-
-fn file(values: Vec<Value>) -> Result<FileAction> {
-    let Ok(
-        [
-            Value::Text(uri),
-            Value::Int(size),
-            statistics,
-            deletions,
-            Value::Struct(constants),
-        ],
-    ) = <[Value; 5]>::try_from(values)
-    else {
-        return Err(Error::damaged(
-            "its log adds a file with no path or no size",
-        ));
-    };
-    let text = |value| {
-        if let Value::Text(text) = value {
-            Some(text)
-        } else {
-            None
+            listing.files.push((version, path));
         }
-    };
-    let values = match constants.into_iter().next() {
-        Some(Value::Map(values)) => values,
-        _ => Vec::new(),
-    };
-    let values = values
-        .into_iter()
-        .filter_map(|(key, value)| Some((text(key)?, text(value))));
-    Ok(FileAction {
-        uri,
-        partition_values: Some(values.collect()),
-        size: Some(size.unsigned_abs()),
-        data_change: true,
-        stats: text(statistics),
-        deletion_vector: match deletions {
-            Value::Struct(fields) => Some(deletion_vector(&fields)?),
-            _ => None,
-        },
-    })
-}
-
-fn rows(files: &RecordBatch) -> Result<Vec<Row>> {
-    let columns = [
-        "path",
-        "size",
-        "stats",
-        "deletionVector",
-        "fileConstantValues",
-    ];
-    let columns = columns
-        .iter()
-        .map(|it| files.schema_ref().index_of(it))
-        .collect::<Result<Vec<_>, _>>()?;
-    Row::from_columns(&files.project(&columns)?)
-}
-
-fn deletion_vector(fields: &[Value]) -> Result<DeletionVector> {
-    let [
-        Value::Text(storage),
-        Value::Text(place),
-        offset,
-        Value::Int(size),
-        Value::Int(rows),
-        ..,
-    ] = fields
-    else {
-        return Err(Error::damaged(
-            "its log has a deletion vector that lacks a field",
-        ));
-    };
-    let offset = if let Value::Int(offset) = offset {
-        Some(*offset as i32)
-    } else {
-        None
-    };
-    Ok(DeletionVector {
-        storage_type: storage.clone(),
-        path_or_inline_dv: place.clone(),
-        offset,
-        size_in_bytes: *size as i32,
-        cardinality: *rows,
-    })
-}
-
-fn url_of(root: &str) -> Result<Url> {
-    let url = match root.split_once("://").filter(|_| is_url(root)) {
-        None => std::fs::canonicalize(root)
-            .ok()
-            .and_then(|it| Url::from_directory_path(it).ok()),
-        Some((scheme, rest)) => rest.split_once('/').and_then(|(bucket, key)| {
-            let mut url = Url::parse(&format!("{scheme}://{bucket}/")).ok()?;
-            url.path_segments_mut()
-                .ok()?
-                .pop_if_empty()
-                .extend(key.split('/'));
-            Some(url)
-        }),
-    };
-    let url =
-        url.ok_or_else(|| Error::not_found(format!("{root} does not exist. Check the path.")))?;
-    if is_misread(&url) || root.contains(|it: char| it.is_ascii_control()) {
-        return Err(Error::unsupported(format!(
-            "{root}: the path of a Delta or live table cannot hold a backslash, a control \
-             character, or an escape such as %20. Rename the folder."
-        )));
+        Ok(listing)
     }
-    Ok(url)
-}
 
-/// The kernel puts listed paths into URLs unescaped, so for `a%20b/` it would read the log of `a b/`.
-fn is_misread(url: &Url) -> bool {
-    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-    let path = url.path();
-    path.split("%25").skip(1).any(is_escape) || (url.scheme() == "file" && path.contains("%5C"))
-}
-
-/// Runs a call of the kernel's, and makes every failure name the table.
-async fn blocking<T: Send + 'static>(
-    root: String,
-    work: impl FnOnce(&str) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let place = format!("the Delta table {root}");
-    let outcome = tokio::task::spawn_blocking(move || work(&root)).await;
-    let outcome = outcome
-        .unwrap_or_else(|error| Err(Error::damaged(format!("its log cannot be read: {error}"))));
-    outcome.map_err(|error| error.at(place))
-}
-
-pub(crate) fn refused(mut error: delta_kernel::KernelError) -> Error {
-    use delta_kernel::KernelError::{Backtraced, Unsupported};
-    while let Backtraced { source, .. } = error {
-        error = *source;
-    }
-    match error {
-        Unsupported(what) => {
-            Error::unsupported(format!("{what}. Rewrite the table without that feature."))
+    /// Writes the checkpoint of a version, which has so many `actions`, unless it has one of that name.
+    pub(crate) async fn put_checkpoint(
+        &self,
+        version: u64,
+        bytes: Vec<u8>,
+        actions: usize,
+    ) -> Result<()> {
+        let (store, folder) = (&self.location.store, &self.folder);
+        // One that is there may be in a reader's hands, who knows its size.
+        if store
+            .put_if_absent(
+                &format!("{folder}{version:020}.checkpoint.parquet"),
+                bytes.into(),
+            )
+            .await?
+        {
+            let hint = json!({"version": version, "size": actions}).to_string();
+            store.put(&format!("{folder}{HINT}"), hint.into()).await?;
         }
-        other => Error::damaged(format!("its log cannot be read ({other}). Restore it.")),
+        Ok(())
+    }
+
+    /// Removes what lies before the newest checkpoint that is older than `cutoff`, and no newer than `limit`.
+    pub(crate) async fn expire(&self, limit: u64, cutoff: SystemTime) -> Result<()> {
+        let (listing, mut kept) = (self.list(0).await?, 0);
+        for (&version, _) in listing.checkpoints.range(..=limit) {
+            match self
+                .read(version)
+                .await?
+                .and_then(|commit| commit.milliseconds())
+            {
+                Some(time) if time > milliseconds(cutoff) => break,
+                Some(_) => kept = version,
+                None => {}
+            }
+        }
+        let old = listing
+            .files
+            .into_iter()
+            .filter(|(version, _)| *version < kept);
+        self.location
+            .store
+            .remove(&Vec::from_iter(old.map(|(_, path)| path)), &self.folder)
+            .await
     }
 }

@@ -1,58 +1,49 @@
-//! A table's properties, in every spelling that Spark and delta-rs take. The kernel passes over all
-//! but one.
+//! A table's properties, in every spelling that Spark and delta-rs take.
 
 use std::time::Duration;
 
-use crate::Delta;
+use crate::actions::TableMetadata;
 
-pub(crate) const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
-
-impl Delta {
-    /// One of the table's properties.
-    pub fn property(&self, name: &str) -> Option<&str> {
-        let properties = self
-            .log()
-            .snapshot
-            .table_configuration()
-            .metadata()
-            .configuration();
-        let any_case = || {
-            properties
-                .iter()
-                .find(|(known, _)| known.eq_ignore_ascii_case(name))
-                .map(|(_, value)| value)
-        };
-        properties.get(name).or_else(any_case).map(String::as_str)
+impl TableMetadata {
+    /// A property, whose name matches in any letter case.
+    pub(crate) fn property(&self, name: &str) -> Option<&str> {
+        let (_, value) = self
+            .configuration
+            .iter()
+            .find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        value.as_deref()
     }
 
-    /// Whether no row may leave the table.
-    pub fn is_append_only(&self) -> bool {
-        self.says("delta.appendOnly", "true")
-    }
-
-    /// How long the table's properties ask a removed file to stay. It is zero if they do not say.
-    pub fn file_retention(&self) -> Duration {
-        self.retention(FILE_RETENTION)
-    }
-
-    /// How long they ask a commit to stay.
-    pub fn commit_retention(&self) -> Duration {
-        match self.says("delta.enableExpiredLogCleanup", "false") {
-            true => Duration::MAX,
-            false => self.retention("delta.logRetentionDuration"),
-        }
-    }
-
-    fn says(&self, name: &str, word: &str) -> bool {
+    pub(crate) fn says(&self, name: &str, word: &str) -> bool {
         self.property(name)
             .is_some_and(|value| value.trim().eq_ignore_ascii_case(word))
     }
 
+    /// How long a removed file is to stay, if the table says.
+    pub(crate) fn file_retention(&self) -> Option<Duration> {
+        self.retention("delta.deletedFileRetentionDuration")
+    }
+
+    /// How long a commit is to stay.
+    pub(crate) fn commit_retention(&self) -> Option<Duration> {
+        match self.says("delta.enableExpiredLogCleanup", "false") {
+            true => Some(Duration::MAX),
+            false => self.retention("delta.logRetentionDuration"),
+        }
+    }
+
+    /// How many commits may follow a checkpoint before the next is due.
+    pub(crate) fn checkpoint_interval(&self) -> u64 {
+        let given = self
+            .property("delta.checkpointInterval")
+            .and_then(|text| text.trim().parse().ok());
+        given.unwrap_or(10).max(1)
+    }
+
     /// What cannot be read keeps everything.
-    fn retention(&self, name: &str) -> Duration {
-        self.property(name).map_or(Duration::ZERO, |text| {
-            interval(text).unwrap_or(Duration::MAX)
-        })
+    fn retention(&self, name: &str) -> Option<Duration> {
+        self.property(name)
+            .map(|text| interval(text).unwrap_or(Duration::MAX))
     }
 }
 

@@ -1,60 +1,52 @@
-//! A file's statistics in the log, as bounds that can be trusted.
+//! A file's statistics in the log: read as bounds that can be trusted, and written for other readers.
 
-use arrow::array::StringArray;
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::compute::cast;
-use arrow::datatypes::DataType;
-use lakehead_connector::{Statistics, TableSchema, Value, Zone};
-use serde_json::Value as Json;
+use arrow::datatypes::{DataType, Field, TimestampMicrosecondType};
+use arrow::temporal_conversions::timestamp_ms_to_datetime;
+use arrow::util::display::array_value_to_string;
+use lakehead_connector::{FieldIndex, Statistics, Value};
+use lakehead_table::{DataFile, FileStatistics};
+use serde::Deserialize;
+use serde_json::{Value as Json, json};
 
 /// The digits that survive the double which some writers pass a decimal through.
 const TRUSTED_DECIMAL_DIGITS: u8 = 15;
 
-pub(crate) struct FileStatistics<'a> {
-    json: Json,
-    table: &'a TableSchema,
-    keys: &'a [Value],
+/// The rows of a file, deleted ones included, if its statistics tell.
+pub(crate) fn row_count(statistics: &str) -> Option<u64> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Count {
+        num_records: u64,
+    }
+    serde_json::from_str::<Count>(statistics)
+        .ok()
+        .map(|count| count.num_records)
 }
 
-impl<'a> FileStatistics<'a> {
-    /// Statistics that are missing or malformed say nothing.
-    pub(crate) fn new(json: Option<&str>, table: &'a TableSchema, keys: &'a [Value]) -> Self {
-        let json = json.and_then(|it| serde_json::from_str(it).ok());
-        Self {
-            json: json.unwrap_or_default(),
-            table,
-            keys,
-        }
-    }
-}
-
-impl Zone for FileStatistics<'_> {
-    fn statistics(&self, column: &str) -> Statistics {
-        if let Some((level, _)) = self.table.keys().find(column) {
-            return Statistics::constant(self.keys[level].clone());
-        }
-        let Ok(field) = self.table.columns().field_with_name(column) else {
-            return Statistics::default();
-        };
-        let bound = |of: &str| value(&self.json[of][column], field.data_type()).unwrap_or_default();
-        let min = match bound("minValues") {
-            Value::Float(min) => Value::Float(min - slack(min)),
-            min => min,
-        };
-        let max = match bound("maxValues") {
-            // Writers cut timestamps to milliseconds, and text to a prefix.
-            Value::Timestamp(max) => Value::Timestamp(max.saturating_add(1000)),
-            Value::Text(max) => Value::Text(format!("{max}{}", char::MAX)),
-            Value::Float(max) => Value::Float(max + slack(max)),
-            max => max,
-        };
-        let mut known = Statistics::between(min, max);
-        let nulls = self.json["nullCount"][column]
-            .as_u64()
-            .filter(|_| !field.data_type().is_nested());
-        known.may_hold_null = nulls != Some(0);
-        known.may_hold_value = nulls.is_none() || nulls != self.json["numRecords"].as_u64();
-        known
-    }
+/// What parsed statistics say of a stored column. Those that are missing or malformed say nothing.
+pub(crate) fn of_column(json: &Json, field: &Field) -> Statistics {
+    let column = field.name();
+    let bound = |of: &str| value(&json[of][column], field.data_type()).unwrap_or_default();
+    let min = match bound("minValues") {
+        Value::Float(min) => Value::Float(min - slack(min)),
+        min => min,
+    };
+    let max = match bound("maxValues") {
+        // Writers cut timestamps to milliseconds, and text to a prefix.
+        Value::Timestamp(max) => Value::Timestamp(max.saturating_add(1000)),
+        Value::Text(max) => Value::Text(format!("{max}{}", char::MAX)),
+        Value::Float(max) => Value::Float(max + slack(max)),
+        max => max,
+    };
+    let mut known = Statistics::between(min, max);
+    let nulls = json["nullCount"][column]
+        .as_u64()
+        .filter(|_| !field.data_type().is_nested());
+    known.may_hold_null = nulls != Some(0);
+    known.may_hold_value = nulls.is_none() || nulls != json["numRecords"].as_u64();
+    known
 }
 
 /// A bound may have been printed for a float, in a column that has since become a double.
@@ -73,4 +65,65 @@ fn value(json: &Json, data_type: &DataType) -> Option<Value> {
     Value::from_column(&cast(&StringArray::from(vec![text]), data_type).ok()?)
         .ok()?
         .pop()
+}
+
+/// The statistics of a file that has the `stored` columns. They are put together as text, since a
+/// decimal must not pass through a double.
+pub(crate) fn spell(file: &DataFile, stored: &FieldIndex<'_>) -> Option<String> {
+    let columns = match &file.statistics {
+        FileStatistics::Unknown => return None,
+        FileStatistics::Stored(text) => return Some(text.clone()),
+        FileStatistics::Measured(columns) => columns,
+    };
+    let [mut least, mut greatest, mut nulls] = [const { Vec::new() }; 3];
+    for bounds in columns {
+        let name = json!(bounds.column);
+        nulls.push(format!("{name}:{}", bounds.nulls));
+        let spelled = || {
+            let both = Value::to_column(
+                bounds.extremes.as_ref()?,
+                stored.find(&bounds.column)?.1.data_type(),
+            )
+            .ok()?;
+            spell_bound(&both, false).zip(spell_bound(&both, true))
+        };
+        if let Some((min, max)) = spelled() {
+            least.push(format!("{name}:{min}"));
+            greatest.push(format!("{name}:{max}"));
+        }
+    }
+    let ([least, greatest, nulls], rows) = (
+        [least, greatest, nulls].map(|parts| parts.join(",")),
+        file.rows?,
+    );
+    Some(format!(
+        r#"{{"numRecords":{rows},"minValues":{{{least}}},"maxValues":{{{greatest}}},"nullCount":{{{nulls}}}}}"#
+    ))
+}
+
+/// One of two extremes as JSON, rounded outwards. `None` if JSON or other readers cannot hold it.
+fn spell_bound(both: &ArrayRef, is_upper: bool) -> Option<String> {
+    let row = usize::from(is_upper);
+    let in_calendar = |text: String| {
+        (text.find('-') == Some(4) && !text.starts_with("0000")).then(|| json!(text).to_string())
+    };
+    let text = || array_value_to_string(both, row).ok();
+    match both.data_type() {
+        DataType::Utf8 | DataType::Utf8View => Some(json!(text()?).to_string()),
+        DataType::Timestamp(_, zone) => {
+            let micros = both.as_primitive::<TimestampMicrosecondType>().value(row);
+            let time = timestamp_ms_to_datetime(
+                micros
+                    .checked_add(if is_upper { 999 } else { 0 })?
+                    .div_euclid(1000),
+            )?;
+            in_calendar(format!(
+                "{}{}",
+                time.format("%Y-%m-%dT%H:%M:%S%.3f"),
+                if zone.is_some() { "Z" } else { "" }
+            ))
+        }
+        DataType::Date32 => in_calendar(text()?),
+        _ => text().filter(|number| number.parse().is_ok_and(f64::is_finite)),
+    }
 }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use async_stream::try_stream;
 use futures::Stream;
 use lakehead_connector::{Partition, ReadContext, Result};
-use lakehead_formats::DataFile;
+use lakehead_formats::ListedFile;
+use lakehead_table::hive::{self, Segment};
 
-use crate::hive::{self, Segment};
 use crate::layout::Layout;
 use crate::tree::Frontier;
 
@@ -19,7 +19,7 @@ pub(crate) fn files<T: Clone>(
     layout: Arc<Layout>,
     partitions: impl Stream<Item = Result<Tagged<T>>>,
     cx: ReadContext,
-) -> impl Stream<Item = Result<(DataFile, T)>> {
+) -> impl Stream<Item = Result<(ListedFile, T)>> {
     try_stream! {
         let tree = &layout.tree;
         // Beside its tag, a folder notes the first `key=value` above it that is not a known key.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, FieldRef};
 use lakehead_connector::{Error, ReadContext, Result, TableSchema, find_field, same_name};
 use lakehead_formats::{FileTable, Naming, narrow_schema, widen_key};
+use lakehead_table::hive::Segment;
 
-use crate::hive::Segment;
 use crate::tree::{Candidate, Tree};
 
 pub(crate) struct Layout {

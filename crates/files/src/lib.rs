@@ -2,12 +2,11 @@
 //!
 //! Folders are listed level by level, and only under prefixes that the query's conditions leave.
 //! A table that is named by its path alone first learns its keys and columns from a sample.
-//! [`FileSink`] writes such folders, and each of its commits is atomic. Other connectors
-//! that keep partitions in folders write them with a [`Spreader`]. [`FileStream`] reads
-//! files of text as they come and grow.
+//! [`Folder`] is the table format that writes such folders, and each of its commits is atomic.
 //!
 //! ```
-//! use lakehead_connector::{Connectors, TableDefinition};
+//! use lakehead_connector::TableDefinition;
+//! use lakehead_planner::Connectors;
 //!
 //! # #[tokio::main]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -24,16 +23,13 @@
 
 mod commit;
 mod contents;
-mod follow;
-mod hive;
+mod folder;
 mod layout;
 mod partitions;
 mod sample;
 mod scan;
 mod source;
 mod tree;
-mod write;
 
-pub use self::follow::{FileStream, StandardInput};
+pub use self::folder::Folder;
 pub use self::source::Files;
-pub use self::write::{FileSink, Filing, Place, Spreader, Written, attempt_name};

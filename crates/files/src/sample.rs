@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use arrow::datatypes::DataType;
 use lakehead_connector::{Error, ErrorKind, ReadContext, Result, same_name};
-use lakehead_formats::{DataFile, FileOptions, FileSchema, Format, Naming, widen_key};
+use lakehead_formats::{FileOptions, FileSchema, Format, ListedFile, Naming, widen_key};
+use lakehead_table::hive::Segment;
 
-use crate::hive::Segment;
 use crate::tree::{Candidate, Listing, Tree};
 
 /// The least that is read of a text file to infer its columns.
@@ -42,7 +42,7 @@ pub(crate) struct Sample {
     pub(crate) naming: Option<Naming>,
     pub(crate) schema: Option<FileSchema>,
     /// That file, and the table's bytes if all its folders are like those on the way there.
-    pub(crate) extent: Option<(DataFile, u64)>,
+    pub(crate) extent: Option<(ListedFile, u64)>,
 }
 
 /// Descends through the last folder of each level to one file, and backs up past whatever is

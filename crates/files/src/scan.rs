@@ -9,7 +9,7 @@ use lakehead_connector::{
     Partition, PartitionFilter, PartitionPushDown, Partitions, ReadContext, Result, Row,
     ScanRequest, Splits, Value,
 };
-use lakehead_formats::{DataFile, FileScan, FileSchema, FileSplit, narrow_schema};
+use lakehead_formats::{FileScan, FileSchema, FileSplit, ListedFile, narrow_schema};
 
 use crate::contents::{self, Tagged};
 use crate::layout::Layout;
@@ -49,7 +49,7 @@ impl PartitionPushDown<FileSplit> for FolderScan {
         let tagged = remaining.and_then(move |it| future::ready(with_keys(it, &typing)));
         let files = contents::files(Arc::clone(&layout), tagged, request.context.clone());
         // Where commits are made, a listing that runs ahead of the rows cannot be overtaken late.
-        let may_change = layout.schema().is_provisional() || layout.tree.snapshot.number > 0;
+        let may_change = layout.schema().is_provisional() || layout.tree.view.head.number > 0;
         let files = match request.settle_first && may_change {
             true => settle(files, layout, Arc::clone(&scan), request).boxed(),
             false => files.boxed(),
@@ -68,11 +68,11 @@ fn with_keys(partitions: Vec<Partition>, layout: &Layout) -> Result<Tagged<Keys>
 /// Holds the files back until they are known to fit the schema: all of them, or under a limit
 /// enough to reach it. One error then carries everything that the schema lacks.
 fn settle(
-    files: impl Stream<Item = Result<(DataFile, Keys)>>,
+    files: impl Stream<Item = Result<(ListedFile, Keys)>>,
     layout: Arc<Layout>,
     scan: Arc<FileScan>,
     request: ScanRequest,
-) -> impl Stream<Item = Result<(DataFile, Keys)>> {
+) -> impl Stream<Item = Result<(ListedFile, Keys)>> {
     try_stream! {
         let mut files = pin!(files.fuse());
         let (mut held, mut wider, mut culprit) = (Vec::new(), layout.schema().clone(), None);
@@ -86,7 +86,7 @@ fn settle(
                 break;
             }
             if layout.table.inferred && text_budget > 0 {
-                let look = |(file, _): &(DataFile, Keys)| inspect(file, &layout, text_budget, &request.context);
+                let look = |(file, _): &(ListedFile, Keys)| inspect(file, &layout, text_budget, &request.context);
                 let schemas = future::join_all(round.iter().map(look)).await;
                 for ((file, _), schema) in round.iter().zip(schemas) {
                     let Some(schema) = schema else { continue };
@@ -113,7 +113,7 @@ fn settle(
 
 /// A file's schema, read on any core. What is wrong with a file is left for its reader to say.
 fn inspect(
-    file: &DataFile,
+    file: &ListedFile,
     layout: &Arc<Layout>,
     text_bytes: u64,
     cx: &ReadContext,

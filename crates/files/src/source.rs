@@ -9,7 +9,7 @@ use lakehead_connector::{
     Error, Estimate, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan,
     ScanRequest, Size, Source, Support, TableDefinition, TableSchema, find_field, same_name,
 };
-use lakehead_formats::{DataFile, FileOptions, FileSplit, FileTable, Format, Naming};
+use lakehead_formats::{FileOptions, FileSplit, FileTable, Format, ListedFile, Naming};
 use lakehead_store::{Access, option_names};
 
 use crate::contents;
@@ -27,7 +27,7 @@ const SAMPLING_FILES: usize = 8;
 pub struct Files {
     layout: Arc<Layout>,
     /// The file that was sampled, and the rows that it suggests for the table.
-    sampled: Option<(DataFile, u64)>,
+    sampled: Option<(ListedFile, u64)>,
 }
 
 impl Source for Files {
@@ -44,6 +44,8 @@ impl Source for Files {
         FileOptions::TEXT_OPTIONS,
         Access::OPTIONS
     ];
+
+    const SECRETS: &[&str] = &Access::SECRETS;
 
     type Split = FileSplit;
 
@@ -65,7 +67,7 @@ impl Source for Files {
                 root.location
             )));
         }
-        let tree = Tree::open(&root).await?;
+        let tree = Tree::open(&root, cx).await?;
 
         let is_typed = |name: &str| declared_type(definition, name).is_some();
         let knows_keys =
@@ -180,6 +182,10 @@ impl Source for Files {
         ]
     }
 
+    fn snapshot_id(&self) -> Option<String> {
+        Some(self.layout.tree.view.head.number.to_string())
+    }
+
     async fn estimate(&self, cx: &ReadContext) -> Result<Option<Estimate>> {
         let (Layout { tree, table, .. }, Some((file, rows))) =
             (self.layout.as_ref(), &self.sampled)
@@ -267,7 +273,7 @@ async fn widely(
             .iter()
             .map(|it| it.schema(Some(format), &options, text_bytes, cx));
         // A damaged file may lie in a partition that the query rules out.
-        for (file, DataFile { path, .. }) in futures::future::join_all(schemas)
+        for (file, ListedFile { path, .. }) in futures::future::join_all(schemas)
             .await
             .into_iter()
             .zip(&round)

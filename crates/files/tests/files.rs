@@ -7,8 +7,10 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use fastrand::Rng;
-use lakehead_connector::{Connectors, Row, TableDefinition, Value};
-use lakehead_files::{FileSink, Files};
+use lakehead_connector::{Row, TableDefinition, Value};
+use lakehead_files::{Files, Folder};
+use lakehead_planner::Connectors;
+use lakehead_table::TableSink;
 use lakehead_testkit::Subject;
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
@@ -181,7 +183,7 @@ async fn sink_conforms_in_every_format() {
             .with_key("n", Some(DataType::Int32))
             .with_key("s", Some(DataType::Utf8));
         let subject = Subject::new(
-            Connectors::new().with_sink::<FileSink>(),
+            Connectors::new().with_sink::<TableSink<Folder>>(),
             table,
             (0..60).map(&mut row).collect(),
         );

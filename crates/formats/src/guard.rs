@@ -48,10 +48,7 @@ fn named<T>(path: &str, outcome: Result<Result<T>, Box<dyn Any + Send>>) -> Resu
         let cause = panic_message(&*panic);
         Err(unreadable(format_args!("the decoder gave up: {cause}")))
     });
-    outcome.map_err(|error| match error.to_string().contains(path) {
-        true => error,
-        false => error.at(path),
-    })
+    outcome.map_err(|error| error.in_file(path))
 }
 
 /// The items of an iterator, each made by [`blocking`] once it is asked for.
@@ -66,4 +63,9 @@ pub(crate) fn pull<T: Send + 'static>(
             yield item;
         }
     }
+}
+
+/// The error for rows that an encoder refused.
+pub(crate) fn refused(cause: impl fmt::Display) -> Error {
+    Error::invalid(format!("the rows cannot be encoded: {cause}"))
 }

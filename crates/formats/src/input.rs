@@ -9,7 +9,7 @@ use lakehead_connector::{Counter, Error, ErrorKind, Metrics, ReadContext, Result
 use lakehead_store::{Access, OpenFile, Store};
 use tokio::runtime::Handle;
 
-use crate::{DataFile, Format};
+use crate::{Format, ListedFile};
 
 /// This much of a file's end is fetched at once: most footers, and all of a small file.
 const TAIL_BYTES: u64 = 64 << 10;
@@ -23,7 +23,7 @@ const MAX_CHUNK_BYTES: u64 = 8 << 20;
 pub(crate) struct Input(Arc<Shared>);
 
 struct Shared {
-    file: DataFile,
+    file: ListedFile,
     store: Arc<dyn Store>,
     open: Box<dyn OpenFile>,
     tail: OnceLock<Bytes>,
@@ -32,7 +32,7 @@ struct Shared {
 }
 
 impl Input {
-    pub(crate) async fn open(file: &DataFile, access: &Access, cx: &ReadContext) -> Result<Self> {
+    pub(crate) async fn open(file: &ListedFile, access: &Access, cx: &ReadContext) -> Result<Self> {
         let store = access.store(&file.path, cx)?;
         let open = match store
             .open(file.staged.as_ref().unwrap_or(&file.path), file.stamp)
@@ -51,7 +51,7 @@ impl Input {
         })))
     }
 
-    pub(crate) fn file(&self) -> &DataFile {
+    pub(crate) fn file(&self) -> &ListedFile {
         &self.0.file
     }
 
@@ -106,7 +106,8 @@ impl Input {
                 "{} is cut short: it has {} bytes, and refers to bytes {range:?}. Rewrite it.",
                 self.0.file.path,
                 self.size()
-            )));
+            ))
+            .about(&self.0.file.path));
         }
         let parts = match self.0.open.read(ranges).await {
             Err(error) => {
@@ -156,7 +157,11 @@ impl Input {
 }
 
 /// After `error` where a file was staged, looks where it was bound for.
-async fn open_moved(store: &dyn Store, file: &DataFile, error: Error) -> Result<Box<dyn OpenFile>> {
+async fn open_moved(
+    store: &dyn Store,
+    file: &ListedFile,
+    error: Error,
+) -> Result<Box<dyn OpenFile>> {
     match file.staged.is_some() && *error.kind() == ErrorKind::NotFound {
         true => store.open(&file.path, file.stamp).await,
         false => Err(error),
@@ -164,12 +169,13 @@ async fn open_moved(store: &dyn Store, file: &DataFile, error: Error) -> Result<
     .map_err(|error| vanished(file, error))
 }
 
-fn vanished(file: &DataFile, error: Error) -> Error {
+fn vanished(file: &ListedFile, error: Error) -> Error {
     match error.kind() {
         ErrorKind::NotFound => Error::conflict(format!(
             "{} was listed, and is gone. Run the query again, or restore the file.",
             file.path
-        )),
+        ))
+        .about(&file.path),
         _ => error,
     }
 }

@@ -1,7 +1,7 @@
 //! One Parquet, ORC, CSV or JSON file: its schema, its splits, its reader and its encoder.
 //!
 //! A connector that stores a table as files decides which files to read. It describes the scan
-//! once in a [`FileScan`], which cuts each [`DataFile`] into [`FileSplit`]s. The splits match the
+//! once in a [`FileScan`], which cuts each [`ListedFile`] into [`FileSplit`]s. The splits match the
 //! file's columns to the table's, add the partition's keys, and skip what statistics rule out.
 //! They are read on a Tokio runtime.
 //!
@@ -14,32 +14,41 @@
 //! assert_eq!(Naming::of("000000_0"), Naming::Silent);
 //! ```
 
+// Without ORC, some of what it shares with the other formats has no user.
+#![cfg_attr(not(feature = "orc"), allow(dead_code))]
+
 mod binding;
 mod csv;
-mod file;
 mod fixes;
 mod format;
 mod guard;
 mod input;
 mod json;
+mod listed;
+mod notation;
 mod options;
+#[cfg_attr(not(feature = "orc"), path = "orc/absent.rs")]
 mod orc;
 mod parquet;
+mod read;
+mod record;
 mod records;
+mod schema;
 mod split;
+mod strays;
 mod text;
 mod types;
 mod varint;
 mod write;
 
-pub use self::file::{DataFile, FileSchema};
 pub use self::format::{Format, Naming};
+pub use self::listed::ListedFile;
 pub use self::options::FileOptions;
-pub use self::records::{
-    Context, Decoded, RawRecord, RecordDecoder, RecordFormat, TextFile, decoded, sampled_schema,
-    without_zeros,
-};
+pub use self::parquet::ParquetFile;
+pub use self::record::{Context, RawRecord, RecordFormat};
+pub use self::records::{Decoded, RecordDecoder, TextFile, decoded, sampled_schema, without_zeros};
+pub use self::schema::FileSchema;
 pub use self::split::{FileScan, FileSplit, FileTable, narrow_schema};
 pub use self::text::widen_key;
-pub use self::types::{conform, normalize};
+pub use self::types::{conform, merge_fields, normalize, relabel};
 pub use self::write::{CsvEncoder, FileEncoder, JsonEncoder, ParquetEncoder};

@@ -6,7 +6,7 @@ use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
 
 use crate::Format;
-use crate::text::Notation;
+use crate::notation::Notation;
 
 /// How a table's files are reached, read and written. Whatever is not set is found out from each file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

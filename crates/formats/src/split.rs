@@ -1,22 +1,17 @@
-//! A scan of files, and the one factory that reads a share of one.
+//! A scan of files, and the shares that it cuts them into.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
-use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Counter, DataFormat, DataReader, Error, ErrorKind, PackedRows, Predicate, ReadContext, Reader,
-    ReaderFactory, Result, ScanRequest, Statistics, TableSchema, Value,
+    Error, ErrorKind, Predicate, ReadContext, ScanRequest, Statistics, TableSchema, Value,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::binding::Binding;
-use crate::csv::Strays;
-use crate::input::Input;
-use crate::{DataFile, FileOptions, FileSchema, Format, Naming, guard, orc, parquet, text};
+use crate::strays::Strays;
+use crate::{FileOptions, FileSchema, Format, ListedFile};
 
 /// A split of a Parquet or ORC file covers at least this many bytes, to be worth its footer.
 const MIN_SPLIT_BYTES: u64 = 8 << 20;
@@ -65,7 +60,7 @@ impl FileScan {
     }
 
     /// The splits of one file, in a partition whose keys have the values `keys`.
-    pub fn splits(self: &Arc<Self>, file: DataFile, keys: &Arc<[Value]>) -> Vec<FileSplit> {
+    pub fn splits(self: &Arc<Self>, file: ListedFile, keys: &Arc<[Value]>) -> Vec<FileSplit> {
         let size = file.stamp.size.max(1);
         let step = match self.table.format.is_text() {
             true => size,
@@ -97,7 +92,12 @@ impl FileScan {
 
     /// For a scan that [only counts](Self::only_counts), the split of a file that is known to have
     /// `rows` rows. It never opens the file.
-    pub fn counted(self: &Arc<Self>, file: DataFile, keys: Arc<[Value]>, rows: usize) -> FileSplit {
+    pub fn counted(
+        self: &Arc<Self>,
+        file: ListedFile,
+        keys: Arc<[Value]>,
+        rows: usize,
+    ) -> FileSplit {
         FileSplit {
             scan: Arc::clone(self),
             file,
@@ -147,36 +147,11 @@ pub fn narrow_schema(wider: TableSchema, finding: &str) -> Error {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileSplit {
     pub(crate) scan: Arc<FileScan>,
-    pub(crate) file: DataFile,
+    pub(crate) file: ListedFile,
     pub(crate) keys: Arc<[Value]>,
     pub(crate) range: Range<u64>,
     pub(crate) deleted: Arc<[u64]>,
-    counted: Option<usize>,
-}
-
-impl ReaderFactory for FileSplit {
-    fn open(self: Arc<Self>, preferred: DataFormat, cx: &ReadContext) -> Reader {
-        let schema = Arc::clone(&self.scan.columns);
-        let packs = preferred == DataFormat::PackedRow
-            && self.file.format == Some(Format::Orc)
-            && PackedRows::can_hold(&schema);
-        let path = self.file.path.clone();
-        let batches = stream::once(self.start(cx.clone())).try_flatten();
-        let columns: Reader = Reader::Columnar(guard::stream(path, batches).boxed());
-        match packs {
-            true => Reader::PackedRow(columns.into_packed_rows(schema)),
-            false => columns,
-        }
-    }
-
-    fn is_remote(&self) -> bool {
-        self.counted.is_none() && lakehead_store::is_url(&self.file.path)
-    }
-
-    fn size(&self) -> Option<u64> {
-        let end = self.range.end.min(self.file.stamp.size);
-        Some(end.saturating_sub(self.range.start))
-    }
+    pub(crate) counted: Option<usize>,
 }
 
 impl FileSplit {
@@ -198,50 +173,5 @@ impl FileSplit {
             .map(|(level, _)| level);
         let value = level.and_then(|it| self.keys.get(it).cloned());
         value.map(Statistics::constant).unwrap_or_default()
-    }
-
-    async fn start(self: Arc<Self>, cx: ReadContext) -> Result<DataReader<RecordBatch>> {
-        // The hints may have tightened since its partition was chosen.
-        let keys = |column: &str| self.key_statistics(column);
-        if !self.keys.is_empty() && !cx.hints().predicates().iter().all(|it| it.may_match(&keys)) {
-            cx.metrics()
-                .add(Counter::FilesSkipped, usize::from(self.range.start == 0));
-            return Ok(stream::empty().boxed());
-        }
-        if let Some(rows) = self.counted {
-            let binding = Arc::new(Binding::new(
-                &self,
-                &FileSchema::new(Format::Parquet, Default::default()),
-                false,
-                &cx,
-            )?);
-            return Ok(stream::iter(binding.count(rows, self.scan.batch_size(&cx))).boxed());
-        }
-        let input = Input::open(&self.file, &self.scan.table.options.access, &cx).await?;
-        let expected = self.scan.table.format;
-        let format = input
-            .format()
-            .await?
-            .or(expected.is_text().then_some(expected));
-        let Some(format) = format.filter(|it| it.mixes_with(expected)) else {
-            let name = self.file.path.rsplit('/').next().unwrap_or_default();
-            if format.is_some() || Naming::is_part(name) {
-                return Err(Error::invalid(format!(
-                    "it is not {expected}, as the table's other files are. Move it away, or choose files with a glob."
-                )));
-            }
-            cx.warn(format!(
-                "skipped {}, which is not {expected}",
-                self.file.path
-            ));
-            return Ok(stream::empty().boxed());
-        };
-        cx.metrics()
-            .add(Counter::FilesRead, usize::from(self.range.start == 0));
-        Ok(match format {
-            Format::Parquet => parquet::read(self, input, cx).boxed(),
-            Format::Orc => orc::read(self, input, cx).boxed(),
-            Format::Csv | Format::Json => text::read(self, input, cx).await?.boxed(),
-        })
     }
 }

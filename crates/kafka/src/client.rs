@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_connector::{Error, ErrorKind, ReadContext, Result};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
-use crate::topic::Topic;
+use crate::topic::{Topic, refused};
 use crate::topic_id::topic_id;
 
 /// How long the first try of a request waits. A refused login shows by then.
@@ -72,6 +72,17 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    pub(crate) fn connect(topic: &Topic, cx: &ReadContext) -> Result<Self> {
+        let consumer = topic
+            .config(cx)
+            .create_with_context(Complaints::default())
+            .map_err(refused)?;
+        Ok(Self {
+            topic: topic.clone(),
+            consumer,
+        })
+    }
+
     /// It tries until the brokers have been silent for `patience`.
     pub(crate) fn extent(&self, patience: Duration) -> Result<Extent> {
         let (deadline, mut wait) = (Instant::now() + patience, FIRST_TRY);

@@ -17,7 +17,7 @@ use crate::fetch::Fetcher;
 use crate::mirror::Mirror;
 use crate::offset::{Epochs, KafkaOffset};
 use crate::split::KafkaSplit;
-use crate::topic::Topic;
+use crate::topic::{SECRETS, Topic};
 
 /// How often a topic that is followed is asked for new partitions and for its end.
 const WATCH: Duration = Duration::from_secs(1);
@@ -82,7 +82,8 @@ impl Kafka {
                 [(partition, next)].into(),
                 [(partition, end.min(next + 1))].into(),
             );
-            let mut fetcher = Fetcher::new(topic.connect(&cx)?, from, epochs, Some(until))?;
+            let mut fetcher =
+                Fetcher::new(Client::connect(&topic, &cx)?, from, epochs, Some(until))?;
             let mut outcome = Ok(None);
             while !fetcher.is_done() && outcome.is_ok() {
                 outcome = fetcher.next(1);
@@ -158,6 +159,8 @@ impl StreamSource for Kafka {
         "null",
     ];
 
+    const SECRETS: &[&str] = &SECRETS;
+
     type Offset = KafkaOffset;
 
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
@@ -170,7 +173,7 @@ impl StreamSource for Kafka {
             head: Vec::new(),
             constants: Vec::new(),
         });
-        let client = Arc::new(topic.connect(cx)?);
+        let client = Arc::new(Client::connect(&topic, cx)?);
         Ok(Self {
             mirror: Mirror::start(Arc::clone(&client), cx),
             client: Some(client),
@@ -256,7 +259,12 @@ impl StreamSource for Kafka {
         );
         let sample = move |_: &Client| {
             let (mut fetcher, mut samples) = (
-                Fetcher::new(topic.connect(&cx)?, from, Epochs::new(), Some(until))?,
+                Fetcher::new(
+                    Client::connect(&topic, &cx)?,
+                    from,
+                    Epochs::new(),
+                    Some(until),
+                )?,
                 Vec::new(),
             );
             while !fetcher.is_done() {

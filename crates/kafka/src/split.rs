@@ -12,7 +12,7 @@ use lakehead_formats::{Context, RecordDecoder};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
-use crate::client::Offsets;
+use crate::client::{Client, Offsets};
 use crate::fetch::Fetcher;
 use crate::offset::{Epochs, KafkaOffset};
 use crate::topic::Topic;
@@ -74,7 +74,7 @@ impl KafkaSplit {
         cx: &ReadContext,
     ) -> Result<()> {
         let mut fetcher = Fetcher::new(
-            self.topic.connect(cx)?,
+            Client::connect(&self.topic, cx)?,
             self.from.clone(),
             self.epochs.clone(),
             self.until.clone(),

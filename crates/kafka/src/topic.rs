@@ -7,9 +7,18 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use serde::{Deserialize, Serialize};
 
-use crate::client::{Client, Complaints};
-
 const PREFIX: &str = "kafka.";
+/// The options that hold a password, a private key or a token.
+pub(crate) const SECRETS: [&str; 8] = [
+    "kafka.sasl.oauthbearer.assertion.private.key.passphrase",
+    "kafka.sasl.oauthbearer.assertion.private.key.pem",
+    "kafka.sasl.oauthbearer.client.secret",
+    "kafka.sasl.oauthbearer.config",
+    "kafka.sasl.password",
+    "kafka.ssl.key.password",
+    "kafka.ssl.key.pem",
+    "kafka.ssl.keystore.password",
+];
 /// What exactly-once reading depends on.
 const FIXED: [(&str, &str); 6] = [
     ("isolation.level", "read_committed"),
@@ -59,7 +68,7 @@ impl Topic {
             Error::invalid("a topic is kafka://HOST:PORT/TOPIC, with commas between several brokers. A login goes in kafka.* options.")
         })?;
         let (secrets, settings): (Vec<_>, Vec<_>) =
-            settings(&source.options).partition(|(name, _)| Options::is_secret(name));
+            settings(&source.options).partition(|(name, _)| is_secret(name));
         // The library also takes a topic's settings with `topic.` before their names.
         if let Some((name, _)) = settings.iter().find(|(name, value)| {
             FIXED
@@ -88,8 +97,8 @@ impl Topic {
         })
     }
 
-    pub(crate) fn connect(&self, cx: &ReadContext) -> Result<Client> {
-        let lent = settings(cx.credentials()).filter(|(name, _)| Options::is_secret(name));
+    pub(crate) fn config(&self, cx: &ReadContext) -> ClientConfig {
+        let lent = settings(cx.credentials()).filter(|(name, _)| is_secret(name));
         let mut config = ClientConfig::new();
         config
             .set("bootstrap.servers", &self.brokers)
@@ -108,26 +117,27 @@ impl Topic {
                 .map(|(name, value)| ((*name).to_owned(), (*value).to_owned())),
         );
         config.extend(lent.chain(self.settings.iter().chain(&self.secrets).cloned()));
-        let consumer = config
-            .create_with_context(Complaints::default())
-            .map_err(|error| match error {
-                KafkaError::ClientConfig(_, _, name, _) if Options::is_secret(&name) => {
-                    Error::invalid(format!(
-                        "the option {PREFIX}{name} is unknown, or its value is refused"
-                    ))
-                }
-                KafkaError::ClientConfig(_, why, name, _) => {
-                    Error::invalid(format!("the option {PREFIX}{name} is refused: {why}"))
-                }
-                other => Error::invalid(format!(
-                    "the {PREFIX}* options do not work together: {other}"
-                )),
-            })?;
-        Ok(Client {
-            topic: self.clone(),
-            consumer,
-        })
+        config
     }
+}
+
+/// The error for settings that the library has refused.
+pub(crate) fn refused(error: KafkaError) -> Error {
+    match error {
+        KafkaError::ClientConfig(_, _, name, _) if is_secret(&name) => Error::invalid(format!(
+            "the option {PREFIX}{name} is unknown, or its value is refused"
+        )),
+        KafkaError::ClientConfig(_, why, name, _) => {
+            Error::invalid(format!("the option {PREFIX}{name} is refused: {why}"))
+        }
+        other => Error::invalid(format!(
+            "the {PREFIX}* options do not work together: {other}"
+        )),
+    }
+}
+
+fn is_secret(setting: &str) -> bool {
+    SECRETS.contains(&format!("{PREFIX}{setting}").as_str())
 }
 
 fn settings(options: &Options) -> impl Iterator<Item = (String, String)> {

@@ -20,23 +20,32 @@
 //! crates, and may change.
 
 pub mod cli;
+pub mod connector;
 
-pub use lakehead_connector as connector;
-pub use lakehead_connector::{Connectors, Error, ErrorKind, Result};
-pub use lakehead_live::{Checked, Compacted, Data, LiveTable, Tiered};
+pub use lakehead_connector::{Compacted, Error, ErrorKind, Result};
+use lakehead_delta::Delta;
+pub use lakehead_live::{Checked, Data, Tiered};
+pub use lakehead_planner::Connectors;
 pub use lakehead_sql::{Outcome, Parameters, PartitionSizes, Rows, Select, Session, Statement};
 pub use lakehead_stream::{Control, Ingest, Progress, Transform};
+use lakehead_table::TableSink;
 pub use {arrow, futures};
 
-/// The built-in connectors.
+/// A live table that is open for appending, with its history in Delta.
+pub type LiveTable = lakehead_live::LiveTable<Delta>;
+
+/// The built-in connectors, of those that the crate's features have chosen.
 pub fn connectors() -> Connectors {
-    Connectors::new()
-        .with_sink::<lakehead_files::FileSink>()
-        .with::<lakehead_delta::Delta>()
-        .with_sink::<lakehead_live::LiveSink>()
-        .with_micro_batches::<lakehead_files::FileStream>()
-        .with_micro_batches::<lakehead_live::LiveStream>()
-        .with_continuous::<lakehead_files::StandardInput>()
+    let connectors = Connectors::new()
+        .with_sink::<TableSink<lakehead_files::Folder>>()
+        .with_sink::<TableSink<Delta>>()
+        .with_sink::<lakehead_live::LiveSink<Delta>>()
+        .with_micro_batches::<lakehead_tail::FileStream>()
+        .with_micro_batches::<lakehead_live::LiveStream<Delta>>()
+        .with_continuous::<lakehead_tail::StandardInput>();
+    #[cfg(feature = "kafka")]
+    let connectors = connectors
         .with_micro_batches::<lakehead_kafka::Kafka>()
-        .with_continuous::<lakehead_kafka::Kafka>()
+        .with_continuous::<lakehead_kafka::Kafka>();
+    connectors
 }

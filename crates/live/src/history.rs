@@ -1,178 +1,162 @@
-//! One snapshot of history, with its seam, and the commits that follow one.
+//! One snapshot of history, with its tiered offset, and the commit that follows one.
 
 use std::sync::Arc;
 
-use lakehead_connector::{Error, ErrorKind, Result, Source, TableSchema};
-use lakehead_delta::{Commit, Delta};
-use lakehead_store::{blocking, is_url};
+use futures::TryStreamExt;
+use lakehead_connector::{
+    Error, PartitionFilter, ReadContext, Result, TableDefinition, TableSchema,
+};
+use lakehead_store::{blocking, if_found, is_url};
+use lakehead_table::{
+    Attempt, Change, DataFile, Layout, Metadata, OpenFormat, Operation, Positions, ROW_LOG,
+    TableLocation, VersionedFormat, VersionedSnapshot, attempt,
+};
 
 use crate::log::Log;
-use crate::positions::{Positions, put_record};
-use crate::seam::{self, Seam};
-use crate::site::Site;
+use crate::tiered_offset::{POSITIONS, TieredOffset};
 
-/// The property that holds the log's folder: absolute, or below the table's.
-pub(crate) const LOG_FOLDER: &str = lakehead_delta::LIVE_LOG;
 pub(crate) const LOG_ID: &str = "lakehead.logId";
-/// Each try that fails means that another writer committed, so this is reached only under a flood.
-pub(crate) const MAX_TRIES: usize = 100;
+
+/// A table format in which a live table can keep its history.
+pub trait HistoryFormat: OpenFormat + VersionedFormat {}
+
+impl<F: OpenFormat + VersionedFormat> HistoryFormat for F {}
+
+/// The history of one table, whatever its format.
+pub(crate) type Format = Arc<dyn VersionedFormat>;
+
+pub(crate) async fn open_format<F: HistoryFormat>(
+    table: &TableDefinition,
+    cx: &ReadContext,
+) -> Result<Format> {
+    Ok(Arc::new(F::open(table, cx).await?))
+}
 
 #[derive(Clone)]
 pub(crate) struct History {
-    pub(crate) site: Arc<Site>,
-    pub(crate) delta: Delta,
-    pub(crate) seam: Seam,
-}
-
-/// What came of a try to commit.
-#[must_use]
-pub(crate) enum Claim {
-    Won,
-    /// Another commit has the version.
-    Lost,
-    /// It is not committed, and never will be.
-    Failed(Error),
-    /// It may be committed, so its files must stay.
-    Unknown(Error),
-}
-
-impl Claim {
-    /// False asks for another try, from a new snapshot.
-    pub(crate) fn into_won(self) -> Result<bool> {
-        match self {
-            Self::Won => Ok(true),
-            Self::Lost => Ok(false),
-            Self::Failed(error) | Self::Unknown(error) => Err(error),
-        }
-    }
-
-    /// Whether a commit names its files, or may.
-    pub(crate) fn keeps_files(&self) -> bool {
-        matches!(self, Self::Won | Self::Unknown(_))
-    }
+    pub(crate) format: Format,
+    pub(crate) snapshot: Arc<dyn VersionedSnapshot>,
+    pub(crate) tiered: TieredOffset,
 }
 
 impl History {
-    pub(crate) async fn load(site: &Arc<Site>) -> Result<Self> {
-        Self::load_at(site, None).await
+    pub(crate) async fn load(format: &Format) -> Result<Self> {
+        Self::untiered(format, format.load(None).await)?
+            .with_offset()
+            .await
     }
 
-    pub(crate) async fn load_at(site: &Arc<Site>, version: Option<u64>) -> Result<Self> {
-        let delta = snapshot(site, version).await?;
+    pub(crate) async fn load_at(format: &Format, version: u64) -> Result<Self> {
+        Self::untiered(format, format.load(Some(version)).await)?
+            .with_offset()
+            .await
+    }
+
+    /// A snapshot that was `loaded`, for one who does not read the log and so has no use for the offset.
+    pub(crate) fn untiered(
+        format: &Format,
+        loaded: Result<Arc<dyn VersionedSnapshot>>,
+    ) -> Result<Self> {
+        let root = &format.location().root;
+        let Some(snapshot) = if_found(loaded)? else {
+            let log = if is_url(root) {
+                " and the option log"
+            } else {
+                ""
+            };
+            return Err(Error::not_found(format!("there is no live table at {root}."))
+                .with_hint(format!("Check the path, or make one with CREATE EXTERNAL TABLE, its columns, STORED AS LIVE{log}.")));
+        };
+        match snapshot.metadata().property(ROW_LOG) {
+            Some(_) => Ok(Self {
+                format: Arc::clone(format),
+                snapshot,
+                tiered: TieredOffset::default(),
+            }),
+            None => Err(Error::invalid(format!(
+                "{root} is a table with no log, not a live table."
+            ))
+            .with_hint("Leave STORED AS out, or copy it to a live table with COPY.")),
+        }
+    }
+
+    pub(crate) async fn with_offset(self) -> Result<Self> {
         Ok(Self {
-            seam: seam::find(site, &delta).await?,
-            site: Arc::clone(site),
-            delta,
+            tiered: TieredOffset::find(&self.snapshot).await?,
+            ..self
         })
     }
 
-    /// The latest history for one who does not read the log, and so has no use for the seam.
-    pub(crate) async fn without_seam(site: &Arc<Site>) -> Result<Self> {
-        let delta = snapshot(site, None).await?;
-        site.commits.sync([]).await?;
-        Ok(Self {
-            site: Arc::clone(site),
-            delta,
-            seam: Seam::default(),
-        })
+    pub(crate) fn location(&self) -> &TableLocation {
+        self.format.location()
+    }
+
+    pub(crate) fn metadata(&self) -> &Metadata {
+        self.snapshot.metadata()
     }
 
     pub(crate) fn version(&self) -> u64 {
-        self.delta.version()
+        self.metadata().version
     }
 
     pub(crate) fn schema(&self) -> &TableSchema {
-        self.delta.schema()
+        &self.metadata().schema
     }
 
-    /// Tries to make `commit` the next version, with its seam at `offset`. If any stream has
-    /// moved, `positions` are those of all.
+    /// How its files are written. A table that Lakehead cannot write is refused.
+    pub(crate) fn layout(&self) -> Result<Layout> {
+        self.snapshot.layout_of(self.schema())
+    }
+
+    /// Every file that it has.
+    pub(crate) async fn files(&self) -> Result<Vec<DataFile>> {
+        Arc::clone(&self.snapshot)
+            .files(Arc::new(PartitionFilter::all(self.schema().keys())))
+            .try_concat()
+            .await
+    }
+
+    /// Where the streams stood at the tiered offset.
+    pub(crate) async fn positions(&self) -> Result<Positions> {
+        POSITIONS.read(self.location(), self.tiered.record).await
+    }
+
+    /// Tries once to make `change` the next version, tiered up to `offset`, and returns whether it is.
+    /// If any stream has moved, `positions` are those of all.
     pub(crate) async fn commit(
         &self,
         log: &Log,
-        mut commit: Commit,
+        mut change: Change,
         offset: u64,
         positions: Option<Positions>,
-    ) -> Claim {
+    ) -> Result<bool> {
         let record = match positions {
-            Some(streams) => match put_record(&self.site, self.seam.record + 1, streams).await {
-                Ok(number) => number,
-                Err(error) => return Claim::Failed(error),
-            },
-            None => self.seam.record,
-        };
-        let seam = Seam { offset, record };
-        commit.transactions = seam.transactions();
-        let (commits, version) = (&self.site.commits, self.version() + 1);
-        let claim = match commits.write(version, &commit).await {
-            Ok(true) => Claim::Won,
-            Ok(false) => Claim::Lost,
-            Err(error) => {
-                match async { self.fill().await.and(commits.holds(version, &commit).await) }.await {
-                    Ok(true) => Claim::Won,
-                    Ok(false) => Claim::Failed(error),
-                    Err(_) => Claim::Unknown(Error::new(
-                        ErrorKind::Io,
-                        format!(
-                            "{error} Whether that was committed is unknown: query the table to see."
-                        ),
-                    )),
-                }
+            Some(streams) => {
+                POSITIONS
+                    .put(self.location(), self.tiered.record + 1, streams)
+                    .await?
             }
+            None => self.tiered.record,
         };
-        if matches!(claim, Claim::Won) && seam != self.seam {
+        let tiered = TieredOffset { offset, record };
+        change.positions.clear();
+        change.markers.extend(tiered.markers());
+        let is_committed = attempt(self.snapshot.as_ref(), &change).await?;
+        if is_committed && tiered != self.tiered {
             let log = log.clone();
-            // The note only helps to mend a seam that another writer breaks.
-            let _ = blocking(move || seam.note(&log)).await;
+            // The note only helps to fix an offset that another writer breaks.
+            let _ = blocking(move || tiered.note(&log)).await;
         }
-        claim
+        Ok(is_committed)
     }
 
     /// Makes sure that the next version is taken, so that no request on its way can take it later.
-    pub(crate) async fn fill(&self) -> Result<()> {
-        let mut nothing = Commit::new("FENCE");
-        nothing.transactions = self.seam.transactions();
-        self.site
-            .commits
-            .write(self.version() + 1, &nothing)
-            .await
-            .map(drop)
-    }
-}
-
-/// A snapshot of a Delta table that has a log, whatever the state of its seam.
-async fn snapshot(site: &Site, version: Option<u64>) -> Result<Delta> {
-    let root = &site.root;
-    let delta = match Delta::load(root, version, &site.files, &site.cx).await {
-        Ok(delta) => delta,
-        // It may have been made just now. If not, this fails as the first try did.
-        Err(_) if site.commits.first().await?.is_some() => {
-            Delta::load(root, version, &site.files, &site.cx).await?
+    pub(crate) async fn fence(&self) -> Result<()> {
+        let mut nothing = Change::new(Operation::Fence);
+        nothing.markers.extend(self.tiered.markers());
+        match self.snapshot.try_commit(&nothing).await? {
+            Attempt::Committed | Attempt::Conflict => Ok(()),
+            Attempt::Unknown(error) => Err(error),
         }
-        Err(_) => {
-            return Err(Error::not_found(format!(
-                "there is no live table at {root}. Check the path, or make one with CREATE \
-                 EXTERNAL TABLE and STORED AS LIVE{}.",
-                if is_url(root) {
-                    " and the option log"
-                } else {
-                    ""
-                }
-            )));
-        }
-    };
-    match delta.property(LOG_FOLDER) {
-        Some(_) => Ok(delta),
-        None => Err(Error::invalid(format!(
-            "{root} is a Delta table with no log, not a live table. Read it STORED AS DELTA, or \
-             copy it to a live table with COPY."
-        ))),
     }
-}
-
-pub(crate) fn flooded(site: &Site) -> Error {
-    Error::conflict(format!(
-        "other writers kept committing to {} first. Try again.",
-        site.root
-    ))
 }

@@ -1,10 +1,12 @@
-//! Live tables: fresh rows in a log, history in Delta, and one scan over both.
+//! Live tables: the newest rows in a log, history in any table format that keeps versions, and one
+//! scan over both.
 //!
 //! - An append is durable when it returns, and every query that starts after that sees it.
 //! - No query sees a row that a crash or a power cut could take back, and none sees a row twice.
-//! - Any number of threads and processes may append, read and keep the table at once.
+//! - Any number of threads and processes may append, read and maintain the table at once.
 //!
-//! [`Live`], [`LiveSink`] and [`LiveStream`] are the connector, and [`LiveTable`] is a handle.
+//! [`Live`], [`LiveSink`] and [`LiveStream`] are the connector, and [`LiveTable`] is a handle. Each
+//! takes the format of history as its parameter.
 //! `docs/live-format.md` has the bytes, the order of the syncs, and each crash case.
 //!
 //! ```
@@ -18,34 +20,33 @@
 //! let definition = TableDefinition::new(folder.path().to_string_lossy())
 //!     .with_columns(vec![Field::new("id", DataType::Int64, true)])
 //!     .with_key("region", Some(DataType::Utf8));
-//! let table = LiveTable::create(&definition, &Default::default()).await?;
+//! let table = LiveTable::<lakehead_delta::Delta>::create(&definition, &Default::default()).await?;
 //! table.append(vec![Row(vec![1.into(), "eu".into()])]).await?;
 //! assert_eq!(table.tier().await?.rows, 1);
 //! # Ok(()) }
 //! ```
 
+mod backlog;
 mod check;
 mod connector;
 mod create;
-mod fresh;
 mod history;
 mod log;
+mod log_folder;
+mod log_rows;
+mod maintenance;
 mod pairing;
-mod positions;
 mod rows;
-mod seam;
 mod settings;
 #[cfg(test)]
 mod simulation;
-mod site;
 mod table;
-mod twins;
-mod upkeep;
+mod tiered_offset;
 mod write;
 
 pub use self::check::Checked;
-pub use self::connector::{Live, LiveSink, LiveStream};
+pub use self::connector::{Live, LiveSink, LiveStream, NAME};
+pub use self::history::HistoryFormat;
 pub use self::rows::Data;
 pub use self::table::LiveTable;
-pub use self::upkeep::{Compacted, Tiered};
-pub use self::write::BlockingCallers;
+pub use self::write::{BlockingCallers, Tiered};

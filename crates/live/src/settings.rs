@@ -1,17 +1,19 @@
-//! When upkeep happens. Creation stores what it is told among the table's properties, so that every
-//! writer keeps to it.
+//! When maintenance happens. Creation stores what it is told among the table's properties, so that
+//! every writer keeps to it.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use lakehead_connector::{Options, Result};
-use lakehead_delta::Delta;
+use lakehead_table::Metadata;
 
 const DEFAULTS: [(&str, &str); 3] = [
     ("tier_size", "16MB"),
     ("tier_age", "60s"),
-    ("retention", "1h"),
+    ("retention", "7d"),
 ];
+/// The longest that a segment stays once its rows are in history, which has all that a follower needs.
+const LOG_RETENTION: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
@@ -19,34 +21,34 @@ pub(crate) struct Settings {
     pub(crate) tier_size: u64,
     /// or a row this old.
     pub(crate) tier_age: Duration,
-    /// How long segments and files stay after the table has stopped needing them.
+    /// How long a file stays after the table has stopped needing it.
     pub(crate) retention: Duration,
 }
 
 impl Settings {
     /// What `options` say, and else what a table's properties do.
-    pub(crate) fn of(table: Option<&Delta>, options: &Options) -> Result<Self> {
+    pub(crate) fn of(table: Option<&Metadata>, options: &Options) -> Result<Self> {
         let all = Self::spelled(table, options);
+        let (own, of_format) = (
+            all.time("retention")?.unwrap_or_default(),
+            table.and_then(|table| table.file_retention),
+        );
         Ok(Self {
             tier_size: all.size("tier_size")?.unwrap_or_default(),
             tier_age: all.time("tier_age")?.unwrap_or_default(),
-            retention: all.time("retention")?.unwrap_or_default(),
+            retention: match given(table, options, "retention") {
+                Some(_) => own.max(of_format.unwrap_or_default()),
+                None => of_format.unwrap_or(own),
+            },
         })
     }
 
     /// Every setting, as an option would give it.
-    pub(crate) fn spelled(table: Option<&Delta>, options: &Options) -> Options {
-        let mut all = Options::default();
-        for (name, default) in DEFAULTS {
-            all.set(
-                name,
-                options
-                    .get(name)
-                    .or(table.and_then(|it| it.property(&property(name))))
-                    .unwrap_or(default),
-            );
-        }
-        all
+    pub(crate) fn spelled(table: Option<&Metadata>, options: &Options) -> Options {
+        DEFAULTS
+            .into_iter()
+            .map(|(name, default)| (name, given(table, options, name).unwrap_or(default)))
+            .collect()
     }
 
     /// The properties that store what `options` set.
@@ -64,6 +66,17 @@ impl Settings {
     pub(crate) fn bulk_size(&self) -> usize {
         (self.tier_size / 2).min(8 << 20) as usize
     }
+}
+
+/// How long a tiered segment stays, where replaced files stay for `retention`.
+pub(crate) fn log_retention(retention: Duration) -> Duration {
+    retention.min(LOG_RETENTION)
+}
+
+fn given<'a>(table: Option<&'a Metadata>, options: &'a Options, name: &str) -> Option<&'a str> {
+    options
+        .get(name)
+        .or_else(|| table?.property(&property(name)))
 }
 
 fn property(name: &str) -> String {

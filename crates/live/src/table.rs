@@ -1,52 +1,59 @@
 //! A live table as a handle.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use lakehead_connector::{ReadContext, Result, Source, TableDefinition, TableSchema};
+use lakehead_connector::{
+    Compacted, Error, ReadContext, Result, TableDefinition, TableSchema, Version,
+};
+use lakehead_table::Step;
 
-use crate::history::History;
-use crate::site::Site;
-use crate::upkeep::{Effort, Keeper};
-use crate::write::{Step, Writer};
-use crate::{Checked, Compacted, Data, Live, Tiered, check, create};
+use crate::connector::OPTIONS;
+use crate::history::{Format, History, open_format};
+use crate::maintenance::{Background, Goal};
+use crate::write::Writer;
+use crate::{Checked, Data, HistoryFormat, Tiered, check, create};
 
 /// A live table that is open for appending. Clones share one handle, and appends that overlap
 /// share one sync.
 ///
 /// It needs a Tokio runtime, on which it tiers and compacts in the background for as long as it is
 /// open. If that fails, it [warns](ReadContext::take_warnings) and tries again. Dropping it loses
-/// nothing: fresh rows stay in the log until a writer tiers them.
-#[derive(Clone)]
-pub struct LiveTable {
+/// nothing: its rows stay in the log until a writer tiers them.
+pub struct LiveTable<F> {
     writer: Arc<Writer>,
-    _keeper: Arc<Keeper>,
+    _maintenance: Arc<Background>,
+    format: PhantomData<F>,
 }
 
-impl LiveTable {
+impl<F: HistoryFormat> LiveTable<F> {
     /// Makes the table that `table` declares, and opens it. If it exists, it must have the declared
     /// keys and types, and gains any declared column that it lacks.
     pub async fn create(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
-        Ok(Self::new(create::declare(&site(table, cx)?, table).await?))
+        Ok(Self::new(
+            create::declare(&checked_format::<F>(table, cx).await?, table).await?,
+        ))
     }
 
     /// Opens a table that exists.
     pub async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         Ok(Self::new(
-            Writer::open(&History::load(&site(table, cx)?).await?).await?,
+            Writer::open(&History::load(&checked_format::<F>(table, cx).await?).await?).await?,
         ))
     }
 
     fn new(writer: Arc<Writer>) -> Self {
         Self {
-            _keeper: Arc::new(Keeper::start(&writer)),
+            _maintenance: Arc::new(Background::start(&writer)),
+            format: PhantomData,
             writer,
         }
     }
 
     /// Its columns and keys, as this handle last saw them.
     pub fn schema(&self) -> TableSchema {
-        self.writer.shape().schema.clone()
+        self.writer.shape().schema().clone()
     }
 
     /// Adds all the rows or none. When it returns they are durable, and every new query sees them.
@@ -77,50 +84,69 @@ impl LiveTable {
     pub async fn sequence(&self, stream: &str) -> Result<Option<u64>> {
         Ok(self
             .writer
-            .position(stream)
+            .positions()
             .await?
+            .get(stream)
             .and_then(|it| it.parse().ok()))
     }
 
     /// Moves every row of the log to history now, where other tools see it.
     pub async fn tier(&self) -> Result<Tiered> {
-        Ok(self.writer.upkeep(Effort::Tier).await?.0)
+        Ok(self.writer.maintain(Goal::Tier).await?.0)
     }
 
     /// Merges each partition's small files now, and removes whatever is past its retention.
     pub async fn compact(&self) -> Result<Compacted> {
-        Ok(self.writer.upkeep(Effort::Compact).await?.1)
+        Ok(self.writer.maintain(Goal::Compact).await?.1)
     }
 
     /// Reads every frame of a table's log and the footer of every file in its history. It changes
     /// nothing, and the first damage is its error.
     pub async fn check(table: &TableDefinition, cx: &ReadContext) -> Result<Checked> {
-        check::check(&site(table, cx)?).await
+        check::check(&checked_format::<F>(table, cx).await?).await
     }
 
     /// Gives up the rows of a log that is lost or damaged, and starts an empty one. Streams go back
     /// to where history has them. What is left of the old log is set aside, at the path returned.
     /// A sound log is refused.
     pub async fn reset_log(table: &TableDefinition, cx: &ReadContext) -> Result<Option<String>> {
-        check::reset_log(&site(table, cx)?).await
+        check::reset_log(&checked_format::<F>(table, cx).await?).await
     }
 
-    /// Goes on from history as it is, after another writer has broken the seam. Returns false if
+    /// Goes on from history as it is, after another writer has broken the tiered offset. Returns false if
     /// nothing was broken.
     pub async fn accept_history(table: &TableDefinition, cx: &ReadContext) -> Result<bool> {
-        check::accept_history(&site(table, cx)?).await
+        check::accept_history(&checked_format::<F>(table, cx).await?).await
     }
 }
 
-fn site(table: &TableDefinition, cx: &ReadContext) -> Result<Arc<Site>> {
-    table.options.check(Live::OPTIONS)?;
-    Site::new(table, cx)
+async fn checked_format<F: HistoryFormat>(
+    table: &TableDefinition,
+    cx: &ReadContext,
+) -> Result<Format> {
+    table.options.check(OPTIONS)?;
+    if table.version != Version::Latest {
+        return Err(
+            Error::invalid("a past version can only be read.").with_hint("Leave the version out.")
+        );
+    }
+    open_format::<F>(table, cx).await
 }
 
-impl fmt::Debug for LiveTable {
+impl<F> Clone for LiveTable<F> {
+    fn clone(&self) -> Self {
+        Self {
+            writer: Arc::clone(&self.writer),
+            _maintenance: Arc::clone(&self._maintenance),
+            format: PhantomData,
+        }
+    }
+}
+
+impl<F> fmt::Debug for LiveTable<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("LiveTable")
-            .field(&self.writer.site.root)
+            .field(&self.writer.format.location().root)
             .finish()
     }
 }

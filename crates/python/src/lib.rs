@@ -17,6 +17,7 @@ mod cluster;
 mod failure;
 mod filter;
 mod from_python;
+mod handle;
 mod live;
 mod memory;
 mod rows;
@@ -42,6 +43,7 @@ pub fn install(module: &Bound<'_, PyModule>, connectors: Connectors) -> PyResult
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add("ENGINE", Engine(connectors))?;
     module.add_class::<memory::Attachment>()?;
+    module.add_class::<rows::Rows>()?;
     module.add_class::<schema::Schema>()
 }
 

@@ -94,6 +94,11 @@ impl Rows {
 
 #[pymethods]
 impl Rows {
+    #[staticmethod]
+    fn empty(schema: &Schema) -> Self {
+        Self::none(Arc::clone(schema.0.columns()))
+    }
+
     #[getter]
     fn schema(&self) -> Schema {
         Schema(TableSchema::new(self.schema.fields().clone()))

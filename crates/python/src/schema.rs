@@ -10,7 +10,6 @@ use pyo3::prelude::*;
 
 use crate::capsule::{self, Capsule};
 use crate::failure::Outcome;
-use crate::rows::Rows;
 
 #[pyclass(frozen, module = "lakehead._engine")]
 pub(crate) struct Schema(pub(crate) TableSchema);
@@ -42,10 +41,6 @@ impl Schema {
     #[getter]
     fn keys(&self) -> Vec<&str> {
         self.0.keys().iter().map(|it| it.name().as_str()).collect()
-    }
-
-    fn no_rows(&self) -> Rows {
-        Rows::none(Arc::clone(self.0.columns()))
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Outcome<Capsule<'py>> {

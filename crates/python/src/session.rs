@@ -2,24 +2,25 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::datatypes::Schema;
-use lakehead::connector::{Options, ReadContext};
+use lakehead::connector::{Options, ReadContext, Version};
 use lakehead::{Connectors, Error, Parameters, Statement};
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 
 use crate::cluster::{self, Selection};
 use crate::failure::Outcome;
+use crate::handle::{Handle, Named};
 use crate::memory::Attachment;
 use crate::rows::Rows;
-use crate::runtime::{Local, guard, wait};
+use crate::runtime::guard;
 use crate::table::Table;
 use crate::{capsule, from_python, schema};
 
 #[pyclass(frozen, module = "lakehead._engine")]
-#[derive(Clone)]
-pub(crate) struct Session(Arc<Local<lakehead::Session>>);
+pub(crate) struct Session(Handle);
 
 impl Session {
     pub(crate) fn new(
@@ -30,22 +31,14 @@ impl Session {
         let session = lakehead::Session::new(connectors.clone().with_defaults(options.clone())?)
             .with_catalog(catalog)
             .with_context(ReadContext::default().with_credentials(options));
-        Ok(Self(Arc::new(Local::new(session))))
+        Ok(Self(Handle::new(session)))
     }
+}
 
-    pub(crate) fn get(&self) -> lakehead::Result<&lakehead::Session> {
-        self.0.get()
-    }
-
-    /// See [`wait`].
-    pub(crate) fn wait<T: Send>(
-        &self,
-        py: Python<'_>,
-        work: impl AsyncFnOnce(&lakehead::Session) -> lakehead::Result<T> + Send,
-    ) -> Outcome<T> {
-        let session = self.get()?;
-        wait(py, session.context(), async || work(session).await)
-    }
+#[derive(FromPyObject)]
+enum Past {
+    Number(u64),
+    Time(SystemTime),
 }
 
 #[pymethods]
@@ -58,7 +51,7 @@ impl Session {
         values: Vec<(String, Bound<'_, PyAny>)>,
     ) -> Outcome<(Rows, Option<String>)> {
         let parameters = guard(|| parameters(values))?;
-        self.wait(py, async |session| {
+        self.0.wait(py, async |session| {
             Ok(rows_of(
                 session.sql_with(script, &parameters).await?,
                 session.context(),
@@ -74,7 +67,7 @@ impl Session {
         values: Vec<(String, Bound<'_, PyAny>)>,
     ) -> Outcome<Rows> {
         let parameters = guard(|| parameters(values))?;
-        self.wait(py, async |session| {
+        self.0.wait(py, async |session| {
             let query = parameters.bind(Statement::split(script)?)?.pop();
             let query = query.ok_or_else(|| Error::invalid("there is no query to run again"))?;
             Ok(rows_of(session.execute(&query).await?, session.context()).0)
@@ -82,20 +75,20 @@ impl Session {
     }
 
     fn set(&self, name: &str, value: &str) -> Outcome<()> {
-        Ok(self.get()?.set(name, value)?)
+        Ok(self.0.get()?.set(name, value)?)
     }
 
     fn attach(&self, name: &str, data: &Attachment) -> Outcome<()> {
-        self.get()?.attach(name, data.0.clone());
+        self.0.get()?.attach(name, data.0.clone());
         Ok(())
     }
 
     fn detach(&self, name: &str) -> Outcome<bool> {
-        Ok(self.get()?.detach(name))
+        Ok(self.0.get()?.detach(name))
     }
 
     /// A table by its name or its location. `columns` are declared: SQL, or an Arrow schema.
-    #[pyo3(signature = (name, options, stored_as = None, columns = None))]
+    #[pyo3(signature = (name, options, stored_as = None, columns = None, version = None))]
     fn table(
         &self,
         py: Python<'_>,
@@ -103,22 +96,30 @@ impl Session {
         options: Vec<(String, String)>,
         stored_as: Option<&str>,
         columns: Option<Bound<'_, PyAny>>,
+        version: Option<Past>,
     ) -> Outcome<Table> {
-        let mut definition = self.wait(py, async |session| session.declaration(&name))?;
+        let mut definition = self
+            .0
+            .wait(py, async |session| session.declaration(&name))?;
         definition.options.extend(options);
         definition.format = stored_as.map(str::to_lowercase).or(definition.format);
         definition.columns = guard(|| match columns {
             Some(list) if list.is_instance_of::<PyString>() => {
-                Ok(self.get()?.columns(list.extract()?)?)
+                Ok(self.0.get()?.columns(list.extract()?)?)
             }
             Some(schema) => Ok(capsule::import_schema(&schema)?.fields().clone()),
             None => Ok(definition.columns.clone()),
         })?;
-        Ok(Table {
-            session: self.clone(),
+        definition.version = match version {
+            Some(Past::Number(number)) => Version::Number(number),
+            Some(Past::Time(time)) => Version::AsOf(time),
+            None => Version::Latest,
+        };
+        Ok(Table(Named {
+            session: self.0.clone(),
             name,
             definition,
-        })
+        }))
     }
 
     /// The rows of splits that another process planned for `selection`, in a table with `schema`.
@@ -132,7 +133,7 @@ impl Session {
     ) -> Outcome<Rows> {
         guard(|| {
             Ok(cluster::read(
-                self.get()?,
+                self.0.get()?,
                 &schema.0,
                 &selection,
                 &splits,
@@ -149,7 +150,7 @@ impl Session {
         task: (u32, Option<u64>),
         batches: &Bound<'_, PyAny>,
     ) -> Outcome<Vec<u8>> {
-        guard(|| cluster::write(self.get()?, writers, schema.0.columns(), task, batches))
+        guard(|| cluster::write(self.0.get()?, writers, schema.0.columns(), task, batches))
     }
 }
 

@@ -3,57 +3,52 @@
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future};
-use lakehead::connector::{self, DataFormat, Inference, Query, TableDefinition, TableSchema};
-use lakehead::{Error, Result};
+use lakehead::Error;
+use lakehead::connector::{DataFormat, Inference};
+use lakehead_planner::Query;
+use lakehead_store::{absolute, canonical};
 use lakehead_stream::in_order;
 use pyo3::prelude::*;
 
 use crate::cluster::{self, Job, Planned, Selection, Stream};
 use crate::failure::Outcome;
 use crate::filter::Filter;
+use crate::handle::Named;
 use crate::live::Live;
 use crate::rows::Rows;
 use crate::runtime::guard;
 use crate::schema::{Schema, conformed, names, positions};
-use crate::session::Session;
 
 const LIVE: &str = "live";
 
 #[pyclass(frozen, module = "lakehead._engine")]
-pub(crate) struct Table {
-    pub(crate) session: Session,
-    pub(crate) name: String,
-    pub(crate) definition: TableDefinition,
-}
-
-impl Table {
-    pub(crate) async fn open(&self, inference: Inference) -> Result<connector::Table> {
-        let mut definition = self.definition.clone();
-        definition.inference = inference;
-        self.session.get()?.table_as(&self.name, definition).await
-    }
-
-    /// Opens it for an engine that has `fixed` its schema already, if one has.
-    pub(crate) async fn open_as(&self, fixed: Option<&TableSchema>) -> Result<connector::Table> {
-        let known = fixed.map(|it| Inference::Known(Arc::new(it.clone())));
-        self.open(known.unwrap_or(Inference::WideSample)).await
-    }
-}
+pub(crate) struct Table(pub(crate) Named);
 
 #[pymethods]
 impl Table {
     #[getter]
     fn is_location(&self) -> bool {
-        self.definition.location == self.name
+        self.0.definition.location == self.0.name
+    }
+
+    /// The same for every way to spell the table's location.
+    #[getter]
+    fn identity(&self) -> Outcome<String> {
+        let folder = format!(
+            "{}/",
+            absolute(&self.0.definition.location)?.trim_end_matches('/')
+        );
+        Ok(canonical(&folder))
     }
 
     #[getter]
     fn is_only_a_stream(&self) -> Outcome<bool> {
         Ok(self
+            .0
             .session
             .get()?
             .connectors()
-            .is_only_a_stream(&self.definition))
+            .is_only_a_stream(&self.0.definition))
     }
 
     /// From the wide sample if it is to be `fixed`, and else from the small one.
@@ -63,8 +58,8 @@ impl Table {
         } else {
             Inference::Sample
         };
-        self.session.wait(py, async |_| {
-            Ok(Schema(self.open(inference).await?.schema().clone()))
+        self.0.session.wait(py, async |_| {
+            Ok(Schema(self.0.open(inference).await?.schema().clone()))
         })
     }
 
@@ -78,9 +73,9 @@ impl Table {
         limit: Option<usize>,
     ) -> Outcome<Rows> {
         let filter = guard(|| Filter::extract(filter))?;
-        self.session.wait(py, async |session| {
+        self.0.session.wait(py, async |session| {
             let (table, cx) = (
-                self.open_as(Some(&fixed.0)).await?,
+                self.0.open_as(Some(&fixed.0)).await?,
                 session.context().clone(),
             );
             let output = Arc::new(
@@ -109,29 +104,32 @@ impl Table {
         })
     }
 
-    /// Splits for other processes. `filter` only spares reading.
+    /// Splits for other processes, and the id of the snapshot that they are of. `filter` only spares reading.
     fn plan(
         &self,
         py: Python<'_>,
         fixed: Option<&Schema>,
         selection: Selection,
         filter: &Bound<'_, PyAny>,
-    ) -> Outcome<Planned> {
+    ) -> Outcome<(Planned, Option<String>)> {
         let filter = guard(|| Filter::extract(filter))?;
-        self.session.wait(py, async |session| {
-            let table = self.open_as(fixed.map(|it| &it.0)).await?;
-            cluster::plan(session, &table, &selection, &filter).await
+        self.0.session.wait(py, async |session| {
+            let table = self.0.open_as(fixed.map(|it| &it.0)).await?;
+            Ok((
+                cluster::plan(session, &table, &selection, &filter).await?,
+                table.snapshot_id(),
+            ))
         })
     }
 
     fn stream(&self, py: Python<'_>) -> Outcome<Stream> {
-        self.session.wait(py, async |_| {
-            Stream::open(&self.session, self.definition.clone()).await
+        self.0.session.wait(py, async |_| {
+            Stream::open(&self.0.session, self.0.definition.clone()).await
         })
     }
 
     /// Begins a job whose tasks run in other processes. With no `keys`, the table keeps its own. One
-    /// that is missing, and names no format, gets `new_format`.
+    /// that is missing, and names no format, gets `new_format`. An overwrite removes the rows of `read_snapshot`, if it has one.
     fn write(
         &self,
         py: Python<'_>,
@@ -139,22 +137,23 @@ impl Table {
         keys: Vec<String>,
         mode: &str,
         new_format: &str,
+        read_snapshot: Option<String>,
     ) -> Outcome<Job> {
         let columns = guard(|| crate::capsule::import_schema(columns))?;
-        self.session.wait(py, async |_| {
-            Job::begin(self, &columns, keys, mode, new_format).await
+        self.0.session.wait(py, async |_| {
+            Job::begin(&self.0, &columns, keys, mode, new_format, read_snapshot).await
         })
     }
 
     /// Opens it for appending.
     fn live(&self, py: Python<'_>) -> Outcome<Live> {
-        self.session.wait(py, async |session| {
-            let definition = session.connectors().resolve(&self.definition, session.context()).await?;
+        self.0.session.wait(py, async |session| {
+            let definition = session.connectors().resolve(&self.0.definition, session.context()).await?;
             if definition.format.as_deref() != Some(LIVE) {
-                self.open(Inference::Sample).await?;
+                self.0.open(Inference::Sample).await?;
                 return Err(Error::unsupported(format!(
                     "{} is not a live table, and only those have a log. Write to it with INSERT INTO, or make one with lakehead.create.",
-                    self.name
+                    self.0.name
                 )));
             }
             Live::open(&definition, session.context()).await
@@ -163,8 +162,8 @@ impl Table {
 
     /// Makes it, as a live table, and opens it for appending.
     fn create(&self, py: Python<'_>, keys: Vec<String>) -> Outcome<Live> {
-        self.session.wait(py, async |session| {
-            let mut definition = self.definition.clone().with_format(LIVE);
+        self.0.session.wait(py, async |session| {
+            let mut definition = self.0.definition.clone().with_format(LIVE);
             if !keys.is_empty() {
                 definition.keys.clear();
             }

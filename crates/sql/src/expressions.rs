@@ -1,9 +1,17 @@
 //! Changes the expressions of a plan's node, and keeps the names of its columns.
 
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
+use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::physical_expr::create_physical_expr;
 
 /// The node keeps its schema, so the caller works it out again if a type has changed.
 pub(crate) fn map_named(
@@ -22,4 +30,23 @@ pub(crate) fn map_named(
         Expr::GroupingSet(_) => expr.map_children(&mut named),
         _ => named(expr),
     })
+}
+
+/// The query of `LATERAL (…)`, if that is what `side` of a join is.
+pub(crate) fn lateral(side: &LogicalPlan) -> Option<&LogicalPlan> {
+    match side {
+        LogicalPlan::Subquery(subquery) => Some(&subquery.subquery),
+        LogicalPlan::SubqueryAlias(alias) => lateral(&alias.input),
+        _ => None,
+    }
+}
+
+/// The value of an expression on no column. `None` if it fails, which it may do later if it is reached.
+pub(crate) fn constant(expr: &Expr) -> Option<ScalarValue> {
+    let (props, planning) = (ExecutionProps::new(), PhysicalPlanningContext::default());
+    let compiled = create_physical_expr(expr, &DFSchema::empty(), &props, &planning).ok()?;
+    let one = RecordBatchOptions::new().with_row_count(Some(1));
+    let row =
+        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one).ok()?;
+    ScalarValue::try_from_array(&compiled.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
 }

@@ -10,11 +10,11 @@ use arrow::datatypes::{Fields, Schema};
 use arrow::row::{RowConverter, SortField};
 use datafusion::sql::sqlparser::ast::Ident;
 use futures::TryStreamExt;
-use lakehead_connector::{
-    Condition, Error, Partition, Result, Size, Table, TableDefinition, type_name,
-};
+use lakehead_connector::{Condition, Error, Partition, Result, Size, TableDefinition, type_name};
+use lakehead_planner::Table;
 
 use crate::relation::Relation;
+use crate::replan::{Attempt, Setback};
 use crate::{Session, parse};
 
 /// A table's partitions, sorted by their keys.
@@ -31,7 +31,7 @@ pub struct PartitionSizes {
 impl Session {
     /// Opens a table by its name, or else as a location.
     pub async fn table(&self, table: &str) -> Result<Table> {
-        self.open(&self.name_or_location(table)?).await
+        self.open_named(&self.name_or_location(table)?).await
     }
 
     /// Opens it with a `definition` that was made from its [declaration](Session::declaration).
@@ -39,7 +39,7 @@ impl Session {
     pub async fn table_as(&self, table: &str, definition: TableDefinition) -> Result<Table> {
         let mut relation = Relation::resolve(self, &self.name_or_location(table)?)?;
         relation.definition = definition;
-        relation.open(self, &self.cx).await
+        self.open(&relation).await
     }
 
     /// What the catalog has under a name, or else the location with nothing declared.
@@ -67,7 +67,7 @@ impl Session {
     }
 
     pub(crate) async fn describe(&self, name: &Ident) -> Result<RecordBatch> {
-        let table = self.open(name).await?;
+        let table = self.open_named(name).await?;
         let columns = || table.schema().columns().fields().iter();
         let is_key: BooleanArray = columns()
             .map(|it| Some(table.schema().is_key(it.name())))
@@ -128,29 +128,22 @@ impl Session {
         Ok(Ident::with_quote(if is_name { '"' } else { '\'' }, table))
     }
 
-    async fn open(&self, name: &Ident) -> Result<Table> {
-        Relation::resolve(self, name)?.open(self, &self.cx).await
-    }
-
     async fn list(
         &self,
         name: &Ident,
         condition: Option<&str>,
         measure: bool,
     ) -> Result<PartitionSizes> {
-        let mut relation = Relation::resolve(self, name)?;
-        loop {
-            let table = relation.open(self, &self.cx).await?;
-            let conditions = match condition.map(|it| self.on_keys(&table, it)).transpose() {
-                Ok(condition) => Vec::from_iter(condition),
-                Err(_) if table.schema().is_provisional() && relation.sample_widely() => continue,
-                Err(error) => return Err(error),
-            };
-            match self.sizes(table, &conditions, measure).await {
-                Ok(sizes) => return Ok(sizes),
-                Err(error) => relation.recover(error)?,
-            }
-        }
+        let list = |mut attempt: Attempt| async move {
+            let table = attempt.tables.remove(0);
+            let condition = condition
+                .map(|text| self.on_keys(&table, text))
+                .transpose()
+                .map_err(Setback::Unplanned)?;
+            Ok(self.sizes(table, condition.as_slice(), measure).await?)
+        };
+        self.replan(vec![Relation::resolve(self, name)?], None, list)
+            .await
     }
 
     fn on_keys(&self, table: &Table, condition: &str) -> Result<Condition> {

@@ -2,7 +2,7 @@
 //! no DataFusion type appears in this crate's own API.
 //!
 //! ```
-//! use lakehead_connector::Connectors;
+//! use lakehead_planner::Connectors;
 //! use lakehead_sql::Session;
 //!
 //! # #[tokio::main]
@@ -13,10 +13,15 @@
 //! # Ok(()) }
 //! ```
 
+mod as_of;
 mod condition;
+mod constraints;
+mod declare;
 mod engine;
 mod error;
+mod execute;
 mod expressions;
+mod history;
 mod inspect;
 mod memory;
 mod mentions;
@@ -28,10 +33,12 @@ mod parse;
 mod query;
 mod register;
 mod relation;
+mod replan;
 mod scan;
 mod select;
 mod session;
 mod settings;
+mod standalone;
 mod subquery;
 mod syntax;
 mod types;

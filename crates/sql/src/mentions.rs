@@ -7,13 +7,14 @@ use std::ops::ControlFlow;
 use arrow::datatypes::FieldRef;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Ident, ObjectName, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, VisitMut, VisitorMut,
+    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableVersion, VisitMut, VisitorMut,
 };
 
 /// One mention of a table in a `FROM` clause.
 pub(crate) struct Mention<'a> {
     name: &'a mut ObjectName,
     alias: &'a mut Option<TableAlias>,
+    version: &'a mut Option<TableVersion>,
 }
 
 impl Mention<'_> {
@@ -33,6 +34,15 @@ impl Mention<'_> {
 
     pub(crate) fn alias(&self) -> Option<&str> {
         self.alias.as_ref().map(|it| it.name.value.as_str())
+    }
+
+    pub(crate) fn version(&self) -> Option<&TableVersion> {
+        self.version.as_ref()
+    }
+
+    /// Takes out a version that has been obeyed. Any other is refused later.
+    pub(crate) fn drop_version(&mut self) {
+        *self.version = None;
     }
 
     /// Points the mention at the table that is registered as `key`.
@@ -107,11 +117,16 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
         if let TableFactor::Table {
             name,
             alias,
+            version,
             args: None,
             ..
         } = factor
         {
-            (self.visit)(Mention { name, alias });
+            (self.visit)(Mention {
+                name,
+                alias,
+                version,
+            });
         }
         ControlFlow::Continue(())
     }

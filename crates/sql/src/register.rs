@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use arrow::datatypes::FieldRef;
 use datafusion::sql::sqlparser::ast::Ident;
 use futures::TryStreamExt;
-use lakehead_catalog::Change;
 use lakehead_connector::{
-    Comparison, Condition, Error, Partition, Predicate, Result, Row, Table, Value, find_field,
+    Comparison, Condition, Error, Partition, PartitionChange, Predicate, Result, Row, Value,
+    find_field,
 };
+use lakehead_planner::Table;
 
 use crate::Session;
 use crate::parse::{AlterTable, PartitionSpec};
@@ -30,9 +31,12 @@ impl Session {
             named.push((spec, Predicate::And(conditions), added));
         }
         let mut count = 0;
-        self.catalog.change_partitions(&name, |known| {
-            let (values, mut change) = (Partition::to_columns(&known, keys)?, Change::default());
-            for (spec, predicate, added) in named {
+        self.catalog.change_partitions(&name, &mut |known| {
+            let (values, mut change) = (
+                Partition::to_columns(&known, keys)?,
+                PartitionChange::default(),
+            );
+            for (spec, predicate, added) in &named {
                 let truths = predicate.evaluate(&values)?;
                 let matching = known
                     .iter()
@@ -40,7 +44,7 @@ impl Session {
                     .filter(|(_, it)| *it == Some(true));
                 let matching: Vec<_> = matching.map(|(it, _)| it.clone()).collect();
                 match (alter.adds, matching.is_empty()) {
-                    (true, true) => change.added.extend(added),
+                    (true, true) => change.added.extend_from_slice(added),
                     (false, false) => change.removed.extend(matching),
                     _ if alter.is_lenient => {}
                     (true, false) => {
@@ -85,7 +89,7 @@ impl Session {
         let (name, stored) = self.as_stored(table).await?;
         let found: Vec<_> = stored.partitions(&[], &self.cx)?.try_concat().await?;
         let keys = stored.schema().keys();
-        let (filled, added) = self.catalog.change_partitions(&name, |known| {
+        let (filled, added) = self.catalog.change_partitions(&name, &mut |known| {
             // A partition that was given a place elsewhere does not get its old folder back.
             let places: HashSet<_> = found
                 .iter()
@@ -98,7 +102,7 @@ impl Session {
                 .filter(|(_, it)| !places.contains(&it.location))
                 .map(|(id, _)| id.clone())
                 .collect();
-            let mut found = identified(found, keys)?;
+            let mut found = identified(found.clone(), keys)?;
             found.retain(|(id, _)| !moved.contains(id));
             Ok(merge(known, found, false))
         })?;
@@ -113,17 +117,17 @@ impl Session {
         &self,
         name: &str,
         keys: &[FieldRef],
-        written: Vec<Partition>,
+        written: &[Partition],
         replaced: bool,
     ) -> Result<()> {
-        let decide = |known| {
+        let mut decide = |known| {
             Ok(merge(
                 identified(known, keys)?,
-                identified(written, keys)?,
+                identified(written.to_vec(), keys)?,
                 replaced,
             ))
         };
-        self.catalog.change_partitions(name, decide).map(drop)
+        self.catalog.change_partitions(name, &mut decide).map(drop)
     }
 
     /// A table whose partitions the catalog lists: its name, and the table as its store shows it.
@@ -137,7 +141,7 @@ impl Session {
             )));
         }
         relation.definition.options.set("partitions", "store");
-        let stored = relation.open(self, &self.cx).await?;
+        let stored = self.open(&relation).await?;
         Ok((relation.key, stored))
     }
 
@@ -230,7 +234,7 @@ fn identified(partitions: Vec<Partition>, keys: &[FieldRef]) -> Result<Identifie
 
 /// Adds `new` entries. An entry of the same partition gives way if it has no place or the same
 /// one, which would be read twice, or if the new ones `replace` it.
-fn merge(known: Identified, new: Identified, replace: bool) -> Change {
+fn merge(known: Identified, new: Identified, replace: bool) -> PartitionChange {
     let ids: HashSet<_> = new.iter().map(|(id, _)| id).collect();
     let places: HashSet<_> = new.iter().map(|(id, it)| (id, &it.location)).collect();
     let gives_way = |(id, it): &(String, Partition)| {
@@ -242,7 +246,7 @@ fn merge(known: Identified, new: Identified, replace: bool) -> Change {
         .filter(|it| gives_way(it))
         .map(|(_, it)| it.clone())
         .collect();
-    Change {
+    PartitionChange {
         removed,
         added: new.into_iter().map(|(_, it)| it).collect(),
     }

@@ -3,26 +3,22 @@
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::Ident;
-use lakehead_connector::{
-    Error, ErrorKind, Inference, ReadContext, Result, Table, TableDefinition,
-};
+use lakehead_connector::{Error, Inference, ReadContext, Result, TableDefinition, Version};
+use lakehead_planner::Table;
 
 use crate::Session;
-
-/// A statement whose table keeps proving wider or newer is given up after this many tries.
-const MAX_RESTARTS: usize = 64;
 
 /// A table in one statement, and what that statement has learned about it.
 #[derive(Clone)]
 pub(crate) struct Relation {
-    /// Unique in the statement: the table's name, or its location in quotes.
+    /// The table's name, or its location in quotes.
     pub(crate) key: String,
     /// What its columns can be qualified with.
     pub(crate) alias: String,
     pub(crate) definition: TableDefinition,
+    /// The clause that names a past version.
+    pub(crate) as_of: Option<String>,
     attached: Option<Table>,
-    restarts: usize,
-    last_conflict: String,
 }
 
 impl Relation {
@@ -88,8 +84,7 @@ impl Relation {
             alias,
             definition,
             attached: None,
-            restarts: 0,
-            last_conflict: String::new(),
+            as_of: None,
         }
     }
 
@@ -98,35 +93,28 @@ impl Relation {
         self.key != self.alias
     }
 
-    pub(crate) async fn open(&mut self, session: &Session, cx: &ReadContext) -> Result<Table> {
+    pub(crate) async fn open(&self, session: &Session, cx: &ReadContext) -> Result<Table> {
         if let Some(table) = &self.attached {
             return Ok(table.clone());
         }
-        loop {
-            match session.connectors.open(&self.definition, cx).await {
-                Ok(table) if self.is_location() => return Ok(table),
-                Ok(table) => {
-                    return Ok(table.with_catalog(session.catalog.partitions_of(&self.key)));
-                }
-                Err(error) => self.recover(error)?,
-            }
-        }
+        let table = session.connectors.open(&self.definition, cx).await?;
+        Ok(match self.is_location() {
+            true => table,
+            false => table.with_catalog(Arc::clone(&session.catalog), &self.key),
+        })
     }
 
-    /// Gets ready for another try, if `error` says that the table is wider or newer than it seemed.
-    /// Any other error is given back, and so is a conflict that the last try met too.
-    pub(crate) fn recover(&mut self, error: Error) -> Result<()> {
-        self.restarts += 1;
-        self.definition.inference = match error.kind() {
-            _ if self.restarts > MAX_RESTARTS => return Err(error),
-            ErrorKind::NarrowSchema(wider) => Inference::Known(Arc::clone(wider)),
-            ErrorKind::Conflict if self.last_conflict != error.to_string() => {
-                self.last_conflict = error.to_string();
-                Inference::Sample
-            }
-            _ => return Err(error),
-        };
-        Ok(())
+    /// The same table at the past `version` which a clause, spelled `as_of`, names.
+    pub(crate) fn at(mut self, version: Version, as_of: String) -> Result<Self> {
+        if self.attached.is_some() {
+            return Err(Error::unsupported(format!(
+                "{} is the program's own data, and has no versions.",
+                self.key
+            ))
+            .with_hint("Leave AS OF out."));
+        }
+        (self.definition.version, self.as_of) = (version, Some(as_of));
+        Ok(self)
     }
 
     /// Asks for the wide sample. Returns false if more than the small one has been seen already.

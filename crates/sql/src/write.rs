@@ -8,16 +8,19 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Committed, DataFormat, Error, Options, Partition, Result, TableDefinition, TableSchema, Task,
-    WriteMode, WriteRequest, assign, find_field, same_name,
+    Committed, DataFormat, Error, Options, Partition, ReadContext, Result, TableDefinition,
+    TableSchema, Task, WriteMode, WriteRequest, assign, find_field, same_name,
 };
+use lakehead_planner::Table;
 
 use crate::error::from_engine;
 use crate::parse::{CopyTo, Delete, Insert};
+use crate::query::Query;
 use crate::register::counted;
 use crate::relation::Relation;
+use crate::replan::Attempt;
 use crate::typing::{Zone, convert, is_zoned};
-use crate::{Rows, Session, query};
+use crate::{Rows, Session, Statement};
 
 impl Session {
     pub(crate) async fn copy(&self, copy: &CopyTo) -> Result<String> {
@@ -25,21 +28,91 @@ impl Session {
         let mut table = TableDefinition::new(&copy.location);
         (table.format, table.options) = (copy.storage.format.clone(), options);
         check_not_meant_for_source(&table, mode)?;
-        let rows = query::run(self, &copy.query).await?;
-        let columns = rows.schema.fields();
-        check_distinct(columns)?;
-        let schema = TableSchema::new(columns.clone())
-            .partitioned_by(copy.storage.keys.iter().map(|it| &it.name))?;
+        let keys: Vec<_> = copy
+            .storage
+            .keys
+            .iter()
+            .map(|key| key.name.as_str())
+            .collect();
+        self.copy_to(&table, &keys, mode, &copy.query).await
+    }
+
+    /// Writes a query's rows, with their own columns, and says what it wrote.
+    pub(crate) async fn copy_to(
+        &self,
+        table: &TableDefinition,
+        keys: &[&str],
+        mode: WriteMode,
+        query: &Statement,
+    ) -> Result<String> {
+        let query = &Query::new(self, query)?;
+        let copy = |attempt: Attempt| async move {
+            let (cx, rows) = (attempt.cx.clone(), query.start(attempt).await?);
+            check_distinct(rows.schema.fields())?;
+            let schema = TableSchema::new(rows.schema.fields().clone()).partitioned_by(keys)?;
+            Ok(self
+                .write(table, &WriteRequest::new(schema, mode), rows, Ok, &cx)
+                .await?)
+        };
+        let overwrites = !matches!(mode, WriteMode::Append | WriteMode::Create);
         let (count, committed) = self
-            .write(&table, &WriteRequest::new(schema, mode), rows, Ok)
+            .replan(query.relations.clone(), overwrites.then_some(table), copy)
             .await?;
-        Ok(summary(count, &committed, &copy.location))
+        Ok(summary(count, &committed, &table.location))
     }
 
     pub(crate) async fn insert(&self, insert: &Insert) -> Result<String> {
-        let mut relation = Relation::stored(self, &insert.table)?;
-        let mut schema = relation.open(self, &self.cx).await?.schema().clone();
-        let rows = query::run(self, &insert.query).await?;
+        let (target, query) = (
+            &Relation::stored(self, &insert.table)?,
+            &Query::new(self, &insert.query)?,
+        );
+        let attempt = |mut attempt: Attempt| async move {
+            let (table, cx) = (
+                attempt.tables.remove(query.relations.len()),
+                attempt.cx.clone(),
+            );
+            let rows = query.start(attempt).await?;
+            let written = self
+                .insert_rows(
+                    insert,
+                    &target.definition,
+                    table.schema().clone(),
+                    rows,
+                    &cx,
+                )
+                .await?;
+            Ok((table, written))
+        };
+        let relations = query.relations.iter().chain([target]).cloned().collect();
+        let (table, (count, committed)) = self
+            .replan(
+                relations,
+                insert.overwrite.then_some(&target.definition),
+                attempt,
+            )
+            .await?;
+        if target.definition.lists_partitions_in_catalog()? {
+            let registered = self.register(
+                &target.key,
+                table.schema().keys(),
+                &committed.partitions,
+                insert.overwrite,
+            );
+            registered.map_err(|error| {
+                error.at("the rows are written, and MSCK REPAIR TABLE must list their partitions")
+            })?;
+        }
+        Ok(summary(count, &committed, &target.key))
+    }
+
+    async fn insert_rows(
+        &self,
+        insert: &Insert,
+        target: &TableDefinition,
+        mut schema: TableSchema,
+        rows: Rows,
+        cx: &ReadContext,
+    ) -> Result<(u64, Committed)> {
         let fills = fills(insert, &schema, rows.schema.fields().len())?;
         // A column that has held only nulls takes the type of the first values that it gets.
         for (column, fill) in schema.columns().clone().fields().iter().zip(&fills) {
@@ -71,34 +144,22 @@ impl Session {
             },
         );
         request.named_partition = named_partition;
-        let (count, committed) = self
-            .write(&relation.definition, &request, rows, fit)
-            .await?;
-        let summary = summary(count, &committed, &relation.key);
-        if relation.definition.lists_partitions_in_catalog()? {
-            let registered = self.register(
-                &relation.key,
-                request.schema.keys(),
-                committed.partitions,
-                insert.overwrite,
-            );
-            registered.map_err(|error| {
-                error.at("the rows are written, and MSCK REPAIR TABLE must list their partitions")
-            })?;
-        }
-        Ok(summary)
+        self.write(target, &request, rows, fit, cx).await
     }
 
     pub(crate) async fn delete(&self, delete: &Delete) -> Result<String> {
-        let mut relation = Relation::resolve(self, &delete.table)?;
-        let table = relation.open(self, &self.cx).await?;
-        let columns = table.schema().columns();
-        let condition = delete
-            .condition
-            .as_ref()
-            .map(|it| self.condition_of(it, columns, SystemTime::now()));
-        let deleted = table.delete(condition.transpose()?.as_slice()).await?;
-        let partitions = counted(deleted.len() as u64, "partition");
+        let relation = Relation::resolve(self, &delete.table)?;
+        let remove = |table: Table| async move {
+            let read = |tokens: &Vec<_>| {
+                self.condition_of(tokens, table.schema().columns(), SystemTime::now())
+            };
+            let condition = delete.condition.as_ref().map(read).transpose()?;
+            table.delete(condition.as_slice()).await
+        };
+        let partitions = counted(
+            self.with_table(&relation, remove).await?.len() as u64,
+            "partition",
+        );
         Ok(format!("Deleted {partitions} from {}.", relation.key))
     }
 
@@ -109,11 +170,11 @@ impl Session {
         request: &WriteRequest,
         mut rows: Rows,
         fit: impl Fn(RecordBatch) -> Result<RecordBatch>,
+        cx: &ReadContext,
     ) -> Result<(u64, Committed)> {
-        let job = self.connectors.write(table, request, &self.cx).await?;
+        let job = self.connectors.write(table, request, cx).await?;
         let (mut writer, mut count) = (
-            job.writers()
-                .create(Task::new(0), DataFormat::Columnar, &self.cx),
+            job.writers().create(Task::new(0), DataFormat::Columnar, cx),
             0,
         );
         let pour = async {

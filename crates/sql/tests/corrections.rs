@@ -6,7 +6,8 @@ use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_trait::async_trait;
 use datafusion::prelude::SessionContext;
-use lakehead_connector::{Connectors, Error, Result};
+use lakehead_connector::{Error, Result};
+use lakehead_planner::Connectors;
 use lakehead_sql::Session;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Record, Runner};
 

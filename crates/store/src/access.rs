@@ -1,14 +1,11 @@
 //! Chooses a path's store, and holds what it takes to reach that.
 
 use std::fmt;
-use std::sync::Arc;
 
-use lakehead_connector::{Error, Options, ReadContext, Result};
+use lakehead_connector::{Error, Options, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::s3::Bucket;
-use crate::s3::settings::check_endpoint;
-use crate::{LocalDisk, Store, origin};
+use crate::settings::check_endpoint;
 
 /// A table's `s3.*` options. What they leave open comes from the AWS command line's variables and
 /// profiles.
@@ -44,6 +41,13 @@ impl Access {
         "s3.session_token",
     ];
 
+    /// Those of them whose values are secrets.
+    pub const SECRETS: [&str; 3] = [
+        "s3.access_key_id",
+        "s3.secret_access_key",
+        "s3.session_token",
+    ];
+
     /// Reads a table's options.
     pub fn new(options: &Options) -> Result<Self> {
         let [endpoint, region, profile, _, id, secret, token] =
@@ -69,33 +73,6 @@ impl Access {
             anonymous,
             keys,
         })
-    }
-
-    /// The store that holds an absolute path. An `Arc<dyn Store>` among the context's resources
-    /// stands in for every other.
-    pub fn store(&self, path: &str, cx: &ReadContext) -> Result<Arc<dyn Store>> {
-        if let Some(store) = cx.resource::<Arc<dyn Store>>() {
-            return Ok(Arc::clone(store));
-        }
-        match origin(path) {
-            None => Ok(Arc::new(LocalDisk)),
-            Some(("s3", bucket)) => {
-                let keys = self
-                    .keys
-                    .clone()
-                    .or_else(|| Self::new(cx.credentials()).ok()?.keys);
-                Ok(Bucket::shared(
-                    bucket,
-                    Self {
-                        keys,
-                        ..self.clone()
-                    },
-                ))
-            }
-            Some((scheme, _)) => Err(Error::unsupported(format!(
-                "{scheme}:// locations are not supported. Use a local path or s3://."
-            ))),
-        }
     }
 }
 

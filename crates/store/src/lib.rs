@@ -12,17 +12,22 @@
 
 mod access;
 mod blocking;
+mod glob;
 mod id;
 mod local;
 mod location;
+mod open;
 mod option_names;
+#[cfg(feature = "s3")]
 mod s3;
+mod settings;
 mod store;
 
 pub use self::access::Access;
 pub use self::blocking::blocking;
+pub use self::glob::{Glob, GlobProgress};
 pub use self::id::unique_id;
 pub use self::local::LocalDisk;
-pub use self::location::{absolute, is_url, origin};
+pub use self::location::{absolute, canonical, is_hidden, is_url, origin};
 pub use self::option_names::joined;
 pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use lakehead_connector::{Error, Result};
 
-use crate::s3::settings::is_plain;
+use crate::settings::is_plain;
 
 /// The path that `location` means in any working folder. It may start with `~/`, `file://`, `s3://`
 /// or `s3a://`.
@@ -41,4 +41,22 @@ pub fn origin(path: &str) -> Option<(&str, &str)> {
         .split_once("://")
         .filter(|(scheme, _)| !scheme.contains('/'))?;
     Some((scheme, rest.split('/').next().unwrap_or(rest)))
+}
+
+/// Markers, checksums and the staging folders of writers have such names.
+pub fn is_hidden(name: &str) -> bool {
+    name.starts_with(['_', '.'])
+}
+
+/// The path of a folder, the same whatever links lead there or to the folders above it.
+pub fn canonical(folder: &str) -> String {
+    let resolved = |there: &Path| {
+        let below = Path::new(folder).strip_prefix(there).ok()?;
+        Some(there.canonicalize().ok()?.join(below))
+    };
+    let local = (!is_url(folder)).then(|| Path::new(folder).ancestors().find_map(resolved));
+    match local.flatten() {
+        Some(path) => format!("{}/", path.to_string_lossy().trim_end_matches('/')),
+        None => folder.to_owned(),
+    }
 }

@@ -1,13 +1,11 @@
 //! What every store can do.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{Error, ErrorKind, Result};
-use object_store::ObjectStore;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
 
@@ -60,8 +58,19 @@ pub trait Store: Send + Sync {
         async { Ok(()) }.boxed()
     }
 
-    /// The same store, for libraries that read through `object_store`.
-    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>>;
+    /// The entries of a folder whose names sort after `start`. A store can skip the others unseen.
+    fn list_after<'a>(
+        &'a self,
+        folder: &'a str,
+        start: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Entry>>> {
+        async move {
+            let mut entries = self.list_one(folder).await?;
+            entries.retain(|entry| entry.name.as_str() > start);
+            Ok(entries)
+        }
+        .boxed()
+    }
 
     /// The entries of one folder.
     fn list_one<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Result<Vec<Entry>>> {
@@ -88,6 +97,7 @@ pub(crate) fn taken(path: &str) -> Error {
         ErrorKind::Io,
         format!("cannot write {path}: another file has that name. Try again."),
     )
+    .about(path)
 }
 
 /// The outcome of a store's call, with `None` if nothing is at its path.

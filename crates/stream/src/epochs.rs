@@ -7,10 +7,8 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{
-    ContinuousStream, DataFormat, DataReader, Error, Latest, MicroBatchStream, Offset, Reading,
-    Result, Split, Stream, StreamRequest,
-};
+use lakehead_connector::{DataFormat, DataReader, Error, Latest, Result, StreamRequest};
+use lakehead_planner::{ContinuousStream, MicroBatchStream, Offset, Reading, Split, Stream};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::Control;
@@ -107,7 +105,7 @@ impl Epochs {
         let events = try_stream! {
             let mut earliest_end = Instant::now();
             'planning: while let Some(splits) = control.unless_stopped(source.splits(&at, &request)).await {
-                let open = |it: lakehead_connector::ContinuousSplit| it.open(DataFormat::Columnar, &request.context).into_columns(Arc::clone(&request.columns));
+                let open = |it: lakehead_planner::ContinuousSplit| it.open(DataFormat::Columnar, &request.context).into_columns(Arc::clone(&request.columns));
                 let (mut items, mut changed) = (ahead(splits?.into_iter().map(open)), pin!(source.splits_changed()));
                 let mut epoch: Option<Epoch> = None;
                 loop {

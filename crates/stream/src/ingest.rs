@@ -7,9 +7,10 @@ use std::time::Duration;
 use arrow::datatypes::Fields;
 use futures::StreamExt;
 use lakehead_connector::{
-    Advance, Connectors, Error, ErrorKind, Offset, ReadContext, Result, Start, Stream, StreamMode,
-    StreamRequest, TableDefinition, TableSchema,
+    Advance, Error, ErrorKind, ReadContext, Result, Start, StreamRequest, TableDefinition,
+    TableSchema,
 };
+use lakehead_planner::{Connectors, Offset, Stream, StreamMode};
 
 use crate::epochs::{Epochs, Event};
 use crate::landing::{Landing, Setting};
@@ -17,6 +18,7 @@ use crate::planner::Planner;
 use crate::position::Position;
 use crate::rejects::{Reject, Rejects};
 use crate::sinking::{Sinking, plan_again};
+use crate::target::Target;
 use crate::{Control, Transform};
 
 /// A job that lands a stream in a table, exactly once.
@@ -73,21 +75,16 @@ impl Ingest {
             connectors,
             cx,
             transform,
-            declared: &self.source.columns,
             metadata: &metadata,
-            table: self.table.clone(),
-            stored: None,
+            target: Target::new(self.table.clone(), &self.source.columns),
             accepted: state.known.clone(),
-            may_widen: false,
-            rigid: HashSet::new(),
-            held: HashSet::new(),
             released: HashSet::new(),
             refused: Vec::new(),
         };
         let sinking = loop {
             let (plan, sinking) = planner.plan(&schema).await?;
             // Columns that no record has to show make the table at once.
-            state.is_unsaved |= planner.stored.is_none()
+            state.is_unsaved |= planner.target.stored.is_none()
                 && (!schema.is_provisional() || !self.source.columns.is_empty());
             let mut request =
                 StreamRequest::new(plan.source.clone(), &metadata, &plan.step.conditions(), cx);
@@ -125,7 +122,7 @@ impl Ingest {
                 ErrorKind::Invalid
                     if std::mem::take(&mut state.is_commit_refused) && !plan.widened.is_empty() =>
                 {
-                    planner.rigid.extend(plan.widened);
+                    planner.target.rigid.extend(plan.widened);
                     plan.source
                 }
                 _ => return Err(error),

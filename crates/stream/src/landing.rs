@@ -8,8 +8,9 @@ use arrow::datatypes::Fields;
 use arrow::json::LineDelimitedWriter;
 use lakehead_connector::{
     Advance, BAD_REASON, BAD_RECORD, DataFormat, Error, ErrorKind, Origin, ReadContext, Result,
-    Row, Stream, Task, TaskWriter,
+    Row, Task,
 };
+use lakehead_planner::{Stream, TaskWriter};
 
 use crate::plan::Plan;
 use crate::rejects::Reject;

@@ -28,6 +28,7 @@ mod position;
 mod rejects;
 mod sinking;
 mod tail;
+mod target;
 
 pub use self::ahead::in_order;
 pub use self::control::{Control, Progress};

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use lakehead_connector::{Condition, Result, TableSchema, find_field};
 
-use crate::planner::Planner;
+use crate::target::{Target, counterpart};
 
 /// A query over a stream's rows that needs no row but the one at hand. Only `Session::select` makes
 /// one.
@@ -103,10 +103,11 @@ impl Plan {
     /// has there, unless it may widen that. A value then fits, or is named as it was written.
     pub(crate) async fn fitted(
         mut self,
-        planner: &Planner<'_>,
+        target: &Target<'_>,
+        metadata: &Fields,
         transform: Option<&dyn Transform>,
     ) -> Self {
-        let Some(table) = planner
+        let Some(table) = target
             .stored
             .as_ref()
             .filter(|_| self.source.is_provisional())
@@ -122,12 +123,12 @@ impl Plan {
                 !(stored.data_type().is_null()
                     || table.is_provisional() && table.is_key(stored.name()))
             };
-            let stored = planner.stored_column(&name, &own).filter(is_typed);
-            let Some(stored) = stored.filter(|_| self.is_inferred(&name, planner.declared)) else {
+            let stored = target.stored_column(&name, &own).filter(is_typed);
+            let Some(stored) = stored.filter(|_| self.is_inferred(&name, target.declared)) else {
                 continue;
             };
             let may_widen =
-                planner.may_widen && !planner.rigid.contains(&name) && !table.is_key(stored.name());
+                target.may_widen && !target.rigid.contains(&name) && !table.is_key(stored.name());
             let [strict, fitted] = [false, may_widen]
                 .map(|widens| as_stored(column.data_type(), stored.data_type(), widens));
             self.widened
@@ -141,7 +142,7 @@ impl Plan {
         // A query may need the column as it was, as `substr` needs text.
         match Self::new(
             TableSchema::new(columns).provisional(true),
-            planner.metadata,
+            metadata,
             transform,
         )
         .await
@@ -154,17 +155,6 @@ impl Plan {
             Err(_) => self,
         }
     }
-}
-
-/// The one of `stored` for the field of `own` that is called `name`. Letter case does not count,
-/// except between fields that differ in nothing else.
-pub(crate) fn counterpart<'a>(
-    name: &str,
-    own: &Fields,
-    stored: &'a Fields,
-) -> Option<&'a FieldRef> {
-    let (_, found) = find_field(stored, name)?;
-    (found.name() == name || own.find(found.name()).is_none()).then_some(found)
 }
 
 /// The table's type, with any fields that only the source has. If it `widens`, the source keeps a

@@ -5,13 +5,13 @@
 use std::collections::HashSet;
 
 use arrow::datatypes::{FieldRef, Fields};
-use lakehead_connector::{
-    Connectors, Error, ErrorKind, ReadContext, Result, TableDefinition, TableSchema, find_field,
-};
+use lakehead_connector::{Error, ErrorKind, ReadContext, Result, TableSchema, find_field};
+use lakehead_planner::Connectors;
 
 use crate::Transform;
 use crate::plan::Plan;
 use crate::sinking::Sinking;
+use crate::target::Target;
 
 /// How many columns of a first sample are each left out, in search of one that is at fault.
 const MAX_SUSPECTS: usize = 64;
@@ -20,19 +20,11 @@ pub(crate) struct Planner<'a> {
     pub(crate) connectors: &'a Connectors,
     pub(crate) cx: &'a ReadContext,
     pub(crate) transform: Option<&'a dyn Transform>,
-    pub(crate) declared: &'a Fields,
     pub(crate) metadata: &'a Fields,
-    /// The table's definition with its keys, and its schema if it exists.
-    pub(crate) table: TableDefinition,
-    pub(crate) stored: Option<TableSchema>,
+    pub(crate) target: Target<'a>,
     /// The source's columns as they were last planned, or else as the position has them.
     pub(crate) accepted: Fields,
-    /// Whether the sink has said that it widens columns.
-    pub(crate) may_widen: bool,
-    /// The columns whose types cannot grow.
-    pub(crate) rigid: HashSet<String>,
-    /// See [`Novelty::is_held`](crate::sinking::Novelty). One that was released is not held again.
-    pub(crate) held: HashSet<String>,
+    /// The columns that were [held](Target::held) and are no longer. None is held twice.
     pub(crate) released: HashSet<String>,
     /// See [`StreamRequest::refused`](lakehead_connector::StreamRequest::refused).
     pub(crate) refused: Vec<(String, String)>,
@@ -42,22 +34,22 @@ pub(crate) type Planned = (Plan, Option<Sinking>);
 
 impl Planner<'_> {
     pub(crate) async fn plan(&mut self, source: &TableSchema) -> Result<Planned> {
-        self.look_at_table().await?;
+        self.target.refresh(self.connectors, self.cx).await?;
         let mut planned = self.despite_new_columns(source).await?;
-        if !self.may_widen
+        if !self.target.may_widen
             && planned
                 .1
                 .as_ref()
                 .is_some_and(|sinking| sinking.job.widens_columns())
         {
-            self.may_widen = true;
+            self.target.may_widen = true;
             planned = self.despite_new_columns(source).await?;
         }
         // The source would ask for ever for a type that the table has turned down.
         let read = planned.0.source.columns().fields();
         if *read == self.accepted {
-            self.rigid.extend(retyped(source, read));
-            planned.0.settled.extend(self.rigid.iter().cloned());
+            self.target.rigid.extend(retyped(source, read));
+            planned.0.settled.extend(self.target.rigid.iter().cloned());
         }
         self.accepted = planned.0.source.columns().fields().clone();
         Ok(planned)
@@ -71,13 +63,13 @@ impl Planner<'_> {
             .iter()
             .filter(|novelty| novelty.is_held && novelty.is_needed());
         let needed: Vec<_> = needed.map(|novelty| novelty.name.clone()).collect();
-        let before = self.held.len();
-        self.held.retain(|name| !needed.contains(name));
+        let before = self.target.held.len();
+        self.target.held.retain(|name| !needed.contains(name));
         if needed.is_empty() {
-            self.held.extend(self.to_hold(sinking));
+            self.target.held.extend(self.to_hold(sinking));
         }
         self.released.extend(needed);
-        self.held.len() != before
+        self.target.held.len() != before
     }
 
     pub(crate) fn to_hold(&self, sinking: &Sinking) -> Vec<String> {
@@ -87,30 +79,6 @@ impl Planner<'_> {
             .filter(|name| !self.released.contains(*name))
             .cloned()
             .collect()
-    }
-
-    /// The table's column for the one of `own` that is called `name`.
-    pub(crate) fn stored_column(&self, name: &str, own: &Fields) -> Option<&FieldRef> {
-        crate::plan::counterpart(name, own, self.stored.as_ref()?.columns().fields())
-    }
-
-    async fn look_at_table(&mut self) -> Result<()> {
-        let keys = std::mem::take(&mut self.table.keys);
-        self.stored = match self.connectors.open(&self.table, self.cx).await {
-            Ok(open) => Some(open.schema().clone()),
-            Err(error) if *error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(error),
-        };
-        let stored_keys = self
-            .stored
-            .iter()
-            .filter(|_| keys.is_empty())
-            .flat_map(TableSchema::keys);
-        self.table = stored_keys.fold(self.table.clone(), |table, key| {
-            table.with_key(key.name(), None)
-        });
-        self.table.keys.extend(keys);
-        Ok(())
     }
 
     async fn attempt(&self, source: TableSchema) -> Result<Planned> {
@@ -123,10 +91,10 @@ impl Planner<'_> {
         }
         let mut plan = Plan::new(source, self.metadata, transform)
             .await?
-            .fitted(self, transform)
+            .fitted(&self.target, self.metadata, transform)
             .await;
-        plan.settled.extend(self.rigid.iter().cloned());
-        let sinking = Sinking::begin(self, &plan).await?;
+        plan.settled.extend(self.target.rigid.iter().cloned());
+        let sinking = Sinking::begin(&self.target, &plan, self.connectors, self.cx).await?;
         Ok((plan, sinking))
     }
 
@@ -179,7 +147,7 @@ impl Planner<'_> {
         };
         let is_known = |column: &FieldRef| {
             self.accepted.find(column.name()).is_some()
-                || find_field(self.declared, column.name()).is_some()
+                || find_field(self.target.declared, column.name()).is_some()
         };
         let (known, new): (Vec<_>, Vec<_>) = columns.iter().cloned().partition(is_known);
         if self.accepted.is_empty() {
@@ -200,7 +168,7 @@ impl Planner<'_> {
         let mut taken = known;
         let mut planned = self.attempt(of(&taken)).await;
         if planned.is_err() {
-            self.rigid.extend(retyped(source, &self.accepted));
+            self.target.rigid.extend(retyped(source, &self.accepted));
             for column in &mut taken {
                 *column = FieldRef::clone(
                     self.accepted

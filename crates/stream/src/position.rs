@@ -1,7 +1,8 @@
 //! A stream's position, as a sink stores it.
 
 use arrow::datatypes::{Field, Fields};
-use lakehead_connector::{Error, Offset, Result, TableSchema};
+use lakehead_connector::{Error, Result, TableSchema};
+use lakehead_planner::Offset;
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;

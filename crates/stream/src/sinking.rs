@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StructArray, new_null_array};
-use arrow::datatypes::{DataType, FieldRef, Fields, SchemaRef};
+use arrow::array::{Array, ArrayRef, RecordBatch, StructArray};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use lakehead_connector::{
-    Error, ErrorKind, Job, Result, TableSchema, WriteMode, WriteRequest, assign, find_field,
-    same_name,
+    Cast, Error, ErrorKind, ReadContext, Result, TableSchema, WriteMode, WriteRequest, assign,
+    find_field, same_name,
 };
+use lakehead_planner::{Connectors, Job};
 
 use crate::plan::Plan;
-use crate::planner::Planner;
+use crate::target::Target;
 
 pub(crate) struct Sinking {
     pub(crate) job: Job,
@@ -48,8 +49,13 @@ impl Novelty {
 
 impl Sinking {
     /// `None` if no column has a type yet.
-    pub(crate) async fn begin(planner: &Planner<'_>, plan: &Plan) -> Result<Option<Self>> {
-        let (table, given) = (&planner.table, plan.step.columns());
+    pub(crate) async fn begin(
+        target: &Target<'_>,
+        plan: &Plan,
+        connectors: &Connectors,
+        cx: &ReadContext,
+    ) -> Result<Option<Self>> {
+        let (table, given) = (&target.table, plan.step.columns());
         let given = given.fields();
         if given.iter().all(|column| column.data_type().is_null()) {
             return Ok(None);
@@ -73,15 +79,15 @@ impl Sinking {
             if column.data_type().is_null() && !is_key {
                 continue;
             }
-            let stored = planner.stored_column(name, given).cloned();
+            let stored = target.stored_column(name, given).cloned();
             let mut column = Some(Arc::clone(column));
             if !is_key
-                && plan.is_inferred(name, planner.declared)
+                && plan.is_inferred(name, target.declared)
                 && stored
                     .as_ref()
                     .is_none_or(|stored| stored.data_type() != given[position].data_type())
             {
-                let is_held = planner.held.contains(name);
+                let is_held = target.held.contains(name);
                 if is_held {
                     column.clone_from(&stored);
                 }
@@ -100,16 +106,13 @@ impl Sinking {
             TableSchema::new(columns).partitioned_by(table.keys.iter().map(|key| &key.name))?;
         let mut request = WriteRequest::new(schema, WriteMode::Append);
         request.is_inferred = plan.source.is_provisional();
-        let job = planner
-            .connectors
-            .write(table, &request, planner.cx)
-            .await?;
+        let job = connectors.write(table, &request, cx).await?;
         Ok(Some(Self {
             job,
             columns: Arc::clone(request.schema.columns()),
             written,
             novelties,
-            has_table: planner.stored.is_some(),
+            has_table: target.stored.is_some(),
         }))
     }
 
@@ -196,44 +199,32 @@ pub(crate) fn plan_again(source: &TableSchema) -> Error {
 
 /// `values` in the type of `column`, unless that would lose something.
 fn narrowed(values: &ArrayRef, column: &FieldRef) -> Option<ArrayRef> {
-    let nulls = values.nulls().cloned();
-    Some(match (values.data_type(), column.data_type()) {
-        (DataType::Struct(own), DataType::Struct(fields)) => {
-            let children = values.as_struct().columns();
-            let is_lost = |(field, child): (&FieldRef, &ArrayRef)| {
-                fields.find(field.name()).is_none() && child.logical_null_count() < child.len()
-            };
-            let child = |field: &FieldRef| match own.find(field.name()) {
-                Some((position, _)) => narrowed(&children[position], field),
-                None => Some(new_null_array(field.data_type(), values.len())),
-            };
-            let kept = fields
-                .iter()
-                .map(child)
-                .collect::<Option<_>>()
-                .filter(|_| !own.iter().zip(children).any(is_lost))?;
-            Arc::new(StructArray::try_new(fields.clone(), kept, nulls).ok()?)
+    Narrowing.apply(values, column.data_type()).ok()
+}
+
+struct Narrowing;
+
+impl Cast for Narrowing {
+    fn leaf(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        match to.is_string() && !values.data_type().is_string() && has_value(values) {
+            true => Err(Error::invalid("a value would become text")),
+            false => assign(values, &Field::new("", to.clone(), true)),
         }
-        (DataType::List(_), DataType::List(element)) => {
-            let lists = values.as_list::<i32>();
-            let elements = narrowed(lists.values(), element)?;
-            Arc::new(
-                ListArray::try_new(
-                    Arc::clone(element),
-                    lists.offsets().clone(),
-                    elements,
-                    nulls,
-                )
-                .ok()?,
-            )
-        }
-        (own, text)
-            if text.is_string()
-                && !own.is_string()
-                && values.logical_null_count() < values.len() =>
+    }
+
+    fn sources(&self, given: &StructArray, wanted: &Fields) -> Result<Vec<Option<usize>>> {
+        let mut children = given.fields().iter().zip(given.columns());
+        match children.any(|(field, child)| wanted.find(field.name()).is_none() && has_value(child))
         {
-            return None;
+            true => Err(Error::invalid("a field would be lost")),
+            false => Ok(wanted
+                .iter()
+                .map(|field| Some(given.fields().find(field.name())?.0))
+                .collect()),
         }
-        _ => assign(values, column).ok()?,
-    })
+    }
+}
+
+fn has_value(values: &ArrayRef) -> bool {
+    values.logical_null_count() < values.len()
 }

@@ -7,10 +7,8 @@ use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use lakehead_connector::{
-    Connectors, ErrorKind, Offset, ReadContext, Result, Start, Stream, StreamMode, StreamRequest,
-    TableDefinition,
-};
+use lakehead_connector::{ErrorKind, ReadContext, Result, Start, StreamRequest, TableDefinition};
+use lakehead_planner::{Connectors, Offset, Stream, StreamMode};
 
 use crate::epochs::{Epochs, Event};
 use crate::plan::Plan;

@@ -3,10 +3,11 @@
 //! Give a [`Subject`] a table and the rows that it holds. The suite reads it under random columns,
 //! predicates, limits and choices of partitions, in every format, and compares each answer with
 //! that of a plain model, which tests one row at a time. [`Subject::check_writes`] does as much for
-//! a sink, and [`Subject::check_stream`] for a stream.
+//! a sink, [`Subject::check_table`] for a table format, and [`Subject::check_stream`] for a stream.
 //!
 //! ```no_run
-//! # use lakehead_connector::{Connectors, Row, TableDefinition};
+//! # use lakehead_connector::{Row, TableDefinition};
+//! # use lakehead_planner::Connectors;
 //! # async fn test(connectors: Connectors, rows: Vec<Row>) {
 //! let subject = lakehead_testkit::Subject::new(connectors, TableDefinition::new("my://table"), rows);
 //! subject.check().await.unwrap();
@@ -18,6 +19,7 @@ mod random;
 mod store;
 mod streams;
 mod subject;
+mod tables;
 mod trial;
 mod writes;
 

@@ -7,7 +7,6 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{Error, ErrorKind, ReadContext, Result};
 use lakehead_store::{Entry, Kind, LocalDisk, OpenFile, Stamp, Store};
-use object_store::ObjectStore;
 
 /// The local disk, watched. Clones share what they have seen.
 #[derive(Clone, Default)]
@@ -186,9 +185,5 @@ impl Store for WatchedStore {
             Ok(())
         };
         each.boxed()
-    }
-
-    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
-        LocalDisk.object_store()
     }
 }

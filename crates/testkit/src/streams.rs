@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use lakehead_connector::{
-    DataFormat, Offset, Reading, Result, Row, Start, Stream, StreamMode, StreamRequest,
-};
+use lakehead_connector::{DataFormat, Result, Row, Start, StreamRequest};
+use lakehead_planner::{Offset, Reading, Stream, StreamMode};
 
 use crate::model::surplus;
 use crate::{Subject, Violation};

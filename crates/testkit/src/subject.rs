@@ -4,9 +4,8 @@ use std::fmt;
 
 use fastrand::Rng;
 use futures::TryStreamExt;
-use lakehead_connector::{
-    Connectors, DataFormat, Error, Query, ReadContext, Row, Table, TableDefinition,
-};
+use lakehead_connector::{DataFormat, Error, ReadContext, Result, Row, TableDefinition};
+use lakehead_planner::{Connectors, Query, Table};
 
 use crate::model::surplus;
 use crate::random::Questions;

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use arrow::array::{BooleanArray, RecordBatch};
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Condition, Connectors, DataFormat, Leaf, Predicate, Query, ReadContext, Result, Row, Support,
-    Table, Value,
+    Condition, DataFormat, Leaf, Predicate, ReadContext, Result, Row, Support, Value,
 };
+use lakehead_planner::{Connectors, Query, Table};
 
 use crate::model::{project, truth};
 use crate::random::Questions;

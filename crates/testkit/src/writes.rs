@@ -2,9 +2,10 @@
 
 use fastrand::Rng;
 use lakehead_connector::{
-    Advance, DataFormat, ErrorKind, Job, Message, PackedRows, Partition, Result, Row, TableSchema,
-    Task, WriteMode, WriteRequest,
+    Advance, DataFormat, ErrorKind, PackedRows, Partition, ReadContext, Result, Row,
+    TableDefinition, TableSchema, Task, WriteMode, WriteRequest,
 };
+use lakehead_planner::{Job, Message};
 
 use crate::model::{project, surplus};
 use crate::trial::Trial;
@@ -18,18 +19,7 @@ impl Subject {
     /// every mode and format, with tasks that abort or are tried twice. After each step the table
     /// must equal the model. It is left with all the rows, and [`Subject::check`] runs on it.
     pub async fn check_writes(&self) -> Result<(), Violation> {
-        let schema = self
-            .connectors
-            .open(&self.definition, &self.cx)
-            .await?
-            .schema()
-            .clone();
-        let mut run = Run {
-            subject: self,
-            schema,
-            model: Vec::new(),
-            rng: Rng::with_seed(self.seed),
-        };
+        let mut run = Run::new(self).await?;
         run.job(WriteMode::Create, &self.rows[..self.rows.len() / 2])
             .await?;
         run.refuses_to_create().await?;
@@ -55,16 +45,32 @@ impl Subject {
     }
 }
 
-struct Run<'a> {
-    subject: &'a Subject,
-    schema: TableSchema,
+pub(crate) struct Run<'a> {
+    pub(crate) subject: &'a Subject,
+    pub(crate) schema: TableSchema,
     /// The rows that the table should have.
-    model: Vec<Row>,
+    pub(crate) model: Vec<Row>,
     rng: Rng,
 }
 
-impl Run<'_> {
-    async fn job(&mut self, mode: WriteMode, rows: &[Row]) -> Result<(), Violation> {
+impl<'a> Run<'a> {
+    /// Starts on a table that is empty.
+    pub(crate) async fn new(subject: &'a Subject) -> Result<Self> {
+        let schema = subject
+            .connectors
+            .open(&subject.definition, &subject.cx)
+            .await?
+            .schema()
+            .clone();
+        Ok(Self {
+            subject,
+            schema,
+            model: Vec::new(),
+            rng: Rng::with_seed(subject.seed),
+        })
+    }
+
+    pub(crate) async fn job(&mut self, mode: WriteMode, rows: &[Row]) -> Result<(), Violation> {
         let job = self.begin(mode).await?;
         let messages = self.tasks(&job, rows, None).await?;
         self.expect("before its job committed").await?;
@@ -180,7 +186,12 @@ impl Run<'_> {
     }
 
     /// Shares the rows among two tasks. Each has a first try that aborts, or whose message is lost.
-    async fn tasks(&mut self, job: &Job, rows: &[Row], epoch: Option<u64>) -> Result<Vec<Message>> {
+    pub(crate) async fn tasks(
+        &mut self,
+        job: &Job,
+        rows: &[Row],
+        epoch: Option<u64>,
+    ) -> Result<Vec<Message>> {
         let Subject { connectors, cx, .. } = self.subject;
         let (writers, columns) = (
             connectors.writers(&job.writers().to_bytes()?)?,
@@ -220,18 +231,24 @@ impl Run<'_> {
         Ok(messages)
     }
 
-    async fn expect(&self, when: &str) -> Result<(), Violation> {
-        let Subject {
-            connectors,
-            definition,
-            cx,
-            ..
-        } = self.subject;
+    pub(crate) async fn expect(&self, when: &str) -> Result<(), Violation> {
+        let Subject { definition, cx, .. } = self.subject;
+        self.expect_in(definition, cx, &self.model, when).await
+    }
+
+    pub(crate) async fn expect_in(
+        &self,
+        definition: &TableDefinition,
+        cx: &ReadContext,
+        rows: &[Row],
+        when: &str,
+    ) -> Result<(), Violation> {
+        let connectors = &self.subject.connectors;
         let table = connectors.open(definition, cx).await?;
         let found = Trial::everything(&table, DataFormat::Columnar, false)
             .run(&table, connectors, cx)
             .await?;
-        match (surplus(&found, &self.model), surplus(&self.model, &found)) {
+        match (surplus(&found, rows), surplus(rows, &found)) {
             (Some(row), _) => Err(Violation(format!(
                 "{when}, the table has a row that it should not: {row:?}"
             ))),

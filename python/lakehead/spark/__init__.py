@@ -23,10 +23,12 @@ def register(spark: SparkSession, *, pushdown: bool | None = None) -> None:
     require("pyarrow", "lakehead.spark")
     if tuple(map(int, spark.version.split(".")[:2])) < (4, 2):
         raise UnsupportedError(f"this is Spark {spark.version}. Lakehead needs 4.2 or later.")
+    from lakehead.spark._overwrite import pass_on_snapshots
     from lakehead.spark._partition_by import pass_on_partition_by
     from lakehead.spark._source import Source
 
     if pushdown:
         _warn("Spark's filters cannot prune safely. Give the condition as the option where.")
     pass_on_partition_by()
+    pass_on_snapshots()
     spark.dataSource.register(Source)

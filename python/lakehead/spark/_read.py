@@ -11,6 +11,7 @@ from pyspark.sql.types import StructType
 from lakehead._filters import UNKNOWN
 from lakehead._native import engine
 from lakehead.spark import _tasks
+from lakehead.spark._overwrite import Seen, mark
 from lakehead.spark._request import Request
 from lakehead.spark._types import arrow_schema
 
@@ -26,7 +27,13 @@ class Reader(spark.DataSourceReader):
         else:
             table, fixed = self._request.table(), engine.Schema.from_bytes(self._fixed)
         selection = _tasks.Selection(self._output, self._request.condition)
-        return _tasks.share(table.plan(fixed, selection, UNKNOWN), selection, self._request.tasks)
+        planned, snapshot = table.plan(fixed, selection, UNKNOWN)
+        tasks: list[spark.InputPartition] = [*_tasks.share(planned, selection, self._request.tasks)]
+        if snapshot is not None and self._request.version is None:
+            # A read with no splits has seen a snapshot too, and an overwrite must learn which.
+            tasks = tasks or [spark.InputPartition(None)]
+            mark(tasks[0], Seen(selection.now, table.identity, snapshot))
+        return tasks
 
     def read(self, partition: spark.InputPartition) -> Iterator[pa.RecordBatch]:
         return _tasks.read(self._request.session(), partition)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Mapping
+from datetime import datetime
 
 from lakehead._arrow import ArrowSchema
-from lakehead._native import PerProcess, engine
+from lakehead._native import PerProcess, checked_version, engine
 from lakehead.errors import InvalidError
 
 ALWAYS = ("path", "catalog", "stored_as", "checkpointlocation", "queryname")
-SOMETIMES = ("where", "columns", "tasks", "start", "partition_by", "partitionoverwritemode")
+VERSIONS = ("version", "versionasof", "timestampasof")
+# The package sets it on a write: for each table that the rows come from, the snapshot that was read.
+SNAPSHOTS = "lakehead.snapshots"
+OF_WRITES = ("partition_by", "partitionoverwritemode", SNAPSHOTS)
+SOMETIMES = ("where", "columns", "tasks", "start", *VERSIONS, *OF_WRITES)
 
 
 class Request:
@@ -47,6 +53,28 @@ class Request:
             raise InvalidError("the option 'tasks' must be a whole number above 0")
         return int(text)
 
+    def snapshot_read(self, table: engine.Table) -> str | None:
+        snapshots: dict[str, str] = json.loads(self._own.get(SNAPSHOTS, "{}"))
+        return snapshots.get(table.identity)
+
+    @property
+    def version(self) -> int | datetime | None:
+        given = [(name, self._own[name]) for name in VERSIONS if name in self._own]
+        if not given:
+            return None
+        if len(given) > 1:
+            raise InvalidError("give only one of the options version, versionAsOf, timestampAsOf")
+        [(name, text)] = given
+        if name != "timestampasof" and text.isdecimal():
+            return checked_version(int(text))
+        try:
+            return checked_version(datetime.fromisoformat(text.replace("Z", "+00:00")))
+        except ValueError as error:
+            raise InvalidError(
+                f"the option '{name}' must be a version's number, or a time with its zone, such "
+                "as 2026-01-01 10:00:00+00:00"
+            ) from error
+
     def session(self) -> engine.Session:
         """In a task, it lends the secrets among the options to splits and writers."""
         catalog = self._own.get("catalog") or os.environ.get("LAKEHEAD_CATALOG") or "lakehead.db"
@@ -56,7 +84,7 @@ class Request:
 
     def table(self, columns: ArrowSchema | None = None) -> engine.Table:
         path, stored_as = self._own["path"], self._own.get("stored_as")
-        return self.session().table(path, self._options, stored_as, columns)
+        return self.session().table(path, self._options, stored_as, columns, self.version)
 
     def infer(self) -> tuple[engine.Schema, engine.Schema | None]:
         """The columns and any metadata. Spark asks before it says whether it wants a stream."""

@@ -4,7 +4,7 @@ from pyspark.sql.datasource import DataSource
 from pyspark.sql.types import StructType
 
 from lakehead.spark._read import Reader
-from lakehead.spark._request import Request
+from lakehead.spark._request import OF_WRITES, VERSIONS, Request
 from lakehead.spark._stream import StreamReader
 from lakehead.spark._types import spark_schema
 from lakehead.spark._write import StreamWriter, Writer
@@ -25,14 +25,15 @@ class Source(DataSource):
         return spark_schema(fixed, metadata, request.names("columns"))
 
     def reader(self, schema: StructType) -> Reader:
-        return Reader(Request(self.options, "where", "columns", "tasks"), self._fixed, schema)
+        request = Request(self.options, "where", "columns", "tasks", *VERSIONS)
+        return Reader(request, self._fixed, schema)
 
     def streamReader(self, schema: StructType) -> StreamReader:
         request = Request(self.options, "where", "columns", "tasks", "start")
         return StreamReader(request, self._fixed, schema)
 
     def writer(self, schema: StructType, overwrite: bool) -> Writer:
-        request = Request(self.options, "partition_by", "partitionoverwritemode")
+        request = Request(self.options, *OF_WRITES)
         return Writer(request, schema, overwrite, "parquet")
 
     def streamWriter(self, schema: StructType, overwrite: bool) -> StreamWriter:

@@ -58,7 +58,9 @@ class Job:
         is_dynamic = (self._overwrite_mode or next(told, None) or "").lower() == "dynamic"
         mode = ("replace_partitions" if is_dynamic else "replace") if self._overwrite else "append"
         keys = self._request.names("partition_by")
-        return self._request.table().write(self._columns, keys, mode, self._new_format)
+        table = self._request.table()
+        read = self._request.snapshot_read(table)
+        return table.write(self._columns, keys, mode, self._new_format, read)
 
     def _abort(self, messages: Messages) -> None:
         # With every message at hand, this follows a commit, whose outcome may be unknown. The table

@@ -76,7 +76,7 @@ impl PackedRows {
     }
 
     /// Unpacks only the columns whose names are `wanted`.
-    pub(crate) fn unpack(&self, wanted: impl Fn(&str) -> bool) -> Result<RecordBatch> {
+    pub fn unpack(&self, wanted: impl Fn(&str) -> bool) -> Result<RecordBatch> {
         let fields = self.schema.fields();
         let wanted: Vec<_> = (0..fields.len())
             .filter(|&it| wanted(fields[it].name()))

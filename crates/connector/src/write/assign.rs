@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, ListArray, MapArray, RecordBatch, StructArray, new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, FieldRef, Float64Type};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use crate::{Error, Result, find_field, type_name};
+use crate::{Cast, Error, FieldIndex, Result, find_field, type_name};
 
 /// `values` in the type of `column`, as `INSERT` gives them to it. One that does not fit is an error
 /// that names both.
@@ -17,7 +15,7 @@ use crate::{Error, Result, find_field, type_name};
 /// A number may be rounded only to a float, and a timestamp only to its column's unit. The fields
 /// of a struct match by name.
 pub fn assign(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
-    convert(values, column.data_type()).map_err(|error| {
+    Assignment.apply(values, column.data_type()).map_err(|error| {
         let (name, data_type) = (column.name(), type_name(column.data_type()));
         Error::invalid(format!(
             "a value does not fit the column {name}, which is {data_type}: {error}. Cast or round it."
@@ -25,77 +23,46 @@ pub fn assign(values: &ArrayRef, column: &Field) -> Result<ArrayRef> {
     })
 }
 
-fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    use DataType::*;
-    let nulls = values.nulls().cloned();
-    Ok(match (values.data_type(), to) {
-        (from, _) if from == to => Arc::clone(values),
-        (Null, _) => new_null_array(to, values.len()),
-        (Dictionary(_, plain), _) => convert(&cast(values, plain)?, to)?,
-        (LargeList(it) | FixedSizeList(it, _) | ListView(it) | LargeListView(it), _) => {
-            convert(&cast(values, &List(Arc::clone(it)))?, to)?
-        }
-        // A time with no zone is taken as UTC, and an instant stays the same instant.
-        (&Timestamp(unit, Some(_)), Timestamp(_, None)) => {
-            let ticks = cast(values, &Int64)?;
-            convert(&cast(&ticks, &Timestamp(unit, None))?, to)?
-        }
-        (List(_), List(element)) => {
-            let list = values.as_list::<i32>();
-            let elements = convert(list.values(), element.data_type())?;
-            Arc::new(ListArray::try_new(
-                Arc::clone(element),
-                list.offsets().clone(),
-                elements,
-                nulls,
-            )?)
-        }
-        (Map(..), Map(entry, sorted)) if let Struct(parts) = entry.data_type() => {
-            let map = values.as_map();
-            let columns = vec![
-                convert(map.keys(), parts[0].data_type())?,
-                convert(map.values(), parts[1].data_type())?,
-            ];
-            let entries = StructArray::try_new(parts.clone(), columns, None)?;
-            Arc::new(MapArray::try_new(
-                Arc::clone(entry),
-                map.offsets().clone(),
-                entries,
-                nulls,
-                *sorted,
-            )?)
-        }
-        (Struct(given), Struct(wanted)) => {
-            if let Some(extra) = given
-                .iter()
-                .find(|it| find_field(wanted, it.name()).is_none() && !is_typeless(it.data_type()))
-            {
-                return Err(Error::invalid(format!("it has no field {}", extra.name())));
+struct Assignment;
+
+impl Cast for Assignment {
+    fn leaf(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        use DataType::*;
+        match (values.data_type(), to) {
+            (from, _) if from == to => Ok(Arc::clone(values)),
+            // A time with no zone is taken as UTC, and an instant stays the same instant.
+            (&Timestamp(unit, Some(_)), Timestamp(_, None)) => {
+                self.leaf(&cast(&cast(values, &Int64)?, &Timestamp(unit, None))?, to)
             }
-            let child = |field: &FieldRef| match find_field(given, field.name()) {
-                Some((index, _)) => convert(values.as_struct().column(index), field.data_type()),
-                None => Ok(new_null_array(field.data_type(), values.len())),
-            };
-            let children = wanted.iter().map(child).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(
-                wanted.clone(),
-                children,
-                nulls,
-                values.len(),
-            )?)
+            (from, _) if is_unrelated(from, to) => {
+                match (0..values.len()).find(|&row| values.is_valid(row)) {
+                    None => Ok(new_null_array(to, values.len())),
+                    Some(row) => {
+                        let value = formatter(values)?.value(row).to_string();
+                        Err(Error::invalid(format!(
+                            "{value:.60} is {}",
+                            type_name(from)
+                        )))
+                    }
+                }
+            }
+            _ => scalars(values, to),
         }
-        (from, _) if is_unrelated(from, to) => {
-            let Some(row) = (0..values.len()).find(|&it| values.is_valid(it)) else {
-                return Ok(new_null_array(to, values.len()));
-            };
-            let value = formatter(values)?.value(row).to_string();
-            return Err(Error::invalid(format!(
-                "{value:.60} is {}",
-                type_name(from)
-            )));
+    }
+
+    fn sources(&self, given: &StructArray, wanted: &Fields) -> Result<Vec<Option<usize>>> {
+        let (own, known) = (FieldIndex::new(given.fields()), FieldIndex::new(wanted));
+        let is_extra = |field: &&FieldRef| {
+            known.find(field.name()).is_none() && !is_typeless(field.data_type())
+        };
+        match given.fields().iter().find(is_extra) {
+            Some(extra) => Err(Error::invalid(format!("it has no field {}", extra.name()))),
+            None => Ok(wanted
+                .iter()
+                .map(|field| Some(own.find(field.name())?.0))
+                .collect()),
         }
-        _ => scalars(values, to)?,
-    })
+    }
 }
 
 /// Whether it can hold nothing but nulls.

@@ -1,11 +1,9 @@
 //! Writing: a job, its tasks, and the messages that pass from the tasks to the job's commit.
 
 mod assign;
-mod erased;
 mod sink;
 mod writer;
 
 pub use self::assign::{assign, check_not_null};
-pub use self::erased::{Job, Message, TaskWriter, Writers};
 pub use self::sink::{Advance, Committed, Sink, WriteMode, WriteRequest};
 pub use self::writer::{DataWriter, Task, Writer, WriterFactory};

@@ -28,6 +28,15 @@ pub trait Sink: Sized + Send + Sync + 'static {
         async { Ok(()) }
     }
 
+    /// Called before a statement that overwrites the table reads anything. A sink that takes the
+    /// statement's [snapshot](ReadContext::snapshot) here can remove just the rows that it read.
+    fn take_snapshot(
+        _table: &TableDefinition,
+        _cx: &ReadContext,
+    ) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Starts a job, and refuses now whatever can be known to fail. The table need not exist.
     fn begin(
         table: &TableDefinition,
@@ -41,8 +50,8 @@ pub trait Sink: Sized + Send + Sync + 'static {
     /// Publishes the rows of these tasks, and no others. With an `advance`, the stream's position
     /// moves in the same step, or the commit fails with a conflict.
     ///
-    /// If it fails, the table is as it was and the tasks' data is removed, unless the error says
-    /// that the outcome is unknown.
+    /// If it fails, the table is as it was and the tasks' data is removed, unless the
+    /// [outcome is unknown](crate::Error::is_outcome_unknown).
     fn commit(
         &self,
         messages: Vec<<Self::Factory as WriterFactory>::Message>,
@@ -99,6 +108,9 @@ pub struct WriteRequest {
     pub is_inferred: bool,
     /// With [`WriteMode::ReplacePartitions`], a partition that goes even if it gets no row.
     pub named_partition: Option<Partition>,
+    /// The [snapshot](Source::snapshot_id) of this very table from which another process has
+    /// planned the rows. An overwrite then removes only the rows of that snapshot.
+    pub read_snapshot: Option<String>,
 }
 
 impl WriteRequest {
@@ -110,6 +122,7 @@ impl WriteRequest {
             is_distributed: false,
             is_inferred: false,
             named_partition: None,
+            read_snapshot: None,
         }
     }
 }

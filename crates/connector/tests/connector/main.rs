@@ -3,7 +3,5 @@
 mod conversions;
 mod generate;
 mod packed_layout;
-mod planner;
 mod predicates;
-mod registry;
 mod streaming;

@@ -1,66 +1,42 @@
-//! The one step that commits, and how its outcome is settled when the answer is in doubt.
+//! The one step that commits, and how to find out its outcome when the answer is in doubt.
 
-use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_connector::Result;
 use lakehead_store::if_found;
+use lakehead_table::Attempt;
 
+use super::log::{KEPT_RECORDS, State};
 use super::record::is_abandoned;
-use super::{Added, KEPT_RECORDS, Log, Record};
-
-/// What came of a try to commit.
-pub(crate) enum Claim {
-    /// The record is the commit.
-    Won,
-    /// Another writer has the number.
-    Lost,
-    /// The record is not the commit, and never will be.
-    Failed(Error),
-    /// The record may be the commit, so its files must stay.
-    Unknown(Error),
-}
+use super::{Added, Log, Record};
 
 impl Log {
-    /// Tries to make `record` the commit `number`. `last` is the one before it.
-    pub(crate) async fn claim(&self, number: u64, record: &Record, last: &Record) -> Claim {
-        let created = self.create(number, record).await;
-        match (self.settle(number, record, last, &created).await, created) {
-            (Ok(true), _) => Claim::Won,
-            (Ok(false), Ok(_)) => Claim::Lost,
-            (Ok(false), Err(error)) => Claim::Failed(error),
-            (Err(error), _) => Claim::Unknown(Error::new(
-                ErrorKind::Io,
-                format!(
-                    "{error} Whether the write was committed is unknown: query the table to see. \
-                     It has all of the new rows or none."
-                ),
-            )),
-        }
+    /// Tries to make `record` the commit `number`.
+    pub(crate) async fn claim(&self, number: u64, record: &Record) -> Attempt {
+        let create = async {
+            if !self.create(number, record).await? {
+                return Ok(Attempt::Conflict);
+            }
+            let state = self.state().await?;
+            let attempt = if is_recent(number, &state) {
+                Attempt::Committed
+            } else {
+                Attempt::Conflict
+            };
+            // Old records do no harm, and the next commit tries again.
+            let _ = self.trim(state).await;
+            Ok(attempt)
+        };
+        create.await.unwrap_or_else(Attempt::Unknown)
     }
 
-    /// Whether `record` is the commit, given what the request that `created` it said.
-    async fn settle(
-        &self,
-        number: u64,
-        record: &Record,
-        last: &Record,
-        created: &Result<bool>,
-    ) -> Result<bool> {
-        if created.is_err() {
-            // The request may yet land. Taking its number with an empty commit rules that out.
-            self.create(number, &last.finished()).await?;
-        }
+    /// Whether `record` is the commit `number`, which has been made.
+    pub(crate) async fn holds(&self, number: u64, record: &Record) -> Result<bool> {
         let state = self.state().await?;
-        // A number far behind the latest may have been free only because it was trimmed.
-        let is_recent = state.latest < number + KEPT_RECORDS;
-        let is_ours = match created {
-            Ok(true) if is_recent => true,
-            _ => match self.read(number).await? {
-                Some(found) if is_recent && found.is_pending() => found.id == record.id,
-                _ => self.was_published(record).await?,
-            },
-        };
-        // Old records do no harm, and the next commit tries again.
-        let _ = self.trim(state).await;
-        Ok(is_ours)
+        match self.read(number).await? {
+            Some(found) if is_recent(number, &state) && found.is_pending() => {
+                Ok(found.id == record.id)
+            }
+            _ => self.was_published(record).await,
+        }
     }
 
     /// Whether another writer has finished `record`, which leaves no trace of whose it was. Only
@@ -76,4 +52,9 @@ impl Log {
         let kind = self.store.kind(&format!("{}{path}", self.root)).await;
         Ok(if_found(kind)?.is_some())
     }
+}
+
+/// A number far behind the latest may have been free only because it was trimmed.
+fn is_recent(number: u64, state: &State) -> bool {
+    state.latest < number + KEPT_RECORDS
 }

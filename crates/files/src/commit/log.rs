@@ -27,6 +27,9 @@ pub(super) struct State {
     latest_size: u64,
     /// The last commit that has begun to remove files.
     pub(super) last_removal: u64,
+    /// The last that was an overwrite, and the last of those that may have emptied a partition.
+    pub(super) last_overwrite: u64,
+    pub(super) last_clear: u64,
     /// Every file of the log, with its commit's number.
     files: Vec<(u64, String)>,
 }
@@ -52,6 +55,8 @@ impl Log {
                     (state.latest, state.latest_size) = (number, stamp.size)
                 }
                 (Some((number, "removes")), _) => state.last_removal = number,
+                (Some((number, "overwrites")), _) => state.last_overwrite = number,
+                (Some((number, "clears")), _) => state.last_clear = number,
                 _ => {}
             }
             state
@@ -95,10 +100,13 @@ impl Log {
             .map(|it| (absolute(&it.staged), absolute(&it.path)))
             .collect();
         store.rename(&moves).await?;
-        if !record.removed.is_empty() {
-            store
-                .put(&self.path(number, "removes"), Bytes::new())
-                .await?;
+        let markers = [
+            ("overwrites", record.overwrites),
+            ("clears", record.clears),
+            ("removes", !record.removed.is_empty()),
+        ];
+        for (marker, _) in markers.iter().filter(|(_, is_due)| *is_due) {
+            store.put(&self.path(number, marker), Bytes::new()).await?;
         }
         // One path in each staging folder is enough to have the emptied folder removed.
         let mut emptied: Vec<_> = record.added.iter().map(|it| &it.staged).collect();
@@ -122,12 +130,18 @@ impl Log {
             .await
     }
 
-    /// Removes the records that lie far enough behind the latest.
+    /// Removes the records that lie far enough behind the latest. The last marker of each kind
+    /// stays, for statements of any length.
     pub(super) async fn trim(&self, state: State) -> Result<()> {
-        let old = state
-            .files
-            .into_iter()
-            .filter(|(number, _)| number + KEPT_RECORDS <= state.latest);
+        let last = [
+            (state.last_removal, "removes"),
+            (state.last_overwrite, "overwrites"),
+            (state.last_clear, "clears"),
+        ];
+        let last = last.map(|(number, marker)| self.path(number, marker));
+        let old = state.files.into_iter();
+        let old = old
+            .filter(|(number, path)| number + KEPT_RECORDS <= state.latest && !last.contains(path));
         self.store
             .remove(&old.map(|(_, path)| path).collect::<Vec<_>>(), &self.root)
             .await

@@ -2,12 +2,12 @@
 //! the order of the steps, and each crash case.
 
 mod claim;
+mod head;
 mod log;
 mod record;
-mod snapshot;
+mod view;
 
-pub(crate) use self::claim::Claim;
-use self::log::KEPT_RECORDS;
+pub(crate) use self::head::Head;
 pub(crate) use self::log::Log;
-pub(crate) use self::record::{Added, Record, STAGING, final_name, is_abandoned};
-pub(crate) use self::snapshot::Snapshot;
+pub(crate) use self::record::{Added, Record, STAGING, commit_of, final_name, is_abandoned};
+pub(crate) use self::view::View;

@@ -26,6 +26,12 @@ pub(crate) struct Record {
     /// Staged files that will never be committed.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) aborted: Vec<String>,
+    /// Whether it is an overwrite.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) overwrites: bool,
+    /// Whether it is one that may empty a partition.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) clears: bool,
     /// The position of every stream that has ever written here.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) streams: BTreeMap<String, String>,
@@ -52,7 +58,7 @@ impl Record {
     }
 
     /// What is left of it once its steps are taken.
-    pub(super) fn finished(&self) -> Self {
+    pub(crate) fn finished(&self) -> Self {
         Self {
             streams: self.streams.clone(),
             ..Self::default()
@@ -122,15 +128,25 @@ pub(crate) fn is_abandoned(staged: &str) -> bool {
         .is_some_and(|age| age > ABANDONED_AFTER)
 }
 
+/// What follows the number in the name of a file that an overwrite added.
+const OVERWRITE: &str = "overwrite";
+
 /// A published file's name starts with its commit's number, by which earlier snapshots ignore it.
-pub(crate) fn final_name(commit: u64, rest: &str) -> String {
-    format!("lakehead-{commit:010}-{rest}")
+pub(crate) fn final_name(commit: u64, overwrites: bool, staged: &str, extension: &str) -> String {
+    let (attempt, numbers) = staged
+        .trim_start_matches(STAGING)
+        .split_once('/')
+        .unwrap_or_default();
+    let mark = if overwrites {
+        format!("{OVERWRITE}-")
+    } else {
+        String::new()
+    };
+    format!("lakehead-{commit:010}-{mark}{numbers}-{attempt}.{extension}")
 }
 
-pub(super) fn commit_of(name: &str) -> Option<u64> {
-    name.strip_prefix("lakehead-")?
-        .split('-')
-        .next()?
-        .parse()
-        .ok()
+/// The commit that published a file with this name, and whether it was an overwrite.
+pub(crate) fn commit_of(name: &str) -> Option<(u64, bool)> {
+    let mut words = name.strip_prefix("lakehead-")?.split('-');
+    Some((words.next()?.parse().ok()?, words.next() == Some(OVERWRITE)))
 }

@@ -1,11 +1,11 @@
 //! Sorts a folder's entries into partitions, plain folders, files and clutter.
 
 use lakehead_connector::Result;
-use lakehead_formats::{DataFile, Naming};
-use lakehead_store::{Entry, Kind, Stamp};
+use lakehead_formats::{ListedFile, Naming};
+use lakehead_store::{Entry, Kind, Stamp, is_hidden};
+use lakehead_table::hive::Segment;
 
 use super::Tree;
-use crate::hive::Segment;
 
 /// What counts in one folder. Each part is sorted by name.
 #[derive(Default)]
@@ -33,7 +33,7 @@ impl Listing {
                     None => listing.folders.push(path + "/"),
                 },
                 (Ok(Kind::File(stamp)), Some(naming)) if stamp.size > 0 => {
-                    let staged = tree.snapshot.staged(&path).cloned();
+                    let staged = tree.view.staged(&path).cloned();
                     listing.files.push(Candidate {
                         path,
                         staged,
@@ -66,21 +66,16 @@ impl Candidate {
         self.path.rsplit('/').next().unwrap_or(&self.path)
     }
 
-    pub(crate) fn into_file(self) -> DataFile {
+    pub(crate) fn into_file(self) -> ListedFile {
         let format = match self.naming {
             Naming::Says(format) => Some(format),
             _ => None,
         };
-        DataFile {
+        ListedFile {
             path: self.path,
             staged: self.staged,
             stamp: self.stamp,
             format,
         }
     }
-}
-
-/// Markers, checksums and the staging folders of writers have such names.
-pub(crate) fn is_hidden(name: &str) -> bool {
-    name.starts_with(['_', '.'])
 }

@@ -1,9 +1,7 @@
 //! The folders and files that belong to a table, as one statement sees them.
 
 mod flat;
-mod foreign;
 mod frontier;
-mod glob;
 mod listing;
 mod root;
 mod spark_log;
@@ -12,24 +10,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use lakehead_connector::{Counter, Error, ErrorKind, ReadContext, Result};
-use lakehead_store::{Entry, Kind, Store, if_found};
+use lakehead_store::{Entry, Kind, Store, canonical, if_found};
+use lakehead_table::foreign;
 use tokio::sync::OnceCell;
 
 use self::flat::Prefetched;
-pub(crate) use self::foreign::check_folder;
 pub(crate) use self::frontier::Frontier;
-pub(crate) use self::glob::Glob;
-pub(crate) use self::listing::{Candidate, Listing, is_hidden};
+pub(crate) use self::listing::{Candidate, Listing};
 pub(crate) use self::root::Root;
 use self::root::Scope;
 use self::spark_log::SparkLog;
-use crate::commit::{Log, Snapshot};
+use crate::commit::{Head, Log, View};
 
 /// Lists a table's folders as of one commit, and leaves out all that is not the table's.
 pub(crate) struct Tree {
     pub(crate) root: Arc<Root>,
     pub(crate) log: Log,
-    pub(crate) snapshot: Snapshot,
+    pub(crate) view: View,
     top: OnceCell<Top>,
     prefetched: Prefetched,
     /// How many rounds of listing have ended, and how many of them are confirmed.
@@ -44,25 +41,33 @@ struct Top {
 }
 
 impl Tree {
-    pub(crate) async fn open(root: &Arc<Root>) -> Result<Self> {
+    /// The table as the statement of `cx` sees it.
+    pub(crate) async fn open(root: &Arc<Root>, cx: &ReadContext) -> Result<Self> {
         let log = Log {
             store: Arc::clone(&root.store),
             root: root.folder.clone(),
         };
-        let snapshot = if root.is_file() {
-            Snapshot::default()
-        } else {
-            Snapshot::take(&log).await?
+        let head = match root.is_file() {
+            true => Arc::default(),
+            false => {
+                cx.snapshot(&canonical(&root.folder), Head::read(&log))
+                    .await?
+            }
         };
         Ok(Self {
             root: Arc::clone(root),
+            view: View::new(head, &root.folder),
             log,
-            snapshot,
             top: OnceCell::new(),
             prefetched: Prefetched::default(),
             listed: 0.into(),
             confirmed: 0.into(),
         })
+    }
+
+    /// The table as it is now.
+    pub(crate) async fn latest(root: &Arc<Root>) -> Result<Self> {
+        Self::open(root, &ReadContext::default()).await
     }
 
     /// Says that everything under these folders is about to be listed.
@@ -112,7 +117,10 @@ impl Tree {
             if let Some(log) = top.and_then(|it| it.spark_log.as_ref()) {
                 entries = log.committed(folder, entries);
             }
-            self.snapshot.lay_over(folder, &mut entries);
+            self.view.lay_over(folder, &mut entries);
+            if let Some(below) = folder.strip_prefix(&self.root.folder) {
+                self.view.head.note_listing(below, &entries);
+            }
             listings.push(Listing::new(self, folder, entries)?);
         }
         self.listed.fetch_add(1, Ordering::SeqCst);
@@ -125,7 +133,7 @@ impl Tree {
         let listed = self.listed.load(Ordering::SeqCst);
         let has_news = !listings.is_empty() || self.confirmed.load(Ordering::SeqCst) < listed;
         if has_news && !self.root.is_file() {
-            let is_later = self.snapshot.confirm(&self.log).await?;
+            let is_later = self.view.confirm(&self.log).await?;
             self.confirmed.fetch_max(listed, Ordering::SeqCst);
             listings
                 .iter_mut()
@@ -174,14 +182,14 @@ impl Tree {
     async fn missing(&self, folder: &str, error: Error, cx: &ReadContext) -> Result<Vec<Entry>> {
         match error.kind() {
             // The commit has yet to make the folder, or has emptied it.
-            ErrorKind::NotFound if self.snapshot.record.is_pending() => Ok(Vec::new()),
+            ErrorKind::NotFound if self.view.head.record.is_pending() => Ok(Vec::new()),
             ErrorKind::NotFound if self.root.in_catalog => {
                 cx.warn(format!("the partition {folder} has no folder"));
                 Ok(Vec::new())
             }
             ErrorKind::NotFound => {
                 // A commit that emptied it is the better explanation.
-                self.snapshot.confirm(&self.log).await.map(drop)?;
+                self.view.confirm(&self.log).await.map(drop)?;
                 Err(Error::conflict(format!(
                     "{folder} was listed, and is gone. Run the query again."
                 )))

@@ -4,10 +4,7 @@ use std::sync::Arc;
 
 use lakehead_connector::{Error, ReadContext, Result};
 use lakehead_formats::{Format, Naming};
-use lakehead_store::{Access, Kind, Stamp, Store, if_found};
-
-use super::glob::{Glob, Progress};
-use super::listing::is_hidden;
+use lakehead_store::{Access, Glob, GlobProgress, Kind, Stamp, Store, if_found, is_hidden};
 
 pub(crate) struct Root {
     /// The location, as an absolute path.
@@ -128,7 +125,7 @@ impl Root {
 pub(super) enum Within<'a> {
     Everything,
     File,
-    Glob(Progress<'a>),
+    Glob(GlobProgress<'a>),
 }
 
 impl Within<'_> {

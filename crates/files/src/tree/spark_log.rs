@@ -5,9 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use lakehead_connector::{Error, Result};
 use lakehead_store::{Entry, Store};
+use lakehead_table::hive::{Segment, unescape};
 use serde::Deserialize;
-
-use crate::hive::{Segment, unescape};
 
 const FOLDER: &str = "_spark_metadata";
 

@@ -6,7 +6,7 @@ use lakehead_connector::ReadContext;
 
 use super::dialect::is_typed;
 use super::rows::Rows;
-use crate::text::Notation;
+use crate::notation::Notation;
 use crate::types::counterparts;
 
 /// What a spreadsheet shows beside a number.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::records::Record;
-use crate::text::Notation;
+use crate::notation::Notation;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Decimal {

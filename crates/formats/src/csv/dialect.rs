@@ -9,7 +9,8 @@ use lakehead_connector::{Error, Result};
 use super::decimal::Decimal;
 use super::records::{Record, Records};
 use crate::FileOptions;
-use crate::text::{Fits, Notation, Spelling};
+use crate::notation::Notation;
+use crate::text::{Fits, Spelling};
 
 /// In a tie the earlier one wins: commas also occur in names and numbers.
 const DELIMITERS: [u8; 4] = *b"\t;|,";

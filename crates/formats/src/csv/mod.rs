@@ -5,7 +5,6 @@ mod decimal;
 mod dialect;
 mod records;
 mod rows;
-mod strays;
 mod syntax;
 
 use std::collections::HashSet;
@@ -17,9 +16,9 @@ use lakehead_connector::{Error, ReadContext, Result, find_field};
 
 use self::advice::{letters, warn_of_near_names, warn_of_notation};
 use self::rows::Rows;
-pub(crate) use self::strays::Strays;
 pub(crate) use self::syntax::CsvSyntax;
 use crate::binding::Binding;
+use crate::strays::Strays;
 use crate::text::{Decoder, Fault, Fits, Text, TextColumn, Typing};
 use crate::types::normalize;
 use crate::{FileOptions, FileScan, FileSchema, FileSplit, Format};
@@ -190,7 +189,7 @@ impl Decoder for CsvDecoder {
         } in &mut self.columns
         {
             if let Some(strays) = strays {
-                strays.observe(&self.rows, *position);
+                self.rows.show(*position, strays);
             }
             self.rows
                 .give(Some(*position), values)

@@ -5,12 +5,11 @@ use std::io::{self, BufRead, Cursor, Read};
 use std::iter;
 
 use bytes::Bytes;
-
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use lakehead_connector::{Error, Result};
 
 use crate::guard::failed;
-use crate::text::{MAX_RECORD_BYTES, Text, not_utf8};
+use crate::text::{MAX_RECORD_BYTES, Text, bad_line, not_utf8};
 
 /// One record. It is reused from line to line.
 #[derive(Clone, Default)]
@@ -267,12 +266,12 @@ impl Records {
             let is_closed = quotes == 2 + 2 * within
                 || is_escaped && (2 + within..2 + 2 * within).contains(&quotes);
             if !is_closed || last != quote {
-                return Err(Error::invalid(format!(
-                    "line {} has a quote that does not close at the end of its field. Mend it, \
+                return Err(bad_line(
+                    self.line,
+                    "it has a quote that does not close at the end of its field. Mend it, \
                      set the option escape to '\\' if a backslash escapes quotes, or set the option quote \
                      to '' if quotes are plain text in this file.",
-                    self.line
-                )));
+                ));
             }
             self.line += memchr::memchr_iter(b'\n', &self.unescaped[start..*length]).count() as u64;
         }

@@ -4,16 +4,17 @@ use std::io::{self, BufRead, Read};
 
 use arrow::datatypes::{DataType, Field, Fields};
 use bytes::Bytes;
-use lakehead_connector::{Error, ReadContext, Result};
+use lakehead_connector::{ReadContext, Result};
 
 use super::decimal::{Decimal, doubt};
 use super::dialect::Dialect;
 use super::records::{Record, Records};
 use crate::FileOptions;
-use crate::format::HEADLESS;
-use crate::format::OWN_PREFIX;
+use crate::format::{HEADLESS, OWN_PREFIX};
 use crate::guard::failed;
-use crate::text::{Fault, Fits, Notation, Spelling, Text, TextColumn, not_utf8};
+use crate::notation::Notation;
+use crate::strays::Strays;
+use crate::text::{Fault, Fits, Spelling, Text, TextColumn, bad_line, not_utf8};
 use crate::types::distinct_name;
 
 /// How much of a file's start decides its dialect.
@@ -112,10 +113,12 @@ impl Rows {
         let has_records = records.next(&mut record)?;
         records.width = Some(width);
         if has_records && record.width() > MAX_FIELDS {
-            return Err(Error::invalid(format!(
-                "line {} has over {MAX_FIELDS} fields. Look for missing line ends, or split the columns among several files.",
-                record.line
-            )));
+            return Err(bad_line(
+                record.line,
+                format!(
+                    "it has over {MAX_FIELDS} fields. Look for missing line ends, or split the columns among several files."
+                ),
+            ));
         }
         let written: Vec<_> = match has_records {
             true => record
@@ -158,11 +161,11 @@ impl Rows {
             .as_ref()
             .is_some_and(|it| self.record.repeats(it))
         {
-            return Err(Error::invalid(format!(
-                "line {} repeats the header, as in files that were joined. Remove the line, or \
+            return Err(bad_line(
+                self.record.line,
+                "it repeats the header, as in files that were joined. Remove the line, or \
                  set the option header to true if it is a row.",
-                self.record.line
-            )));
+            ));
         }
         if !self.expects_blanks && self.record.is_blank() {
             self.expects_blanks = true;
@@ -175,11 +178,14 @@ impl Rows {
         if width >= self.min_width && (expected..width).all(|it| self.record.field(it).is_empty()) {
             return Ok(true);
         }
-        Err(Error::invalid(format!(
-            "line {} has {width} fields, and line {} has {expected}. Mend the line, or set the \
+        Err(bad_line(
+            self.record.line,
+            format!(
+                "it has {width} fields, and line {} has {expected}. Mend the line, or set the \
              option delimiter, quote, escape or skip_rows.",
-            self.record.line, self.first_line
-        )))
+                self.first_line
+            ),
+        ))
     }
 
     pub(super) fn spelling(&self) -> Spelling {
@@ -266,4 +272,19 @@ fn distinct_names(written: &[&str]) -> Vec<String> {
         name => distinct_name(name, &mut taken),
     };
     written.iter().enumerate().map(name).collect()
+}
+
+impl Rows {
+    /// Shows `strays` the current row's value at `position`.
+    #[inline]
+    pub(super) fn show(&self, position: usize, strays: &mut Strays) {
+        if !strays.is_decided() {
+            strays.observe(
+                self.value(position),
+                self.spelling(),
+                &self.path,
+                self.record.line,
+            );
+        }
+    }
 }

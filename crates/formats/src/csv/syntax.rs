@@ -6,10 +6,13 @@ use arrow::array::ArrayRef;
 use arrow::datatypes::{Field, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
-use super::{Rows, Strays, warn_of_near_names, warn_of_notation};
-use crate::records::{Context, RawRecord, Syntax};
+use super::advice::{warn_of_near_names, warn_of_notation};
+use super::rows::Rows;
+use crate::record::Syntax;
+use crate::strays::Strays;
 use crate::text::{Fault, Fits, TextColumn, Typing};
 use crate::types::counterpart;
+use crate::{Context, RawRecord};
 
 pub(crate) struct CsvSyntax {
     rows: Rows,
@@ -120,7 +123,7 @@ impl Syntax for CsvSyntax {
             if self.take(record).unwrap_or(false) {
                 self.rows.observe(&mut fits);
                 for (position, strays) in strays.iter_mut().enumerate() {
-                    strays.observe(&self.rows, position);
+                    self.rows.show(position, strays);
                 }
             }
         }

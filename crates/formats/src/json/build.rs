@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, ListArray, MapArray, NullBufferBuilder, StructArray
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use jiter::Peek;
-use lakehead_connector::{Error, same_name};
+use lakehead_connector::{Error, Result, same_name};
 
 use super::records::{Record, malformed};
 use super::template::Template;

@@ -7,7 +7,7 @@ use lakehead_connector::{Error, Result};
 
 use super::{has_joint, surrogates};
 use crate::guard::failed;
-use crate::text::{BYTE_ORDER_MARK, MAX_RECORD_BYTES, Text, not_utf8};
+use crate::text::{BYTE_ORDER_MARK, MAX_RECORD_BYTES, Text, bad_line, not_utf8};
 
 const REFILL_BYTES: usize = 256 << 10;
 
@@ -287,7 +287,5 @@ fn syntax(error: &JiterError, record: &[u8], first_line: u64) -> Error {
 }
 
 pub(super) fn malformed(line: u64, problem: &str) -> Error {
-    Error::invalid(format!(
-        "line {line}: {problem}. Mend the line, or remove it."
-    ))
+    bad_line(line, format!("{problem}. Mend the line, or remove it."))
 }

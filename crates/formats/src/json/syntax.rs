@@ -5,14 +5,15 @@ use std::borrow::Cow;
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Fields};
 use jiter::{Jiter, Peek};
-use lakehead_connector::{Error, ReadContext};
+use lakehead_connector::{Error, ReadContext, Result};
 use memchr::memmem;
 
 use super::build::ObjectBuilder;
 use super::records::Record;
 use super::shape::ObjectShape;
 use super::surrogates::without_halves;
-use crate::records::{RawRecord, Syntax};
+use crate::RawRecord;
+use crate::record::Syntax;
 use crate::text::{BYTE_ORDER_MARK, Fault, Typing};
 
 pub(crate) struct JsonSyntax {

@@ -8,6 +8,7 @@ mod runs;
 mod stripe;
 mod tail;
 mod timestamps;
+mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -27,8 +28,8 @@ use orc_rust::stripe::StripeMetadata;
 use orc_rust::{ArrowSchemaOptions, TimestampPrecision};
 
 use self::stripe::StripeDecoder;
-pub(crate) use self::tail::mark_gregorian;
 use self::timestamps::Timestamps;
+pub(crate) use self::write::encode;
 use crate::binding::Binding;
 use crate::fixes::{Fix, Fixes};
 use crate::input::Input;

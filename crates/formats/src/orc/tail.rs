@@ -53,7 +53,7 @@ impl Notes {
 
 /// Adds to the footer of a whole `file` that its calendar is Gregorian, which the library leaves
 /// out. Java would take it for Julian, and shift the days before 1582.
-pub(crate) fn mark_gregorian(file: &mut Vec<u8>) -> Option<()> {
+pub(super) fn mark_gregorian(file: &mut Vec<u8>) -> Option<()> {
     let script = Postscript::parse(file)?;
     let mut own = file.split_off(file.len() - script.own_bytes as usize);
     let field = [(GREGORIAN.0 << 3) as u8, GREGORIAN.1 as u8];

@@ -60,10 +60,11 @@ impl Footer {
             }
             if !tail.ends_with(b"PAR1") {
                 return Err(Error::damaged(format!(
-                    "{} is cut short, or is not Parquet: it has no footer. \
-                     Rewrite it, or filter out its partition.",
+                    "{} is cut short, or is not Parquet: it has no footer.",
                     input.file().path
-                )));
+                ))
+                .with_hint("Rewrite it, or filter out its partition.")
+                .about(&input.file().path));
             }
             let decoder = ParquetMetaDataPushDecoder::try_new(size).map_err(unreadable)?;
             let decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);

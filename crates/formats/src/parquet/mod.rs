@@ -2,9 +2,11 @@
 
 mod bloom;
 mod claims;
+mod fetch;
 mod footer;
 mod meaning;
 mod prune;
+mod raw;
 mod sift;
 mod thrift;
 
@@ -19,7 +21,6 @@ use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{DataReader, ReadContext, Result, Value};
 use lakehead_store::blocking;
-use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderBuilder, ParquetRecordBatchReaderBuilder, RowSelection,
@@ -29,6 +30,7 @@ use parquet::file::reader::{ChunkReader, Length};
 
 use self::footer::Footer;
 use self::prune::Chosen;
+pub use self::raw::ParquetFile;
 use crate::binding::Binding;
 use crate::guard::{self, unreadable};
 use crate::input::{Cursor, Input};
@@ -124,26 +126,17 @@ impl Decoder {
         chosen: Chosen,
         batch_size: usize,
     ) -> impl Stream<Item = Result<RecordBatch>> + use<> {
-        let (footer, row_group) = (Arc::clone(&self.footer), chosen.row_group);
+        let row_group = chosen.row_group;
         let builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.arrow.clone());
         let builder = self
             .configure(builder, positions, chosen)
             .with_batch_size(batch_size);
-        let input = self.input.clone();
-        try_stream! {
-            let mut decoder = builder.build().map_err(unreadable)?;
-            loop {
-                match decoder.try_decode().map_err(unreadable)? {
-                    DecodeResult::NeedsData(ranges) => {
-                        let bytes = input.read_all(&ranges).await?;
-                        claims::check_pages(&bytes, footer.arrow.metadata().row_group(row_group))?;
-                        decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
-                    }
-                    DecodeResult::Data(batch) => yield batch,
-                    DecodeResult::Finished => break,
-                }
-            }
-        }
+        fetch::fetch(
+            builder,
+            self.input.clone(),
+            Arc::clone(&self.footer),
+            row_group,
+        )
     }
 
     fn paged(self, chosen: Chosen) -> impl Stream<Item = Result<RecordBatch>> {

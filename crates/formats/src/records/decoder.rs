@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, BinaryArray, RecordBatch, StringArray, UInt32Array, new_null_array,
+};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use lakehead_connector::{
@@ -13,9 +15,10 @@ use lakehead_connector::{
 use serde::{Deserialize, Serialize};
 
 use super::growth::grown;
-use super::{Context, RawRecord, RecordFormat, Syntax};
+use crate::record::Syntax;
 use crate::split::rows_per_batch;
 use crate::text::{Fault, Spelling, TextColumn, Typing};
+use crate::{Context, RawRecord, RecordFormat};
 
 /// Records that fail together are tried again in runs of this many, and then one by one.
 const RUN: usize = 64;

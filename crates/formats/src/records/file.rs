@@ -8,7 +8,7 @@ use lakehead_connector::{ReadContext, Result};
 use crate::guard::failed;
 use crate::input::Input;
 use crate::text::{decompressed, transcoded};
-use crate::{DataFile, FileOptions};
+use crate::{FileOptions, ListedFile};
 
 const FETCH_BYTES: u64 = 64 << 10;
 
@@ -20,7 +20,7 @@ pub struct TextFile {
 
 impl TextFile {
     /// Opens it.
-    pub async fn open(file: &DataFile, options: &FileOptions, cx: &ReadContext) -> Result<Self> {
+    pub async fn open(file: &ListedFile, options: &FileOptions, cx: &ReadContext) -> Result<Self> {
         Ok(Self {
             input: Input::open(file, &options.access, cx).await?,
             options: options.clone(),

@@ -3,22 +3,9 @@
 use bytes::Bytes;
 use lakehead_connector::{Error, Result, TableDefinition};
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
-use serde::{Deserialize, Serialize};
 
-use super::RawRecord;
 use crate::text::BYTE_ORDER_MARK;
-use crate::{FileOptions, json};
-
-/// The formats that can be read a record at a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum RecordFormat {
-    /// One object to a line.
-    Json,
-    /// Delimited text.
-    Csv,
-    /// Each line is a row, with the column `line`.
-    Text,
-}
+use crate::{FileOptions, RawRecord, RecordFormat, json};
 
 impl RecordFormat {
     /// What the option `from` says.

@@ -6,7 +6,8 @@ use arrow::array::{ArrayRef, StringViewArray, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{Result, same_name};
 
-use super::{RawRecord, Syntax};
+use crate::RawRecord;
+use crate::record::Syntax;
 use crate::text::{Fault, Typing, not_utf8};
 
 /// The one column of plain text.

@@ -6,7 +6,7 @@ use std::mem::take;
 use arrow::array::{Array, ArrayRef, StringViewBuilder, new_null_array};
 use arrow::compute::{cast, interleave};
 use arrow::datatypes::{DataType, TimeUnit};
-use lakehead_connector::{Error, type_name};
+use lakehead_connector::{Error, Result, type_name};
 
 use super::quick::Quick;
 use super::scalar::{Scalar, fraction_digits};

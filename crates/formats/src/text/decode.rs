@@ -6,7 +6,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use lakehead_connector::{Error, Result};
 
-use super::decompressed;
+use super::{bad_line, decompressed};
 use crate::FileOptions;
 use crate::guard::failed;
 use crate::input::Input;
@@ -17,7 +17,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// The text of a file. Reading it blocks.
 pub(crate) type Text = Box<dyn BufRead + Send>;
 
-pub(super) fn open(input: &Input, options: &FileOptions) -> Result<Text> {
+pub(crate) fn open(input: &Input, options: &FileOptions) -> Result<Text> {
     let (plain, _) = decompressed(
         BufReader::new(input.cursor(0, FETCH_BYTES)),
         &input.file().path,
@@ -111,8 +111,9 @@ impl<R: BufRead> Read for Transcoder<R> {
 }
 
 pub(crate) fn not_utf8(line: u64) -> Error {
-    Error::invalid(format!(
-        "line {line} is not UTF-8, or has bytes that its encoding lacks. Save the file as UTF-8, or \
-         set the option encoding, for instance to windows-1252 or utf-16le."
-    ))
+    bad_line(
+        line,
+        "it is not UTF-8, or has bytes that its encoding lacks. Save the file as UTF-8, or \
+         set the option encoding, for instance to windows-1252 or utf-16le.",
+    )
 }

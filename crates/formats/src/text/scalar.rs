@@ -4,7 +4,7 @@ use arrow::compute::kernels::cast_utils::string_to_datetime;
 use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
 use chrono::Utc;
 
-use super::Notation;
+use crate::notation::Notation;
 use crate::types::widen;
 
 /// Where text comes from, which decides how values are spelled in it.

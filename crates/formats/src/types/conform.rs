@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray, new_null_array,
+};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, FieldRef, Float32Type, Float64Type};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Fields, Float32Type, Float64Type, SchemaRef};
 use arrow::util::display::array_value_to_string;
-use lakehead_connector::{Error, Result, type_name};
+use lakehead_connector::{Cast, Error, Result, type_name};
 
-use super::{counterpart, entry_types, widen};
+use super::{counterpart, counterparts, entry_types, widen};
 
 /// Whether a column of the normalized type `from` can be read as `to`, if its values fit.
 pub(crate) fn can_read(from: &DataType, to: &DataType) -> bool {
@@ -36,60 +38,58 @@ pub(crate) fn keeps_order(from: &DataType, to: &DataType) -> bool {
 /// A stored column as a scan gives it in the type `to`. Fields of structs match by name, and a value
 /// that would change is an error.
 pub fn conform(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
-    use DataType::*;
-    let nulls = column.nulls().cloned();
-    Ok(match (column.data_type(), to) {
-        (Float32, Float32) => one_nan::<Float32Type>(column, f32::NAN),
-        (Float64, Float64) => one_nan::<Float64Type>(column, f64::NAN),
-        (from, to) if from == to => Arc::clone(column),
-        (Null, _) => new_null_array(to, column.len()),
-        (from, _) if from.is_string() && column.null_count() == column.len() => {
-            new_null_array(to, column.len())
-        }
-        (Dictionary(_, values), _) => conform(&cast(column, values)?, to)?,
-        (LargeList(it) | FixedSizeList(it, _) | ListView(it) | LargeListView(it), _) => {
-            conform(&cast(column, &List(Arc::clone(it)))?, to)?
-        }
-        (List(_), List(element)) => {
-            let list = column.as_list::<i32>();
-            let values = conform(list.values(), element.data_type())?;
-            Arc::new(ListArray::try_new(
-                Arc::clone(element),
-                list.offsets().clone(),
-                values,
-                nulls,
-            )?)
-        }
-        (Map(..), Map(entry, sorted)) if let Struct(fields) = entry.data_type() => {
-            let map = column.as_map();
-            let parts = map.entries().columns().iter().zip(fields);
-            let parts = parts.map(|(part, field)| conform(part, field.data_type()));
-            let entries =
-                StructArray::try_new(fields.clone(), parts.collect::<Result<_>>()?, None)?;
-            let (entry, offsets) = (Arc::clone(entry), map.offsets().clone());
-            Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *sorted)?)
-        }
-        (Struct(theirs), Struct(ours)) => {
-            let child = |field: &FieldRef| match counterpart(field.name(), ours, theirs) {
-                Some(index) => conform(column.as_struct().column(index), field.data_type()),
-                None => Ok(new_null_array(field.data_type(), column.len())),
-            };
-            let children = ours.iter().map(child).collect::<Result<_>>()?;
-            Arc::new(StructArray::try_new_with_length(
-                ours.clone(),
-                children,
-                nulls,
-                column.len(),
-            )?)
-        }
-        // An instant stays the same instant, where a cast would shift it into the new zone.
-        (&Timestamp(from, _), &Timestamp(unit, _)) => {
-            let ticks = cast(&cast(column, &Int64)?, &Timestamp(from, None))?;
-            cast(&cast(&exact(&ticks, &Timestamp(unit, None))?, &Int64)?, to)?
-        }
-        _ if to.is_floating() => conform(&exact(column, to)?, to)?,
-        _ => exact(column, to)?,
-    })
+    Reading.apply(column, to)
+}
+
+/// The same rows under the names that `columns` have, at any depth. Only names may differ.
+pub fn relabel(batch: &RecordBatch, columns: &SchemaRef) -> Result<RecordBatch> {
+    let values = batch.columns().iter().zip(columns.fields());
+    let values = values.map(|(values, column)| Relabeling.apply(values, column.data_type()));
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        Arc::clone(columns),
+        values.collect::<Result<_>>()?,
+        &options,
+    )?)
+}
+
+struct Reading;
+
+impl Cast for Reading {
+    fn leaf(&self, column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        use DataType::*;
+        Ok(match (column.data_type(), to) {
+            (Float32, Float32) => one_nan::<Float32Type>(column, f32::NAN),
+            (Float64, Float64) => one_nan::<Float64Type>(column, f64::NAN),
+            (from, to) if from == to => Arc::clone(column),
+            (from, _) if from.is_string() && column.null_count() == column.len() => {
+                new_null_array(to, column.len())
+            }
+            // An instant stays the same instant, where a cast would shift it into the new zone.
+            (&Timestamp(from, _), &Timestamp(unit, _)) => {
+                let ticks = cast(&cast(column, &Int64)?, &Timestamp(from, None))?;
+                cast(&cast(&exact(&ticks, &Timestamp(unit, None))?, &Int64)?, to)?
+            }
+            _ if to.is_floating() => self.leaf(&exact(column, to)?, to)?,
+            _ => exact(column, to)?,
+        })
+    }
+
+    fn sources(&self, given: &StructArray, wanted: &Fields) -> Result<Vec<Option<usize>>> {
+        Ok(counterparts(wanted, given.fields()))
+    }
+}
+
+struct Relabeling;
+
+impl Cast for Relabeling {
+    fn leaf(&self, values: &ArrayRef, _: &DataType) -> Result<ArrayRef> {
+        Ok(Arc::clone(values))
+    }
+
+    fn sources(&self, given: &StructArray, _: &Fields) -> Result<Vec<Option<usize>>> {
+        Ok((0..given.num_columns()).map(Some).collect())
+    }
 }
 
 /// Casts, and casts back to see that nothing was rounded.

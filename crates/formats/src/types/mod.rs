@@ -1,6 +1,7 @@
 //! How the types in files relate to the types of a table.
 
 mod conform;
+mod merge;
 mod normalize;
 mod widen;
 
@@ -9,8 +10,9 @@ use std::collections::{HashMap, HashSet};
 use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::same_name;
 
-pub use self::conform::conform;
 pub(crate) use self::conform::{can_read, keeps_order};
+pub use self::conform::{conform, relabel};
+pub use self::merge::merge_fields;
 pub use self::normalize::normalize;
 pub(crate) use self::normalize::{map_leaf_arrays, map_leaves};
 pub(crate) use self::widen::widen;

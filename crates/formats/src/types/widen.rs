@@ -1,9 +1,8 @@
 //! The narrowest type that holds the values of two others.
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, Fields};
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 
-use super::normalize::map_of;
-use super::{counterparts, entry_types};
+use super::merge::merge;
 
 /// The narrowest type that holds the values of two normalized types, or `None` if they clash.
 /// Types inferred `from_text` never clash, since the text itself can always be kept.
@@ -11,21 +10,13 @@ use super::{counterparts, entry_types};
 /// A few values of the result's inputs may still not fit, such as a 64-bit integer in a double.
 /// Reading them is an error.
 pub(crate) fn widen(a: &DataType, b: &DataType, from_text: bool) -> Option<DataType> {
+    merge(a, b, false, &|a, b, _| wider_leaf(a, b, from_text))
+}
+
+fn wider_leaf(a: &DataType, b: &DataType, from_text: bool) -> Option<DataType> {
     use DataType::*;
     let wider = match (a, b) {
-        _ if a == b => Some(a.clone()),
         (Null, other) | (other, Null) => Some(other.clone()),
-        (Struct(a), Struct(b)) => structs(a, b, from_text).map(Struct),
-        (List(a), List(b)) => {
-            widen(a.data_type(), b.data_type(), from_text).map(|it| DataType::new_list(it, true))
-        }
-        (Map(a, _), Map(b, _)) => {
-            let (a, b) = (entry_types(a.data_type())?, entry_types(b.data_type())?);
-            Some(map_of(
-                widen(a.0, b.0, from_text)?,
-                widen(a.1, b.1, from_text)?,
-            ))
-        }
         // Text has the digits that were written, which a decimal holds better.
         (Float64, exact @ Decimal128(..)) | (exact @ Decimal128(..), Float64) if from_text => {
             Some(exact.clone())
@@ -51,20 +42,6 @@ pub(crate) fn widen(a: &DataType, b: &DataType, from_text: bool) -> Option<DataT
         _ => None,
     };
     wider.or(from_text.then_some(Utf8))
-}
-
-fn structs(ours: &Fields, theirs: &Fields, from_text: bool) -> Option<Fields> {
-    let mut fields: Vec<Field> = ours.iter().map(|it| it.as_ref().clone()).collect();
-    for (field, index) in theirs.iter().zip(counterparts(theirs, ours)) {
-        match index {
-            Some(index) => {
-                let wider = widen(fields[index].data_type(), field.data_type(), from_text)?;
-                fields[index].set_data_type(wider);
-            }
-            None => fields.push(field.as_ref().clone()),
-        }
-    }
-    Some(fields.into())
 }
 
 fn numbers(a: &DataType, b: &DataType) -> Option<DataType> {

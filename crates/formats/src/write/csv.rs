@@ -1,6 +1,6 @@
 //! Rows become CSV.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::Schema;
 use lakehead_connector::{Error, Result};
 

@@ -4,7 +4,6 @@ mod csv;
 mod json;
 mod parquet;
 
-use std::fmt::Display;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -14,17 +13,16 @@ use arrow::datatypes::{
 };
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakehead_connector::{Error, Result, type_name};
-use orc_rust::compression::CompressionType;
-use orc_rust::error::OrcError;
 use serde::{Deserialize, Serialize};
 
 pub use self::csv::CsvEncoder;
 pub use self::json::JsonEncoder;
 pub use self::parquet::ParquetEncoder;
 use crate::format::HEADLESS;
+use crate::guard::refused;
 use crate::options::Codec;
 use crate::types::{conform, map_leaves, normalize};
-use crate::{FileOptions, Format};
+use crate::{FileOptions, Format, orc};
 
 /// Encodes whole files in one format, with one schema.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,6 +57,28 @@ impl FileEncoder {
         })
     }
 
+    /// Has a Parquet file hold the field ids that `columns`, which are its own, have as metadata.
+    #[must_use]
+    pub fn with_field_ids(mut self, columns: &Fields) -> Self {
+        let stored = self.stored.fields().iter().zip(columns);
+        let stored = stored.map(|(own, labelled)| {
+            labelled
+                .as_ref()
+                .clone()
+                .with_data_type(match own.data_type().is_nested() {
+                    true => labelled.data_type().clone(),
+                    false => own.data_type().clone(),
+                })
+        });
+        self.stored = Arc::new(Schema::new(stored.collect::<Fields>()));
+        self
+    }
+
+    /// The format of the files.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
     /// What the files' names end in.
     pub fn extension(&self) -> String {
         let suffix = match self.codec {
@@ -89,7 +109,7 @@ impl FileEncoder {
     pub fn encode(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
         match self.format {
             Format::Parquet => self.parquet(batches),
-            Format::Orc => self.orc(batches),
+            Format::Orc => orc::encode(&self.stored, self.codec, batches),
             Format::Csv | Format::Json => self.text(batches),
         }
     }
@@ -105,30 +125,6 @@ impl FileEncoder {
         let mut file = ParquetEncoder::new(schema, self.codec, Some(rows));
         batches.into_iter().try_for_each(|it| file.write(&it))?;
         file.finish()
-    }
-
-    fn orc(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let builder = orc_rust::ArrowWriterBuilder::new(&mut bytes, Arc::clone(&self.stored));
-        let builder = match self.codec {
-            Codec::None => builder,
-            Codec::Snappy => builder.with_compression(CompressionType::Snappy),
-            Codec::Gzip => builder.with_compression(CompressionType::Zlib),
-            Codec::Zstd => builder.with_compression(CompressionType::Zstd),
-        };
-        let mut writer = builder.try_build().map_err(refused)?;
-        for batch in batches {
-            writer.write(&batch).map_err(|error| match error {
-                OrcError::EncodeTimestamp { .. } => Error::unsupported(
-                    "ORC cannot hold a timestamp within the last second of 1969. Round it, or write Parquet.",
-                ),
-                other => refused(other),
-            })?;
-        }
-        writer.close().map_err(refused)?;
-        crate::orc::mark_gregorian(&mut bytes)
-            .ok_or_else(|| refused("the file has no postscript"))?;
-        Ok(bytes)
     }
 
     fn text(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
@@ -239,10 +235,6 @@ fn retyped(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         Arc::clone(schema),
         columns.collect::<Result<_>>()?,
     )?)
-}
-
-fn refused(cause: impl Display) -> Error {
-    Error::invalid(format!("the rows cannot be encoded: {cause}"))
 }
 
 /// Shows values as text.

@@ -1,6 +1,6 @@
 //! Batches become one Parquet file.
 
-use arrow::array::{ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::rank;
 use arrow::datatypes::SchemaRef;
 use lakehead_connector::Result;
@@ -8,7 +8,8 @@ use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::{refused, retyped};
+use super::retyped;
+use crate::guard::refused;
 use crate::options::Codec;
 
 /// A column is judged by this many of its first values.

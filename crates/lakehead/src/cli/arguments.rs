@@ -58,7 +58,7 @@ pub(super) enum Command {
     /// Run SQL: an argument, a file, standard input, or at a prompt
     #[command(after_help = examples::SQL)]
     Sql(Sql),
-    /// Show a table's columns, keys, format and size
+    /// Show a table's columns, partition columns, format and size
     #[command(after_help = examples::DESCRIBE)]
     Describe(Describe),
     /// List a table's partitions, with the files and bytes of each
@@ -70,10 +70,16 @@ pub(super) enum Command {
     /// Show a live table's last rows, and those that come
     #[command(after_help = examples::TAIL)]
     Tail(Tail),
-    /// Move a live table's fresh rows to its history, where other tools see them
-    Tier(Upkeep),
-    /// Merge a live table's small files, and remove what is past its retention
-    Compact(Upkeep),
+    /// Move a live table's log rows to its history, where other tools see them
+    Tier(Named),
+    /// Merge the small files of a Delta or live table
+    Compact(Named),
+    /// Remove the files that a Delta or live table no longer needs
+    #[command(after_help = examples::VACUUM)]
+    Vacuum(Vacuum),
+    /// List the versions of a Delta or live table, newest first
+    #[command(after_help = examples::HISTORY)]
+    History(History),
     /// Look for damage in a live table's log and history
     Check(Check),
     /// Print the script that completes commands and flags in a shell
@@ -122,7 +128,7 @@ pub(super) struct Partitions {
     /// A path, an s3:// URL, or a name in the catalog
     pub(super) table: String,
 
-    /// List only the partitions that this SQL condition on the keys leaves
+    /// List only the partitions that this SQL condition on the partition columns leaves
     #[arg(long = "where", value_name = "EXPR")]
     pub(super) condition: Option<String>,
 
@@ -139,7 +145,7 @@ pub(super) struct Ingest {
     /// A path, an s3:// URL, or a name in the catalog. It is made if it is missing
     pub(super) table: String,
 
-    /// The partition keys of a new table
+    /// The partition columns of a new table
     #[arg(long, value_name = "K1,K2", value_delimiter = ',')]
     pub(super) partition_by: Vec<String>,
 
@@ -175,7 +181,7 @@ pub(super) struct Ingest {
     #[arg(long, value_enum, value_name = "WHERE")]
     pub(super) start: Option<Begin>,
 
-    /// The least time between commits [default: 50ms for a live table, 5s for a folder]
+    /// The least time between commits [default: 50ms for a live table, 5s for any other]
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub(super) every: Option<Duration>,
 }
@@ -183,6 +189,7 @@ pub(super) struct Ingest {
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub(super) enum Destination {
     Live,
+    Delta,
     Parquet,
     Orc,
 }
@@ -220,9 +227,33 @@ pub(super) struct Tail {
 }
 
 #[derive(Args)]
-pub(super) struct Upkeep {
+pub(super) struct Named {
     /// A path, an s3:// URL, or a name in the catalog
     pub(super) table: String,
+}
+
+#[derive(Args)]
+pub(super) struct Vacuum {
+    /// A path, an s3:// URL, or a name in the catalog
+    pub(super) table: String,
+    /// Keep the files of versions this recent, as in 36h [default: the table's retention, or 7d]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub(super) retain: Option<Duration>,
+    /// List the files, and remove none
+    #[arg(long)]
+    pub(super) dry_run: bool,
+}
+
+#[derive(Args)]
+pub(super) struct History {
+    /// A path, an s3:// URL, or a name in the catalog
+    pub(super) table: String,
+    /// Show only this many
+    #[arg(short = 'n', long)]
+    pub(super) limit: Option<usize>,
+    /// How to write rows
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
 }
 
 #[derive(Args)]
@@ -234,7 +265,7 @@ pub(super) struct Check {
     #[arg(long)]
     pub(super) reset_log: bool,
 
-    /// Go on from history as it is, after another tool has broken its seam with the log
+    /// Go on from history as it is, after another tool has broken its tiered offset
     #[arg(long, conflicts_with = "reset_log")]
     pub(super) accept_history: bool,
 }

@@ -32,6 +32,14 @@ pub(super) const TAIL: &str = r#"Examples:
   lakehead tail events/ -n 100
   lakehead tail events/ --follow --where "kind = 'error'" --format jsonl"#;
 
+pub(super) const VACUUM: &str = "Examples:
+  lakehead vacuum events/ --dry-run
+  lakehead vacuum events/ --retain 36h";
+
+pub(super) const HISTORY: &str = r#"Examples:
+  lakehead history events/ -n 5
+  lakehead sql "SELECT count(*) FROM 'events/' VERSION AS OF 0""#;
+
 pub(super) const COMPLETIONS: &str = r#"Examples:
   eval "$(lakehead completions bash)"    # in ~/.bashrc
   eval "$(lakehead completions zsh)"     # in ~/.zshrc, after compinit

@@ -2,15 +2,31 @@
 
 use std::time::Instant;
 
-use lakehead_connector::{Source, Start, TableDefinition};
-use lakehead_live::Live;
+use lakehead_connector::{Start, TableDefinition};
+use lakehead_delta::Delta;
 use lakehead_stream::Transform;
+use lakehead_table::OpenFormat;
 
 use super::Stop;
 use super::arguments::{self, Begin, Destination};
 use super::console::Console;
 use super::progress::{stop_on_signal, summary, watch};
 use crate::{Control, Error, Ingest, Result, Session};
+
+const LIVE: &str = "a live table";
+const DELTA: &str = "a Delta table";
+const FOLDER: &str = "no live table and no Delta table";
+
+impl Destination {
+    fn format_and_kind(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Live => (lakehead_live::NAME, LIVE),
+            Self::Delta => (Delta::NAME, DELTA),
+            Self::Parquet => ("parquet", FOLDER),
+            Self::Orc => ("orc", FOLDER),
+        }
+    }
+}
 
 pub(super) async fn ingest(
     session: &Session,
@@ -83,23 +99,22 @@ async fn table(session: &Session, flags: &arguments::Ingest) -> Result<TableDefi
     let mut table = session.declaration(&flags.table)?;
     let has_data = lakehead_store::if_found(session.table(&flags.table).await)?.is_some();
     let found = session.definition(&flags.table).await?.format;
-    let is_live = found.as_deref() == Some(Live::NAME);
-    let exists = has_data || is_live || table.format.is_some();
-    table.format = match flags.to {
-        Some(to) if exists && is_live != (to == Destination::Live) => {
-            let kind = if is_live {
-                "a live table"
-            } else {
-                "no live table"
-            };
-            return Err(Error::invalid(format!(
-                "{} exists, and is {kind}. Leave out --to, or write to another.",
-                flags.table
-            )));
+    let kind = match found.as_deref() {
+        Some(lakehead_live::NAME) => LIVE,
+        Some(Delta::NAME) => DELTA,
+        _ => FOLDER,
+    };
+    let exists = has_data || kind != FOLDER || table.format.is_some();
+    table.format = match flags.to.map(Destination::format_and_kind) {
+        Some((_, wanted)) if exists && wanted != kind => {
+            return Err(
+                Error::invalid(format!("{} exists, and is {kind}.", flags.table))
+                    .with_hint("Leave out --to, or write to another."),
+            );
         }
-        Some(to) => Some(format!("{to:?}").to_lowercase()),
+        Some((format, _)) => Some(format.to_owned()),
         None if exists => found,
-        None => Some(Live::NAME.to_owned()),
+        None => Some(lakehead_live::NAME.to_owned()),
     };
     Ok(table)
 }

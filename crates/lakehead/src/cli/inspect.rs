@@ -1,15 +1,16 @@
-//! `describe` and `partitions`.
+//! `describe`, `partitions` and `history`.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
 use indicatif::{HumanBytes, HumanCount};
-use lakehead_connector::{Size, Table, type_name};
+use lakehead_connector::{Result, Size, type_name};
+use lakehead_planner::Table;
 use serde_json::json;
 
 use super::Stop;
-use super::arguments::{Describe, DescribeFormat, Partitions};
+use super::arguments::{self, Describe, DescribeFormat, Partitions};
 use super::console::Console;
 use super::output::{self, Format, for_output, printable};
 use crate::{Error, ErrorKind, PartitionSizes, Session};
@@ -39,7 +40,13 @@ pub(super) async fn describe(
         }
     };
     let (table, partitions, sizes) = console.watch(session.context(), look).await?;
+    let facts = [
+        table.details(),
+        console.watch(session.context(), table.inspect()).await?,
+    ]
+    .concat();
     let description = Description {
+        facts,
         partitions: partitions.filter(|_| !table.schema().keys().is_empty()),
         size: sizes.map(|it| it.into_iter().sum()),
         table,
@@ -55,6 +62,7 @@ pub(super) async fn describe(
 
 struct Description {
     table: Table,
+    facts: Vec<(String, String)>,
     partitions: Option<usize>,
     size: Option<Size>,
 }
@@ -82,14 +90,14 @@ impl Description {
             "files": self.size.map(|it| it.files),
             "bytes": self.size.map(|it| it.bytes),
         });
-        for (label, value) in self.table.details() {
+        for (label, value) in self.facts.clone() {
             description[label] = value.into();
         }
         description
     }
 
     fn write_table(&self) -> Result<(), Stop> {
-        let mut facts = self.table.details();
+        let mut facts = self.facts.clone();
         let mut add = |label: &str, value: Option<String>| {
             facts.extend(value.map(|it| (label.to_owned(), it)))
         };
@@ -148,6 +156,20 @@ pub(super) async fn partitions(
     write(flags.format, columns)
 }
 
+pub(super) async fn history(
+    session: &Session,
+    flags: &arguments::History,
+    console: &Console,
+) -> Result<(), Stop> {
+    let versions = console
+        .watch(
+            session.context(),
+            session.history(&flags.table, flags.limit),
+        )
+        .await?;
+    write_batch(flags.format, &versions)
+}
+
 /// A bar in eighths of a cell. Only an empty partition has none.
 fn bar(bytes: u64, largest: u64) -> String {
     const PARTS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
@@ -168,8 +190,14 @@ fn write<'a>(
     format: Format,
     columns: impl IntoIterator<Item = (&'a str, ArrayRef)>,
 ) -> Result<(), Stop> {
-    let batch = RecordBatch::try_from_iter(columns).map_err(Error::from)?;
+    write_batch(
+        format,
+        &RecordBatch::try_from_iter(columns).map_err(Error::from)?,
+    )
+}
+
+fn write_batch(format: Format, batch: &RecordBatch) -> Result<(), Stop> {
     let mut writer = output::writer(format, &batch.schema());
-    writer.write(&batch)?;
+    writer.write(batch)?;
     Ok(writer.finish()?)
 }

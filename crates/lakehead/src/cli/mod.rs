@@ -5,13 +5,13 @@ mod console;
 mod examples;
 mod ingest;
 mod inspect;
+mod maintenance;
 mod output;
 mod progress;
 mod prompt;
 mod script;
 mod stats;
 mod tail;
-mod upkeep;
 mod usage;
 
 use std::ffi::OsString;
@@ -20,6 +20,10 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 
 use clap::CommandFactory;
+use lakehead_connector::Result;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use self::arguments::{Arguments, Command};
 use self::console::Console;
@@ -39,7 +43,7 @@ pub fn main(connectors: Connectors) -> ExitCode {
 /// Does the same for other `arguments`, of which the first is the program, and gives the status.
 #[doc(hidden)]
 pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let arguments = usage::parse(&Vec::from_iter(arguments));
+    let arguments = usage::parse(&Vec::from_iter(arguments), &connectors);
     let console = Console::new();
     // A decoder's panic becomes an error that names the file, and any other is reported below.
     panic::set_hook(Box::new(|_| {}));
@@ -85,6 +89,7 @@ impl From<io::Error> for Stop {
 }
 
 fn start(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
+    log_as_asked()?;
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(STACK_BYTES)
@@ -94,6 +99,27 @@ fn start(arguments: Arguments, connectors: Connectors, console: &Console) -> Res
     // Reads that a limit or an error left behind are not worth waiting for.
     runtime.shutdown_background();
     outcome
+}
+
+/// Sends the events of the level that `LAKEHEAD_LOG` names to standard error.
+fn log_as_asked() -> Result<(), Error> {
+    let Some(level) = std::env::var("LAKEHEAD_LOG")
+        .ok()
+        .filter(|level| !level.is_empty())
+    else {
+        return Ok(());
+    };
+    let unknown = |_| Error::invalid("LAKEHEAD_LOG must be off, error, warn, info, debug or trace");
+    // Other crates' events may hold secrets.
+    let ours =
+        Targets::new().with_target("lakehead", level.parse::<LevelFilter>().map_err(unknown)?);
+    let lines = tracing_subscriber::fmt()
+        .with_max_level(LevelFilter::TRACE)
+        .with_writer(io::stderr)
+        .finish();
+    // A program that runs the command line may have a subscriber of its own.
+    let _ = lines.with(ours).try_init();
+    Ok(())
 }
 
 async fn run(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
@@ -132,17 +158,19 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         }
         Command::Tier(flags) => {
             console
-                .report(&session, upkeep::tier(&session, flags))
+                .report(&session, maintenance::tier(&session, flags))
                 .await
         }
         Command::Compact(flags) => {
             console
-                .report(&session, upkeep::compact(&session, flags))
+                .report(&session, maintenance::compact(&session, flags))
                 .await
         }
+        Command::Vacuum(flags) => maintenance::vacuum(&session, flags, console).await,
+        Command::History(flags) => inspect::history(&session, flags, console).await,
         Command::Check(flags) => {
             console
-                .report(&session, upkeep::check(&session, flags))
+                .report(&session, maintenance::check(&session, flags))
                 .await
         }
     }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use lakehead_connector::Result;
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
@@ -34,7 +35,7 @@ pub(super) async fn run(session: &Session, flags: &Sql, console: &Console) -> Re
             Err(ReadlineError::Eof) => return Ok(()),
             Err(error) => return Err(failed(error)),
         };
-        if !may_hold_secret(&script) {
+        if !may_hold_secret(&script, session.connectors()) {
             let _ = editor.add_history_entry(&script);
             let _ = history.as_ref().map(|path| editor.append_history(path));
         }

@@ -1,11 +1,12 @@
 //! `tail`.
 
 use futures::TryStreamExt;
+use lakehead_connector::Result;
 use lakehead_stream::{Tail, Transform};
 
 use super::console::{Console, Warned};
 use super::progress::stop_on_signal;
-use super::{Stop, arguments, output, upkeep};
+use super::{Stop, arguments, maintenance, output};
 use crate::{Control, Session};
 
 pub(super) async fn tail(
@@ -15,7 +16,7 @@ pub(super) async fn tail(
 ) -> Result<(), Stop> {
     let control = Control::new();
     stop_on_signal(&control, console)?;
-    let mut tail = Tail::new(upkeep::live(session, &flags.table).await?);
+    let mut tail = Tail::new(maintenance::live(session, &flags.table).await?);
     (tail.rows, tail.follows) = ((!flags.all).then_some(flags.rows), flags.follow);
     let filter = flags
         .condition

@@ -4,23 +4,25 @@ use std::ffi::OsString;
 
 use clap::Parser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use lakehead_connector::Options;
+use lakehead_planner::Connectors;
 
 use super::arguments::Arguments;
 use super::output::printable;
 
 /// Exits if the arguments are wrong, or ask for help or the version.
-pub(super) fn parse(arguments: &[OsString]) -> Arguments {
+pub(super) fn parse(arguments: &[OsString], connectors: &Connectors) -> Arguments {
     Arguments::try_parse_from(arguments).unwrap_or_else(|error| {
         let mut typed = arguments.iter().skip(1);
-        let has_secret = typed.any(|it| may_hold_secret(&it.to_string_lossy()));
+        let has_secret =
+            typed.any(|argument| may_hold_secret(&argument.to_string_lossy(), connectors));
         reworded(error, has_secret).exit()
     })
 }
 
 /// Whether a text names a secret option, or may have a URL with a login.
-pub(super) fn may_hold_secret(text: &str) -> bool {
-    Options::is_secret(text) || (text.contains("://") && text.contains('@'))
+pub(super) fn may_hold_secret(text: &str, connectors: &Connectors) -> bool {
+    let mut names = text.split(|letter: char| !letter.is_alphanumeric() && !"._".contains(letter));
+    names.any(|name| connectors.is_secret(name)) || (text.contains("://") && text.contains('@'))
 }
 
 fn reworded(mut error: clap::Error, has_secret: bool) -> clap::Error {

@@ -22,6 +22,7 @@ fn record_is_current() {
             used_names(&it.tree, &mut reexported);
         }
     }
+    reexported.insert("LiveTable".to_owned());
     for inner in ["live", "sql", "stream"] {
         let is_reexported = |it: &Item| subject(it).is_some_and(|it| reexported.contains(&it));
         main.extend(public_items(inner).into_iter().filter(is_reexported));
@@ -33,6 +34,13 @@ fn record_is_current() {
     let counter = format!("#[non_exhaustive] pub enum Counter {{ {counters} }}");
     connector.push(syn::parse_str(&counter).unwrap());
     check("lakehead-connector", connector);
+    check(
+        "lakehead-planner",
+        public_items("planner")
+            .into_iter()
+            .filter(|item| subject(item).is_some_and(|name| reexported.contains(&name)))
+            .collect(),
+    );
     for name in ["python", "testkit"] {
         check(&format!("lakehead-{name}"), public_items(name));
     }

@@ -2,8 +2,9 @@ use std::thread;
 use std::time::Instant;
 
 use futures::TryStreamExt;
-use lakehead::connector::{Query, ReadContext, TableDefinition};
+use lakehead::connector::{ReadContext, TableDefinition};
 use lakehead::{ErrorKind, Session};
+use lakehead_planner::Query;
 use lakehead_testkit::Fault;
 use tokio::runtime::Runtime;
 

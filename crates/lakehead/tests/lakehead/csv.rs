@@ -99,8 +99,8 @@ fn each_file_has_its_own_dialect_and_order_of_columns() {
 #[test]
 fn bad_line_is_named_with_its_cure() {
     lake("a,b\r\n\"x\r\ny\",1\r\n\r\nz\r\n")
-        .refuses(ALL, &["@f.csv", "line 5 has 1 fields", "delimiter"]);
-    lake("a,b\nx,1\ny,2,3\n").refuses(ALL, &["line 3 has 3 fields"]);
+        .refuses(ALL, &["@f.csv", "line 5: it has 1 fields", "delimiter"]);
+    lake("a,b\nx,1\ny,2,3\n").refuses(ALL, &["line 3: it has 3 fields"]);
     lake("a,b\n1,\"open\n2,\"shut\"\n").refuses(ALL, &["line 2", "quote"]);
     lake("a,b\n1,x\n2,\"open\n").refuses(ALL, &["line 3", "quote"]);
     lake(b"a,b\n1,J\xf6rg\n").refuses(ALL, &["line 2", "encoding"]);
@@ -261,7 +261,7 @@ fn workbook_is_not_taken_for_text_in_another_encoding() {
 fn header_that_comes_again_is_no_row_unless_the_option_says_so() {
     for part in ["name,k\nAnn,x\n", "\u{feff}\"name\",\"k\"\r\nAnn,x\r\n"] {
         let mut lake = lake(part.repeat(2));
-        lake.refuses(ALL, &["@f.csv", "line 3 repeats the header"]);
+        lake.refuses(ALL, &["@f.csv", "line 3: it repeats the header"]);
         lake.set_options(&[("header", "true")]);
         assert_eq!(lake.rows("SELECT count(*) FROM '@f.csv'"), "3");
     }

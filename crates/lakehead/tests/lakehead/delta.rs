@@ -138,7 +138,7 @@ fn delta_conforms_with_column_mapping_and_a_deletion_vector() {
     )
     .refusing(
         TableDefinition::new(lake.root()).with_format("delta"),
-        "no _delta_log",
+        "no commit in _delta_log",
     );
     tokio::runtime::Runtime::new()
         .unwrap()
@@ -147,7 +147,7 @@ fn delta_conforms_with_column_mapping_and_a_deletion_vector() {
 }
 
 #[test]
-fn files_are_skipped_by_partition_and_by_statistics_and_nothing_is_listed() {
+fn files_are_skipped_by_partition_and_by_statistics_and_only_the_log_is_listed() {
     let mut lake = lake();
     assert_eq!(
         lake.rows("SELECT id, more.double FROM '@t' WHERE k IS NOT NULL AND id BETWEEN 13 AND 18"),
@@ -162,7 +162,7 @@ fn files_are_skipped_by_partition_and_by_statistics_and_nothing_is_listed() {
     );
     assert_eq!(
         (lake.opened(), lake.listed()),
-        ("@t/a b%10.parquet".into(), String::new())
+        ("@t/a b%10.parquet".into(), "@t/_delta_log/".into())
     );
     assert_eq!(lake.rows("SELECT count(*) FROM '@t'"), "24");
 }
@@ -255,8 +255,8 @@ fn delta_table_is_never_taken_for_plain_files() {
     lake.refuses("FROM '@t/k=1'", &["Delta", "root folder"]);
     lake.refuses("FROM '@t/*.parquet'", &["Delta"]);
     lake.refuses(
-        "INSERT INTO '@t' FROM '@t'",
-        &["delta connector only reads"],
+        "COPY (SELECT 1 AS id) TO '@t' STORED AS PARQUET OPTIONS (mode 'append')",
+        &["Delta"],
     );
 }
 

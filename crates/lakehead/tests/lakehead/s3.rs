@@ -50,7 +50,7 @@ fn folders_on_s3_conform_as_a_sink_and_a_source() {
         subject.check_writes().await.unwrap();
         let table = lakehead::connectors().open(&table, &cx).await.unwrap();
         let mut splits = table
-            .plan(&lakehead::connector::Query::new(vec![0]), &cx)
+            .plan(&lakehead_planner::Query::new(vec![0]), &cx)
             .unwrap()
             .splits;
         let bytes = futures::TryStreamExt::try_next(&mut splits)

@@ -157,8 +157,10 @@ fn path_that_looks_escaped_never_reads_another_tables_log() {
     let mut lake = Lake::new();
     lake.rows("COPY (SELECT 1 AS id) TO '@a b/' STORED AS LIVE");
     for folder in ["a%20b", "a\\b"] {
-        let copy = format!("COPY (SELECT 2 AS id) TO '@{folder}/' STORED AS LIVE");
-        lake.refuses(&copy, &[folder, "Rename the folder"]);
+        lake.rows(&format!(
+            "COPY (SELECT 2 AS id) TO '@{folder}/' STORED AS LIVE"
+        ));
+        assert_eq!(lake.rows(&format!("FROM '@{folder}/'")), "2");
     }
     lake.rows("COPY (SELECT 3 AS id) TO '@100%/' STORED AS LIVE");
     assert_eq!(lake.rows("FROM '@a b/'"), "1");

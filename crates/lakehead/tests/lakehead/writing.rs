@@ -59,7 +59,7 @@ fn finished_write_leaves_only_data_and_empty_markers() {
                 .len()
         })
         .collect();
-    assert_eq!(sizes, [0; 3]);
+    assert_eq!(sizes, [0; 5]);
     assert_eq!(lake.names("SELECT * FROM '@t/k=c/'"), "id");
 }
 

@@ -1,28 +1,31 @@
 //! A live table as a stream: the frames of its log, and the files that were loaded past that.
 
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use arrow::datatypes::Fields;
-use async_stream::try_stream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use lakehead_connector::{
-    Error, ErrorKind, Lag, Latest, MicroBatches, Partition, ReadContext, Result, ScanRequest,
-    Source, Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema,
+    Error, Lag, Latest, MicroBatches, ReadContext, Result, Source, Splits, Start, StreamRequest,
+    StreamSource, TableDefinition, TableSchema,
 };
-use lakehead_delta::{Commit, FileAction};
-use lakehead_store::{blocking, is_url};
+use lakehead_store::{Access, blocking, canonical, is_url};
+use lakehead_table::{Operation, TableLocation, VACUUMED, check_declared};
 use serde::{Deserialize, Serialize};
 
+use super::catch_up::{commits_between, pieces_of};
+use super::epoch::{Epoch, HINT, Point, has_offset, overtaken};
+use super::source::Live;
 use super::split::LiveSplit;
-use crate::Live;
-use crate::fresh::{Fresh, Values};
-use crate::history::History;
+use super::{NAME, OPTIONS};
+use crate::HistoryFormat;
+use crate::history::{History, open_format};
 use crate::log::Log;
-use crate::seam::Seam;
-use crate::site::Site;
-use crate::upkeep::{TIERED, start_of};
+use crate::log_rows::LogRows;
+use crate::tiered_offset::{OFFSET, TieredOffset};
 
 /// How often S3 is asked for commits that no intent has announced, which are other writers'.
 const REMOTE_POLL: Duration = Duration::from_secs(2);
@@ -30,12 +33,13 @@ const REMOTE_POLL: Duration = Duration::from_secs(2);
 const RECENT_COMMITS: u64 = 32;
 
 /// The rows that are added to a live table. It gives an overwrite's new rows, and nothing for a delete.
-pub struct LiveStream {
+pub struct LiveStream<F> {
     log: Log,
     /// The newest snapshot that has been needed for its columns.
     history: Arc<Mutex<History>>,
     last_poll: Mutex<Option<Instant>>,
     end: AtomicU64,
+    format: PhantomData<F>,
 }
 
 /// The offset of a [`LiveStream`].
@@ -46,13 +50,7 @@ pub struct LiveOffset {
     at: Option<Point>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Point {
-    version: u64,
-    offset: u64,
-}
-
-impl LiveStream {
+impl<F> LiveStream<F> {
     fn history(&self) -> History {
         self.history
             .lock()
@@ -68,25 +66,31 @@ impl LiveStream {
     }
 
     async fn now(&self) -> Result<Point> {
-        let history = History::load(&self.history().site).await?;
-        Ok(Point {
-            version: history.version(),
-            offset: Fresh::after(&history, &self.log).await?.end,
-        })
+        let history = History::load(&self.history().format).await?;
+        let rows = LogRows::after(&history, &self.log, None).await?;
+        Ok(Point::new(
+            history.version(),
+            history.tiered.offset,
+            rows.end,
+            Some(rows.counts),
+        ))
     }
 
     /// Whether all that follows `point` is still stored.
-    async fn reaches(&self, point: Point) -> Result<bool> {
-        let (history, log) = (self.history(), self.log.clone());
-        let first = blocking(move || Ok(log.segments()?.first().copied())).await?;
+    async fn reaches(&self, point: &Point) -> Result<bool> {
+        let history = self.history();
         let has_commits = point.version >= history.version()
-            || history
-                .site
-                .commits
-                .read(point.version + 1)
-                .await?
-                .is_some();
-        Ok(has_commits && first.is_some_and(|it| it <= point.offset))
+            || history.snapshot.commit(point.version + 1).await?.is_some();
+        Ok(has_commits
+            && match point.counts() {
+                Some(had) if history.snapshot.marker(VACUUMED) > Some(point.version) => {
+                    let commits =
+                        commits_between(&history, point.version, history.version()).await?;
+                    pieces_of(&history, &commits, had).is_ok()
+                }
+                Some(_) => true,
+                None => has_offset(&self.log, point.offset).await?,
+            })
     }
 
     /// The point before the last commit that added rows, if what follows is still stored.
@@ -94,92 +98,142 @@ impl LiveStream {
         let (history, mut has_rows) = (self.history(), false);
         for version in (history.version().saturating_sub(RECENT_COMMITS)..=history.version()).rev()
         {
-            let Some(commit) = history.site.commits.read(version).await? else {
+            let Some(commit) = history.snapshot.commit(version).await? else {
                 break;
             };
-            let is_rewritten = commit.removed.iter().any(FileAction::changes_data)
-                || !commit.removed.is_empty() && !has_rows;
-            match Seam::of(&commit) {
-                Some(seam) if has_rows => {
-                    let point = Point {
-                        version,
-                        offset: seam.offset,
-                    };
-                    return Ok(self.reaches(point).await?.then_some(point));
+            let is_rewritten =
+                !commit.removed.is_empty() || !commit.moved.from.is_empty() && !has_rows;
+            match TieredOffset::of(&commit.markers) {
+                Some(TieredOffset { offset, .. }) if has_rows => {
+                    let point = Point::new(version, offset, offset, Some(BTreeMap::new()));
+                    return Ok(self.reaches(&point).await?.then_some(point));
                 }
                 // Rows may have gone since, and their files with them.
-                _ if is_rewritten || commit.operation == "DELETE" => break,
-                _ => has_rows |= commit.added.iter().any(FileAction::changes_data),
+                _ if is_rewritten
+                    || matches!(commit.operation, Operation::Delete | Operation::Restore(_)) =>
+                {
+                    break;
+                }
+                _ => has_rows |= !commit.added.is_empty(),
             }
         }
         Ok(None)
     }
 
-    /// The latest version, given one that exists. No power cut can take it back.
-    async fn version_after(&self, known: u64) -> Result<u64> {
-        let (commits, mut version) = (self.history().site.commits.clone(), known);
-        while commits.read(version + 1).await?.is_some() {
-            version += 1;
+    /// The latest version and its tiered offset, given those of one that exists. No power cut can take it back.
+    async fn version_after(&self, known: u64, mut tiered: u64) -> Result<(u64, u64)> {
+        let (snapshot, mut version) = (self.history().snapshot, known);
+        while let Some(commit) = snapshot.commit(version + 1).await? {
+            (version, tiered) = (
+                version + 1,
+                commit.markers.get(OFFSET).copied().unwrap_or(tiered),
+            );
         }
         if version > known {
-            commits.sync(known + 1..=version).await?;
+            snapshot.sync(known + 1..version + 1).await?;
         }
-        Ok(version)
+        Ok((version, tiered))
     }
 
-    async fn survey(&self, from: u64, version: u64) -> Result<Fresh> {
+    async fn rows_from(&self, start: u64, version: u64) -> Result<LogRows> {
         let log = self.log.clone();
-        blocking(move || Fresh::survey(&log, from..log.end()?.max(from), version))
-            .await
-            .map_err(overtaken)
+        blocking(move || LogRows::index(&log, start..log.end()?.max(start), version)).await
+    }
+
+    fn is_poll_due(&self) -> bool {
+        let mut last = self
+            .last_poll
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|polled| {
+            polled.elapsed() >= REMOTE_POLL || !is_url(&self.history().location().root)
+        });
+        last.is_none() && last.insert(Instant::now()).elapsed() < REMOTE_POLL
+    }
+
+    async fn point_after(&self, from: &Point) -> Result<Point> {
+        let known = match &from.untiered {
+            Some(untiered) => untiered.start,
+            None => {
+                History::load_at(&self.history().format, from.version)
+                    .await?
+                    .tiered
+                    .offset
+            }
+        };
+        let (mut version, mut tiered) = (from.version, known);
+        // The version is fixed before the log's end is, so that its tiered offset lies before that end.
+        if self.is_poll_due()
+            || !self
+                .rows_from(from.offset, version)
+                .await
+                .is_ok_and(|rows| !rows.meets_intent)
+        {
+            (version, tiered) = self.version_after(version, tiered).await?;
+        }
+        let goes_on = from.untiered.is_some() && tiered == known;
+        let rows = self
+            .rows_from(if goes_on { from.offset } else { tiered }, version)
+            .await?;
+        let mut counts = if goes_on {
+            from.counts()
+        } else {
+            Some(BTreeMap::new())
+        };
+        if let Some(counts) = &mut counts {
+            rows.counts
+                .into_iter()
+                .for_each(|(values, count)| *counts.entry(values).or_default() += count);
+        }
+        Ok(Point::new(version, tiered, rows.end, counts))
     }
 }
 
-impl StreamSource for LiveStream {
-    const NAME: &str = Live::NAME;
-    const OPTIONS: &[&str] = Live::OPTIONS;
+impl<F: HistoryFormat> StreamSource for LiveStream<F> {
+    const NAME: &str = NAME;
+    const OPTIONS: &[&str] = OPTIONS;
+    const SECRETS: &[&str] = &Access::SECRETS;
 
     type Offset = LiveOffset;
 
     async fn recognizes(source: &TableDefinition, cx: &ReadContext) -> Result<bool> {
-        Live::recognizes(source, cx).await
+        <Live<F> as Source>::recognizes(source, cx).await
     }
 
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
-        let history = History::load(&Site::new(source, cx)?).await?;
-        history.delta.check_declared(source)?;
+        let history = History::load(&open_format::<F>(source, cx).await?).await?;
+        check_declared(history.snapshot.as_ref(), source)?;
         let log = history.open_log().await?;
         Ok(Self {
             log,
             history: Arc::new(Mutex::new(history)),
             last_poll: Mutex::default(),
             end: 0.into(),
+            format: PhantomData,
         })
     }
 
     fn identity(&self) -> Option<String> {
-        Some(self.history().site.canonical())
+        Some(canonical(&self.history().location().root))
     }
 
     async fn start(&self, stored: Option<LiveOffset>, start: Option<Start>) -> Result<LiveOffset> {
         if let Some(stored) = stored {
-            let (root, mut problem) = (
-                self.history().site.root.clone(),
-                "has been made anew, or has had its log reset",
-            );
-            match stored.at {
-                _ if stored.log != self.log.identity.id => {}
+            let problem = match &stored.at {
+                _ if stored.log != self.log.identity.id => {
+                    "has been made anew, or has had its log reset"
+                }
                 Some(point) if !self.reaches(point).await? => {
-                    problem = "has removed rows that were not read, its retention being over"
+                    "has removed rows that were not read, its retention being over"
                 }
                 _ => return Ok(stored),
-            }
+            };
+            let history = self.history();
+            let TableLocation { root, cx, .. } = history.location();
             if start.is_none() {
-                return Err(Error::invalid(format!(
-                    "the source {root} {problem}. {CURE}"
-                )));
+                return Err(Error::invalid(format!("the source {root} {problem}.")).with_hint(HINT));
             }
-            self.history().site.cx.warn(format!(
+            cx.warn(format!(
                 "the source {root} {problem}. The stream starts again where --start says."
             ));
         }
@@ -198,37 +252,21 @@ impl StreamSource for LiveStream {
         Some(Lag::Bytes(
             self.end
                 .load(Ordering::Relaxed)
-                .saturating_sub(at.at?.offset),
+                .saturating_sub(at.at.as_ref()?.offset),
         ))
     }
 }
 
-impl MicroBatches for LiveStream {
+impl<F: HistoryFormat> MicroBatches for LiveStream<F> {
     type Split = LiveSplit;
 
     async fn latest(&self, from: &LiveOffset) -> Result<Latest<LiveOffset>> {
-        let Some(Point {
-            mut version,
-            offset,
-        }) = from.at
-        else {
-            return Ok(Latest::at(self.offset(Some(self.now().await?))));
+        let point = match &from.at {
+            Some(from) => self.point_after(from).await.map_err(overtaken)?,
+            None => self.now().await?,
         };
-        let is_due = {
-            let mut last = self
-                .last_poll
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner);
-            last.take_if(|it| it.elapsed() >= REMOTE_POLL || !is_url(&self.history().site.root));
-            last.is_none() && last.insert(Instant::now()).elapsed() < REMOTE_POLL
-        };
-        // The version is fixed before the log's end is, so that its seam lies before that end.
-        if is_due || self.survey(offset, version).await?.meets_intent {
-            version = self.version_after(version).await?;
-        }
-        let offset = self.survey(offset, version).await?.end;
-        self.end.store(offset, Ordering::Relaxed);
-        Ok(Latest::at(self.offset(Some(Point { version, offset }))))
+        self.end.store(point.offset, Ordering::Relaxed);
+        Ok(Latest::at(self.offset(Some(point))))
     }
 
     fn splits(
@@ -237,115 +275,16 @@ impl MicroBatches for LiveStream {
         to: &LiveOffset,
         request: &StreamRequest,
     ) -> Splits<LiveSplit> {
-        let Some(to) = to.at else {
+        let Some(to) = to.at.clone() else {
             return stream::empty().boxed();
         };
-        let (from, log, request, known) = (
-            from.at,
-            self.log.clone(),
-            request.clone(),
-            Arc::clone(&self.history),
-        );
-        let mut history = self.history();
-        let splits = try_stream! {
-            let (site, mut loads) = (Arc::clone(&history.site), Vec::new());
-            let mut is_altered = from.is_none();
-            for version in from.map_or(to.version, |it| it.version) + 1..=to.version {
-                let commit = site.commits.read(version).await?.ok_or_else(|| overtaken(Error::conflict(format!("version {version} of {} is gone", site.root))))?;
-                is_altered |= commit.alters_table() && version > history.version();
-                loads.push((Seam::of(&commit).map(|it| it.offset), loaded(commit, version, &site)));
-            }
-            if is_altered {
-                history = History::load_at(&site, Some(to.version)).await?;
-                history.check_current(&log)?;
-                *known.lock().unwrap_or_else(PoisonError::into_inner) = history.clone();
-            }
-            if *history.schema() != request.schema {
-                Err(Error::new(ErrorKind::NarrowSchema(Arc::new(history.schema().clone())), "the table has a new column"))?;
-            }
-            let mut offset = from.map_or(history.seam.offset, |it| it.offset);
-            if from.is_none() {
-                let mut files: Vec<_> = history.delta.files().await?.values().flatten().cloned().collect();
-                files.sort_by_key(start_of);
-                loads.push((None, files));
-            }
-            loads.retain(|(_, files)| !files.is_empty());
-            // A load follows the frames that its commit tiered.
-            for (seam, files) in loads.into_iter().chain([(Some(to.offset), Vec::new())]) {
-                let frames = offset..seam.unwrap_or(offset).clamp(offset, to.offset.max(offset));
-                offset = frames.end;
-                for await split in chosen(&history, &log, frames, files, &request).await? {
-                    yield split?;
-                }
-            }
+        let epoch = Epoch {
+            from: from.at.clone(),
+            to,
+            history: self.history(),
+            log: self.log.clone(),
+            request: request.clone(),
         };
-        splits.boxed()
-    }
-}
-
-const CURE: &str =
-    "Go on from its newest row with --start latest, or read all of it again with --start earliest.";
-
-/// The files in which a commit added rows that were never in the log.
-fn loaded(commit: Commit, version: u64, site: &Site) -> Vec<FileAction> {
-    let is_new = |it: &FileAction| it.changes_data() && !it.name().starts_with(TIERED);
-    let rewrites =
-        Seam::of(&commit).is_none() && commit.removed.iter().any(FileAction::changes_data);
-    if rewrites && commit.added.iter().any(is_new) {
-        site.cx.warn(format!(
-            "another writer rewrote rows of {} in version {version} ({}). Its new rows cannot be told from \
-             its old ones, so the stream has none of them.",
-            site.root, commit.operation
-        ));
-    }
-    commit
-        .added
-        .into_iter()
-        .filter(|it| is_new(it) && !rewrites)
-        .collect()
-}
-
-/// The splits of some frames and then of some files, in the partitions that the filter leaves.
-async fn chosen(
-    history: &History,
-    log: &Log,
-    frames: std::ops::Range<u64>,
-    mut files: Vec<FileAction>,
-    request: &StreamRequest,
-) -> Result<Splits<LiveSplit>> {
-    let (surveyed, schema) = (log.clone(), history.schema());
-    let fresh = blocking(move || Fresh::survey(&surveyed, frames, u64::MAX))
-        .await
-        .map_err(overtaken)?;
-    let all: std::collections::BTreeSet<Values> = files
-        .iter()
-        .map(|it| it.values(schema.keys()))
-        .chain(fresh.partitions().into_iter().cloned())
-        .collect();
-    let partitions = all.into_iter().map(Partition::new).collect();
-    let wanted = request
-        .filter
-        .retain_prefixes(partitions, schema.keys().len())?
-        .into_iter()
-        .map(|it| it.values)
-        .collect();
-    let rows = LiveSplit::of_log(log, schema, &fresh.parts, &wanted);
-    files.retain(|it| wanted.contains(&it.values(schema.keys())));
-    let files = history.delta.splits_of(
-        files,
-        &ScanRequest::new(Arc::clone(&request.columns), &request.context),
-    );
-    Ok(stream::iter(rows)
-        .map(Ok)
-        .chain(files.map_ok(LiveSplit::of_file))
-        .boxed())
-}
-
-fn overtaken(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Conflict => Error::invalid(format!(
-            "the stream fell behind its source's retention ({error}) {CURE}"
-        )),
-        _ => error,
+        epoch.splits(Arc::clone(&self.history))
     }
 }

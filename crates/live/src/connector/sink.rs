@@ -1,60 +1,65 @@
 //! One job: its tasks' rows go to the log if they are few and only add, and else to history.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::BTreeSet;
+use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use arrow::datatypes::Fields;
 use bytes::Bytes;
+use futures::FutureExt;
 use lakehead_connector::{
-    Advance, Committed, Error, Partition, ReadContext, Result, Sink, Size, TableDefinition,
-    TableSchema, WriteMode, WriteRequest, find_field,
+    Advance, Committed, Error, Partition, ReadContext, Result, Sink, TableDefinition, Task,
+    WriteMode, WriteRequest,
 };
-use lakehead_delta::{FileAction, retyped};
-use lakehead_store::if_found;
+use lakehead_store::{canonical, if_found};
+use lakehead_table::{
+    Positions, Snapshot, Step, TableLocation, TableWriter, WriteJob, Written, pinned,
+};
+use tokio::sync::OnceCell;
 
+use super::LogEnd;
+use super::source::Live;
 use super::task::{LiveWriters, Output};
-use crate::create::{INFERRED, Plan};
-use crate::fresh::joined;
-use crate::history::History;
+use crate::HistoryFormat;
+use crate::create::{check_settings, create, declare};
+use crate::history::{Format, History, open_format};
 use crate::log::Group;
+use crate::log_rows::joined;
+use crate::maintenance::{Background, Goal};
 use crate::rows::Shape;
 use crate::settings::Settings;
-use crate::site::Site;
-use crate::upkeep::{Effort, Keeper};
-use crate::write::{Change, Dropping, Step, Writer};
-use crate::{Live, create};
+use crate::tiered_offset::POSITIONS;
+use crate::write::{Tiering, Writer};
 
 /// A job that writes a live table, which it makes if there is none.
-pub struct LiveSink {
-    site: Arc<Site>,
-    target: tokio::sync::Mutex<Target>,
-    /// Their shape has the table's columns, with those that the job adds or widens.
-    writers: LiveWriters,
-    request: WriteRequest,
-    widens: bool,
-    /// A stream's upkeep runs beside it. A batch job, which ends with its commit, does its own.
-    keeper: OnceLock<Keeper>,
-    /// Whether a commit has taken charge of this job's files.
-    has_committed: AtomicBool,
+pub struct LiveSink<F> {
+    history: Format,
+    /// A table that is missing is made by the first commit, so that a job that fails leaves none.
+    writer: OnceCell<Arc<Writer>>,
+    job: WriteJob,
+    shape: Arc<Shape>,
+    log_bytes: Option<usize>,
+    /// A stream's maintenance runs beside it. A batch job, which ends with its commit, does its own.
+    background: OnceLock<Background>,
+    format: PhantomData<F>,
 }
 
-enum Target {
-    Open(Arc<Writer>),
-    /// The first commit makes it, so that a job that fails leaves none.
-    Missing(Plan),
-}
-
-impl Sink for LiveSink {
-    type Source = Live;
+impl<F: HistoryFormat> Sink for LiveSink<F> {
+    type Source = Live<F>;
     type Factory = LiveWriters;
 
     async fn create(table: &TableDefinition, cx: &ReadContext) -> Result<()> {
         match table.options.flag("history_only")? {
             Some(true) => Ok(()),
-            _ => create::declare(&Site::new(table, cx)?, table)
+            _ => declare(&open_format::<F>(table, cx).await?, table)
                 .await
                 .map(drop),
+        }
+    }
+
+    async fn take_snapshot(table: &TableDefinition, cx: &ReadContext) -> Result<()> {
+        match open_writer(&open_format::<F>(table, cx).await?).await? {
+            Some((writer, _)) => base_of_overwrite(&writer, None).await.map(drop),
+            None => Ok(()),
         }
     }
 
@@ -63,136 +68,81 @@ impl Sink for LiveSink {
         request: &WriteRequest,
         cx: &ReadContext,
     ) -> Result<Self> {
-        let (site, given) = (Site::new(table, cx)?, request.schema.columns().fields());
-        let found = if_found(History::load(&site).await)?;
-        let (target, shape, required, widens) = match &found {
-            None => {
-                let plan = Plan::new(&request.schema, request.is_inferred)?;
-                plan.check(&site).await?;
-                let shape = Shape::new(plan.schema.clone());
-                (
-                    Target::Missing(plan),
-                    shape,
-                    Vec::new(),
-                    request.is_inferred,
-                )
+        let history = open_format::<F>(table, cx).await?;
+        let (opened, location) = (open_writer(&history).await?, history.location());
+        let writer = opened.as_ref().map(|(writer, _)| Arc::clone(writer));
+        let base = match (opened, request.mode) {
+            (None, _) => check_settings(location).map(|()| history.vacant(String::new()))?,
+            (Some((writer, latest)), WriteMode::Append | WriteMode::Create) => {
+                writer.snapshot_of(latest)
             }
-            Some(history) => {
-                create::check_keys(
-                    history,
-                    request.schema.keys().iter().map(|key| key.name().as_str()),
-                )?;
-                let writer = Writer::open(history).await?;
-                let widens = request.is_inferred && history.delta.property(INFERRED).is_some();
-                let shape = match request.mode {
-                    WriteMode::Replace => {
-                        let keys = history.schema().keys();
-                        let absent = keys
-                            .iter()
-                            .filter(|key| find_field(given, key.name()).is_none());
-                        let columns: Fields = given.iter().chain(absent).cloned().collect();
-                        let schema = TableSchema::new(columns)
-                            .partitioned_by(keys.iter().map(|key| key.name()))?;
-                        Shape::new(Plan::new(&schema, false)?.schema)
-                    }
-                    _ if widens => writer.shape().retyped(given)?.holding(given)?,
-                    _ => writer.shape().holding(given)?,
-                };
-                let mut required = writer.required.clone();
-                required.retain(|name| shape.schema.columns().fields().find(name).is_some());
-                (Target::Open(writer), shape, required, widens)
+            (Some((writer, _)), _) => {
+                base_of_overwrite(&writer, request.read_snapshot.as_deref()).await?
             }
         };
-        let may_log = request.mode == WriteMode::Append && !request.is_distributed;
-        let settings = Settings::of(found.as_ref().map(|history| &history.delta), &site.options)?;
+        let mut job = WriteJob::begin(base, request, cx).await?;
+        job.mark_also(POSITIONS.folder);
+        let settings = writer.as_ref().map_or_else(
+            || Settings::of(None, &location.options),
+            |writer| Ok(writer.settings),
+        )?;
         Ok(Self {
-            writers: LiveWriters {
-                root: site.root.clone(),
-                options: site.files.clone(),
-                shape,
-                required,
-                bulk_size: if may_log { settings.bulk_size() } else { 0 },
-                is_new: found.is_none(),
-            },
-            site,
-            target: target.into(),
-            request: request.clone(),
-            widens,
-            keeper: OnceLock::new(),
-            has_committed: false.into(),
+            writer: OnceCell::new_with(writer),
+            shape: Shape::new(Arc::clone(job.layout())),
+            log_bytes: (request.mode == WriteMode::Append && !request.is_distributed)
+                .then(|| settings.bulk_size()),
+            history,
+            job,
+            background: OnceLock::new(),
+            format: PhantomData,
         })
     }
 
     fn factory(&self) -> LiveWriters {
-        self.writers.clone()
+        LiveWriters {
+            files: self.job.writers(),
+            shape: self.shape.hash,
+            log_bytes: self.log_bytes,
+        }
     }
 
     fn widens_columns(&self) -> bool {
-        self.widens
+        self.job.widens_columns()
     }
 
     async fn commit(&self, messages: Vec<Output>, advance: Option<&Advance>) -> Result<Committed> {
-        let (mut groups, mut files, stakes) = sort(messages)?;
-        let prepared = self.prepare().await;
-        if prepared.is_err() {
-            self.site.discard(&files).await;
-        }
-        self.pull(&stakes).await;
-        let writer = prepared?;
-        let (shape, step) = (
-            Arc::clone(&self.writers.shape),
-            advance.cloned().map(Step::Advance),
-        );
-        let bytes: usize = groups.iter().map(|it| it.data.len()).sum();
-        let goes_to_log = self.request.mode == WriteMode::Append
-            && files.is_empty()
-            && bytes <= self.writers.bulk_size;
-        if !goes_to_log && !groups.is_empty() {
-            let unpack = |it: Group| joined(&[it], shape.schema.columns()).to_columns();
-            let batches: Vec<_> = groups.drain(..).map(unpack).collect::<Result<_>>()?;
-            files.extend(writer.write_files(&shape, &batches).await?);
-        }
-        let committed = self.summary(&groups, &files);
-        if goes_to_log {
-            writer.enqueue(shape, groups, step).await?;
+        let (groups, mut files) = sorted(messages)?;
+        let make = || async {
+            Writer::open(&create(&self.history, self.job.layout().as_ref().clone()).await?).await
+        };
+        let writer = match self.writer.get_or_try_init(make).await {
+            Ok(writer) => writer,
+            Err(error) => {
+                return self
+                    .job
+                    .abort(self.history.as_ref(), files)
+                    .map(|_| Err(error))
+                    .await;
+            }
+        };
+        let bytes: usize = groups.iter().map(|group| group.data.len()).sum();
+        let committed = if files.is_empty() && self.log_bytes.is_some_and(|most| bytes <= most) {
+            self.commit_to_log(writer, groups, advance).await?
         } else {
-            self.has_committed.store(true, Ordering::SeqCst);
-            writer
-                .change(Change {
-                    shape,
-                    added: files,
-                    dropping: self.dropping()?,
-                    step,
-                })
-                .await?;
-        }
+            files.extend(self.to_files(groups).await?);
+            self.job.commit(&writer.table(), files, advance).await?
+        };
         match advance {
-            Some(_) => _ = self.keeper.get_or_init(|| Keeper::start(&writer)),
-            None => writer.keep_up().await,
+            Some(_) => _ = self.background.get_or_init(|| Background::start(writer)),
+            None => writer.maintain_if_due().await,
         }
         Ok(committed)
     }
 
     async fn abort(&self, messages: Vec<Output>) -> Result<()> {
-        let (_, mut files, stakes) = sort(messages)?;
-        // A commit removes its own files if it fails. Any others go once they are orphans.
-        if files.is_empty() || self.has_committed.load(Ordering::SeqCst) {
-            return Ok(());
-        }
-        // Another process may have committed these for the job.
-        let Some(history) = if_found(History::load(&self.site).await)? else {
-            self.site.discard(&files).await;
-            self.pull(&stakes).await;
-            return Ok(());
-        };
-        let (current, keys) = (history.delta.files().await?, history.schema().keys());
-        files.retain(|file| {
-            !current
-                .get(&file.values(keys))
-                .is_some_and(|it| it.iter().any(|it| it.name() == file.name()))
-        });
-        self.site.discard(&files).await;
-        Ok(())
+        self.job
+            .abort(self.history.as_ref(), sorted(messages)?.1)
+            .await
     }
 
     async fn position(
@@ -203,105 +153,103 @@ impl Sink for LiveSink {
         Ok(Self::positions(table, cx).await?.remove(stream))
     }
 
-    async fn positions(
-        table: &TableDefinition,
-        cx: &ReadContext,
-    ) -> Result<BTreeMap<String, String>> {
-        match if_found(History::load(&Site::new(table, cx)?).await)? {
-            Some(history) => Writer::open(&history).await?.positions().await,
-            None => Ok(BTreeMap::new()),
+    async fn positions(table: &TableDefinition, cx: &ReadContext) -> Result<Positions> {
+        match open_writer(&open_format::<F>(table, cx).await?).await? {
+            Some((writer, _)) => writer.positions().await,
+            None => Ok(Positions::new()),
         }
     }
 
     async fn close(&self) -> Result<()> {
-        match &*self.target.lock().await {
-            Target::Open(writer) => writer.upkeep(Effort::Tier).await.map(drop),
-            Target::Missing(_) => Ok(()),
+        match self.writer.get() {
+            Some(writer) => writer.maintain(Goal::Tier).await.map(drop),
+            None => Ok(()),
         }
     }
 }
 
-impl LiveSink {
-    /// The table, once it exists and has the types that the job writes.
-    async fn prepare(&self) -> Result<Arc<Writer>> {
-        let mut target = self.target.lock().await;
-        let writer = match &*target {
-            Target::Open(writer) => Arc::clone(writer),
-            Target::Missing(plan) => {
-                let history = create::open_or_create(&self.site, || Ok(plan.clone())).await?;
-                let names = |schema: &TableSchema| {
-                    schema
-                        .keys()
-                        .iter()
-                        .map(|key| key.name().clone())
-                        .collect::<Vec<_>>()
-                };
-                if names(history.schema()) != names(&plan.schema) {
-                    return Err(Error::conflict(format!(
-                        "another job has made {} meanwhile, with other keys. Try again.",
-                        self.site.root
-                    )));
-                }
-                Writer::open(&history).await?
-            }
-        };
-        *target = Target::Open(Arc::clone(&writer));
-        let (known, needed) = (writer.shape(), self.writers.shape.schema.columns().fields());
-        let known = known.schema.columns().fields();
-        if self.widens && known != needed && retyped(known, needed) != *known {
-            writer.retype(needed.clone()).await?;
-        }
-        Ok(writer)
-    }
-
-    /// One that stays does no harm.
-    async fn pull(&self, stakes: &[String]) {
-        if !stakes.is_empty() {
-            let _ = self.site.store.remove(stakes, &self.site.root).await;
-        }
-    }
-
-    fn dropping(&self) -> Result<Dropping> {
-        match self.request.mode {
-            WriteMode::Create => Ok(Dropping::NothingThere),
-            WriteMode::Append => Ok(Dropping::Nothing),
-            WriteMode::ReplacePartitions => {
-                Ok(Dropping::Written(self.request.named_partition.clone()))
-            }
-            WriteMode::Replace => Ok(Dropping::Everything),
-            other => Err(Error::unsupported(format!(
-                "a live table cannot be written in the mode {other:?}"
-            ))),
-        }
-    }
-
-    fn summary(&self, groups: &[Group], files: &[FileAction]) -> Committed {
-        let keys = self.writers.shape.schema.keys();
-        let written: BTreeSet<_> = groups
-            .iter()
-            .map(|it| it.values.clone())
-            .chain(files.iter().map(|it| it.values(keys)))
-            .collect();
-        let mut committed = Committed::default();
+impl<F> LiveSink<F> {
+    async fn commit_to_log(
+        &self,
+        writer: &Arc<Writer>,
+        groups: Vec<Group>,
+        advance: Option<&Advance>,
+    ) -> Result<Committed> {
+        self.job.widen(&writer.table()).await?;
+        let (mut committed, known) = (Committed::default(), writer.shape());
+        let written: BTreeSet<_> = groups.iter().map(|group| group.values.clone()).collect();
         committed.partitions = written.into_iter().map(Partition::new).collect();
-        committed.size = files.iter().map(|it| Size::of_file(it.size())).sum();
-        committed
+        let append = || {
+            writer.append_groups(
+                &self.shape,
+                groups.clone(),
+                advance.cloned().map(Step::Advance),
+            )
+        };
+        match append().await {
+            Err(error) if writer.was_redefined(&known, &error) => append().await,
+            outcome => outcome,
+        }?;
+        Ok(committed)
+    }
+
+    /// Rows that were bound for the log, and must share a commit with files.
+    async fn to_files(&self, groups: Vec<Group>) -> Result<Option<Written>> {
+        if groups.is_empty() {
+            return Ok(None);
+        }
+        let mut files = TableWriter::new(
+            &self.job.writers(),
+            Task::new(0),
+            &self.history.location().cx,
+        );
+        for group in groups {
+            files
+                .write_admitted(&joined(&[group], self.shape.schema().columns()).to_columns()?)
+                .await?;
+        }
+        files.finish().await.map(Some)
     }
 }
 
-fn sort(messages: Vec<Output>) -> Result<(Vec<Group>, Vec<FileAction>, Vec<String>)> {
-    let (mut groups, mut files, mut stakes) = (Vec::new(), Vec::new(), Vec::new());
+async fn open_writer(format: &Format) -> Result<Option<(Arc<Writer>, History)>> {
+    match if_found(History::load(format).await)? {
+        Some(history) => Ok(Some((Writer::open(&history).await?, history))),
+        None => Ok(None),
+    }
+}
+
+/// History alone, with just the rows that the statement reads, or that another process has `read`.
+async fn base_of_overwrite(writer: &Arc<Writer>, read: Option<&str>) -> Result<Arc<dyn Snapshot>> {
+    let parse = |id: &str| {
+        id.split_once(':')
+            .and_then(|(version, end)| Some((version.parse().ok()?, end.parse().ok()?)))
+    };
+    let (version, end) = match read.and_then(parse) {
+        Some(read) => read,
+        None => {
+            let TableLocation { root, cx, .. } = writer.format.location();
+            let tier = async { writer.tier(Tiering::All).await.map(|_| LogEnd(None)) };
+            let LogEnd(end) = cx.snapshot(&canonical(root), tier).await?;
+            (
+                pinned(writer.format.as_ref()).await?.metadata().version,
+                end.unwrap_or(0),
+            )
+        }
+    };
+    Ok(writer.snapshot_of(writer.history_as_read(version, end).await?))
+}
+
+fn sorted(messages: Vec<Output>) -> Result<(Vec<Group>, Vec<Written>)> {
+    let (mut groups, mut files) = (Vec::new(), Vec::new());
     for message in messages {
         match message {
-            Output::Files(written, stake) => {
-                files.extend(written);
-                stakes.extend(stake);
-            }
+            Output::Files(written) => files.push(written),
             Output::Rows(bytes) => groups.extend(
                 Group::decode_all(&mut Bytes::from(bytes))
                     .ok_or_else(|| Error::damaged("a task's rows were damaged on their way"))?,
             ),
         }
     }
-    Ok((groups, files, stakes))
+    Ok((groups, files))
 }

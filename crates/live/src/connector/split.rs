@@ -7,18 +7,18 @@ use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
     Counter, DataFormat, Error, PackedRows, ReadContext, Reader, ReaderFactory, TableSchema,
 };
-use lakehead_delta::DeltaSplit;
 use lakehead_store::blocking;
+use lakehead_table::{TableSplit, Values};
 use serde::{Deserialize, Serialize};
 
-use crate::fresh::{Part, Values};
 use crate::log::{Folder, Identity, Log};
+use crate::log_rows::Part;
 
 /// A share of a live table.
 #[derive(Serialize, Deserialize)]
 pub enum LiveSplit {
     /// A share of one file.
-    History(Arc<DeltaSplit>),
+    History(Arc<TableSplit>),
     /// Some partitions' rows in one segment.
     Log(Arc<LogSplit>),
 }
@@ -32,7 +32,7 @@ pub struct LogSplit {
 }
 
 impl LiveSplit {
-    pub(super) fn of_file(split: DeltaSplit) -> Self {
+    pub(super) fn of_file(split: TableSplit) -> Self {
         Self::History(Arc::new(split))
     }
 

@@ -3,34 +3,25 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    DataFormat, DataWriter, ReadContext, Result, Task, Writer, WriterFactory, check_not_null,
+    DataFormat, DataWriter, ReadContext, Result, Task, Writer, WriterFactory,
 };
-use lakehead_delta::{DataFiles, FileAction};
-use lakehead_formats::FileOptions;
-use lakehead_store::{Store, unique_id};
+use lakehead_table::{TableWriter, TableWriters, Written};
 use serde::{Deserialize, Serialize};
 
 use crate::log::Group;
-use crate::rows::{Shape, packed_size};
-use crate::site::POSITIONS;
-use crate::upkeep::LOADED;
+use crate::rows::{pack, packed_size, partitions};
 
 /// Makes the writers of a [`LiveSink`](crate::LiveSink).
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LiveWriters {
-    pub(super) root: String,
-    pub(super) options: FileOptions,
-    pub(super) shape: Arc<Shape>,
-    /// The columns that are `NOT NULL`.
-    pub(super) required: Vec<String>,
-    /// More bytes of rows than this become files.
-    pub(super) bulk_size: usize,
-    /// Whether the table is yet to be made.
-    pub(super) is_new: bool,
+    pub(super) files: TableWriters,
+    /// The hash of the rows' shape.
+    pub(super) shape: u64,
+    /// Up to this many bytes of rows go to the log, if any may.
+    pub(super) log_bytes: Option<usize>,
 }
 
 /// What a task has for its job.
@@ -38,106 +29,59 @@ pub struct LiveWriters {
 pub enum Output {
     /// Groups of packed rows, as a frame holds them.
     Rows(#[serde(with = "serde_bytes")] Vec<u8>),
-    /// Durable files that no commit names yet, and the paths of what marks a new table as live.
-    Files(Vec<FileAction>, Vec<String>),
+    /// Durable files that no commit names yet.
+    Files(Written),
 }
 
 impl WriterFactory for LiveWriters {
     type Message = Output;
 
-    fn create(self: Arc<Self>, _: Task, _: DataFormat, cx: &ReadContext) -> Writer<Output> {
+    fn create(self: Arc<Self>, task: Task, _: DataFormat, cx: &ReadContext) -> Writer<Output> {
+        let files = TableWriter::new(&self.files, task, cx);
         Writer::Columnar(Box::new(LiveWriter {
-            table: self,
-            cx: cx.clone(),
+            room: self.log_bytes,
+            job: self,
             held: Vec::new(),
-            bytes: 0,
-            files: None,
-            stake: None,
+            files,
         }))
     }
 }
 
 struct LiveWriter {
-    table: Arc<LiveWriters>,
-    cx: ReadContext,
+    job: Arc<LiveWriters>,
     held: Vec<RecordBatch>,
-    bytes: usize,
-    files: Option<DataFiles>,
-    stake: Option<Stake>,
-}
-
-/// Marks the folder of a table that is yet to be made as a live table's, while a task has files in
-/// it. They would else be read as a plain folder of Parquet.
-struct Stake {
-    store: Arc<dyn Store>,
-    paths: Vec<String>,
-}
-
-impl Stake {
-    async fn put(root: &str, options: &FileOptions, cx: &ReadContext) -> Result<Self> {
-        let store = options.access.store(root, cx)?;
-        // A live table is known by both folders. With the second alone, it would pass for Delta.
-        let id = unique_id();
-        let paths = [POSITIONS, "_delta_log/"].map(|folder| format!("{root}{folder}.{id}.load"));
-        for path in &paths {
-            store.put(path, Bytes::new()).await?;
-        }
-        let paths = paths.into_iter().rev().collect();
-        Ok(Self { store, paths })
-    }
+    /// How many more bytes it may hold for the log. It is `None` once its rows become files.
+    room: Option<usize>,
+    files: TableWriter,
 }
 
 impl LiveWriter {
     async fn take(&mut self, batch: RecordBatch) -> Result<()> {
-        let LiveWriters {
-            root,
-            options,
-            shape,
-            required,
-            bulk_size,
-            is_new,
-        } = self.table.as_ref();
-        let batch = shape.fit(&batch)?;
-        check_not_null(&batch, required)?;
-        let files = match &mut self.files {
-            Some(files) => files,
-            none => {
-                let bytes = self.bytes + packed_size(&batch);
-                if bytes <= *bulk_size {
-                    // A key that cannot be tiered is refused now, with the rows that have it.
-                    shape.partitions(&batch, root)?;
-                    self.bytes = bytes;
-                    self.held.push(batch);
-                    return Ok(());
-                }
-                if *is_new {
-                    self.stake = Some(Stake::put(root, options, &self.cx).await?);
-                }
-                none.insert(DataFiles::new(
-                    root,
-                    &shape.schema,
-                    LOADED,
-                    options,
-                    &self.cx,
-                )?)
-            }
-        };
+        let batch = self.files.admit(&batch)?;
+        if let Some(room) = self
+            .room
+            .and_then(|room| room.checked_sub(packed_size(&batch)))
+        {
+            // A partition that cannot be tiered is refused now, with the rows that have it.
+            partitions(&batch, &self.job.files.layout)?;
+            self.room = Some(room);
+            self.held.push(batch);
+            return Ok(());
+        }
+        self.room = None;
         for batch in self.held.drain(..).chain([batch]) {
-            files.write(&batch).await?;
+            self.files.write_admitted(&batch).await?;
         }
         Ok(())
     }
 
     async fn finish(self) -> Result<Output> {
-        if let Some(files) = self.files {
-            return Ok(Output::Files(
-                files.finish().await?,
-                self.stake.map(|stake| stake.paths).unwrap_or_default(),
-            ));
+        if self.room.is_none() {
+            return self.files.finish().await.map(Output::Files);
         }
-        let mut bytes = Vec::with_capacity(self.bytes);
+        let mut bytes = Vec::with_capacity(self.held.iter().map(packed_size).sum());
         Group::encode_all(
-            &self.table.shape.pack(&self.held, &self.table.root)?,
+            &pack(&self.held, &self.job.files.layout, self.job.shape)?,
             &mut bytes,
         );
         Ok(Output::Rows(bytes))
@@ -154,15 +98,6 @@ impl DataWriter<RecordBatch, Output> for LiveWriter {
     }
 
     fn abort(self: Box<Self>) -> BoxFuture<'static, Result<()>> {
-        async move {
-            if let Some(files) = self.files {
-                files.discard().await?;
-            }
-            match self.stake {
-                Some(Stake { store, paths }) => store.remove(&paths, &self.table.root).await,
-                None => Ok(()),
-            }
-        }
-        .boxed()
+        self.files.discard().boxed()
     }
 }

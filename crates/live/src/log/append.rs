@@ -75,6 +75,12 @@ impl Appender {
         lock.lock(locking).map(|_| lock)
     }
 
+    /// False after a sync that failed, since memory may then hold what the disk lacks.
+    #[cfg(test)]
+    pub(crate) fn is_trusted(&self) -> bool {
+        self.failed_sync.is_none()
+    }
+
     fn check_trusted(&self) -> Result<()> {
         self.failed_sync.as_ref().map_or(Ok(()), |error| {
             let message = format!(
@@ -167,11 +173,12 @@ impl Turn<'_> {
                 .and_then(|()| segment.sync())
                 .is_ok();
             self.appender.failed_sync = (is_written || !is_undone).then(|| error.clone());
-            let outcome = match is_undone {
-                true => "Nothing was appended.",
-                false => "Whether the rows are in the table is unknown: query it to see.",
-            };
-            return Err(Error::new(ErrorKind::Io, format!("{error} {outcome}")));
+            return Err(match is_undone {
+                true => error
+                    .with_kind(ErrorKind::Io)
+                    .with_hint("Nothing was appended."),
+                false => error.with_unknown_outcome(),
+            });
         }
         self.end = next;
         // The frame is durable. If `head` stays behind, whoever looks past it finds the frame.

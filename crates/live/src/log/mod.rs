@@ -1,4 +1,4 @@
-//! The log of fresh rows: segments of checksummed frames, in one folder. Every call blocks.
+//! The log of the rows that history lacks: segments of checksummed frames, in one folder. Every call blocks.
 
 mod append;
 pub(crate) mod disk;
@@ -24,7 +24,7 @@ const VERSION: u32 = 1;
 const IDENTITY: &str = "log.json";
 const HEAD: &str = "head";
 const APPEND_LOCK: &str = "append.lock";
-const UPKEEP_LOCK: &str = "upkeep.lock";
+const MAINTENANCE_LOCK: &str = "upkeep.lock";
 
 /// What a log says about itself. It never changes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,7 +109,7 @@ impl Log {
 
     /// Whether a name in a log's folder is one that a log would have put there.
     pub(crate) fn owns(name: &str) -> bool {
-        [HEAD, APPEND_LOCK, UPKEEP_LOCK].contains(&name)
+        [HEAD, APPEND_LOCK, MAINTENANCE_LOCK].contains(&name)
             || name.starts_with('.')
             || name.ends_with(".seg")
             || name.ends_with(".json")
@@ -125,7 +125,7 @@ impl Log {
                 folder.path
             )));
         }
-        for name in [&segment_name(start), UPKEEP_LOCK] {
+        for name in [&segment_name(start), MAINTENANCE_LOCK] {
             folder.open(name, Access::Create)?.sync()?;
         }
         folder.put(HEAD, &log.mark(start))?;
@@ -139,8 +139,8 @@ impl Log {
 
     /// The right to tier, compact and remove, which spares two processes the same work. Nothing
     /// goes wrong without it. `None` is that another has it, and `waits` is false.
-    pub(crate) fn lock_upkeep(&self, waits: bool) -> Result<Option<LogFile>> {
-        let mut lock = self.folder.open(UPKEEP_LOCK, Access::Create)?;
+    pub(crate) fn lock_maintenance(&self, waits: bool) -> Result<Option<LogFile>> {
+        let mut lock = self.folder.open(MAINTENANCE_LOCK, Access::Create)?;
         Ok(lock
             .lock(if waits { Locking::Wait } else { Locking::Try })?
             .then_some(lock))
@@ -157,16 +157,19 @@ impl Log {
         Ok(bases)
     }
 
-    /// Removes the segments that lie wholly below `seam`, except the last, and counts them.
-    pub(crate) fn remove_below(&self, seam: u64) -> Result<u64> {
+    /// Removes the segments that lie wholly below `offset`, except the last, and returns their paths.
+    pub(crate) fn remove_below(&self, offset: u64, is_dry_run: bool) -> Result<Vec<String>> {
         let segments = self.segments()?;
-        let mut removed = 0;
-        for pair in segments.windows(2).take_while(|pair| pair[1] <= seam) {
+        let mut removed = Vec::new();
+        for pair in segments.windows(2).take_while(|pair| pair[1] <= offset) {
+            removed.push(format!("{}{}", self.folder.path, segment_name(pair[0])));
+            if is_dry_run {
+                continue;
+            }
             // A power cut must leave no gap between two segments, and must not take the next one,
             // whose maker may have died before it synced the folder.
             self.folder.sync()?;
             self.folder.remove(&segment_name(pair[0]))?;
-            removed += 1;
         }
         Ok(removed)
     }
@@ -226,10 +229,11 @@ impl Log {
     fn damage(&self, offset: u64, what: &str) -> Error {
         let (base, folder) = (self.base(offset), &self.folder.path);
         Error::damaged(format!(
-            "{folder}{} is damaged at offset {offset} (byte {} of the segment): {what}. {LOST_LOG_CURE}",
+            "{folder}{} is damaged at offset {offset} (byte {} of the segment): {what}.",
             segment_name(base),
             offset - base
         ))
+        .with_hint(LOST_LOG_CURE)
     }
 }
 

@@ -76,7 +76,8 @@ impl Log {
                 "the rows at offset {offset} of {} were tiered, and their segment has been removed \
                  since. Start again, or raise the option retention.",
                 self.folder.path
-            )),
+            ))
+            .about(&self.folder.path),
             Ok(_) => self.damage(offset, "the segment is missing"),
             Err(error) => error,
         }

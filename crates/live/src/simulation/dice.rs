@@ -34,14 +34,17 @@ impl Dice {
     }
 
     pub(super) fn operation(&mut self) -> Operation {
-        match self.rng.u8(..20) {
+        match self.rng.u8(..24) {
             0..7 => self.append(1, true),
             7..9 => self.append(20, true),
             9 | 10 => self.sequenced.clone().unwrap_or(Operation::Scan),
-            11 => Operation::Overwrite(self.rows(1)),
+            11 | 20.. => Operation::Overwrite {
+                rows: self.rows(1),
+                seen: Vec::new(),
+            },
             12 => Operation::Delete(self.rng.u8(..PARTITIONS)),
             13..16 => Operation::Tier,
-            16 => Operation::Compact,
+            16 | 17 => Operation::Compact,
             _ => Operation::Scan,
         }
     }

@@ -1,5 +1,6 @@
-//! A seeded simulation. Processes append, load, delete, tier, compact, remove and scan, on a disk
-//! and a store that fail, and a plain model says which scans are possible.
+//! A seeded simulation. Processes append, load, overwrite, delete, tier, compact, vacuum and scan, on a
+//! disk and a store that fail, and a plain model says which answers are possible. The table is a live
+//! one, a Delta table or a folder.
 //!
 //! A seed fixes the operations and the faults. `LAKEHEAD_SCHEDULES=10000` runs that many seeds, and
 //! `LAKEHEAD_FIRST_SEED` says where to start.
@@ -13,14 +14,17 @@ mod schedule;
 mod store;
 
 use std::ops::Range;
+use std::panic;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use self::actor::Kind;
 use self::dice::Weather;
 use self::schedule::run;
 
 /// The first violation among the schedules with these seeds.
 fn search(
+    kind: Kind,
     seeds: Range<u64>,
     weather: fn(u64) -> Weather,
     skipped_sync: Option<&'static str>,
@@ -35,7 +39,7 @@ fn search(
             && seed < seeds.end
             && found.lock().unwrap().is_none()
         {
-            if let Err(violation) = runtime.block_on(run(seed, weather(seed), skipped_sync)) {
+            if let Err(violation) = runtime.block_on(run(seed, kind, weather(seed), skipped_sync)) {
                 found
                     .lock()
                     .unwrap()
@@ -48,12 +52,11 @@ fn search(
     found.into_inner().unwrap()
 }
 
-#[test]
-fn no_row_is_lost_repeated_or_taken_back() {
-    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+fn assert_sound(kind: Kind, weather: fn(u64) -> Weather) {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let first = setting("LAKEHEAD_FIRST_SEED", 0);
-    let weather = |seed| [Weather::Errors, Weather::PowerCuts, Weather::Both][seed as usize % 3];
     if let Some(violation) = search(
+        kind,
         first..first + setting("LAKEHEAD_SCHEDULES", 30),
         weather,
         None,
@@ -62,18 +65,30 @@ fn no_row_is_lost_repeated_or_taken_back() {
     }
 }
 
-/// In this schedule an append dies making a segment, a sweep dies removing the one before it, and
-/// the power is cut.
 #[test]
-fn the_last_segment_outlives_a_sweep() {
-    assert_eq!(search(5993..5994, |_| Weather::Both, None), None);
+fn live_table_loses_repeats_and_takes_back_no_row() {
+    assert_sound(Kind::Live, |seed| {
+        [Weather::Errors, Weather::PowerCuts, Weather::Both][seed as usize % 3]
+    });
+}
+
+/// Only a live table promises that no reader sees what a power cut can take back, so there are none
+/// here. Processes are still killed.
+#[test]
+fn delta_table_loses_and_repeats_no_row() {
+    assert_sound(Kind::Delta, |_| Weather::Errors);
+}
+
+#[test]
+fn folder_loses_and_repeats_no_row() {
+    assert_sound(Kind::Folder, |_| Weather::Errors);
 }
 
 #[test]
 fn a_sync_that_is_left_out_is_found() {
     for skipped in [".seg", "/log/", "_delta_log/"] {
         assert!(
-            search(0..100, |_| Weather::PowerCuts, Some(skipped)).is_some(),
+            search(Kind::Live, 0..100, |_| Weather::PowerCuts, Some(skipped)).is_some(),
             "{skipped}"
         );
     }

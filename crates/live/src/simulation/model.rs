@@ -3,6 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lakehead_connector::Result;
+
 /// A row's id, and its partition.
 pub(super) type Row = (i64, u8);
 
@@ -13,11 +15,23 @@ pub(super) enum Operation {
         sequence: Option<u64>,
         adds_column: bool,
     },
-    Overwrite(Vec<Row>),
+    /// The start of a statement that overwrites: it takes its snapshot, and scans that.
+    Read,
+    /// Its end, any time later. It removes only rows that it has `seen`.
+    Overwrite {
+        rows: Vec<Row>,
+        seen: Vec<Row>,
+    },
     Delete(u8),
     Scan,
     Tier,
     Compact,
+}
+
+impl Operation {
+    fn removes(&self) -> bool {
+        matches!(self, Self::Overwrite { .. } | Self::Delete(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +39,8 @@ pub(super) enum Answer {
     Done,
     Appended,
     Repeat,
+    /// No real operation answers this, so one that must conflict and does not is found out.
+    Conflict,
     Rows(Vec<Row>),
 }
 
@@ -32,6 +48,8 @@ pub(super) enum Answer {
 struct World {
     rows: Vec<Row>,
     sequence: Option<u64>,
+    /// The rows that overwrites have added.
+    overwritten: BTreeSet<Row>,
     /// What each open operation would answer, if it has taken effect.
     answers: BTreeMap<usize, Answer>,
 }
@@ -48,13 +66,28 @@ impl World {
                 self.rows.extend(rows);
                 (self.sequence, answer) = (sequence.or(self.sequence), Answer::Appended);
             }
-            Operation::Overwrite(rows) => {
+            Operation::Overwrite { rows, seen } => {
+                let is_in_scope = |old: &&Row| rows.iter().any(|new| new.1 == old.1);
+                let has_gone = seen
+                    .iter()
+                    .filter(is_in_scope)
+                    .any(|old| !self.rows.contains(old));
+                if has_gone
+                    || self
+                        .overwritten
+                        .iter()
+                        .filter(is_in_scope)
+                        .any(|old| self.rows.contains(old) && !seen.contains(old))
+                {
+                    return Answer::Conflict;
+                }
                 self.rows
-                    .retain(|old| rows.iter().all(|new| new.1 != old.1));
+                    .retain(|old| !(is_in_scope(&old) && seen.contains(old)));
                 self.rows.extend(rows);
+                self.overwritten.extend(rows);
             }
             Operation::Delete(partition) => self.rows.retain(|it| it.1 != *partition),
-            Operation::Scan => return Answer::Rows(self.rows.clone()),
+            Operation::Scan | Operation::Read => return Answer::Rows(self.rows.clone()),
             Operation::Tier | Operation::Compact => {}
         }
         self.rows.sort_unstable();
@@ -67,6 +100,8 @@ pub(super) struct Model {
     /// The operations that may yet take effect, and whether each is still running.
     open: BTreeMap<usize, (Operation, bool)>,
     started: usize,
+    /// How many operations had started when one that removes rows last ended.
+    last_removal: usize,
 }
 
 impl Model {
@@ -75,6 +110,7 @@ impl Model {
             worlds: [World::default()].into(),
             open: BTreeMap::new(),
             started: 0,
+            last_removal: 0,
         }
     }
 
@@ -127,9 +163,20 @@ impl Model {
     /// The operation has ended, and may have taken effect, or may yet.
     pub(super) fn doubt(&mut self, id: usize) {
         match self.open.get_mut(&id).unwrap() {
-            (Operation::Scan | Operation::Tier | Operation::Compact, _) => self.forget(id),
+            (Operation::Scan | Operation::Read | Operation::Tier | Operation::Compact, _) => {
+                self.forget(id)
+            }
             (_, runs) => *runs = false,
         }
+    }
+
+    /// Whether another operation may have removed rows between the operations `read` and `overwrite`.
+    pub(super) fn has_rival(&self, read: usize, overwrite: usize) -> bool {
+        self.last_removal >= read
+            || self
+                .open
+                .iter()
+                .any(|(id, (operation, _))| *id != overwrite && operation.removes())
     }
 
     /// How many operations are in doubt or running. The orders to keep grow fast with it.
@@ -138,7 +185,13 @@ impl Model {
     }
 
     fn forget(&mut self, id: usize) {
-        self.open.remove(&id);
+        if self
+            .open
+            .remove(&id)
+            .is_some_and(|(operation, _)| operation.removes())
+        {
+            self.last_removal = self.started;
+        }
         let without = |mut world: World| {
             world.answers.remove(&id);
             world

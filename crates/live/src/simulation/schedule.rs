@@ -1,14 +1,16 @@
 //! One seed's operations, each by one of three processes, each with its own bad luck.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
-use lakehead_connector::Result;
+use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_delta::Delta;
 
-use super::actor::{Actor, definition};
+use super::actor::{Actor, Kind, scan};
 use super::dice::{Dice, Weather};
 use super::machine::{Machine, Plan};
-use super::model::{Model, Operation};
+use super::model::{Answer, Model, Operation, Row};
 use crate::LiveTable;
 
 const OPERATIONS: usize = 24;
@@ -16,6 +18,7 @@ const PROCESSES: usize = 3;
 
 pub(super) async fn run(
     seed: u64,
+    kind: Kind,
     weather: Weather,
     skipped_sync: Option<&'static str>,
 ) -> Result<(), String> {
@@ -28,19 +31,25 @@ pub(super) async fn run(
         skipped_sync,
         boot: 0,
     }));
-    let actors = Mutex::new((0..PROCESSES).map(|_| Actor::start(&machine)).collect());
+    let actors = Mutex::new(
+        (0..PROCESSES)
+            .map(|_| Actor::start(&machine, kind))
+            .collect(),
+    );
     let stage = Arc::new(Stage {
         machine,
+        kind,
         actors,
+        reads: Mutex::default(),
         model: Mutex::new(Model::new()),
         story: Mutex::default(),
     });
 
-    let creator = Actor::start(&stage.machine);
+    let creator = Actor::start(&stage.machine, kind);
     creator.process.plan.lock().unwrap().fault = dice.fault();
-    let _ = creator.writer().await;
-    Actor::start(&stage.machine)
-        .writer()
+    let _ = creator.create().await;
+    Actor::start(&stage.machine, kind)
+        .create()
         .await
         .map_err(|it| format!("creation failed: {it}"))?;
 
@@ -99,14 +108,21 @@ pub(super) async fn run(
             .await;
     }
     stage.verdict()?;
-    let last = Actor::start(&stage.machine);
+    if kind != Kind::Live {
+        return Ok(());
+    }
+    let last = Actor::start(&stage.machine, kind);
     let ending = async {
-        let tiered = last
-            .scan(definition().with_option("history_only", "true"))
-            .await?;
+        let tiered = scan(
+            &kind.definition().with_option("history_only", "true"),
+            &last.cx,
+        )
+        .await?;
         Ok::<_, lakehead_connector::Error>((
-            LiveTable::check(&definition(), &last.cx).await?.log_rows,
-            tiered == last.scan(definition()).await?,
+            LiveTable::<Delta>::check(&kind.definition(), &last.cx)
+                .await?
+                .log_rows,
+            tiered == scan(&kind.definition(), &last.cx).await?,
         ))
     };
     match ending.await {
@@ -118,6 +134,9 @@ pub(super) async fn run(
 struct Stage {
     machine: Arc<Mutex<Machine>>,
     actors: Mutex<Vec<Actor>>,
+    kind: Kind,
+    /// For each actor whose statement has yet to overwrite, the operation that read and its rows.
+    reads: Mutex<BTreeMap<usize, (usize, Vec<Row>)>>,
     model: Mutex<Model>,
     /// What has happened, and the first violation.
     story: Mutex<(Vec<String>, Option<String>)>,
@@ -134,9 +153,22 @@ impl Stage {
         let actor = {
             let actor = &mut self.actors.lock().unwrap()[who];
             if actor.process.is_dead() {
-                *actor = Actor::start(&self.machine);
+                *actor = Actor::start(&self.machine, self.kind);
+                self.reads.lock().unwrap().remove(&who);
             }
             actor.clone()
+        };
+        let mut read = None;
+        let operation = match operation {
+            Operation::Overwrite { rows, .. } => match self.reads.lock().unwrap().remove(&who) {
+                Some((id, seen)) => {
+                    read = Some(id);
+                    Operation::Overwrite { rows, seen }
+                }
+                None => Operation::Read,
+            },
+            Operation::Delete(_) if self.kind == Kind::Folder => Operation::Scan,
+            other => other,
         };
         let planned = (plan.fault, plan.interlude.as_ref().map(|it| it.0));
         self.tell(format!("{who} starts {operation:?} with {planned:?}"));
@@ -149,18 +181,28 @@ impl Stage {
             plan.steps
         ));
 
+        if let (Operation::Read, Ok(Answer::Rows(seen))) = (&operation, &outcome) {
+            self.reads.lock().unwrap().insert(who, (id, seen.clone()));
+        }
         let mut model = self.model.lock().unwrap();
+        // Only a rival makes an overwrite fail, or a vacuum that keeps none of the files which it read.
+        let has_cause = |error: &Error| {
+            *error.kind() == ErrorKind::Conflict
+                && read.is_some_and(|read| model.has_rival(read, id) || error.path().is_some())
+        };
         let verdict = match &outcome {
             _ if actor.process.is_dead() => {
                 model.doubt(id);
                 Ok(())
             }
             Ok(answer) => model.end(id, Some(answer)),
-            Err(error) if error.to_string().contains("unknown") => {
+            Err(error) if error.is_outcome_unknown() => {
                 model.doubt(id);
                 Ok(())
             }
-            Err(_) if plan.has_struck || is_interlude => model.end(id, None),
+            Err(error) if plan.has_struck || is_interlude || has_cause(error) => {
+                model.end(id, None)
+            }
             Err(error) => Err(format!("it failed for no reason: {error}")),
         };
         if let Err(violation) = verdict {

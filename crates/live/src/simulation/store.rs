@@ -4,17 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use fastrand::Rng;
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use lakehead_connector::{Error, ErrorKind, Result};
-use lakehead_store::{Entry, Kind, OpenFile, Stamp, Store};
-use object_store::memory::InMemory;
-use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use lakehead_store::{Entry, Kind, OpenFile, Stamp, Store, if_found};
 
 use super::machine::{Fate, Process};
 
@@ -23,8 +19,6 @@ pub(super) const BUCKET: &str = "s3://simulated/";
 #[derive(Default)]
 pub(super) struct Objects {
     all: BTreeMap<String, Bytes>,
-    /// The same, for the kernel.
-    mirror: Arc<InMemory>,
     unsynced: BTreeSet<String>,
     /// Requests to create a file that are still on their way.
     delayed: Vec<(String, Bytes)>,
@@ -32,21 +26,10 @@ pub(super) struct Objects {
 
 impl Objects {
     fn set(&mut self, path: &str, bytes: Option<Bytes>) {
-        let key = Path::parse(&path[BUCKET.len()..]).unwrap();
         match bytes {
-            Some(bytes) => {
-                self.mirror
-                    .put(&key, bytes.clone().into())
-                    .now_or_never()
-                    .unwrap()
-                    .unwrap();
-                self.all.insert(path.to_owned(), bytes);
-            }
-            None => {
-                self.mirror.delete(&key).now_or_never().unwrap().unwrap();
-                self.all.remove(path);
-            }
-        }
+            Some(bytes) => self.all.insert(path.to_owned(), bytes),
+            None => self.all.remove(path),
+        };
     }
 
     pub(super) fn land_delayed(&mut self) {
@@ -126,14 +109,18 @@ impl Store for Process {
         future::ready(folders.iter().map(|it| self.entries(it)).collect()).boxed()
     }
 
-    fn kind<'a>(&'a self, folder: &'a str) -> BoxFuture<'a, Result<Kind>> {
-        let kind = |entries: Vec<Entry>| {
-            entries
-                .first()
-                .map(|_| Kind::Folder)
-                .ok_or(Error::not_found(folder))
+    fn kind<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Kind>> {
+        let kind = || match if_found(self.object(path))? {
+            Some(bytes) => Ok(Kind::File(Stamp::of_size(bytes.len() as u64))),
+            None if self
+                .entries(&format!("{}/", path.trim_end_matches('/')))?
+                .is_empty() =>
+            {
+                Err(Error::not_found(path))
+            }
+            None => Ok(Kind::Folder),
         };
-        future::ready(self.entries(folder).and_then(kind)).boxed()
+        future::ready(kind()).boxed()
     }
 
     fn open<'a>(&'a self, path: &'a str, _: Stamp) -> BoxFuture<'a, Result<Box<dyn OpenFile>>> {
@@ -154,8 +141,18 @@ impl Store for Process {
         self.create(path, bytes, false).boxed()
     }
 
-    fn rename<'a>(&'a self, _: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
-        unreachable!("history is never renamed")
+    /// As on S3, it copies and then removes.
+    fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
+        let each = async move {
+            for (from, to) in moves {
+                if let Some(bytes) = if_found(self.object(from))? {
+                    self.create(to, bytes, true).await?;
+                    self.remove(std::slice::from_ref(from), BUCKET).await?;
+                }
+            }
+            Ok(())
+        };
+        each.boxed()
     }
 
     fn remove<'a>(&'a self, paths: &'a [String], _: &'a str) -> BoxFuture<'a, Result<()>> {
@@ -187,13 +184,6 @@ impl Store for Process {
             Ok(())
         });
         sync.map(|it| it.map_err(failed)).boxed()
-    }
-
-    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
-        future::ready(
-            Process::read(self, |it| Ok(Arc::clone(&it.objects.mirror) as _)).map_err(failed),
-        )
-        .boxed()
     }
 }
 

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_connector::{Error, Result};
+use lakehead_table::{Positions, Step};
 use tokio::sync::oneshot;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::view::{Exclusive, State};
-use super::{Step, Writer, locked};
+use super::{Writer, locked};
 use crate::log::{Body, Group};
-use crate::positions::Positions;
 use crate::rows::Shape;
 
 /// A frame takes no further append once it has this many bytes of rows.
@@ -31,14 +31,19 @@ pub(super) struct Request {
 
 impl Writer {
     /// Adds rows to the log. Returns false if `step` shows them to be a repeat.
-    pub(crate) async fn enqueue(
+    pub(super) async fn enqueue(
         self: &Arc<Self>,
         shape: Arc<Shape>,
         groups: Vec<Group>,
         step: Option<Step>,
     ) -> Result<bool> {
         let (reply, mut answer) = oneshot::channel();
-        let may_block = self.site.cx.resource::<BlockingCallers>().is_some();
+        let may_block = self
+            .format
+            .location()
+            .cx
+            .resource::<BlockingCallers>()
+            .is_some();
         locked(&self.queue).push(Request {
             shape: Arc::clone(&shape),
             groups,
@@ -50,8 +55,7 @@ impl Writer {
             tokio::select! {
                 biased;
                 answer = &mut answer => {
-                    let stopped = "the append was cut off. Whether the rows are in the table is unknown.";
-                    return answer.unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, stopped)));
+                    return answer.unwrap_or_else(|_| Err(Error::invalid("the append was cut off.").with_unknown_outcome()));
                 }
                 mut state = Arc::clone(&self.state).lock_owned() => {
                     // A wait for another process stays off the caller's thread, so that it can be cancelled.
@@ -109,7 +113,7 @@ impl Exclusive<'_> {
         let mut accept = |request: &mut Request| {
             if let Some(step) = &request.step {
                 let current = |stream: &str| moved.get(stream).or(self.view.positions.get(stream));
-                match step.take(current(step.stream()), &self.writer.site.root)? {
+                match step.take(current(step.stream()), &self.writer.format.location().root)? {
                     Some(position) => moved.insert(step.stream().to_owned(), position),
                     None => return Ok(false),
                 };

@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_connector::{ErrorKind, Result};
+use lakehead_table::Positions;
 use tokio::runtime::Handle;
 
 use super::{Writer, locked};
-use crate::fresh::Fresh;
-use crate::history::{History, MAX_TRIES, flooded};
+use crate::history::History;
 use crate::log::{Appender, Log, Turn};
-use crate::positions::Positions;
+use crate::log_rows::LogRows;
 use crate::rows::Shape;
 
 pub(super) struct State {
@@ -23,7 +23,7 @@ pub(super) struct State {
 }
 
 pub(super) struct View {
-    /// It has every change that was announced by an intent before `end`. Its seam may be behind.
+    /// It has every change that was announced by an intent before `end`. Its tiered offset may be behind.
     pub(super) history: History,
     /// Those of all streams, as of `end`.
     pub(super) positions: Positions,
@@ -45,6 +45,11 @@ impl State {
             view: None,
             schemas: HashSet::new(),
         }
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_trusted(&self) -> bool {
+        self.appender.is_trusted()
     }
 
     /// Takes the lock for the next turn, if an append of `shape` has only its sync to wait for.
@@ -85,85 +90,85 @@ impl View {
         if end.checked_sub(self.end)? > log.identity.span {
             return None;
         }
-        let since = Fresh::survey(log, self.end..end, self.history.version()).ok()?;
+        let since = LogRows::index(log, self.end..end, self.history.version()).ok()?;
         self.positions.extend(since.positions);
         (!since.meets_intent).then_some(Self { end, ..self })
     }
 
-    /// The latest history, and the log from its seam to `end`, which the lock holds still.
-    fn load(writer: &Writer, end: u64) -> Result<(Self, Fresh)> {
-        let mut last = flooded(&writer.site);
-        for _ in 0..MAX_TRIES {
-            match Self::try_load(writer, end) {
+    /// The latest history, and the log from its tiered offset to `end`, which the lock holds still.
+    fn load(writer: &Writer, end: u64) -> Result<(Self, LogRows)> {
+        let mut overtaken = None;
+        loop {
+            let history = wait(writer.latest())?;
+            let version = Some(history.version());
+            match Self::on_top_of(history, writer, end) {
                 Ok(Some(loaded)) => return Ok(loaded),
                 Ok(None) => {}
-                // Upkeep has overtaken the snapshot, unless the same is missing twice.
-                Err(error)
-                    if *error.kind() == ErrorKind::Conflict
-                        && error.to_string() != last.to_string() =>
-                {
-                    last = error
+                // A vacuum has overtaken the snapshot, unless that is still the latest.
+                Err(error) if *error.kind() == ErrorKind::Conflict && overtaken != version => {
+                    overtaken = version
                 }
-                Err(error) => return Err(lasting(error)),
+                // To a stream, a conflict would mean that another job has taken its place.
+                Err(error) if *error.kind() == ErrorKind::Conflict => {
+                    return Err(error.with_kind(ErrorKind::Damaged));
+                }
+                Err(error) => return Err(error),
             }
         }
-        Err(last)
     }
 
-    fn try_load(writer: &Writer, end: u64) -> Result<Option<(Self, Fresh)>> {
-        let history = wait(History::load(&writer.site))?;
-        history.delta.check_writable()?;
-        history.check_current(&writer.log)?;
+    /// `None` if it has had to fence a dead writer, so that there is a later version.
+    fn on_top_of(history: History, writer: &Writer, end: u64) -> Result<Option<(Self, LogRows)>> {
         history.check_end(&writer.log, end)?;
-        let fresh = Fresh::survey(&writer.log, history.seam.offset..end, history.version())?;
-        if fresh.meets_intent {
-            return wait(history.fill()).map(|()| None);
+        let rows = LogRows::index(&writer.log, history.tiered.offset..end, history.version())?;
+        if rows.meets_intent {
+            return wait(history.fence()).map(|()| None);
         }
         let mut positions = wait(history.positions())?;
-        positions.extend(fresh.positions.clone());
-        if writer.shape().schema != *history.schema() {
-            *locked(&writer.shape) = Shape::new(history.schema().clone());
+        positions.extend(rows.positions.clone());
+        let (layout, (snapshot, shape)) = (history.layout()?, &mut *locked(&writer.known));
+        if (&layout.schema, &layout.stored, &layout.rules)
+            != (shape.schema(), &shape.layout.stored, &shape.layout.rules)
+        {
+            *shape = Shape::new(Arc::new(layout));
         }
-        writer.backlog.learn(history.seam.offset, &fresh);
+        *snapshot = Arc::clone(&history.snapshot);
+        writer.backlog.learn(history.tiered.offset, &rows);
         Ok(Some((
             Self {
                 history,
                 positions,
                 end,
             },
-            fresh,
+            rows,
         )))
     }
 }
 
 impl Exclusive<'_> {
     /// Makes the view's history the latest, and returns what the log has beyond it.
-    pub(super) fn reload(&mut self) -> Result<Fresh> {
-        let fresh;
-        (self.view, fresh) = View::load(self.writer, self.turn.end())?;
-        Ok(fresh)
+    pub(super) fn reload(&mut self) -> Result<LogRows> {
+        let rows;
+        (self.view, rows) = View::load(self.writer, self.turn.end())?;
+        Ok(rows)
     }
 
     /// Makes sure that a frame can name `shape`: history has its columns, and the log its file.
     pub(super) fn admit(&mut self, shape: &Arc<Shape>) -> Result<()> {
-        if self
-            .schemas
-            .contains(&(shape.hash, self.writer.shape().hash))
+        let known = self.writer.shape();
+        if self.schemas.contains(&(shape.hash, known.hash))
+            && shape.layout.rules == known.layout.rules
         {
             return Ok(());
         }
-        self.alter(shape.schema.columns().fields(), &Default::default())?;
+        if known.layout.check_takes(&shape.layout).is_err() {
+            // The view may be behind by commits that no intent announces.
+            self.reload()?;
+            self.writer.shape().layout.check_takes(&shape.layout)?;
+        }
         self.writer.log.keep_schema(shape.hash, &shape.json)?;
         self.schemas.insert((shape.hash, self.writer.shape().hash));
         Ok(())
-    }
-}
-
-/// A conflict means to a stream that it is fenced, so one that no retry mended is called damage.
-fn lasting(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Conflict => Error::damaged(error.to_string()),
-        _ => error,
     }
 }
 

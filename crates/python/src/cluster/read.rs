@@ -8,10 +8,10 @@ use arrow::datatypes::SchemaRef;
 use arrow::util::display::array_value_to_string;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead::connector::{
-    BAD_REASON, BAD_RECORD, Condition, DataFormat, DataReader, Query, Split, SplitReader, Splits,
-    Table, TableSchema,
+    BAD_REASON, BAD_RECORD, Condition, DataFormat, DataReader, Splits, Table, TableSchema,
 };
 use lakehead::{Error, Result, Session};
+use lakehead_planner::{Query, Split, SplitReader};
 use pyo3::prelude::*;
 
 use crate::capsule::import_schema;
@@ -155,7 +155,7 @@ fn check_records(batch: &RecordBatch, metadata: usize) -> Result<()> {
         }
     }
     Err(Error::invalid(format!(
-        "the record with {}: {}. Mend it, or declare the columns with a schema that holds it.",
+        "the record with {}: {}. Fix it, or declare the columns with a schema that holds it.",
         place.join(", "),
         array_value_to_string(reasons, row)?.trim_end_matches('.')
     )))

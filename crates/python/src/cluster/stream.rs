@@ -4,27 +4,27 @@ use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 use lakehead::connector::{
-    self, MicroBatchStream, Offset, Reading, Start, StreamMode, StreamRequest, TableDefinition,
-    TableSchema, find_field,
+    Start, StreamMode, StreamRequest, TableDefinition, TableSchema, find_field,
 };
 use lakehead::{Error, ErrorKind, Result};
+use lakehead_planner::{MicroBatchStream, Offset, Reading};
 use pyo3::prelude::*;
 
 use super::read::{Planned, Selection, gather};
 use crate::failure::Outcome;
+use crate::handle::Handle;
 use crate::schema::Schema;
-use crate::session::Session;
 
 #[pyclass(frozen, module = "lakehead._engine")]
 pub(crate) struct Stream {
-    session: Session,
-    stream: connector::Stream,
+    session: Handle,
+    stream: lakehead_planner::Stream,
     batches: Arc<dyn MicroBatchStream>,
     declared: usize,
 }
 
 impl Stream {
-    pub(crate) async fn open(session: &Session, mut source: TableDefinition) -> Result<Self> {
+    pub(crate) async fn open(session: &Handle, mut source: TableDefinition) -> Result<Self> {
         let (connectors, cx) = (session.get()?.connectors(), session.get()?.context());
         let declared = std::mem::take(&mut source.columns);
         let mut stream = connectors

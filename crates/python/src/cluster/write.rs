@@ -4,34 +4,34 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{Field, Fields, SchemaRef};
 use lakehead::connector::{
-    self, Advance, DataFormat, Inference, Message, TableDefinition, TableSchema, Task, WriteMode,
-    WriteRequest,
+    Advance, DataFormat, Inference, TableDefinition, TableSchema, Task, WriteMode, WriteRequest,
 };
 use lakehead::{Error, ErrorKind, Result};
+use lakehead_planner::Message;
 use pyo3::prelude::*;
 
 use crate::capsule::import_rows;
 use crate::failure::Outcome;
+use crate::handle::{Handle, Named};
 use crate::runtime::wait;
 use crate::schema::{Schema, conformed, names};
-use crate::session::Session;
-use crate::table::Table;
 
 #[pyclass(frozen, module = "lakehead._engine")]
 pub(crate) struct Job {
-    session: Session,
+    session: Handle,
     table: TableDefinition,
     schema: TableSchema,
-    job: connector::Job,
+    job: lakehead_planner::Job,
 }
 
 impl Job {
     pub(crate) async fn begin(
-        table: &Table,
+        table: &Named,
         columns: &SchemaRef,
         mut keys: Vec<String>,
         mode: &str,
         new_format: &str,
+        read_snapshot: Option<String>,
     ) -> Result<Self> {
         let (session, mut definition) = (table.session.get()?, table.definition.clone());
         if definition.lists_partitions_in_catalog()? {
@@ -69,7 +69,7 @@ impl Job {
             _ => WriteMode::Append,
         };
         let mut request = WriteRequest::new(TableSchema::new(columns).partitioned_by(keys)?, mode);
-        request.is_distributed = true;
+        (request.is_distributed, request.read_snapshot) = (true, read_snapshot);
         let job = session
             .connectors()
             .write(&definition, &request, session.context())
@@ -117,7 +117,7 @@ impl Job {
             self.job.commit(&messages, Some(&advance)).await?;
             if let Err(error) = self.job.close().await {
                 session.context().warn(format!(
-                    "the epoch is committed, and the upkeep after it failed: {error}"
+                    "the epoch is committed, and the maintenance after it failed: {error}"
                 ));
             }
             Ok(())

@@ -18,6 +18,18 @@ use crate::memory;
 pub(crate) struct Failure {
     pub(crate) table: Option<String>,
     pub(crate) error: Error,
+    /// Whether the statement names a column that its tables do not have.
+    pub(crate) lacks_column: bool,
+}
+
+impl Failure {
+    /// A failure in the table that the statement knows by `key`.
+    pub(crate) fn of_table(key: &str, error: Error) -> Self {
+        Self {
+            table: Some(key.to_owned()),
+            ..error.into()
+        }
+    }
 }
 
 impl fmt::Display for Failure {
@@ -30,7 +42,11 @@ impl std::error::Error for Failure {}
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { table: None, error }
+        Self {
+            table: None,
+            error,
+            lacks_column: false,
+        }
     }
 }
 
@@ -83,7 +99,11 @@ impl From<DataFusionError> for Failure {
             .split(DataFusionError::BACK_TRACE_SEP)
             .next()
             .unwrap_or_default();
-        Error::new(kind, message).into()
+        let lacks_column = matches!(error.find_root(), DataFusionError::SchemaError(cause, _) if matches!(**cause, SchemaError::FieldNotFound { .. }));
+        Self {
+            lacks_column,
+            ..Error::new(kind, message).into()
+        }
     }
 }
 
@@ -103,7 +123,7 @@ fn of_syntax(message: String) -> String {
     }
 }
 
-/// The error in a statement that names a secret, whose value may be what the parser stopped at.
+/// The error among options or settings, where a secret may be what the parser stopped at.
 pub(crate) fn near_secret(error: ParserError) -> ParserError {
     match error {
         ParserError::ParserError(message) if message.contains(FOUND) => {

@@ -13,7 +13,7 @@ use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
-use crate::scan::ScanExec;
+use crate::scan::{KEPT_SHARE, ScanExec};
 
 /// The rows of a table that has no estimate. It is the larger side of any join with one that has.
 const UNKNOWN_ROWS: f64 = 1e15;
@@ -21,8 +21,6 @@ const UNKNOWN_ROWS: f64 = 1e15;
 const MOST_KNOWN_ROWS: f64 = 1e11;
 /// The rows of what the engine makes up and does not count, such as a series.
 const GENERATED_ROWS: f64 = 1e4;
-/// The share of rows that a condition is guessed to keep.
-pub(crate) const KEPT_SHARE: f64 = 0.2;
 
 #[derive(Clone)]
 pub(super) struct Guess {

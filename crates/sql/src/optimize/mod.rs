@@ -38,11 +38,10 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
 pub(crate) use self::extremes::seek_extremes;
-pub(crate) use self::guess::KEPT_SHARE;
 use self::missing_sorts::RestoreSorts;
 use self::route::RouteHints;
 use self::sides::ChooseSides;
-pub(crate) use self::simplify::{constant, simplified};
+pub(crate) use self::simplify::simplified;
 use self::union_constants::HideConstants;
 use self::unique_keys::{BELIEVERS, ForgetKeys};
 use self::unique_positions::ForgetPositions;

@@ -5,24 +5,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
-use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::utils::{conjunction, disjunction, merge_schema, split_conjunction};
 use datafusion::logical_expr::{
     BinaryExpr, Case, Expr, Like, LogicalPlan, Operator, Volatility, binary_expr, lit,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
-use datafusion::physical_expr::create_physical_expr;
 
 use super::unwrap;
-use crate::expressions::map_named;
+use crate::expressions::{constant, map_named};
 
 /// Up to this many comparisons are quicker than a search of a list.
 const SHORT_LIST: usize = 3;
@@ -64,16 +59,6 @@ pub(crate) fn simplified(expr: Expr, cx: &SimplifyContext) -> Result<Transformed
         Some(simpler) => Ok(Transformed::yes(simplified(simpler, cx)?.data)),
         None => Ok(Transformed::no(expr)),
     })
-}
-
-/// The value of an expression on no column. `None` if it fails, which it may do later if it is reached.
-pub(crate) fn constant(expr: &Expr) -> Option<ScalarValue> {
-    let (props, planning) = (ExecutionProps::new(), PhysicalPlanningContext::default());
-    let compiled = create_physical_expr(expr, &DFSchema::empty(), &props, &planning).ok()?;
-    let one = RecordBatchOptions::new().with_row_count(Some(1));
-    let row =
-        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one).ok()?;
-    ScalarValue::try_from_array(&compiled.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
 }
 
 /// A simpler form of an expression whose operands have none.

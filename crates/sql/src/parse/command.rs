@@ -4,17 +4,22 @@ use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::create::with_brackets_apart;
+use super::create::{CreateTable, split_query, with_brackets_apart};
 use super::grammar::Grammar;
+use super::history::HistoryCommand;
 use super::words::{
     Parsing, PartitionSpec, eat, expect, key_value, list, table_name, word_or_text,
 };
-use super::{CopyTo, CreateTable, Delete, Insert};
+use super::write::{CopyTo, Delete, Insert};
+use crate::error::near_secret;
 use crate::settings::TIME_ZONE;
+
+/// The words after which a statement gives options or settings.
+const VALUES_FOLLOW: [&str; 4] = ["OPTIONS", "TBLPROPERTIES", "SERDEPROPERTIES", "SET"];
 
 pub(crate) enum Command {
     Query,
-    Create(CreateTable),
+    Create(Box<CreateTable>),
     Drop {
         name: Ident,
         if_exists: bool,
@@ -28,6 +33,7 @@ pub(crate) enum Command {
     Copy(CopyTo),
     Insert(Insert),
     Delete(Delete),
+    History(Ident, HistoryCommand),
     Describe(Ident),
     ShowTables,
     ShowPartitions(Ident),
@@ -49,12 +55,37 @@ pub(crate) struct AlterTable {
 
 impl Command {
     pub(super) fn parse(tokens: &[TokenWithSpan]) -> Parsing<Self> {
-        let parser = &mut Parser::new(&Grammar).with_tokens_with_locations(tokens.to_vec());
-        let or_replace = eat(parser, "CREATE OR REPLACE EXTERNAL TABLE");
-        let command = if or_replace || eat(parser, "CREATE EXTERNAL TABLE") {
-            let rest = with_brackets_apart(tokens.get(parser.index()..).unwrap_or_default());
-            *parser = Parser::new(&Grammar).with_tokens_with_locations(rest);
-            Self::Create(CreateTable::parse(parser, or_replace)?)
+        let parser = &mut Grammar::parser(tokens.to_vec());
+        Self::parse_with(parser, tokens).map_err(|error| {
+            let precedes_values = |token: &TokenWithSpan| {
+                matches!(&token.token, Token::Word(word) if VALUES_FOLLOW.iter().any(|known| word.value.eq_ignore_ascii_case(known)))
+            };
+            match tokens.iter().take(parser.index()).any(precedes_values) {
+                true => near_secret(error),
+                false => error,
+            }
+        })
+    }
+
+    fn parse_with(parser: &mut Parser<'_>, tokens: &[TokenWithSpan]) -> Parsing<Self> {
+        let creates = [
+            "CREATE OR REPLACE EXTERNAL TABLE",
+            "CREATE OR REPLACE TABLE",
+            "CREATE EXTERNAL TABLE",
+            "CREATE TABLE",
+        ];
+        let command = if let Some(words) = creates.iter().find(|words| eat(parser, words)) {
+            let start = parser.index().min(tokens.len());
+            let (clauses, query) = split_query(&tokens[start..]);
+            *parser = Grammar::parser([&tokens[..start], &with_brackets_apart(clauses)].concat());
+            eat(parser, words);
+            Self::Create(Box::new(CreateTable::parse(
+                parser,
+                words.contains("REPLACE"),
+                query,
+            )?))
+        } else if let Some((table, command)) = HistoryCommand::parse(parser)? {
+            Self::History(table, command)
         } else if eat(parser, "DROP TABLE") {
             let if_exists = eat(parser, "IF EXISTS");
             Self::Drop {

@@ -1,15 +1,17 @@
-//! `CREATE EXTERNAL TABLE`.
+//! `CREATE TABLE`.
 
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{self, Ident};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakehead_connector::{Error, Options, Result, TableDefinition, same_name};
 
 use super::hive::HiveClauses;
 use super::words::{Parsing, eat, list, option, table_name, word_or_text};
+use super::{Statement, is_significant};
 use crate::error::from_engine;
 use crate::types;
 
@@ -19,6 +21,8 @@ pub(crate) struct CreateTable {
     pub(crate) name: Ident,
     pub(crate) or_replace: bool,
     pub(crate) if_not_exists: bool,
+    /// What follows `AS`.
+    pub(crate) query: Option<Statement>,
     columns: Vec<Column>,
     location: Option<String>,
     storage: Storage,
@@ -68,7 +72,11 @@ impl Storage {
 
 impl CreateTable {
     /// Parses what follows `TABLE`. The clauses may come in any order.
-    pub(super) fn parse(parser: &mut Parser<'_>, or_replace: bool) -> Parsing<Self> {
+    pub(super) fn parse(
+        parser: &mut Parser<'_>,
+        or_replace: bool,
+        query: Option<Statement>,
+    ) -> Parsing<Self> {
         let (if_not_exists, name) = (eat(parser, "IF NOT EXISTS"), table_name(parser)?);
         let columns = if parser.peek_token() == Token::LParen {
             list(parser, column)?
@@ -89,6 +97,7 @@ impl CreateTable {
             name,
             or_replace,
             if_not_exists,
+            query,
             columns,
             location,
             storage,
@@ -99,10 +108,9 @@ impl CreateTable {
     pub(crate) fn definition(&self, state: &SessionState) -> Result<TableDefinition> {
         let refuse =
             |problem: String| Error::invalid(format!("table {} {problem}", self.name.value));
-        let location = self
-            .location
-            .as_ref()
-            .ok_or_else(|| refuse("needs a LOCATION".to_owned()))?;
+        let location = self.location.as_ref().ok_or_else(|| {
+            refuse("needs a LOCATION, which is the folder for its files".to_owned())
+        })?;
         let columns = fields(&self.columns, state)
             .map_err(|error| error.at(format_args!("table {}", self.name.value)))?;
         let mut definition = TableDefinition::new(location).with_columns(columns);
@@ -134,6 +142,27 @@ pub(crate) fn columns(tokens: Vec<TokenWithSpan>, state: &SessionState) -> Resul
     };
     let columns = columns.and_then(|it| parser.expect_token(&Token::EOF).map(|_| it));
     fields(&columns.map_err(from_engine)?, state)
+}
+
+/// The clauses of a table, and the query that follows them after `AS`, if one does.
+pub(super) fn split_query(tokens: &[TokenWithSpan]) -> (&[TokenWithSpan], Option<Statement>) {
+    use Keyword::{AS, FROM, SELECT, VALUES, WITH};
+    let starts_query = |rest: &[TokenWithSpan]| match rest
+        .iter()
+        .find(|token| is_significant(token))
+        .map(|token| &token.token)
+    {
+        Some(Token::Word(word)) => [SELECT, WITH, FROM, VALUES].contains(&word.keyword),
+        next => next == Some(&Token::LParen),
+    };
+    let is_as = |&at: &usize| matches!(&tokens[at].token, Token::Word(word) if word.keyword == AS);
+    match (0..tokens.len())
+        .filter(is_as)
+        .find(|at| starts_query(&tokens[at + 1..]))
+    {
+        Some(at) => (&tokens[..at], Some(Statement(tokens[at + 1..].to_vec()))),
+        None => (tokens, None),
+    }
 }
 
 /// In a type, `>>` closes two brackets.

@@ -4,12 +4,40 @@ use std::any::TypeId;
 
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
-use datafusion::sql::sqlparser::keywords::Keyword::{DISTINCT, FROM, IS, NOT};
+use datafusion::sql::sqlparser::keywords::Keyword::{AS, DISTINCT, FROM, IS, NOT, OF};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use lakehead_connector::Result;
 
 #[derive(Debug)]
-pub(super) struct Grammar;
+pub(super) struct Grammar {
+    has_versions: bool,
+}
+
+impl Grammar {
+    /// The parser takes `before` and `changes` for keywords where tables have versions, so it is told
+    /// of those only for a statement that says `AS OF`.
+    pub(super) fn of(tokens: &[TokenWithSpan]) -> &'static Self {
+        let words = tokens.iter().filter_map(|token| match &token.token {
+            Token::Word(word) => Some(word.keyword),
+            _ => None,
+        });
+        match words
+            .clone()
+            .zip(words.skip(1))
+            .any(|pair| pair == (AS, OF))
+        {
+            true => &Self { has_versions: true },
+            false => &Self {
+                has_versions: false,
+            },
+        }
+    }
+
+    pub(super) fn parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+        Parser::new(Self::of(&tokens)).with_tokens_with_locations(tokens)
+    }
+}
 
 macro_rules! as_generic {
     ($($ability:ident)*) => {
@@ -65,6 +93,10 @@ impl Dialect for Grammar {
                 expr: Box::new(value),
             })
         })
+    }
+
+    fn supports_table_versioning(&self) -> bool {
+        self.has_versions
     }
 
     fn supports_notnull_operator(&self) -> bool {

@@ -3,6 +3,7 @@
 mod command;
 mod create;
 mod grammar;
+mod history;
 mod hive;
 mod limits;
 mod tokens;
@@ -13,16 +14,17 @@ use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-use lakehead_connector::{Error, Options, Result};
+use lakehead_connector::{Error, Result};
 
 pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::{CreateTable, columns};
 use self::grammar::Grammar;
+pub(crate) use self::history::HistoryCommand;
 pub(crate) use self::words::PartitionSpec;
 pub(crate) use self::write::{CopyTo, Delete, Insert};
-use crate::error::{from_engine, near_secret};
+use crate::error::from_engine;
 
 /// One SQL statement. It is parsed when it is executed.
 #[derive(Clone)]
@@ -66,15 +68,7 @@ impl Statement {
 
     pub(crate) fn command(&self) -> Result<Command> {
         limits::check_statement(&self.0)?;
-        Command::parse(&self.0).map_err(|error| match self.names_secret() {
-            true => from_engine(near_secret(error)),
-            false => from_engine(error),
-        })
-    }
-
-    fn names_secret(&self) -> bool {
-        let text: String = self.0.iter().map(|it| it.token.to_string()).collect();
-        Options::is_secret(&text)
+        Command::parse(&self.0).map_err(from_engine)
     }
 }
 
@@ -99,8 +93,9 @@ impl Parsed {
         if lacks_select(&tokens[start..]) {
             tokens.splice(start..start, tokenize("SELECT * ")?);
         }
+        let grammar = Grammar::of(&tokens);
         let mut parser = DFParserBuilder::new(tokens)
-            .with_dialect(&Grammar)
+            .with_dialect(grammar)
             .build()
             .map_err(from_engine)?;
         let statement = parser.parse_statement().map_err(from_engine)?;
@@ -126,8 +121,8 @@ impl Parsed {
         let opening: Vec<_> = text.split_whitespace().take(2).collect();
         Err(Error::unsupported(format!(
             "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, DELETE, \
-             CREATE EXTERNAL TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW TABLES, \
-             SHOW PARTITIONS and SET.",
+             CREATE TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW TABLES, \
+             SHOW PARTITIONS, RESTORE, OPTIMIZE, VACUUM and SET.",
             opening.join(" ")
         )))
     }
@@ -158,7 +153,7 @@ fn lacks_select(tokens: &[TokenWithSpan]) -> bool {
 /// One expression, with nothing after it.
 pub(crate) fn expression(tokens: Vec<TokenWithSpan>) -> Result<ast::ExprWithAlias> {
     limits::check_statement(&tokens)?;
-    let mut parser = Parser::new(&Grammar).with_tokens_with_locations(tokens);
+    let mut parser = Grammar::parser(tokens);
     let expr = parser.parse_expr().map_err(from_engine)?;
     parser.expect_token(&Token::EOF).map_err(from_engine)?;
     Ok(ast::ExprWithAlias { expr, alias: None })

@@ -1,4 +1,4 @@
-//! Plans a query and starts it, again if a table proves wider or newer than it seemed.
+//! Plans a query and starts it.
 
 mod expansion;
 mod star;
@@ -15,9 +15,10 @@ use datafusion::catalog::{
 use datafusion::datasource::MemTable;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::ast::{self, Ident};
 use futures::future;
-use lakehead_connector::{Error, ReadContext, Result, Table};
+use lakehead_connector::Result;
+use lakehead_planner::Table;
 
 use self::start::{Planned, blocks, has_small_limit};
 use crate::error::Failure;
@@ -25,6 +26,7 @@ use crate::names::{Spellings, name_outputs};
 use crate::optimize::seek_extremes;
 use crate::parse::Parsed;
 use crate::relation::Relation;
+use crate::replan::{Attempt, Setback};
 use crate::scan::{Pace, ScanSettings, provider};
 use crate::{Rows, Session, Statement, memory, mentions, syntax};
 
@@ -33,32 +35,12 @@ pub(crate) const SOURCE: &str = "source";
 /// More rows than a stream gives at once, so that the engine does not cut them up.
 const STREAM_BATCH_ROWS: usize = 1 << 16;
 pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows> {
-    let mut query = Query::new(session, statement, false)?;
-    loop {
-        let mut cx = session
-            .cx
-            .clone()
-            .with_metrics(session.cx.metrics().child());
-        if let Some(rows) = query.batch_rows {
-            cx = cx.with_batch_size(rows);
-        }
-        let open = query.relations.iter_mut().map(|it| it.open(session, &cx));
-        let tables = future::try_join_all(open).await?;
-        let planned = match query.plan(&tables, &cx).await {
-            Ok(planned) => planned,
-            Err(_) if query.sample_widely(&tables) => continue,
-            Err(failure) => return Err(hinted(failure.error, &tables)),
-        };
-        let (pace, batch_rows) = (
-            Arc::clone(&planned.pace),
-            planned.task.session_config().batch_size(),
-        );
-        match (planned.start(&cx).await, pace.settle()) {
-            (_, fewer) if fewer < batch_rows => query.batch_rows = Some(fewer),
-            (Ok(rows), _) => return Ok(rows),
-            (Err(failure), _) => query.recover(failure)?,
-        }
-    }
+    let query = Query::new(session, statement)?;
+    session
+        .replan(query.relations.clone(), None, |attempt| {
+            query.start(attempt)
+        })
+        .await
 }
 
 /// Plans a query in which [`SOURCE`] is an empty table with these `columns`, of which `*` leaves out
@@ -69,19 +51,17 @@ pub(crate) async fn over_stream(
     columns: &SchemaRef,
     hidden: &[FieldRef],
 ) -> Result<(SessionState, LogicalPlan, HashMap<String, String>)> {
-    let mut query = Query::new(session, statement, true)?;
+    let mut query = Query::read(session, statement, true)?;
     // It cannot be started again for a table that proves wider.
     query
         .relations
         .iter_mut()
-        .for_each(|it| _ = it.sample_widely());
-    let tables = future::try_join_all(
-        query
-            .relations
-            .iter_mut()
-            .map(|it| it.open(session, &session.cx)),
-    )
-    .await?;
+        .for_each(|relation| _ = relation.sample_widely());
+    let tables = session
+        .replan(query.relations.clone(), None, |attempt| {
+            future::ok(attempt.tables)
+        })
+        .await?;
     let mut engine = session.engine().as_ref().clone();
     let pace = Arc::new(Pace::new(STREAM_BATCH_ROWS));
     pace.settle();
@@ -106,24 +86,41 @@ pub(crate) async fn over_stream(
     Ok((engine, plan, renames))
 }
 
-struct Query<'a> {
+pub(crate) struct Query<'a> {
     session: &'a Session,
     statement: &'a Statement,
     /// The statement before any name was respelled.
-    typed: Parsed,
-    relations: Vec<Relation>,
+    typed: ast::Query,
+    pub(crate) relations: Vec<Relation>,
     /// For each mention of a table, its relation. A table that `WITH` defines has none.
     mentions: Vec<Option<usize>>,
     /// The names that mentions go by already, in lower case.
     aliases: HashSet<String>,
     has_wildcard: bool,
-    restarts: usize,
-    /// What a scan has asked for, whose rows are long.
-    batch_rows: Option<usize>,
 }
 
 impl<'a> Query<'a> {
-    fn new(session: &'a Session, statement: &'a Statement, has_source: bool) -> Result<Self> {
+    pub(crate) fn new(session: &'a Session, statement: &'a Statement) -> Result<Self> {
+        Self::read(session, statement, false)
+    }
+
+    /// Plans it for the tables of one attempt, and runs it as far as its first rows.
+    pub(crate) async fn start(&self, attempt: Attempt) -> Result<Rows, Setback> {
+        let planned = self
+            .plan(&attempt)
+            .await
+            .map_err(|error| unplanned(error, &attempt.tables))?;
+        let (pace, batch_rows) = (
+            Arc::clone(&planned.pace),
+            planned.task.session_config().batch_size(),
+        );
+        match (planned.start(&attempt.cx).await, pace.settle()) {
+            (_, fewer) if fewer < batch_rows => Err(Setback::LongRows(fewer)),
+            (rows, _) => Ok(rows?),
+        }
+    }
+
+    fn read(session: &'a Session, statement: &'a Statement, has_source: bool) -> Result<Self> {
         let mut typed = Parsed::new(statement.0.clone())?;
         expansion::check(typed.query()?)?;
         let (mut names, mut aliases) = (Vec::new(), HashSet::new());
@@ -131,10 +128,10 @@ impl<'a> Query<'a> {
             let name = mention.name();
             let own_name = (name.quote_style != Some('\'')).then_some(name.value.as_str());
             aliases.extend(mention.alias().or(own_name).map(str::to_lowercase));
-            names.push(name);
+            names.push((name, mention.version().cloned()));
         });
         let (mut relations, mut mentions) = (Vec::<Relation>::new(), Vec::new());
-        for name in names {
+        for (name, version) in names {
             if has_source && is_source(&name)
                 || name.quote_style != Some('\'')
                     && survey.common_tables.contains(&name.value.to_lowercase())
@@ -143,8 +140,16 @@ impl<'a> Query<'a> {
                 mentions.push(None);
                 continue;
             }
-            let relation = Relation::resolve(session, &name)?;
-            let known = relations.iter().position(|it| it.key == relation.key);
+            let mut relation = Relation::resolve(session, &name)?;
+            if let Some(clause) = version {
+                relation = relation.at(
+                    session.version_of(&clause)?,
+                    clause.to_string().trim().to_owned(),
+                )?;
+            }
+            let known = relations
+                .iter()
+                .position(|known| (&known.key, &known.as_of) == (&relation.key, &relation.as_of));
             mentions.push(known.or(Some(relations.len())));
             relations.extend(known.is_none().then_some(relation));
         }
@@ -152,19 +157,17 @@ impl<'a> Query<'a> {
         Ok(Self {
             session,
             statement,
-            typed,
+            typed: typed.query()?.clone(),
             relations,
             mentions,
             aliases,
             has_wildcard,
-            restarts: 0,
-            batch_rows: None,
         })
     }
 
     /// The plan as it was written, and the aliases as they were typed.
     async fn logical(
-        &mut self,
+        &self,
         tables: &[Table],
         source: Option<(&SchemaRef, &[FieldRef])>,
         engine: &mut SessionState,
@@ -177,7 +180,7 @@ impl<'a> Query<'a> {
             .iter()
             .for_each(|it| spellings.learn(it.schema().columns().fields()));
         let mut parsed = Parsed::new(spellings.apply(&self.statement.0))?;
-        let renames = name_outputs(parsed.query()?, self.typed.query()?);
+        let renames = name_outputs(parsed.query()?, &mut self.typed.clone());
 
         let (scope, mut known) = (Arc::new(MemorySchemaProvider::new()), syntax::Tables::new());
         let mut register = |name: String, table: Arc<dyn TableProvider>| {
@@ -228,7 +231,13 @@ impl<'a> Query<'a> {
         Ok((plan, renames))
     }
 
-    async fn plan(&mut self, tables: &[Table], cx: &ReadContext) -> Result<Planned, Failure> {
+    async fn plan(&self, attempt: &Attempt) -> Result<Planned, Failure> {
+        let Attempt {
+            tables,
+            cx,
+            restarts,
+            batch_rows,
+        } = attempt;
         let mut engine = self.session.engine().as_ref().clone();
         engine.mark_start_execution();
         let (logical, renames) = self.logical(tables, None, &mut engine).await?;
@@ -240,11 +249,11 @@ impl<'a> Query<'a> {
         let holds_rows =
             tables.iter().any(|it| it.schema().is_provisional()) && has_small_limit(&logical);
         let can_restart = if holds_rows {
-            self.restarts < 2
+            *restarts < 2
         } else {
-            self.restarts == 0 && blocks(&logical)
+            *restarts == 0 && blocks(&logical)
         };
-        if let Some(rows) = self.batch_rows {
+        if let Some(rows) = *batch_rows {
             *engine.config_mut() = engine.config().clone().with_batch_size(rows);
         }
         let pace = Arc::new(Pace::new(engine.config().batch_size()));
@@ -283,9 +292,11 @@ impl<'a> Query<'a> {
             let Some(&Some(index)) = mentions.next() else {
                 return;
             };
-            let Relation { key, alias, .. } = &self.relations[index];
+            let Relation {
+                key, alias, as_of, ..
+            } = &self.relations[index];
             let is_location = self.relations[index].is_location();
-            let name = if is_location {
+            let mut name = if is_location {
                 key.clone()
             } else {
                 mention.name().value
@@ -293,32 +304,17 @@ impl<'a> Query<'a> {
             if is_location && mention.alias().is_none() && aliases.insert(alias.to_lowercase()) {
                 mention.set_alias(spellings.of(alias));
             }
+            if let Some(clause) = as_of {
+                if !is_location && mention.alias().is_none() {
+                    mention.set_alias(name.clone());
+                }
+                name = format!("{name} {clause}");
+                mention.drop_version();
+            }
             mention.redirect(&name);
             names.insert(name, index);
         });
         Ok(names)
-    }
-
-    /// Returns whether any table has more to show.
-    fn sample_widely(&mut self, tables: &[Table]) -> bool {
-        let sampled = self
-            .relations
-            .iter_mut()
-            .zip(tables)
-            .filter(|(_, it)| it.schema().is_provisional());
-        sampled.fold(false, |any, (relation, _)| relation.sample_widely() | any)
-    }
-
-    fn recover(&mut self, Failure { table, error }: Failure) -> Result<()> {
-        self.restarts += 1;
-        match self
-            .relations
-            .iter_mut()
-            .find(|it| Some(&it.key) == table.as_ref())
-        {
-            Some(relation) => relation.recover(error),
-            None => Err(error),
-        }
     }
 }
 
@@ -339,13 +335,20 @@ fn install(scope: Arc<MemorySchemaProvider>, engine: &mut SessionState) -> Resul
     Ok(())
 }
 
-fn hinted(error: Error, tables: &[Table]) -> Error {
-    if !error.to_string().starts_with("No field named")
-        || !tables.iter().any(|it| it.schema().is_provisional())
-    {
-        return error;
-    }
-    Error::invalid(format!(
-        "{error} These come from a sample of the files. The option merge_schema looks at them all."
-    ))
+fn unplanned(
+    Failure {
+        error,
+        lacks_column,
+        ..
+    }: Failure,
+    tables: &[Table],
+) -> Setback {
+    Setback::Unplanned(
+        match lacks_column && tables.iter().any(|table| table.schema().is_provisional()) {
+            true => error.with_hint(
+                "These come from a sample of the files. The option merge_schema looks at them all.",
+            ),
+            false => error,
+        },
+    )
 }

@@ -19,7 +19,8 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::TryStreamExt;
-use lakehead_connector::{Counter, Estimate, Hints, KeyOrder, Query, Support, Table};
+use lakehead_connector::{Counter, Estimate, Hints, KeyOrder, Support};
+use lakehead_planner::{Query, Table};
 
 use super::ScanSettings;
 use super::hints::{Hint, to_hints};
@@ -181,14 +182,10 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn execute(&self, _worker: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let table = Some(self.key.clone());
-        let batches = Arc::clone(&self.run).rows().map_err(move |error| {
-            Failure {
-                table: table.clone(),
-                error,
-            }
-            .into()
-        });
+        let key = self.key.clone();
+        let batches = Arc::clone(&self.run)
+            .rows()
+            .map_err(move |error| Failure::of_table(&key, error).into());
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches,

@@ -18,6 +18,7 @@ pub(crate) use self::exec::ScanExec;
 pub(crate) use self::hints::Hint;
 pub(crate) use self::pace::Pace;
 pub(crate) use self::provider::{is_key, provider};
+pub(crate) use self::statistics::KEPT_SHARE;
 
 /// What all the scans of one statement share. It travels in the engine's configuration.
 pub(crate) struct ScanSettings {

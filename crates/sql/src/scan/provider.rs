@@ -15,7 +15,8 @@ use datafusion::logical_expr::{
     Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableScan, TableType, ident,
 };
 use datafusion::physical_plan::ExecutionPlan;
-use lakehead_connector::{Query, Support, Table};
+use lakehead_connector::Support;
+use lakehead_planner::{Query, Table};
 
 use super::exec::ScanExec;
 use super::{ScanSettings, to_condition};
@@ -126,8 +127,7 @@ impl TableProvider for Provider {
             true => self.table.estimate(&settings.cx).await,
             false => Ok(None),
         };
-        let table = Some(self.key.clone());
-        let estimate = estimate.map_err(|error| Failure { table, error })?;
+        let estimate = estimate.map_err(|error| Failure::of_table(&self.key, error))?;
         let workers = state.config().target_partitions();
         Ok(Arc::new(ScanExec::new(
             &self.key,

@@ -3,9 +3,11 @@
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::stats::Precision;
 use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
-use lakehead_connector::{Estimate, Query, Support, Table, Value};
+use lakehead_connector::{Estimate, Support, Value};
+use lakehead_planner::{Query, Table};
 
-use crate::optimize::KEPT_SHARE;
+/// The share of rows that a condition is guessed to keep.
+pub(crate) const KEPT_SHARE: f64 = 0.2;
 
 /// Nothing in them is exact, so the engine never answers a query from them.
 pub(super) fn statistics(

@@ -7,11 +7,10 @@ use arrow::array::RecordBatch;
 use arrow::compute::{BatchCoalescer, filter_record_batch};
 use arrow::datatypes::SchemaRef;
 use async_stream::try_stream;
-use futures::stream::Fuse;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
-use lakehead_connector::{
-    DataFormat, Hints, Query, ReadContext, Result, Split, SplitReader, Splits, Table,
-};
+use futures::stream::{self, Fuse};
+use futures::{Stream, StreamExt, TryStreamExt};
+use lakehead_connector::{DataFormat, Hints, ReadContext, Result, Splits};
+use lakehead_planner::{Query, Split, SplitReader, Table};
 use tokio::sync::{Mutex, Semaphore};
 
 use super::Pace;

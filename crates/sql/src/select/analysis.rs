@@ -130,7 +130,7 @@ pub(super) fn conditions(
                 .into_iter()
                 .filter(|it| !is_inconstant(it));
             let coerced = |it: &Expr| {
-                crate::condition::coerced(
+                crate::standalone::coerced(
                     it.clone(),
                     input.schema(),
                     engine,

@@ -27,7 +27,7 @@ use super::lift::Lifted;
 use super::once::Once;
 use super::{Context, filtered};
 use crate::error::{invalid, unsupported};
-use crate::optimize::constant;
+use crate::expressions::constant;
 use crate::typing::{Typer, numbered};
 
 pub(super) struct Domain<'a> {

@@ -29,7 +29,7 @@ use self::joins::Joins;
 pub(crate) use self::once::PlanOnce;
 pub(crate) use self::predicates::ROW;
 use crate::error::{invalid, unsupported};
-use crate::expressions::map_named;
+use crate::expressions::{lateral, map_named};
 use crate::typing::Zone;
 
 #[derive(Debug)]
@@ -68,15 +68,6 @@ impl Context {
     fn fresh(&self, kind: &str) -> String {
         self.names.set(self.names.get() + 1);
         format!("{kind}#{}", self.names.get())
-    }
-}
-
-/// The query of `LATERAL (…)`, if that is what `side` of a join is.
-pub(crate) fn lateral(side: &LogicalPlan) -> Option<&LogicalPlan> {
-    match side {
-        LogicalPlan::Subquery(subquery) => Some(&subquery.subquery),
-        LogicalPlan::SubqueryAlias(alias) => lateral(&alias.input),
-        _ => None,
     }
 }
 

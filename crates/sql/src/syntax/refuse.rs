@@ -332,7 +332,7 @@ fn check_table(factor: &TableFactor) -> Result<()> {
                     !with_hints.is_empty() || !index_hints.is_empty(),
                     "a hint on a table",
                 ),
-                (version.is_some(), "AS OF"),
+                (version.is_some(), "AS OF on what is no stored table"),
                 (*with_ordinality, ORDINALITY),
                 (
                     !partitions.is_empty(),

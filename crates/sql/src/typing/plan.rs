@@ -24,7 +24,7 @@ use super::expression::with_outer_types;
 use super::operand::Operand;
 use super::time::zone::Zone;
 use super::{Typer, nested, sets};
-use crate::expressions::map_named;
+use crate::expressions::{lateral, map_named};
 
 #[derive(Debug)]
 pub(crate) struct TypePlans;
@@ -51,7 +51,7 @@ impl AnalyzerRule for TypePlans {
 fn type_tree(plan: LogicalPlan, outer: &[DFSchemaRef], zone: &Zone) -> Result<LogicalPlan> {
     let mut scopes = outer.to_vec();
     let plan = plan.map_children(|input| {
-        let is_lateral = crate::subquery::lateral(&input).is_some();
+        let is_lateral = lateral(&input).is_some();
         let typed = type_tree(input, if is_lateral { &scopes } else { outer }, zone)?;
         scopes.push(Arc::clone(typed.schema()));
         Ok(Transformed::yes(typed))

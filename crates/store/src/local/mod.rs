@@ -6,14 +6,11 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use lakehead_connector::{Error, ErrorKind, Result};
-use object_store::ObjectStore;
-use object_store::local::LocalFileSystem;
 
 use crate::{Entry, Kind, OpenFile, Stamp, Store, blocking};
 
@@ -30,7 +27,8 @@ impl Store for LocalDisk {
         let shares = folders.chunks(folders.len().div_ceil(LISTING_THREADS).max(1));
         let listings = shares.map(|share| async move {
             let owned = share.to_vec();
-            let listed = blocking(move || Ok(owned.iter().map(|folder| list(folder)).collect()));
+            let listed =
+                blocking(move || Ok(owned.iter().map(|folder| list(folder, "")).collect()));
             listed
                 .await
                 .unwrap_or_else(|error| vec![Err(error); share.len()])
@@ -95,8 +93,13 @@ impl Store for LocalDisk {
         blocking(move || paths.iter().try_for_each(|it| write::sync(it))).boxed()
     }
 
-    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
-        async { Ok(Arc::new(LocalFileSystem::new()) as _) }.boxed()
+    fn list_after<'a>(
+        &'a self,
+        folder: &'a str,
+        start: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Entry>>> {
+        let (folder, start) = (folder.to_owned(), start.to_owned());
+        blocking(move || list(&folder, &start)).boxed()
     }
 }
 
@@ -123,10 +126,14 @@ impl OpenFile for LocalFile {
     }
 }
 
-fn list(folder: &str) -> Result<Vec<Entry>> {
+/// The entries whose names sort after `start`.
+fn list(folder: &str, start: &str) -> Result<Vec<Entry>> {
     let entry = |entry: io::Result<fs::DirEntry>| {
         let entry = entry?;
         let name = entry.file_name().to_string_lossy().into_owned();
+        if name.as_str() <= start {
+            return Ok(None);
+        }
         // The folder itself tells which entries are folders, so those cost no further call.
         let kind = match entry.file_type()? {
             it if it.is_dir() => Ok(Kind::Folder),
@@ -152,7 +159,8 @@ fn kind(path: &str, metadata: io::Result<Metadata>) -> Result<Kind> {
         it if it.is_file() => Ok(Kind::File(stamp(&it))),
         _ => Err(Error::unsupported(format!(
             "{path} is a pipe or a device, and a table is read more than once. Save it as a file."
-        ))),
+        ))
+        .about(path)),
     }
 }
 
@@ -172,4 +180,5 @@ fn failed(path: &str, error: &io::Error) -> Error {
         }
         _ => Error::new(ErrorKind::Io, format!("cannot read {path}: {error}")),
     }
+    .about(path)
 }

@@ -6,9 +6,14 @@ use std::time::{Duration, SystemTime};
 use aws_config::environment::EnvironmentVariableRegionProvider;
 use aws_config::meta::region::RegionProviderChain;
 use aws_config::profile::{ProfileFileCredentialsProvider, ProfileFileRegionProvider};
+use aws_config::provider_config::ProviderConfig;
 use aws_config::{Region, SdkConfig};
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_smithy_http_client::ConnectorBuilder;
+use aws_smithy_http_client::proxy::ProxyConfig;
+use aws_smithy_http_client::tls::Provider;
+use aws_smithy_http_client::tls::rustls_provider::CryptoMode;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{Error, Result};
@@ -16,8 +21,8 @@ use object_store::aws::{AmazonS3, AmazonS3Builder, AwsCredential};
 use object_store::{BackoffConfig, ClientOptions, CredentialProvider, RetryConfig};
 use tokio::sync::Mutex;
 
-use super::settings::{check_endpoint, check_keys, check_region};
 use crate::Access;
+use crate::settings::{check_endpoint, is_plain};
 
 /// Credentials are renewed this long before they expire.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
@@ -100,10 +105,21 @@ pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
 }
 
 async fn configuration(access: &Access) -> SdkConfig {
-    let (mut loader, mut profile) = (aws_config::from_env(), ProfileFileRegionProvider::builder());
+    // It is the library's default client for fetching credentials, but for its cryptography.
+    let http =
+        aws_smithy_http_client::Builder::new().build_with_connector_fn(|settings, components| {
+            let mut connector =
+                ConnectorBuilder::default().tls_provider(Provider::Rustls(CryptoMode::Ring));
+            connector.set_connector_settings(settings.cloned());
+            connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
+            connector.proxy_config(ProxyConfig::from_env()).build()
+        });
+    let mut loader = aws_config::from_env().http_client(http.clone());
+    let mut profile = ProfileFileRegionProvider::builder();
     if let Some(name) = &access.profile {
         // As with the command line's `--profile`, its keys outrank those in the environment.
         let keys = ProfileFileCredentialsProvider::builder()
+            .configure(&ProviderConfig::without_region().with_http_client(http))
             .profile_name(name)
             .build();
         loader = loader.profile_name(name).credentials_provider(keys);
@@ -177,4 +193,23 @@ fn not_found(error: &(dyn std::error::Error + 'static)) -> Error {
          or AWS_PROFILE. For a public bucket, set the option s3.anonymous to true.",
         cause.map(ToString::to_string).unwrap_or_default()
     ))
+}
+
+fn check_region(region: &str) -> Result<()> {
+    match is_plain(region) {
+        true => Ok(()),
+        false => Err(Error::invalid(
+            "the S3 region must be a name like us-east-1. Check AWS_REGION and the option s3.region.",
+        )),
+    }
+}
+
+fn check_keys(id: &str, token: Option<&str>) -> Result<()> {
+    let mut characters = id.chars().chain(token.unwrap_or_default().chars());
+    match characters.any(char::is_control) {
+        true => Err(Error::invalid(
+            "the S3 key's id or session token holds a line break or another control character. Remove it.",
+        )),
+        false => Ok(()),
+    }
 }

@@ -67,18 +67,19 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
             let message = format!(
                 "{path}: the request to S3 failed ({cause}). Check the endpoint, or try again."
             );
-            return Error::new(ErrorKind::Io, message);
+            return Error::new(ErrorKind::Io, message).about(path);
         }
     };
-    Error::invalid(problem).at(path)
+    Error::invalid(problem).in_file(path)
 }
 
 pub(super) fn missing(path: &str) -> Error {
-    Error::not_found(format!("{path} does not exist. Check the path."))
+    Error::not_found(format!("{path} does not exist. Check the path.")).about(path)
 }
 
 pub(super) fn changed(path: &str) -> Error {
     Error::conflict(format!(
         "{path} changed during the query. Run the query again."
     ))
+    .about(path)
 }

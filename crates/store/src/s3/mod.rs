@@ -4,7 +4,6 @@ mod client;
 mod errors;
 mod http;
 mod object;
-pub(crate) mod settings;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -314,8 +313,40 @@ impl Store for Bucket {
         self.delete_all(paths).boxed()
     }
 
-    fn object_store(&self) -> BoxFuture<'_, Result<Arc<dyn ObjectStore>>> {
-        async { Ok(Arc::new(self.client().await?.clone()) as _) }.boxed()
+    fn list_after<'a>(
+        &'a self,
+        folder: &'a str,
+        start: &'a str,
+    ) -> BoxFuture<'a, Result<Vec<Entry>>> {
+        let list = async move {
+            let (own_key, offset) = (key(folder)?, key(&format!("{folder}{start}"))?);
+            let listed = |client: &AmazonS3, key| {
+                client
+                    .list_with_offset(Some(&key), &offset)
+                    .try_collect::<Vec<_>>()
+            };
+            let entry = |object: &ObjectMeta| {
+                let mut below = object.location.prefix_match(&own_key)?;
+                let name = below.next()?.as_ref().to_owned();
+                let kind = below
+                    .next()
+                    .map_or(Kind::File(stamp(object)), |_| Kind::Folder);
+                Some(Entry {
+                    name,
+                    kind: Ok(kind),
+                })
+            };
+            let mut entries: Vec<_> = self
+                .request(folder, listed)
+                .await?
+                .iter()
+                .filter_map(entry)
+                .collect();
+            entries.sort_by(|a, b| a.name.cmp(&b.name));
+            entries.dedup_by(|a, b| a.name == b.name);
+            Ok(entries)
+        };
+        list.boxed()
     }
 }
 

@@ -4,6 +4,7 @@ use arrow::datatypes::{DataType, Field};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::*;
+use lakehead_planner::Connectors;
 use lakehead_testkit::Subject;
 use serde::{Deserialize, Serialize};
 

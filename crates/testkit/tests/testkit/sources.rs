@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::*;
+use lakehead_planner::Connectors;
 use lakehead_testkit::Subject;
 use serde::{Deserialize, Serialize};
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use arrow::datatypes::{DataType, Field, Fields};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::*;
+use lakehead_planner::{Connectors, StreamMode};
 use lakehead_testkit::Subject;
 use serde::{Deserialize, Serialize};
 

@@ -104,7 +104,13 @@ fn newer_formats_are_refused() {
     for file in ["log/log.json", "positions/00000000000000000000.json"] {
         let (mut lake, name) = (half_tiered(), format!("t/_lakehead/{file}"));
         lake.write(&name, NEWER);
-        lake.refuses(IDS, &[file, "version 2", "Upgrade"]);
+        // A query has no use for the positions of streams.
+        let statement = if file.starts_with("log") {
+            IDS
+        } else {
+            "INSERT INTO t VALUES (5, 'a')"
+        };
+        lake.refuses(statement, &[file, "version 2", "Upgrade"]);
         lake.fails(&["check", "t", "--reset-log"], &[]);
     }
 }

@@ -69,7 +69,10 @@ fn a_restore_past_the_seam_stops_everything_until_it_is_undone_or_accepted() {
             "--accept-history",
         ],
     );
-    lake.fails(&["compact", "t", "--option", "retention=0"], &["seam"]);
+    lake.fails(
+        &["compact", "t", "--option", "retention=0"],
+        &["tiered offset"],
+    );
     deltalake(&lake, "table.restore(3)");
     assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
     deltalake(&lake, "table.restore(0)");
@@ -107,19 +110,24 @@ fn an_expired_transaction_is_an_error_and_the_seam_can_be_put_back() {
 #[test]
 fn rules_that_another_writer_adds_are_kept_or_refused() {
     let mut lake = half_tiered();
+    deltalake(&lake, "table.alter.add_constraint({'small': 'id < 10'})");
+    lake.refuses(
+        "INSERT INTO t VALUES (11, 'a')",
+        &["breaks the constraint small"],
+    );
+    assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
+    deltalake(&lake, "table.alter.add_constraint({'tiny': 'id < 3'})");
+    lake.fails(
+        &["tier", "t"],
+        &["breaks the constraint tiny", "stays in the log"],
+    );
+    deltalake(&lake, "table.alter.drop_constraint('tiny')");
+    assert_eq!(lake.run(&["tier", "t"]), "Tiered 2 rows into 2 files.");
     deltalake(
         &lake,
         "table.alter.set_table_properties({'delta.appendOnly': 'true'})",
     );
     lake.refuses("DELETE FROM t", &["delta.appendOnly"]);
-    deltalake(&lake, "table.alter.add_constraint({'small': 'id < 10'})");
-    lake.refuses(
-        "INSERT INTO t VALUES (11, 'a')",
-        &["delta.constraints.small"],
-    );
-    assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
-    deltalake(&lake, "table.alter.drop_constraint('small')");
-    assert_eq!(lake.run(&["tier", "t"]), "Tiered 2 rows into 2 files.");
 }
 
 #[test]
@@ -139,17 +147,19 @@ fn a_column_that_another_writer_drops_is_not_lost_from_the_log() {
 
 #[test]
 fn repairs_commit_nothing_to_a_history_that_cannot_be_written() {
+    let demand_row_tracking = |lake: &Lake, version: u64| {
+        let protocol = r#"{"protocol": {"minReaderVersion": 1, "minWriterVersion": 7, "writerFeatures": ["rowTracking"]}}"#;
+        lake.write(&format!("t/_delta_log/{version:020}.json"), protocol);
+    };
     let lake = half_tiered();
-    deltalake(
-        &lake,
-        "table.restore(0); table.alter.add_constraint({'small': 'id < 10'})",
-    );
-    lake.fails(&["check", "t", "--accept-history"], &["constraints.small"]);
+    deltalake(&lake, "table.restore(0)");
+    demand_row_tracking(&lake, 3);
+    lake.fails(&["check", "t", "--accept-history"], &["rowTracking"]);
 
     let lake = half_tiered();
-    deltalake(&lake, "table.alter.add_constraint({'small': 'id < 10'})");
+    demand_row_tracking(&lake, 2);
     fs::remove_dir_all(lake.path("t/_lakehead/log")).unwrap();
-    lake.fails(&["check", "t", "--reset-log"], &["constraints.small"]);
+    lake.fails(&["check", "t", "--reset-log"], &["rowTracking"]);
 }
 
 #[test]

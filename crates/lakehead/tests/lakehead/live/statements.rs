@@ -51,12 +51,12 @@ fn partitions_are_pruned_on_both_sides() {
 }
 
 #[test]
-fn overwrite_and_delete_reach_log_and_history_in_one_commit() {
+fn overwrite_and_delete_tier_the_log_and_then_commit_once() {
     let mut lake = half_tiered();
     lake.rows("INSERT OVERWRITE t VALUES (5, 'b')");
     assert_eq!(
         (lake.rows(IDS), fact(&lake, "version")),
-        ("1; 4; 5".into(), "2".into())
+        ("1; 4; 5".into(), "3".into())
     );
     lake.rows("INSERT INTO t VALUES (6, 'a'), (7, NULL), (8, 'd')");
     assert_eq!(
@@ -68,10 +68,10 @@ fn overwrite_and_delete_reach_log_and_history_in_one_commit() {
     );
     assert_eq!(
         (lake.rows(IDS), fact(&lake, "version")),
-        ("4; 5".into(), "3".into())
+        ("4; 5".into(), "5".into())
     );
     lake.rows("DELETE FROM t WHERE k = 'none'");
-    assert_eq!(fact(&lake, "version"), "3");
+    assert_eq!(fact(&lake, "version"), "5");
     lake.rows("DELETE FROM '@t/'");
     assert_eq!(lake.rows(IDS), "");
 }
@@ -165,7 +165,7 @@ fn what_tiering_would_refuse_is_refused_whole_at_append() {
     );
     lake.refuses(
         "INSERT INTO d SELECT 1, DATE '1970-01-01' + 3000000",
-        &["key day", "9999"],
+        &["partition column day", "9999"],
     );
 }
 
@@ -231,11 +231,11 @@ fn creation_keeps_what_is_there() {
     );
     lake.refuses(
         &create("STORED AS LIVE LOCATION '@none/'"),
-        &["no live table", "columns"],
+        &["no live table", "CREATE EXTERNAL TABLE"],
     );
     lake.refuses(
         &create("(a INT, x DOUBLE) STORED AS LIVE PARTITIONED BY (x) LOCATION '@none/'"),
-        &["key x"],
+        &["partition column x"],
     );
     lake.refuses(
         &create("(a INT) STORED AS LIVE LOCATION '@none/' OPTIONS ('tier_age' 'soon')"),

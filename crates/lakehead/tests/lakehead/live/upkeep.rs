@@ -16,7 +16,7 @@ fn commands_say_what_they_did() {
     );
     assert_eq!(
         ["log_rows", "files", "partitions", "retention"].map(|it| fact(&lake, it)),
-        ["2", "2", "3", "1h"]
+        ["2", "2", "3", "7d"]
     );
     assert_eq!(lake.run(&["tier", "t/"]), "Tiered 2 rows into 2 files.");
     assert_eq!(
@@ -139,7 +139,7 @@ fn old_commits_go_once_a_checkpoint_covers_them() {
         .unwrap();
     assert_eq!(
         lake.files("t/_delta_log")[0],
-        "00000000000000000010.checkpoint.parquet"
+        "00000000000000000011.checkpoint.parquet"
     );
     assert_eq!(lake.rows("SELECT count(*) FROM t"), "12");
     assert_eq!(

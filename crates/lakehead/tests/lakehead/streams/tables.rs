@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader};
 use lakehead::LiveTable;
 use lakehead::arrow::datatypes::{DataType, Field};
 use lakehead::connector::{Row, StreamMode, TableDefinition};
+use lakehead_connector::Result;
 use lakehead_testkit::Subject;
 
 use super::{IDS, Job};
@@ -43,12 +44,13 @@ fn a_chained_table_gets_every_added_row_once_however_it_was_added() {
 }
 
 #[test]
-fn a_follower_that_retention_has_overtaken_says_so() {
+fn a_follower_whose_rows_are_in_neither_log_nor_history_says_so() {
     let mut lake = source(", 'retention' '0'");
     lake.ingest("s/", &[]);
     for _ in 0..8 {
         lake.rows("INSERT INTO s SELECT 9, 'a' FROM range(20)");
     }
+    lake.rows("INSERT OVERWRITE s VALUES (9, 'a'); VACUUM s");
     lake.refuses_to_ingest("s/", &[], &["retention", "--start latest"]);
     assert!(
         lake.ingest("s/", &["--start", "latest"])

@@ -1,0 +1,331 @@
+//! A table's protocol and metadata: what they say of its columns, what they ask of a writer, and
+//! how they change with the columns.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use lakehead_connector::{Error, Result, TableSchema};
+use lakehead_formats::normalize;
+use lakehead_table::{Check, INFERRED_TYPES, Layout, Rules, spark_schema};
+use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
+use serde_json::{Value as Json, json};
+
+use crate::actions::{Protocol, TableMetadata, milliseconds, unreadable};
+use crate::types::foreign_type;
+
+const MAPPING_MODE: &str = "delta.columnMapping.mode";
+const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+const COLUMN_ID: &str = "delta.columnMapping.id";
+const STORED_NAME: &str = "delta.columnMapping.physicalName";
+
+/// What a field's metadata holds when it asks a writer to compute values.
+const COMPUTED: [(&str, &str); 3] = [
+    ("delta.generationExpression", "a generated column"),
+    ("delta.identity.start", "an identity column"),
+    ("CURRENT_DEFAULT", "a column with a default"),
+];
+
+#[derive(Clone)]
+pub(crate) struct Definition {
+    pub(crate) protocol: Protocol,
+    pub(crate) metadata: TableMetadata,
+    /// The metadata's schema, parsed.
+    schema: Json,
+}
+
+impl Definition {
+    pub(crate) fn new(protocol: Protocol, metadata: TableMetadata) -> Result<Self> {
+        protocol.check_readable()?;
+        let schema = serde_json::from_str(&metadata.schema_string).map_err(unreadable)?;
+        Ok(Self {
+            protocol,
+            metadata,
+            schema,
+        })
+    }
+
+    /// That of a new table with the id `id`, at the lowest protocol that its types allow.
+    pub(crate) fn for_layout(id: &str, layout: &Layout) -> Self {
+        let required = layout
+            .rules
+            .not_null
+            .iter()
+            .map(|column| json!({"name": column.name(), "nullable": false}));
+        let metadata = TableMetadata {
+            id: id.to_owned(),
+            format: json!({"provider": "parquet", "options": {}}),
+            partition_columns: layout
+                .schema
+                .keys()
+                .iter()
+                .map(|key| key.name().clone())
+                .collect(),
+            configuration: layout
+                .is_inferred
+                .then(|| (INFERRED_TYPES.to_owned(), Some(true.to_string())))
+                .into_iter()
+                .collect(),
+            created_time: Some(milliseconds(SystemTime::now()) as i64),
+            ..TableMetadata::default()
+        };
+        let schema = json!({"fields": required.collect::<Json>()});
+        Self {
+            protocol: Protocol::lowest(),
+            metadata,
+            schema,
+        }
+        .with_columns(layout.schema.columns().fields())
+    }
+
+    /// This definition with other [storable](crate::types::storable) columns. What it makes up for
+    /// them is the same each time, so that a commit agrees with the tasks that wrote its files.
+    pub(crate) fn with_columns(&self, columns: &Fields) -> Self {
+        let mut new = self.clone();
+        new.schema = spark_schema::spell(&DataType::Struct(columns.clone()), &self.schema);
+        if self.maps_columns() {
+            let mut last = self.max_column_id();
+            each_field(&mut new.schema, &mut |field| {
+                if field["metadata"][COLUMN_ID].is_null() {
+                    last += 1;
+                    field["metadata"][COLUMN_ID] = last.into();
+                    field["metadata"][STORED_NAME] =
+                        format!("col-{last}-{:.8}", self.metadata.id).into();
+                }
+            });
+            new.set(MAX_COLUMN_ID, &last.to_string());
+        }
+        new.metadata.schema_string = new.schema.to_string();
+        new.protocol = self.protocol.allowing(columns);
+        new
+    }
+
+    /// This definition with the columns and the properties of an `earlier` one. What describes the
+    /// log, and not the rows, stays.
+    pub(crate) fn restored(&self, earlier: &Self) -> Self {
+        let stays = |name: &str| {
+            name.starts_with("lakehead.")
+                || name == MAX_COLUMN_ID
+                || name.to_lowercase().contains("incommittimestamp")
+        };
+        let mut restored = Self {
+            protocol: self.protocol.clone(),
+            ..earlier.clone()
+        };
+        restored
+            .metadata
+            .configuration
+            .retain(|name, _| !stays(name));
+        let kept = self
+            .metadata
+            .configuration
+            .iter()
+            .filter(|(name, _)| stays(name));
+        restored
+            .metadata
+            .configuration
+            .extend(kept.map(|(name, value)| (name.clone(), value.clone())));
+        restored
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &str) {
+        self.metadata
+            .configuration
+            .insert(name.to_owned(), Some(value.to_owned()));
+    }
+
+    /// The table's columns, as a query sees them.
+    pub(crate) fn schema(&self) -> Result<TableSchema> {
+        TableSchema::new(normalize(&self.declared()?))
+            .partitioned_by(&self.metadata.partition_columns)
+    }
+
+    /// The same `schema` under the files' names, with their field ids as metadata.
+    pub(crate) fn stored(&self, schema: &TableSchema) -> Result<TableSchema> {
+        if !self.maps_columns() {
+            return Ok(schema.clone());
+        }
+        let label = |field: &Json| {
+            let (name, id) = (
+                field["metadata"][STORED_NAME].as_str()?,
+                field["metadata"][COLUMN_ID].as_i64()?,
+            );
+            Some((
+                name.to_owned(),
+                [(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())].into(),
+            ))
+        };
+        let columns: Fields = spark_schema::read(&self.schema, &label)?
+            .iter()
+            .map(nullable)
+            .collect();
+        let stored_name = |key: &FieldRef| {
+            Ok::<_, Error>(
+                columns[schema.columns().index_of(key.name())?]
+                    .name()
+                    .clone(),
+            )
+        };
+        let keys: Vec<_> = schema
+            .keys()
+            .iter()
+            .map(stored_name)
+            .collect::<Result<_>>()?;
+        TableSchema::new(columns).partitioned_by(keys)
+    }
+
+    /// The stored name for each field id, if files are matched by id.
+    pub(crate) fn names_by_id(&self) -> BTreeMap<i32, String> {
+        let mut names = BTreeMap::new();
+        if self.maps_columns() && self.metadata.says(MAPPING_MODE, "id") {
+            each_field(&mut self.schema.clone(), &mut |field| {
+                let id = field["metadata"][COLUMN_ID]
+                    .as_i64()
+                    .and_then(|id| i32::try_from(id).ok());
+                names.extend(id.zip(field["metadata"][STORED_NAME].as_str().map(str::to_owned)));
+            });
+        }
+        names
+    }
+
+    /// What every row must meet.
+    pub(crate) fn rules(&self) -> Result<Rules> {
+        let mut rules = Rules::of_columns(&self.declared()?);
+        for (name, sql) in &self.metadata.configuration {
+            let name = name
+                .to_lowercase()
+                .strip_prefix("delta.constraints.")
+                .map(str::to_owned);
+            rules
+                .checks
+                .extend(name.zip(sql.clone()).map(|(name, sql)| Check { name, sql }));
+        }
+        let mut invariants = Vec::new();
+        each_field(&mut self.schema.clone(), &mut |field| {
+            invariants.extend(
+                field["metadata"]["delta.invariants"]
+                    .as_str()
+                    .map(str::to_owned),
+            );
+        });
+        for invariant in invariants {
+            let invariant: Json = serde_json::from_str(&invariant).map_err(unreadable)?;
+            let sql = invariant["expression"]["expression"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned();
+            rules.checks.push(Check {
+                name: "invariant".to_owned(),
+                sql,
+            });
+        }
+        rules.checks.extend(
+            self.schema["fields"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(longest_text),
+        );
+        Ok(rules)
+    }
+
+    /// Refuses a table that asks of its writers what Lakehead cannot do.
+    pub(crate) fn check_writable(&self, root: &str) -> Result<()> {
+        let mut computed = None;
+        each_field(&mut self.schema.clone(), &mut |field| {
+            let found = COMPUTED
+                .iter()
+                .find(|(key, _)| !field["metadata"][key].is_null());
+            computed = computed.take().or(found.map(|(_, what)| {
+                format!("{what}, {}", field["name"].as_str().unwrap_or_default())
+            }));
+        });
+        let foreign = foreign_type(&self.schema).map(|name| format!("a column of the type {name}"));
+        match self.protocol.unmet_demand().or(computed).or(foreign) {
+            Some(demand) => Err(Error::unsupported(format!(
+                "the Delta table {root} has {demand}, which Lakehead cannot honour when it writes."
+            ))
+            .with_hint("Drop it with the tool that added it.")),
+            None => Ok(()),
+        }
+    }
+
+    /// The columns with the nullability that they were declared with.
+    fn declared(&self) -> Result<Fields> {
+        spark_schema::read(&self.schema, &spark_schema::own_name)
+    }
+
+    fn maps_columns(&self) -> bool {
+        self.protocol.allows_column_mapping()
+            && ["name", "id"]
+                .iter()
+                .any(|mode| self.metadata.says(MAPPING_MODE, mode))
+    }
+
+    fn max_column_id(&self) -> i64 {
+        let mut max = self
+            .metadata
+            .property(MAX_COLUMN_ID)
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(0);
+        each_field(&mut self.schema.clone(), &mut |field| {
+            max = max.max(field["metadata"][COLUMN_ID].as_i64().unwrap_or(0))
+        });
+        max
+    }
+}
+
+/// Visits the fields of every struct within a spelled type.
+fn each_field(spelled: &mut Json, visit: &mut impl FnMut(&mut Json)) {
+    for (key, part) in spelled.as_object_mut().into_iter().flatten() {
+        match (key.as_str(), part) {
+            ("fields", Json::Array(fields)) => fields.iter_mut().for_each(|field| {
+                visit(field);
+                each_field(field, visit);
+            }),
+            ("type" | "elementType" | "keyType" | "valueType", part) => each_field(part, visit),
+            _ => {}
+        }
+    }
+}
+
+/// Spark stores `VARCHAR(n)` as text with a note, and keeps to its length.
+fn longest_text(column: &Json) -> Option<Check> {
+    let declared = column["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str()?;
+    let length: u32 = declared
+        .trim_start_matches("var")
+        .strip_prefix("char(")?
+        .strip_suffix(')')?
+        .parse()
+        .ok()?;
+    let name = format!("`{}`", column["name"].as_str()?.replace('`', "``"));
+    Some(Check {
+        name: declared.to_owned(),
+        sql: format!("{name} IS NULL OR length({name}) <= {length}"),
+    })
+}
+
+/// Files are written with every part optional, as rows arrive.
+fn nullable(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(nullable).collect()),
+        DataType::List(element) => DataType::List(nullable(element)),
+        DataType::Map(entry, sorted) if let DataType::Struct(parts) = entry.data_type() => {
+            let key = nullable(&parts[0]).as_ref().clone().with_nullable(false);
+            DataType::Map(
+                Field::new_struct(entry.name(), vec![key.into(), nullable(&parts[1])], false)
+                    .into(),
+                *sorted,
+            )
+        }
+        other => other.clone(),
+    };
+    Arc::new(
+        field
+            .as_ref()
+            .clone()
+            .with_data_type(data_type)
+            .with_nullable(true),
+    )
+}

@@ -1,0 +1,79 @@
+//! A table's folder, as the table layer sees it.
+
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lakehead_connector::{Error, ReadContext, Result, TableDefinition};
+use lakehead_store::{if_found, unique_id};
+use lakehead_table::{
+    At, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat, VersionedSnapshot,
+    VersionedSource, pinned,
+};
+
+use crate::log::{FOLDER, Log};
+use crate::snapshot::DeltaSnapshot;
+use crate::vacant::Vacant;
+
+/// One Delta table, which need not exist.
+pub struct Delta(Log);
+
+impl OpenFormat for Delta {
+    const NAME: &str = "delta";
+
+    type Source = VersionedSource<Self>;
+
+    async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        Ok(Self(Log::new(TableLocation::new(table, cx)?)))
+    }
+}
+
+impl TableFormat for Delta {
+    fn location(&self) -> &TableLocation {
+        &self.0.location
+    }
+
+    fn snapshot(&self, at: At) -> BoxFuture<'_, Result<Arc<dyn Snapshot>>> {
+        async move {
+            let found = match at {
+                At::Latest => if_found(self.load(None).await)?,
+                At::Statement => if_found(pinned(self).await)?,
+                At::Version(None) => None,
+                At::Version(version) => Some(self.load(version).await?),
+            };
+            Ok(found.map_or_else(|| self.vacant(unique_id()), |snapshot| snapshot as _))
+        }
+        .boxed()
+    }
+}
+
+impl VersionedFormat for Delta {
+    fn exists(&self) -> BoxFuture<'_, Result<bool>> {
+        self.0.location.has_folder(FOLDER).boxed()
+    }
+
+    fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
+        async move {
+            let missing = || {
+                Error::not_found(format!(
+                    "{} has no commit in {FOLDER}, so it is not a Delta table.",
+                    self.0.location.root
+                ))
+                .with_hint("Check the path.")
+            };
+            Ok(Arc::new(
+                DeltaSnapshot::load(&self.0, version)
+                    .await?
+                    .ok_or_else(missing)?,
+            ) as _)
+        }
+        .boxed()
+    }
+
+    fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
+        Arc::new(Vacant {
+            log: self.0.clone(),
+            id,
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! A table before its first commit.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use arrow::datatypes::{DataType, FieldRef};
+use futures::future::{self, BoxFuture};
+use futures::{FutureExt, StreamExt, stream};
+use lakehead_connector::{Error, PartitionFilter, Result, WriteRequest, type_name};
+use lakehead_table::{
+    Attempt, Change, Commit, Files, Layout, Placement, Positions, Snapshot, new_schema,
+};
+
+use crate::actions::{Action, milliseconds};
+use crate::commit::{actions_of, commit_info};
+use crate::definition::Definition;
+use crate::log::{FOLDER, Log};
+use crate::streams;
+use crate::types::storable;
+
+pub(crate) struct Vacant {
+    pub(crate) log: Log,
+    /// The id that the table is to have.
+    pub(crate) id: String,
+}
+
+impl Vacant {
+    async fn check_layout(&self, request: &WriteRequest) -> Result<Layout> {
+        let (location, schema) = (&self.log.location, new_schema(&request.schema, storable)?);
+        let is_inexact =
+            |key: &&FieldRef| key.data_type().is_floating() || *key.data_type() == DataType::Binary;
+        if let Some(key) = schema.keys().iter().find(is_inexact) {
+            return Err(Error::unsupported(format!(
+                "the partition column {} is {}, which Delta's readers do not agree how to spell.",
+                key.name(),
+                type_name(key.data_type())
+            ))
+            .with_hint("Make it a VARCHAR or a DECIMAL."));
+        }
+        // Another writer may have made the table just now.
+        if let Some(name) = location.stray_entry().await?
+            && self.log.list(0).await?.commits.is_empty()
+        {
+            return Err(Error::invalid(format!(
+                "{} holds {name} already, and is no Delta table and no live table.",
+                location.root
+            ))
+            .with_hint("A new one needs an empty folder."));
+        }
+        let placement = Placement::InPlace {
+            marks: vec![FOLDER.to_owned()],
+        };
+        Ok(Layout {
+            placement,
+            ..Layout::in_place(location, &schema, &schema)?
+        })
+    }
+}
+
+impl Snapshot for Vacant {
+    fn version(&self) -> Option<u64> {
+        None
+    }
+
+    fn files(self: Arc<Self>, _: Arc<PartitionFilter>) -> Files {
+        stream::empty().boxed()
+    }
+
+    fn positions(&self) -> BoxFuture<'_, Result<Positions>> {
+        future::ok(Positions::new()).boxed()
+    }
+
+    fn layout(self: Arc<Self>, request: &WriteRequest) -> BoxFuture<'_, Result<Layout>> {
+        async move { self.check_layout(request).await }.boxed()
+    }
+
+    fn commits_since<'a>(
+        &'a self,
+        _: Option<u64>,
+        _: &'a Arc<PartitionFilter>,
+    ) -> BoxFuture<'a, Result<Vec<Commit>>> {
+        future::ok(Vec::new()).boxed()
+    }
+
+    fn try_commit<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<Attempt>> {
+        async move {
+            let (location, now) = (&self.log.location, milliseconds(SystemTime::now()));
+            // A table cannot start with an empty commit, so nothing can fence its first.
+            let layout = change
+                .layout
+                .as_ref()
+                .ok_or_else(|| Error::invalid("a table's first commit needs its columns"))?;
+            let mut definition = Definition::for_layout(&self.id, layout);
+            change
+                .properties
+                .iter()
+                .for_each(|(name, value)| definition.set(name, value));
+            let mut actions = vec![
+                Action {
+                    commit_info: Some(commit_info(change, now)),
+                    ..Action::default()
+                },
+                Action {
+                    protocol: Some(definition.protocol),
+                    ..Action::default()
+                },
+                Action {
+                    meta_data: Some(definition.metadata),
+                    ..Action::default()
+                },
+            ];
+            actions.extend(streams::record(location, None, change, now).await?);
+            actions.extend(actions_of(change, &location.root, &layout.stored, now)?);
+            Ok(self.log.write(0, &actions).await)
+        }
+        .boxed()
+    }
+
+    fn is_followed_by<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<bool>> {
+        self.log.holds(0, change).boxed()
+    }
+}

@@ -1,0 +1,101 @@
+//! A change becomes a commit record.
+
+use std::collections::{BTreeSet, HashSet};
+
+use lakehead_connector::{Error, Partition, PartitionFilter, Result};
+use lakehead_table::{Change, DataFile, Layout, Operation, hive};
+
+use crate::commit::{Added, Head, Log, Record, STAGING, final_name, is_abandoned};
+
+/// The record that makes `change` the commit after `last`.
+pub(super) async fn draft(log: &Log, last: &Head, change: &Change) -> Result<Record> {
+    let relative = |file: &DataFile| {
+        file.path
+            .strip_prefix(&log.root)
+            .unwrap_or(&file.path)
+            .to_owned()
+    };
+    let overwrites = matches!(change.operation, Operation::Overwrite | Operation::Replace);
+    let mut record = Record {
+        id: change.id.clone(),
+        removed: change.removed.iter().map(relative).collect(),
+        streams: last
+            .record
+            .streams
+            .clone()
+            .into_iter()
+            .chain(change.positions.clone())
+            .collect(),
+        overwrites,
+        ..Record::default()
+    };
+    if let Some(layout) = &change.layout {
+        for file in &change.added {
+            let staged = relative(file);
+            let name = final_name(
+                last.number + 1,
+                overwrites,
+                &staged,
+                &layout.encoder.extension(),
+            );
+            let path = hive::folder(layout.schema.keys(), &file.partition)? + &name;
+            record.added.push(Added {
+                staged,
+                path,
+                size: file.size,
+            });
+        }
+        record.clears = clears(change, layout)?;
+    }
+    record.aborted = abandoned(log, &record.added).await?;
+    Ok(record)
+}
+
+/// Whether it may empty a partition. No file's name then tells a rival of the overwrite.
+fn clears(change: &Change, layout: &Layout) -> Result<bool> {
+    if change.operation == Operation::Replace || change.removed.is_empty() {
+        return Ok(change.operation == Operation::Replace);
+    }
+    let partitions = |files: &[DataFile]| {
+        Vec::from_iter(
+            files
+                .iter()
+                .map(|file| Partition::new(file.partition.clone())),
+        )
+    };
+    let refilled = PartitionFilter::only(layout.schema.keys(), &partitions(&change.added))?;
+    Ok(change.added.is_empty()
+        || refilled.retain(partitions(&change.removed))?.len() < change.removed.len())
+}
+
+/// Checks that `files` are still staged, and returns the files that dead tasks left.
+async fn abandoned(log: &Log, files: &[Added]) -> Result<Vec<String>> {
+    let folder_of = |it: &Added| format!("{}/", it.staged.rsplit_once('/').unwrap_or_default().0);
+    let ours: BTreeSet<_> = files.iter().map(folder_of).collect();
+    let tasks = log
+        .entries(STAGING)
+        .await?
+        .into_iter()
+        .map(|it| format!("{STAGING}{}/", it.name));
+    let (mut found, mut abandoned) = (HashSet::new(), Vec::new());
+    for folder in tasks.filter(|it| ours.contains(it) || is_abandoned(it)) {
+        let paths = log
+            .entries(&folder)
+            .await?
+            .into_iter()
+            .map(|it| format!("{folder}{}", it.name));
+        if ours.contains(&folder) {
+            found.extend(paths)
+        } else {
+            abandoned.extend(paths)
+        }
+    }
+    match files.iter().find(|it| !found.contains(&it.staged)) {
+        None => Ok(abandoned),
+        Some(lost) => Err(Error::invalid(format!(
+            "{}{} is no longer staged: its task was committed or aborted already, or ran for \
+                 over a day. Nothing was written.",
+            log.root, lost.staged
+        ))),
+    }
+}

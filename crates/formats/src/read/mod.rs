@@ -1,0 +1,5 @@
+//! Chooses the reader of a file's format.
+
+mod schema;
+mod split;
+mod text;

@@ -1,0 +1,214 @@
+//! The rows between two points of a live table.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use async_stream::try_stream;
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{Error, ErrorKind, Partition, Result, ScanRequest, Splits, StreamRequest};
+use lakehead_store::blocking;
+use lakehead_table::{Commit, TableSplit, VACUUMED, Values, commits, splits_of};
+use serde::{Deserialize, Serialize};
+
+use super::catch_up::{Piece, commits_between, loaded, pieces_of};
+use super::split::LiveSplit;
+use crate::history::History;
+use crate::log::Log;
+use crate::log_rows::LogRows;
+use crate::tiered_offset::OFFSET;
+
+/// A point counts the rows of up to this many partitions, since it is stored with every epoch.
+const COUNTED_PARTITIONS: usize = 1000;
+pub(super) const HINT: &str =
+    "Go on from its newest row with --start latest, or read all of it again with --start earliest.";
+
+/// A place between a live table's rows.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Point {
+    pub(super) version: u64,
+    pub(super) offset: u64,
+    /// Release 0.1 did not store it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) untiered: Option<Untiered>,
+}
+
+/// The rows before a point that its version lacks. With these, the point can be found in history.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Untiered {
+    /// The version's tiered offset.
+    pub(super) start: u64,
+    /// How many each partition has, unless those are too many.
+    rows: Option<Vec<(Values, u64)>>,
+}
+
+impl Point {
+    pub(super) fn new(
+        version: u64,
+        start: u64,
+        offset: u64,
+        counts: Option<BTreeMap<Values, u64>>,
+    ) -> Self {
+        let rows = counts
+            .filter(|counts| counts.len() <= COUNTED_PARTITIONS)
+            .map(Vec::from_iter);
+        Self {
+            version,
+            offset,
+            untiered: Some(Untiered { start, rows }),
+        }
+    }
+
+    pub(super) fn counts(&self) -> Option<BTreeMap<Values, u64>> {
+        Some(
+            self.untiered
+                .as_ref()?
+                .rows
+                .as_ref()?
+                .iter()
+                .cloned()
+                .collect(),
+        )
+    }
+}
+
+pub(super) struct Epoch {
+    /// `None` is before the table's first row.
+    pub(super) from: Option<Point>,
+    pub(super) to: Point,
+    pub(super) history: History,
+    pub(super) log: Log,
+    pub(super) request: StreamRequest,
+}
+
+/// Some frames of the log, and then some files.
+type Stretch = (Range<u64>, Vec<Piece>);
+
+impl Epoch {
+    /// Its splits, in order. If the table's columns have changed, it puts the new snapshot in `known`.
+    pub(super) fn splits(mut self, known: Arc<Mutex<History>>) -> Splits<LiveSplit> {
+        let splits = try_stream! {
+            let commits = commits_between(&self.history, self.from.as_ref().unwrap_or(&self.to).version, self.to.version).await.map_err(overtaken)?;
+            if self.from.is_none() || commits.iter().any(|commit| commit.alters_table && commit.info.version > self.history.version()) {
+                self.history = History::load_at(&self.history.format, self.to.version).await?;
+                self.history.check_current(&self.log)?;
+                *known.lock().unwrap_or_else(PoisonError::into_inner) = self.history.clone();
+            }
+            if *self.history.schema() != self.request.schema {
+                Err(Error::new(ErrorKind::NarrowSchema(Arc::new(self.history.schema().clone())), "the table has a new column"))?;
+            }
+            for stretch in self.stretches(&commits).await? {
+                for await split in self.splits_of(stretch).await? {
+                    yield split?;
+                }
+            }
+        };
+        splits.boxed()
+    }
+
+    async fn stretches(&self, commits: &[Commit]) -> Result<Vec<Stretch>> {
+        let last = |start: u64| (start..self.to.offset.max(start), Vec::new());
+        let Some(from) = &self.from else {
+            let mut files = self.history.files().await?;
+            files.sort_by_cached_key(|file| {
+                (file.started(), file.partition.clone(), file.path.clone())
+            });
+            return Ok(vec![
+                (0..0, files.into_iter().map(Piece::whole).collect()),
+                last(self.history.tiered.offset),
+            ]);
+        };
+        let marked = |name| {
+            commits
+                .iter()
+                .filter_map(|commit| commit.markers.get(name).copied())
+                .max()
+        };
+        let (tiered, vacuumed) = (
+            marked(OFFSET).unwrap_or(0).max(from.offset),
+            marked(VACUUMED),
+        );
+        let is_behind = !commits.is_empty()
+            && (vacuumed > Some(from.version) || !has_offset(&self.log, from.offset).await?);
+        if let Some(had) = from.counts().filter(|_| is_behind) {
+            let pieces = pieces_of(&self.history, commits, had).map_err(overtaken)?;
+            return Ok(vec![(0..0, pieces), last(tiered)]);
+        }
+        // A load follows the frames that its commit tiered.
+        let (mut offset, mut stretches) = (from.offset, Vec::new());
+        for (commit, files) in commits
+            .iter()
+            .map(|commit| (commit, loaded(&self.history, commit)))
+            .filter(|(_, files)| !files.is_empty())
+        {
+            let end = commit
+                .markers
+                .get(OFFSET)
+                .copied()
+                .unwrap_or(offset)
+                .clamp(offset, self.to.offset.max(offset));
+            stretches.push((std::mem::replace(&mut offset, end)..end, files));
+        }
+        stretches.push(last(offset));
+        Ok(stretches)
+    }
+
+    /// The splits of a stretch, in the partitions that the filter leaves.
+    async fn splits_of(&self, (frames, mut pieces): Stretch) -> Result<Splits<LiveSplit>> {
+        let (log, schema) = (self.log.clone(), self.history.schema());
+        let rows = blocking(move || LogRows::index(&log, frames, u64::MAX))
+            .await
+            .map_err(overtaken)?;
+        let all: BTreeSet<_> = pieces
+            .iter()
+            .map(|piece| &piece.file.partition)
+            .chain(rows.counts.keys())
+            .cloned()
+            .collect();
+        let wanted = self.request.filter.retain_prefixes(
+            all.into_iter().map(Partition::new).collect(),
+            schema.keys().len(),
+        )?;
+        let wanted = wanted
+            .into_iter()
+            .map(|partition| partition.values)
+            .collect();
+        let frames = LiveSplit::of_log(&self.log, schema, &rows.parts, &wanted);
+        pieces.retain(|piece| wanted.contains(&piece.file.partition));
+        let (snapshot, request) = (
+            Arc::clone(&self.history.snapshot),
+            ScanRequest::new(Arc::clone(&self.request.columns), &self.request.context),
+        );
+        let read = move |piece: Piece| {
+            let others = piece.others();
+            splits_of(&snapshot, vec![piece.file], &request)
+                .map_ok(move |split| others.iter().fold(split, TableSplit::without_rows))
+        };
+        let files = stream::iter(pieces)
+            .flat_map(read)
+            .map_ok(LiveSplit::of_file);
+        Ok(stream::iter(frames).map(Ok).chain(files).boxed())
+    }
+}
+
+/// Whether the log still has the frames from `offset` on.
+pub(super) async fn has_offset(log: &Log, offset: u64) -> Result<bool> {
+    let log = log.clone();
+    blocking(move || {
+        Ok(log
+            .segments()?
+            .first()
+            .is_some_and(|&first| first <= offset))
+    })
+    .await
+}
+
+pub(super) fn overtaken(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Conflict => error
+            .with_kind(ErrorKind::Invalid)
+            .at("the stream fell behind its source's retention")
+            .with_hint(HINT),
+        _ => error,
+    }
+}

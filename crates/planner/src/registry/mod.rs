@@ -1,0 +1,372 @@
+//! Finds the connector for a table, a stream or a split.
+
+mod streams;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lakehead_connector::{
+    Error, Options, ReadContext, Result, Sink, Source, TableDefinition, Version, WriteRequest,
+};
+
+use self::streams::StreamConnector;
+pub use self::streams::StreamMode;
+use crate::split::STREAM_PREFIX;
+use crate::{Job, Split, Table, Writers, wire};
+
+type Probe<T> = for<'a> fn(&'a TableDefinition, &'a ReadContext) -> BoxFuture<'a, Result<T>>;
+
+type Position = for<'a> fn(
+    &'a TableDefinition,
+    &'a str,
+    &'a ReadContext,
+) -> BoxFuture<'a, Result<Option<String>>>;
+
+#[derive(Clone)]
+struct Connector {
+    name: &'static str,
+    aliases: &'static [&'static str],
+    schemes: &'static [&'static str],
+    options: &'static [&'static str],
+    secrets: &'static [&'static str],
+    refines: Option<&'static str>,
+    recognizes: Probe<bool>,
+    open: Probe<Table>,
+    decode: fn(&[u8]) -> Result<Split>,
+    sink: Option<Writing>,
+}
+
+#[derive(Clone, Copy)]
+struct Writing {
+    create: Probe<()>,
+    take_snapshot: Probe<()>,
+    begin: for<'a> fn(
+        &'a TableDefinition,
+        &'a WriteRequest,
+        &'a ReadContext,
+    ) -> BoxFuture<'a, Result<Job>>,
+    position: Position,
+    positions: Probe<BTreeMap<String, String>>,
+    decode: fn(&[u8]) -> Result<Writers>,
+}
+
+impl Connector {
+    fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.aliases.iter().copied().chain([self.name])
+    }
+
+    fn sink(&self) -> Result<Writing> {
+        let refusal = || {
+            Error::unsupported(format!(
+                "the {} connector only reads. Write to another table.",
+                self.name
+            ))
+        };
+        self.sink.ok_or_else(refusal)
+    }
+}
+
+/// A set of connectors. There is no global one: a program builds its own and passes it on.
+#[derive(Clone, Default)]
+pub struct Connectors {
+    /// The latest is first.
+    connectors: Vec<Connector>,
+    streams: Vec<StreamConnector>,
+    defaults: Options,
+}
+
+impl Connectors {
+    /// No connectors.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a connector. Where two claim a name, a scheme or a location, the later one wins.
+    #[must_use]
+    pub fn with<S: Source>(mut self) -> Self {
+        let connector = Connector {
+            name: S::NAME,
+            aliases: S::ALIASES,
+            schemes: S::SCHEMES,
+            options: S::OPTIONS,
+            secrets: S::SECRETS,
+            refines: S::REFINES,
+            recognizes: |table, cx| S::recognizes(table, cx).boxed(),
+            open: |table, cx| S::open(table, cx).map(|it| it.map(Table::new)).boxed(),
+            decode: Split::decode::<S>,
+            sink: None,
+        };
+        self.connectors.insert(0, connector);
+        self
+    }
+
+    /// Adds a connector that also writes: `K`, and its source.
+    #[must_use]
+    pub fn with_sink<K: Sink>(self) -> Self {
+        let mut all = self.with::<K::Source>();
+        all.connectors[0].sink = Some(Writing {
+            create: |table, cx| K::create(table, cx).boxed(),
+            take_snapshot: |table, cx| K::take_snapshot(table, cx).boxed(),
+            begin: |table, request, cx| {
+                K::begin(table, request, cx)
+                    .map(|sink| Ok(Job::new(sink?, table, request)))
+                    .boxed()
+            },
+            position: |table, stream, cx| K::position(table, stream, cx).boxed(),
+            positions: |table, cx| K::positions(table, cx).boxed(),
+            decode: Writers::decode::<K>,
+        });
+        all
+    }
+
+    /// Sets options for every table whose connector takes them, unless the table sets its own.
+    /// An option that no connector takes is an error.
+    pub fn with_defaults(mut self, defaults: Options) -> Result<Self> {
+        let of_streams = self.streams.iter().flat_map(|it| it.options);
+        let known: Vec<_> = self
+            .connectors
+            .iter()
+            .flat_map(|it| it.options)
+            .chain(of_streams)
+            .copied()
+            .collect();
+        defaults.check(&known)?;
+        self.defaults = defaults;
+        Ok(self)
+    }
+
+    /// Whether any connector has declared the option of this name as a secret.
+    pub fn is_secret(&self, option: &str) -> bool {
+        let of_streams = self.streams.iter().map(|stream| stream.secrets);
+        let mut declared = self
+            .connectors
+            .iter()
+            .map(|connector| connector.secrets)
+            .chain(of_streams);
+        declared.any(|secrets| Options::is_among(option, secrets))
+    }
+
+    /// Opens a table with the connector that its format names, else the one that owns its URL
+    /// scheme, else the one that recognises what lies at its location.
+    pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
+        let (connector, prepared) = self.prepare(table, cx).await?;
+        let failure = match (connector.open)(&prepared, cx).await {
+            Ok(open) if table.version == Version::Latest => return Ok(open),
+            Ok(open) => {
+                return open
+                    .history()
+                    .map(drop)
+                    .map(|()| open)
+                    .map_err(|error| error.at(&table.location));
+            }
+            Err(error) => error,
+        };
+        // A table of another kind may have been made there since it was looked at.
+        match self.prepare(table, cx).await {
+            Ok((other, prepared)) if other.name != connector.name => {
+                (other.open)(&prepared, cx).await
+            }
+            _ => Err(failure),
+        }
+    }
+
+    /// Opens a table after its sink, if it has one, has [made it exist](Sink::create).
+    pub async fn create(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
+        let (connector, table) = self.prepare(table, cx).await?;
+        if let Some(sink) = connector.sink {
+            (sink.create)(&table, cx).await?;
+        }
+        (connector.open)(&table, cx).await
+    }
+
+    /// `table` as its connector would get it: with that connector as its format, unless it names
+    /// one, and with the default options.
+    #[doc(hidden)]
+    pub async fn resolve(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<TableDefinition> {
+        let (connector, mut table) = self.prepare(table, cx).await?;
+        table
+            .format
+            .get_or_insert_with(|| connector.name.to_owned());
+        Ok(table)
+    }
+
+    /// Starts to write a table, with the connector that [`Connectors::open`] would choose.
+    #[doc(hidden)]
+    pub async fn write(
+        &self,
+        table: &TableDefinition,
+        request: &WriteRequest,
+        cx: &ReadContext,
+    ) -> Result<Job> {
+        let (sink, table) = self.sink(table, cx).await?;
+        (sink.begin)(&table, request, cx).await
+    }
+
+    /// See [`Sink::take_snapshot`].
+    #[doc(hidden)]
+    pub async fn take_snapshot(&self, table: &TableDefinition, cx: &ReadContext) -> Result<()> {
+        let (sink, table) = self.sink(table, cx).await?;
+        (sink.take_snapshot)(&table, cx).await
+    }
+
+    /// See [`Sink::position`].
+    #[doc(hidden)]
+    pub async fn position(
+        &self,
+        table: &TableDefinition,
+        stream: &str,
+        cx: &ReadContext,
+    ) -> Result<Option<String>> {
+        let (sink, table) = self.sink(table, cx).await?;
+        (sink.position)(&table, stream, cx).await
+    }
+
+    /// See [`Sink::positions`].
+    #[doc(hidden)]
+    pub async fn positions(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<BTreeMap<String, String>> {
+        let (sink, table) = self.sink(table, cx).await?;
+        (sink.positions)(&table, cx).await
+    }
+
+    /// Turns the bytes from [`Split::to_bytes`] back into a split.
+    #[doc(hidden)]
+    pub fn split(&self, bytes: &[u8]) -> Result<Split> {
+        let (name, body) = wire::open(bytes)?;
+        let of_stream = name.strip_prefix(STREAM_PREFIX);
+        match self
+            .streams
+            .iter()
+            .filter(|it| Some(it.name) == of_stream)
+            .find_map(|it| it.decode)
+        {
+            Some(decode) => decode(body),
+            None => (self.named(&name)?.decode)(body),
+        }
+    }
+
+    /// Turns the bytes from [`Writers::to_bytes`] back into a factory of writers.
+    #[doc(hidden)]
+    pub fn writers(&self, bytes: &[u8]) -> Result<Writers> {
+        let (name, body) = wire::open(bytes)?;
+        (self.named(&name)?.sink()?.decode)(body)
+    }
+
+    async fn sink(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<(Writing, TableDefinition)> {
+        if table.version != Version::Latest {
+            return Err(
+                Error::invalid("a past version cannot be written. Leave the version out.")
+                    .at(&table.location),
+            );
+        }
+        let (connector, table) = self.prepare(table, cx).await?;
+        Ok((
+            connector
+                .sink()
+                .map_err(|error| error.at(&table.location))?,
+            table,
+        ))
+    }
+
+    /// A table's connector, and its definition with the defaults that the connector takes.
+    async fn prepare(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<(&Connector, TableDefinition)> {
+        let connector = self.find(table, cx).await?;
+        table.options.check(connector.options)?;
+        Ok((connector, self.completed(table, connector.options)))
+    }
+
+    /// `table` with the defaults for those of the options `taken` that it does not set.
+    fn completed(&self, table: &TableDefinition, taken: &[&str]) -> TableDefinition {
+        let mut table = table.clone();
+        for (name, value) in self.defaults.iter() {
+            if Options::is_among(name, taken) && table.options.get(name).is_none() {
+                table.options.set(name, value);
+            }
+        }
+        table
+    }
+
+    async fn find(&self, table: &TableDefinition, cx: &ReadContext) -> Result<&Connector> {
+        if let Some(format) = &table.format {
+            return self.named(format);
+        }
+        if let Some(scheme) = scheme_of(table)
+            && let Some(owner) = self
+                .connectors
+                .iter()
+                .find(|it| it.schemes.contains(&&*scheme))
+        {
+            return Ok(owner);
+        }
+        let Some(general) = self.recognize(None, table, cx).await? else {
+            return Err(Error::unsupported(format!(
+                "no connector recognises {}. Name one with STORED AS: {}.",
+                table.location,
+                self.names().join(", ")
+            )));
+        };
+        let special = self.recognize(Some(general.name), table, cx).await?;
+        Ok(special.unwrap_or(general))
+    }
+
+    async fn recognize(
+        &self,
+        refined: Option<&str>,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<Option<&Connector>> {
+        for connector in &self.connectors {
+            if connector.refines == refined
+                && (connector.recognizes)(&self.completed(table, connector.options), cx).await?
+            {
+                return Ok(Some(connector));
+            }
+        }
+        Ok(None)
+    }
+
+    fn named(&self, name: &str) -> Result<&Connector> {
+        let called = |it: &&Connector| it.names().any(|known| known == name);
+        self.connectors.iter().find(called).ok_or_else(|| {
+            Error::unsupported(format!(
+                "no connector is called {name}. These are: {}.",
+                self.names().join(", ")
+            ))
+        })
+    }
+
+    fn names(&self) -> Vec<&'static str> {
+        self.connectors
+            .iter()
+            .rev()
+            .flat_map(Connector::names)
+            .collect()
+    }
+}
+
+fn scheme_of(table: &TableDefinition) -> Option<String> {
+    Some(table.location.split_once("://")?.0.to_lowercase())
+}
+
+impl fmt::Debug for Connectors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.names()).finish()
+    }
+}

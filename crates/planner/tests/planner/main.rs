@@ -1,0 +1,4 @@
+//! The planner and the registry, on connectors that are made for the purpose.
+
+mod pushdown;
+mod registry;

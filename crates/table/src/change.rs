@@ -1,0 +1,143 @@
+//! What a commit is to do, and what one did.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lakehead_connector::{Error, VersionInfo};
+use lakehead_store::unique_id;
+
+use crate::{DataFile, Layout, Positions};
+
+/// What a commit does, as far as other writers must know.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Operation {
+    /// It adds rows to a table that has none.
+    Create,
+    /// It adds rows.
+    #[default]
+    Append,
+    /// It replaces the rows of some partitions.
+    Overwrite,
+    /// It replaces every row, and perhaps the columns.
+    Replace,
+    /// It removes rows.
+    Delete,
+    /// It moves rows to fewer files.
+    Optimize,
+    /// It moves rows to files with wider types.
+    Retype,
+    /// It adds columns, or sets properties.
+    Alter,
+    /// It goes back to this version.
+    Restore(u64),
+    /// It gives up the files of old versions.
+    Vacuum,
+    /// It only takes a version, so that a request which is still on its way cannot.
+    Fence,
+    /// Anything else, by its name.
+    Other(String),
+}
+
+/// Files whose rows move to other files, in the same order.
+#[derive(Clone, Debug, Default)]
+pub struct Rewrite {
+    /// The files that go.
+    pub from: Vec<DataFile>,
+    /// The files that come.
+    pub to: Vec<DataFile>,
+}
+
+/// The difference between a snapshot and the next.
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// Tells a writer its own commit from a rival's.
+    pub id: String,
+    /// What it does.
+    pub operation: Operation,
+    /// That of the new files. The table takes its columns.
+    pub layout: Option<Arc<Layout>>,
+    /// Whether rows in the table's earlier columns no longer fit it afterwards.
+    pub redefines: bool,
+    /// Files whose rows come.
+    pub added: Vec<DataFile>,
+    /// Files whose rows go.
+    pub removed: Vec<DataFile>,
+    /// Files whose rows only move.
+    pub rewrites: Vec<Rewrite>,
+    /// The properties that it sets.
+    pub properties: BTreeMap<String, String>,
+    /// The new position of each stream that it moves.
+    pub positions: Positions,
+    /// The [markers](crate::Metadata::markers) that it sets.
+    pub markers: BTreeMap<String, u64>,
+}
+
+impl Change {
+    /// A change that does nothing yet.
+    pub fn new(operation: Operation) -> Self {
+        Self {
+            id: unique_id(),
+            operation,
+            layout: None,
+            redefines: false,
+            added: Vec::new(),
+            removed: Vec::new(),
+            rewrites: Vec::new(),
+            properties: BTreeMap::new(),
+            positions: Positions::new(),
+            markers: BTreeMap::new(),
+        }
+    }
+
+    /// The files that were written for it.
+    pub fn new_files(&self) -> impl Iterator<Item = &DataFile> {
+        let rewritten = self.rewrites.iter().flat_map(|rewrite| &rewrite.to);
+        self.added
+            .iter()
+            .chain(rewritten)
+            .filter(|file| file.spelling.is_none())
+    }
+}
+
+/// What came of one request to commit.
+#[must_use]
+#[derive(Debug)]
+pub enum Attempt {
+    /// The change is the next version.
+    Committed,
+    /// That version was taken, perhaps by an earlier try of the same request.
+    Conflict,
+    /// The request failed. It may have landed all the same, or may yet.
+    Unknown(Error),
+}
+
+/// A change that was committed, by any writer.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    /// What its writer said of it.
+    pub info: VersionInfo,
+    /// What it did.
+    pub operation: Operation,
+    /// Files whose rows came.
+    pub added: Vec<DataFile>,
+    /// Files whose rows went.
+    pub removed: Vec<DataFile>,
+    /// Files whose rows only moved.
+    pub moved: Rewrite,
+    /// The markers that it set.
+    pub markers: BTreeMap<String, u64>,
+    /// Whether it changed the table's columns, properties or features.
+    pub alters_table: bool,
+}
+
+impl Commit {
+    /// Every file that it made a part of the table.
+    pub fn entering(&self) -> impl Iterator<Item = &DataFile> {
+        self.added.iter().chain(&self.moved.to)
+    }
+
+    /// Every file that it took out of the table.
+    pub fn leaving(&self) -> impl Iterator<Item = &DataFile> {
+        self.removed.iter().chain(&self.moved.from)
+    }
+}

@@ -1,0 +1,200 @@
+//! Schema evolution: a write adds columns and nested fields, and a stream may widen their types.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use futures::TryStreamExt;
+use lakehead_connector::{
+    Error, FieldIndex, PartitionFilter, Result, TableDefinition, TableSchema, WriteMode,
+    WriteRequest, find_field, same_name,
+};
+use lakehead_formats::merge_fields;
+
+use super::twins;
+use crate::layout::holds;
+use crate::{Layout, VersionedSnapshot};
+
+/// The property of a table whose types came from a stream's records, and may widen.
+pub const INFERRED_TYPES: &str = "lakehead.inferredTypes";
+
+/// The columns and partition columns that a definition gives a new table. Their nullability stays.
+pub fn declared(table: &TableDefinition) -> Result<TableSchema> {
+    if table.columns.is_empty() {
+        return Err(
+            Error::not_found(format!("there is no table at {}.", table.location))
+                .with_hint("Check the path, or declare the columns of a new one."),
+        );
+    }
+    let mut columns = table.columns.to_vec();
+    for key in table
+        .keys
+        .iter()
+        .filter(|key| find_field(&table.columns, &key.name).is_none())
+    {
+        let untyped = || {
+            Error::invalid(format!(
+                "the partition column {0} needs a type, as in PARTITIONED BY ({0} DATE)",
+                key.name
+            ))
+        };
+        columns
+            .push(Field::new(&key.name, key.data_type.clone().ok_or_else(untyped)?, true).into());
+    }
+    TableSchema::new(columns).partitioned_by(table.keys.iter().map(|key| &key.name))
+}
+
+/// The schema of a table that is made for rows of the schema `given`.
+pub fn new_schema(
+    given: &TableSchema,
+    storable: impl Fn(&Fields) -> Result<Fields>,
+) -> Result<TableSchema> {
+    if let Some(key) = given.keys().iter().find(|key| key.data_type().is_null()) {
+        return Err(Error::invalid(format!(
+            "the partition column {} has held only nulls, so it has no type yet.",
+            key.name()
+        ))
+        .with_hint("Cast it."));
+    }
+    let schema = partitioned_as(
+        given,
+        storable(&twins::apart(given.columns().fields(), given.keys()))?,
+    )?;
+    match schema.data_columns().is_empty() {
+        true => Err(Error::invalid(
+            "a table needs a column that is not a partition column",
+        )),
+        false => Ok(schema),
+    }
+}
+
+/// The layout in which a snapshot takes the rows of a request.
+pub async fn layout_for(
+    snapshot: Arc<dyn VersionedSnapshot>,
+    request: &WriteRequest,
+) -> Result<Layout> {
+    let (known, given) = (
+        &snapshot.metadata().schema,
+        request.schema.columns().fields(),
+    );
+    let root = &snapshot.location().root;
+    check_keys(
+        root,
+        known.keys(),
+        request.schema.keys().iter().map(|key| key.name().as_str()),
+    )?;
+    if request.mode == WriteMode::Create {
+        let mut files = Arc::clone(&snapshot).files(Arc::new(PartitionFilter::all(known.keys())));
+        while let Some(some) = files.try_next().await? {
+            if !some.is_empty() {
+                return Err(has_rows(root));
+            }
+        }
+    }
+    let schema = if request.mode == WriteMode::Replace {
+        let absent = known
+            .keys()
+            .iter()
+            .filter(|key| find_field(given, key.name()).is_none());
+        let columns = partitioned_as(known, given.iter().chain(absent).cloned().collect())?;
+        new_schema(&columns, |columns| snapshot.storable(columns))?
+    } else if request.is_inferred && snapshot.metadata().property(INFERRED_TYPES).is_some() {
+        widened(snapshot.as_ref(), given)?
+    } else {
+        with_columns(snapshot.as_ref(), known, given)?.unwrap_or_else(|| known.clone())
+    };
+    let columns = FieldIndex::new(schema.columns().fields());
+    let stays = |old: &FieldRef| {
+        columns
+            .find(old.name())
+            .is_some_and(|(_, new)| holds(new, old))
+    };
+    let redefines =
+        request.mode == WriteMode::Replace && !known.columns().fields().iter().all(stays);
+    Ok(Layout {
+        redefines,
+        ..snapshot.layout_of(&schema)?
+    })
+}
+
+/// `known` with the columns and nested fields that only `given` has, or `None` if those are none.
+pub fn with_columns(
+    snapshot: &dyn VersionedSnapshot,
+    known: &TableSchema,
+    given: &Fields,
+) -> Result<Option<TableSchema>> {
+    let own = known.columns().fields();
+    let index = FieldIndex::new(own);
+    let may_add = |field: &&FieldRef| match index.find(field.name()) {
+        Some((_, column)) => {
+            field.data_type().is_nested() && column.data_type() != field.data_type()
+        }
+        None => true,
+    };
+    let candidates: Fields = twins::apart(given, own)
+        .iter()
+        .filter(may_add)
+        .cloned()
+        .collect();
+    if candidates.is_empty() {
+        return Ok(None);
+    }
+    let wider = merge_fields(own, &snapshot.storable(&candidates)?, &|known, _, _| {
+        Some(known.clone())
+    });
+    wider
+        .filter(|wider| wider != own)
+        .map(|wider| partitioned_as(known, wider))
+        .transpose()
+}
+
+/// The table's schema with all that `given` adds. It has fractions where the table has integers and
+/// `given` has those, and the elements of `given` where its lists have the type that an empty one gets.
+pub(crate) fn widened(snapshot: &dyn VersionedSnapshot, given: &Fields) -> Result<TableSchema> {
+    use DataType::*;
+    let known = &snapshot.metadata().schema;
+    let own = known.columns().fields();
+    let given = twins::apart(given, own);
+    let given = given
+        .iter()
+        .filter(|column| find_field(known.keys(), column.name()).is_none());
+    let rule = |known: &DataType, given: &DataType, is_element| match (known, given) {
+        (Int64, Float64 | Decimal128(..)) => Some(given.clone()),
+        (Utf8, _) if is_element => Some(given.clone()),
+        _ => Some(known.clone()),
+    };
+    let wider = merge_fields(own, &snapshot.storable(&given.cloned().collect())?, &rule);
+    partitioned_as(known, wider.unwrap_or_else(|| own.clone()))
+}
+
+/// Refuses other partition columns than those of the table at `root`. To name none is to take those.
+pub fn check_keys<'a>(
+    root: &str,
+    known: &Fields,
+    named: impl Iterator<Item = &'a str>,
+) -> Result<()> {
+    let (known, named) = (
+        Vec::from_iter(known.iter().map(|key| key.name().as_str())),
+        Vec::from_iter(named),
+    );
+    if named.is_empty()
+        || named.len() == known.len() && named.iter().zip(&known).all(|(a, b)| same_name(a, b))
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "{root} is partitioned by ({}), not by ({}).",
+        known.join(", "),
+        named.join(", ")
+    ))
+    .with_hint("Name those columns, or write to another table."))
+}
+
+fn partitioned_as(model: &TableSchema, columns: Fields) -> Result<TableSchema> {
+    TableSchema::new(columns).partitioned_by(model.keys().iter().map(|key| key.name()))
+}
+
+/// The error for a write that was to find the table at `root` empty.
+pub fn has_rows(root: &str) -> Error {
+    Error::invalid(format!("{root} has rows already."))
+        .with_hint("Set the option mode to append, replace_partitions or replace.")
+}

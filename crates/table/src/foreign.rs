@@ -1,0 +1,70 @@
+//! Table formats whose folders look like plain ones. Their files include rows that were deleted,
+//! replaced or never committed, so reading them as files would give wrong answers.
+
+use lakehead_connector::{Error, Result};
+use lakehead_store::{Entry, Kind, Store};
+
+use crate::hive::Segment;
+
+/// Folders at a table's root that give its format away.
+const MARKERS: [(&str, &str); 2] = [("_delta_log", "a Delta table"), (".hoodie", "a Hudi table")];
+
+/// Refuses a folder whose `entries` show it to be such a table.
+pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) -> Result<()> {
+    for Entry { name, .. } in entries
+        .iter()
+        .filter(|it| matches!(it.kind, Ok(Kind::Folder)))
+    {
+        if let Some((_, format)) = MARKERS.iter().find(|(marker, _)| marker == name) {
+            return Err(refusal(folder, format));
+        }
+        if is_acid(name) {
+            return Err(refusal(folder, "part of a Hive ACID table"));
+        }
+        if name == "metadata" {
+            let inside = store.list_one(&format!("{folder}metadata/")).await?;
+            if inside.iter().any(|it| it.name.contains(".metadata.json")) {
+                return Err(refusal(folder, "an Iceberg table"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// One partition of such a table is no more a plain folder than the whole is.
+pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
+    let mut table = folder.trim_end_matches('/');
+    while let Some((parent, name)) = table.rsplit_once('/')
+        && Segment::parse(name).is_some()
+    {
+        table = parent;
+        for (marker, format) in MARKERS {
+            if store.kind(&format!("{table}/{marker}")).await.is_ok() {
+                return Err(refusal(folder, &format!("part of {format}")));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// `base_0000005`, `delta_0000001_0000001_0000` and their like. Hive pads to seven digits.
+fn is_acid(name: &str) -> bool {
+    let rest = ["base_", "delta_", "delete_delta_"]
+        .iter()
+        .find_map(|it| name.strip_prefix(it));
+    let id = rest.and_then(|it| it.split('_').next());
+    id.is_some_and(|id| {
+        (id.len() == 7 || id.starts_with('0') && id.len() > 7)
+            && id.bytes().all(|it| it.is_ascii_digit())
+    })
+}
+
+fn refusal(folder: &str, format: &str) -> Error {
+    let cure = match format.ends_with(MARKERS[0].1) {
+        true => "Name its root folder, with no glob, and leave STORED AS out or say DELTA.",
+        false => "Export it to Parquet with the tool that wrote it.",
+    };
+    Error::unsupported(format!(
+        "{folder} is {format}, and as plain files it would give wrong rows. {cure}"
+    ))
+}

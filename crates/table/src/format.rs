@@ -1,0 +1,210 @@
+//! The traits that a table format implements.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use arrow::datatypes::Fields;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use lakehead_connector::{
+    PartitionFilter, ReadContext, Result, Source, Statistics, TableDefinition, TableSchema,
+    WriteRequest,
+};
+
+use crate::{Attempt, Change, Commit, DataFile, Deletes, Layout, Positions, TableLocation};
+
+/// The property of a table whose newest rows are in a log. It names the log's folder.
+pub const ROW_LOG: &str = "lakehead.log";
+
+/// Data files, some at a time. They are listed as they are polled.
+pub type Files = BoxStream<'static, Result<Vec<DataFile>>>;
+
+/// Which snapshot a transaction needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum At {
+    /// The table as it is now.
+    Latest,
+    /// The one that the statement reads, in whose context the table was opened.
+    Statement,
+    /// The one with this [version](Snapshot::version), which another process has started from.
+    Version(Option<u64>),
+}
+
+/// One table, in some format. It need not exist.
+pub trait TableFormat: Send + Sync {
+    /// Where it is.
+    fn location(&self) -> &TableLocation;
+
+    /// One of its snapshots.
+    fn snapshot(&self, at: At) -> BoxFuture<'_, Result<Arc<dyn Snapshot>>>;
+}
+
+/// A format as a connector. [`TableSink`](crate::TableSink) writes any such.
+pub trait OpenFormat: TableFormat + Sized + 'static {
+    /// Its name in `STORED AS`, in lower case.
+    const NAME: &str;
+
+    /// Whether its metadata has the table's columns, so that a table exists before it has rows.
+    const KEEPS_COLUMNS: bool = true;
+
+    /// What reads its tables. For a format with versions, that is a [`VersionedSource`](crate::VersionedSource).
+    type Source: Source;
+
+    /// The table that a definition names.
+    fn open(table: &TableDefinition, cx: &ReadContext)
+    -> impl Future<Output = Result<Self>> + Send;
+}
+
+/// A table as of one commit. A call fails with a conflict if later commits have made it unreadable.
+pub trait Snapshot: Send + Sync {
+    /// The number of that commit. A table that is yet to be made has none.
+    fn version(&self) -> Option<u64>;
+
+    /// Its files. The format prunes its metadata by `filter`, and may give some that it rules out.
+    fn files(self: Arc<Self>, filter: Arc<PartitionFilter>) -> Files;
+
+    /// Those that give way to new files in `layout`. A format that must infer which files are data
+    /// judges by that too.
+    fn files_to_replace(
+        self: Arc<Self>,
+        filter: Arc<PartitionFilter>,
+        _layout: Arc<Layout>,
+    ) -> Files {
+        self.files(filter)
+    }
+
+    /// Where each stream stands.
+    fn positions(&self) -> BoxFuture<'_, Result<Positions>>;
+
+    /// How to write the rows of a request. Whatever can be known to fail is refused.
+    fn layout(self: Arc<Self>, request: &WriteRequest) -> BoxFuture<'_, Result<Layout>>;
+
+    /// The commits after `version`, up to its own. Of their files, only those in `scope` must be
+    /// there. A format that keeps no history may sum up the commits that only added rows.
+    fn commits_since<'a>(
+        &'a self,
+        version: Option<u64>,
+        scope: &'a Arc<PartitionFilter>,
+    ) -> BoxFuture<'a, Result<Vec<Commit>>>;
+
+    /// Sends one request to make `change` the next version, if that is still free. After an error,
+    /// none was sent.
+    fn try_commit<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<Attempt>>;
+
+    /// Whether the next version, which exists, is `change` for good.
+    fn is_followed_by<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<bool>>;
+
+    /// Does what the format asks of a writer whose `change` has become the next version.
+    fn after_commit<'a>(&'a self, _change: &'a Change) -> BoxFuture<'a, Result<()>> {
+        async { Ok(()) }.boxed()
+    }
+
+    /// The value of a [marker](Metadata::markers).
+    fn marker(&self, _name: &str) -> Option<u64> {
+        None
+    }
+
+    /// The same snapshot, if its format keeps versions.
+    fn versioned(self: Arc<Self>) -> Option<Arc<dyn VersionedSnapshot>> {
+        None
+    }
+}
+
+/// A format whose metadata has its columns, its files and its past.
+pub trait VersionedFormat: TableFormat {
+    /// Whether the location is marked as a table of this format.
+    fn exists(&self) -> BoxFuture<'_, Result<bool>>;
+
+    /// The snapshot of a version, or of the latest. A missing table is `NotFound`.
+    fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>>;
+
+    /// What comes before the first commit of a table that is to have this `id`.
+    fn vacant(&self, id: String) -> Arc<dyn Snapshot>;
+}
+
+/// A snapshot of a [`VersionedFormat`].
+pub trait VersionedSnapshot: Snapshot {
+    /// Where its table is.
+    fn location(&self) -> &TableLocation;
+
+    /// Its columns and properties.
+    fn metadata(&self) -> &Metadata;
+
+    /// About how many files it has.
+    fn file_count(&self) -> u64;
+
+    /// What the metadata says of the values in a file, by the name of their column.
+    fn statistics<'a>(&'a self, file: &DataFile) -> Box<dyn Fn(&str) -> Statistics + 'a>;
+
+    /// The positions of the rows that are deleted from a file, in ascending order.
+    fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<Arc<[u64]>>>;
+
+    /// `columns` in the types that the format gives back, or an error that names one it cannot hold.
+    /// What has held only nulls has no type yet, and is left out.
+    fn storable(&self, columns: &Fields) -> Result<Fields>;
+
+    /// How to write files for the table once it has `schema`, which is storable.
+    fn layout_of(&self, schema: &TableSchema) -> Result<Layout>;
+
+    /// Any commit of its table, unless that is yet to be made or has expired.
+    fn commit(&self, version: u64) -> BoxFuture<'_, Result<Option<Commit>>>;
+
+    /// The oldest version whose commit has not expired.
+    fn first_version(&self) -> BoxFuture<'_, Result<u64>>;
+
+    /// Makes sure that no power cut takes back a commit that has been seen. Lakehead syncs what it
+    /// writes before it names it, so only the `foreign` versions need their content synced.
+    fn sync(&self, foreign: Range<u64>) -> BoxFuture<'_, Result<()>>;
+
+    /// Whether compaction should write a file again, whatever its size.
+    fn must_rewrite(&self, _file: &DataFile) -> bool {
+        false
+    }
+
+    /// Sums the metadata up for readers, if that is due or `even_early`.
+    fn checkpoint(self: Arc<Self>, even_early: bool) -> BoxFuture<'static, Result<()>>;
+
+    /// Removes the metadata that only versions before `version` need, and that is older than `cutoff`.
+    fn expire(&self, version: u64, cutoff: SystemTime) -> BoxFuture<'_, Result<()>>;
+}
+
+/// What a version says of its table.
+#[derive(Clone, Debug)]
+pub struct Metadata {
+    /// The version's number.
+    pub version: u64,
+    /// Unique to the table.
+    pub id: String,
+    /// Its columns.
+    pub schema: TableSchema,
+    /// The same, under the names that the files have for them.
+    pub stored: TableSchema,
+    /// The stored name for each field id, if files are matched by id.
+    pub names_by_id: BTreeMap<i32, String>,
+    /// Its properties.
+    pub properties: BTreeMap<String, String>,
+    /// Numbers that writers have set by name, and that no restore takes back.
+    pub markers: BTreeMap<String, u64>,
+    /// How long the properties ask a replaced file to stay, if they say.
+    pub file_retention: Option<Duration>,
+    /// How long they ask a commit to stay.
+    pub commit_retention: Option<Duration>,
+}
+
+impl Metadata {
+    /// A property, whose name matches in any letter case.
+    pub fn property(&self, name: &str) -> Option<&str> {
+        let any_case = || {
+            self.properties
+                .iter()
+                .find(|(known, _)| known.eq_ignore_ascii_case(name))
+        };
+        self.properties
+            .get_key_value(name)
+            .or_else(any_case)
+            .map(|(_, value)| value.as_str())
+    }
+}

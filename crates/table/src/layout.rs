@@ -1,0 +1,194 @@
+//! How one job's rows become a table's files.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, Fields};
+use lakehead_connector::{Error, FieldIndex, Result, TableSchema, type_name};
+use lakehead_formats::{FileEncoder, Format, normalize};
+use lakehead_store::Access;
+use serde::{Deserialize, Serialize};
+
+use crate::{Rules, TableLocation, Values, hive};
+
+/// S3's limit on a key, less what a file's name takes. Disks allow more, but tables get copied.
+const MAX_FOLDER_BYTES: usize = 1024 - 80;
+
+/// All that a task must know to write a table's files. It may be sent to another process.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Layout {
+    /// The table's folder.
+    pub root: String,
+    /// The way to its store.
+    pub access: Access,
+    /// The table's columns, once the files are committed.
+    pub schema: TableSchema,
+    /// The same, under the names that files and folders have for them.
+    pub stored: TableSchema,
+    /// Encodes those of the stored columns that are no partition columns.
+    pub encoder: FileEncoder,
+    /// Where the files go.
+    pub placement: Placement,
+    /// What each row must meet.
+    pub rules: Rules,
+    /// Whether the table's present files could not stay beside these.
+    pub redefines: bool,
+    /// Whether the types come from a stream's records. A table that is made for them may widen later.
+    pub is_inferred: bool,
+}
+
+/// Where a task puts its files.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Placement {
+    /// In their partitions' folders. They have statistics, and no reader sees them before the
+    /// metadata names them.
+    InPlace {
+        /// The folders by which a table that is yet to be made is known. A task puts a hidden
+        /// file in each, or its own files would be read as a plain folder of Parquet.
+        marks: Vec<String>,
+    },
+    /// Out of sight, until the commit moves them.
+    Staged {
+        /// Each try of a task has a folder in this one.
+        folder: String,
+        /// Whether a job with no rows leaves a file that has only the columns.
+        keeps_columns: bool,
+    },
+}
+
+/// A partition, and its folder below the table's.
+#[derive(Debug, Default)]
+pub(crate) struct Place {
+    pub(crate) values: Values,
+    pub(crate) folder: String,
+}
+
+impl Layout {
+    /// Parquet files in place, for a table with no rules. `stored` may have field ids as metadata.
+    pub fn in_place(
+        location: &TableLocation,
+        schema: &TableSchema,
+        stored: &TableSchema,
+    ) -> Result<Self> {
+        let columns = stored.data_columns();
+        let encoder =
+            FileEncoder::new(Format::Parquet, &columns, &location.files)?.with_field_ids(&columns);
+        let keys = stored.keys().iter().map(|key| key.name());
+        Ok(Self {
+            root: location.root.clone(),
+            access: location.files.access.clone(),
+            schema: schema.clone(),
+            stored: TableSchema::new(normalize(stored.columns().fields())).partitioned_by(keys)?,
+            encoder,
+            placement: Placement::InPlace { marks: Vec::new() },
+            rules: Rules::default(),
+            redefines: false,
+            is_inferred: false,
+        })
+    }
+
+    /// The partition of one row of the partition columns. Values that the table cannot have are refused.
+    pub fn partition_of(&self, keys: &[ArrayRef], row: usize) -> Result<Values> {
+        Ok(self.place_of(keys, row)?.values)
+    }
+
+    pub(crate) fn place_of(&self, keys: &[ArrayRef], row: usize) -> Result<Place> {
+        let named = self.schema.keys().iter().zip(keys);
+        let mut values: Values = named
+            .map(|(key, column)| hive::spell(key, column, row))
+            .collect::<Result<_>>()?;
+        let folder = hive::folder(self.stored.keys(), &values)?;
+        if self.root.len() + folder.len() > MAX_FOLDER_BYTES {
+            return Err(
+                Error::invalid(format!("the path of the partition {folder} is too long."))
+                    .with_hint("Use shorter values."),
+            );
+        }
+        if matches!(self.placement, Placement::InPlace { .. }) {
+            for (key, value) in self.schema.keys().iter().zip(&mut values) {
+                *value = value
+                    .take()
+                    .map(|text| for_metadata(key, text))
+                    .transpose()?;
+            }
+        }
+        Ok(Place { values, folder })
+    }
+
+    /// Refuses to let files that were `written` in another layout join a table that now has this one.
+    pub fn check_takes(&self, written: &Self) -> Result<()> {
+        check_holds(
+            self.schema.columns().fields(),
+            written.schema.columns().fields(),
+        )?;
+        let is_same = self.rules == written.rules
+            && self.stored.keys() == written.stored.keys()
+            && self.encoder.format().mixes_with(written.encoder.format())
+            && check_holds(
+                self.stored.columns().fields(),
+                written.stored.columns().fields(),
+            )
+            .is_ok();
+        match is_same {
+            true => Ok(()),
+            false => Err(Error::conflict(format!(
+                "another writer has changed the definition of {}.",
+                self.root
+            ))
+            .with_hint("Nothing was written. Run it again.")),
+        }
+    }
+}
+
+/// Refuses columns that a `table` lacks, or has in other types.
+pub fn check_holds(table: &Fields, columns: &Fields) -> Result<()> {
+    let (table, shown) = (FieldIndex::new(table), |field: &Field| {
+        format!("{} {}", field.name(), type_name(field.data_type()))
+    });
+    columns
+        .iter()
+        .try_for_each(|ours| match table.find(ours.name()) {
+            Some((_, theirs)) if holds(theirs, ours) => Ok(()),
+            Some((_, theirs)) => Err(Error::invalid(format!(
+                "the table has the column {}, not {}.",
+                shown(theirs),
+                shown(ours)
+            ))
+            .with_hint("Use the table's type.")),
+            None => Err(Error::invalid(format!(
+                "the table no longer has the column {}.",
+                ours.name()
+            ))
+            .with_hint("Run it again.")),
+        })
+}
+
+/// Metadata spells a value as a folder does, except for an instant.
+fn for_metadata(key: &Field, text: String) -> Result<String> {
+    match key.data_type() {
+        time if time.is_temporal() && (text.find('-') != Some(4) || text.starts_with("0000")) => {
+            Err(Error::invalid(format!(
+                "the partition column {} holds {text}, and the table takes only the years 1 to 9999.",
+                key.name()
+            ))
+            .with_hint("Fix the value."))
+        }
+        DataType::Timestamp(_, Some(_)) => Ok(text.replace(' ', "T").replace("+00:00", "Z")),
+        _ => Ok(text),
+    }
+}
+
+/// Whether `wide` is `narrow`, but for further fields within it and for their order.
+pub(crate) fn holds(wide: &Field, narrow: &Field) -> bool {
+    use DataType::*;
+    wide.name() == narrow.name()
+        && match (wide.data_type(), narrow.data_type()) {
+            (Struct(wide), Struct(narrow)) => {
+                let wide = FieldIndex::new(wide);
+                narrow.iter().all(|field| {
+                    wide.find(field.name())
+                        .is_some_and(|(_, other)| holds(other, field))
+                })
+            }
+            (List(wide), List(narrow)) | (Map(wide, _), Map(narrow, _)) => holds(wide, narrow),
+            (wide, narrow) => wide == narrow,
+        }
+}

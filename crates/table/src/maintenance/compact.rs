@@ -1,0 +1,139 @@
+//! Small files of a partition become one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{Compacted, PartitionFilter, Result};
+
+use crate::write::merge_files;
+use crate::{DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedSnapshot};
+
+/// A file of this size is left alone.
+const LARGE_BYTES: u64 = 32 << 20;
+/// The most that is merged into one file.
+const MERGED_BYTES: u64 = 128 << 20;
+/// Routine compaction waits for this many files of like size, so that a row is rewritten few times.
+const ROUTINE_FILES: usize = 8;
+const MERGES_AT_ONCE: usize = 4;
+/// A merge of more than this is heavy: it holds its file in memory, and takes seconds. Routine compaction
+/// does one at a turn, so that neither a stream's tiering nor a job's end waits for them all.
+const HEAVY_BYTES: u64 = 16 << 20;
+const MERGES_PER_COMMIT: usize = 256;
+
+/// How much compaction is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effort {
+    /// What is overdue, in a bounded time.
+    Routine,
+    /// All that can be merged.
+    Thorough,
+}
+
+/// Merges small files of `base`. Returns what it did, and whether it has left some for another turn.
+pub async fn compact(
+    table: &dyn TableFormat,
+    base: Arc<dyn VersionedSnapshot>,
+    effort: Effort,
+) -> Result<(Compacted, bool)> {
+    let (schema, mut partitions) = (&base.metadata().schema, BTreeMap::<_, Vec<_>>::new());
+    let layout = base.layout_of(schema)?;
+    let mut files = Arc::clone(&base).files(Arc::new(PartitionFilter::all(schema.keys())));
+    while let Some(some) = files.try_next().await? {
+        some.into_iter().for_each(|file| {
+            partitions
+                .entry(file.partition.clone())
+                .or_default()
+                .push(file)
+        });
+    }
+    let is_heavy = |set: &Vec<DataFile>| {
+        effort == Effort::Routine && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES
+    };
+    let sets = partitions
+        .into_values()
+        .flat_map(|files| choose(base.as_ref(), files, effort));
+    let (mut heavy, mut sets): (Vec<_>, Vec<_>) = sets.partition(is_heavy);
+    if !heavy.is_empty() {
+        // Each has its turn, so one that always fails does not hold the others up.
+        sets.push(heavy.swap_remove(base.metadata().version as usize % heavy.len()));
+    }
+    let mut compacted = Compacted::default();
+    for sets in sets.chunks(MERGES_PER_COMMIT) {
+        let merges: Vec<_> = sets
+            .iter()
+            .map(|from| merge_files(&base, from, &layout))
+            .collect();
+        let outcomes: Vec<_> = stream::iter(merges)
+            .buffered(MERGES_AT_ONCE)
+            .collect()
+            .await;
+        // A partition that cannot be read does not hold the others up.
+        let failure = outcomes
+            .iter()
+            .find_map(|outcome| outcome.as_ref().err().cloned());
+        let rewrite = |(from, to): (&Vec<_>, Result<_>)| {
+            Some(Rewrite {
+                from: from.clone(),
+                to: vec![to.ok()?],
+            })
+        };
+        let mut transaction = Transaction::new(table, Arc::clone(&base) as _, Operation::Optimize);
+        transaction.change.rewrites = sets.iter().zip(outcomes).filter_map(rewrite).collect();
+        for rewrite in transaction
+            .commit()
+            .await?
+            .into_iter()
+            .flat_map(|(_, change)| change.rewrites)
+        {
+            compacted.merged += rewrite.from.len() as u64;
+            compacted.written += 1;
+        }
+        failure.map_or(Ok(()), Err)?;
+    }
+    Ok((compacted, !heavy.is_empty()))
+}
+
+/// The sets of one partition's files that are each worth merging.
+fn choose(
+    base: &dyn VersionedSnapshot,
+    mut files: Vec<DataFile>,
+    effort: Effort,
+) -> Vec<Vec<DataFile>> {
+    if files.iter().any(|file| base.must_rewrite(file)) {
+        return files
+            .into_iter()
+            .filter(|file| base.must_rewrite(file))
+            .map(|file| vec![file])
+            .collect();
+    }
+    files.retain(|file| {
+        file.size < LARGE_BYTES || effort == Effort::Thorough && file.deletes.is_some()
+    });
+    if effort == Effort::Routine {
+        files.sort_by_key(|file| file.size);
+        // A file that outweighs all the smaller ones waits until they have caught up.
+        let mut total: u64 = files.iter().map(|file| file.size).sum();
+        while let Some(largest) = files.pop_if(|file| file.size * 2 > total) {
+            total -= largest.size;
+        }
+        if files.len() < ROUTINE_FILES {
+            return Vec::new();
+        }
+    }
+    // Rows that came at about the same time stay together, which keeps statistics sharp.
+    files.sort_by_cached_key(|file| (file.started(), file.path.clone()));
+    let (mut sets, mut bytes) = (Vec::<Vec<DataFile>>::new(), 0);
+    for file in files {
+        bytes += file.size;
+        match sets.last_mut() {
+            Some(set) if bytes <= MERGED_BYTES => set.push(file),
+            _ => {
+                bytes = file.size;
+                sets.push(vec![file]);
+            }
+        }
+    }
+    sets.retain(|set| set.len() > 1 || set[0].deletes.is_some());
+    sets
+}

@@ -1,0 +1,88 @@
+//! A new version that has the files of an earlier one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{Error, PartitionFilter, Restored, Result, Version};
+use lakehead_store::if_found;
+
+use super::vacuum::VACUUMED;
+use crate::{
+    At, DataFile, Operation, Transaction, VersionedFormat, VersionedSnapshot, load_version,
+};
+
+/// How many files are looked for at once.
+const LOOKS_AT_ONCE: usize = 32;
+
+/// Replaces the rows of `base` with those of the version `to`. Rows that are appended meanwhile stay.
+pub async fn restore(
+    table: &dyn VersionedFormat,
+    base: Arc<dyn VersionedSnapshot>,
+    to: Version,
+) -> Result<Restored> {
+    let (target, root) = (load_version(table, to).await?, &table.location().root);
+    let (old, now) = (target.metadata(), base.metadata());
+    let refusal = |why: &str| {
+        Error::invalid(format!(
+            "{root} cannot be restored to version {}: {why}.",
+            old.version
+        ))
+    };
+    if old.stored.keys() != now.stored.keys() {
+        return Err(refusal("it had other partition columns then")
+            .with_hint("Copy that version to a new table."));
+    }
+    let all = Arc::new(PartitionFilter::all(now.schema.keys()));
+    let files = |snapshot: &Arc<dyn VersionedSnapshot>| {
+        Arc::clone(snapshot).files(Arc::clone(&all)).try_concat()
+    };
+    let (wanted, current) = futures::try_join!(files(&target), files(&base))?;
+    let (added, removed) = (lacking(&wanted, &current), lacking(&current, &wanted));
+
+    let vacuumed = base.marker(VACUUMED);
+    if !added.is_empty() && vacuumed.is_some_and(|horizon| old.version < horizon) {
+        return Err(refusal("a vacuum has removed its files").with_hint("Choose a later version."));
+    }
+    let store = &table.location().store;
+    let looks: Vec<_> = added.iter().map(|file| store.kind(&file.path)).collect();
+    let found: Vec<_> = stream::iter(looks).buffered(LOOKS_AT_ONCE).collect().await;
+    for (file, kind) in added.iter().zip(found) {
+        if_found(kind)?.ok_or_else(|| {
+            refusal(&format!("its file {} is gone", file.path)).with_hint("Choose a later version.")
+        })?;
+    }
+
+    let mut restored = Restored::default();
+    (restored.target, restored.replaced) = (old.version, now.version);
+    restored.streams = table
+        .snapshot(At::Latest)
+        .await?
+        .positions()
+        .await?
+        .into_keys()
+        .collect();
+    let transaction = Transaction::new(
+        table,
+        Arc::clone(&base) as _,
+        Operation::Restore(old.version),
+    );
+    let mut transaction = transaction.within(all).guarding(VACUUMED, vacuumed);
+    (transaction.change.added, transaction.change.removed) = (added, removed);
+    transaction.change.redefines = old.stored != now.stored || old.schema != now.schema;
+    restored.version = transaction
+        .commit()
+        .await?
+        .map_or(now.version, |(version, _)| version);
+    Ok(restored)
+}
+
+/// Those of `files` that are not among the `others`.
+fn lacking(files: &[DataFile], others: &[DataFile]) -> Vec<DataFile> {
+    let others: HashSet<_> = others.iter().map(DataFile::identity).collect();
+    files
+        .iter()
+        .filter(|file| !others.contains(&file.identity()))
+        .cloned()
+        .collect()
+}

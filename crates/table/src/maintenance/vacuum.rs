@@ -1,0 +1,188 @@
+//! Removes the files that no version within the retention period needs.
+//!
+//! Those are the files that a commit has removed, and what Lakehead's own dead tasks left. Whatever
+//! else lies in the folder is not the table's, and stays.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use futures::TryStreamExt;
+use lakehead_connector::{PartitionFilter, Result};
+use lakehead_store::{Entry, Kind, if_found};
+
+use crate::transaction::ORPHAN_AGE;
+use crate::{
+    Operation, Purpose, TableFormat, TableLocation, Transaction, VersionedSnapshot, ago, commits,
+};
+
+/// How long a replaced file stays where nothing else is asked for, as other engines assume.
+pub const DEFAULT_RETENTION: Duration = Duration::from_hours(7 * 24);
+/// The marker below whose version a table's files may have been vacuumed. It is committed before any
+/// is removed, so that no restore can bring such a file back.
+pub const VACUUMED: &str = "lakehead.vacuumed";
+
+/// What one vacuum is to remove.
+pub struct VacuumPlan {
+    base: Arc<dyn VersionedSnapshot>,
+    retention: Duration,
+    /// Whether some of the files were once the table's.
+    gives_up_versions: bool,
+    /// The newest version that is older than the retention period.
+    pub horizon: Option<u64>,
+    /// The files, sorted.
+    pub paths: Vec<String>,
+}
+
+/// What some commits say of files.
+#[derive(Default)]
+struct Ledger {
+    horizon: Option<u64>,
+    /// The paths that were removed up to that version.
+    replaced: HashSet<String>,
+    /// The folders that were written up to that version. A task that dies is tried again on the
+    /// same partitions, so these are where its orphans lie.
+    folders: BTreeSet<String>,
+    /// The paths that a later version has.
+    needed: HashSet<String>,
+}
+
+impl VacuumPlan {
+    /// Searches the whole table, or only what was written `since` the version that the last vacuum stopped before.
+    pub async fn new(
+        base: Arc<dyn VersionedSnapshot>,
+        retention: Duration,
+        since: Option<u64>,
+    ) -> Result<Self> {
+        let (location, metadata, orphaned) = (base.location(), base.metadata(), ago(ORPHAN_AGE));
+        // A table that Lakehead cannot write may need files that it does not know of.
+        base.layout_of(&metadata.schema)?;
+        let first = match since {
+            Some(version) => version,
+            None => base.first_version().await?,
+        };
+        let mut ledger = Ledger::read(&base, first, ago(retention)).await?;
+        let mut files =
+            Arc::clone(&base).files(Arc::new(PartitionFilter::all(metadata.schema.keys())));
+        while let Some(some) = files.try_next().await? {
+            ledger.needed.extend(some.into_iter().map(|file| file.path));
+        }
+        ledger
+            .folders
+            .extend(since.is_none().then(|| location.root.clone()));
+        let mut paths = ledger
+            .removable(location, since.is_none(), orphaned)
+            .await?;
+        paths.sort_unstable();
+        let gives_up_versions = paths.iter().any(|path| ledger.replaced.contains(path));
+        Ok(Self {
+            base,
+            retention,
+            gives_up_versions,
+            horizon: ledger.horizon,
+            paths,
+        })
+    }
+
+    /// Removes the files, and the commits that are older than `commit_retention` too.
+    pub async fn carry_out(
+        &self,
+        table: &dyn TableFormat,
+        commit_retention: Duration,
+    ) -> Result<()> {
+        let (location, vacuumed) = (table.location(), self.base.marker(VACUUMED));
+        if self.gives_up_versions && self.horizon > vacuumed {
+            let transaction =
+                Transaction::new(table, Arc::clone(&self.base) as _, Operation::Vacuum);
+            let mut transaction = transaction.guarding(VACUUMED, vacuumed);
+            transaction
+                .change
+                .markers
+                .extend(self.horizon.map(|version| (VACUUMED.to_owned(), version)));
+            transaction.commit().await?;
+        }
+        location.store.remove(&self.paths, &location.root).await?;
+        tracing::info!(table = location.root, files = self.paths.len(), "vacuumed");
+        let Some(horizon) = self.horizon else {
+            return Ok(());
+        };
+        // A writer that stalls must not find its version free again.
+        self.base
+            .expire(
+                horizon,
+                ago(commit_retention.max(self.retention).max(ORPHAN_AGE)),
+            )
+            .await
+    }
+}
+
+impl Ledger {
+    async fn read(
+        base: &Arc<dyn VersionedSnapshot>,
+        first: u64,
+        cutoff: SystemTime,
+    ) -> Result<Self> {
+        let mut all = commits(Arc::clone(base), first..=base.metadata().version);
+        let (mut ledger, mut is_recent) = (Self::default(), false);
+        // The paths of commits that do not say when they were made wait for one that does.
+        let mut undecided = Vec::new();
+        while let Some((version, commit)) = all.try_next().await? {
+            let Some(commit) = commit else { continue };
+            undecided.extend(commit.leaving().map(|file| file.path.clone()));
+            is_recent |= commit.info.time.is_some_and(|time| time > cutoff);
+            if !is_recent && commit.info.time.is_some() {
+                ledger.horizon = Some(version);
+                ledger.replaced.extend(undecided.drain(..));
+                let files = commit.entering().chain(commit.leaving());
+                ledger.folders.extend(
+                    files.filter_map(|file| Some(file.path.strip_suffix(file.name())?.to_owned())),
+                );
+            }
+        }
+        ledger.needed.extend(undecided);
+        Ok(ledger)
+    }
+
+    /// The files in its folders that can go. Those that lie outside the table's folder never do.
+    /// A task that began before `orphaned` is dead.
+    async fn removable(
+        &self,
+        location: &TableLocation,
+        descends: bool,
+        orphaned: SystemTime,
+    ) -> Result<Vec<String>> {
+        let is_inside = |path: &String| {
+            path.strip_prefix(&location.root)
+                .is_some_and(|below| below.split('/').all(|name| name != ".."))
+        };
+        let mut seen: BTreeSet<_> = self.folders.iter().cloned().filter(is_inside).collect();
+        let (mut level, mut paths) = (Vec::from_iter(seen.clone()), Vec::new());
+        while !level.is_empty() {
+            let folders = std::mem::take(&mut level);
+            for (folder, listing) in folders.iter().zip(location.store.list(&folders).await) {
+                for Entry { name, kind } in if_found(listing)?.unwrap_or_default() {
+                    let path = format!("{folder}{name}");
+                    // A file that was never finished has a dot before its name.
+                    let started =
+                        Purpose::of(name.trim_start_matches('.')).map(|(_, started)| started);
+                    let is_dead = self.replaced.contains(&path)
+                        || started.is_some_and(|started| started < orphaned);
+                    match kind {
+                        Ok(Kind::Folder)
+                            if descends
+                                && name.contains('=')
+                                && seen.insert(format!("{path}/")) =>
+                        {
+                            level.push(path + "/")
+                        }
+                        Ok(Kind::File(_)) if is_dead && !self.needed.contains(&path) => {
+                            paths.push(path)
+                        }
+                        _ => {}
+                    }
+                }
+            }
+        }
+        Ok(paths)
+    }
+}

@@ -1,0 +1,136 @@
+//! A source for any table format that keeps versions.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use lakehead_connector::{
+    DeletePartitions, Error, Estimate, History, Measure, Partition, Predicate, ReadContext, Result,
+    Scan, ScanRequest, Size, Source, Support, TableDefinition, TableSchema, find_field,
+};
+use lakehead_store::{Access, option_names};
+
+use crate::{
+    Maintenance, OpenFormat, ROW_LOG, SnapshotScan, TableSplit, VersionedFormat, VersionedSnapshot,
+    estimate_rows, load_version, sizes,
+};
+
+/// A table in the format `F`, as of the version that was opened.
+pub struct VersionedSource<F> {
+    maintenance: Maintenance,
+    snapshot: Arc<dyn VersionedSnapshot>,
+    format: PhantomData<F>,
+}
+
+impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
+    const NAME: &str = F::NAME;
+    const OPTIONS: &[&str] = option_names![["compression"], Access::OPTIONS];
+    const SECRETS: &[&str] = &Access::SECRETS;
+
+    type Split = TableSplit;
+
+    async fn recognizes(table: &TableDefinition, cx: &ReadContext) -> Result<bool> {
+        F::open(table, cx).await?.exists().await
+    }
+
+    async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        let format = F::open(table, cx).await?;
+        let snapshot = load_version(&format, table.version).await?;
+        if table.format.is_none() && snapshot.metadata().property(ROW_LOG).is_some() {
+            let root = &format.location().root;
+            return Err(Error::not_found(format!(
+                "{root} is the history of a live table, whose log is not at hand."
+            ))
+            .with_hint(format!(
+                "Restore its folder _lakehead, or read the history alone with STORED AS {}.",
+                F::NAME.to_uppercase()
+            )));
+        }
+        check_declared(snapshot.as_ref(), table)?;
+        Ok(Self {
+            maintenance: Maintenance(Arc::new(format)),
+            snapshot,
+            format: PhantomData,
+        })
+    }
+
+    fn schema(&self) -> &TableSchema {
+        &self.snapshot.metadata().schema
+    }
+
+    fn support(&self, _: &Predicate) -> Support {
+        Support::Inexact
+    }
+
+    fn scan(&self, request: ScanRequest) -> Scan<TableSplit> {
+        Scan::Partitioned(Box::new(SnapshotScan::new(
+            Arc::clone(&self.snapshot),
+            request,
+        )))
+    }
+
+    fn details(&self) -> Vec<(String, String)> {
+        let details = [
+            ("location", self.snapshot.location().root.clone()),
+            ("format", F::NAME[..1].to_uppercase() + &F::NAME[1..]),
+            ("version", self.snapshot.metadata().version.to_string()),
+        ];
+        details
+            .map(|(label, value)| (label.to_owned(), value))
+            .to_vec()
+    }
+
+    fn snapshot_id(&self) -> Option<String> {
+        Some(self.snapshot.metadata().version.to_string())
+    }
+
+    async fn estimate(&self, _: &ReadContext) -> Result<Option<Estimate>> {
+        Ok(estimate_rows(&self.snapshot).await?.map(Estimate::of_rows))
+    }
+
+    fn measure(&self) -> Option<&dyn Measure> {
+        Some(self)
+    }
+
+    fn delete(&self) -> Option<&dyn DeletePartitions> {
+        Some(&self.maintenance)
+    }
+
+    fn history(&self) -> Option<&dyn History> {
+        Some(&self.maintenance)
+    }
+}
+
+impl<F: Send + Sync> Measure for VersionedSource<F> {
+    fn sizes<'a>(
+        &'a self,
+        partitions: &'a [Partition],
+        _: &'a ReadContext,
+    ) -> BoxFuture<'a, Result<Vec<Size>>> {
+        sizes(&self.snapshot, partitions).boxed()
+    }
+}
+
+/// Refuses a definition that declares a column or a partition column which the table lacks.
+pub fn check_declared(snapshot: &dyn VersionedSnapshot, table: &TableDefinition) -> Result<()> {
+    let schema = &snapshot.metadata().schema;
+    let columns = table
+        .columns
+        .iter()
+        .map(|column| (column.name(), schema.columns().fields(), "column"));
+    let mut declared = columns.chain(
+        table
+            .keys
+            .iter()
+            .map(|key| (&key.name, schema.keys(), "partition column")),
+    );
+    match declared.find(|(name, known, _)| find_field(known, name).is_none()) {
+        Some((name, _, kind)) => Err(Error::invalid(format!(
+            "{} has no {kind} {name}.",
+            snapshot.location().root
+        ))
+        .with_hint("The table itself says what it has, so declare nothing.")),
+        None => Ok(()),
+    }
+}

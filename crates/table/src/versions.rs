@@ -1,0 +1,102 @@
+//! Finds a version by its number, by a time, or as the one that a statement reads.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use futures::StreamExt;
+use futures::stream::{self, BoxStream};
+use lakehead_connector::{Error, Result, Version};
+use lakehead_store::canonical;
+
+use crate::{Commit, ROW_LOG, VersionedFormat, VersionedSnapshot};
+
+/// How many commits are fetched at once.
+const READ_AHEAD: usize = 16;
+
+/// The latest snapshot, or the one that the statement has taken of this table already.
+pub async fn pinned(table: &dyn VersionedFormat) -> Result<Arc<dyn VersionedSnapshot>> {
+    let location = table.location();
+    location
+        .cx
+        .snapshot(&canonical(&location.root), table.load(None))
+        .await
+}
+
+/// The snapshot of a version.
+pub async fn load_version(
+    table: &dyn VersionedFormat,
+    version: Version,
+) -> Result<Arc<dyn VersionedSnapshot>> {
+    let number = match version {
+        Version::Number(number) => number,
+        Version::AsOf(time) => version_at(pinned(table).await?.as_ref(), time)
+            .await?
+            .ok_or_else(|| {
+                Error::invalid(format!(
+                    "{} has no version that is so old.",
+                    table.location().root
+                ))
+                .with_hint("DESCRIBE HISTORY shows the time of each.")
+            })?,
+        _ => return pinned(table).await,
+    };
+    table.load(Some(number)).await
+}
+
+/// The last version, up to that of `snapshot`, that was committed by `time`.
+pub async fn version_at(snapshot: &dyn VersionedSnapshot, time: SystemTime) -> Result<Option<u64>> {
+    let (first, latest) = (snapshot.first_version().await?, snapshot.metadata().version);
+    let (mut low, mut high) = (first, latest + 1);
+    while low < high {
+        let middle = low.midpoint(high);
+        // One that has expired just now is older than any that is left.
+        let committed = snapshot
+            .commit(middle)
+            .await?
+            .map_or(Some(UNIX_EPOCH), |commit| commit.info.time);
+        let committed = committed.ok_or_else(|| {
+            Error::unsupported(format!(
+                "version {middle} of {} does not say when it was made.",
+                snapshot.location().root
+            ))
+            .with_hint("Use VERSION AS OF.")
+        })?;
+        match committed <= time {
+            true => low = middle + 1,
+            false => high = middle,
+        }
+    }
+    Ok((low > first).then(|| low - 1))
+}
+
+/// The commits with these versions, in this order. One that is missing is `None`.
+pub fn commits(
+    snapshot: Arc<dyn VersionedSnapshot>,
+    versions: impl Iterator<Item = u64> + Send + 'static,
+) -> BoxStream<'static, Result<(u64, Option<Commit>)>> {
+    let read = move |version| {
+        let snapshot = Arc::clone(&snapshot);
+        async move { Ok((version, snapshot.commit(version).await?)) }
+    };
+    stream::iter(versions)
+        .map(read)
+        .buffered(READ_AHEAD)
+        .boxed()
+}
+
+/// The moment that lies this long before now.
+pub fn ago(time: Duration) -> SystemTime {
+    SystemTime::now().checked_sub(time).unwrap_or(UNIX_EPOCH)
+}
+
+/// Refuses to change the history of a live table behind the back of its log.
+pub(crate) fn check_has_no_log(snapshot: &dyn VersionedSnapshot) -> Result<()> {
+    match snapshot.metadata().property(ROW_LOG) {
+        Some(_) => Err(Error::invalid(format!(
+            "{} is a live table, and its history alone can only be read.",
+            snapshot.location().root
+        ))
+        .with_hint("Leave STORED AS out, or say LIVE.")),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,72 @@
+//! Several files of a partition become one.
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use futures::TryStreamExt;
+use lakehead_connector::{DataFormat, Partition, ReaderFactory, Result, ScanRequest, TableSchema};
+use lakehead_formats::relabel;
+
+use super::bounds::Measurer;
+use super::partitioned::{gave_up, path_of};
+use crate::file::attempt_name;
+use crate::{DataFile, Layout, Purpose, TableLocation, VersionedSnapshot, converted, splits_of};
+
+/// Writes the rows of `files`, which share a partition, as one file in `layout`. Its columns are the
+/// snapshot's, or wider. It holds that file in memory, and none of the rows.
+pub(crate) async fn merge_files(
+    snapshot: &Arc<dyn VersionedSnapshot>,
+    files: &[DataFile],
+    layout: &Layout,
+) -> Result<DataFile> {
+    let TableLocation { store, cx, .. } = snapshot.location();
+    let columns_of = |schema: &TableSchema| Arc::new(Schema::new(schema.data_columns()));
+    let [own, wider, stored] =
+        [&snapshot.metadata().schema, &layout.schema, &layout.stored].map(columns_of);
+    let (mut encoder, mut measurer, mut rows) = (
+        layout.encoder.start_parquet(),
+        Measurer::new(stored.fields()),
+        0,
+    );
+    let mut splits = splits_of(
+        snapshot,
+        files.to_vec(),
+        &ScanRequest::new(Arc::clone(&own), cx),
+    );
+    while let Some(split) = splits.try_next().await? {
+        let mut batches = Arc::new(split)
+            .open(DataFormat::Columnar, cx)
+            .into_columns(Arc::clone(&own));
+        while let Some(batch) = batches.try_next().await? {
+            let batch = relabel(&converted(&batch, &wider)?, &stored)?;
+            rows += batch.num_rows() as u64;
+            let encode = move || {
+                measurer.observe(&batch);
+                encoder.write(&batch).map(|()| (encoder, measurer))
+            };
+            (encoder, measurer) = tokio::task::spawn_blocking(encode)
+                .await
+                .map_err(gave_up)??;
+        }
+    }
+    let values = files
+        .first()
+        .map(|file| file.partition.clone())
+        .unwrap_or_default();
+    let keys = Partition::to_columns(&[Partition::new(values)], layout.schema.keys())?;
+    let (place, bytes) = (layout.place_of(keys.columns(), 0)?, encoder.finish()?);
+    let file = DataFile {
+        path: path_of(
+            layout,
+            &place,
+            &format!("{}{}", Purpose::Merge.prefix(), attempt_name()),
+            0,
+        ),
+        size: bytes.len() as u64,
+        partition: place.values,
+        rows: Some(rows),
+        statistics: measurer.finish()?,
+        ..DataFile::default()
+    };
+    store.put_new(&file.path, bytes.into()).await.map(|()| file)
+}

@@ -1,0 +1,11 @@
+//! Rows become files that no commit names yet.
+
+mod bounds;
+mod buffer;
+mod merge;
+mod partitioned;
+mod task;
+
+pub(crate) use self::merge::merge_files;
+pub use self::partitioned::PartitionedWriter;
+pub use self::task::{TableWriter, TableWriters, Written};

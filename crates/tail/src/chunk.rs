@@ -1,0 +1,139 @@
+//! Some whole records of one file, as a split.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray, UInt32Array, UInt64Array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Field, Fields};
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use lakehead_connector::{
+    DataFormat, Origin, ReadContext, Reader, ReaderFactory, Result, Row, Value,
+};
+use lakehead_formats::{Context, RawRecord, RecordDecoder};
+use lakehead_store::blocking;
+use memchr::memchr_iter;
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// About how much text one split has.
+pub(crate) const CHUNK_BYTES: usize = 2 << 20;
+/// How much of a file's start is kept for CSV to learn its dialect from.
+pub(crate) const HEAD_BYTES: usize = 64 << 10;
+
+/// It holds its text, since the file may be rotated away before it is read.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Chunk {
+    pub(crate) context: Arc<Context>,
+    /// Tells its file from any other, under any name.
+    pub(crate) file: u64,
+    pub(crate) line: u64,
+    #[serde(
+        serialize_with = "serialize_text",
+        deserialize_with = "deserialize_text"
+    )]
+    pub(crate) text: Bytes,
+}
+
+fn serialize_text<S: serde::Serializer>(text: &Bytes, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bytes(text)
+}
+
+fn deserialize_text<'de, D: Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
+    serde_bytes::deserialize::<Vec<u8>, _>(from).map(Bytes::from)
+}
+
+impl Chunk {
+    pub(crate) fn metadata() -> Fields {
+        let own = [
+            ("_file", DataType::Utf8View),
+            ("_line", DataType::Int64),
+            ("_file_hash", DataType::UInt64),
+        ];
+        own.map(|(name, it)| Field::new(name, it, true))
+            .into_iter()
+            .chain(RecordDecoder::metadata())
+            .collect()
+    }
+
+    pub(crate) fn locate(Row(metadata): &Row) -> Option<Origin> {
+        let [Value::Text(path), Value::Int(line), Value::UInt(file), ..] = &metadata[..] else {
+            return None;
+        };
+        Some(Origin::new(
+            format!("{path}, line {line}"),
+            format!("{file:x}:{line}"),
+        ))
+    }
+
+    /// Its text in parts of about `most` lines.
+    pub(crate) fn into_parts(mut self, most: usize) -> Vec<Self> {
+        let mut parts = Vec::new();
+        while let Some(part) = self.take_front(most) {
+            parts.push(part);
+        }
+        parts.push(self);
+        parts
+    }
+
+    /// Takes about `most` lines from its start, if it has more.
+    pub(crate) fn take_front(&mut self, most: usize) -> Option<Self> {
+        if self.text.len() <= most || memchr_iter(b'\n', &self.text).count() <= most {
+            return None;
+        }
+        let end = memchr_iter(b'\n', &self.text).nth(most - 1)? + 1;
+        let end = self
+            .context
+            .format
+            .ended(&self.text[..end], &self.context.options);
+        let front = (end > 0).then(|| Self {
+            text: self.text.split_to(end),
+            ..self.clone()
+        })?;
+        self.line += memchr_iter(b'\n', &front.text).count() as u64;
+        Some(front)
+    }
+
+    /// The columns that its records show. It blocks.
+    pub(crate) fn infer(&self, cx: &ReadContext) -> Result<Fields> {
+        self.context.infer(&self.records(), cx)
+    }
+
+    /// Its rows. It blocks.
+    pub(crate) fn decode(&self, decoder: &RecordDecoder, cx: &ReadContext) -> Result<RecordBatch> {
+        let records = self.records();
+        let metadata = |rows: &[usize]| {
+            let path = StringViewArray::from(vec![self.context.path.as_str()]);
+            let lines =
+                Int64Array::from_iter_values(rows.iter().map(|&it| records[it].line as i64));
+            let file = UInt64Array::from_value(self.file, rows.len());
+            Ok(vec![
+                take(&path, &UInt32Array::from_value(0, rows.len()), None)?,
+                Arc::new(lines) as ArrayRef,
+                Arc::new(file),
+            ])
+        };
+        decoder.decode(&records, &self.context, metadata, cx)
+    }
+
+    fn records(&self) -> Vec<RawRecord> {
+        self.context
+            .format
+            .records(&self.text, self.line, &self.context.options)
+    }
+}
+
+/// A share of one epoch of a [`FileStream`](crate::FileStream).
+#[derive(Serialize, Deserialize)]
+pub struct ChunkSplit {
+    pub(crate) chunk: Chunk,
+    pub(crate) decoder: Arc<RecordDecoder>,
+}
+
+impl ReaderFactory for ChunkSplit {
+    fn open(self: Arc<Self>, _: DataFormat, cx: &ReadContext) -> Reader {
+        let cx = cx.clone();
+        Reader::Columnar(
+            stream::once(blocking(move || self.chunk.decode(&self.decoder, &cx))).boxed(),
+        )
+    }
+}
