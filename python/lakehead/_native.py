@@ -36,7 +36,7 @@ def spelled(options: Options | None) -> list[tuple[str, str]]:
 
 
 def require(package: str, purpose: str) -> None:
-    """Refuses, with the cure, if an optional package is not installed."""
+    """Refuses, with the hint, if an optional package is not installed."""
     try:
         import_module(package)
     except ModuleNotFoundError as error:

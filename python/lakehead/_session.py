@@ -74,7 +74,13 @@ class Session:
             raise NotFoundError(f"nothing is registered as {name}")
         del self._attached[name.lower()]
 
-    def table(self, table: str | os.PathLike[str], *, options: Options | None = None, version: int | datetime | None = None) -> Table:
+    def table(
+        self,
+        table: str | os.PathLike[str],
+        *,
+        options: Options | None = None,
+        version: int | datetime | None = None,
+    ) -> Table:
         """Opens any table, by its location or its name in the catalog.
 
         With a `version`, it reads a Delta or live table as it was then: at that number, or at that

@@ -25,7 +25,13 @@ class Table:
     table again. While it is open it keeps a live table tiered and compacted in the background.
     """
 
-    def __init__(self, session: Session, name: str, options: list[tuple[str, str]], version: int | datetime | None = None) -> None:
+    def __init__(
+        self,
+        session: Session,
+        name: str,
+        options: list[tuple[str, str]],
+        version: int | datetime | None = None,
+    ) -> None:
         self._session, self._name, self._options, self._version = session, name, options, version
         self._handle: PerProcess[engine.Live] = PerProcess()
         self._is_closed = False

@@ -208,7 +208,11 @@ def test_table_is_opened_at_a_version_or_a_time():
     for version in (0, then):
         table = pickle.loads(pickle.dumps(lakehead.table("t", version=version)))
         assert table.scan_polars().collect()["id"].to_list() == [1]
-    for version, named in [(7, "no version 7"), (-1, "from 0 up"), (then.replace(tzinfo=None), "zone")]:
+    for version, named in [
+        (7, "no version 7"),
+        (-1, "from 0 up"),
+        (then.replace(tzinfo=None), "zone"),
+    ]:
         with pytest.raises(lakehead.InvalidError, match=named):
             lakehead.table("t", version=version)
     lakehead.create("live", "id INT").close()

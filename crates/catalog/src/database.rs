@@ -114,7 +114,7 @@ impl SqliteCatalog {
     }
 
     pub(crate) fn exists(&self) -> bool {
-        self.path.as_ref().is_none_or(|it| it.exists())
+        self.path.as_ref().is_none_or(|path| path.exists())
     }
 
     fn transact<T>(

@@ -14,10 +14,10 @@ fn each(
     partitions: &[Partition],
 ) -> Outcome<usize> {
     let mut statement = db.prepare(statement)?;
-    let run = |it: &Partition| {
+    let run = |partition: &Partition| {
         let (values, location) = (
-            serde_json::to_string(&it.values)?,
-            it.location.as_deref().unwrap_or_default(),
+            serde_json::to_string(&partition.values)?,
+            partition.location.as_deref().unwrap_or_default(),
         );
         Ok(statement.execute(params![table, values, location])?)
     };
@@ -47,7 +47,10 @@ pub(crate) fn change(
         return Err(Error::not_found(format!("the table {table} was dropped")).into());
     }
     let PartitionChange { removed, mut added } = decide(select(db, &folded)?)?;
-    for location in added.iter_mut().filter_map(|it| it.location.as_mut()) {
+    for location in added
+        .iter_mut()
+        .filter_map(|partition| partition.location.as_mut())
+    {
         *location = storable(location)?;
     }
     let remove = "DELETE FROM partitions WHERE folded_name = ? AND key_values = ? AND location = ?";

@@ -33,7 +33,7 @@ pub(crate) fn select(db: &Transaction<'_>, name: Option<&str>) -> Outcome<Vec<Na
         for key in &decode(row.get(4)?)? {
             definition = definition.with_key(
                 key.name(),
-                Some(key.data_type().clone()).filter(|it| !it.is_null()),
+                Some(key.data_type().clone()).filter(|data_type| !data_type.is_null()),
             );
         }
         for (name, value) in
@@ -66,10 +66,10 @@ pub(crate) fn insert(
     table: &TableDefinition,
 ) -> Outcome<bool> {
     // The null type, which no key can have, stands for a type that was not declared.
-    let keys = table.keys.iter().map(|it| {
+    let keys = table.keys.iter().map(|key| {
         Field::new(
-            &it.name,
-            it.data_type.clone().unwrap_or(DataType::Null),
+            &key.name,
+            key.data_type.clone().unwrap_or(DataType::Null),
             true,
         )
     });

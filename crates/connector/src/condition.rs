@@ -60,7 +60,8 @@ impl Leaf for Predicate {
 
 impl From<Predicate> for Condition {
     fn from(predicate: Predicate) -> Self {
-        let negated = |parts: Vec<Predicate>| parts.into_iter().map(|it| (!it).into()).collect();
+        let negated =
+            |parts: Vec<Predicate>| parts.into_iter().map(|part| (!part).into()).collect();
         match predicate {
             Predicate::And(parts) => Self::And(parts.into_iter().map(Self::from).collect()),
             Predicate::Or(parts) => Self::Or(parts.into_iter().map(Self::from).collect()),

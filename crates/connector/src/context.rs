@@ -95,7 +95,10 @@ impl ReadContext {
 
     /// The resource of type `T` that was given last, if any.
     pub fn resource<T: Any>(&self) -> Option<&T> {
-        self.resources.iter().rev().find_map(|it| it.downcast_ref())
+        self.resources
+            .iter()
+            .rev()
+            .find_map(|resource| resource.downcast_ref())
     }
 
     /// Lends connectors a resource, which they find by its type.

@@ -17,7 +17,7 @@ pub struct TableDefinition {
     pub format: Option<String>,
     /// The declared columns. If there are none, the connector finds them out.
     pub columns: Fields,
-    /// The declared partition keys, outermost first.
+    /// The declared partition columns, outermost first.
     pub keys: Vec<KeyDefinition>,
     /// The options, all of which the connector knows.
     pub options: Options,
@@ -50,7 +50,7 @@ impl TableDefinition {
         self
     }
 
-    /// Declares the next partition key. With no type, it has that of the column of its name, or
+    /// Declares the next partition column. With no type, it has that of the column of its name, or
     /// else an inferred one.
     #[must_use]
     pub fn with_key(mut self, name: impl Into<String>, data_type: Option<DataType>) -> Self {
@@ -62,10 +62,10 @@ impl TableDefinition {
     /// Whether the option `partitions` says `catalog`. A source that takes this option then leaves
     /// the listing to the planner.
     pub fn lists_partitions_in_catalog(&self) -> Result<bool> {
-        let parse = |it: &str| {
+        let parse = |text: &str| {
             ["store", "catalog"]
                 .iter()
-                .position(|known| known.eq_ignore_ascii_case(it))
+                .position(|known| known.eq_ignore_ascii_case(text))
         };
         Ok(self
             .options
@@ -94,7 +94,7 @@ pub enum Version {
     AsOf(SystemTime),
 }
 
-/// A declared partition key.
+/// A declared partition column.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KeyDefinition {

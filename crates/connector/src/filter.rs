@@ -37,7 +37,7 @@ impl PartitionFilter {
         cx: &ReadContext,
     ) -> Self {
         let is_key = |name: &&str| keys.find(name).is_some();
-        let on_keys = |it: &Condition| it.columns().iter().all(is_key);
+        let on_keys = |condition: &Condition| condition.columns().iter().all(is_key);
         let (on_keys, mixed) = conditions.iter().cloned().partition(on_keys);
         Self {
             keys: keys.clone(),
@@ -103,9 +103,9 @@ impl PartitionFilter {
         let named = conditions.flat_map(Condition::columns);
         let levels = named.filter_map(|name| Some(self.keys.find(name)?.0));
         levels
-            .chain(self.order.map(|it| it.level))
+            .chain(self.order.map(|order| order.level))
             .max()
-            .map_or(0, |it| it + 1)
+            .map_or(0, |level| level + 1)
     }
 
     /// Whether the engine wishes for an order. The filter then returns what it retains in that
@@ -151,14 +151,15 @@ impl PartitionFilter {
         let mut kept: Vec<_> = self.keep(&values, on_error)?.set_indices().collect();
         self.metrics
             .add(Counter::PartitionsPruned, listed - kept.len());
-        if let Some(KeyOrder { level, descending }) = self.order.filter(|it| it.level < depth) {
+        if let Some(KeyOrder { level, descending }) = self.order.filter(|order| order.level < depth)
+        {
             let key = values.column(level);
             let compare = make_comparator(key, key, SortOptions::new(descending, false))?;
             kept.sort_by(|&a, &b| compare(a, b));
         }
         Ok(kept
             .into_iter()
-            .map(|it| std::mem::take(&mut partitions[it]))
+            .map(|index| std::mem::take(&mut partitions[index]))
             .collect())
     }
 }

@@ -46,7 +46,7 @@ impl Hints {
     pub(crate) fn conditions(&self) -> Arc<[Condition]> {
         self.0
             .as_ref()
-            .map_or_else(Arc::default, |it| (it.current)())
+            .map_or_else(Arc::default, |source| (source.current)())
     }
 
     /// Predicates that every wanted row meets, to be tested against statistics.
@@ -71,7 +71,7 @@ impl Hints {
             alike.entry(columns).or_default().push(condition.clone());
         }
         let (mut trials, mut sieves) = (shared.trials(), Vec::new());
-        for (columns, conditions) in alike.into_iter().filter(|it| !it.0.is_empty()) {
+        for (columns, conditions) in alike.into_iter().filter(|group| !group.0.is_empty()) {
             let trial = trials.entry(columns.clone()).or_default();
             trial.rows_to_rest = trial.rows_to_rest.saturating_sub(rows);
             if trial.rows_to_rest == 0 {
@@ -88,7 +88,7 @@ impl Hints {
             }
         }
         sieves.sort_by(|a, b| a.0.total_cmp(&b.0));
-        sieves.into_iter().map(|(_, it)| it).collect()
+        sieves.into_iter().map(|(_, sieve)| sieve).collect()
     }
 }
 

@@ -34,7 +34,9 @@ impl Options {
 
     /// The value of an option that is `true` or `false`.
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
-        self.parse(name, "true or false", |it| it.to_lowercase().parse().ok())
+        self.parse(name, "true or false", |text| {
+            text.to_lowercase().parse().ok()
+        })
     }
 
     /// Whether `option` is one of `names`. A name that ends in `.` stands for all that start with it.
@@ -46,7 +48,7 @@ impl Options {
 
     /// Refuses an option that is not [among](Options::is_among) those that are `known`.
     pub fn check(&self, known: &[&str]) -> Result<()> {
-        let Some(unknown) = self.0.keys().find(|it| !Self::is_among(it, known)) else {
+        let Some(unknown) = self.0.keys().find(|option| !Self::is_among(option, known)) else {
             return Ok(());
         };
         let known = Vec::from_iter(known.iter().copied().collect::<BTreeSet<_>>());

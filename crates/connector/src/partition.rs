@@ -59,7 +59,7 @@ fn column(partitions: &[Partition], level: usize, key: &Field) -> Result<ArrayRe
         .map(|partition| match partition.values.get(level) {
             Some(value) => Ok(value.as_deref()),
             None => Err(Error::invalid(format!(
-                "a partition has no value for the key {name}"
+                "a partition has no value for the partition column {name}"
             ))),
         });
     let texts: StringArray = texts.collect::<Result<_>>()?;
@@ -68,7 +68,7 @@ fn column(partitions: &[Partition], level: usize, key: &Field) -> Result<ArrayRe
         return Ok(typed);
     };
     let misfit = Error::invalid(format!(
-        "the partition {name}={} does not fit the key's type, {}. \
+        "the partition {name}={} does not fit the column's type, {}. \
          Make {name} a VARCHAR.",
         texts.value(row),
         type_name(data_type)
@@ -80,14 +80,18 @@ fn column(partitions: &[Partition], level: usize, key: &Field) -> Result<ArrayRe
 }
 
 impl TableSchema {
-    /// Makes the named columns the partition keys, outermost first.
+    /// Makes the named columns the partition columns, outermost first.
     pub fn partitioned_by(mut self, keys: impl IntoIterator<Item: AsRef<str>>) -> Result<Self> {
         let mut fields: Vec<FieldRef> = Vec::new();
         for name in keys {
             let name = name.as_ref();
-            let refusal = |why: &str| Error::invalid(format!("the partition key {name} {why}"));
+            let refusal = |why: &str| Error::invalid(format!("the partition column {name} {why}"));
             let Some((_, field)) = find_field(self.columns().fields(), name) else {
-                let names = self.columns().fields().iter().map(|it| it.name().as_str());
+                let names = self
+                    .columns()
+                    .fields()
+                    .iter()
+                    .map(|field| field.name().as_str());
                 let names = names.collect::<Vec<_>>().join(", ");
                 return Err(refusal(&format!(
                     "is not a column of the table, which has: {names}"
@@ -97,7 +101,9 @@ impl TableSchema {
                 return Err(refusal("is named twice"));
             }
             if field.data_type().is_nested() {
-                return Err(refusal("has a nested type, which a key cannot have"));
+                return Err(refusal(
+                    "has a nested type, which a partition column cannot have",
+                ));
             }
             fields.push(Arc::new(field.as_ref().clone()));
         }

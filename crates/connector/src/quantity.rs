@@ -26,14 +26,15 @@ const MAX_TIME: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 impl Options {
     /// The value of an option that is a time, such as `30s`.
     pub fn time(&self, name: &str) -> Result<Option<Duration>> {
-        let parse = |it: &str| Some(Duration::from_millis(quantity(it, TIME_UNITS)?).min(MAX_TIME));
+        let parse =
+            |text: &str| Some(Duration::from_millis(quantity(text, TIME_UNITS)?).min(MAX_TIME));
         self.parse(name, "a time such as 200ms, 30s, 10m, 12h or 7d", parse)
     }
 
     /// The value of an option that is a number of bytes, such as `64MB`.
     pub fn size(&self, name: &str) -> Result<Option<u64>> {
-        self.parse(name, "a size such as 512KB or 64MB", |it| {
-            quantity(it, SIZE_UNITS)
+        self.parse(name, "a size such as 512KB or 64MB", |text| {
+            quantity(text, SIZE_UNITS)
         })
     }
 }
@@ -41,7 +42,7 @@ impl Options {
 fn quantity(text: &str, units: &Units) -> Option<u64> {
     let text = text.trim().to_lowercase();
     let (number, unit) = text.split_at(
-        text.find(|it: char| !it.is_ascii_digit())
+        text.find(|letter: char| !letter.is_ascii_digit())
             .unwrap_or(text.len()),
     );
     let (_, factor) = units

@@ -1,4 +1,4 @@
-//! A table's columns, and which of them are partition keys.
+//! A table's columns, and which of them are partition columns.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -112,18 +112,20 @@ pub fn type_name(data_type: &DataType) -> String {
         }
         List(element) => &format!("ARRAY<{}>", type_name(element.data_type())),
         Struct(fields) => {
-            let field = |it: &FieldRef| format!("{} {}", it.name(), type_name(it.data_type()));
+            let field =
+                |field: &FieldRef| format!("{} {}", field.name(), type_name(field.data_type()));
             &format!("STRUCT<{}>", list(fields, field))
         }
-        Map(entry, _) if let Struct(fields) = entry.data_type() => {
-            &format!("MAP<{}>", list(fields, |it| type_name(it.data_type())))
-        }
+        Map(entry, _) if let Struct(fields) = entry.data_type() => &format!(
+            "MAP<{}>",
+            list(fields, |field| type_name(field.data_type()))
+        ),
         other => &other.to_string(),
     };
     name.to_owned()
 }
 
-/// A table's columns, and which of them are partition keys.
+/// A table's columns, and which of them are partition columns.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TableSchema {
     columns: SchemaRef,
@@ -132,7 +134,7 @@ pub struct TableSchema {
 }
 
 impl TableSchema {
-    /// A table with these columns and no partition keys.
+    /// A table with these columns and no partition columns.
     pub fn new(columns: impl Into<Fields>) -> Self {
         Self {
             columns: Arc::new(Schema::new(columns)),
@@ -153,10 +155,13 @@ impl TableSchema {
     #[must_use]
     pub fn with_column(mut self, name: &str, data_type: DataType) -> Self {
         let field = Arc::new(Field::new(name, data_type, true));
-        let replace = |it: &FieldRef| Arc::clone(if it.name() == name { &field } else { it });
+        let replace =
+            |other: &FieldRef| Arc::clone(if other.name() == name { &field } else { other });
         let mut columns: Vec<_> = self.columns.fields().iter().map(replace).collect();
         if self.columns.fields().find(name).is_none() {
-            let last_data = columns.iter().rposition(|it| !self.is_key(it.name()));
+            let last_data = columns
+                .iter()
+                .rposition(|column| !self.is_key(column.name()));
             columns.insert(last_data.map_or(0, |index| index + 1), Arc::clone(&field));
         }
         self.keys = self.keys.iter().map(replace).collect();
@@ -169,7 +174,7 @@ impl TableSchema {
         &self.columns
     }
 
-    /// The partition keys, outermost first.
+    /// The partition columns, outermost first.
     pub fn keys(&self) -> &Fields {
         &self.keys
     }
@@ -179,12 +184,12 @@ impl TableSchema {
         self.columns
             .fields()
             .iter()
-            .filter(|it| !self.is_key(it.name()))
+            .filter(|column| !self.is_key(column.name()))
             .cloned()
             .collect()
     }
 
-    /// Whether the column of exactly this name is a partition key.
+    /// Whether the column of exactly this name is a partition column.
     pub fn is_key(&self, column: &str) -> bool {
         self.keys.find(column).is_some()
     }

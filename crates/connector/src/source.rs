@@ -203,9 +203,9 @@ where
 
     fn apply_partitions(mut self: Box<Self>, remaining: Partitions) -> Splits<S> {
         let each = remaining
-            .map_ok(|it| stream::iter(it).map(Ok::<_, Error>))
+            .map_ok(|chosen| stream::iter(chosen).map(Ok::<_, Error>))
             .try_flatten();
-        each.map_ok(move |it| stream::iter((self.splits)(it)).map(Ok))
+        each.map_ok(move |partition| stream::iter((self.splits)(partition)).map(Ok))
             .try_flatten()
             .boxed()
     }

@@ -24,7 +24,7 @@ fn fields(given: &Fields) -> Result<Fields> {
         }
         let stored =
             stored(field.data_type()).map_err(|error| error.at(format_args!("column {name}")))?;
-        kept.extend(stored.map(|it| Field::new(name, it, true)));
+        kept.extend(stored.map(|data_type| Field::new(name, data_type, true)));
     }
     Ok(kept.into())
 }
@@ -32,17 +32,21 @@ fn fields(given: &Fields) -> Result<Fields> {
 fn stored(data_type: &DataType) -> Result<Option<DataType>> {
     use DataType::*;
     // An empty list is a value, so it needs a type now, and text can hold whatever comes.
-    let element = |it: &FieldRef| {
+    let element = |field: &FieldRef| {
         Ok::<_, Error>(Field::new(
-            it.name(),
-            stored(it.data_type())?.unwrap_or(Utf8),
-            it.is_nullable(),
+            field.name(),
+            stored(field.data_type())?.unwrap_or(Utf8),
+            field.is_nullable(),
         ))
     };
     Ok(Some(match data_type {
         Null => return Ok(None),
-        Struct(given) => return Ok(Some(fields(given)?).filter(|it| !it.is_empty()).map(Struct)),
-        List(it) => List(element(it)?.into()),
+        Struct(given) => {
+            return Ok(Some(fields(given)?)
+                .filter(|fields| !fields.is_empty())
+                .map(Struct));
+        }
+        List(inner) => List(element(inner)?.into()),
         Map(entry, _) if let Struct(parts) = entry.data_type() => {
             let parts: Fields = parts.iter().map(element).collect::<Result<_>>()?;
             Map(Field::new_struct("entries", parts, false).into(), false)
@@ -76,8 +80,10 @@ fn stored(data_type: &DataType) -> Result<Option<DataType>> {
 /// Whether a timestamp with no zone is anywhere in the type. It takes a table feature.
 pub(crate) fn has_zoneless_time(data_type: &DataType) -> bool {
     match data_type {
-        DataType::Struct(fields) => fields.iter().any(|it| has_zoneless_time(it.data_type())),
-        DataType::List(it) | DataType::Map(it, _) => has_zoneless_time(it.data_type()),
+        DataType::Struct(fields) => fields
+            .iter()
+            .any(|field| has_zoneless_time(field.data_type())),
+        DataType::List(inner) | DataType::Map(inner, _) => has_zoneless_time(inner.data_type()),
         other => matches!(other, DataType::Timestamp(_, None)),
     }
 }
@@ -87,7 +93,7 @@ pub(crate) fn foreign_type(spelled: &Json) -> Option<&str> {
     match spelled.as_str().or(spelled["type"].as_str())? {
         "struct" => {
             let mut fields = spelled["fields"].as_array()?.iter();
-            fields.find_map(|it| foreign_type(&it["type"]))
+            fields.find_map(|field| foreign_type(&field["type"]))
         }
         "array" => foreign_type(&spelled["elementType"]),
         "map" => foreign_type(&spelled["keyType"]).or(foreign_type(&spelled["valueType"])),

@@ -56,7 +56,7 @@ impl Layout {
     pub(crate) fn check_level(&self, key: &FieldRef, folders: &[(Segment, String)]) -> Result<()> {
         if let Some((_, path)) = folders
             .iter()
-            .find(|(it, _)| !same_name(&it.key, key.name()))
+            .find(|(segment, _)| !same_name(&segment.key, key.name()))
         {
             return Err(self.out_of_order(path));
         }
@@ -65,19 +65,22 @@ impl Layout {
         }
         let wider = widen_key(
             key.data_type(),
-            folders.iter().filter_map(|(it, _)| it.evidence()),
+            folders.iter().filter_map(|(segment, _)| segment.evidence()),
         );
         if wider == *key.data_type() {
             return Ok(());
         }
-        let is_misfit = |(it, _): &&(Segment, String)| {
-            widen_key(key.data_type(), it.evidence().into_iter()) != *key.data_type()
+        let is_misfit = |(segment, _): &&(Segment, String)| {
+            widen_key(key.data_type(), segment.evidence().into_iter()) != *key.data_type()
         };
         let path = folders.iter().find(is_misfit).map_or("", |(_, path)| path);
         let wider = self.schema().clone().with_column(key.name(), wider);
         Err(narrow_schema(
             wider,
-            &format!("{path}: the key {} needs a wider type", key.name()),
+            &format!(
+                "{path}: the partition column {} needs a wider type",
+                key.name()
+            ),
         ))
     }
 
@@ -87,14 +90,17 @@ impl Layout {
         if find_field(schema.keys(), &segment.key).is_some() {
             return self.out_of_order(path);
         }
-        let column = find_field(schema.columns().fields(), &segment.key).map(|(_, it)| it);
-        let name = column.map_or(&segment.key, |it| it.name());
+        let column = find_field(schema.columns().fields(), &segment.key).map(|(_, field)| field);
+        let name = column.map_or(&segment.key, |field| field.name());
         let data_type = match column {
             Some(declared) if !self.table.inferred => declared.data_type().clone(),
-            _ => settled(widen_key(&DataType::Null, segment.evidence().into_iter())),
+            _ => or_text(widen_key(&DataType::Null, segment.evidence().into_iter())),
         };
         match with_key(schema.clone(), name, data_type) {
-            Ok(wider) => narrow_schema(wider, &format!("{path}: the key {name} is new")),
+            Ok(wider) => narrow_schema(
+                wider,
+                &format!("{path}: the partition column {name} is new"),
+            ),
             Err(error) => error.at(path),
         }
     }
@@ -104,7 +110,7 @@ impl Layout {
             .schema()
             .keys()
             .iter()
-            .map(|it| format!("{}=…/", it.name()))
+            .map(|key| format!("{}=…/", key.name()))
             .collect();
         Error::invalid(format!(
             "the keys of {path} are out of order: the table's folders are {keys}. \
@@ -114,7 +120,7 @@ impl Layout {
 }
 
 /// A key that has shown nothing but nulls is text.
-pub(crate) fn settled(key_type: DataType) -> DataType {
+pub(crate) fn or_text(key_type: DataType) -> DataType {
     if key_type.is_null() {
         DataType::Utf8View
     } else {
@@ -130,7 +136,7 @@ pub(crate) fn with_key(
 ) -> Result<TableSchema> {
     let mut columns = schema.columns().fields().to_vec();
     let found = find_field(schema.columns().fields(), name);
-    let name = found.map_or(name, |(_, it)| it.name());
+    let name = found.map_or(name, |(_, field)| field.name());
     let key = Arc::new(arrow::datatypes::Field::new(name, data_type, true));
     match found {
         Some((position, _)) => columns[position] = key,
@@ -139,7 +145,7 @@ pub(crate) fn with_key(
     let keys = schema
         .keys()
         .iter()
-        .map(|it| it.name().as_str())
+        .map(|key| key.name().as_str())
         .chain([name]);
     Ok(TableSchema::new(columns)
         .partitioned_by(keys)?

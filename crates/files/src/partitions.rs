@@ -61,7 +61,7 @@ pub(crate) fn list(
                 if depth <= deciding_depth {
                     children = filter.retain_prefixes(children, depth)?;
                 }
-                deeper.extend(children.into_iter().filter_map(|it: Partition| Some((it.location?, it.values))));
+                deeper.extend(children.into_iter().filter_map(|child: Partition| Some((child.location?, child.values))));
             }
             frontier.prepend(deeper);
             if !found.is_empty() {
@@ -77,7 +77,7 @@ pub(crate) fn list(
 /// Asks again about the prefixes that wait, now that some rows have been read.
 fn drop_needless(frontier: &mut Frontier<Prefix>, filter: &PartitionFilter) -> Result<()> {
     let mut by_depth = BTreeMap::<_, Vec<_>>::new();
-    for prefix in frontier.notes().filter(|it| !it.is_empty()) {
+    for prefix in frontier.notes().filter(|prefix| !prefix.is_empty()) {
         by_depth
             .entry(prefix.len())
             .or_default()
@@ -89,9 +89,9 @@ fn drop_needless(frontier: &mut Frontier<Prefix>, filter: &PartitionFilter) -> R
             filter
                 .retain_prefixes(prefixes, depth)?
                 .into_iter()
-                .map(|it| it.values),
+                .map(|partition| partition.values),
         );
     }
-    frontier.retain(|it| kept.contains(it));
+    frontier.retain(|prefix| kept.contains(prefix));
     Ok(())
 }

@@ -28,8 +28,11 @@ impl Keys {
             let siblings = listing
                 .partitions
                 .iter()
-                .filter(|(it, _)| same_name(&it.key, name));
-            *data_type = widen_key(data_type, siblings.filter_map(|(it, _)| it.evidence()));
+                .filter(|(segment, _)| same_name(&segment.key, name));
+            *data_type = widen_key(
+                data_type,
+                siblings.filter_map(|(segment, _)| segment.evidence()),
+            );
         }
     }
 }
@@ -85,14 +88,14 @@ pub(crate) async fn descend(
                     listing
                         .folders
                         .drain(..)
-                        .map(|it| (Step::List(it, below_alike), keys.clone())),
+                        .map(|folder| (Step::List(folder, below_alike), keys.clone())),
                 );
                 let files = likeliest(std::mem::take(&mut listing.files), tree.root.format);
-                let bytes = alike.saturating_mul(files.iter().map(|it| it.stamp.size).sum());
+                let bytes = alike.saturating_mul(files.iter().map(|file| file.stamp.size).sum());
                 steps.extend(
                     files
                         .into_iter()
-                        .map(|it| (Step::Open(it, bytes), keys.clone())),
+                        .map(|file| (Step::Open(file, bytes), keys.clone())),
                 );
                 if let Some((last, _)) = listing.partitions.last() {
                     let mut below = keys.clone();
@@ -101,11 +104,11 @@ pub(crate) async fn descend(
                     // Under a null, the deeper keys tend to be null too, and show no type.
                     listing
                         .partitions
-                        .sort_by_key(|(it, _)| it.evidence().is_some());
+                        .sort_by_key(|(segment, _)| segment.evidence().is_some());
                     let ours = listing
                         .partitions
                         .into_iter()
-                        .filter(|(it, _)| same_name(&it.key, &key));
+                        .filter(|(segment, _)| same_name(&segment.key, &key));
                     steps.extend(
                         ours.map(|(_, path)| (Step::List(path, below_alike), below.clone())),
                     );
@@ -167,7 +170,8 @@ fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate
         (Naming::Doubtful, _) => false,
         _ => true,
     });
-    let is_binary = |it: &Candidate| matches!(it.naming, Naming::Says(format) if !format.is_text());
+    let is_binary =
+        |file: &Candidate| matches!(file.naming, Naming::Says(format) if !format.is_text());
     if files.iter().any(is_binary) {
         files.retain(is_binary);
         return files;
@@ -181,8 +185,8 @@ fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate
     let first = files
         .iter()
         .min_by_key(|file| Reverse((rank(file), file.stamp.size)));
-    let naming = first.map(|it| it.naming);
-    files.retain(|it| Some(it.naming) == naming);
+    let naming = first.map(|file| file.naming);
+    files.retain(|file| Some(file.naming) == naming);
     if naming == Some(Naming::Silent) {
         files.sort_by_key(|file| (rank(file), file.stamp.size));
     }
@@ -191,7 +195,7 @@ fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate
 
 /// Up to `width` files from all over the table, found by listing up to `width` folders on each
 /// level. What the folders show is added to `keys`.
-pub(crate) async fn survey(
+pub(crate) async fn across(
     tree: &Tree,
     keys: &mut Keys,
     width: usize,
@@ -227,7 +231,7 @@ fn spread<T>(items: Vec<T>, count: usize) -> Vec<T> {
         return items;
     }
     let mut chosen = (0..count)
-        .map(|it| it * (total - 1) / (count - 1))
+        .map(|index| index * (total - 1) / (count - 1))
         .peekable();
     let keep = |(index, item)| chosen.next_if_eq(&index).map(|_| item);
     items.into_iter().enumerate().filter_map(keep).collect()

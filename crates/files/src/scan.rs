@@ -16,7 +16,7 @@ use crate::layout::Layout;
 use crate::partitions;
 use crate::sample::MIN_TEXT_BYTES;
 
-/// How many footers are read at once while a schema is settled.
+/// How many footers are read at once while a schema is resolved.
 const SETTLING_FILES: usize = 16;
 /// How much text is inferred before the first row. All of it would take as long as the scan.
 const SETTLING_TEXT_BYTES: u64 = 16 << 20;
@@ -46,12 +46,12 @@ impl PartitionPushDown<FileSplit> for FolderScan {
         let Self { layout, request } = *self;
         let scan = FileScan::new(layout.table.clone(), &request);
         let typing = Arc::clone(&layout);
-        let tagged = remaining.and_then(move |it| future::ready(with_keys(it, &typing)));
+        let tagged = remaining.and_then(move |chosen| future::ready(with_keys(chosen, &typing)));
         let files = contents::files(Arc::clone(&layout), tagged, request.context.clone());
         // Where commits are made, a listing that runs ahead of the rows cannot be overtaken late.
         let may_change = layout.schema().is_provisional() || layout.tree.view.head.number > 0;
         let files = match request.settle_first && may_change {
-            true => settle(files, layout, Arc::clone(&scan), request).boxed(),
+            true => resolve_schema(files, layout, Arc::clone(&scan), request).boxed(),
             false => files.boxed(),
         };
         let splits = move |(file, keys)| stream::iter(scan.splits(file, &keys)).map(Ok);
@@ -67,7 +67,7 @@ fn with_keys(partitions: Vec<Partition>, layout: &Layout) -> Result<Tagged<Keys>
 
 /// Holds the files back until they are known to fit the schema: all of them, or under a limit
 /// enough to reach it. One error then carries everything that the schema lacks.
-fn settle(
+fn resolve_schema(
     files: impl Stream<Item = Result<(ListedFile, Keys)>>,
     layout: Arc<Layout>,
     scan: Arc<FileScan>,
@@ -76,7 +76,7 @@ fn settle(
     try_stream! {
         let mut files = pin!(files.fuse());
         let (mut held, mut wider, mut culprit) = (Vec::new(), layout.schema().clone(), None);
-        let mut rows_wanted = request.limit.map_or(u64::MAX, |it| it as u64);
+        let mut rows_wanted = request.limit.map_or(u64::MAX, |limit| limit as u64);
         let mut text_budget = request.limit.map_or(SETTLING_TEXT_BYTES, |_| MIN_TEXT_BYTES);
         let one_by_one = request.limit.is_some() || layout.table.format.is_text();
         while rows_wanted > 0 {

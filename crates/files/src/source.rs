@@ -13,7 +13,7 @@ use lakehead_formats::{FileOptions, FileSplit, FileTable, Format, ListedFile, Na
 use lakehead_store::{Access, option_names};
 
 use crate::contents;
-use crate::layout::{Layout, settled, with_key};
+use crate::layout::{Layout, or_text, with_key};
 use crate::sample::{self, Keys, MAX_FILES, MIN_TEXT_BYTES, Sample};
 use crate::scan::FolderScan;
 use crate::tree::{Root, Tree};
@@ -71,7 +71,7 @@ impl Source for Files {
 
         let is_typed = |name: &str| declared_type(definition, name).is_some();
         let knows_keys =
-            !definition.keys.is_empty() && definition.keys.iter().all(|it| is_typed(&it.name));
+            !definition.keys.is_empty() && definition.keys.iter().all(|key| is_typed(&key.name));
         let needs_file = inferred || format.is_none();
         let Sample {
             mut keys,
@@ -82,7 +82,7 @@ impl Source for Files {
             true => sample::descend(&tree, needs_file.then_some(&options), cx).await?,
             false => Sample::default(),
         };
-        let found_format = file.as_ref().map(|it| it.format);
+        let found_format = file.as_ref().map(|file| file.format);
         let Some(format) = format
             .or(found_format)
             .or(Some(Format::Parquet).filter(|_| !inferred))
@@ -92,7 +92,8 @@ impl Source for Files {
                 "{} has no {} data. Check the path: empty files, and names that start with _ or . \
                  are skipped.",
                 root.location,
-                format.map_or("Parquet, ORC, CSV or JSON".to_owned(), |it| it.to_string())
+                format.map_or("Parquet, ORC, CSV or JSON".to_owned(), |format| format
+                    .to_string())
             )));
         };
         let columns = match &file {
@@ -106,7 +107,7 @@ impl Source for Files {
             .collect();
         if let Some(nested) = columns
             .iter()
-            .find(|it| format == Format::Csv && it.data_type().is_nested())
+            .find(|column| format == Format::Csv && column.data_type().is_nested())
         {
             return Err(Error::unsupported(format!(
                 "column {} is nested, which CSV cannot hold. Declare it as VARCHAR.",
@@ -140,8 +141,8 @@ impl Source for Files {
         layout.untyped_keys = schema
             .keys()
             .iter()
-            .map(|it| it.name().clone())
-            .filter(|it| !is_typed(it))
+            .map(|key| key.name().clone())
+            .filter(|name| !is_typed(name))
             .collect();
         layout.table.schema = schema;
         let sampled = file.zip(extent).map(|(schema, (file, bytes))| {
@@ -248,11 +249,11 @@ async fn widely(
     cx: &ReadContext,
 ) -> Result<TableSchema> {
     let width = if every { usize::MAX } else { MAX_FILES - 1 };
-    let files = sample::survey(
+    let files = sample::across(
         &layout.tree,
         keys,
         width,
-        |it| layout.takes(it, cx).unwrap_or(false),
+        |file| layout.takes(file, cx).unwrap_or(false),
         cx,
     )
     .await?;
@@ -268,10 +269,10 @@ async fn widely(
         false => MIN_TEXT_BYTES.max(WIDE_TEXT_BYTES / files.len().max(1) as u64),
     };
     for round in files.chunks(SAMPLING_FILES).filter(|_| inferred) {
-        let round: Vec<_> = round.iter().map(|it| it.clone().into_file()).collect();
+        let round: Vec<_> = round.iter().map(|file| file.clone().into_file()).collect();
         let schemas = round
             .iter()
-            .map(|it| it.schema(Some(format), &options, text_bytes, cx));
+            .map(|file| file.schema(Some(format), &options, text_bytes, cx));
         // A damaged file may lie in a partition that the query rules out.
         for (file, ListedFile { path, .. }) in futures::future::join_all(schemas)
             .await
@@ -298,29 +299,32 @@ fn with_keys(
 ) -> Result<TableSchema> {
     let names: Vec<&String> = match definition.keys.is_empty() {
         true => found.0.iter().map(|(name, _)| name).collect(),
-        false => definition.keys.iter().map(|it| &it.name).collect(),
+        false => definition.keys.iter().map(|key| &key.name).collect(),
     };
     names.into_iter().try_fold(schema, |schema, name| {
         let inferred = || {
             found
                 .0
                 .iter()
-                .find(|it| same_name(&it.0, name))
-                .map(|it| &it.1)
+                .find(|found_key| same_name(&found_key.0, name))
+                .map(|found_key| &found_key.1)
         };
         let data_type = declared_type(definition, name).or_else(inferred);
         with_key(
             schema,
             name,
-            settled(data_type.cloned().unwrap_or(DataType::Null)),
+            or_text(data_type.cloned().unwrap_or(DataType::Null)),
         )
     })
 }
 
 fn declared_type<'a>(definition: &'a TableDefinition, key: &str) -> Option<&'a DataType> {
-    let with_key = definition.keys.iter().find(|it| same_name(&it.name, key));
+    let with_key = definition
+        .keys
+        .iter()
+        .find(|declared| same_name(&declared.name, key));
     let with_columns = || Some(find_field(&definition.columns, key)?.1.data_type());
     with_key
-        .and_then(|it| it.data_type.as_ref())
+        .and_then(|declared| declared.data_type.as_ref())
         .or_else(with_columns)
 }

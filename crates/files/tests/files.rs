@@ -48,11 +48,11 @@ fn stored_row(rng: &mut Rng, id: i64, with_nan: bool) -> Row {
         Value::Date(id as i32 / 3),
         rng.bool().into(),
     ];
-    let values = values.map(|it| {
+    let values = values.map(|value| {
         if rng.u8(..6) == 0 || id % 40 < 6 {
             Value::Null
         } else {
-            it
+            value
         }
     });
     Row([id.into()].into_iter().chain(values).collect())
@@ -106,7 +106,7 @@ async fn check(writers: &[fn(&Path, &RecordBatch)], with_nan: bool, declare: boo
             let folder = lake.path().join(format!("year={year}/city={city}"));
             fs::create_dir_all(&folder).unwrap();
             let stored: Vec<_> = (0..25)
-                .map(|it| stored_row(&mut rng, rows.len() as i64 + it, with_nan))
+                .map(|index| stored_row(&mut rng, rows.len() as i64 + index, with_nan))
                 .collect();
             writers.next().unwrap()(
                 &folder.join("part"),
@@ -116,7 +116,7 @@ async fn check(writers: &[fn(&Path, &RecordBatch)], with_nan: bool, declare: boo
             rows.extend(
                 stored
                     .into_iter()
-                    .map(|it| Row([&it.0[..], &keys].concat())),
+                    .map(|row| Row([&row.0[..], &keys].concat())),
             );
         }
     }

@@ -60,16 +60,22 @@ impl Binding {
                     .columns()
                     .fields()
                     .iter()
-                    .find(|it| !known[..].contains(it));
-                let name = changed.map_or("", |it| it.name());
+                    .find(|field| !known[..].contains(field));
+                let name = changed.map_or("", |field| field.name());
                 return Err(narrow_schema(
                     wider.clone(),
                     &format!("its column {name} is new or wider"),
                 ));
             }
         }
-        let shares_a_name =
-            |it: &FieldRef| table.schema.columns().fields().find(it.name()).is_some();
+        let shares_a_name = |column: &FieldRef| {
+            table
+                .schema
+                .columns()
+                .fields()
+                .find(column.name())
+                .is_some()
+        };
         let mut binding = Self {
             split: Arc::clone(split),
             file_columns: file.columns.clone(),
@@ -107,7 +113,8 @@ impl Binding {
         let table = &self.split.scan.table.schema;
         for key in table.keys() {
             let hidden = counterpart(key.name(), table.columns().fields(), &self.file_columns);
-            let Some(hidden) = hidden.map(|it| self.file_columns[it].data_type()) else {
+            let Some(hidden) = hidden.map(|position| self.file_columns[position].data_type())
+            else {
                 continue;
             };
             let is_finer = match (hidden, key.data_type()) {
@@ -119,7 +126,7 @@ impl Binding {
             };
             if is_finer {
                 cx.warn(format!(
-                    "the partition key {} ({}) hides a {} column of that name in the files. \
+                    "the partition column {} ({}) hides a {} column of that name in the files. \
                      Query a file by its own path to see that column.",
                     key.name(),
                     type_name(key.data_type()),
@@ -144,16 +151,18 @@ impl Binding {
         &'a self,
         columns: &'a [String],
     ) -> impl Iterator<Item = usize> + 'a {
-        columns.iter().filter_map(|it| match self.origin(it) {
-            Origin::Stored(position) => Some(position),
-            Origin::Key(_) | Origin::Missing => None,
-        })
+        columns
+            .iter()
+            .filter_map(|column| match self.origin(column) {
+                Origin::Stored(position) => Some(position),
+                Origin::Key(_) | Origin::Missing => None,
+            })
     }
 
     /// The scan's batch, from `rows` rows of the [`Binding::stored`] columns.
     pub(crate) fn assemble(&self, stored: &[ArrayRef], rows: usize) -> Result<RecordBatch> {
         let schema = &self.split.scan.columns;
-        let at = |position| &stored[self.stored.partition_point(|&it| it < position)];
+        let at = |position| &stored[self.stored.partition_point(|&index| index < position)];
         let column = |(field, origin): (&FieldRef, &Origin)| self.column(field, *origin, rows, at);
         let columns = schema.fields().iter().zip(&self.origins).map(column);
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
@@ -175,7 +184,9 @@ impl Binding {
             let field = self.split.scan.columns.field_with_name(name)?;
             Ok((
                 name.clone(),
-                self.column(field, self.origin(name), rows, |it| &stored[&it])?,
+                self.column(field, self.origin(name), rows, |position| {
+                    &stored[&position]
+                })?,
             ))
         };
         Ok(RecordBatch::try_from_iter(
@@ -257,7 +268,9 @@ impl Binding {
             binding: self,
             stored,
         };
-        self.predicates.iter().all(|it| it.may_match(&zone))
+        self.predicates
+            .iter()
+            .all(|predicate| predicate.may_match(&zone))
     }
 }
 
@@ -305,7 +318,7 @@ impl Filtered<'_> {
     pub(crate) fn bounds(&self, bounds: &ArrayRef) -> Vec<Value> {
         let fixed = self.fixes.apply(self.position, bounds);
         let typed = fixed.and_then(|bounds| conform(&bounds, self.field.data_type()));
-        let values = typed.and_then(|it| Value::from_column(&it));
+        let values = typed.and_then(|column| Value::from_column(&column));
         values.unwrap_or_else(|_| vec![Value::Null; bounds.len()])
     }
 }

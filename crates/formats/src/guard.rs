@@ -18,10 +18,12 @@ pub(crate) fn unreadable(cause: impl fmt::Display) -> Error {
 
 /// The error for a library that pulled its bytes: the store's own, if that is what failed.
 pub(crate) fn failed(error: impl std::error::Error + 'static) -> Error {
-    let mut causes =
-        std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-    let stored = causes.find_map(|it| {
-        it.downcast_ref::<std::io::Error>()?
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
+        cause.source()
+    });
+    let stored = causes.find_map(|cause| {
+        cause
+            .downcast_ref::<std::io::Error>()?
             .get_ref()?
             .downcast_ref::<Error>()
     });

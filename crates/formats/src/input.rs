@@ -100,7 +100,7 @@ impl Input {
         }
         if let Some(range) = ranges
             .iter()
-            .find(|it| it.start > it.end || it.end > self.size())
+            .find(|range| range.start > range.end || range.end > self.size())
         {
             return Err(Error::damaged(format!(
                 "{} is cut short: it has {} bytes, and refers to bytes {range:?}. Rewrite it.",

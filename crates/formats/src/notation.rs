@@ -36,34 +36,34 @@ pub(crate) struct Notation {
 
 impl Notation {
     pub(crate) fn new(options: &Options) -> Result<Self> {
-        let is_mark = |it: &char| ",.'’_".contains(*it) || it.is_whitespace();
+        let is_mark = |letter: &char| ",.'’_".contains(*letter) || letter.is_whitespace();
         Ok(Self {
             date_format: options.parse(
                 "date_format",
                 "a pattern such as %d/%m/%Y, with a day, a month, a year and no time",
-                |it| spells_a_day(it).then(|| it.to_owned()),
+                |text| spells_a_day(text).then(|| text.to_owned()),
             )?,
             thousands: options.parse(
                 "thousands",
                 "a comma, a point, an apostrophe or a space",
-                |it| it.parse().ok().filter(is_mark),
+                |text| text.parse().ok().filter(is_mark),
             )?,
         })
     }
 
     /// The ways in which dates are most often written.
     pub(crate) fn usual_dates() -> impl Iterator<Item = Self> {
-        DATE_FORMATS.into_iter().map(|it| Self {
-            date_format: Some(it.to_owned()),
+        DATE_FORMATS.into_iter().map(|format| Self {
+            date_format: Some(format.to_owned()),
             thousands: None,
         })
     }
 
     /// The ways in which digits are most often grouped.
     pub(crate) fn usual_thousands() -> impl Iterator<Item = Self> {
-        ",.' ".chars().map(|it| Self {
+        ",.' ".chars().map(|mark| Self {
             date_format: None,
-            thousands: Some(it),
+            thousands: Some(mark),
         })
     }
 
@@ -92,7 +92,7 @@ impl Notation {
         let (day, rest) = NaiveDate::parse_and_remainder(text, format).ok()?;
         let written = &text[..text.len() - rest.len()];
         // Where nothing parts the fields, a missing zero would shift them.
-        let is_short = written.bytes().all(|it| it.is_ascii_digit())
+        let is_short = written.bytes().all(|byte| byte.is_ascii_digit())
             && day.format(format).to_string() != written;
         // `%Y` would take `24` for the year 24.
         if is_short || day.year() < 1000 {
@@ -111,13 +111,15 @@ impl Notation {
     pub(crate) fn number(&self, text: &str) -> Option<String> {
         // Spreadsheets write a space that does not break, which looks like any other.
         let mark = self.thousands?;
-        let is_mark = |it: char| it == mark || it.is_whitespace() && mark.is_whitespace();
+        let is_mark =
+            |letter: char| letter == mark || letter.is_whitespace() && mark.is_whitespace();
         let text = text.trim_ascii();
         let unsigned = text.strip_prefix('-').unwrap_or(text);
-        let rest = unsigned.trim_start_matches(|it: char| it.is_ascii_digit() || is_mark(it));
+        let rest =
+            unsigned.trim_start_matches(|letter: char| letter.is_ascii_digit() || is_mark(letter));
         let (first, groups) = unsigned[..unsigned.len() - rest.len()].split_once(is_mark)?;
         let is_grouped = matches!(first.as_bytes(), [b'1'..=b'9', more @ ..] if more.len() < 3)
-            && groups.split(is_mark).all(|it| it.len() == 3)
+            && groups.split(is_mark).all(|group| group.len() == 3)
             && !rest.contains(is_mark);
         is_grouped.then(|| text.replace(is_mark, ""))
     }

@@ -45,20 +45,21 @@ impl FileOptions {
 
     /// Reads `compression`, `int96`, the [options of text](Self::TEXT_OPTIONS) and those of [`Access`].
     pub fn new(options: &Options) -> Result<Self> {
-        let quote = |it: &str| {
-            if it.is_empty() {
+        let quote = |text: &str| {
+            if text.is_empty() {
                 Some(None)
             } else {
-                character(it).map(Some)
+                character(text).map(Some)
             }
         };
         let notation = Notation::new(options)?;
-        let decimal = |it: &str| {
-            character(it).filter(|&it| b".,".contains(&it) && notation.thousands != Some(it.into()))
+        let decimal = |text: &str| {
+            character(text)
+                .filter(|&mark| b".,".contains(&mark) && notation.thousands != Some(mark.into()))
         };
-        let encoding = |it: &str| {
+        let encoding = |text: &str| {
             Some(
-                Encoding::for_label_no_replacement(it.as_bytes())?
+                Encoding::for_label_no_replacement(text.as_bytes())?
                     .name()
                     .to_owned(),
             )
@@ -87,7 +88,7 @@ impl FileOptions {
             notation,
             null: options.get("null").map(str::to_owned),
             skip_rows: options
-                .parse("skip_rows", "a number of lines", |it| it.parse().ok())?
+                .parse("skip_rows", "a number of lines", |text| text.parse().ok())?
                 .unwrap_or(0),
             encoding: options.parse("encoding", "an encoding such as windows-1252", encoding)?,
         })
@@ -119,7 +120,9 @@ impl FileOptions {
             ("decimal", self.decimal == Some(b',')),
             (
                 "encoding",
-                self.encoding.as_ref().is_some_and(|it| it != "UTF-8"),
+                self.encoding
+                    .as_ref()
+                    .is_some_and(|encoding| encoding != "UTF-8"),
             ),
             ("skip_rows", self.skip_rows > 0 && !skips_a_header),
         ];

@@ -87,7 +87,7 @@ impl FileScan {
         self.columns
             .fields()
             .iter()
-            .all(|it| self.table.schema.is_key(it.name()))
+            .all(|field| self.table.schema.is_key(field.name()))
     }
 
     /// For a scan that [only counts](Self::only_counts), the split of a file that is known to have
@@ -171,7 +171,7 @@ impl FileSplit {
             .keys()
             .find(column)
             .map(|(level, _)| level);
-        let value = level.and_then(|it| self.keys.get(it).cloned());
+        let value = level.and_then(|level| self.keys.get(level).cloned());
         value.map(Statistics::constant).unwrap_or_default()
     }
 }

@@ -15,7 +15,7 @@ pub(crate) fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
 
 /// Takes one whose lowest bit is its sign.
 pub(crate) fn signed(bytes: &mut &[u8]) -> Option<i64> {
-    unsigned(bytes).map(|it| ((it >> 1) as i64) ^ -((it & 1) as i64))
+    unsigned(bytes).map(|number| ((number >> 1) as i64) ^ -((number & 1) as i64))
 }
 
 pub(crate) fn push(bytes: &mut Vec<u8>, mut number: u64) {

@@ -43,7 +43,7 @@ impl ClientContext for Complaints {
             Some(Code::PartitionEOF) => {
                 let offset = reason
                     .split_once(" at offset ")
-                    .and_then(|(_, it)| it.split(' ').next()?.parse::<i64>().ok());
+                    .and_then(|(_, rest)| rest.split(' ').next()?.parse::<i64>().ok());
                 *self.end.lock().unwrap_or_else(PoisonError::into_inner) = offset;
                 return;
             }
@@ -114,33 +114,32 @@ impl Client {
             .ok_or(failed(Code::UnknownTopicOrPartition))?;
         let leader = topic
             .error()
-            .map_or(Ok(topic.partitions()), |it| Err(failed(it.into())))?
+            .map_or(Ok(topic.partitions()), |code| Err(failed(code.into())))?
             .iter()
-            .map(|it| it.leader())
+            .map(|partition| partition.leader())
             .max();
         let leader = leader
-            .filter(|&it| it >= 0)
+            .filter(|&broker| broker >= 0)
             .ok_or(failed(Code::LeaderNotAvailable))?;
-        let at = |end: Offset| {
-            let mut wanted = TopicPartitionList::new();
-            topic
-                .partitions()
-                .iter()
-                .try_for_each(|it| wanted.add_partition_offset(name, it.id(), end))?;
-            let found = self.consumer.offsets_for_times(wanted, wait)?;
-            let offset = |it: &rdkafka::topic_partition_list::TopicPartitionListElem<'_>| match (
-                it.error(),
-                it.offset(),
-            ) {
-                (Ok(()), Offset::Offset(offset)) => Ok((it.partition(), offset)),
-                (outcome, _) => outcome.and(Err(failed(Code::OffsetNotAvailable))),
+        let at =
+            |end: Offset| {
+                let mut wanted = TopicPartitionList::new();
+                topic.partitions().iter().try_for_each(|partition| {
+                    wanted.add_partition_offset(name, partition.id(), end)
+                })?;
+                let found = self.consumer.offsets_for_times(wanted, wait)?;
+                let offset = |element: &rdkafka::topic_partition_list::TopicPartitionListElem<
+                    '_,
+                >| match (element.error(), element.offset()) {
+                    (Ok(()), Offset::Offset(offset)) => Ok((element.partition(), offset)),
+                    (outcome, _) => outcome.and(Err(failed(Code::OffsetNotAvailable))),
+                };
+                found
+                    .elements()
+                    .iter()
+                    .map(offset)
+                    .collect::<KafkaResult<Offsets>>()
             };
-            found
-                .elements()
-                .iter()
-                .map(offset)
-                .collect::<KafkaResult<Offsets>>()
-        };
         // The metadata has just named these partitions. A new one's leader may hear of it later.
         let not_yet = |error: KafkaError| match error.rdkafka_error_code() {
             Some(Code::UnknownTopicOrPartition | Code::UnknownPartition) => {
@@ -208,7 +207,7 @@ impl Client {
             (Some(Code::AutoOffsetReset | Code::OffsetOutOfRange | Code::LogTruncation), _) => {
                 Error::invalid(format!(
                     "records of the topic {name} expired before they were read, or the topic was cut. Run this again to see which, \
-                 and settle it with --start."
+                 and go on with --start."
                 ))
             }
             (_, Some((true, reason))) => Error::invalid(format!(

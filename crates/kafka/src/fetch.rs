@@ -42,7 +42,7 @@ impl Records {
     fn push(&mut self, message: &impl Message) {
         let (start, value) = (
             self.text.len(),
-            message.payload().filter(|it| !it.is_empty()),
+            message.payload().filter(|payload| !payload.is_empty()),
         );
         self.text.extend_from_slice(value.unwrap_or_default());
         self.each.push(Record {
@@ -63,24 +63,32 @@ impl Records {
         let text = Bytes::copy_from_slice(&self.text);
         self.each
             .iter()
-            .map(|it| RawRecord {
-                bytes: it.value.clone().map(|it| text.slice(it)).filter(is_value),
+            .map(|record| RawRecord {
+                bytes: record
+                    .value
+                    .clone()
+                    .map(|range| text.slice(range))
+                    .filter(is_value),
                 line: 1,
             })
             .collect()
     }
 
     pub(super) fn metadata(&self, positions: &[usize]) -> Vec<ArrayRef> {
-        let each = || positions.iter().map(|&it| &self.each[it]);
+        let each = || positions.iter().map(|&position| &self.each[position]);
         let times: TimestampMicrosecondArray = each()
-            .map(|it| it.milliseconds?.checked_mul(1000))
+            .map(|record| record.milliseconds?.checked_mul(1000))
             .collect();
         vec![
-            Arc::new(Int32Array::from_iter_values(each().map(|it| it.partition))),
-            Arc::new(Int64Array::from_iter_values(each().map(|it| it.offset))),
+            Arc::new(Int32Array::from_iter_values(
+                each().map(|record| record.partition),
+            )),
+            Arc::new(Int64Array::from_iter_values(
+                each().map(|record| record.offset),
+            )),
             Arc::new(
                 each()
-                    .map(|it| it.key.as_deref())
+                    .map(|record| record.key.as_deref())
                     .collect::<StringViewArray>(),
             ),
             Arc::new(times.with_timezone("UTC")),
@@ -106,11 +114,11 @@ impl Fetcher {
         mut until: Option<Offsets>,
     ) -> Result<Self> {
         until.iter_mut().for_each(|ends| {
-            ends.retain(|partition, end| from.get(partition).is_some_and(|it| it < end))
+            ends.retain(|partition, end| from.get(partition).is_some_and(|next| next < end))
         });
         client
             .list(&from)
-            .and_then(|it| client.consumer.assign(&it))
+            .and_then(|list| client.consumer.assign(&list))
             .map_err(|error| client.explain(&error))?;
         epochs.retain(|partition, _| from.contains_key(partition));
         if !epochs.is_empty() {
@@ -148,7 +156,7 @@ impl Fetcher {
         while !self.is_done()
             && records.each.len() < count
             && records.text.len() < ITEM_BYTES
-            && first.is_none_or(|it| it.elapsed() < GATHERING)
+            && first.is_none_or(|start| start.elapsed() < GATHERING)
         {
             let (partition, next, epoch) = match self.client.consumer.poll(if first.is_some() {
                 NEXT_WAIT
@@ -159,7 +167,7 @@ impl Fetcher {
                 Some(Ok(message)) => {
                     if self
                         .end(message.partition())
-                        .is_some_and(|it| message.offset() < it)
+                        .is_some_and(|end| message.offset() < end)
                     {
                         records.push(&message);
                     }
@@ -197,7 +205,7 @@ impl Fetcher {
     fn end(&self, partition: i32) -> Option<i64> {
         self.until
             .as_ref()
-            .map_or(Some(i64::MAX), |it| it.get(&partition).copied())
+            .map_or(Some(i64::MAX), |ends| ends.get(&partition).copied())
     }
 
     /// Moves a partition on to `next`. `None` is an end whose offset is not known.
@@ -226,7 +234,7 @@ impl Fetcher {
             };
         }
         if let Some(until) = &mut self.until
-            && next.is_none_or(|it| it >= end)
+            && next.is_none_or(|next| next >= end)
         {
             until.remove(&partition);
         }

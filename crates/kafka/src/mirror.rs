@@ -31,7 +31,7 @@ impl Mirror {
                 let (offsets, _done) = waiting.try_iter().last().unwrap_or(first);
                 let outcome = client
                     .list(&offsets)
-                    .and_then(|it| client.consumer.commit(&it, CommitMode::Sync));
+                    .and_then(|list| client.consumer.commit(&list, CommitMode::Sync));
                 if let (Err(error), false) = (
                     &outcome,
                     std::mem::replace(&mut has_failed, outcome.is_err()),

@@ -37,7 +37,7 @@ impl KafkaOffset {
         } else {
             &extent.first
         };
-        let settle = |problem: String| match start {
+        let restart_or_fail = |problem: String| match start {
             Some(_) => {
                 cx.warn(format!("{problem}. It goes on from where --start says."));
                 Ok(())
@@ -51,8 +51,13 @@ impl KafkaOffset {
             .as_ref()
             .zip(extent.id.as_ref())
             .is_some_and(|(then, now)| then != now);
-        if has_other_id || self.next.keys().any(|it| !extent.first.contains_key(it)) {
-            settle(format!(
+        if has_other_id
+            || self
+                .next
+                .keys()
+                .any(|partition| !extent.first.contains_key(partition))
+        {
+            restart_or_fail(format!(
                 "the topic {name} has been deleted and recreated since it was last read"
             ))?;
             self.next.clone_from(restart);
@@ -65,12 +70,12 @@ impl KafkaOffset {
             );
             let place = format!("the topic {name}, partition {partition}");
             if *next < first {
-                settle(format!(
+                restart_or_fail(format!(
                     "in {place}, the offsets {next} to {} expired before they were read",
                     first - 1
                 ))?;
             } else if *next > end {
-                settle(format!(
+                restart_or_fail(format!(
                     "{place} ends at offset {end}, and was read up to {next}, so it has been cut or recreated"
                 ))?;
             } else {

@@ -60,7 +60,7 @@ impl Kafka {
         work: impl FnOnce(&Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let ((sender, answer), client) = (tokio::sync::oneshot::channel(), self.client.clone());
-        std::thread::spawn(move || client.map(|it| drop(sender.send(work(&it)))));
+        std::thread::spawn(move || client.map(|client| drop(sender.send(work(&client)))));
         answer
             .await
             .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the Kafka client gave up")))
@@ -114,7 +114,7 @@ impl Kafka {
         request: &StreamRequest,
     ) -> Vec<KafkaSplit> {
         let has_records = |(partition, next): &(&i32, &i64)| {
-            until.is_none_or(|it| it.get(partition).is_some_and(|end| *next < end))
+            until.is_none_or(|ends| ends.get(partition).is_some_and(|end| *next < end))
         };
         let partitions: Vec<_> = from
             .iter()
@@ -189,11 +189,11 @@ impl StreamSource for Kafka {
             .topic
             .brokers
             .split(',')
-            .map(|it| {
-                if it.contains(':') {
-                    it.to_owned()
+            .map(|broker| {
+                if broker.contains(':') {
+                    broker.to_owned()
                 } else {
-                    format!("{it}:9092")
+                    format!("{broker}:9092")
                 }
             })
             .collect();
@@ -250,7 +250,9 @@ impl StreamSource for Kafka {
         let (from, mut until) = (from.next.clone(), self.seen().end.clone());
         let share = (SAMPLE_RECORDS / from.len().max(1) as i64).max(16);
         until.iter_mut().for_each(|(partition, end)| {
-            *end = from.get(partition).map_or(0, |it| (it + share).min(*end))
+            *end = from
+                .get(partition)
+                .map_or(0, |start| (start + share).min(*end))
         });
         let (topic, context, cx) = (
             self.topic.clone(),
@@ -271,7 +273,7 @@ impl StreamSource for Kafka {
                 samples.extend(
                     fetcher
                         .next(cx.batch_size())?
-                        .map(|it| context.infer(&it.values(context.format), &cx))
+                        .map(|records| context.infer(&records.values(context.format), &cx))
                         .transpose()?,
                 );
             }
@@ -325,7 +327,7 @@ impl MicroBatches for Kafka {
             .for_each(|(partition, next)| {
                 *next = end
                     .get(partition)
-                    .map_or(*next, |it| (*next + EPOCH_RECORDS).min(*it))
+                    .map_or(*next, |end| (*next + EPOCH_RECORDS).min(*end))
             });
         to.epochs
             .retain(|partition, _| to.next.get(partition) == from.next.get(partition));

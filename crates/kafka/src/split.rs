@@ -40,7 +40,7 @@ impl KafkaSplit {
                 DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
             ),
         ];
-        own.map(|(name, it)| Field::new(name, it, true))
+        own.map(|(name, data_type)| Field::new(name, data_type, true))
             .into_iter()
             .chain(RecordDecoder::metadata())
             .collect()
@@ -63,7 +63,11 @@ impl KafkaSplit {
                     "a reader of the topic gave up",
                 )))
             };
-            stream::poll_fn(move |task| receiver.poll_recv(task).map(|it| it.unwrap_or_else(died)))
+            stream::poll_fn(move |task| {
+                receiver
+                    .poll_recv(task)
+                    .map(|item| item.unwrap_or_else(died))
+            })
         };
         stream::once(start).flatten().boxed()
     }
@@ -87,7 +91,7 @@ impl KafkaSplit {
             let rows = self.decoder.decode(
                 &records.values(self.context.format),
                 &self.context,
-                |it| Ok(records.metadata(it)),
+                |positions| Ok(records.metadata(positions)),
                 cx,
             )?;
             let _ = sender.blocking_send(Some(Ok((

@@ -54,16 +54,16 @@ pub(crate) struct Topic {
 
 impl Topic {
     pub(crate) fn new(source: &TableDefinition) -> Result<Self> {
-        let is_name = |it: &str| {
-            !it.is_empty()
-                && it
+        let is_name = |text: &str| {
+            !text.is_empty()
+                && text
                     .chars()
-                    .all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
+                    .all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter))
         };
         let parts = source
             .location
             .split_once("://")
-            .and_then(|(_, it)| it.trim_end_matches('/').split_once('/'));
+            .and_then(|(_, rest)| rest.trim_end_matches('/').split_once('/'));
         let (brokers, name) = parts.filter(|(brokers, name)| !brokers.is_empty() && !brokers.contains('@') && is_name(name)).ok_or_else(|| {
             Error::invalid("a topic is kafka://HOST:PORT/TOPIC, with commas between several brokers. A login goes in kafka.* options.")
         })?;
@@ -73,15 +73,15 @@ impl Topic {
         if let Some((name, _)) = settings.iter().find(|(name, value)| {
             FIXED
                 .iter()
-                .any(|it| it.0 == name.trim_start_matches("topic.") && it.1 != value)
+                .any(|fixed| fixed.0 == name.trim_start_matches("topic.") && fixed.1 != value)
         }) {
-            let cure = if name.ends_with("auto.offset.reset") {
+            let hint = if name.ends_with("auto.offset.reset") {
                 "Use --start."
             } else {
                 "Leave it out."
             };
             return Err(Error::invalid(format!(
-                "the option {PREFIX}{name} is fixed, since each record must be read once. {cure}"
+                "the option {PREFIX}{name} is fixed, since each record must be read once. {hint}"
             )));
         }
         let timeout = source
@@ -106,7 +106,7 @@ impl Topic {
         // The OpenSSL that is built in does not know where this system keeps its certificates.
         if ["SSL_CERT_FILE", "SSL_CERT_DIR"]
             .iter()
-            .all(|it| std::env::var_os(it).is_none())
+            .all(|variable| std::env::var_os(variable).is_none())
         {
             config.set("ssl.ca.location", "probe");
         }

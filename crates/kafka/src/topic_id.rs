@@ -46,7 +46,7 @@ pub(crate) fn topic_id(
         halves
     };
     halves
-        .filter(|it| *it != (0, 0))
+        .filter(|id| *id != (0, 0))
         .map(|(high, low)| format!("{high:016x}{low:016x}"))
 }
 
@@ -69,7 +69,7 @@ unsafe fn id_in(event: *mut sys::rd_kafka_event_t) -> Option<(i64, i64)> {
         let topics = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
         let topic = (count > 0)
             .then(|| *topics)
-            .filter(|&it| sys::rd_kafka_TopicDescription_error(it).is_null())?;
+            .filter(|&topic| sys::rd_kafka_TopicDescription_error(topic).is_null())?;
         let id = sys::rd_kafka_TopicDescription_topic_id(topic).as_ref()?;
         Some((
             sys::rd_kafka_Uuid_most_significant_bits(id),

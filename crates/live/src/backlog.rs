@@ -87,7 +87,7 @@ impl Backlog {
     pub(crate) fn is_overdue(&self) -> bool {
         self.known()
             .tiering_time(&self.settings)
-            .is_some_and(|it| it <= SystemTime::now())
+            .is_some_and(|time| time <= SystemTime::now())
     }
 
     /// How long it is until there is anything to do, if ever.
@@ -124,6 +124,6 @@ impl Known {
         } else {
             self.tiering_time(settings)?
         };
-        Some(self.not_before.map_or(due, |it| it.max(due)))
+        Some(self.not_before.map_or(due, |earliest| earliest.max(due)))
     }
 }

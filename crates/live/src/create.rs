@@ -78,8 +78,8 @@ pub(crate) async fn create(format: &Format, layout: Layout) -> Result<History> {
     );
     let recorded = chosen_log(location)?.unwrap_or_else(|| OWN_LOG.to_owned());
     let folder = new_log_folder(location, &recorded)?;
-    let claimed = folder.clone();
-    let _claim = blocking(move || Log::claim(&claimed)).await?;
+    let to_lock = folder.clone();
+    let _lock = blocking(move || Log::lock_folder(&to_lock)).await?;
     if let Some(history) = if_found(History::load(format).await)? {
         return Ok(history);
     }
@@ -126,7 +126,7 @@ fn empty_log(folder: &Folder, location: Option<String>, span: u64) -> Result<Log
                 .identity
                 .location
                 .as_deref()
-                .filter(|&it| Some(it) != location.as_deref())
+                .filter(|&other| Some(other) != location.as_deref())
                 .unwrap_or("an earlier table")
         ))),
     }

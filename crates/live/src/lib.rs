@@ -33,9 +33,9 @@ mod create;
 mod history;
 mod log;
 mod log_folder;
+mod log_identity;
 mod log_rows;
 mod maintenance;
-mod pairing;
 mod rows;
 mod settings;
 #[cfg(test)]

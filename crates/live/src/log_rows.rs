@@ -82,11 +82,11 @@ impl LogRows {
         let admit = |batch: Result<RecordBatch>| {
             let batch = converted(&batch?, layout.schema.columns())?;
             // Another writer may have added a constraint since the rows were appended.
-            let cure = "The row stays in the log. Drop the constraint, and delete the row once it is tiered.";
+            let hint = "The row stays in the log. Drop the constraint, and delete the row once it is tiered.";
             checker
                 .check(&batch)
                 .map(|()| batch)
-                .map_err(|error| error.with_hint(cure))
+                .map_err(|error| error.with_hint(hint))
         };
         let batches = stream::iter(self.parts.clone())
             .then(read)
@@ -174,7 +174,7 @@ impl Part {
                 Body::Intent(_) => Vec::new(),
             });
         let wanted: Vec<_> = groups
-            .filter(|it| self.partitions.contains(&it.values))
+            .filter(|group| self.partitions.contains(&group.values))
             .collect();
         let (mut schemas, mut batches) = (HashMap::new(), Vec::new());
         for run in wanted.chunk_by(|a, b| a.schema == b.schema) {
@@ -185,8 +185,8 @@ impl Part {
             let mut rest = run;
             while !rest.is_empty() {
                 let mut rows = 0;
-                let is_full = |it: &Group| {
-                    rows += it.lengths().len();
+                let is_full = |group: &Group| {
+                    rows += group.lengths().len();
                     rows >= batch_size
                 };
                 let taken;
@@ -210,7 +210,7 @@ pub(crate) fn stored_schema(log: &Log, hash: u64) -> Result<TableSchema> {
 /// The rows of groups that all have these columns.
 pub(crate) fn joined(groups: &[Group], columns: &SchemaRef) -> PackedRows {
     let offsets = OffsetBuffer::from_lengths(groups.iter().flat_map(Group::lengths));
-    let data: Vec<_> = groups.iter().map(|it| &it.data[..]).collect();
+    let data: Vec<_> = groups.iter().map(|group| &group.data[..]).collect();
     PackedRows::new(
         Arc::clone(columns),
         BinaryArray::new(offsets, data.concat().into(), None),
@@ -223,14 +223,16 @@ fn upgraded(rows: PackedRows, stored: &TableSchema, table: &TableSchema) -> Resu
         return Ok(rows);
     }
     if stored.keys() != table.keys() {
-        return Err(Error::invalid("their partition keys are not the table's"));
+        return Err(Error::invalid(
+            "their partition columns are not the table's",
+        ));
     }
     let columns = table.columns();
     if let Some(lost) = stored
         .columns()
         .fields()
         .iter()
-        .find(|it| columns.index_of(it.name()).is_err())
+        .find(|column| columns.index_of(column.name()).is_err())
     {
         return Err(Error::invalid(format!(
             "the table has lost their column {}",

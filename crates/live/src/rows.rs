@@ -124,7 +124,9 @@ fn partition(keys: &[ArrayRef], rows: usize) -> Result<Vec<Vec<usize>>> {
             .into_iter()
             .collect());
     }
-    let fields = keys.iter().map(|it| SortField::new(it.data_type().clone()));
+    let fields = keys
+        .iter()
+        .map(|key| SortField::new(key.data_type().clone()));
     let encoded = RowConverter::new(fields.collect())?.convert_columns(keys)?;
     let (mut positions, mut members) = (HashMap::new(), Vec::<Vec<usize>>::new());
     for (row, key) in encoded.iter().enumerate() {
@@ -140,7 +142,7 @@ pub(crate) fn packed_size(batch: &RecordBatch) -> usize {
     let variable = |column: &ArrayRef| match column.as_string_view_opt() {
         Some(texts) => texts
             .lengths()
-            .map(|it| (it as usize).next_multiple_of(8))
+            .map(|length| (length as usize).next_multiple_of(8))
             .sum(),
         None if column.data_type().is_primitive() => 0,
         None => column.to_data().get_slice_memory_size().unwrap_or(0),

@@ -87,7 +87,7 @@ impl<F: HistoryFormat> LiveTable<F> {
             .positions()
             .await?
             .get(stream)
-            .and_then(|it| it.parse().ok()))
+            .and_then(|position| position.parse().ok()))
     }
 
     /// Moves every row of the log to history now, where other tools see it.

@@ -112,7 +112,7 @@ impl<K: Sink> AnySink for K {
 fn typed<F: WriterFactory>(messages: &[Message]) -> Result<Vec<F::Message>> {
     messages
         .iter()
-        .map(|it| wire::decode(wire::open(&it.0)?.1))
+        .map(|message| wire::decode(wire::open(&message.0)?.1))
         .collect()
 }
 
@@ -208,7 +208,7 @@ impl<T, M: Serialize + 'static> DataWriter<T, Message> for AnyWriter<T, M> {
         let connector = self.connector;
         self.typed
             .commit()
-            .map(move |it| wire::encode(connector, &it?).map(Message))
+            .map(move |message| wire::encode(connector, &message?).map(Message))
             .boxed()
     }
 

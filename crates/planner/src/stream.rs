@@ -269,7 +269,7 @@ impl<S: Continuous> ContinuousStream for Erased<S> {
             let splits = self.0.splits(&from.typed()?, request).await?;
             Ok(splits
                 .into_iter()
-                .map(|it| Arc::new(ErasedSplit::<S>(Arc::new(it))) as _)
+                .map(|split| Arc::new(ErasedSplit::<S>(Arc::new(split))) as _)
                 .collect())
         }
         .boxed()
@@ -292,7 +292,9 @@ impl<S: Continuous> ReaderFactory<Streaming<Offset>> for ErasedSplit<S> {
             items: DataReader<(T, impl Serialize + Send + 'static)>,
         ) -> DataReader<(T, Offset)> {
             items
-                .and_then(|(data, offset)| future::ready(Offset::of(&offset).map(|it| (data, it))))
+                .and_then(|(data, offset)| {
+                    future::ready(Offset::of(&offset).map(|erased| (data, erased)))
+                })
                 .boxed()
         }
         match Arc::clone(&self.0).open(preferred, cx) {

@@ -111,7 +111,7 @@ impl Table {
             condition
                 .columns()
                 .iter()
-                .any(|it| self.schema().is_key(it))
+                .any(|column| self.schema().is_key(column))
         };
         match self.offer(condition) {
             Some((_, support)) => support,
@@ -124,7 +124,10 @@ impl Table {
     /// the plan's splits are polled.
     #[doc(hidden)]
     pub fn plan(&self, query: &Query, cx: &ReadContext) -> Result<Plan> {
-        let on_data = query.conditions.iter().filter(|it| !self.is_on_keys(it));
+        let on_data = query
+            .conditions
+            .iter()
+            .filter(|condition| !self.is_on_keys(condition));
         let request = self.request(query, on_data, &[], cx)?;
         let columns = Arc::clone(&request.columns);
         let whole = match self.source.scan(request) {
@@ -136,7 +139,11 @@ impl Table {
                 return Ok(Plan::new(source.apply_partitions(remaining), reader));
             }
         };
-        if !query.conditions.iter().any(|it| self.is_on_keys(it)) {
+        if !query
+            .conditions
+            .iter()
+            .any(|condition| self.is_on_keys(condition))
+        {
             return Ok(Plan::new(
                 whole,
                 SplitReader::new(self.schema(), query, columns, Vec::new())?,
@@ -164,11 +171,11 @@ impl Table {
     /// The engine was promised that conditions on keys are exact. A source that cannot prune is
     /// therefore asked for the keys too, and its rows are filtered as they are read.
     fn plan_without_pushdown(&self, query: &Query, cx: &ReadContext) -> Result<Plan> {
-        let exact = |it| matches!(self.offer(it), Some((_, Support::Exact)));
+        let exact = |condition| matches!(self.offer(condition), Some((_, Support::Exact)));
         let owed = query
             .conditions
             .iter()
-            .filter(|it| self.is_on_keys(it) && !exact(it));
+            .filter(|condition| self.is_on_keys(condition) && !exact(condition));
         let owed: Vec<_> = owed.cloned().collect();
         let request = self.request(query, query.conditions.iter(), &owed, cx)?;
         let reader = SplitReader::new(self.schema(), query, Arc::clone(&request.columns), owed)?;
@@ -190,7 +197,7 @@ impl Table {
         match self.source.scan(request) {
             Scan::Partitioned(source) => self.remaining(source.as_ref(), conditions, None, cx),
             Scan::Whole(_) => Err(Error::unsupported(format!(
-                "the {} connector has no list of partitions. Query its keys with SELECT DISTINCT.",
+                "the {} connector has no list of partitions. Query its partition columns with SELECT DISTINCT.",
                 self.connector()
             ))),
         }
@@ -207,9 +214,9 @@ impl Table {
             ))
         })?;
         let mut named = conditions.iter().flat_map(Condition::columns);
-        if let Some(column) = named.find(|it| !self.schema().is_key(it)) {
+        if let Some(column) = named.find(|column| !self.schema().is_key(column)) {
             return Err(Error::unsupported(format!(
-                "only whole partitions can be deleted, and {column} is not a partition key. To \
+                "only whole partitions can be deleted, and {column} is not a partition column. To \
                  remove rows, write those that stay with INSERT OVERWRITE."
             )));
         }
@@ -270,7 +277,7 @@ impl Table {
     ) -> Result<ScanRequest> {
         let table = self.schema().columns();
         let columns = query.columns_with(owed, table)?;
-        let exact = |it| self.support(it) == Support::Exact;
+        let exact = |condition| self.support(condition) == Support::Exact;
         let every_row_counts = owed.is_empty() && query.conditions.iter().all(exact);
         let mut request = ScanRequest::new(Arc::new(table.project(&columns)?), cx);
         request.predicates = offered
@@ -292,7 +299,7 @@ impl Table {
         condition
             .columns()
             .iter()
-            .all(|it| self.schema().is_key(it))
+            .all(|column| self.schema().is_key(column))
     }
 }
 

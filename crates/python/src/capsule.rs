@@ -131,7 +131,7 @@ fn check(stream: &mut FFI_ArrowArrayStream, status: Option<c_int>) -> Result<(),
     let reason = status.and(stream.get_last_error).and_then(|get| unsafe {
         get(stream)
             .as_ref()
-            .map(|it| CStr::from_ptr(it).to_string_lossy().into_owned())
+            .map(|message| CStr::from_ptr(message).to_string_lossy().into_owned())
     });
     Err(Error::invalid(format!(
         "the Arrow stream failed: {}",
@@ -166,7 +166,10 @@ fn rebased(data: &ArrayData, skip: usize, length: usize) -> Result<ArrayData, Ar
         DataType::FixedSizeList(_, width) => width.unsigned_abs() as usize,
         _ if data.child_data().is_empty() => return Ok(data.slice(skip, length)),
         _ => {
-            let children = data.child_data().iter().map(|it| rebased(it, 0, it.len()));
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| rebased(child, 0, child.len()));
             let builder = data.slice(skip, length).into_builder();
             return builder
                 .child_data(children.collect::<Result<_, _>>()?)
@@ -175,10 +178,10 @@ fn rebased(data: &ArrayData, skip: usize, length: usize) -> Result<ArrayData, Ar
     };
     let start = data.offset() + skip;
     let children = data.child_data().iter();
-    let children = children.map(|it| rebased(it, start * width, length * width));
+    let children = children.map(|child| rebased(child, start * width, length * width));
     ArrayData::builder(data.data_type().clone())
         .len(length)
-        .nulls(data.nulls().map(|it| it.slice(skip, length)))
+        .nulls(data.nulls().map(|nulls| nulls.slice(skip, length)))
         .child_data(children.collect::<Result<_, _>>()?)
         .build()
 }
@@ -193,7 +196,9 @@ unsafe fn drop_spare_buffers(array: &mut FFI_ArrowArray, data_type: &DataType) {
     let fields = match data_type {
         Null => return array.n_buffers = 0,
         Struct(fields) => fields,
-        List(it) | LargeList(it) | FixedSizeList(it, _) | Map(it, _) => std::slice::from_ref(it),
+        List(inner) | LargeList(inner) | FixedSizeList(inner, _) | Map(inner, _) => {
+            std::slice::from_ref(inner)
+        }
         _ => return,
     };
     for (index, field) in fields.iter().enumerate().take(array.num_children()) {
@@ -211,7 +216,7 @@ pub(crate) fn wrong_type(expected: &str, found: &Bound<'_, PyAny>) -> crate::fai
     let name = found
         .get_type()
         .name()
-        .map(|it| it.to_string())
+        .map(|name| name.to_string())
         .unwrap_or_default();
     PyTypeError::new_err(format!("expected {expected}, and got {name}")).into()
 }

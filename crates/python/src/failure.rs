@@ -59,7 +59,7 @@ impl From<Failure> for Error {
 
 pub(crate) fn exception(class: &str, message: &str) -> PyErr {
     Python::attach(|py| {
-        let made = errors(py).and_then(|it| it.call_method1(class, (message,)));
+        let made = errors(py).and_then(|module| module.call_method1(class, (message,)));
         made.map_or_else(|error| error, PyErr::from_value)
     })
 }

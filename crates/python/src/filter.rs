@@ -39,7 +39,7 @@ impl Filter {
         let parts = || {
             node.iter()
                 .skip(1)
-                .map(|it| Self::extract(&it))
+                .map(|part| Self::extract(&part))
                 .collect::<Outcome<_>>()
         };
         let values = || {
@@ -60,7 +60,7 @@ impl Filter {
             other => match Comparison::ALL
                 .iter()
                 .copied()
-                .find(|it| it.to_string() == other)
+                .find(|comparison| comparison.to_string() == other)
             {
                 Some(comparison) => Self::Compare(part(1)?.extract()?, comparison, values()?),
                 None => Self::Unknown,
@@ -71,11 +71,14 @@ impl Filter {
     /// Conditions that every matching row meets.
     pub(crate) fn conditions(&self, table: &TableSchema) -> Vec<Condition> {
         match self {
-            Self::And(parts) => parts.iter().flat_map(|it| it.conditions(table)).collect(),
+            Self::And(parts) => parts
+                .iter()
+                .flat_map(|part| part.conditions(table))
+                .collect(),
             Self::Or(parts) => {
-                let either = |it: &Self| {
-                    Some(it.conditions(table))
-                        .filter(|it| !it.is_empty())
+                let either = |part: &Self| {
+                    Some(part.conditions(table))
+                        .filter(|conditions| !conditions.is_empty())
                         .map(Condition::And)
                 };
                 Vec::from_iter(
@@ -97,7 +100,7 @@ impl Filter {
         let all = |parts: &[Self]| {
             parts
                 .iter()
-                .map(|it| it.predicate(table))
+                .map(|part| part.predicate(table))
                 .collect::<Option<_>>()
         };
         Some(match self {
@@ -113,7 +116,7 @@ impl Filter {
             }
             Self::IsNull(name) => Predicate::IsNull(column(name)?.name().clone()),
             Self::StartsWith(name, prefix) => {
-                let column = column(name).filter(|it| it.data_type().is_string())?;
+                let column = column(name).filter(|column| column.data_type().is_string())?;
                 Predicate::StartsWith(column.name().clone(), prefix.clone())
             }
             Self::OnKeys(_) | Self::Unknown => return None,
@@ -137,7 +140,7 @@ fn values(given: &ArrayRef, column: &Field) -> Option<Vec<Value>> {
     };
     let typed = assign(given, column)
         .ok()
-        .filter(|it| is_alike && it.logical_null_count() == 0)?;
+        .filter(|typed| is_alike && typed.logical_null_count() == 0)?;
     let back = assign(&typed, &Field::new("", given.data_type().clone(), true)).ok()?;
     Value::from_column(&typed)
         .ok()
@@ -163,12 +166,12 @@ impl Leaf for Callback {
         let truths = concat(
             &batches
                 .iter()
-                .map(|it| it.column(0).as_ref())
+                .map(|batch| batch.column(0).as_ref())
                 .collect::<Vec<_>>(),
         )?;
         let truths = truths
             .as_boolean_opt()
-            .filter(|it| it.len() == batch.num_rows());
+            .filter(|truths| truths.len() == batch.num_rows());
         truths
             .cloned()
             .ok_or_else(|| Error::invalid("a filter must be true or false for each row"))

@@ -48,7 +48,7 @@ impl Named {
 
     /// Opens it for an engine that has `fixed` its schema already, if one has.
     pub(crate) async fn open_as(&self, fixed: Option<&TableSchema>) -> Result<Table> {
-        let known = fixed.map(|it| Inference::Known(Arc::new(it.clone())));
+        let known = fixed.map(|schema| Inference::Known(Arc::new(schema.clone())));
         self.open(known.unwrap_or(Inference::WideSample)).await
     }
 }

@@ -31,14 +31,13 @@ impl Attachment {
         guard(|| {
             let (given, batches) = match capsule::import(data)? {
                 Some(rows) => rows,
-                None => {
-                    from_python::batch(data, &Fields::empty()).map(|it| (it.schema(), vec![it]))?
-                }
+                None => from_python::batch(data, &Fields::empty())
+                    .map(|batch| (batch.schema(), vec![batch]))?,
             };
             let schema = TableSchema::new(given.fields().iter().map(plain).collect::<Fields>());
             let batches = batches
                 .iter()
-                .map(|it| conformed(it, schema.columns()))
+                .map(|batch| conformed(batch, schema.columns()))
                 .collect::<Result<_>>()?;
             Ok(Self(Table::new(Memory { schema, batches })))
         })
@@ -72,7 +71,10 @@ impl Source for Memory {
 
     async fn estimate(&self, _: &ReadContext) -> Result<Option<Estimate>> {
         Ok(Some(Estimate::of_rows(
-            self.batches.iter().map(|it| it.num_rows() as u64).sum(),
+            self.batches
+                .iter()
+                .map(|batch| batch.num_rows() as u64)
+                .sum(),
         )))
     }
 

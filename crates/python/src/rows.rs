@@ -114,14 +114,14 @@ impl Rows {
 
     /// The batches that are `held`, and then the rest, as an Arrow stream.
     fn export<'py>(this: Bound<'py, Self>, held: Vec<Bound<'py, Batch>>) -> Outcome<Capsule<'py>> {
-        let held: Vec<_> = held.iter().map(|it| Ok(it.get().0.clone())).collect();
+        let held: Vec<_> = held.iter().map(|batch| Ok(batch.get().0.clone())).collect();
         let (py, schema, rows) = (this.py(), Arc::clone(&this.get().schema), this.unbind());
         let next =
             move || Python::attach(|py| rows.get().next(py).map_err(Error::from)).transpose();
         // The interface takes a C string.
         let explain =
             |error: Error| ArrowError::ExternalError(error.to_string().replace('\0', "").into());
-        let rest = std::iter::from_fn(next).map(move |it| it.map_err(explain));
+        let rest = std::iter::from_fn(next).map(move |batch| batch.map_err(explain));
         capsule::export_stream(
             py,
             RecordBatchIterator::new(held.into_iter().chain(rest), schema),
@@ -143,7 +143,7 @@ impl Batch {
         let columns = self.0.schema_ref().fields().iter().zip(self.0.columns());
         guard(|| {
             columns
-                .map(|(field, it)| objects(py, it, field.name()))
+                .map(|(field, column)| objects(py, column, field.name()))
                 .collect()
         })
     }
@@ -156,12 +156,12 @@ impl Batch {
                 .0
                 .columns()
                 .iter()
-                .map(|it| ArrayFormatter::try_new(it, &options));
+                .map(|column| ArrayFormatter::try_new(column, &options));
             let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
             let row = |row| {
                 columns
                     .iter()
-                    .map(|it| Ok(it.value(row).try_to_string()?))
+                    .map(|formatter| Ok(formatter.value(row).try_to_string()?))
                     .collect()
             };
             (0..rows.min(self.0.num_rows())).map(row).collect()

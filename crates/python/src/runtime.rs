@@ -36,7 +36,9 @@ pub(crate) fn wait<T: Send>(
         }
     };
     let outcome = py.detach(|| guard(run));
-    cx.take_warnings().iter().try_for_each(|it| warn(py, it))?;
+    cx.take_warnings()
+        .iter()
+        .try_for_each(|warning| warn(py, warning))?;
     outcome
 }
 

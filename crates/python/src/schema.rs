@@ -19,13 +19,14 @@ impl Schema {
     #[staticmethod]
     fn from_bytes(bytes: &[u8]) -> Outcome<Self> {
         Ok(Self(
-            ciborium::from_reader(bytes).map_err(|it| Error::damaged(it.to_string()))?,
+            ciborium::from_reader(bytes).map_err(|error| Error::damaged(error.to_string()))?,
         ))
     }
 
     fn to_bytes(&self) -> Outcome<Vec<u8>> {
         let mut bytes = Vec::new();
-        ciborium::into_writer(&self.0, &mut bytes).map_err(|it| Error::invalid(it.to_string()))?;
+        ciborium::into_writer(&self.0, &mut bytes)
+            .map_err(|error| Error::invalid(error.to_string()))?;
         Ok(bytes)
     }
 
@@ -34,13 +35,17 @@ impl Schema {
     fn columns(&self) -> Vec<(&str, String)> {
         let columns = self.0.columns().fields().iter();
         columns
-            .map(|it| (it.name().as_str(), type_name(it.data_type())))
+            .map(|column| (column.name().as_str(), type_name(column.data_type())))
             .collect()
     }
 
     #[getter]
     fn keys(&self) -> Vec<&str> {
-        self.0.keys().iter().map(|it| it.name().as_str()).collect()
+        self.0
+            .keys()
+            .iter()
+            .map(|key| key.name().as_str())
+            .collect()
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> Outcome<Capsule<'py>> {
@@ -54,7 +59,10 @@ pub(crate) fn positions<'a>(
     wanted: impl IntoIterator<Item = &'a String>,
 ) -> Result<Vec<usize>> {
     let missing = |name: &String| {
-        let names: Vec<_> = columns.iter().map(|it| it.name().as_str()).collect();
+        let names: Vec<_> = columns
+            .iter()
+            .map(|column| column.name().as_str())
+            .collect();
         Error::invalid(format!(
             "there is no column {name}. These are: {}.",
             names.join(", ")
@@ -65,7 +73,7 @@ pub(crate) fn positions<'a>(
 }
 
 pub(crate) fn names(schema: &SchemaRef) -> impl Iterator<Item = &String> {
-    schema.fields().iter().map(|it| it.name())
+    schema.fields().iter().map(|field| field.name())
 }
 
 /// The columns of `batch`, in their order, with the names and types of `schema`.

@@ -92,10 +92,10 @@ impl Table {
             let plan = table.plan(&query, &cx)?;
             let readers = plan
                 .splits
-                .map_ok(move |it| plan.reader.read(&it, DataFormat::Columnar, &cx));
+                .map_ok(move |split| plan.reader.read(&split, DataFormat::Columnar, &cx));
             let schema = Arc::clone(&output);
             let batches = in_order(readers)
-                .and_then(move |it| future::ready(conformed(&it, &schema)))
+                .and_then(move |batch| future::ready(conformed(&batch, &schema)))
                 .boxed();
             Ok(match limit {
                 Some(_) => Rows::new(output, batches, session.context()),
@@ -114,7 +114,7 @@ impl Table {
     ) -> Outcome<(Planned, Option<String>)> {
         let filter = guard(|| Filter::extract(filter))?;
         self.0.session.wait(py, async |session| {
-            let table = self.0.open_as(fixed.map(|it| &it.0)).await?;
+            let table = self.0.open_as(fixed.map(|schema| &schema.0)).await?;
             Ok((
                 cluster::plan(session, &table, &selection, &filter).await?,
                 table.snapshot_id(),

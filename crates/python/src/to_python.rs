@@ -25,7 +25,7 @@ pub(crate) fn objects<'py>(
     use DataType::*;
     let each = |make: &dyn Fn(usize) -> PyResult<Object<'py>>| {
         let nulls = values.logical_nulls();
-        let one = |row| match nulls.as_ref().is_some_and(|it| it.is_null(row)) {
+        let one = |row| match nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             true => Ok(py.None().into_bound(py)),
             false => make(row).map_err(|error| out_of_range(py, error, name)),
         };
@@ -39,7 +39,9 @@ pub(crate) fn objects<'py>(
                 py,
                 (i128::from(ticks.value(row)) * micros).div_euclid(divisor),
             )?;
-            start.as_ref().map_or(Ok(span.clone()), |it| it.add(&span))
+            start
+                .as_ref()
+                .map_or(Ok(span.clone()), |start| start.add(&span))
         })
     };
     let in_unit = |start, unit: &TimeUnit| match unit {
@@ -88,8 +90,8 @@ pub(crate) fn objects<'py>(
             let instants = in_unit(Some(epoch(py, false)?), unit)?;
             each(&|row| instants[row].call_method0(intern!(py, "time")))
         }
-        List(it) | FixedSizeList(it, _) | ListView(it) | LargeListView(it) => {
-            again(&LargeList(it.clone()))
+        List(element) | FixedSizeList(element, _) | ListView(element) | LargeListView(element) => {
+            again(&LargeList(element.clone()))
         }
         LargeList(_) => {
             let lists = values.as_list::<i64>();
@@ -106,7 +108,7 @@ pub(crate) fn objects<'py>(
                 .as_struct()
                 .columns()
                 .iter()
-                .map(|it| objects(py, it, name));
+                .map(|column| objects(py, column, name));
             let children: Vec<_> = children.collect::<Outcome<_>>()?;
             each(&|row| {
                 dict(
@@ -114,7 +116,7 @@ pub(crate) fn objects<'py>(
                     fields
                         .iter()
                         .zip(&children)
-                        .map(|(field, it)| (field.name(), &it[row])),
+                        .map(|(field, child)| (field.name(), &child[row])),
                 )
             })
         }
@@ -128,7 +130,7 @@ pub(crate) fn objects<'py>(
             each(&|row| {
                 dict(
                     py,
-                    (place(row)..place(row + 1)).map(|it| (&keys[it], &items[it])),
+                    (place(row)..place(row + 1)).map(|entry| (&keys[entry], &items[entry])),
                 )
             })
         }

@@ -70,13 +70,13 @@ impl Session {
         let table = self.open_named(name).await?;
         let columns = || table.schema().columns().fields().iter();
         let is_key: BooleanArray = columns()
-            .map(|it| Some(table.schema().is_key(it.name())))
+            .map(|column| Some(table.schema().is_key(column.name())))
             .collect();
         Ok(RecordBatch::try_from_iter([
-            ("column", texts(columns().map(|it| Some(it.name())))),
+            ("column", texts(columns().map(|column| Some(column.name())))),
             (
                 "type",
-                texts(columns().map(|it| Some(type_name(it.data_type())))),
+                texts(columns().map(|column| Some(type_name(column.data_type())))),
             ),
             ("key", Arc::new(is_key)),
         ])?)
@@ -85,13 +85,13 @@ impl Session {
     pub(crate) fn show_tables(&self) -> Result<RecordBatch> {
         let stored = self.catalog.tables()?.into_iter();
         let mut tables: BTreeMap<_, _> = stored
-            .map(|it| {
+            .map(|table| {
                 (
-                    it.name.to_lowercase(),
+                    table.name.to_lowercase(),
                     [
-                        Some(it.name),
-                        it.definition.format,
-                        Some(it.definition.location),
+                        Some(table.name),
+                        table.definition.format,
+                        Some(table.definition.location),
                     ],
                 )
             })
@@ -104,7 +104,10 @@ impl Session {
         }
         let columns = ["name", "format", "location"].into_iter().enumerate();
         Ok(RecordBatch::try_from_iter(columns.map(|(index, name)| {
-            (name, texts(tables.values().map(|it| it[index].as_ref())))
+            (
+                name,
+                texts(tables.values().map(|table| table[index].as_ref())),
+            )
         }))?)
     }
 
@@ -112,7 +115,7 @@ impl Session {
         let keys = self.list(name, None, false).await?.keys;
         if keys.num_columns() == 0 {
             return Err(Error::invalid(format!(
-                "{name} has no partition keys. DESCRIBE shows its columns."
+                "{name} has no partition columns. DESCRIBE shows its columns."
             )));
         }
         Ok(keys)
@@ -149,7 +152,7 @@ impl Session {
     fn on_keys(&self, table: &Table, condition: &str) -> Result<Condition> {
         let keys = Schema::new(table.schema().keys().clone());
         let condition = self.condition(condition, &keys, SystemTime::now());
-        condition.map_err(|error| error.at("the condition on the keys"))
+        condition.map_err(|error| error.at("the condition on the partition columns"))
     }
 
     async fn sizes(
@@ -167,7 +170,7 @@ impl Session {
         let keys = Partition::to_columns(&partitions, table.schema().keys())?;
         let groups = group(&keys)?;
         let total = |rows: &[usize], sizes: &[Size]| {
-            rows.iter().filter_map(|&it| sizes.get(it)).copied().sum()
+            rows.iter().filter_map(|&row| sizes.get(row)).copied().sum()
         };
         let firsts: UInt64Array = groups.iter().map(|rows| rows[0] as u64).collect();
         Ok(PartitionSizes {
@@ -191,7 +194,7 @@ fn group(keys: &RecordBatch) -> Result<Vec<Vec<usize>>> {
     let fields = keys
         .columns()
         .iter()
-        .map(|it| SortField::new_with_options(it.data_type().clone(), order));
+        .map(|column| SortField::new_with_options(column.data_type().clone(), order));
     let values = RowConverter::new(fields.collect())?.convert_columns(keys.columns())?;
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (row, value) in values.iter().enumerate() {

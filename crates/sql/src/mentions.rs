@@ -25,7 +25,7 @@ impl Mention<'_> {
             parts => {
                 let parts: Vec<_> = parts
                     .iter()
-                    .filter_map(|it| Some(it.as_ident()?.value.as_str()))
+                    .filter_map(|part| Some(part.as_ident()?.value.as_str()))
                     .collect();
                 Ident::new(parts.join("."))
             }
@@ -33,7 +33,7 @@ impl Mention<'_> {
     }
 
     pub(crate) fn alias(&self) -> Option<&str> {
-        self.alias.as_ref().map(|it| it.name.value.as_str())
+        self.alias.as_ref().map(|alias| alias.name.value.as_str())
     }
 
     pub(crate) fn version(&self) -> Option<&TableVersion> {
@@ -63,7 +63,7 @@ impl Mention<'_> {
 
 /// What a walk over a query saw, besides its tables.
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct Seen {
     /// The names that `WITH` defines, in lower case.
     pub(crate) common_tables: HashSet<String>,
     /// Whether any `SELECT` asks for every column.
@@ -71,28 +71,28 @@ pub(crate) struct Survey {
 }
 
 /// Calls `visit` for each mention of a table, in the order of the text.
-pub(crate) fn walk(query: &mut Query, visit: impl FnMut(Mention<'_>)) -> Survey {
+pub(crate) fn walk(query: &mut Query, visit: impl FnMut(Mention<'_>)) -> Seen {
     let mut walker = Walker {
         visit,
-        survey: Survey::default(),
+        seen: Seen::default(),
     };
     let ControlFlow::Continue(()) = query.visit(&mut walker);
-    walker.survey
+    walker.seen
 }
 
 struct Walker<F> {
     visit: F,
-    survey: Survey,
+    seen: Seen,
 }
 
 impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
     type Break = Infallible;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
-        let tables = query.with.iter().flat_map(|it| &it.cte_tables);
-        self.survey
+        let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+        self.seen
             .common_tables
-            .extend(tables.map(|it| it.alias.name.value.to_lowercase()));
+            .extend(tables.map(|table| table.alias.name.value.to_lowercase()));
         ControlFlow::Continue(())
     }
 
@@ -103,13 +103,13 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
                 .projection
                 .push(SelectItem::Wildcard(Default::default()));
         }
-        let is_wildcard = |it| {
+        let is_wildcard = |item| {
             matches!(
-                it,
+                item,
                 &SelectItem::Wildcard(_) | &SelectItem::QualifiedWildcard(..)
             )
         };
-        self.survey.has_wildcard |= select.projection.iter().any(is_wildcard);
+        self.seen.has_wildcard |= select.projection.iter().any(is_wildcard);
         ControlFlow::Continue(())
     }
 
@@ -148,11 +148,11 @@ impl VisitorMut for Hider<'_> {
     type Break = Infallible;
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        let factors = select.from.iter().flat_map(|it| {
-            it.joins
+        let factors = select.from.iter().flat_map(|from| {
+            from.joins
                 .iter()
                 .map(|join| &join.relation)
-                .chain([&it.relation])
+                .chain([&from.relation])
         });
         let alias = |factor: &TableFactor| match factor {
             TableFactor::Table { name, alias, .. }
@@ -163,10 +163,11 @@ impl VisitorMut for Hider<'_> {
             _ => None,
         };
         let aliases: Vec<_> = factors.filter_map(alias).collect();
-        let is_aliased = |it: &ObjectName| {
-            it.0.last()
-                .and_then(|it| it.as_ident())
-                .is_some_and(|it| aliases.contains(&it.value))
+        let is_aliased = |name: &ObjectName| {
+            name.0
+                .last()
+                .and_then(|part| part.as_ident())
+                .is_some_and(|ident| aliases.contains(&ident.value))
         };
         for item in select.projection.iter_mut().filter(|_| !aliases.is_empty()) {
             let options = match item {
@@ -182,16 +183,18 @@ impl VisitorMut for Hider<'_> {
                 Some(ExcludeSelectItem::Multiple(names)) => names,
                 None => Vec::new(),
             };
-            let excepted = options
-                .opt_except
-                .take()
-                .into_iter()
-                .flat_map(|it| [vec![it.first_element], it.additional_elements].concat());
+            let excepted = options.opt_except.take().into_iter().flat_map(|except| {
+                [vec![except.first_element], except.additional_elements].concat()
+            });
             let hidden = self
                 .hidden
                 .iter()
-                .map(|it| Ident::with_quote('"', it.name()));
-            excluded.extend(excepted.chain(hidden).map(|it| ObjectName::from(vec![it])));
+                .map(|column| Ident::with_quote('"', column.name()));
+            excluded.extend(
+                excepted
+                    .chain(hidden)
+                    .map(|name| ObjectName::from(vec![name])),
+            );
             options.opt_exclude = Some(ExcludeSelectItem::Multiple(excluded));
         }
         ControlFlow::Continue(())

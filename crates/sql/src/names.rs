@@ -32,7 +32,7 @@ impl Spellings {
         }
         columns
             .iter()
-            .for_each(|it| self.learn_nested(it.data_type()));
+            .for_each(|column| self.learn_nested(column.data_type()));
     }
 
     /// The fields of a struct cannot be renamed, so a second spelling makes both exact.
@@ -46,7 +46,7 @@ impl Spellings {
                         .columns
                         .entry(name.to_lowercase())
                         .or_insert(Some(name.clone()));
-                    spelling.take_if(|it| it != name);
+                    spelling.take_if(|known| known != name);
                     self.learn_nested(field.data_type());
                 }
             }
@@ -107,7 +107,7 @@ pub(crate) fn name_outputs(query: &mut Query, typed: &mut Query) -> HashMap<Stri
                 let numbered = (2..).map(|number| format!("{typed}_{number}"));
                 let name = std::iter::once(typed.to_string())
                     .chain(numbered)
-                    .find(|it| taken.insert(it.clone()));
+                    .find(|name| taken.insert(name.clone()));
                 let alias = Ident::with_quote('"', name.unwrap_or_default());
                 *item = SelectItem::ExprWithAlias {
                     expr: expr.clone(),

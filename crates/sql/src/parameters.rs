@@ -50,17 +50,17 @@ impl Parameters {
                 let value = self
                     .0
                     .get(&name)
-                    .filter(|it| it.len() == 1)
+                    .filter(|value| value.len() == 1)
                     .ok_or_else(|| {
                         Error::invalid(format!("the parameter ${name} has no value. Give it one."))
                     })?;
                 unused.remove(&name);
-                let follows_in = tokens.iter().rfind(|it| is_significant(it)).is_some_and(
-                    |it| matches!(&it.token, Token::Word(word) if word.keyword == Keyword::IN),
+                let follows_in = tokens.iter().rfind(|token| is_significant(token)).is_some_and(
+                    |token| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::IN),
                 );
                 let filling = match value
                     .as_list_opt::<i32>()
-                    .filter(|it| follows_in && it.is_valid(0))
+                    .filter(|list| follows_in && list.is_valid(0))
                 {
                     Some(list) => members(&list.value(0))?,
                     None => literal(value, 0)?,
@@ -85,7 +85,7 @@ fn members(values: &ArrayRef) -> Result<Vec<Token>> {
     match values.is_empty() {
         true => Ok(tokenize("(SELECT NULL WHERE false)")?
             .into_iter()
-            .map(|it| it.token)
+            .map(|token| token.token)
             .collect()),
         false => Ok(enclosed(Token::LParen, elements(values)?, Token::RParen)),
     }
@@ -119,8 +119,8 @@ fn literal(values: &ArrayRef, row: usize) -> Result<Vec<Token>> {
         ),
         DataType::Struct(fields) => {
             let pairs = fields.iter().zip(values.as_struct().columns());
-            let pairs =
-                pairs.flat_map(|(field, it)| [Ok(quoted(field.name().clone())), literal(it, row)]);
+            let pairs = pairs
+                .flat_map(|(field, value)| [Ok(quoted(field.name().clone())), literal(value, row)]);
             call("named_struct", pairs.collect::<Result<_>>()?)
         }
         _ => typed(quoted(text)),

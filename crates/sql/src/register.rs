@@ -41,8 +41,8 @@ impl Session {
                 let matching = known
                     .iter()
                     .zip(&truths)
-                    .filter(|(_, it)| *it == Some(true));
-                let matching: Vec<_> = matching.map(|(it, _)| it.clone()).collect();
+                    .filter(|(_, truth)| *truth == Some(true));
+                let matching: Vec<_> = matching.map(|(partition, _)| partition.clone()).collect();
                 match (alter.adds, matching.is_empty()) {
                     (true, true) => change.added.extend_from_slice(added),
                     (false, false) => change.removed.extend(matching),
@@ -93,13 +93,13 @@ impl Session {
             // A partition that was given a place elsewhere does not get its old folder back.
             let places: HashSet<_> = found
                 .iter()
-                .map(|it| it.location.clone())
+                .map(|partition| partition.location.clone())
                 .chain([None])
                 .collect();
             let known = identified(known, keys)?;
             let moved: HashSet<_> = known
                 .iter()
-                .filter(|(_, it)| !places.contains(&it.location))
+                .filter(|(_, partition)| !places.contains(&partition.location))
                 .map(|(id, _)| id.clone())
                 .collect();
             let mut found = identified(found.clone(), keys)?;
@@ -161,7 +161,7 @@ impl Session {
                 .clone()
         };
         let values = stored.schema().keys().iter().map(value).collect();
-        let location = location.map(|it| format!("{}/", it.trim_end_matches('/')));
+        let location = location.map(|path| format!("{}/", path.trim_end_matches('/')));
         let conditions: Vec<Condition> = conditions.iter().cloned().map(Into::into).collect();
         let found = match location {
             Some(_) => Vec::new(),
@@ -187,13 +187,13 @@ fn conditions(spec: &PartitionSpec, table: &Table, whole: bool) -> Result<Vec<Pr
     let keys = table.schema().keys();
     let names = keys
         .iter()
-        .map(|it| it.name().as_str())
+        .map(|key| key.name().as_str())
         .collect::<Vec<_>>()
         .join(", ");
     let condition = |(name, text): &(String, Option<String>)| {
         let unknown = || {
             Error::invalid(format!(
-                "{name} is not a partition key. The keys are: {names}."
+                "{name} is not a partition column. These are: {names}."
             ))
         };
         let (_, key) = find_field(keys, name).ok_or_else(unknown)?;
@@ -227,7 +227,7 @@ fn identified(partitions: Vec<Partition>, keys: &[FieldRef]) -> Result<Identifie
     let values = Row::from_columns(&Partition::to_columns(&partitions, keys)?)?;
     Ok(values
         .iter()
-        .map(|it| format!("{it:?}"))
+        .map(|row| format!("{row:?}"))
         .zip(partitions)
         .collect())
 }
@@ -236,19 +236,24 @@ fn identified(partitions: Vec<Partition>, keys: &[FieldRef]) -> Result<Identifie
 /// one, which would be read twice, or if the new ones `replace` it.
 fn merge(known: Identified, new: Identified, replace: bool) -> PartitionChange {
     let ids: HashSet<_> = new.iter().map(|(id, _)| id).collect();
-    let places: HashSet<_> = new.iter().map(|(id, it)| (id, &it.location)).collect();
-    let gives_way = |(id, it): &(String, Partition)| {
+    let places: HashSet<_> = new
+        .iter()
+        .map(|(id, partition)| (id, &partition.location))
+        .collect();
+    let gives_way = |(id, partition): &(String, Partition)| {
         ids.contains(id)
-            && (replace || it.location.is_none() || places.contains(&(id, &it.location)))
+            && (replace
+                || partition.location.is_none()
+                || places.contains(&(id, &partition.location)))
     };
     let removed = known
         .iter()
-        .filter(|it| gives_way(it))
-        .map(|(_, it)| it.clone())
+        .filter(|entry| gives_way(entry))
+        .map(|(_, partition)| partition.clone())
         .collect();
     PartitionChange {
         removed,
-        added: new.into_iter().map(|(_, it)| it).collect(),
+        added: new.into_iter().map(|(_, partition)| partition).collect(),
     }
 }
 

@@ -50,7 +50,10 @@ impl Relation {
         let (key, alias, definition) = match named {
             Some(table) => (table.name.clone(), table.name, table.definition),
             None if is_location => {
-                let last = text.rsplit('/').find(|it| !it.is_empty()).unwrap_or(text);
+                let last = text
+                    .rsplit('/')
+                    .find(|part| !part.is_empty())
+                    .unwrap_or(text);
                 let alias = last.split('.').next().unwrap_or(last).to_owned();
                 (format!("'{text}'"), alias, TableDefinition::new(text))
             }

@@ -49,6 +49,6 @@ impl TypePlanner for LakeTypes {
 pub(crate) fn to_arrow(sql_type: &ast::DataType, state: &SessionState) -> Result<DataType> {
     let nothing = DFSchema::empty();
     let cast = state.create_logical_expr(&format!("CAST(NULL AS {sql_type})"), &nothing);
-    cast.and_then(|it| it.get_type(&nothing))
+    cast.and_then(|cast| cast.get_type(&nothing))
         .map_err(from_engine)
 }

@@ -222,7 +222,7 @@ fn split_mode(options: &Options) -> Result<(WriteMode, Options)> {
     let mode = options.parse(
         "mode",
         "append, replace_partitions or replace",
-        |it| match it.to_lowercase().as_str() {
+        |text| match text.to_lowercase().as_str() {
             "append" => Some(WriteMode::Append),
             "replace_partitions" => Some(WriteMode::ReplacePartitions),
             "replace" => Some(WriteMode::Replace),
@@ -249,7 +249,9 @@ fn check_not_meant_for_source(target: &TableDefinition, mode: WriteMode) -> Resu
     ];
     let format = target.format.as_deref().or(target.options.get("format"));
     let is_columnar = match format {
-        Some(named) => ["parquet", "orc"].iter().any(|it| same_name(it, named)),
+        Some(named) => ["parquet", "orc"]
+            .iter()
+            .any(|format| same_name(format, named)),
         // A new folder is of Parquet, and another connector's table has a scheme of its own.
         None => {
             mode == WriteMode::Create
@@ -261,7 +263,7 @@ fn check_not_meant_for_source(target: &TableDefinition, mode: WriteMode) -> Resu
     };
     match OF_TEXT
         .iter()
-        .find(|it| is_columnar && target.options.get(it).is_some())
+        .find(|option| is_columnar && target.options.get(option).is_some())
     {
         Some(name) => Err(Error::invalid(format!(
             "the OPTIONS of COPY are those of its target, and Parquet and ORC have no {name}. Give \
@@ -313,7 +315,11 @@ fn fills(insert: &Insert, table: &TableSchema, width: usize) -> Result<Vec<Fill>
         .iter()
         .zip(&mut fills)
         .filter(|(_, fill)| fill.is_none() && insert.columns.is_empty());
-    let mut expected: Vec<_> = insert.columns.iter().map(|it| it.value.as_str()).collect();
+    let mut expected: Vec<_> = insert
+        .columns
+        .iter()
+        .map(|column| column.value.as_str())
+        .collect();
     for (column, fill) in open {
         *fill = Some(Fill::Given(expected.len()));
         expected.push(column.name());
@@ -326,7 +332,7 @@ fn fills(insert: &Insert, table: &TableSchema, width: usize) -> Result<Vec<Fill>
     }
     Ok(fills
         .into_iter()
-        .map(|it| it.unwrap_or(Fill::Constant(None)))
+        .map(|fill| fill.unwrap_or(Fill::Constant(None)))
         .collect())
 }
 

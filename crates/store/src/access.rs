@@ -51,7 +51,7 @@ impl Access {
     /// Reads a table's options.
     pub fn new(options: &Options) -> Result<Self> {
         let [endpoint, region, profile, _, id, secret, token] =
-            Self::OPTIONS.map(|it| options.get(it).map(str::to_owned));
+            Self::OPTIONS.map(|name| options.get(name).map(str::to_owned));
         // It travels in splits, even those of a table that never connects.
         if let Some(endpoint) = &endpoint {
             check_endpoint(endpoint)?;

@@ -34,7 +34,7 @@ impl Glob {
                 error.kind()
             ))),
         };
-        let parts = pattern.split('/').filter(|it| !it.is_empty()).map(part);
+        let parts = pattern.split('/').filter(|part| !part.is_empty()).map(part);
         Ok(Self(parts.collect::<Result<_>>()?))
     }
 

@@ -6,7 +6,7 @@ use lakehead_connector::{Error, Result};
 /// Whether a text can be a bucket, a region or a host, and nothing more of a URL.
 pub(crate) fn is_plain(name: &str) -> bool {
     name.chars()
-        .all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
+        .all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter))
 }
 
 pub(crate) fn check_endpoint(endpoint: &str) -> Result<()> {
@@ -21,7 +21,10 @@ pub(crate) fn check_endpoint(endpoint: &str) -> Result<()> {
         Some((host, port)) if port.parse::<u16>().is_ok() => host,
         _ => server,
     };
-    let is_host = match host.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+    let is_host = match host
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
         None => !host.is_empty() && is_plain(host),
     };

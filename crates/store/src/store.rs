@@ -164,7 +164,10 @@ impl Stamp {
 
     /// Whether a file that was listed with this stamp is the one that has the stamp `now`.
     pub fn holds_for(self, now: Self) -> bool {
-        self.size == now.size && self.version.is_none_or(|it| Some(it) == now.version)
+        self.size == now.size
+            && self
+                .version
+                .is_none_or(|version| Some(version) == now.version)
     }
 }
 

@@ -14,7 +14,7 @@ pub fn in_order<T: Send + 'static>(
     readers: impl Stream<Item = Result<DataReader<T>>> + Send + 'static,
 ) -> DataReader<T> {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let mut readers = readers.map_ok(|it| ahead([it])).boxed().fuse();
+    let mut readers = readers.map_ok(|reader| ahead([reader])).boxed().fuse();
     let items = try_stream! {
         let mut started = VecDeque::new();
         loop {

@@ -46,7 +46,7 @@ impl Control {
 
     /// What the job has done so far.
     pub fn progress(&self) -> Progress {
-        self.update(|it| *it)
+        self.update(|progress| *progress)
     }
 
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> T {
@@ -58,7 +58,7 @@ impl Control {
         let mut stop = self.stop.subscribe();
         tokio::select! {
             biased;
-            _ = stop.wait_for(|&it| it) => None,
+            _ = stop.wait_for(|&is_stopped| is_stopped) => None,
             outcome = work => Some(outcome),
         }
     }

@@ -86,7 +86,7 @@ impl Epochs {
                     yield Event::Quiet;
                 }
                 if !latest.has_more && !request.follows {
-                    latest.left.into_iter().for_each(|it| request.context.warn(it));
+                    latest.left.into_iter().for_each(|warning| request.context.warn(warning));
                     break;
                 } else if !latest.has_more {
                     control.unless_stopped(sleep(pause)).await;
@@ -105,17 +105,17 @@ impl Epochs {
         let events = try_stream! {
             let mut earliest_end = Instant::now();
             'planning: while let Some(splits) = control.unless_stopped(source.splits(&at, &request)).await {
-                let open = |it: lakehead_planner::ContinuousSplit| it.open(DataFormat::Columnar, &request.context).into_columns(Arc::clone(&request.columns));
+                let open = |split: lakehead_planner::ContinuousSplit| split.open(DataFormat::Columnar, &request.context).into_columns(Arc::clone(&request.columns));
                 let (mut items, mut changed) = (ahead(splits?.into_iter().map(open)), pin!(source.splits_changed()));
                 let mut epoch: Option<Epoch> = None;
                 loop {
-                    let deadline = epoch.as_ref().map_or_else(|| Instant::now() + TICK, |it| it.deadline);
+                    let deadline = epoch.as_ref().map_or_else(|| Instant::now() + TICK, |epoch| epoch.deadline);
                     let turn = tokio::select! {
                         biased;
                         None = control.unless_stopped(std::future::pending::<()>()) => Turn::Stop,
                         outcome = &mut changed, if request.follows => outcome.map_or_else(Turn::Fail, |()| Turn::Plan),
                         () = sleep_until(deadline) => Turn::Timer,
-                        item = items.next() => item.map_or(Turn::Finish, |it| it.map_or_else(Turn::Fail, Turn::Take)),
+                        item = items.next() => item.map_or(Turn::Finish, |item| item.map_or_else(Turn::Fail, Turn::Take)),
                     };
                     if let Turn::Take((batch, reached)) = turn {
                         at = source.merge(&at, &reached)?;
@@ -162,8 +162,9 @@ async fn micro_batch(
     let latest = source.latest(&at).await?;
     let rows = (latest.offset != at).then(|| {
         let splits = source.splits(&at, &latest.offset, &request);
-        let open = move |it: Split| {
-            it.open(DataFormat::Columnar, &request.context)
+        let open = move |split: Split| {
+            split
+                .open(DataFormat::Columnar, &request.context)
                 .into_columns(Arc::clone(&request.columns))
         };
         ahead_by(BATCHES_AHEAD, [in_order(splits.map_ok(open))])

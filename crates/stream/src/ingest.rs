@@ -94,7 +94,7 @@ impl Ingest {
                 request,
                 every: self
                     .every
-                    .or(sinking.as_ref().map(|it| it.job.interval()))
+                    .or(sinking.as_ref().map(|sinking| sinking.job.interval()))
                     .unwrap_or_default(),
                 control: control.clone(),
             };
@@ -154,7 +154,9 @@ impl Ingest {
         let stream = connectors
             .stream(&self.source, StreamMode::Continuous, cx)
             .await?;
-        let name = stream.identity().map(|it| self.name.clone().unwrap_or(it));
+        let name = stream
+            .identity()
+            .map(|identity| self.name.clone().unwrap_or(identity));
         let (mut stored, mut position) = (None, None);
         if let Some(name) = &name {
             stored = connectors.position(&self.table, name, cx).await?;
@@ -163,16 +165,19 @@ impl Ingest {
             }
             position = stored
                 .as_ref()
-                .map(|it| Position::parse(it, name, stream.connector()))
+                .map(|text| Position::parse(text, name, stream.connector()))
                 .transpose()?;
         }
         let rejects = self
             .rejects
             .as_ref()
-            .map(|it| Rejects::open(it, name.as_deref().unwrap_or_default()))
+            .map(|path| Rejects::open(path, name.as_deref().unwrap_or_default()))
             .transpose()?;
         let at = stream
-            .start(position.as_ref().map(|it| &it.offset), self.start)
+            .start(
+                position.as_ref().map(|position| &position.offset),
+                self.start,
+            )
             .await?;
         let known = position
             .as_ref()
@@ -195,8 +200,9 @@ impl Ingest {
             ));
         }
         // A start that the user chose is stored at once, or a restart would choose another.
-        let is_unsaved =
-            name.is_some() && self.start.is_some() && position.is_none_or(|it| it.offset != at);
+        let is_unsaved = name.is_some()
+            && self.start.is_some()
+            && position.is_none_or(|position| position.offset != at);
         Ok((
             State {
                 stream,
@@ -292,7 +298,7 @@ impl State {
                 };
                 match event {
                     Event::Rows(batch) => {
-                        control.update(|it| it.records += batch.num_rows() as u64);
+                        control.update(|progress| progress.records += batch.num_rows() as u64);
                         open.get_or_insert_with(begin).take(batch).await?;
                         continue;
                     }
@@ -334,13 +340,13 @@ impl State {
                     Event::Quiet => {}
                 }
                 let lag = self.stream.lag(&self.at);
-                control.update(|it| it.lag = lag);
+                control.update(|progress| progress.lag = lag);
             }
             Ok(())
         }
         .await;
         if let Some(landing) = open {
-            control.update(|it| it.records -= landing.records);
+            control.update(|progress| progress.records -= landing.records);
             landing.abort().await;
         }
         outcome
@@ -367,15 +373,18 @@ impl State {
             .clone()
             .map(|stream| Advance::new(stream, self.stored.clone(), to));
         if landing.commit(advance.as_ref()).await? {
-            (self.stored, self.is_unsaved) = (advance.map(|it| it.to), false);
+            (self.stored, self.is_unsaved) = (advance.map(|advance| advance.to), false);
             self.stream.committed(&offset, false).await;
         } else {
             self.is_unsaved = self.name.is_some();
         }
         self.at = offset;
-        control.update(|it| {
-            (it.rows, it.rejected, it.epochs) =
-                (it.rows + rows, it.rejected + rejected, it.epochs + 1)
+        control.update(|progress| {
+            (progress.rows, progress.rejected, progress.epochs) = (
+                progress.rows + rows,
+                progress.rejected + rejected,
+                progress.epochs + 1,
+            )
         });
         Ok(())
     }

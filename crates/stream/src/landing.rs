@@ -52,10 +52,11 @@ impl<'a> Landing<'a> {
             sets_aside,
             cx,
         } = *setting;
-        let sink = sinking.map(|it| {
+        let sink = sinking.map(|sinking| {
             (
-                it,
-                it.job
+                sinking,
+                sinking
+                    .job
                     .writers()
                     .create(Task::in_epoch(0, epoch), DataFormat::Columnar, cx),
             )
@@ -76,21 +77,21 @@ impl<'a> Landing<'a> {
         self.records += batch.num_rows() as u64;
         if let Some(reasons) = self
             .metadata(&batch, BAD_REASON)
-            .filter(|it| it.null_count() < it.len())
+            .filter(|reasons| reasons.null_count() < reasons.len())
             .cloned()
         {
             let (texts, records) = (
                 reasons.as_string_opt::<i32>(),
                 self.metadata(&batch, BAD_RECORD).cloned(),
             );
-            for row in (0..reasons.len()).filter(|&it| reasons.is_valid(it)) {
+            for row in (0..reasons.len()).filter(|&row| reasons.is_valid(row)) {
                 let record = records
                     .as_ref()
-                    .and_then(|it| it.as_binary_opt::<i32>())
-                    .map(|it| it.value(row).to_vec());
+                    .and_then(|records| records.as_binary_opt::<i32>())
+                    .map(|records| records.value(row).to_vec());
                 self.reject(
                     &batch.slice(row, 1),
-                    texts.map_or("", |it| it.value(row)).to_owned(),
+                    texts.map_or("", |texts| texts.value(row)).to_owned(),
                     record,
                 )?;
             }
@@ -169,7 +170,7 @@ impl<'a> Landing<'a> {
         let record = record.map_or_else(|| to_json(&row.project(&Vec::from_iter(0..own))?), Ok)?;
         let origin = metadata
             .first()
-            .and_then(|it| self.stream.locate(it))
+            .and_then(|row| self.stream.locate(row))
             .unwrap_or_else(|| {
                 let (shown, source) = (
                     String::from_utf8_lossy(&record),
@@ -190,7 +191,7 @@ impl<'a> Landing<'a> {
             None => {
                 let (place, reason) = (origin.place, reason.trim_end_matches('.'));
                 return Err(Error::invalid(format!(
-                    "{place}: {reason}. Once that is mended, run this again. To set bad records aside and go on, add --rejects FILE."
+                    "{place}: {reason}. Once that is fixed, run this again. To set bad records aside and go on, add --rejects FILE."
                 )));
             }
         }

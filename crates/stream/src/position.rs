@@ -27,7 +27,7 @@ impl Position {
             .iter()
             .filter(|_| schema.is_provisional());
         let columns = inferred
-            .map(|it| (it.name().clone(), it.data_type().to_string()))
+            .map(|field| (field.name().clone(), field.data_type().to_string()))
             .collect();
         Self {
             version: VERSION,
@@ -40,12 +40,15 @@ impl Position {
     /// Reads what the sink has for the stream `name`, whose connector is `source`.
     pub(crate) fn parse(text: &str, name: &str, source: &str) -> Result<Self> {
         let json: serde_json::Value = serde_json::from_str(text).unwrap_or_default();
-        if let Some(newer) = json["version"].as_u64().filter(|&it| it > VERSION.into()) {
+        if let Some(newer) = json["version"]
+            .as_u64()
+            .filter(|&version| version > VERSION.into())
+        {
             return Err(Error::unsupported(format!(
                 "the position of the stream {name} has version {newer}, and this Lakehead reads {VERSION}. Upgrade Lakehead."
             )));
         }
-        serde_json::from_value::<Self>(json).ok().filter(|it| it.source == source).ok_or_else(|| {
+        serde_json::from_value::<Self>(json).ok().filter(|position| position.source == source).ok_or_else(|| {
             Error::invalid(format!("the table has a stream called {name} from another kind of source. Choose another --name."))
         })
     }

@@ -90,7 +90,7 @@ impl Rejects {
                 if str::from_utf8(record).is_err() {
                     line["record_hex"] = record
                         .iter()
-                        .map(|it| format!("{it:02x}"))
+                        .map(|byte| format!("{byte:02x}"))
                         .collect::<String>()
                         .into();
                 }
@@ -111,9 +111,9 @@ impl Rejects {
         file.seek(SeekFrom::Start(self.known_bytes))?;
         let (mut lines, mut line) = (BufReader::new(&*file), Vec::new());
         while lines.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
-            let id = line
-                .strip_prefix(OPENING)
-                .and_then(|it| u64::from_str_radix(str::from_utf8(it.get(..16)?).ok()?, 16).ok());
+            let id = line.strip_prefix(OPENING).and_then(|rest| {
+                u64::from_str_radix(str::from_utf8(rest.get(..16)?).ok()?, 16).ok()
+            });
             self.ids.extend(id);
             self.known_bytes += line.len() as u64;
             line.clear();

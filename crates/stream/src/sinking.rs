@@ -67,7 +67,7 @@ impl Sinking {
         {
             let names: Vec<_> = given.iter().map(|column| column.name().as_str()).collect();
             return Err(Error::invalid(format!(
-                "the partition key {} is not among the columns, which are {}. Make it with --select, or declare it with --schema.",
+                "the partition column {} is not among the columns, which are {}. Make it with --select, or declare it with --schema.",
                 key.name,
                 names.join(", ")
             )));

@@ -91,7 +91,7 @@ impl Reader<'_> {
                 rows += batch.num_rows();
                 kept.push_back(batch);
                 while kept.len() > 1 && rows - kept[0].num_rows() >= count {
-                    rows -= kept.pop_front().map_or(0, |it| it.num_rows());
+                    rows -= kept.pop_front().map_or(0, |batch| batch.num_rows());
                 }
             }
             drop(batches);

@@ -13,7 +13,7 @@ const MARKERS: [(&str, &str); 2] = [("_delta_log", "a Delta table"), (".hoodie",
 pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) -> Result<()> {
     for Entry { name, .. } in entries
         .iter()
-        .filter(|it| matches!(it.kind, Ok(Kind::Folder)))
+        .filter(|entry| matches!(entry.kind, Ok(Kind::Folder)))
     {
         if let Some((_, format)) = MARKERS.iter().find(|(marker, _)| marker == name) {
             return Err(refusal(folder, format));
@@ -23,7 +23,10 @@ pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) ->
         }
         if name == "metadata" {
             let inside = store.list_one(&format!("{folder}metadata/")).await?;
-            if inside.iter().any(|it| it.name.contains(".metadata.json")) {
+            if inside
+                .iter()
+                .any(|entry| entry.name.contains(".metadata.json"))
+            {
                 return Err(refusal(folder, "an Iceberg table"));
             }
         }
@@ -51,20 +54,20 @@ pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
 fn is_acid(name: &str) -> bool {
     let rest = ["base_", "delta_", "delete_delta_"]
         .iter()
-        .find_map(|it| name.strip_prefix(it));
-    let id = rest.and_then(|it| it.split('_').next());
+        .find_map(|prefix| name.strip_prefix(prefix));
+    let id = rest.and_then(|rest| rest.split('_').next());
     id.is_some_and(|id| {
         (id.len() == 7 || id.starts_with('0') && id.len() > 7)
-            && id.bytes().all(|it| it.is_ascii_digit())
+            && id.bytes().all(|byte| byte.is_ascii_digit())
     })
 }
 
 fn refusal(folder: &str, format: &str) -> Error {
-    let cure = match format.ends_with(MARKERS[0].1) {
+    let hint = match format.ends_with(MARKERS[0].1) {
         true => "Name its root folder, with no glob, and leave STORED AS out or say DELTA.",
         false => "Export it to Parquet with the tool that wrote it.",
     };
     Error::unsupported(format!(
-        "{folder} is {format}, and as plain files it would give wrong rows. {cure}"
+        "{folder} is {format}, and as plain files it would give wrong rows. {hint}"
     ))
 }

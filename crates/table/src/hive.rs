@@ -17,7 +17,7 @@ const MAX_NAME_BYTES: usize = 255;
 pub struct Segment {
     /// The name of the partition column.
     pub key: String,
-    /// `None` where the name spells a null whatever the key's type.
+    /// `None` where the name spells a null whatever the column's type.
     text: Option<String>,
     /// Whether it is empty or the bare word `NULL`, which only text can be.
     is_blank: bool,
@@ -42,7 +42,7 @@ impl Segment {
         }
     }
 
-    /// The value, unless it may be a null, which says nothing of the key's type.
+    /// The value, unless it may be a null, which says nothing of the column's type.
     pub fn evidence(&self) -> Option<&str> {
         self.text.as_deref().filter(|_| !self.is_blank)
     }
@@ -71,7 +71,7 @@ pub fn spell(key: &FieldRef, column: &ArrayRef, row: usize) -> Result<Option<Str
     match Partition::to_columns(&partition, std::slice::from_ref(key)) {
         Ok(read) if *read.column(0) == value => Ok(Some(text)),
         _ => Err(Error::invalid(format!(
-            "the key {} holds {text}, and a folder's name cannot give that back as {}. Cast it to VARCHAR.",
+            "the partition column {} holds {text}, and a folder's name cannot give that back as {}. Cast it to VARCHAR.",
             key.name(),
             type_name(key.data_type())
         ))),
@@ -90,10 +90,10 @@ pub fn folder(keys: &[FieldRef], values: &[Option<String>]) -> Result<String> {
         match value.as_deref() {
             // Spark cannot read a table that has the folder `k=`, and Hive would turn it into null.
             Some("") => Err(Error::invalid(format!(
-                "the key {key} holds empty text, which cannot name a folder. Write NULLIF({key}, '') for null."
+                "the partition column {key} holds empty text, which cannot name a folder. Write NULLIF({key}, '') for null."
             ))),
             _ if name.len() > MAX_NAME_BYTES => Err(Error::invalid(format!(
-                "the key {key} has a value too long for a folder's name: {name:.40}… has {} bytes, and \
+                "the partition column {key} has a value too long for a folder's name: {name:.40}… has {} bytes, and \
                  {MAX_NAME_BYTES} fit. Partition by a prefix or a hash of it.",
                 name.len()
             ))),
@@ -107,12 +107,12 @@ pub fn folder(keys: &[FieldRef], values: &[Option<String>]) -> Result<String> {
 fn escape(text: &str) -> String {
     let is_mistakable =
         NULLS.contains(&text) || text.eq_ignore_ascii_case("null") || text.starts_with('.');
-    let escaped = |(index, it): (usize, char)| match it.is_ascii_control()
-        || "\"#%'*/:=?\\{[]^".contains(it)
+    let escaped = |(index, letter): (usize, char)| match letter.is_ascii_control()
+        || "\"#%'*/:=?\\{[]^".contains(letter)
         || index == 0 && is_mistakable
     {
-        true => format!("%{:02X}", u32::from(it)),
-        false => it.to_string(),
+        true => format!("%{:02X}", u32::from(letter)),
+        false => letter.to_string(),
     };
     text.char_indices().map(escaped).collect()
 }

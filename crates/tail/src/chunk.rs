@@ -49,7 +49,7 @@ impl Chunk {
             ("_line", DataType::Int64),
             ("_file_hash", DataType::UInt64),
         ];
-        own.map(|(name, it)| Field::new(name, it, true))
+        own.map(|(name, data_type)| Field::new(name, data_type, true))
             .into_iter()
             .chain(RecordDecoder::metadata())
             .collect()
@@ -104,7 +104,7 @@ impl Chunk {
         let metadata = |rows: &[usize]| {
             let path = StringViewArray::from(vec![self.context.path.as_str()]);
             let lines =
-                Int64Array::from_iter_values(rows.iter().map(|&it| records[it].line as i64));
+                Int64Array::from_iter_values(rows.iter().map(|&row| records[row].line as i64));
             let file = UInt64Array::from_value(self.file, rows.len());
             Ok(vec![
                 take(&path, &UInt32Array::from_value(0, rows.len()), None)?,

@@ -57,14 +57,18 @@ pub(crate) struct Cast {
 
 /// Those of `files` that are as their marks last saw them.
 pub(crate) fn unchanged<'a>(files: &[Listed], position: &'a Position) -> Vec<Option<&'a Mark>> {
-    let by_path: HashMap<_, _> = position.files.iter().map(|it| (&it.path, it)).collect();
+    let by_path: HashMap<_, _> = position
+        .files
+        .iter()
+        .map(|mark| (&mark.path, mark))
+        .collect();
     files
         .iter()
         .map(|file| {
             by_path
                 .get(&file.path)
                 .copied()
-                .filter(|it| it.stamp == file.stamp)
+                .filter(|mark| mark.stamp == file.stamp)
         })
         .collect()
 }
@@ -78,12 +82,12 @@ pub(crate) fn identify(
 ) -> Result<Cast> {
     let mut roles: Vec<_> = unchanged(files, position)
         .into_iter()
-        .map(|it| it.cloned().map_or(Role::Unknown, Role::Known))
+        .map(|mark| mark.cloned().map_or(Role::Unknown, Role::Known))
         .collect();
     let held: HashSet<_> = roles.iter().filter_map(Role::id).collect();
     let mut lost: Vec<_> = position
         .marks()
-        .filter(|it| !held.contains(&it.id))
+        .filter(|mark| !held.contains(&mark.id))
         .cloned()
         .collect();
     let head = |index: usize| {
@@ -95,7 +99,7 @@ pub(crate) fn identify(
         ))
     };
     let mut open: Vec<_> = (0..files.len())
-        .filter(|&it| matches!(roles[it], Role::Unknown))
+        .filter(|&index| matches!(roles[index], Role::Unknown))
         .filter_map(head)
         .collect();
     // A copy's name is longer than its original's, which so comes first.
@@ -112,12 +116,12 @@ pub(crate) fn identify(
                 true => mark.path != file.path && keys_of(&mark.path) == keys_of(&file.path),
             };
             let mut candidates: Vec<_> = (0..lost.len())
-                .filter(|&it| lost[it].head == head && is_candidate(&lost[it]))
+                .filter(|&index| lost[index].head == head && is_candidate(&lost[index]))
                 .collect();
-            candidates.sort_by_key(|&it| {
+            candidates.sort_by_key(|&index| {
                 (
-                    lost[it].stamp != file.stamp,
-                    std::cmp::Reverse(lost[it].offset),
+                    lost[index].stamp != file.stamp,
+                    std::cmp::Reverse(lost[index].offset),
                 )
             });
             for candidate in candidates {
@@ -159,7 +163,7 @@ pub(crate) fn identify(
                 continue;
             }
             let namesakes = namesakes.entry((folder_of(&file.path), head)).or_default();
-            let others = namesakes.iter().map(|&it| &files[it]);
+            let others = namesakes.iter().map(|&index| &files[index]);
             roles[index] = match copied(file, head, others, learned, reader)? {
                 Some(original) => Role::Copy(original),
                 None => spent_or_new(file, head, &mut lost, position, reader)?,
@@ -170,8 +174,8 @@ pub(crate) fn identify(
     }
     let is_listed = |path: &String, stamp: &Stamp| {
         files
-            .binary_search_by(|it| it.path.cmp(path))
-            .is_ok_and(|it| files[it].stamp == *stamp)
+            .binary_search_by(|listed| listed.path.cmp(path))
+            .is_ok_and(|index| files[index].stamp == *stamp)
     };
     learned
         .heads
@@ -220,9 +224,9 @@ fn spent_or_new(
     position: &Position,
     reader: &FileReader,
 ) -> Result<Role> {
-    for index in (0..lost.len()).filter(|&it| lost[it].head == head) {
+    for index in (0..lost.len()).filter(|&index| lost[index].head == head) {
         let mark = &lost[index];
-        let was_there = || position.files.iter().any(|it| it.id == mark.id);
+        let was_there = || position.files.iter().any(|known| known.id == mark.id);
         match (mark.path != file.path)
             .then(|| reader.fit(file, mark))
             .transpose()?

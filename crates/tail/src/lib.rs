@@ -6,12 +6,12 @@ mod chunk;
 mod held;
 mod identify;
 mod listing;
+mod poll;
 mod position;
 mod reader;
 mod rotation;
 mod source;
 mod stdin;
-mod survey;
 
 pub use self::source::FileStream;
 pub use self::stdin::StandardInput;

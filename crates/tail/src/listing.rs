@@ -90,7 +90,7 @@ impl Location {
         // A log may be missing for a moment while it is rotated.
         let is_there = |listing: Listing| {
             matches!(found.scope, Scope::Matching(..))
-                || listing.files.iter().any(|it| it.is_wanted)
+                || listing.files.iter().any(|file| file.is_wanted)
         };
         if kind.is_none() && !if_found(found.list().await)?.is_some_and(is_there) {
             return Err(Error::not_found(format!(
@@ -162,7 +162,7 @@ impl Location {
             _ if is_hidden(name) => return Ok(()),
             Scope::Everything => (true, false, name),
             Scope::Matching(glob, _) => {
-                let is_matched = |it: &str| glob.after(it).is_complete();
+                let is_matched = |name: &str| glob.after(name).is_complete();
                 (
                     is_matched(&path) || is_matched(rotation::original(&path)),
                     glob.picks(rotation::original(name)),
@@ -218,11 +218,12 @@ impl Location {
 pub(crate) fn keys_of(path: &str) -> Vec<(String, Option<String>)> {
     let segments = folder_of(path).split('/').filter_map(Segment::parse);
     segments
-        .map(|it| {
+        .map(|segment| {
             (
-                it.key.clone(),
-                it.value(&arrow::datatypes::DataType::Utf8)
-                    .filter(|it| !it.is_empty())
+                segment.key.clone(),
+                segment
+                    .value(&arrow::datatypes::DataType::Utf8)
+                    .filter(|value| !value.is_empty())
                     .map(str::to_owned),
             )
         })

@@ -142,11 +142,11 @@ impl FileReader {
             let file = self.open(listed)?;
             let (_, head) = self
                 .start(&file, listed.format)?
-                .filter(|it| it.0 == mark.head)
+                .filter(|start| start.0 == mark.head)
                 .ok_or_else(raced)?;
             let (text, before) = before(&file, mark.offset)?;
             let before = before
-                .filter(|it| hash(it) == mark.tail)
+                .filter(|bytes| hash(bytes) == mark.tail)
                 .ok_or_else(raced)?;
             let context = Arc::new(Context {
                 format: listed.format,
@@ -228,7 +228,7 @@ impl FileReader {
                 || is_url(&self.folder)
                 || self
                     .start(file, listed.format)?
-                    .is_some_and(|it| it.0 == mark.head)
+                    .is_some_and(|rest| rest.0 == mark.head)
             {
                 true => Ok(()),
                 false => Err(raced()),

@@ -8,10 +8,11 @@ use lakehead_formats::Naming;
 fn is_counter(text: &str) -> bool {
     let digits = text
         .strip_prefix(['.', '-', '_'])
-        .filter(|it| it.starts_with(|it: char| it.is_ascii_digit()));
-    digits.is_some_and(|it| {
-        it.bytes()
-            .all(|it| it.is_ascii_digit() || b".-_T:Z+".contains(&it))
+        .filter(|rest| rest.starts_with(|letter: char| letter.is_ascii_digit()));
+    digits.is_some_and(|digits| {
+        digits
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || b".-_T:Z+".contains(&byte))
     })
 }
 
@@ -19,7 +20,11 @@ fn is_counter(text: &str) -> bool {
 /// `app.log.2.gz`.
 pub(crate) fn original(name: &str) -> &str {
     let name = Naming::uncompressed(name);
-    let has_extension = |stem: &str| stem.rsplit('/').next().is_some_and(|it| it.contains('.'));
+    let has_extension = |stem: &str| {
+        stem.rsplit('/')
+            .next()
+            .is_some_and(|name| name.contains('.'))
+    };
     let cut = name
         .char_indices()
         .map(|(at, _)| at)
@@ -57,6 +62,6 @@ pub(crate) fn age(name: &str) -> impl Ord + use<'_> {
     let (log, name) = (original(name), Naming::uncompressed(name));
     let counter = name
         .get(log.len() + 1..)
-        .and_then(|it| it.parse::<u16>().ok());
+        .and_then(|digits| digits.parse::<u16>().ok());
     (log, log == name, Reverse(counter), name)
 }

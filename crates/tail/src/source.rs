@@ -1,4 +1,4 @@
-//! The connector itself: each epoch is what one survey has read.
+//! The connector itself: each epoch is what one poll has read.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,9 +15,9 @@ use lakehead_store::{Access, blocking, is_url, option_names};
 
 use crate::chunk::{Chunk, ChunkSplit};
 use crate::listing::{Listed, Location};
+use crate::poll::{Memory, Poller};
 use crate::position::{Mark, Position, hash};
 use crate::reader::FileReader;
-use crate::survey::{Memory, Surveyor};
 
 /// The most text in one epoch, which holds it in memory.
 const EPOCH_BYTES: u64 = 128 << 20;
@@ -27,7 +27,7 @@ const SAMPLES_AT_ONCE: usize = 8;
 
 /// JSON lines, CSV or plain text as a stream: a file with its rotations, a folder, or a glob.
 pub struct FileStream {
-    surveyor: Arc<Surveyor>,
+    poller: Arc<Poller>,
     memory: tokio::sync::Mutex<Memory>,
     /// The last epoch's offsets and text, until its splits are asked for.
     epoch: Mutex<Option<(Position, Position, Vec<Chunk>)>>,
@@ -65,13 +65,13 @@ impl StreamSource for FileStream {
             is_finished: source.options.flag("finished")? == Some(true),
             cx: cx.clone(),
         });
-        let surveyor = Arc::new(Surveyor {
+        let poller = Arc::new(Poller {
             location,
             reader,
             held: Default::default(),
         });
         Ok(Self {
-            surveyor,
+            poller,
             memory: Default::default(),
             epoch: Mutex::default(),
             behind: 0.into(),
@@ -79,13 +79,13 @@ impl StreamSource for FileStream {
     }
 
     fn identity(&self) -> Option<String> {
-        Some(self.surveyor.location.name())
+        Some(self.poller.location.name())
     }
 
     /// A mark is of a file here if it has its path, below a folder that `name` starts with, or on a
     /// disk its stamp.
     async fn overlaps(&self, name: &str, offset: &Position) -> Result<bool> {
-        let location = &self.surveyor.location;
+        let location = &self.poller.location;
         let paths: HashSet<_> = offset.marks().map(|mark| mark.path.as_str()).collect();
         let stamps: HashSet<_> = offset.marks().map(|mark| mark.stamp).collect();
         let was_read = |file: &Listed| {
@@ -111,23 +111,23 @@ impl StreamSource for FileStream {
         }
         let memory = &mut *self.memory.lock().await;
         Ok(self
-            .surveyor
-            .survey(&Position::default(), None, memory)
+            .poller
+            .poll(&Position::default(), None, memory)
             .await?
             .position)
     }
 
     async fn schema(&self, from: &Position, known: &Fields) -> Result<TableSchema> {
-        let survey = self
-            .surveyor
-            .survey(from, Some(SAMPLE_BYTES), &mut *self.memory.lock().await)
+        let poll = self
+            .poller
+            .poll(from, Some(SAMPLE_BYTES), &mut *self.memory.lock().await)
             .await?;
-        let FileReader { declared, cx, .. } = self.surveyor.reader.as_ref();
+        let FileReader { declared, cx, .. } = self.poller.reader.as_ref();
         let infer = |chunk: Chunk| {
             let cx = cx.clone();
             blocking(move || Ok((chunk.infer(&cx)?, chunk.context)))
         };
-        let (samples, contexts): (Vec<_>, Vec<_>) = stream::iter(survey.chunks)
+        let (samples, contexts): (Vec<_>, Vec<_>) = stream::iter(poll.chunks)
             .map(infer)
             .buffered(SAMPLES_AT_ONCE)
             .try_collect()
@@ -155,19 +155,18 @@ impl MicroBatches for FileStream {
     type Split = ChunkSplit;
 
     async fn latest(&self, from: &Position) -> Result<Latest<Position>> {
-        let survey = self
-            .surveyor
-            .survey(from, Some(EPOCH_BYTES), &mut *self.memory.lock().await)
+        let poll = self
+            .poller
+            .poll(from, Some(EPOCH_BYTES), &mut *self.memory.lock().await)
             .await?;
-        survey
-            .warnings
+        poll.warnings
             .into_iter()
-            .for_each(|it| self.surveyor.reader.cx.warn(it));
-        self.behind.store(survey.behind, Ordering::Relaxed);
+            .for_each(|warning| self.poller.reader.cx.warn(warning));
+        self.behind.store(poll.behind, Ordering::Relaxed);
         *self.epoch.lock().unwrap_or_else(PoisonError::into_inner) =
-            Some((from.clone(), survey.position.clone(), survey.chunks));
-        let mut latest = Latest::at(survey.position);
-        (latest.has_more, latest.left) = (survey.behind > 0, survey.left);
+            Some((from.clone(), poll.position.clone(), poll.chunks));
+        let mut latest = Latest::at(poll.position);
+        (latest.has_more, latest.left) = (poll.behind > 0, poll.left);
         Ok(latest)
     }
 
@@ -181,12 +180,12 @@ impl MicroBatches for FileStream {
             .epoch
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
-            .take_if(|it| (&it.0, &it.1) == (from, to));
-        let (surveyor, from, to) = (Arc::clone(&self.surveyor), from.clone(), to.clone());
+            .take_if(|last| (&last.0, &last.1) == (from, to));
+        let (poller, from, to) = (Arc::clone(&self.poller), from.clone(), to.clone());
         let chunks = async move {
             let chunks = match read {
                 Some((.., chunks)) => chunks,
-                None => read_again(&surveyor, from, to).await?,
+                None => read_again(&poller, from, to).await?,
             };
             Ok::<_, Error>(stream::iter(chunks).map(Ok::<_, Error>))
         };
@@ -212,11 +211,11 @@ fn is_root(folder: &str, name: &str) -> bool {
 }
 
 /// The text of an epoch that is planned a second time, wherever its files are now.
-async fn read_again(surveyor: &Surveyor, from: Position, to: Position) -> Result<Vec<Chunk>> {
-    let (files, roles) = surveyor.roles(&to).await?;
-    let reader = Arc::clone(&surveyor.reader);
+async fn read_again(poller: &Poller, from: Position, to: Position) -> Result<Vec<Chunk>> {
+    let (files, roles) = poller.roles(&to).await?;
+    let reader = Arc::clone(&poller.reader);
     blocking(move || {
-        let starts: HashMap<_, _> = from.marks().map(|it| (it.id, it)).collect();
+        let starts: HashMap<_, _> = from.marks().map(|mark| (mark.id, mark)).collect();
         let has_moved_on = |mark: &&Mark| {
             starts
                 .get(&mark.id)
@@ -237,9 +236,13 @@ async fn read_again(surveyor: &Surveyor, from: Position, to: Position) -> Result
                     tail: hash(&[]),
                     ..end.clone()
                 },
-                |&it| it.clone(),
+                |&mark| mark.clone(),
             );
-            let Some(mut left) = end.offset.checked_sub(start.offset).filter(|&it| it > 0) else {
+            let Some(mut left) = end
+                .offset
+                .checked_sub(start.offset)
+                .filter(|&left| left > 0)
+            else {
                 continue;
             };
             let gone = || {
@@ -250,7 +253,7 @@ async fn read_again(surveyor: &Surveyor, from: Position, to: Position) -> Result
             };
             let file = &files[roles
                 .iter()
-                .position(|it| *it == Some(end.id))
+                .position(|role| *role == Some(end.id))
                 .ok_or_else(gone)?];
             let take = |mut chunk: Chunk| {
                 chunk.text.truncate(left as usize);

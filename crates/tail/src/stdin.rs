@@ -82,7 +82,7 @@ impl Pipe {
         let (text, line) = (std::mem::take(&mut self.gathered), self.line);
         if is_first && *format == RecordFormat::Csv {
             let head = Some(format.ended(&text[..text.len().min(HEAD_BYTES)], options))
-                .filter(|&it| it > 0 && text.len() > HEAD_BYTES);
+                .filter(|&end| end > 0 && text.len() > HEAD_BYTES);
             Arc::make_mut(&mut self.context).head = text[..head.unwrap_or(text.len())].to_vec();
         }
         self.line += memchr::memchr_iter(b'\n', &text).count() as u64;
@@ -194,7 +194,7 @@ impl StreamSource for StandardInput {
 
     async fn schema(&self, _: &u64, known: &Fields) -> Result<TableSchema> {
         let (chunk, cx) = (self.pipe.lock().await.peek().await?, self.cx.clone());
-        let sample = blocking(move || chunk.map(|it| it.infer(&cx)).transpose()).await?;
+        let sample = blocking(move || chunk.map(|chunk| chunk.infer(&cx)).transpose()).await?;
         sampled_schema(&self.declared, known, sample.as_slice())
     }
 

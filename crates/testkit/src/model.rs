@@ -23,9 +23,9 @@ pub(crate) fn truth(predicate: &Predicate, schema: &Schema, row: &Row) -> Option
             Value::Text(text) => Some(text.starts_with(prefix)),
             _ => None,
         },
-        Predicate::And(parts) => decide(false, parts.iter().map(|it| truth(it, schema, row))),
-        Predicate::Or(parts) => decide(true, parts.iter().map(|it| truth(it, schema, row))),
-        Predicate::Not(inner) => truth(inner, schema, row).map(|it| !it),
+        Predicate::And(parts) => decide(false, parts.iter().map(|part| truth(part, schema, row))),
+        Predicate::Or(parts) => decide(true, parts.iter().map(|part| truth(part, schema, row))),
+        Predicate::Not(inner) => truth(inner, schema, row).map(|truth| !truth),
         _ => None,
     }
 }
@@ -40,7 +40,10 @@ fn decide(deciding: bool, parts: impl Iterator<Item = Option<bool>>) -> Option<b
 }
 
 pub(crate) fn project(row: &Row, columns: &[usize]) -> Row {
-    Row(columns.iter().map(|&it| row.0[it].clone()).collect())
+    Row(columns
+        .iter()
+        .map(|&position| row.0[position].clone())
+        .collect())
 }
 
 /// A row of `these` that `those` lack, or have fewer of. Rows are compared as text, in which NaN

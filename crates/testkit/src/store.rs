@@ -116,7 +116,7 @@ fn told_to_fail(path: &str) -> Error {
 
 fn distinct(paths: &mut Vec<String>) -> Vec<String> {
     let mut paths = std::mem::take(paths);
-    paths.retain(|it| !it.contains("/_lakehead/"));
+    paths.retain(|path| !path.contains("/_lakehead/"));
     paths.sort();
     paths.dedup();
     paths
@@ -128,7 +128,7 @@ impl Store for WatchedStore {
         let check = |(listing, folder): (Result<_>, &String)| self.check(folder).and(listing);
         LocalDisk
             .list(folders)
-            .map(move |it| it.into_iter().zip(folders).map(check).collect())
+            .map(move |listings| listings.into_iter().zip(folders).map(check).collect())
             .boxed()
     }
 

@@ -92,8 +92,8 @@ impl Subject {
         start: Option<Start>,
         format: DataFormat,
     ) -> Result<Runs, Violation> {
-        let stored =
-            stored.map(|it| serde_json::from_str::<Offset>(&serde_json::json!(it).to_string()));
+        let stored = stored
+            .map(|offset| serde_json::from_str::<Offset>(&serde_json::json!(offset).to_string()));
         let stored = stored
             .transpose()
             .map_err(|error| Violation(format!("an offset does not survive JSON: {error}")))?;

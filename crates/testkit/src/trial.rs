@@ -46,7 +46,7 @@ impl Trial {
             .schema()
             .keys()
             .iter()
-            .map(|it| it.name().clone())
+            .map(|key| key.name().clone())
             .collect();
         let (columns, count) = (questions.columns(), questions.rng.usize(..3));
         let predicates = (0..count).map(|_| questions.predicate(2)).collect();
@@ -73,16 +73,16 @@ impl Trial {
             .schema()
             .keys()
             .iter()
-            .filter_map(|it| schema.index_of(it.name()).ok())
+            .filter_map(|key| schema.index_of(key.name()).ok())
             .collect();
         let matches = |row: &&Row| {
             self.predicates
                 .iter()
-                .all(|it| truth(it, schema, row) == Some(true))
+                .all(|predicate| truth(predicate, schema, row) == Some(true))
                 && self
                     .partitions
                     .as_ref()
-                    .is_none_or(|it| it.keeps(&project(row, &keys).0))
+                    .is_none_or(|chosen| chosen.keeps(&project(row, &keys).0))
         };
         rows.iter()
             .filter(matches)
@@ -99,10 +99,11 @@ impl Trial {
         cx: &ReadContext,
     ) -> Result<Vec<Row>> {
         let schema = table.schema().columns();
-        let is_inexact = |it: &&Predicate| table.support(&(*it).clone().into()) != Support::Exact;
+        let is_inexact =
+            |predicate: &&Predicate| table.support(&(*predicate).clone().into()) != Support::Exact;
         let inexact: Vec<_> = self.predicates.iter().filter(is_inexact).collect();
         let mut query = Query::new(self.columns.clone());
-        for name in inexact.iter().flat_map(|it| it.columns()) {
+        for name in inexact.iter().flat_map(|predicate| predicate.columns()) {
             query.columns.push(schema.index_of(name)?);
         }
         query
@@ -111,7 +112,7 @@ impl Trial {
         query.conditions.extend(
             self.partitions
                 .clone()
-                .map(|it| Condition::Leaf(Arc::new(it))),
+                .map(|chosen| Condition::Leaf(Arc::new(chosen))),
         );
         (query.limit, query.settle_first) = (self.limit, self.settle_first);
 
@@ -132,7 +133,7 @@ impl Trial {
         rows.retain(|row| {
             inexact
                 .iter()
-                .all(|it| truth(it, &delivered, row) == Some(true))
+                .all(|predicate| truth(predicate, &delivered, row) == Some(true))
         });
         rows.iter_mut()
             .for_each(|row| row.0.truncate(self.columns.len()));
@@ -162,7 +163,7 @@ impl Leaf for Choice {
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        let keys = self.keys.iter().map(|it| batch.schema_ref().index_of(it));
+        let keys = self.keys.iter().map(|key| batch.schema_ref().index_of(key));
         let rows = Row::from_columns(&batch.project(&keys.collect::<Result<Vec<_>, _>>()?)?)?;
         Ok(rows.iter().map(|row| Some(self.keeps(&row.0))).collect())
     }

@@ -81,14 +81,14 @@ impl<'a> Run<'a> {
             .schema
             .keys()
             .iter()
-            .filter_map(|it| columns.index_of(it.name()).ok())
+            .filter_map(|key| columns.index_of(key.name()).ok())
             .collect();
-        let written: Vec<_> = rows.iter().map(|it| project(it, &keys)).collect();
+        let written: Vec<_> = rows.iter().map(|row| project(row, &keys)).collect();
         let reported = Row::from_columns(&Partition::to_columns(
             &committed.partitions,
             self.schema.keys(),
         )?)?;
-        if let Some(values) = written.iter().find(|it| !reported.contains(it)) {
+        if let Some(values) = written.iter().find(|values| !reported.contains(values)) {
             return Err(Violation(format!(
                 "a commit did not report the partition {values:?}"
             )));
@@ -147,7 +147,7 @@ impl<'a> Run<'a> {
                     Some(&advance),
                 )
                 .await;
-            if !repeated.is_err_and(|it| *it.kind() == ErrorKind::Conflict) {
+            if !repeated.is_err_and(|error| *error.kind() == ErrorKind::Conflict) {
                 return Err(Violation(
                     "an epoch was committed from a position that had been left".to_owned(),
                 ));
@@ -203,7 +203,7 @@ impl<'a> Run<'a> {
             for is_last_try in [false, true] {
                 let format = DataFormat::ALL[self.rng.usize(..DataFormat::ALL.len())];
                 let mut writer = writers.create(
-                    epoch.map_or(Task::new(id), |it| Task::in_epoch(id, it)),
+                    epoch.map_or(Task::new(id), |epoch| Task::in_epoch(id, epoch)),
                     format,
                     cx,
                 );

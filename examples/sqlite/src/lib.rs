@@ -1,6 +1,6 @@
 //! A folder of SQLite databases, such as one for each customer, as one table.
 //!
-//! `sqlite://tenants/orders` is the table `orders` in every `tenants/*.db`. The partition key `shard`
+//! `sqlite://tenants/orders` is the table `orders` in every `tenants/*.db`. The partition column `shard`
 //! is each file's name, so a query that names some shards reads no others. The columns are those
 //! that the first file declares.
 
@@ -38,7 +38,7 @@ impl Source for Shards {
             .ok_or_else(|| Error::invalid("write it as sqlite://FOLDER/TABLE"))?;
         let shards =
             list(folder).map_err(|error| Error::not_found(format!("{folder}: {error}")))?;
-        let Some(first) = shards.first().and_then(|it| it.location.as_deref()) else {
+        let Some(first) = shards.first().and_then(|shard| shard.location.as_deref()) else {
             return Err(Error::not_found(format!(
                 "{folder} has no .db files. Check the path."
             )));
@@ -49,7 +49,7 @@ impl Source for Shards {
                 "{first} has no table {table}. Check the name."
             )));
         }
-        columns.retain(|it| !it.name().eq_ignore_ascii_case(KEY));
+        columns.retain(|column| !column.name().eq_ignore_ascii_case(KEY));
         columns.push(Field::new(KEY, DataType::Utf8, true));
         let schema = TableSchema::new(columns).partitioned_by([KEY])?;
         Ok(Self {
@@ -77,17 +77,18 @@ impl Source for Shards {
 
 /// The paths are absolute, since a split may be read in another process.
 fn list(folder: &str) -> std::io::Result<Vec<Partition>> {
-    let paths = fs::read_dir(path::absolute(folder)?)?.map(|it| Ok(it?.path()));
+    let paths = fs::read_dir(path::absolute(folder)?)?.map(|entry| Ok(entry?.path()));
     let mut paths = paths.collect::<std::io::Result<Vec<_>>>()?;
-    paths.retain(|it| it.extension().is_some_and(|it| it == "db"));
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "db"));
     paths.sort();
     let partition = |path: &Path| {
         Partition::new(vec![
-            path.file_stem().map(|it| it.to_string_lossy().into_owned()),
+            path.file_stem()
+                .map(|stem| stem.to_string_lossy().into_owned()),
         ])
         .with_location(path.to_string_lossy().into_owned())
     };
-    Ok(paths.iter().map(|it| partition(it)).collect())
+    Ok(paths.iter().map(|path| partition(path)).collect())
 }
 
 fn columns(path: &str, table: &str) -> rusqlite::Result<Vec<Field>> {
@@ -95,7 +96,7 @@ fn columns(path: &str, table: &str) -> rusqlite::Result<Vec<Field>> {
     let mut query = database.prepare("SELECT name, upper(type) FROM pragma_table_info(?)")?;
     let field = |row: &rusqlite::Row<'_>| {
         let (name, declared): (String, String) = (row.get(0)?, row.get(1)?);
-        let is = |parts: &[&str]| parts.iter().any(|it| declared.contains(it));
+        let is = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
         let data_type = match () {
             () if is(&["INT", "BOOL"]) => DataType::Int64,
             () if is(&["REAL", "FLOA", "DOUB", "NUMERIC", "DECIMAL"]) => DataType::Float64,

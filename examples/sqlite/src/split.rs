@@ -32,7 +32,7 @@ impl Shard {
         let path = self.partition.location.as_deref().unwrap_or_default();
         let failed = |error| failure(path, &error);
         // SQLite takes a bare name in double quotes that is no column for text.
-        let source = |it: &Arc<Field>| match it.name().as_str() {
+        let source = |field: &Arc<Field>| match field.name().as_str() {
             KEY => "?1".to_owned(),
             name => format!("t.{}", quoted(name)),
         };
@@ -56,8 +56,8 @@ impl Shard {
             .map_err(failed)?;
         while let Some(row) = rows.next().map_err(failed)? {
             let columns = self.columns.fields().iter().enumerate();
-            let values =
-                columns.map(|(index, it)| value(row.get_ref(index).map_err(failed)?, it, path));
+            let values = columns
+                .map(|(index, column)| value(row.get_ref(index).map_err(failed)?, column, path));
             out.send(Row(values.collect::<Result<_>>()?))?;
         }
         Ok(())
@@ -68,14 +68,14 @@ impl Shard {
 fn value(stored: ValueRef<'_>, column: &Field, path: &str) -> Result<Value> {
     Ok(match (stored, column.data_type()) {
         (ValueRef::Null, _) => Value::Null,
-        (ValueRef::Integer(it), DataType::Int64) => it.into(),
-        (ValueRef::Integer(it), DataType::Float64) => (it as f64).into(),
-        (ValueRef::Real(it), DataType::Float64) => it.into(),
-        (ValueRef::Blob(it), DataType::Binary) => Value::Bytes(it.to_vec()),
+        (ValueRef::Integer(stored), DataType::Int64) => stored.into(),
+        (ValueRef::Integer(stored), DataType::Float64) => (stored as f64).into(),
+        (ValueRef::Real(stored), DataType::Float64) => stored.into(),
+        (ValueRef::Blob(stored), DataType::Binary) => Value::Bytes(stored.to_vec()),
         (ValueRef::Text(_), DataType::Utf8) if let Ok(text) = stored.as_str() => text.into(),
         (other, declared) => {
             return Err(Error::invalid(format!(
-                "{path}: the column {} is {}, and holds a value of the type {}. Mend that row.",
+                "{path}: the column {} is {}, and holds a value of the type {}. Fix that row.",
                 column.name(),
                 type_name(declared),
                 other.data_type()
@@ -89,9 +89,7 @@ pub(crate) fn connect(path: &str) -> rusqlite::Result<Connection> {
 }
 
 pub(crate) fn failure(path: &str, error: &rusqlite::Error) -> Error {
-    Error::invalid(format!(
-        "{path}: {error}. Mend it, or filter out its shard."
-    ))
+    Error::invalid(format!("{path}: {error}. Fix it, or filter out its shard."))
 }
 
 fn quoted(name: &str) -> String {

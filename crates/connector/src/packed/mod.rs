@@ -43,7 +43,7 @@ impl PackedRows {
         schema
             .fields()
             .iter()
-            .all(|it| layout::holds(it.data_type()))
+            .all(|field| layout::holds(field.data_type()))
     }
 
     /// Packs a batch, a column at a time.
@@ -52,7 +52,7 @@ impl PackedRows {
         if let Some(field) = schema
             .fields()
             .iter()
-            .find(|it| !layout::holds(it.data_type()))
+            .find(|field| !layout::holds(field.data_type()))
         {
             return Err(Error::unsupported(format!(
                 "column {} is {}, which a packed row cannot hold",
@@ -79,7 +79,7 @@ impl PackedRows {
     pub fn unpack(&self, wanted: impl Fn(&str) -> bool) -> Result<RecordBatch> {
         let fields = self.schema.fields();
         let wanted: Vec<_> = (0..fields.len())
-            .filter(|&it| wanted(fields[it].name()))
+            .filter(|&position| wanted(fields[position].name()))
             .collect();
         Ok(RecordBatch::try_new_with_options(
             Arc::new(self.schema.project(&wanted)?),

@@ -42,11 +42,17 @@ pub(super) fn records(columns: &[ArrayRef], count: usize) -> Result<BinaryArray>
 fn lists(elements: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<BinaryArray> {
     let width = element_width(elements.data_type());
     let elements = Encoded::new(elements)?;
-    let ranges = || offsets.windows(2).map(|it| it[0] as usize..it[1] as usize);
+    let ranges = || {
+        offsets
+            .windows(2)
+            .map(|ends| ends[0] as usize..ends[1] as usize)
+    };
     let header = |count| WORD + bitset_bytes(count) + padded(count * width);
 
     let sizes: Vec<_> = ranges()
-        .map(|range| header(range.len()) + range.map(|it| elements.space(it)).sum::<usize>())
+        .map(|range| {
+            header(range.len()) + range.map(|element| elements.space(element)).sum::<usize>()
+        })
         .collect();
     let mut packed = Packed::zeroed(&sizes)?;
     for (row, range) in ranges().enumerate() {
@@ -165,7 +171,7 @@ fn fixed_bytes(column: &ArrayRef, width: usize) -> Buffer {
             let digits = column.as_primitive::<Decimal128Type>().values();
             digits
                 .iter()
-                .map(|&it| it as i64)
+                .map(|&value| value as i64)
                 .collect::<Vec<_>>()
                 .into()
         }
@@ -190,7 +196,7 @@ fn variable_bytes(column: &ArrayRef) -> Result<BinaryViewArray> {
         }
         DataType::Decimal128(..) => {
             let digits = column.as_primitive::<Decimal128Type>().values();
-            BinaryArray::from_iter_values(digits.iter().map(|&it| fewest_bytes(it)))
+            BinaryArray::from_iter_values(digits.iter().map(|&value| fewest_bytes(value)))
         }
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => {
             let text = cast(column, &DataType::Utf8View)?;

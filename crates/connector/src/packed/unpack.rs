@@ -69,7 +69,7 @@ impl Unpacker<'_> {
                 let at = holder.start + first_slot + index * WORD;
                 (!self.bit(holder.start, index)).then_some(Slot { at, holder })
             };
-            let slots: Vec<_> = records.iter().map(|it| it.and_then(slot)).collect();
+            let slots: Vec<_> = records.iter().map(|record| record.and_then(slot)).collect();
             self.column(data_type, &slots)
         };
         let columns = wanted.map(|index| {
@@ -84,7 +84,7 @@ impl Unpacker<'_> {
         match fixed_width(data_type) {
             Some(width) => self.fixed(data_type, width, slots),
             None => {
-                let follow = |slot: &Option<Slot>| slot.map(|it| self.follow(it)).transpose();
+                let follow = |slot: &Option<Slot>| slot.map(|slot| self.follow(slot)).transpose();
                 let spans: Vec<_> = slots.iter().map(follow).collect::<Result<_>>()?;
                 self.variable(data_type, &spans)
             }
@@ -135,7 +135,7 @@ impl Unpacker<'_> {
             &Decimal128(precision, scale) => {
                 let digits = spans
                     .iter()
-                    .map(|it| it.map(|it| self.long_decimal(it)).transpose());
+                    .map(|other| other.map(|span| self.long_decimal(span)).transpose());
                 decimals(digits.collect::<Result<_>>()?, precision, scale)?
             }
             Struct(fields) => Arc::new(StructArray::try_new_with_length(
@@ -246,7 +246,7 @@ impl Unpacker<'_> {
                 let signed = i128::from(*first as i8);
                 Ok(rest
                     .iter()
-                    .fold(signed, |it, &byte| it << 8 | i128::from(byte)))
+                    .fold(signed, |number, &byte| number << 8 | i128::from(byte)))
             }
             _ => Err(broken("a decimal is not 1 to 16 bytes")),
         }

@@ -25,7 +25,9 @@ impl Predicate {
             Self::Compare(name, comparison, value) => compare(column(name)?, *comparison, value),
             Self::In(name, values) => {
                 let column = column(name)?;
-                let equal = values.iter().map(|it| compare(column, Comparison::Eq, it));
+                let equal = values
+                    .iter()
+                    .map(|value| compare(column, Comparison::Eq, value));
                 join(equal, or_kleene, false, rows)
             }
             Self::IsNull(name) => Ok(is_null(column(name)?)?),
@@ -37,13 +39,13 @@ impl Predicate {
                 )?)
             }
             Self::And(parts) => join(
-                parts.iter().map(|it| it.evaluate(batch)),
+                parts.iter().map(|part| part.evaluate(batch)),
                 and_kleene,
                 true,
                 rows,
             ),
             Self::Or(parts) => join(
-                parts.iter().map(|it| it.evaluate(batch)),
+                parts.iter().map(|part| part.evaluate(batch)),
                 or_kleene,
                 false,
                 rows,
@@ -66,10 +68,10 @@ fn join(
 fn compare(column: &ArrayRef, comparison: Comparison, value: &Value) -> Result<BooleanArray> {
     if column.data_type().is_floating() {
         // Arrow's kernels order floats by their bits, which tells the zeros and the NaNs apart.
-        let holds = |it: f64| Some(comparison.holds(Value::Float(it).compare(value)?));
+        let holds = |float: f64| Some(comparison.holds(Value::Float(float).compare(value)?));
         let floats = cast(column, &DataType::Float64)?;
         let floats = floats.as_primitive::<Float64Type>();
-        return Ok(floats.iter().map(|it| it.and_then(holds)).collect());
+        return Ok(floats.iter().map(|float| float.and_then(holds)).collect());
     }
     let kernel = match comparison {
         Comparison::Eq => cmp::eq,

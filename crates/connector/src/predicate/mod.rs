@@ -50,9 +50,9 @@ impl Predicate {
                 *column = rename(column);
             }
             Self::Not(inner) => inner.rename_columns(rename),
-            Self::And(parts) | Self::Or(parts) => {
-                parts.iter_mut().for_each(|it| it.rename_columns(rename))
-            }
+            Self::And(parts) | Self::Or(parts) => parts
+                .iter_mut()
+                .for_each(|part| part.rename_columns(rename)),
         }
     }
 

@@ -86,7 +86,7 @@ impl Statistics {
 }
 
 fn is_nan(value: &Value) -> bool {
-    matches!(value, Value::Float(it) if it.is_nan())
+    matches!(value, Value::Float(float) if float.is_nan())
 }
 
 /// Rows that have statistics: a file, a row group, a page or a stripe.
@@ -132,8 +132,8 @@ impl Predicate {
                 let known = zone.statistics(column);
                 let mut values = values.iter();
                 match wanted {
-                    true => values.any(|it| may_compare(column, &known, Comparison::Eq, it)),
-                    false => values.all(|it| known.may_compare(Comparison::NotEq, it)),
+                    true => values.any(|value| may_compare(column, &known, Comparison::Eq, value)),
+                    false => values.all(|value| known.may_compare(Comparison::NotEq, value)),
                 }
             }
             Self::IsNull(column) if wanted => zone.statistics(column).may_hold_null,
@@ -141,9 +141,11 @@ impl Predicate {
             Self::StartsWith(column, prefix) => {
                 zone.statistics(column).may_start_with(prefix, wanted)
             }
-            Self::And(parts) if wanted => parts.iter().all(|it| it.may_be(true, zone)),
-            Self::Or(parts) if !wanted => parts.iter().all(|it| it.may_be(false, zone)),
-            Self::And(parts) | Self::Or(parts) => parts.iter().any(|it| it.may_be(wanted, zone)),
+            Self::And(parts) if wanted => parts.iter().all(|part| part.may_be(true, zone)),
+            Self::Or(parts) if !wanted => parts.iter().all(|part| part.may_be(false, zone)),
+            Self::And(parts) | Self::Or(parts) => {
+                parts.iter().any(|part| part.may_be(wanted, zone))
+            }
             Self::Not(inner) => inner.may_be(!wanted, zone),
         }
     }

@@ -29,7 +29,7 @@ impl Value {
             }
             Binary | LargeBinary | BinaryView => {
                 let bytes = cast(column, &BinaryView)?;
-                each(bytes.as_binary_view(), |it| Value::Bytes(it.to_vec()))
+                each(bytes.as_binary_view(), |bytes| Value::Bytes(bytes.to_vec()))
             }
             List(_) => {
                 let list = column.as_list::<i32>();

@@ -49,32 +49,34 @@ impl<'a> Column<'a> {
         use DataType::*;
         Ok(match self.data_type {
             Null => Arc::new(NullArray::new(self.pick::<(), Vec<_>>(|_| None)?.len())),
-            Boolean => shared::<BooleanArray>(pick!(self, Value::Bool(it) => Some(*it))?),
+            Boolean => shared::<BooleanArray>(pick!(self, Value::Bool(value) => Some(*value))?),
             Int8 | Int16 | Int32 | Int64 | Time64(_) | Duration(_) => self.integers()?,
             Time32(_) => Value::to_column(self.values.iter().copied(), &Int32)?,
             UInt8 | UInt16 | UInt32 | UInt64 => shared::<UInt64Array>(pick!(self,
-                Value::UInt(it) => Some(*it),
-                Value::Int(it) => u64::try_from(*it).ok()
+                Value::UInt(value) => Some(*value),
+                Value::Int(value) => u64::try_from(*value).ok()
             )?),
             Float16 | Float32 | Float64 => {
-                shared::<Float64Array>(pick!(self, Value::Float(it) => Some(*it))?)
+                shared::<Float64Array>(pick!(self, Value::Float(value) => Some(*value))?)
             }
-            Date32 => shared::<Date32Array>(pick!(self, Value::Date(it) => Some(*it))?),
-            Timestamp(..) => shared::<Int64Array>(pick!(self, Value::Timestamp(it) => Some(*it))?),
+            Date32 => shared::<Date32Array>(pick!(self, Value::Date(value) => Some(*value))?),
+            Timestamp(..) => {
+                shared::<Int64Array>(pick!(self, Value::Timestamp(value) => Some(*value))?)
+            }
             &Decimal128(precision, scale) => {
                 let fits = |digits| Decimal128Type::is_valid_decimal_precision(digits, precision);
                 let digits: Decimal128Array =
-                    pick!(self, &Value::Decimal(it) if fits(it) => Some(it))?;
+                    pick!(self, &Value::Decimal(value) if fits(value) => Some(value))?;
                 Arc::new(digits.with_precision_and_scale(precision, scale)?)
             }
             Utf8 | LargeUtf8 | Utf8View => {
-                shared::<StringViewArray>(pick!(self, Value::Text(it) => Some(it.as_str()))?)
+                shared::<StringViewArray>(pick!(self, Value::Text(value) => Some(value.as_str()))?)
             }
-            Binary | LargeBinary | BinaryView => {
-                shared::<BinaryViewArray>(pick!(self, Value::Bytes(it) => Some(it.as_slice()))?)
-            }
+            Binary | LargeBinary | BinaryView => shared::<BinaryViewArray>(
+                pick!(self, Value::Bytes(value) => Some(value.as_slice()))?,
+            ),
             List(element) => {
-                let lists: Vec<_> = pick!(self, Value::List(it) => Some(it))?;
+                let lists: Vec<_> = pick!(self, Value::List(value) => Some(value))?;
                 let elements = lists.iter().flatten().copied().flatten();
                 let elements = Value::to_column(elements, element.data_type())?;
                 let (element, offsets) = (Arc::clone(element), offsets(&lists));
@@ -89,10 +91,12 @@ impl<'a> Column<'a> {
                 let Struct(fields) = entry.data_type() else {
                     return Err(self.unsupported());
                 };
-                let maps: Vec<_> = pick!(self, Value::Map(it) => Some(it))?;
+                let maps: Vec<_> = pick!(self, Value::Map(value) => Some(value))?;
                 let entries = || maps.iter().flatten().copied().flatten();
-                let keys = Value::to_column(entries().map(|it| &it.0), fields[0].data_type())?;
-                let values = Value::to_column(entries().map(|it| &it.1), fields[1].data_type())?;
+                let keys =
+                    Value::to_column(entries().map(|entry| &entry.0), fields[0].data_type())?;
+                let values =
+                    Value::to_column(entries().map(|entry| &entry.1), fields[1].data_type())?;
                 let entries = StructArray::try_new(fields.clone(), vec![keys, values], None)?;
                 let (entry, offsets) = (Arc::clone(entry), offsets(&maps));
                 Arc::new(MapArray::try_new(
@@ -104,12 +108,11 @@ impl<'a> Column<'a> {
                 )?)
             }
             Struct(fields) => {
-                let records: Vec<_> =
-                    pick!(self, Value::Struct(it) if it.len() == fields.len() => Some(it))?;
+                let records: Vec<_> = pick!(self, Value::Struct(value) if value.len() == fields.len() => Some(value))?;
                 let children = fields.iter().enumerate().map(|(index, field)| {
                     let values = records
                         .iter()
-                        .map(|it| it.map_or(&Value::Null, |it| &it[index]));
+                        .map(|record| record.map_or(&Value::Null, |values| &values[index]));
                     Value::to_column(values, field.data_type())
                 });
                 Arc::new(StructArray::try_new_with_length(
@@ -125,8 +128,8 @@ impl<'a> Column<'a> {
 
     fn integers(&self) -> Result<ArrayRef> {
         Ok(shared::<Int64Array>(pick!(self,
-            Value::Int(it) => Some(*it),
-            Value::UInt(it) => i64::try_from(*it).ok()
+            Value::Int(value) => Some(*value),
+            Value::UInt(value) => i64::try_from(*value).ok()
         )?))
     }
 

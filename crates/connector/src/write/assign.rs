@@ -68,7 +68,7 @@ impl Cast for Assignment {
 /// Whether it can hold nothing but nulls.
 fn is_typeless(data_type: &DataType) -> bool {
     match data_type {
-        DataType::Struct(fields) => fields.iter().all(|it| is_typeless(it.data_type())),
+        DataType::Struct(fields) => fields.iter().all(|field| is_typeless(field.data_type())),
         other => other.is_null(),
     }
 }
@@ -102,9 +102,9 @@ fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Some(texts), DataType::Decimal128(_, scale)) => texts
             .as_string::<i32>()
             .iter()
-            .position(|it| it.is_some_and(|it| decimals(it) > i32::from(*scale))),
+            .position(|other| other.is_some_and(|text| decimals(text) > i32::from(*scale))),
         (_, DataType::Float32) if from.is_floating() => {
-            let [before, after] = [values, &converted].map(|it| cast(it, &DataType::Float64));
+            let [before, after] = [values, &converted].map(|array| cast(array, &DataType::Float64));
             let (before, after) = (before?, after?);
             let mut pairs = before
                 .as_primitive::<Float64Type>()
@@ -154,7 +154,7 @@ fn first_difference(given: &ArrayRef, kept: &ArrayRef) -> Result<Option<usize>> 
     let (a, b) = (formatter(given)?, formatter(kept)?);
     // The two zeros have different bits, and are one number.
     let differs = |&row: &usize| {
-        let texts = [&a, &b].map(|it| it.value(row).to_string());
+        let texts = [&a, &b].map(|formatter| formatter.value(row).to_string());
         given.is_valid(row) && texts[0] != texts[1] && texts[0] != "-0.0"
     };
     Ok((0..given.len()).find(differs))

@@ -98,7 +98,7 @@ pub trait Sink: Sized + Send + Sync + 'static {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct WriteRequest {
-    /// The columns of the rows, and which of them are the partition keys.
+    /// The columns of the rows, and which of them are the partition columns.
     pub schema: TableSchema,
     /// What becomes of the rows that are there already.
     pub mode: WriteMode,

@@ -61,7 +61,8 @@ fn slice_of_a_batch_converts_as_its_rows_alone_would() {
 #[test]
 fn damaged_packed_rows_are_an_error_and_never_a_panic() {
     let mut refused = 0;
-    let asked = std::env::var("LAKEHEAD_FUZZ_ROUNDS").map_or(0, |it| it.parse::<u64>().unwrap());
+    let asked =
+        std::env::var("LAKEHEAD_FUZZ_ROUNDS").map_or(0, |text| text.parse::<u64>().unwrap());
     for seed in 0..asked.max(1500) {
         let (mut rng, schema, rows) = table(seed);
         let packed = PackedRows::from_rows(&rows, &schema).unwrap();

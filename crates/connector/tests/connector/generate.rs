@@ -18,7 +18,7 @@ pub(crate) fn fields(types: impl IntoIterator<Item = DataType>) -> Vec<Field> {
     types
         .into_iter()
         .enumerate()
-        .map(|(i, it)| Field::new(format!("c{i}"), it, true))
+        .map(|(i, data_type)| Field::new(format!("c{i}"), data_type, true))
         .collect()
 }
 
@@ -106,14 +106,17 @@ fn present(rng: &mut Rng, data_type: &DataType) -> Value {
                 .collect(),
         ),
         Binary | BinaryView => Value::Bytes((0..rng.usize(..20)).map(|_| rng.u8(..)).collect()),
-        List(it) => Value::List(
+        List(element) => Value::List(
             (0..rng.choice([0, 1, 3, 3, 65]).unwrap())
-                .map(|_| value(rng, it.data_type()))
+                .map(|_| value(rng, element.data_type()))
                 .collect(),
         ),
-        Struct(fields) => {
-            Value::Struct(fields.iter().map(|it| value(rng, it.data_type())).collect())
-        }
+        Struct(fields) => Value::Struct(
+            fields
+                .iter()
+                .map(|field| value(rng, field.data_type()))
+                .collect(),
+        ),
         Map(entry, _) if let Struct(parts) = entry.data_type() => {
             let entries = (0..rng.usize(..4)).map(|_| {
                 (
@@ -133,7 +136,7 @@ pub(crate) fn rows(rng: &mut Rng, schema: &Schema, count: usize) -> Vec<Row> {
             Row(schema
                 .fields()
                 .iter()
-                .map(|it| value(rng, it.data_type()))
+                .map(|field| value(rng, field.data_type()))
                 .collect())
         })
         .collect()

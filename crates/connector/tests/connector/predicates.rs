@@ -28,12 +28,12 @@ fn predicate(rng: &mut Rng, types: &[DataType], depth: usize) -> Predicate {
 
 /// Statistics as a file would have them: NaN is left out of the bounds, and any part may be absent.
 fn statistics(rng: &mut Rng, values: Vec<&Value>) -> Statistics {
-    let is_nan = |it: &Value| matches!(it, Value::Float(it) if it.is_nan());
+    let is_nan = |value: &Value| matches!(value, Value::Float(value) if value.is_nan());
     let ordered = || {
         values
             .iter()
             .copied()
-            .filter(|it| !it.is_null() && !is_nan(it))
+            .filter(|value| !value.is_null() && !is_nan(value))
     };
     let order = |a: &&Value, b: &&Value| a.compare(b).unwrap_or(Ordering::Equal);
     let mut known = |bound: Option<&Value>| {
@@ -46,9 +46,9 @@ fn statistics(rng: &mut Rng, values: Vec<&Value>) -> Statistics {
         known(ordered().min_by(order)),
         known(ordered().max_by(order)),
     );
-    statistics.may_hold_null = values.iter().any(|it| it.is_null()) || rng.u8(..8) == 0;
-    statistics.may_hold_value = values.iter().any(|it| !it.is_null()) || rng.u8(..8) == 0;
-    statistics.may_hold_nan = values.iter().any(|it| is_nan(it)) || rng.bool();
+    statistics.may_hold_null = values.iter().any(|value| value.is_null()) || rng.u8(..8) == 0;
+    statistics.may_hold_value = values.iter().any(|value| !value.is_null()) || rng.u8(..8) == 0;
+    statistics.may_hold_nan = values.iter().any(|value| is_nan(value)) || rng.bool();
     statistics
 }
 
@@ -64,7 +64,7 @@ fn statistics_never_rule_out_a_matching_row() {
         let (schema, count) = (generate::schema(types.clone()), rng.usize(1..4));
         let rows = generate::rows(&mut rng, &schema, count);
         let known = [0, 1]
-            .map(|column| statistics(&mut rng, rows.iter().map(|it| &it.0[column]).collect()));
+            .map(|column| statistics(&mut rng, rows.iter().map(|row| &row.0[column]).collect()));
         let predicate = predicate(&mut rng, &types, 2);
         if !predicate.may_match(&|name: &str| known[schema.index_of(name).unwrap()].clone()) {
             let truths = predicate
@@ -131,7 +131,7 @@ fn bloom_filter_rules_out_equality_and_not_its_opposite() {
 
 #[test]
 fn evaluation_has_three_truth_values() {
-    let rows = [1.into(), 2.into(), Value::Null].map(|it| Row(vec![it]));
+    let rows = [1.into(), 2.into(), Value::Null].map(|value| Row(vec![value]));
     let batch = Row::to_columns(&rows, &generate::schema([DataType::Int32])).unwrap();
     let not_in = !Predicate::In("c0".into(), vec![1.into(), Value::Null]);
     assert_eq!(

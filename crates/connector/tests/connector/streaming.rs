@@ -11,7 +11,7 @@ struct Ticks;
 
 impl ReaderFactory<Streaming<i64>> for Ticks {
     fn open(self: Arc<Self>, preferred: DataFormat, _: &ReadContext) -> Reader<Streaming<i64>> {
-        let ticks = stream::iter(0..).map(|it: i64| Ok((vec![Row(vec![it.into()])], it + 1)));
+        let ticks = stream::iter(0..).map(|tick: i64| Ok((vec![Row(vec![tick.into()])], tick + 1)));
         let rows = Reader::<Streaming<i64>>::Row(ticks.boxed());
         match preferred {
             DataFormat::Row => rows,

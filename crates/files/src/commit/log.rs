@@ -79,7 +79,7 @@ impl Log {
     pub(super) async fn read(&self, number: u64) -> Result<Option<Record>> {
         let path = self.path(number, "json");
         let bytes = if_found(self.store.read(&path).await)?;
-        let record = bytes.map(|it| Record::from_bytes(&it)).transpose();
+        let record = bytes.map(|bytes| Record::from_bytes(&bytes)).transpose();
         record.map_err(|error| error.at(path))
     }
 
@@ -97,7 +97,7 @@ impl Log {
         let moves: Vec<_> = record
             .added
             .iter()
-            .map(|it| (absolute(&it.staged), absolute(&it.path)))
+            .map(|file| (absolute(&file.staged), absolute(&file.path)))
             .collect();
         store.rename(&moves).await?;
         let markers = [
@@ -109,8 +109,8 @@ impl Log {
             store.put(&self.path(number, marker), Bytes::new()).await?;
         }
         // One path in each staging folder is enough to have the emptied folder removed.
-        let mut emptied: Vec<_> = record.added.iter().map(|it| &it.staged).collect();
-        emptied.dedup_by_key(|it| it.rsplit_once('/').map(|(folder, _)| folder));
+        let mut emptied: Vec<_> = record.added.iter().map(|file| &file.staged).collect();
+        emptied.dedup_by_key(|path| path.rsplit_once('/').map(|(folder, _)| folder));
         let gone: Vec<_> = record
             .removed
             .iter()

@@ -1,7 +1,7 @@
 //! The numbered records that make a change to a folder atomic. `docs/commits.md` has the format,
 //! the order of the steps, and each crash case.
 
-mod claim;
+mod attempt;
 mod head;
 mod log;
 mod record;

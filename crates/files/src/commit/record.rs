@@ -87,26 +87,26 @@ impl Record {
             ))
         };
         let Versioned::<serde_json::Value> { version, record } =
-            serde_json::from_slice(bytes).map_err(|it| damaged(&it))?;
+            serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
         if version != VERSION {
             return Err(Error::unsupported(format!(
                 "this commit record has version {version}, and this Lakehead reads {VERSION}. Upgrade Lakehead."
             )));
         }
-        let record: Self = serde_json::from_value(record).map_err(|it| damaged(&it))?;
+        let record: Self = serde_json::from_value(record).map_err(|error| damaged(&error))?;
         let staged = record
             .added
             .iter()
-            .map(|it| &it.staged)
+            .map(|file| &file.staged)
             .chain(&record.aborted);
         let mut paths = record
             .added
             .iter()
-            .map(|it| &it.path)
+            .map(|file| &file.path)
             .chain(&record.removed)
             .chain(staged);
         if let Some(path) =
-            paths.find(|it| it.split('/').any(|name| matches!(name, "" | "." | "..")))
+            paths.find(|path| path.split('/').any(|name| matches!(name, "" | "." | "..")))
         {
             return Err(damaged(&format_args!("{path} is outside the table")));
         }
@@ -120,11 +120,11 @@ pub(crate) fn is_abandoned(staged: &str) -> bool {
         .trim_start_matches(STAGING)
         .split('-')
         .next()
-        .and_then(|it| it.parse().ok());
-    let started =
-        seconds.and_then(|it| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(it)));
+        .and_then(|digits| digits.parse().ok());
+    let started = seconds
+        .and_then(|seconds| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds)));
     started
-        .and_then(|it| it.elapsed().ok())
+        .and_then(|time| time.elapsed().ok())
         .is_some_and(|age| age > ABANDONED_AFTER)
 }
 

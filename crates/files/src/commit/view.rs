@@ -44,7 +44,7 @@ impl View {
         view.removed = record
             .removed
             .iter()
-            .map(|it| format!("{root}{it}"))
+            .map(|path| format!("{root}{path}"))
             .collect();
         Self { head, ..view }
     }
@@ -55,9 +55,9 @@ impl View {
             return;
         }
         let added = self.added.get(folder);
-        entries.retain(|it| {
-            !self.removed.contains(&format!("{folder}{}", it.name))
-                && added.is_none_or(|added| !added.contains_key(&it.name))
+        entries.retain(|entry| {
+            !self.removed.contains(&format!("{folder}{}", entry.name))
+                && added.is_none_or(|added| !added.contains_key(&entry.name))
         });
         entries.extend(added.into_iter().flatten().map(|(name, kind)| Entry {
             name: name.clone(),

@@ -70,27 +70,28 @@ fn clears(change: &Change, layout: &Layout) -> Result<bool> {
 
 /// Checks that `files` are still staged, and returns the files that dead tasks left.
 async fn abandoned(log: &Log, files: &[Added]) -> Result<Vec<String>> {
-    let folder_of = |it: &Added| format!("{}/", it.staged.rsplit_once('/').unwrap_or_default().0);
+    let folder_of =
+        |file: &Added| format!("{}/", file.staged.rsplit_once('/').unwrap_or_default().0);
     let ours: BTreeSet<_> = files.iter().map(folder_of).collect();
     let tasks = log
         .entries(STAGING)
         .await?
         .into_iter()
-        .map(|it| format!("{STAGING}{}/", it.name));
+        .map(|entry| format!("{STAGING}{}/", entry.name));
     let (mut found, mut abandoned) = (HashSet::new(), Vec::new());
-    for folder in tasks.filter(|it| ours.contains(it) || is_abandoned(it)) {
+    for folder in tasks.filter(|folder| ours.contains(folder) || is_abandoned(folder)) {
         let paths = log
             .entries(&folder)
             .await?
             .into_iter()
-            .map(|it| format!("{folder}{}", it.name));
+            .map(|entry| format!("{folder}{}", entry.name));
         if ours.contains(&folder) {
             found.extend(paths)
         } else {
             abandoned.extend(paths)
         }
     }
-    match files.iter().find(|it| !found.contains(&it.staged)) {
+    match files.iter().find(|file| !found.contains(&file.staged)) {
         None => Ok(abandoned),
         Some(lost) => Err(Error::invalid(format!(
             "{}{} is no longer staged: its task was committed or aborted already, or ran for \

@@ -61,18 +61,18 @@ impl Existing {
             .schema
             .keys()
             .iter()
-            .map(|it| it.name().as_str())
+            .map(|key| key.name().as_str())
             .collect();
         if theirs.len() != ours.len() || !theirs.iter().zip(&ours).all(|(a, b)| same_name(a, b)) {
             let (theirs, ours) = (theirs.join(", "), ours.join(", "));
             return refuse(format!(
-                "is partitioned by ({theirs}), and the new rows by ({ours}). Use its keys, or another folder."
+                "is partitioned by ({theirs}), and the new rows by ({ours}). Use its partition columns, or another folder."
             ));
         }
         let Some(file) = &existing.0.schema else {
             return Ok(existing);
         };
-        if let Some(format) = format.filter(|it| !it.mixes_with(file.format)) {
+        if let Some(format) = format.filter(|named| !named.mixes_with(file.format)) {
             return refuse(format!(
                 "holds {}, which cannot mix with {format}. Write that, or replace it all.",
                 file.format
@@ -92,10 +92,11 @@ impl Existing {
 
     /// `columns` in the order that the table's files have them, for tools that match by position.
     pub(super) fn ordered(&self, columns: &Fields) -> Fields {
-        let position =
-            |it: &FieldRef| Some(find_field(&self.0.schema.as_ref()?.columns, it.name())?.0);
+        let position = |column: &FieldRef| {
+            Some(find_field(&self.0.schema.as_ref()?.columns, column.name())?.0)
+        };
         let mut columns = columns.to_vec();
-        columns.sort_by_key(|it| position(it).unwrap_or(usize::MAX));
+        columns.sort_by_key(|column| position(column).unwrap_or(usize::MAX));
         columns.into()
     }
 

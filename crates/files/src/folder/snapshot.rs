@@ -200,14 +200,16 @@ impl Snapshot for FolderSnapshot {
         let (log, head) = (&self.tree.log, &self.tree.view.head);
         async move {
             if change.operation == Operation::Fence {
-                return Ok(log.claim(head.number + 1, &head.record.finished()).await);
+                return Ok(log
+                    .try_commit(head.number + 1, &head.record.finished())
+                    .await);
             }
             if head.record.is_pending() {
                 log.finish(head.number, &head.record).await?;
             }
             let record = draft(log, head, change).await?;
             Ok(log
-                .claim(head.number + 1, self.drafted.get_or_init(|| record))
+                .try_commit(head.number + 1, self.drafted.get_or_init(|| record))
                 .await)
         }
         .boxed()

@@ -44,12 +44,11 @@ impl Prefetched {
             for part in path.split_inclusive('/') {
                 let (name, kind) = part
                     .strip_suffix('/')
-                    .map_or((part, Kind::File(*stamp)), |it| (it, Kind::Folder));
+                    .map_or((part, Kind::File(*stamp)), |folder| (folder, Kind::Folder));
                 let entries = found.entry(folder.clone()).or_default();
-                if !entries
-                    .last()
-                    .is_some_and(|it| it.name == name && matches!(it.kind, Ok(Kind::Folder)))
-                {
+                if !entries.last().is_some_and(|entry| {
+                    entry.name == name && matches!(entry.kind, Ok(Kind::Folder))
+                }) {
                     entries.push(Entry {
                         name: name.to_owned(),
                         kind: Ok(kind),
@@ -64,7 +63,7 @@ impl Prefetched {
         }
         found
             .values_mut()
-            .for_each(|it| it.sort_by(|a, b| a.name.cmp(&b.name)));
+            .for_each(|entries| entries.sort_by(|a, b| a.name.cmp(&b.name)));
         self.folders().extend(found);
     }
 

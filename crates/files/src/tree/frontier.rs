@@ -62,7 +62,7 @@ impl<T> Frontier<T> {
         let whole: Vec<_> = whole.map(|(folder, _)| folder.as_str()).collect();
         tree.prefetch(&whole, cx).await?;
         let mut listings = tree.list(&folders, cx).await?;
-        if listings.iter().any(|it| !it.files.is_empty()) {
+        if listings.iter().any(|listing| !listing.files.is_empty()) {
             tree.confirm(&mut listings).await?;
         }
         Ok(Some(notes.into_iter().zip(listings).collect()))

@@ -26,7 +26,7 @@ impl Listing {
             let segment = Segment::parse(&name).filter(|_| !name.starts_with('.'));
             let is_wanted = scope.admits_folder(&name) && (segment.is_some() || !is_hidden(&name));
             let naming = Some(tree.root.naming(&name))
-                .filter(|it| *it != Naming::Other && scope.admits_file(&name));
+                .filter(|naming| *naming != Naming::Other && scope.admits_file(&name));
             match (kind, naming) {
                 (Ok(Kind::Folder), _) if is_wanted => match segment {
                     Some(segment) => listing.partitions.push((segment, path + "/")),

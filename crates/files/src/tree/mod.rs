@@ -96,8 +96,8 @@ impl Tree {
         let unknown: Vec<_> = folders
             .iter()
             .zip(&known)
-            .filter(|it| it.1.is_none())
-            .map(|it| it.0.clone())
+            .filter(|pair| pair.1.is_none())
+            .map(|pair| pair.0.clone())
             .collect();
         cx.metrics().add(Counter::FoldersListed, unknown.len());
         let mut listed = self.list_anywhere(&unknown, cx).await?.into_iter();
@@ -114,7 +114,7 @@ impl Tree {
             };
             foreign::check_folder(self.root.store_of(folder, cx)?.as_ref(), folder, &entries)
                 .await?;
-            if let Some(log) = top.and_then(|it| it.spark_log.as_ref()) {
+            if let Some(log) = top.and_then(|top| top.spark_log.as_ref()) {
                 entries = log.committed(folder, entries);
             }
             self.view.lay_over(folder, &mut entries);
@@ -137,7 +137,7 @@ impl Tree {
             self.confirmed.fetch_max(listed, Ordering::SeqCst);
             listings
                 .iter_mut()
-                .for_each(|it| it.files.retain(|file| !is_later(file.name())));
+                .for_each(|listing| listing.files.retain(|file| !is_later(file.name())));
         }
         Ok(())
     }
@@ -158,7 +158,7 @@ impl Tree {
 
     /// Whether only the files in a log of Spark's count. It is known once the root was listed.
     pub(crate) fn follows_spark(&self) -> bool {
-        self.top.get().is_some_and(|it| it.spark_log.is_some())
+        self.top.get().is_some_and(|top| top.spark_log.is_some())
     }
 
     fn store(&self) -> &dyn Store {

@@ -104,7 +104,7 @@ impl Root {
             Scope::Matching(glob) => glob.picks(name),
         };
         match Naming::of(name) {
-            Naming::Says(said) if self.format.is_none_or(|it| it.mixes_with(said)) => {
+            Naming::Says(said) if self.format.is_none_or(|format| format.mixes_with(said)) => {
                 Naming::Says(said)
             }
             _ if is_picked => Naming::Silent,

@@ -26,7 +26,7 @@ impl SparkLog {
         root: &str,
         entries: &[Entry],
     ) -> Result<Option<Self>> {
-        if !entries.iter().any(|it| it.name == FOLDER) {
+        if !entries.iter().any(|entry| entry.name == FOLDER) {
             return Ok(None);
         }
         let log = format!("{root}{FOLDER}/");
@@ -56,7 +56,7 @@ impl SparkLog {
 
     /// Those of a folder's entries that the log lists. One that is gone becomes an error.
     pub(super) fn committed(&self, folder: &str, entries: Vec<Entry>) -> Vec<Entry> {
-        let entry = |name: &String| match entries.binary_search_by(|it| it.name.cmp(name)) {
+        let entry = |name: &String| match entries.binary_search_by(|entry| entry.name.cmp(name)) {
             Ok(found) => entries[found].clone(),
             Err(_) => Entry {
                 name: name.clone(),
@@ -77,10 +77,14 @@ impl SparkLog {
 
 /// The files of the log that count: the last compacted batch, and all after it.
 fn batches<'a>(log: &str, entries: &'a [Entry]) -> Result<Vec<&'a str>> {
-    let number = |it: &'a Entry| {
+    let number = |entry: &'a Entry| {
         Some((
-            it.name.trim_end_matches(".compact").parse::<u64>().ok()?,
-            &*it.name,
+            entry
+                .name
+                .trim_end_matches(".compact")
+                .parse::<u64>()
+                .ok()?,
+            &*entry.name,
         ))
     };
     let mut batches: Vec<_> = entries.iter().filter_map(number).collect();
@@ -120,20 +124,20 @@ async fn lines(store: &dyn Store, path: &str) -> Result<Vec<Line>> {
 fn relative<'a>(paths: &'a [impl AsRef<str>], root: &[Entry]) -> Vec<Vec<&'a str>> {
     let root_key = root
         .iter()
-        .find_map(|it| Segment::parse(&it.name))
-        .map(|it| it.key);
+        .find_map(|entry| Segment::parse(&entry.name))
+        .map(|segment| segment.key);
     let below_root = |path: &'a str| {
         let names: Vec<_> = path.split('/').collect();
         let file = names.len() - 1;
         let keys = names[..file]
             .iter()
             .rev()
-            .map_while(|it| Segment::parse(it));
+            .map_while(|name| Segment::parse(name));
         let depth = keys
             .into_iter()
-            .position(|it| Some(it.key) == root_key)
-            .map_or(0, |it| it + 1);
+            .position(|segment| Some(segment.key) == root_key)
+            .map_or(0, |depth| depth + 1);
         names[file - depth..].to_vec()
     };
-    paths.iter().map(|it| below_root(it.as_ref())).collect()
+    paths.iter().map(|path| below_root(path.as_ref())).collect()
 }

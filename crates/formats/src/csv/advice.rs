@@ -13,15 +13,15 @@ use crate::types::counterparts;
 const UNITS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
 
 /// Warns of a column that was inferred as text, if an option would give its first values a type, or
-/// was meant to. `cure` says how to find what stands in the way of one that is set.
-pub(super) fn warn_of_notation(rows: &Rows, position: usize, cure: &str, cx: &ReadContext) {
+/// was meant to. `hint` says how to find what stands in the way of one that is set.
+pub(super) fn warn_of_notation(rows: &Rows, position: usize, hint: &str, cx: &ReadContext) {
     let (name, values) = (&rows.names[position], rows.first_values(position));
     for (option, data_type) in [("date_format", Date32), ("thousands", Float64)] {
-        let fits = |it| rows.notation.standard(it, &data_type).is_some();
+        let fits = |text| rows.notation.standard(text, &data_type).is_some();
         if values.clone().any(fits) {
             return cx.warn(format!(
                 "column {name} has values that the option {option} fits, and is still read, \
-                 compared and sorted as text. {cure}"
+                 compared and sorted as text. {hint}"
             ));
         }
     }
@@ -45,34 +45,37 @@ pub(super) fn warn_of_notation(rows: &Rows, position: usize, cure: &str, cx: &Re
              sorted as text. Remove the unit with replace, and cast the rest."
         ));
     }
-    let dates = Notation::usual_dates().filter(|it| is_typed(values.clone(), own_mark, it));
-    let groups = Notation::usual_thousands().filter(|it| {
-        let is_typed = |mark| is_typed(values.clone(), it.decimal().unwrap_or(mark), it);
-        values.clone().any(|text| it.number(text).is_some()) && (is_typed(b'.') || is_typed(b','))
+    let dates =
+        Notation::usual_dates().filter(|notation| is_typed(values.clone(), own_mark, notation));
+    let groups = Notation::usual_thousands().filter(|notation| {
+        let is_typed =
+            |mark| is_typed(values.clone(), notation.decimal().unwrap_or(mark), notation);
+        values.clone().any(|text| notation.number(text).is_some())
+            && (is_typed(b'.') || is_typed(b','))
     });
     let marks = [b'.', b','].into_iter();
-    let marks = marks.filter(|&it| is_typed(values.clone(), it, &rows.notation));
+    let marks = marks.filter(|&mark| is_typed(values.clone(), mark, &rows.notation));
     let choices: [(_, _, Vec<String>); 3] = [
         (
             "dates",
             "date_format",
-            dates.filter_map(|it| it.date_format).collect(),
+            dates.filter_map(|notation| notation.date_format).collect(),
         ),
         (
             "numbers",
             "thousands",
             groups
-                .filter_map(|it| it.thousands)
+                .filter_map(|notation| notation.thousands)
                 .map(String::from)
                 .collect(),
         ),
         (
             "numbers",
             "decimal",
-            marks.map(|it| char::from(it).into()).collect(),
+            marks.map(|mark| char::from(mark).into()).collect(),
         ),
     ];
-    for (kind, option, choices) in choices.iter().filter(|it| !it.2.is_empty()) {
+    for (kind, option, choices) in choices.iter().filter(|choice| !choice.2.is_empty()) {
         cx.warn(format!(
             "column {name} seems to hold {kind}, and is read, compared and sorted as text. Set \
              the option {option} to '{}', or declare the column as VARCHAR.",
@@ -89,7 +92,7 @@ pub(super) fn warn_of_near_names(columns: &Fields, header: &Fields, path: &str, 
             continue;
         };
         let is_near = |other: &&String| letters(other).eq(letters(name));
-        if let Some(near) = header.iter().map(|it| it.name()).find(is_near) {
+        if let Some(near) = header.iter().map(|column| column.name()).find(is_near) {
             cx.warn(format!(
                 "{path}: column {name:?} is null here, since the header has {near:?}. If they \
                  are one column, spell them alike."
@@ -100,6 +103,6 @@ pub(super) fn warn_of_near_names(columns: &Fields, header: &Fields, path: &str, 
 
 pub(super) fn letters(name: &str) -> impl Iterator<Item = char> {
     name.chars()
-        .filter(|&it| !it.is_whitespace() && it != '_' && it != '-')
+        .filter(|&letter| !letter.is_whitespace() && letter != '_' && letter != '-')
         .flat_map(char::to_lowercase)
 }

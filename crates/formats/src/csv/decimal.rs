@@ -32,11 +32,12 @@ impl Decimal {
             }
         }
         let has = |mark, may_be_thousands| {
-            shown.values().any(|it| {
-                *it == Fraction {
-                    mark,
-                    may_be_thousands,
-                }
+            shown.values().any(|fraction| {
+                *fraction
+                    == Fraction {
+                        mark,
+                        may_be_thousands,
+                    }
             })
         };
         // Spreadsheets use semicolons just where the comma is the decimal mark.
@@ -92,7 +93,8 @@ impl Fraction {
         let text = text.trim_ascii();
         let unsigned = text.strip_prefix('-').unwrap_or(text);
         let (whole, fraction) = unsigned.split_once(['.', ','])?;
-        let is_digits = |it: &str| !it.is_empty() && it.bytes().all(|it| it.is_ascii_digit());
+        let is_digits =
+            |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
         (is_digits(whole) && is_digits(fraction)).then(|| Self {
             mark: unsigned.as_bytes()[whole.len()],
             may_be_thousands: fraction.len() == 3 && whole.len() <= 3 && !whole.starts_with('0'),

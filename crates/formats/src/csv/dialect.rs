@@ -25,7 +25,7 @@ pub(super) struct Dialect {
     pub(super) decimal: Decimal,
     /// Whether a space follows each delimiter, as it does where people type the file.
     pub(super) is_spaced: bool,
-    /// What may have been meant in another way than it is read, and the option that settles it.
+    /// What may have been meant in another way than it is read, and the option that decides it.
     pub(super) doubts: Vec<String>,
     /// The records that it was found from.
     pub(super) first: Vec<Record>,
@@ -48,7 +48,7 @@ impl Dialect {
                 .into_iter()
                 .rev()
                 .max_by_key(score)
-                .filter(|it| score(it).0 > 0)
+                .filter(|delimiter| score(delimiter).0 > 0)
         };
         let delimiter = options.delimiter.or_else(best).unwrap_or(b',');
 
@@ -66,7 +66,8 @@ impl Dialect {
             check_header(&first, is_typed)?;
             doubts.extend(second_header(&first, is_typed, options.null.as_deref()));
         }
-        let is_spaced = |it: &Record| it.fields().skip(1).all(|field| field.starts_with(' '));
+        let is_spaced =
+            |record: &Record| record.fields().skip(1).all(|field| field.starts_with(' '));
         let is_spaced = first.first().is_some_and(is_spaced);
         Ok(Self {
             delimiter,
@@ -82,7 +83,12 @@ impl Dialect {
 /// How well a delimiter explains the records: by how many share the first one's width, or
 /// failing that the last one's, as they do under a title. The width breaks a tie.
 fn agreement(records: &[Record]) -> (usize, usize) {
-    let sharing = |width| records.iter().filter(|it| it.width() == width).count();
+    let sharing = |width| {
+        records
+            .iter()
+            .filter(|record| record.width() == width)
+            .count()
+    };
     match (
         records.first().map(Record::width),
         records.last().map(Record::width),
@@ -99,11 +105,11 @@ fn agreement(records: &[Record]) -> (usize, usize) {
 fn has_type(records: &[Record], column: usize, decimal: u8, notation: &Notation) -> bool {
     let values = records
         .iter()
-        .filter(|it| column < it.width())
-        .map(|it| it.field(column).trim_ascii())
-        .filter(|it| !it.is_empty());
-    let is_typed = |it: &Notation| is_typed(values.clone(), decimal, it);
-    is_typed(notation) || Notation::usual_dates().any(|it| is_typed(&it))
+        .filter(|record| column < record.width())
+        .map(|record| record.field(column).trim_ascii())
+        .filter(|text| !text.is_empty());
+    let is_typed = |notation: &Notation| is_typed(values.clone(), decimal, notation);
+    is_typed(notation) || Notation::usual_dates().any(|notation| is_typed(&notation))
 }
 
 /// Whether there are values, and one type other than text holds them all.
@@ -133,15 +139,15 @@ fn second_header(
     let is_name = |field: &str| {
         field.starts_with(char::is_alphabetic)
             && Some(field) != null
-            && !MISSING.iter().any(|it| it.eq_ignore_ascii_case(field))
+            && !MISSING.iter().any(|word| word.eq_ignore_ascii_case(field))
     };
-    let is_heading = |it: usize| is_typed(data, it) && !is_typed(&records[1..], it);
+    let is_heading = |column: usize| is_typed(data, column) && !is_typed(&records[1..], column);
     let is_header = second.width() > 1
         && data.len() > 1
         && second
             .fields()
             .map(str::trim_ascii)
-            .all(|it| it.is_empty() || is_name(it))
+            .all(|text| text.is_empty() || is_name(text))
         && (0..second.width()).any(is_heading);
     is_header.then(|| {
         format!(
@@ -161,10 +167,10 @@ fn check_header(records: &[Record], is_typed: impl Fn(&[Record], usize) -> bool)
     let filled = |record: &Record| {
         record
             .fields()
-            .filter(|it| !it.trim_ascii().is_empty())
+            .filter(|text| !text.trim_ascii().is_empty())
             .count()
     };
-    let table_start = rest.iter().find(|it| filled(it) > 1);
+    let table_start = rest.iter().find(|record| filled(record) > 1);
     let is_lone = filled(first) == 1 && !first.field(0).trim_ascii().is_empty();
     if let Some(start) = table_start.filter(|_| is_lone && rest.len() > 1) {
         return Err(Error::invalid(format!(
@@ -178,7 +184,7 @@ fn check_header(records: &[Record], is_typed: impl Fn(&[Record], usize) -> bool)
     }
     if let [second, data @ ..] = rest
         && filled(second) > filled(first) + 1
-        && (0..second.width()).any(|it| is_typed(data, it) && !is_typed(rest, it))
+        && (0..second.width()).any(|column| is_typed(data, column) && !is_typed(rest, column))
     {
         return Err(Error::invalid(format!(
             "line {} has gaps, and line {} looks like the names of the columns. Set the option \
@@ -190,10 +196,10 @@ fn check_header(records: &[Record], is_typed: impl Fn(&[Record], usize) -> bool)
     }
     let below = if rest.is_empty() { records } else { rest };
     let typed: Vec<_> = (0..first.width())
-        .filter(|&it| is_typed(below, it))
+        .filter(|&column| is_typed(below, column))
         .collect();
     let has_value = |&column: &usize| is_typed(&records[..1], column);
-    if typed.iter().any(has_value) && typed.iter().all(|&it| is_typed(records, it)) {
+    if typed.iter().any(has_value) && typed.iter().all(|&column| is_typed(records, column)) {
         return Err(Error::invalid(format!(
             "line {} looks like data, not like the names of columns. Set the option header to \
              false, or to true if it does name them.",

@@ -93,7 +93,7 @@ pub(crate) fn decoder(
     if has_header
         && !table.inferred
         && !rows.names.is_empty()
-        && !rows.names.iter().any(|it| is_known(it))
+        && !rows.names.iter().any(|name| is_known(name))
     {
         return Err(Error::invalid(
             "its first line names none of the table's columns. Set the option header to false if \
@@ -106,7 +106,7 @@ pub(crate) fn decoder(
     let (padding, positions): (Vec<_>, Vec<_>) = (0..rows.names.len()).partition(is_padding);
     let columns: Fields = positions
         .iter()
-        .map(|&it| Field::new(&rows.names[it], DataType::Null, true))
+        .map(|&position| Field::new(&rows.names[position], DataType::Null, true))
         .collect();
     let header = FileSchema::new(Format::Csv, columns);
     if table.inferred {
@@ -117,7 +117,7 @@ pub(crate) fn decoder(
         .columns
         .fields()
         .iter()
-        .filter(|it| !table.schema.is_key(it.name()))
+        .filter(|field| !table.schema.is_key(field.name()))
         .cloned()
         .collect();
     if has_header {
@@ -126,8 +126,8 @@ pub(crate) fn decoder(
     let column = |&stored: &usize| {
         let field = Arc::clone(binding.target(stored)?);
         if table.inferred && field.data_type().is_string() {
-            let cure = "Declare its type, and an error names the value that does not fit.";
-            warn_of_notation(&rows, positions[stored], cure, cx);
+            let hint = "Declare its type, and an error names the value that does not fit.";
+            warn_of_notation(&rows, positions[stored], hint, cx);
         }
         let values = TextColumn::new(
             field.data_type(),
@@ -193,7 +193,7 @@ impl Decoder for CsvDecoder {
             }
             self.rows
                 .give(Some(*position), values)
-                .map_err(|it| it.within(field.name()))?;
+                .map_err(|fault| fault.within(field.name()))?;
         }
         let is_filled = |&&position: &&usize| {
             !self
@@ -227,10 +227,11 @@ impl Decoder for CsvDecoder {
             }
         }
         drop(all);
-        let finish = |it: &mut Column| {
-            it.values
+        let finish = |column: &mut Column| {
+            column
+                .values
                 .finish()
-                .map_err(|fault| fault.within(it.field.name()))
+                .map_err(|fault| fault.within(column.field.name()))
         };
         self.columns.iter_mut().map(finish).collect()
     }

@@ -42,7 +42,7 @@ impl Record {
     /// first, and then the first field keeps its quotes.
     pub(super) fn repeats(&self, header: &Self) -> bool {
         self.width() == header.width()
-            && (1..self.width()).all(|it| self.field(it) == header.field(it))
+            && (1..self.width()).all(|position| self.field(position) == header.field(position))
             && self
                 .field(0)
                 .trim_start_matches('\u{feff}')
@@ -146,7 +146,8 @@ impl Records {
             let mut length = 0;
             while !self.read_field(record, &mut length)? {}
             let text = str::from_utf8(&self.unescaped[..length]).ok();
-            let text = text.filter(|it| record.ends.iter().all(|end| it.is_char_boundary(end.0)));
+            let text =
+                text.filter(|text| record.ends.iter().all(|end| text.is_char_boundary(end.0)));
             text.ok_or_else(|| not_utf8(record.line))?
                 .clone_into(&mut record.text);
             if !record.is_blank() || self.width.is_some_and(|width| record.width() >= width) {
@@ -227,7 +228,7 @@ impl Records {
             self.text.consume(1);
         }
         let first = self.text.fill_buf().map_err(failed)?.first().copied();
-        let quote = self.quote.filter(|&it| Some(it) == first);
+        let quote = self.quote.filter(|&quote| Some(quote) == first);
         if let Some(quote) = quote.filter(|_| self.escape.is_none()) {
             self.find_escape(quote, record.width()).map_err(failed)?;
         }
@@ -239,8 +240,9 @@ impl Records {
                 .read_field(input, &mut self.unescaped[*length..]);
             let raw = &input[..read];
             if let Some(quote) = quote {
-                quotes += raw.iter().filter(|&&it| it == quote).count();
-                let is_content = |it: &&u8| **it != self.delimiter && !it.is_ascii_whitespace();
+                quotes += raw.iter().filter(|&&byte| byte == quote).count();
+                let is_content =
+                    |byte: &&u8| **byte != self.delimiter && !byte.is_ascii_whitespace();
                 last = raw.iter().rfind(is_content).copied().or(last);
             }
             self.after_carriage_return = raw.last() == Some(&b'\r');
@@ -268,7 +270,7 @@ impl Records {
             if !is_closed || last != quote {
                 return Err(bad_line(
                     self.line,
-                    "it has a quote that does not close at the end of its field. Mend it, \
+                    "it has a quote that does not close at the end of its field. Fix it, \
                      set the option escape to '\\' if a backslash escapes quotes, or set the option quote \
                      to '' if quotes are plain text in this file.",
                 ));

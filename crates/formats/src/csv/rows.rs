@@ -65,7 +65,7 @@ impl Rows {
             .map_err(failed)?;
         let mut line = options.skip_rows as u64 + 1;
         // UTF-16 with no byte-order mark can pass for UTF-8, but for its zeros.
-        if head.iter().take(2).any(|&it| it == 0) {
+        if head.iter().take(2).any(|&byte| byte == 0) {
             return Err(not_utf8(line));
         }
         // Excel's own way to name the delimiter.
@@ -123,7 +123,7 @@ impl Rows {
         let written: Vec<_> = match has_records {
             true => record
                 .fields()
-                .map(|it| if has_header { it.trim() } else { "" })
+                .map(|name| if has_header { name.trim() } else { "" })
                 .collect(),
             false => Vec::new(),
         };
@@ -132,7 +132,7 @@ impl Rows {
             names: distinct_names(&written),
             unnamed: (0..written.len()).filter(is_unnamed).collect(),
             min_width: (0..written.len())
-                .rfind(|it| !is_unnamed(it))
+                .rfind(|position| !is_unnamed(position))
                 .map_or(0, |last| last + 1),
             header: (options.header.is_none() && record.width() > 1).then(|| record.clone()),
             first_line: record.line,
@@ -159,7 +159,7 @@ impl Rows {
         if self
             .header
             .as_ref()
-            .is_some_and(|it| self.record.repeats(it))
+            .is_some_and(|header| self.record.repeats(header))
         {
             return Err(bad_line(
                 self.record.line,
@@ -175,13 +175,15 @@ impl Rows {
             ));
         }
         let (width, expected) = (self.record.width(), self.names.len());
-        if width >= self.min_width && (expected..width).all(|it| self.record.field(it).is_empty()) {
+        if width >= self.min_width
+            && (expected..width).all(|position| self.record.field(position).is_empty())
+        {
             return Ok(true);
         }
         Err(bad_line(
             self.record.line,
             format!(
-                "it has {width} fields, and line {} has {expected}. Mend the line, or set the \
+                "it has {width} fields, and line {} has {expected}. Fix the line, or set the \
              option delimiter, quote, escape or skip_rows.",
                 self.first_line
             ),
@@ -228,8 +230,8 @@ impl Rows {
         position: Option<usize>,
         column: &mut TextColumn,
     ) -> Result<(), Fault> {
-        let text = position.and_then(|it| self.value(it));
-        let standard = text.and_then(|it| self.standard(it, column.data_type()));
+        let text = position.and_then(|position| self.value(position));
+        let standard = text.and_then(|text| self.standard(text, column.data_type()));
         column.push(standard.as_deref().or(text), self.record.line)
     }
 
@@ -251,9 +253,9 @@ impl Rows {
     pub(super) fn first_values(&self, position: usize) -> impl Iterator<Item = &str> + Clone {
         self.first
             .iter()
-            .filter(move |it| position < it.width())
-            .map(move |it| it.field(position).trim_ascii())
-            .filter(|&it| !it.is_empty() && Some(it) != self.null.as_deref())
+            .filter(move |record| position < record.width())
+            .map(move |record| record.field(position).trim_ascii())
+            .filter(|&text| !text.is_empty() && Some(text) != self.null.as_deref())
     }
 
     pub(super) fn value(&self, position: usize) -> Option<&str> {

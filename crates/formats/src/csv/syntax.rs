@@ -33,7 +33,7 @@ impl CsvSyntax {
             .strip_prefix("\u{feff}".as_bytes())
             .unwrap_or(&context.head);
         let mut head = head
-            .split_inclusive(|&it| it == b'\n')
+            .split_inclusive(|&byte| byte == b'\n')
             .skip(options.skip_rows)
             .collect::<Vec<_>>()
             .concat();
@@ -52,11 +52,11 @@ impl CsvSyntax {
         let mut rows = Rows::open(Box::new(Cursor::new(head)), &options, &context.path, cx)?;
         let has_header = !std::mem::take(&mut rows.is_pending);
         if !has_header {
-            let own = declared.iter().filter(|it| {
+            let own = declared.iter().filter(|column| {
                 !context
                     .constants
                     .iter()
-                    .any(|(key, _)| lakehead_connector::same_name(key, it.name()))
+                    .any(|(key, _)| lakehead_connector::same_name(key, column.name()))
             });
             rows.names
                 .iter_mut()
@@ -66,7 +66,7 @@ impl CsvSyntax {
             && !rows
                 .names
                 .iter()
-                .any(|it| find_field(declared, it).is_some())
+                .any(|name| find_field(declared, name).is_some())
         {
             return Err(Error::invalid(
                 "its first line names none of the declared columns. Set the option header to false \
@@ -149,7 +149,7 @@ impl Syntax for CsvSyntax {
             .rows
             .names
             .iter()
-            .map(|it| Field::new(it, arrow::datatypes::DataType::Null, true))
+            .map(|name| Field::new(name, arrow::datatypes::DataType::Null, true))
             .collect();
         if !std::mem::replace(&mut self.is_checked, true) {
             let Rows { path, cx, .. } = &self.rows;
@@ -165,9 +165,9 @@ impl Syntax for CsvSyntax {
                     && column.data_type().is_string()
                     && let Some(position) = counterpart(column.name(), columns, &header)
                 {
-                    let cure = "A table's types never change, so start a new one, and declare the \
+                    let hint = "A table's types never change, so start a new one, and declare the \
                                 column's type with --schema.";
-                    warn_of_notation(&self.rows, position, cure, cx);
+                    warn_of_notation(&self.rows, position, hint, cx);
                 }
             }
         }
@@ -190,10 +190,10 @@ impl Syntax for CsvSyntax {
             if gave_row.last() != Some(&true) {
                 continue;
             }
-            if let Some(&new) = unknown.iter().find(|&&it| {
+            if let Some(&new) = unknown.iter().find(|&&position| {
                 self.rows
-                    .value(it)
-                    .is_some_and(|it| !it.trim_ascii().is_empty())
+                    .value(position)
+                    .is_some_and(|text| !text.trim_ascii().is_empty())
             }) {
                 return Err(
                     Fault::misfit(record.line, "is new".to_owned()).within(&self.rows.names[new])
@@ -202,12 +202,12 @@ impl Syntax for CsvSyntax {
             for (name, position, values) in &mut read {
                 self.rows
                     .give(*position, values)
-                    .map_err(|it| it.within(name))?;
+                    .map_err(|fault| fault.within(name))?;
             }
         }
         let finished = read
             .iter_mut()
-            .map(|(name, _, values)| values.finish().map_err(|it| it.within(name)));
+            .map(|(name, _, values)| values.finish().map_err(|fault| fault.within(name)));
         Ok((finished.collect::<Result<_, _>>()?, gave_row))
     }
 }

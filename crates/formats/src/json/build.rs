@@ -34,9 +34,10 @@ impl Builder {
     fn new(data_type: &DataType, typing: Typing) -> Self {
         let text = |data_type| TextColumn::new(data_type, Spelling::Json, typing);
         let content = match data_type {
-            DataType::List(it) => {
-                Content::List(Arc::clone(it), Box::new(Self::new(it.data_type(), typing)))
-            }
+            DataType::List(element) => Content::List(
+                Arc::clone(element),
+                Box::new(Self::new(element.data_type(), typing)),
+            ),
             DataType::Map(entry, _) if let DataType::Struct(parts) = entry.data_type() => {
                 let builders = (
                     text(parts[0].data_type()),
@@ -138,7 +139,9 @@ impl Builder {
             Content::Map(entry, parts, entries) => {
                 let columns = vec![entries.0.finish()?, entries.1.finish()?];
                 StructArray::try_new(parts.clone(), columns, None)
-                    .and_then(|it| MapArray::try_new(Arc::clone(entry), offsets, it, nulls, false))
+                    .and_then(|entries| {
+                        MapArray::try_new(Arc::clone(entry), offsets, entries, nulls, false)
+                    })
                     .map(shared)
             }
             Content::Struct(object) => StructArray::try_new_with_length(
@@ -188,11 +191,15 @@ impl ObjectBuilder {
         is_closed: bool,
     ) -> Self {
         let builder = |(position, field): (usize, &FieldRef)| {
-            typing(position).map(|it| Builder::new(field.data_type(), it))
+            typing(position).map(|typing| Builder::new(field.data_type(), typing))
         };
         Self {
             fields: fields.clone(),
-            positions: fields.iter().map(|it| it.name().clone()).zip(0..).collect(),
+            positions: fields
+                .iter()
+                .map(|field| field.name().clone())
+                .zip(0..)
+                .collect(),
             builders: fields.iter().enumerate().map(builder).collect(),
             filled: vec![false; fields.len()],
             is_closed,
@@ -216,7 +223,7 @@ impl ObjectBuilder {
             {
                 builder
                     .push_plain(value, line)
-                    .map_err(|it| it.within(self.fields[position].name()))?;
+                    .map_err(|fault| fault.within(self.fields[position].name()))?;
             }
         }
         for &position in &usual.absent {
@@ -239,10 +246,10 @@ impl ObjectBuilder {
         for key in &keys {
             positions.push(
                 self.find(key, self.fields.len())
-                    .filter(|&it| !std::mem::replace(&mut self.filled[it], true)),
+                    .filter(|&position| !std::mem::replace(&mut self.filled[position], true)),
             );
         }
-        let absent = (0..self.fields.len()).filter(|&it| !take(&mut self.filled[it]));
+        let absent = (0..self.fields.len()).filter(|&position| !take(&mut self.filled[position]));
         self.usual = Some(Box::new(Usual {
             absent: absent.collect(),
             template,
@@ -283,7 +290,7 @@ impl ObjectBuilder {
                 Some(_) if is_repeat => record.skip()?,
                 Some(builder) => builder
                     .push(record)
-                    .map_err(|it| it.within(self.fields[position].name()))?,
+                    .map_err(|fault| fault.within(self.fields[position].name()))?,
                 None => record.skip()?,
             }
         }
@@ -292,10 +299,16 @@ impl ObjectBuilder {
 
     /// Most files keep their fields in one order, so the `expected` position is tried first.
     fn find(&self, key: &str, expected: usize) -> Option<usize> {
-        if self.fields.get(expected).is_some_and(|it| it.name() == key) {
+        if self
+            .fields
+            .get(expected)
+            .is_some_and(|field| field.name() == key)
+        {
             return Some(expected);
         }
-        let is_free = |&it: &usize| !self.filled[it] && same_name(self.fields[it].name(), key);
+        let is_free = |&position: &usize| {
+            !self.filled[position] && same_name(self.fields[position].name(), key)
+        };
         self.positions
             .get(key)
             .copied()
@@ -319,7 +332,7 @@ impl ObjectBuilder {
                 builder
                     .as_mut()?
                     .finish()
-                    .map_err(|it| it.within(field.name())),
+                    .map_err(|fault| fault.within(field.name())),
             )
         };
         self.builders

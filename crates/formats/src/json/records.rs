@@ -50,7 +50,7 @@ impl Records {
         } else {
             let first = records
                 .unread()
-                .split(|&it| it == b'\n')
+                .split(|&byte| byte == b'\n')
                 .next()
                 .unwrap_or_default();
             let mut parser = parser(first);
@@ -207,7 +207,7 @@ impl<'a> Record<'a> {
     pub(super) fn peek(&mut self) -> Result<Peek> {
         self.parser
             .peek()
-            .map_err(|it| syntax(&it, self.bytes, self.line))
+            .map_err(|error| syntax(&error, self.bytes, self.line))
     }
 
     /// Enters an object if `is_first`, and returns its next key.
@@ -217,7 +217,7 @@ impl<'a> Record<'a> {
         } else {
             self.parser.next_key()
         };
-        key.map_err(|it| syntax(&it, self.bytes, self.line))
+        key.map_err(|error| syntax(&error, self.bytes, self.line))
     }
 
     /// Enters an array if `is_first`, and returns whether an element follows.
@@ -228,20 +228,20 @@ impl<'a> Record<'a> {
             self.parser.array_step()
         };
         Ok(next
-            .map_err(|it| syntax(&it, self.bytes, self.line))?
+            .map_err(|error| syntax(&error, self.bytes, self.line))?
             .is_some())
     }
 
     pub(super) fn string(&mut self) -> Result<&str> {
         self.parser
             .next_str()
-            .map_err(|it| syntax(&it, self.bytes, self.line))
+            .map_err(|error| syntax(&error, self.bytes, self.line))
     }
 
     pub(super) fn skip(&mut self) -> Result<()> {
         self.parser
             .next_skip()
-            .map_err(|it| syntax(&it, self.bytes, self.line))
+            .map_err(|error| syntax(&error, self.bytes, self.line))
     }
 
     /// The next value, as it is written.
@@ -257,7 +257,7 @@ impl<'a> Record<'a> {
     pub(super) fn finish(&mut self) -> Result<()> {
         self.parser
             .finish()
-            .map_err(|it| syntax(&it, self.bytes, self.line))
+            .map_err(|error| syntax(&error, self.bytes, self.line))
     }
 }
 
@@ -287,5 +287,5 @@ fn syntax(error: &JiterError, record: &[u8], first_line: u64) -> Error {
 }
 
 pub(super) fn malformed(line: u64, problem: &str) -> Error {
-    bad_line(line, format!("{problem}. Mend the line, or remove it."))
+    bad_line(line, format!("{problem}. Fix the line, or remove it."))
 }

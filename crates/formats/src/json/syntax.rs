@@ -24,7 +24,7 @@ pub(crate) struct JsonSyntax {
 impl Syntax for JsonSyntax {
     fn infer(&mut self, records: &[RawRecord]) -> Fields {
         let mut shape = ObjectShape::default();
-        for text in records.iter().map(text).filter(|it| is_object(it)) {
+        for text in records.iter().map(text).filter(|text| is_object(text)) {
             // What a record shows before a stray byte stops it is as good as any.
             let _ = shape.observe(&mut Record::new(&text, 1), 0);
         }

@@ -52,7 +52,7 @@ impl Template {
             return None;
         }
         let text = str::from_utf8(record).ok()?;
-        Some(self.values.iter().map(move |it| &text[it.clone()]))
+        Some(self.values.iter().map(move |range| &text[range.clone()]))
     }
 }
 
@@ -93,7 +93,7 @@ fn value_end(text: &[u8], start: usize) -> Option<usize> {
     let digits_end = |from: usize| {
         let count = text[from..]
             .iter()
-            .take_while(|it| it.is_ascii_digit())
+            .take_while(|byte| byte.is_ascii_digit())
             .count();
         (count > 0).then_some(from + count)
     };
@@ -104,7 +104,7 @@ fn value_end(text: &[u8], start: usize) -> Option<usize> {
         b'f' => word(b"false"),
         first => {
             let whole = start + usize::from(*first == b'-');
-            let end = digits_end(whole).filter(|&it| text[whole] != b'0' || it == whole + 1)?;
+            let end = digits_end(whole).filter(|&end| text[whole] != b'0' || end == whole + 1)?;
             match text.get(end) {
                 Some(b'.') => digits_end(end + 1),
                 _ => Some(end),
@@ -130,7 +130,7 @@ fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
     }
     at += text[at..]
         .iter()
-        .position(|it| matches!(it, b'"' | b'\\' | ..b' '))?;
+        .position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?;
     (text[at] == b'"').then_some(at + 1)
 }
 
@@ -145,7 +145,7 @@ mod tests {
         let (mut template, keys) = Template::of(RECORD.as_bytes()).unwrap();
         let mut passed = 0;
         for at in 0..RECORD.len() {
-            let changes = (0..=u8::MAX).flat_map(|it| [(1, vec![it]), (0, vec![it])]);
+            let changes = (0..=u8::MAX).flat_map(|byte| [(1, vec![byte]), (0, vec![byte])]);
             for (cut, put) in changes.chain([(1, vec![]), (RECORD.len() - at, vec![])]) {
                 let mut record = RECORD.as_bytes().to_vec();
                 record.splice(at..at + cut, put);

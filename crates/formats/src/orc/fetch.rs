@@ -12,7 +12,7 @@ use orc_rust::reader::metadata::FileMetadata;
 use orc_rust::schema::RootDataType;
 use orc_rust::stripe::{Stripe, StripeMetadata};
 
-use super::claims::check_blocks;
+use super::sizes::check_blocks;
 use crate::guard::unreadable;
 use crate::input::Input;
 

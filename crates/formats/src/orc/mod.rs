@@ -1,10 +1,10 @@
 //! ORC: only the needed columns, of only the stripes that may match.
 
-mod claims;
 mod fetch;
 mod numbers;
 mod prune;
 mod runs;
+mod sizes;
 mod stripe;
 mod tail;
 mod timestamps;
@@ -49,7 +49,7 @@ pub(crate) fn read(
         let range = split.range.clone();
         let decoder = Arc::new(blocking(move || Decoder::new(&split, input, cx)).await?);
         let Decoder { metadata, binding, batch_size, cx, .. } = decoder.as_ref();
-        for stripe in metadata.stripe_metadatas().iter().filter(|it| range.contains(&it.offset())) {
+        for stripe in metadata.stripe_metadatas().iter().filter(|stripe| range.contains(&stripe.offset())) {
             if !prune::may_match(metadata, stripe, binding) {
                 cx.metrics().add(Counter::StripesSkipped, 1);
                 continue;
@@ -149,15 +149,23 @@ impl Decoder {
         let made_up = fields
             .iter()
             .enumerate()
-            .all(|(index, it)| *it.name() == format!("_col{index}"));
+            .all(|(index, field)| *field.name() == format!("_col{index}"));
         let binding = Arc::new(Binding::new(split, &schema, made_up, &cx)?);
         let root = metadata.root_data_type();
         let ids = binding
             .stored()
             .iter()
-            .map(|&it| root.children()[it].data_type().column_index());
+            .map(|&position| root.children()[position].data_type().column_index());
         let timestamps: Vec<_> = (binding.stored().iter())
-            .map(|&it| Timestamps::new(&fields[it], binding.target(it), &metadata, it, is_julian))
+            .map(|&position| {
+                Timestamps::new(
+                    &fields[position],
+                    binding.target(position),
+                    &metadata,
+                    position,
+                    is_julian,
+                )
+            })
             .collect();
         Ok(Self {
             projected: root.project(&ProjectionMask::roots(root, ids)),
@@ -174,7 +182,7 @@ impl Decoder {
     /// It blocks.
     fn open(&self, stripe: &StripeMetadata) -> Result<StripeDecoder> {
         let streams = fetch::stripe(&self.input, &self.metadata, &self.projected, stripe)?;
-        claims::check_stripe(&streams, stripe, &self.metadata)?;
+        sizes::check_stripe(&streams, stripe, &self.metadata)?;
         StripeDecoder::new(&streams, &self.decoded)
     }
 

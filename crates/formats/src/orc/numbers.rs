@@ -37,7 +37,7 @@ pub(super) fn decoder(
     let present = || {
         let stream = streams.get_opt(column, Kind::Present);
         stream
-            .map(|it| presence(it, stripe.number_of_rows()))
+            .map(|stream| presence(stream, stripe.number_of_rows()))
             .transpose()
     };
     Ok(Some(match (column.data_type(), data_type) {
@@ -104,8 +104,8 @@ where
 {
     spread::<T>(T::DATA_TYPE, present, move |count| {
         let mut fits = true;
-        let narrow = |&it| {
-            let value = T::Native::try_from(it).ok();
+        let narrow = |&number| {
+            let value = T::Native::try_from(number).ok();
             fits &= value.is_some();
             value.unwrap_or_default()
         };
@@ -122,8 +122,8 @@ fn spread<T: ArrowPrimitiveType>(
 ) -> ColumnDecoder {
     let mut done = 0;
     Box::new(move |rows| {
-        let nulls = present.as_ref().map(|it| it.slice(done, rows));
-        let nulls = nulls.filter(|it| it.null_count() > 0);
+        let nulls = present.as_ref().map(|present| present.slice(done, rows));
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         done += rows;
         let mut values = next(rows - nulls.as_ref().map_or(0, NullBuffer::null_count))?;
         if let Some(nulls) = &nulls {
@@ -131,7 +131,7 @@ fn spread<T: ArrowPrimitiveType>(
             nulls
                 .valid_indices()
                 .zip(dense)
-                .for_each(|(row, it)| values[row] = it);
+                .for_each(|(row, value)| values[row] = value);
         }
         let array = PrimitiveArray::<T>::new(values.into(), nulls);
         Ok(Arc::new(array.with_data_type(data_type.clone())))
@@ -141,9 +141,11 @@ fn spread<T: ArrowPrimitiveType>(
 fn presence(stream: Decompressor, rows: usize) -> Result<NullBuffer> {
     let (mut source, mut bytes) = (Source::new(stream), Vec::new());
     while bytes.len() < rows.div_ceil(8) {
-        source.take(MAX_RUN_BYTES, |it| runs::of_bytes(it, &mut bytes))?;
+        source.take(MAX_RUN_BYTES, |input| runs::of_bytes(input, &mut bytes))?;
     }
-    bytes.iter_mut().for_each(|it| *it = it.reverse_bits());
+    bytes
+        .iter_mut()
+        .for_each(|byte| *byte = byte.reverse_bits());
     Ok(BooleanBuffer::new(bytes.into(), 0, rows).into())
 }
 
@@ -158,13 +160,17 @@ fn decimals(digits: &mut Source, scales: &[i64], scale: i64) -> Result<Vec<i128>
         *bytes = rest;
         Some(())
     })?;
-    for (value, &own) in values.iter_mut().zip(scales).filter(|it| *it.1 != scale) {
+    for (value, &own) in values
+        .iter_mut()
+        .zip(scales)
+        .filter(|pair| *pair.1 != scale)
+    {
         let factor = u32::try_from(own.abs_diff(scale))
             .ok()
-            .and_then(|it| 10_i128.checked_pow(it));
+            .and_then(|digits| 10_i128.checked_pow(digits));
         let scaled = match own < scale {
-            true => factor.and_then(|it| value.checked_mul(it)),
-            false => factor.map(|it| *value / it),
+            true => factor.and_then(|factor| value.checked_mul(factor)),
+            false => factor.map(|factor| *value / factor),
         };
         *value = scaled.ok_or_else(too_large)?;
     }
@@ -177,7 +183,7 @@ fn unscaled(bytes: &mut &[u8]) -> Option<i128> {
     // Most have four bytes at most. These take no branch that depends on how many.
     let word = bytes
         .first_chunk()
-        .map_or(u32::MAX, |&it| u32::from_le_bytes(it));
+        .map_or(u32::MAX, |&word| u32::from_le_bytes(word));
     let ends = !word & 0x8080_8080;
     if ends != 0 {
         *bytes = &bytes[ends.trailing_zeros() as usize / 8 + 1..];
@@ -188,12 +194,12 @@ fn unscaled(bytes: &mut &[u8]) -> Option<i128> {
     let length = bytes
         .iter()
         .take(MAX_DECIMAL_BYTES)
-        .position(|&it| it < 0x80)?
+        .position(|&byte| byte < 0x80)?
         + 1;
     let groups = bytes.split_off(..length)?.iter();
-    Some(signed(
-        groups.rfold(0, |bits, it| bits << 7 | u128::from(it & 0x7F)),
-    ))
+    Some(signed(groups.rfold(0, |bits, group| {
+        bits << 7 | u128::from(group & 0x7F)
+    })))
 }
 
 fn too_large() -> Error {
@@ -226,8 +232,9 @@ impl Integers {
         self.values
             .drain(..std::mem::replace(&mut self.taken, count));
         while self.values.len() < count {
-            self.source
-                .take(MAX_RUN_BYTES, |it| self.encoding.run(it, &mut self.values))?;
+            self.source.take(MAX_RUN_BYTES, |input| {
+                self.encoding.run(input, &mut self.values)
+            })?;
         }
         Ok(&self.values[..count])
     }
@@ -237,10 +244,17 @@ impl Integers {
         let mut greatest = 0;
         while self
             .source
-            .take(MAX_RUN_BYTES, |it| self.encoding.run(it, &mut self.values))
+            .take(MAX_RUN_BYTES, |input| {
+                self.encoding.run(input, &mut self.values)
+            })
             .is_ok()
         {
-            greatest = greatest.max(self.values.drain(..).map(|it| u128::from(it as u64)).sum());
+            greatest = greatest.max(
+                self.values
+                    .drain(..)
+                    .map(|value| u128::from(value as u64))
+                    .sum(),
+            );
         }
         greatest
     }

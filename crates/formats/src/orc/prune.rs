@@ -24,9 +24,9 @@ const YEAR_1600: i64 = -11_676_096_000_000;
 pub(super) fn may_match(file: &FileMetadata, stripe: &StripeMetadata, binding: &Binding) -> bool {
     let filtered = binding.filtered();
     binding.may_match(&|name: &str| {
-        let column = filtered.iter().find(|it| it.field.name() == name);
+        let column = filtered.iter().find(|column| column.field.name() == name);
         column
-            .and_then(|it| statistics(file, stripe, it))
+            .and_then(|column| statistics(file, stripe, column))
             .unwrap_or_default()
     })
 }
@@ -38,7 +38,7 @@ fn statistics(
 ) -> Option<Statistics> {
     let orc_type = file.root_data_type().children()[column.position].data_type();
     let written = stripe.column_statistics().get(orc_type.column_index())?;
-    let bounds = bounds(written, orc_type).map(|it| column.bounds(&it));
+    let bounds = bounds(written, orc_type).map(|bounds| column.bounds(&bounds));
     let mut known = match bounds.map(<[Value; 2]>::try_from) {
         Some(Ok([min, max])) => Statistics::between(min, max),
         _ => Statistics::default(),
@@ -93,5 +93,5 @@ fn bounds(written: &ColumnStatistics, orc_type: &OrcType) -> Option<ArrayRef> {
 }
 
 fn is_zero(decimal: &str) -> bool {
-    decimal.bytes().all(|it| b"0.-".contains(&it))
+    decimal.bytes().all(|byte| b"0.-".contains(&byte))
 }

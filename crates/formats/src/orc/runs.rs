@@ -27,7 +27,9 @@ impl Encoding {
         }
         let (code, count) = ((header >> 1) & 31, (header & 1) * 256 + byte(bytes)? + 1);
         match header >> 6 {
-            1 => values.extend(unpack(bytes, count, width(code))?.map(|it| self.signed(it))),
+            1 => {
+                values.extend(unpack(bytes, count, width(code))?.map(|packed| self.signed(packed)))
+            }
             2 => patched(bytes, count, width(code), values)?,
             _ => self.deltas(bytes, count, code, values)?,
         }
@@ -91,11 +93,13 @@ fn patched(bytes: &mut &[u8], count: usize, bits: usize, values: &mut Vec<i64>) 
     let (third, fourth) = (byte(bytes)?, byte(bytes)?);
     let (base_bytes, patch_bits, gap_bits) =
         ((third >> 5) + 1, width(third & 31), (fourth >> 5) + 1);
-    let entry_bits = (0..32).map(width).find(|&it| it >= patch_bits + gap_bits)?;
+    let entry_bits = (0..32)
+        .map(width)
+        .find(|&candidate| candidate >= patch_bits + gap_bits)?;
     let (base, minus) = (fixed(bytes, base_bytes)?, 1 << (base_bytes * 8 - 1));
     let base = (base & !minus) as i64 * if base & minus == 0 { 1 } else { -1 };
     let mut at = values.len();
-    values.extend(unpack(bytes, count, bits)?.map(|it| base.wrapping_add(it as i64)));
+    values.extend(unpack(bytes, count, bits)?.map(|delta| base.wrapping_add(delta as i64)));
     for entry in unpack(bytes, fourth & 31, entry_bits)? {
         at += (entry >> patch_bits) as usize;
         let high = (entry & ((1 << patch_bits) - 1)).unbounded_shl(bits as u32);
@@ -114,7 +118,7 @@ pub(super) fn of_bytes(bytes: &mut &[u8], values: &mut Vec<u8>) -> Option<()> {
 }
 
 fn series(first: i64, step: i64, count: usize) -> impl Iterator<Item = i64> {
-    (0..count as i64).map(move |it| first.wrapping_add(step.wrapping_mul(it)))
+    (0..count as i64).map(move |index| first.wrapping_add(step.wrapping_mul(index)))
 }
 
 /// The bits of a value, by their code of five bits.
@@ -135,7 +139,7 @@ fn unpack<'a>(
     bytes.split_off(..(count * bits).div_ceil(8))?;
     Some((0..count).map(move |index| {
         let rest = &all[index * bits / 8..];
-        let padded = || std::array::from_fn(|it| rest.get(it).copied().unwrap_or(0));
+        let padded = || std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));
         let word = u64::from_be_bytes(rest.first_chunk().copied().unwrap_or_else(padded));
         word << (index * bits % 8) >> (64 - bits)
     }))
@@ -143,11 +147,11 @@ fn unpack<'a>(
 
 fn fixed(bytes: &mut &[u8], length: usize) -> Option<u64> {
     let digits = bytes.split_off(..length)?.iter();
-    Some(digits.fold(0, |value, &it| value << 8 | u64::from(it)))
+    Some(digits.fold(0, |value, &byte| value << 8 | u64::from(byte)))
 }
 
 fn byte(bytes: &mut &[u8]) -> Option<usize> {
-    bytes.split_off_first().map(|&it| usize::from(it))
+    bytes.split_off_first().map(|&byte| usize::from(byte))
 }
 
 #[cfg(test)]

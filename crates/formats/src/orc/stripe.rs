@@ -66,7 +66,7 @@ impl StripeDecoder {
         let sizes = move || {
             (0..rows)
                 .step_by(batch_size)
-                .map(move |it| batch_size.min(rows - it))
+                .map(move |done| batch_size.min(rows - done))
         };
         let share = self
             .columns
@@ -79,7 +79,7 @@ impl StripeDecoder {
                 .drain(..share.min(self.columns.len()))
                 .collect();
             shares.push(blocking(move || {
-                let batch = |rows| columns.iter_mut().map(|it| it(rows)).collect();
+                let batch = |rows| columns.iter_mut().map(|read| read(rows)).collect();
                 let batches: Vec<Vec<_>> = sizes().map(batch).collect::<Result<_>>()?;
                 Ok((columns, batches))
             }));
@@ -92,7 +92,8 @@ impl StripeDecoder {
                 .zip(batches)
                 .for_each(|(whole, part)| whole.extend(part));
         }
-        let is_whole = |(batch, rows): (&Vec<ArrayRef>, _)| batch.iter().all(|it| it.len() == rows);
+        let is_whole =
+            |(batch, rows): (&Vec<ArrayRef>, _)| batch.iter().all(|column| column.len() == rows);
         match whole.iter().zip(sizes()).all(is_whole) {
             true => Ok(whole),
             false => Err(unreadable("its columns differ in length")),

@@ -8,7 +8,7 @@ use lakehead_connector::Result;
 use orc_rust::compression::{Compression, Decompressor};
 use orc_rust::reader::metadata::{FileMetadata, read_metadata};
 
-use super::claims::{check_blocks, check_rows};
+use super::sizes::{check_blocks, check_rows};
 use crate::guard::unreadable;
 use crate::input::Input;
 use crate::varint;
@@ -81,7 +81,7 @@ pub(super) fn mark_gregorian(file: &mut Vec<u8>) -> Option<()> {
 pub(super) fn read(input: &Input) -> Result<(FileMetadata, Notes)> {
     let last = input.block_on(input.tail())?;
     let script = Postscript::parse(last)
-        .filter(|it| it.tail_bytes() <= input.size())
+        .filter(|script| script.tail_bytes() <= input.size())
         .ok_or_else(|| unreadable("it is cut short, or its footer is damaged"))?;
     let range = input.size() - script.tail_bytes()..input.size();
     let mut tail = input.block_on(input.read(range))?;
@@ -169,7 +169,10 @@ fn has_tree_of_types(footer: &[u8]) -> Option<bool> {
                 _ => {}
             }
         }
-        if children.iter().any(|&it| (it as u32 as usize) <= index) {
+        if children
+            .iter()
+            .any(|&child| (child as u32 as usize) <= index)
+        {
             return Some(false);
         }
     }

@@ -35,7 +35,7 @@ impl Timestamps {
         position: usize,
         is_julian: bool,
     ) -> Self {
-        let field = match (field.data_type(), target.map(|it| it.data_type())) {
+        let field = match (field.data_type(), target.map(|field| field.data_type())) {
             (
                 DataType::Timestamp(..),
                 Some(nanos @ DataType::Timestamp(TimeUnit::Nanosecond, _)),
@@ -48,8 +48,9 @@ impl Timestamps {
         let known = ids
             .iter()
             .filter_map(|&id| file.column_file_statistics().get(id)?.type_statistics());
-        let is_early =
-            |it: &TypeStatistics| matches!(it, TypeStatistics::Timestamp { min_utc: ..0, .. });
+        let is_early = |statistics: &TypeStatistics| {
+            matches!(statistics, TypeStatistics::Timestamp { min_utc: ..0, .. })
+        };
         Self {
             is_doubtful: field.data_type().is_nested() && known.into_iter().any(is_early),
             is_julian,
@@ -104,7 +105,7 @@ impl Timestamps {
         } else {
             1000
         };
-        if nanos.iter().flatten().any(|it| it % per_tick != 0) {
+        if nanos.iter().flatten().any(|nano| nano % per_tick != 0) {
             // Some writers store negative fractions before 1970. The library wraps those around,
             // which gives dates that are centuries off, and never whole microseconds.
             if self.is_doubtful {

@@ -36,7 +36,9 @@ impl<'a> Blooms<'a> {
                     column.converter.arrow_field().data_type(),
                     field.data_type(),
                 )
-                && predicates.iter().any(|it| seeks_a_value(it, field.name()));
+                && predicates
+                    .iter()
+                    .any(|predicate| seeks_a_value(predicate, field.name()));
             if is_useful && let Some(filter) = read(input, chunk).await {
                 let (column, physical) = (field.name(), chunk.column_type());
                 blooms.push(Bloom {
@@ -65,7 +67,7 @@ async fn read(input: &Input, chunk: &ColumnChunkMetaData) -> Option<Sbbf> {
         .await
         .ok()
         .flatten()
-        .filter(|it| it.num_blocks() > 0)
+        .filter(|filter| filter.num_blocks() > 0)
 }
 
 /// Whether a value of the table's type is the very number or bytes that the writer hashed.
@@ -79,7 +81,7 @@ fn seeks_a_value(predicate: &Predicate, column: &str) -> bool {
     match predicate {
         Predicate::Compare(name, Comparison::Eq, _) | Predicate::In(name, _) => name == column,
         Predicate::And(parts) | Predicate::Or(parts) => {
-            parts.iter().any(|it| seeks_a_value(it, column))
+            parts.iter().any(|part| seeks_a_value(part, column))
         }
         _ => false,
     }
@@ -89,17 +91,17 @@ impl Bloom<'_> {
     fn may_contain(&self, value: &Value) -> bool {
         // Floats are left out: the two zeros, and the NaNs, are equal and hash differently.
         let integer = match *value {
-            Value::Int(it) | Value::Timestamp(it) => Some(it),
-            Value::UInt(it) => Some(it as i64),
-            Value::Date(it) => Some(it.into()),
-            Value::Decimal(it) => Some(it as i64),
+            Value::Int(sought) | Value::Timestamp(sought) => Some(sought),
+            Value::UInt(sought) => Some(sought as i64),
+            Value::Date(sought) => Some(sought.into()),
+            Value::Decimal(sought) => Some(sought as i64),
             _ => None,
         };
         match (self.physical, integer, value) {
-            (Type::INT32, Some(it), _) => self.filter.check(&(it as i32)),
-            (Type::INT64, Some(it), _) => self.filter.check(&it),
-            (Type::BYTE_ARRAY, _, Value::Text(it)) => self.filter.check(it.as_bytes()),
-            (Type::BYTE_ARRAY, _, Value::Bytes(it)) => self.filter.check(it.as_slice()),
+            (Type::INT32, Some(sought), _) => self.filter.check(&(sought as i32)),
+            (Type::INT64, Some(sought), _) => self.filter.check(&sought),
+            (Type::BYTE_ARRAY, _, Value::Text(sought)) => self.filter.check(sought.as_bytes()),
+            (Type::BYTE_ARRAY, _, Value::Bytes(sought)) => self.filter.check(sought.as_slice()),
             _ => true,
         }
     }
@@ -118,6 +120,6 @@ impl<Z: Zone> Zone for WithBlooms<'_, Z> {
     fn may_contain(&self, column: &str, value: &Value) -> bool {
         self.blooms
             .iter()
-            .all(|it| it.column != column || it.may_contain(value))
+            .all(|bloom| bloom.column != column || bloom.may_contain(value))
     }
 }

@@ -9,8 +9,8 @@ use lakehead_connector::Result;
 use parquet::DecodeResult;
 use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 
-use super::claims;
 use super::footer::Footer;
+use super::sizes;
 use crate::guard::unreadable;
 use crate::input::Input;
 
@@ -26,7 +26,7 @@ pub(super) fn fetch(
             match decoder.try_decode().map_err(unreadable)? {
                 DecodeResult::NeedsData(ranges) => {
                     let bytes = input.read_all(&ranges).await?;
-                    claims::check_pages(&bytes, footer.arrow.metadata().row_group(row_group))?;
+                    sizes::check_pages(&bytes, footer.arrow.metadata().row_group(row_group))?;
                     decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
                 }
                 DecodeResult::Data(batch) => yield batch,

@@ -15,7 +15,7 @@ use parquet::schema::types::TypePtr;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-use super::{claims, meaning};
+use super::{meaning, sizes};
 use crate::fixes::Fixes;
 use crate::guard::unreadable;
 use crate::input::Input;
@@ -117,16 +117,16 @@ impl Footer {
         let roots = self.arrow.parquet_schema().root_schema().get_fields();
         let name = |node: &TypePtr| {
             Some(node.get_basic_info())
-                .filter(|it| it.has_id())
-                .and_then(|it| names.get(&it.id()))
+                .filter(|info| info.has_id())
+                .and_then(|info| names.get(&info.id()))
         };
         let mut nested: Vec<_> = roots
             .iter()
-            .filter(|it| it.is_group())
-            .flat_map(|it| it.get_fields())
+            .filter(|root| root.is_group())
+            .flat_map(|root| root.get_fields())
             .collect();
         while let Some(node) = nested.pop() {
-            if name(node).is_some_and(|it| it != node.name()) {
+            if name(node).is_some_and(|mapped| mapped != node.name()) {
                 return Err(Error::unsupported(format!(
                     "its nested field {} matches the table's by id alone, which is not supported. Rewrite it.",
                     node.name()
@@ -199,16 +199,18 @@ async fn decode(
                 let bytes = input.read_all(&ranges).await?;
                 for (range, part) in ranges.iter().zip(&bytes) {
                     match known {
-                        Some(it) => claims::check_index(part, range.start, it.arrow.metadata())?,
+                        Some(known) => {
+                            sizes::check_index(part, range.start, known.arrow.metadata())?
+                        }
                         // The file's last bytes only tell where the footer starts.
                         None if range.end == input.size() => {}
-                        None => claims::check_footer(part)?,
+                        None => sizes::check_footer(part)?,
                     }
                 }
                 decoder.push_ranges(ranges, bytes).map_err(unreadable)?;
             }
             DecodeResult::Data(metadata) => {
-                claims::check_rows(&metadata)?;
+                sizes::check_rows(&metadata)?;
                 return meaning::for_decoding(metadata)
                     .and_then(|metadata| Footer::new(Arc::new(metadata)))
                     .map(Arc::new)
@@ -226,7 +228,7 @@ fn decoded_types(written: &ArrowReaderMetadata) -> Fields {
         .parquet_schema()
         .columns()
         .iter()
-        .map(|it| it.physical_type());
+        .map(|column| column.physical_type());
     let field = |field: &FieldRef| {
         let is_top_level = !field.data_type().is_nested();
         map_leaves(field, &mut |leaf| match (physical.next(), leaf) {

@@ -1,13 +1,13 @@
 //! Parquet: only the needed columns, of only the row groups and pages that may match.
 
 mod bloom;
-mod claims;
 mod fetch;
 mod footer;
 mod meaning;
 mod prune;
 mod raw;
-mod sift;
+mod row_filter;
+mod sizes;
 mod thrift;
 
 use std::borrow::Cow;
@@ -108,14 +108,14 @@ impl Decoder {
             .paged(chosen)
             .boxed();
         }
-        let sieves = sift::sieves(&self.cx, rows);
+        let sieves = row_filter::sieves(&self.cx, rows);
         if !sieves.is_empty() {
-            return self.clone().sifted(chosen, rows, sieves).boxed();
+            return self.clone().filtered(chosen, rows, sieves).boxed();
         }
         let decoder = self.clone();
         let batches = self.fetched(self.binding.stored(), chosen, self.batch_size);
         batches
-            .and_then(move |it| future::ready(decoder.assemble(&it)))
+            .and_then(move |batch| future::ready(decoder.assemble(&batch)))
             .boxed()
     }
 

@@ -41,7 +41,7 @@ pub(super) async fn choose(
     let columns: Vec<_> = binding
         .filtered()
         .into_iter()
-        .filter_map(|it| Column::new(it, &footer))
+        .filter_map(|filtered| Column::new(filtered, &footer))
         .collect();
 
     let mut remaining = Vec::new();
@@ -49,11 +49,11 @@ pub(super) async fn choose(
         let row_group = &row_groups[index];
         let known: Vec<_> = columns
             .iter()
-            .map(|it| it.in_row_group(row_group))
+            .map(|column| column.in_row_group(row_group))
             .collect();
         let zone = |name: &str| {
             find(&columns, name)
-                .map(|it| known[it].clone())
+                .map(|index| known[index].clone())
                 .unwrap_or_default()
         };
         if row_group.num_rows() > 0 && binding.may_match(&zone) {
@@ -65,9 +65,9 @@ pub(super) async fn choose(
     }
 
     let is_indexed = |&index: &usize| {
-        columns.iter().any(|it| {
+        columns.iter().any(|column| {
             row_groups[index]
-                .column(it.leaf)
+                .column(column.leaf)
                 .column_index_offset()
                 .is_some()
         })
@@ -81,7 +81,7 @@ pub(super) async fn choose(
     for row_group in remaining {
         let rows = indexed
             .as_ref()
-            .and_then(|it| select_pages(it, row_group, &columns, binding));
+            .and_then(|metadata| select_pages(metadata, row_group, &columns, binding));
         if rows.as_ref().is_none_or(RowSelection::selects_any) {
             metrics.add(
                 Counter::PageRowsSkipped,
@@ -96,7 +96,7 @@ pub(super) async fn choose(
     }
     metrics.add(Counter::RowGroupsRead, chosen.len());
     metrics.add(Counter::RowGroupsSkipped, ours.len() - chosen.len());
-    let indexed = indexed.filter(|_| chosen.iter().any(|it| it.rows.is_some()));
+    let indexed = indexed.filter(|_| chosen.iter().any(|group| group.rows.is_some()));
     Ok((indexed.unwrap_or_else(|| Arc::clone(&footer)), chosen))
 }
 
@@ -117,7 +117,7 @@ pub(super) fn bounds(footer: &Footer) -> BTreeMap<String, RangeInclusive<Value>>
             .metadata()
             .row_groups()
             .iter()
-            .map(|it| column.in_row_group(it));
+            .map(|group| column.in_row_group(group));
         let Statistics {
             mut min, mut max, ..
         } = each.next()?;
@@ -137,8 +137,9 @@ pub(super) fn bounds(footer: &Footer) -> BTreeMap<String, RangeInclusive<Value>>
         Some((field.name().clone(), min..=max))
     };
     // Text is cut short in statistics, and they leave a NaN out.
-    let is_counted =
-        |(_, it): &(_, &FieldRef)| it.data_type().is_integer() || it.data_type().is_temporal();
+    let is_counted = |(_, field): &(_, &FieldRef)| {
+        field.data_type().is_integer() || field.data_type().is_temporal()
+    };
     footer
         .schema
         .columns
@@ -155,14 +156,14 @@ fn undeleted(
     index: usize,
     deleted: &[u64],
 ) -> Option<RowSelection> {
-    let rows = |it: &RowGroupMetaData| it.num_rows() as u64;
+    let rows = |group: &RowGroupMetaData| group.num_rows() as u64;
     let first: u64 = deleted
         .first()
         .map(|_| row_groups[..index].iter().map(rows).sum())?;
     let end = first + rows(&row_groups[index]);
     let ours = &deleted
-        [deleted.partition_point(|&it| it < first)..deleted.partition_point(|&it| it < end)];
-    let starts = [first].into_iter().chain(ours.iter().map(|it| it + 1));
+        [deleted.partition_point(|&row| row < first)..deleted.partition_point(|&row| row < end)];
+    let starts = [first].into_iter().chain(ours.iter().map(|row| row + 1));
     let runs = starts
         .zip(ours.iter().copied().chain([end]))
         .map(|(a, b)| (a - first) as usize..(b - first) as usize);
@@ -173,7 +174,7 @@ fn start(row_group: &RowGroupMetaData) -> u64 {
     row_group
         .columns()
         .first()
-        .map_or(0, |it| it.data_page_offset().max(0) as u64)
+        .map_or(0, |chunk| chunk.data_page_offset().max(0) as u64)
 }
 
 /// Cuts a row group wherever any filtered column starts a page, and tests each piece. So a
@@ -187,7 +188,7 @@ fn select_pages(
     let rows = usize::try_from(footer.arrow.metadata().row_group(row_group).num_rows()).ok()?;
     let pages: Vec<_> = columns
         .iter()
-        .map(|it| it.in_pages(footer, row_group, rows).unwrap_or_default())
+        .map(|column| column.in_pages(footer, row_group, rows).unwrap_or_default())
         .collect();
     let mut cuts: Vec<_> = pages
         .iter()
@@ -199,7 +200,7 @@ fn select_pages(
     cuts.dedup();
     let selector = |piece: &[usize]| {
         let zone = |name: &str| {
-            let pages = find(columns, name).map_or(&[][..], |it| &pages[it]);
+            let pages = find(columns, name).map_or(&[][..], |index| &pages[index]);
             let page = pages.iter().rfind(|page| page.first_row <= piece[0]);
             page.map(|page| page.statistics.clone()).unwrap_or_default()
         };
@@ -215,7 +216,7 @@ fn select_pages(
 fn find(columns: &[Column<'_>], name: &str) -> Option<usize> {
     columns
         .iter()
-        .position(|it| it.filtered.field.name() == name)
+        .position(|column| column.filtered.field.name() == name)
 }
 
 struct Page {
@@ -270,7 +271,7 @@ impl<'a> Column<'a> {
         let locations = offsets.get(row_group)?.get(self.leaf)?.page_locations();
         let mut edges: Vec<_> = locations
             .iter()
-            .map(|it| it.first_row_index as usize)
+            .map(|location| location.first_row_index as usize)
             .collect();
         edges.push(rows);
         let bounds = [
@@ -288,7 +289,7 @@ impl<'a> Column<'a> {
             .converter
             .data_page_null_counts(index, offsets, &[row_group])
             .ok()?;
-        let sizes = edges.windows(2).map(|it| it[1] - it[0]);
+        let sizes = edges.windows(2).map(|pair| pair[1] - pair[0]);
         let known = self.statistics(&bounds, self.has_order(chunk, false), &nulls, sizes);
         let page = |(statistics, &first_row)| Page {
             first_row,
@@ -321,9 +322,9 @@ impl<'a> Column<'a> {
         nulls: &UInt64Array,
         rows: impl IntoIterator<Item = usize>,
     ) -> impl Iterator<Item = Statistics> {
-        let [mins, maxes] = bounds.each_ref().map(|it| match has_order {
-            true => self.filtered.bounds(it),
-            false => vec![Value::Null; it.len()],
+        let [mins, maxes] = bounds.each_ref().map(|values| match has_order {
+            true => self.filtered.bounds(values),
+            false => vec![Value::Null; values.len()],
         });
         let nulls = nulls.iter().chain(std::iter::repeat(None));
         mins.into_iter()

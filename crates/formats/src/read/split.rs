@@ -42,7 +42,13 @@ impl FileSplit {
     async fn start(self: Arc<Self>, cx: ReadContext) -> Result<DataReader<RecordBatch>> {
         // The hints may have tightened since its partition was chosen.
         let keys = |column: &str| self.key_statistics(column);
-        if !self.keys.is_empty() && !cx.hints().predicates().iter().all(|it| it.may_match(&keys)) {
+        if !self.keys.is_empty()
+            && !cx
+                .hints()
+                .predicates()
+                .iter()
+                .all(|predicate| predicate.may_match(&keys))
+        {
             cx.metrics()
                 .add(Counter::FilesSkipped, usize::from(self.range.start == 0));
             return Ok(stream::empty().boxed());
@@ -62,7 +68,7 @@ impl FileSplit {
             .format()
             .await?
             .or(expected.is_text().then_some(expected));
-        let Some(format) = format.filter(|it| it.mixes_with(expected)) else {
+        let Some(format) = format.filter(|format| format.mixes_with(expected)) else {
             let name = self.file.path.rsplit('/').next().unwrap_or_default();
             if format.is_some() || Naming::is_part(name) {
                 return Err(Error::invalid(format!(

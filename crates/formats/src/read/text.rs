@@ -107,14 +107,14 @@ impl Batches {
         let finding = format!("line {line}: column {column} {finding}");
         let (scan, table) = (&self.split.scan, &self.split.scan.table);
         if !table.inferred {
-            let cure = match table.format {
+            let hint = match table.format {
                 Format::Csv => {
-                    "Mend the value, declare the column as VARCHAR, or set the option null, \
+                    "Fix the value, declare the column as VARCHAR, or set the option null, \
                      decimal, thousands or date_format."
                 }
-                _ => "Mend the value, or declare the column as VARCHAR.",
+                _ => "Fix the value, or declare the column as VARCHAR.",
             };
-            return Error::invalid(format!("{finding}. {cure}"));
+            return Error::invalid(format!("{finding}. {hint}"));
         }
         let whole = match infer(
             &self.input,

@@ -88,7 +88,8 @@ impl RecordDecoder {
             for start in (0..records.len()).step_by(RUN) {
                 let run = start..records.len().min(start + RUN);
                 if attempt.run(run.clone()).is_err() {
-                    run.into_iter().try_for_each(|it| attempt.alone(it))?;
+                    run.into_iter()
+                        .try_for_each(|record| attempt.alone(record))?;
                 }
             }
         }
@@ -102,7 +103,7 @@ impl RecordDecoder {
             _ => concat(
                 &runs
                     .iter()
-                    .map(|it| it[position].as_ref())
+                    .map(|run| run[position].as_ref())
                     .collect::<Vec<_>>(),
             ),
         };
@@ -126,7 +127,7 @@ impl RecordDecoder {
         let bytes = reasons
             .iter()
             .zip(&sources)
-            .map(|(reason, &it)| reason.and(records[it].bytes.as_deref()));
+            .map(|(reason, &source)| reason.and(records[source].bytes.as_deref()));
         let bytes = Arc::new(bytes.collect::<BinaryArray>());
         columns.extend([Arc::new(StringArray::from(reasons)) as ArrayRef, bytes]);
         Ok(RecordBatch::try_new(Arc::clone(&self.columns), columns)?)
@@ -149,8 +150,8 @@ impl Attempt<'_> {
     /// Decodes all of these records, or none.
     fn run(&mut self, positions: std::ops::Range<usize>) -> Result<(), Fault> {
         let (fields, context) = (self.decoder.fields(), self.context);
-        let typing = |it: &FieldRef| match find_field(&context.declared, it.name()) {
-            _ if context.constant(it.name()).is_some() => None,
+        let typing = |field: &FieldRef| match find_field(&context.declared, field.name()) {
+            _ if context.constant(field.name()).is_some() => None,
             Some(_) => Some(Typing::Declared),
             None => Some(Typing::Known),
         };
@@ -169,7 +170,7 @@ impl Attempt<'_> {
         let column = |field: &FieldRef| match context.constant(field.name()) {
             Some(_) if sources.is_empty() => Ok(new_null_array(field.data_type(), 0)),
             Some(value) => {
-                constant(value, field, sources.len()).map_err(|it| it.within(field.name()))
+                constant(value, field, sources.len()).map_err(|fault| fault.within(field.name()))
             }
             None => Ok(own
                 .next()
@@ -191,9 +192,9 @@ impl Attempt<'_> {
             .decoder
             .fields()
             .iter()
-            .map(|it| new_null_array(it.data_type(), 1));
+            .map(|field| new_null_array(field.data_type(), 1));
         self.rows.runs.push(nulls.collect());
-        let cure = match (&fault, self.context.format) {
+        let hint = match (&fault, self.context.format) {
             (Fault::Misfit(_), RecordFormat::Csv) => {
                 " If it is only spelled another way, set the option null, decimal, thousands or \
                  date_format."
@@ -207,11 +208,11 @@ impl Attempt<'_> {
             .find(|(name, _)| fault.is_in(name));
         let mut reason = match refusal {
             Some((name, reason)) => format!("its field {name} cannot be taken: {reason}"),
-            None => fault.into_reason() + cure,
+            None => fault.into_reason() + hint,
         };
         // A stray quote takes in sound rows, and they are set aside with it.
         let bytes = self.records[position].bytes.as_deref().unwrap_or_default();
-        let lines = bytes.trim_ascii().split(|&it| it == b'\n').count();
+        let lines = bytes.trim_ascii().split(|&byte| byte == b'\n').count();
         if lines > 1 && self.context.format == RecordFormat::Csv {
             reason += &format!(" The record takes in {lines} lines.");
         }

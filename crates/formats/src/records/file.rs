@@ -112,10 +112,16 @@ pub fn decoded(
     let mut plain = BufReader::new(plain);
     match plain
         .fill_buf()
-        .map(|it| matches!(it, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]))
+        .map(|start| matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]))
     {
         Err(error) => text.stop(error)?,
-        Ok(is_utf16) if is_utf16 || options.encoding.as_ref().is_some_and(|it| it != "UTF-8") => {
+        Ok(is_utf16)
+            if is_utf16
+                || options
+                    .encoding
+                    .as_ref()
+                    .is_some_and(|encoding| encoding != "UTF-8") =>
+        {
             (text.reader, text.is_plain) = (transcoded(plain, options).map_err(failed)?, false);
         }
         Ok(_) => text.reader = Box::new(plain),

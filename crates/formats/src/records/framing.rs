@@ -34,7 +34,7 @@ impl RecordFormat {
             return Ok(());
         }
         let skipped: usize = text
-            .split_inclusive(|&it| it == b'\n')
+            .split_inclusive(|&byte| byte == b'\n')
             .take(options.skip_rows)
             .map(<[u8]>::len)
             .sum();
@@ -70,9 +70,9 @@ impl RecordFormat {
     pub fn ended(self, text: &[u8], options: &FileOptions) -> usize {
         if self
             .quote(options)
-            .is_none_or(|it| memchr(it, text).is_none())
+            .is_none_or(|quote| memchr(quote, text).is_none())
         {
-            let lines = memrchr(b'\n', text).map_or(0, |it| it + 1);
+            let lines = memrchr(b'\n', text).map_or(0, |newline| newline + 1);
             // An object that the next one follows at once has ended too.
             let rest = without_zeros(&text[lines..]);
             let ends = (self == Self::Json && json::has_joint(rest)).then(|| json::objects(rest));
@@ -149,11 +149,11 @@ impl RecordFormat {
     /// `text` is whole records.
     pub fn through_first_row(self, text: &Bytes, options: &FileOptions) -> Option<usize> {
         let headers = usize::from(self == Self::Csv && options.header != Some(false));
-        let is_filled = |it: &Bytes| self == Self::Text || !it.trim_ascii().is_empty();
+        let is_filled = |line: &Bytes| self == Self::Text || !line.trim_ascii().is_empty();
         let row = self
             .records(text, 1, options)
             .into_iter()
-            .filter_map(|it| it.bytes)
+            .filter_map(|record| record.bytes)
             .filter(is_filled)
             .nth(headers)?;
         Some(if row.is_empty() {
@@ -166,12 +166,12 @@ impl RecordFormat {
     /// The length of the first record and its line end, if it has one.
     fn first(self, text: &[u8], options: &FileOptions) -> Option<usize> {
         let Some(quote) = self.quote(options) else {
-            return memchr(b'\n', text).map(|it| it + 1);
+            return memchr(b'\n', text).map(|newline| newline + 1);
         };
-        let is_delimiter = |it: &u8| {
+        let is_delimiter = |byte: &u8| {
             options
                 .delimiter
-                .map_or(b",;\t|".contains(it), |chosen| chosen == *it)
+                .map_or(b",;\t|".contains(byte), |chosen| chosen == *byte)
         };
         let mut at = 0;
         loop {

@@ -68,8 +68,8 @@ fn grown_type(known: &DataType, shown: &DataType, is_settled: bool) -> DataType 
     use DataType::*;
     match (known, shown) {
         (Null, _) => shown.clone(),
-        (Struct(known), Struct(shown)) => Struct(merged(known, shown, |it, other| {
-            grown_type(it.data_type(), other, is_settled)
+        (Struct(known), Struct(shown)) => Struct(merged(known, shown, |field, other| {
+            grown_type(field.data_type(), other, is_settled)
         })),
         (List(known), List(shown)) => List(with_type(
             known,
@@ -77,7 +77,7 @@ fn grown_type(known: &DataType, shown: &DataType, is_settled: bool) -> DataType 
         )),
         _ if is_settled || known.is_nested() => known.clone(),
         _ => widen(known, shown, true)
-            .filter(|it| !it.is_string())
+            .filter(|wider| !wider.is_string())
             .unwrap_or_else(|| known.clone()),
     }
 }

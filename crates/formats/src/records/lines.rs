@@ -29,10 +29,11 @@ impl Syntax for Lines {
         typings: &[Option<Typing>],
         _: bool,
     ) -> Result<(Vec<ArrayRef>, Vec<bool>), Fault> {
-        let text = |it: &RawRecord| {
-            it.bytes
+        let text = |record: &RawRecord| {
+            record
+                .bytes
                 .clone()
-                .map(|bytes| String::from_utf8(bytes.into()).map_err(|_| not_utf8(it.line)))
+                .map(|bytes| String::from_utf8(bytes.into()).map_err(|_| not_utf8(record.line)))
                 .transpose()
         };
         let lines: ArrayRef = Arc::new(

@@ -44,7 +44,7 @@ impl Context {
         let own = syntax.infer(records);
         let own = own
             .iter()
-            .filter(|it| self.constant(it.name()).is_none())
+            .filter(|field| self.constant(field.name()).is_none())
             .cloned();
         let constant = |(name, value): &(String, Option<String>)| {
             Arc::new(Field::new(

@@ -83,7 +83,7 @@ impl TextColumn {
         if self
             .quick
             .as_mut()
-            .is_some_and(|it| it.push(plain) || plain.is_empty())
+            .is_some_and(|quick| quick.push(plain) || plain.is_empty())
         {
             return Ok(());
         }
@@ -93,7 +93,7 @@ impl TextColumn {
     #[inline(never)]
     fn push_text(&mut self, text: Option<&str>, line: u64) -> Result<(), Fault> {
         self.places.push((self.rows - 1, line));
-        let is_value = |it: &&str| !it.is_empty() || self.data_type.is_null();
+        let is_value = |text: &&str| !text.is_empty() || self.data_type.is_null();
         match text.map(str::trim_ascii).filter(is_value) {
             Some(text) => self
                 .texts
@@ -107,7 +107,7 @@ impl TextColumn {
     fn standard<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
         if self
             .inferred_as
-            .is_some_and(|it| !it.holds(text, self.spelling))
+            .is_some_and(|scalar| !scalar.holds(text, self.spelling))
         {
             return None;
         }
@@ -144,11 +144,14 @@ impl TextColumn {
         let (value, rest) = match &self.data_type {
             DataType::Date32 => text.split_once([' ', 'T'])?,
             // Three zeros may be thousands.
-            number if number.is_integer() => text.split_once('.').filter(|it| it.1.len() != 3)?,
+            number if number.is_integer() => {
+                text.split_once('.').filter(|parts| parts.1.len() != 3)?
+            }
             _ => return None,
         };
-        let is_zero =
-            |it: char| it == '0' || self.data_type == DataType::Date32 && ":.".contains(it);
+        let is_zero = |letter: char| {
+            letter == '0' || self.data_type == DataType::Date32 && ":.".contains(letter)
+        };
         (!rest.is_empty() && rest.chars().all(is_zero)).then_some(value)
     }
 
@@ -175,7 +178,7 @@ impl TextColumn {
             return Ok(new_null_array(&self.data_type, texts.len()));
         }
         let typed = cast(&texts, &self.data_type).map_err(Error::from)?;
-        match (0..places.len()).find(|&it| typed.is_null(it) && texts.is_valid(it)) {
+        match (0..places.len()).find(|&row| typed.is_null(row) && texts.is_valid(row)) {
             Some(index) => Err(self.misfit(texts.value(index), places[index].1)),
             None => Ok(typed),
         }

@@ -27,7 +27,10 @@ pub(crate) fn decompressed(
     Ok(match stored.fill_buf().map_err(failed)? {
         [0x1f, 0x8b, ..] => {
             let decoder = MultiGzDecoder::new(stored);
-            (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
+            (
+                bounded(decoder, |decoder| u64::MAX - decoder.get_ref().limit()),
+                true,
+            )
         }
         // Text may start with these letters too, but goes on otherwise.
         [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
@@ -35,16 +38,25 @@ pub(crate) fn decompressed(
                 || path.ends_with(".bz2") =>
         {
             let decoder = MultiBzDecoder::new(stored);
-            (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
+            (
+                bounded(decoder, |decoder| u64::MAX - decoder.get_ref().limit()),
+                true,
+            )
         }
         [0xfd, b'7', b'z', b'X', b'Z', ..] => {
             let decoder = XzReader::new_mem_limit(stored, true, MAX_WINDOW_KIB);
-            (bounded(decoder, |it| u64::MAX - it.inner().limit()), true)
+            (
+                bounded(decoder, |decoder| u64::MAX - decoder.inner().limit()),
+                true,
+            )
         }
         // A frame, or one that a decoder skips.
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let decoder = zstd::Decoder::with_buffer(stored).map_err(failed)?;
-            (bounded(decoder, |it| u64::MAX - it.get_ref().limit()), true)
+            (
+                bounded(decoder, |decoder| u64::MAX - decoder.get_ref().limit()),
+                true,
+            )
         }
         _ if let Some(codec) = other_codec(path) => {
             return Err(Error::unsupported(format!(

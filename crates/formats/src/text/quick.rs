@@ -86,18 +86,22 @@ fn whole(text: &[u8]) -> Option<i64> {
 
 fn integer(text: &[u8]) -> Option<i64> {
     match text {
-        [b'-', rest @ ..] => whole(rest).filter(|&it| it > 0).map(|it| -it),
+        [b'-', rest @ ..] => whole(rest)
+            .filter(|&number| number > 0)
+            .map(|number| -number),
         _ => whole(text),
     }
 }
 
 /// With so few digits both terms of the division are exact, so it rounds as a parser must.
 fn float(text: &[u8], mark: u8) -> Option<f64> {
-    let (sign, text) = text.strip_prefix(b"-").map_or((1.0, text), |it| (-1.0, it));
+    let (sign, text) = text
+        .strip_prefix(b"-")
+        .map_or((1.0, text), |digits| (-1.0, digits));
     if text.len() > f64::DIGITS as usize {
         return None;
     }
-    let Some(at) = text.iter().position(|&it| it == mark) else {
+    let Some(at) = text.iter().position(|&byte| byte == mark) else {
         return Some(sign * whole(text)? as f64);
     };
     let (fraction, scale) = (
@@ -130,7 +134,7 @@ fn timestamp(text: &[u8]) -> Option<i64> {
         }
         _ => return None,
     };
-    let part = |at: usize| digits(&time[at..at + 2]).map(|it| it as u32);
+    let part = |at: usize| digits(&time[at..at + 2]).map(|number| number as u32);
     let second = date(day)?.and_hms_opt(part(1)?, part(4)?, part(7)?)?;
     Some(second.and_utc().timestamp_micros() + micros)
 }

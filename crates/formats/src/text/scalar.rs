@@ -47,7 +47,7 @@ impl Scalar {
             DataType::Decimal128(DECIMAL128_MAX_PRECISION, _) => Some(Self::Decimal),
             _ => Self::ALL
                 .into_iter()
-                .find(|it| it.data_type() == *data_type),
+                .find(|scalar| scalar.data_type() == *data_type),
         }
     }
 
@@ -73,11 +73,12 @@ impl Scalar {
                 is_plain_integer(text) && text != "-0" && text.parse::<i64>().is_ok()
             }
             (Self::Float, Spelling::Key) => {
-                let is_canonical = |it: f64| format!("{it:?}") == text || it.to_string() == text;
+                let is_canonical =
+                    |number: f64| format!("{number:?}") == text || number.to_string() == text;
                 is_float(text, spelling)
                     && text
                         .parse()
-                        .is_ok_and(|it: f64| it.is_finite() && is_canonical(it))
+                        .is_ok_and(|number: f64| number.is_finite() && is_canonical(number))
             }
             (Self::Float, _) => is_float(text, spelling),
             (Self::Decimal, _) => decimal_digits(text, spelling).is_some(),
@@ -109,7 +110,7 @@ fn is_float(text: &str, spelling: Spelling) -> bool {
     };
     let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, ""));
     let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
-    let is_digits = |it: &str| !it.is_empty() && it.bytes().all(|it| it.is_ascii_digit());
+    let is_digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let has_mark = whole.len() < mantissa.len();
     let has_exponent = mantissa.len() < unsigned.len();
     let is_number = (is_digits(whole) && is_plain_integer(whole) || has_mark && whole.is_empty())
@@ -124,7 +125,7 @@ fn is_float(text: &str, spelling: Spelling) -> bool {
     if !has_exponent && !has_mark {
         return whole
             .parse::<u64>()
-            .is_ok_and(|it| it <= 1 << f64::MANTISSA_DIGITS);
+            .is_ok_and(|number| number <= 1 << f64::MANTISSA_DIGITS);
     }
     let digits = format!("{whole}{fraction}");
     let value = unsigned.replace(mark, ".").parse();
@@ -180,7 +181,7 @@ fn has_zone(text: &str, spelling: Spelling) -> Option<bool> {
                 .then_some(false);
         }
         [_, _, _, b':', _, _, b':', _, _, rest @ ..] => {
-            rest.iter().any(|it| !b".0123456789".contains(it))
+            rest.iter().any(|byte| !b".0123456789".contains(byte))
         }
         _ => return None,
     };
@@ -189,8 +190,10 @@ fn has_zone(text: &str, spelling: Spelling) -> Option<bool> {
 
 /// How many digits after the point count.
 pub(super) fn fraction_digits(text: &str) -> usize {
-    let fraction = text.split_once('.').map_or("", |(_, it)| it);
-    let digits = fraction.split(|it: char| !it.is_ascii_digit()).next();
+    let fraction = text.split_once('.').map_or("", |(_, fraction)| fraction);
+    let digits = fraction
+        .split(|letter: char| !letter.is_ascii_digit())
+        .next();
     digits.unwrap_or_default().trim_end_matches('0').len()
 }
 
@@ -265,7 +268,7 @@ impl Fits {
     }
 }
 
-/// The type of an inferred partition key that had the type `current`, once it has met `values`.
+/// The type of an inferred partition column that had the type `current`, once it has met `values`.
 /// A key that has met no value yet has the null type. It becomes a number, a date, a timestamp or
 /// a boolean only where no value changes by that, so `07` stays text.
 pub fn widen_key<'a>(
@@ -274,7 +277,7 @@ pub fn widen_key<'a>(
 ) -> DataType {
     let holds_all = |data_type: &DataType| {
         Scalar::of(data_type)
-            .is_some_and(|it| values.clone().all(|text| it.holds(text, Spelling::Key)))
+            .is_some_and(|scalar| values.clone().all(|text| scalar.holds(text, Spelling::Key)))
     };
     if current.is_string() || holds_all(current) {
         return current.clone();

@@ -126,13 +126,13 @@ fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 /// NaN is the greatest, and pruning by statistics counts on that.
 fn one_nan<T: ArrowPrimitiveType>(column: &ArrayRef, nan: T::Native) -> ArrayRef {
     let floats = column.as_primitive::<T>();
-    let is_nan = |it: T::Native| it.partial_cmp(&it).is_none();
+    let is_nan = |float: T::Native| float.partial_cmp(&float).is_none();
     match floats
         .values()
         .iter()
-        .fold(false, |any, &it| any | is_nan(it))
+        .fold(false, |any, &float| any | is_nan(float))
     {
-        true => Arc::new(floats.unary::<_, T>(|it| if is_nan(it) { nan } else { it })),
+        true => Arc::new(floats.unary::<_, T>(|float| if is_nan(float) { nan } else { float })),
         false => Arc::clone(column),
     }
 }

@@ -21,8 +21,8 @@ pub(crate) use self::widen::widen;
 /// except between fields that differ in nothing else.
 pub(crate) fn counterpart(name: &str, ours: &Fields, theirs: &Fields) -> Option<usize> {
     let unclaimed = |other: &str| same_name(name, other) && ours.find(other).is_none();
-    let exact = theirs.iter().position(|it| it.name() == name);
-    exact.or_else(|| theirs.iter().position(|it| unclaimed(it.name())))
+    let exact = theirs.iter().position(|field| field.name() == name);
+    exact.or_else(|| theirs.iter().position(|field| unclaimed(field.name())))
 }
 
 /// The [`counterpart`] of each of `ours`, in a time that grows only with their number.
@@ -46,7 +46,7 @@ pub(crate) fn distinct_name(name: &str, taken: &mut HashSet<String>) -> String {
     let numbered = (2..).map(|number| format!("{name}_{number}"));
     let mut candidates = [name.to_owned()].into_iter().chain(numbered);
     candidates
-        .find(|it| taken.insert(it.clone()))
+        .find(|candidate| taken.insert(candidate.clone()))
         .unwrap_or_default()
 }
 

@@ -26,11 +26,13 @@ fn plain(data_type: &DataType) -> DataType {
         Date64 => Date32,
         &(Decimal32(digits, scale) | Decimal64(digits, scale)) => Decimal128(digits, scale),
         Dictionary(_, values) => plain(values),
-        List(it) | LargeList(it) | FixedSizeList(it, _) | ListView(it) | LargeListView(it) => {
-            DataType::new_list(plain(it.data_type()), true)
-        }
+        List(inner)
+        | LargeList(inner)
+        | FixedSizeList(inner, _)
+        | ListView(inner)
+        | LargeListView(inner) => DataType::new_list(plain(inner.data_type()), true),
         Struct(fields) => {
-            let field = |it: &FieldRef| Field::new(it.name(), plain(it.data_type()), true);
+            let field = |field: &FieldRef| Field::new(field.name(), plain(field.data_type()), true);
             Struct(fields.iter().map(field).collect())
         }
         Map(entry, _) if let Some((key, value)) = entry_types(entry.data_type()) => {
@@ -55,13 +57,18 @@ pub(crate) fn map_leaves(
 ) -> FieldRef {
     use DataType::*;
     let data_type = match field.data_type() {
-        List(it) => List(map_leaves(it, replace)),
-        LargeList(it) => LargeList(map_leaves(it, replace)),
-        ListView(it) => ListView(map_leaves(it, replace)),
-        LargeListView(it) => LargeListView(map_leaves(it, replace)),
-        FixedSizeList(it, size) => FixedSizeList(map_leaves(it, replace), *size),
-        Map(it, sorted) => Map(map_leaves(it, replace), *sorted),
-        Struct(fields) => Struct(fields.iter().map(|it| map_leaves(it, replace)).collect()),
+        List(inner) => List(map_leaves(inner, replace)),
+        LargeList(inner) => LargeList(map_leaves(inner, replace)),
+        ListView(inner) => ListView(map_leaves(inner, replace)),
+        LargeListView(inner) => LargeListView(map_leaves(inner, replace)),
+        FixedSizeList(inner, size) => FixedSizeList(map_leaves(inner, replace), *size),
+        Map(inner, sorted) => Map(map_leaves(inner, replace), *sorted),
+        Struct(fields) => Struct(
+            fields
+                .iter()
+                .map(|field| map_leaves(field, replace))
+                .collect(),
+        ),
         leaf => replace(leaf),
     };
     Arc::new(field.clone().with_data_type(data_type))

@@ -47,12 +47,13 @@ fn wider_leaf(a: &DataType, b: &DataType, from_text: bool) -> Option<DataType> {
 fn numbers(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     if a.is_floating() || b.is_floating() {
-        let fits = |it: &DataType| it.is_floating() || it.is_integer();
+        let fits = |data_type: &DataType| data_type.is_floating() || data_type.is_integer();
         return (fits(a) && fits(b)).then_some(Float64);
     }
     if let (Some(a), Some(b)) = (integer_range(a), integer_range(b)) {
-        let holds = |it: &DataType| {
-            integer_range(it).is_some_and(|(min, max)| min <= a.0.min(b.0) && max >= a.1.max(b.1))
+        let holds = |data_type: &DataType| {
+            integer_range(data_type)
+                .is_some_and(|(min, max)| min <= a.0.min(b.0) && max >= a.1.max(b.1))
         };
         let integers = [Int8, UInt8, Int16, UInt16, Int32, UInt32, Int64, UInt64];
         if let Some(integer) = integers.into_iter().find(holds) {

@@ -42,12 +42,12 @@ impl CsvEncoder {
         let columns = batch
             .columns()
             .iter()
-            .map(|it| Ok((cells(it)?, it.logical_nulls())));
+            .map(|column| Ok((cells(column)?, column.logical_nulls())));
         let columns = columns.collect::<Result<Vec<_>>>()?;
         for row in 0..batch.num_rows() {
             for (index, (cells, nulls)) in columns.iter().enumerate() {
                 let start = into.len();
-                if nulls.as_ref().is_some_and(|it| it.is_null(row)) {
+                if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
                     into.push_str(&self.null);
                 } else if cells(row, into).map(|()| self.enclose(start, into))?
                     == Enclosed::Impossible

@@ -78,7 +78,7 @@ pub(super) struct Values<'a> {
 
 impl Values<'_> {
     pub(super) fn write(&self, row: usize, into: &mut String) -> Result<()> {
-        if self.nulls.as_ref().is_some_and(|it| it.is_null(row)) {
+        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             into.push_str("null");
             return Ok(());
         }
@@ -105,7 +105,7 @@ impl Shape<'_> {
                 values.value(row).write(into)?;
                 if let Some(index) = ["NaN", "inf", "-inf"]
                     .iter()
-                    .position(|it| **it == into[start..])
+                    .position(|word| **word == into[start..])
                 {
                     into.replace_range(start.., encoder.non_finite[index]);
                 }
@@ -115,15 +115,15 @@ impl Shape<'_> {
                 into.replace_range(start.., &quoted(&into[start..]));
             }
             Self::List(offsets, elements) => {
-                enclose(['[', ']'], range(offsets), into, |it, into| {
-                    elements.write(it, into)
+                enclose(['[', ']'], range(offsets), into, |element, into| {
+                    elements.write(element, into)
                 })?;
             }
             Self::Map(offsets, entries) => {
-                enclose(['{', '}'], range(offsets), into, |it, into| {
-                    entries.0.write(it, into)?;
+                enclose(['{', '}'], range(offsets), into, |entry, into| {
+                    entries.0.write(entry, into)?;
                     into.push(':');
-                    entries.1.write(it, into)
+                    entries.1.write(entry, into)
                 })?
             }
             Self::Object(members) => {

@@ -47,7 +47,7 @@ impl FileEncoder {
         }
         let stored = normalize(columns)
             .iter()
-            .map(|it| stored(it, format))
+            .map(|field| stored(field, format))
             .collect::<Result<Fields>>()?;
         Ok(Self {
             format,
@@ -123,7 +123,9 @@ impl FileEncoder {
         let schema = without_idle_nanoseconds(&self.stored, &batches);
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         let mut file = ParquetEncoder::new(schema, self.codec, Some(rows));
-        batches.into_iter().try_for_each(|it| file.write(&it))?;
+        batches
+            .into_iter()
+            .try_for_each(|batch| file.write(&batch))?;
         file.finish()
     }
 
@@ -195,13 +197,14 @@ fn stored(column: &FieldRef, format: Format) -> Result<FieldRef> {
 /// not. A column whose values are all whole microseconds is therefore written as such.
 fn without_idle_nanoseconds(schema: &SchemaRef, batches: &[RecordBatch]) -> SchemaRef {
     let field = |(index, field): (usize, &FieldRef)| {
-        let values = batches.iter().filter_map(|it| {
-            it.column(index)
+        let values = batches.iter().filter_map(|batch| {
+            batch
+                .column(index)
                 .as_primitive_opt::<TimestampNanosecondType>()
         });
         match field.data_type() {
             DataType::Timestamp(TimeUnit::Nanosecond, zone)
-                if values.flatten().flatten().all(|it| it % 1000 == 0) =>
+                if values.flatten().flatten().all(|nanos| nanos % 1000 == 0) =>
             {
                 Field::new(
                     field.name(),

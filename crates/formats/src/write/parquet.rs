@@ -34,7 +34,7 @@ impl ParquetEncoder {
     /// An encoder for about so many `rows`, if that is known.
     pub(super) fn new(schema: SchemaRef, codec: Codec, rows: Option<usize>) -> Self {
         Self {
-            max_values: rows.map_or(MAX_VALUES, |it| MAX_VALUES.min(it / LEAST_USES)),
+            max_values: rows.map_or(MAX_VALUES, |rows| MAX_VALUES.min(rows / LEAST_USES)),
             schema,
             codec,
             writer: None,
@@ -70,7 +70,7 @@ fn start(first: &RecordBatch, codec: Codec, max_values: usize) -> Result<ArrowWr
     });
     for (field, column) in first.schema_ref().fields().iter().zip(first.columns()) {
         let is_sparse = first.num_columns() > MANY_COLUMNS && column.null_count() == column.len();
-        if is_sparse || distinct_values(column).is_some_and(|it| it > max_values) {
+        if is_sparse || distinct_values(column).is_some_and(|count| count > max_values) {
             properties =
                 properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
         }

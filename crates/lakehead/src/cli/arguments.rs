@@ -315,7 +315,7 @@ impl Arguments {
 /// The parts of `name=value`. Errors repeat a name, so `password: abc==` must not pass for one.
 fn option(text: &str) -> Option<(&str, &str)> {
     let (name, value) = text.split_once('=')?;
-    let is_plain = |it: char| it.is_alphanumeric() || "._-".contains(it);
+    let is_plain = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
     let name = name.trim();
     name.chars().all(is_plain).then_some((name, value))
 }

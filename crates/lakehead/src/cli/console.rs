@@ -78,7 +78,10 @@ impl Console {
             Counter::BytesRead,
             Counter::RowsRead,
         ];
-        let (started, before) = (Instant::now(), SHOWN.map(|it| cx.metrics().get(it)));
+        let (started, before) = (
+            Instant::now(),
+            SHOWN.map(|counter| cx.metrics().get(counter)),
+        );
         let mut work = pin!(work);
         let mut pause = if io::stderr().is_terminal() {
             PATIENCE
@@ -91,7 +94,7 @@ impl Console {
             }
             pause = REDRAW;
             let [folders, files, bytes, rows] =
-                std::array::from_fn(|it| cx.metrics().get(SHOWN[it]) - before[it]);
+                std::array::from_fn(|index| cx.metrics().get(SHOWN[index]) - before[index]);
             let (folders, files, rows) = (HumanCount(folders), HumanCount(files), HumanCount(rows));
             let seconds = started.elapsed().as_secs();
             self.draw(format!(
@@ -107,8 +110,8 @@ impl Console {
     pub(super) fn show_warnings(&self, cx: &ReadContext, warned: &mut Warned) {
         warned.0.retain(|_, when| when.elapsed() < REMINDER);
         for warning in cx.take_warnings() {
-            warned.0.entry(warning).or_insert_with_key(|it| {
-                self.complain("warning", it);
+            warned.0.entry(warning).or_insert_with_key(|warning| {
+                self.complain("warning", warning);
                 Instant::now()
             });
         }

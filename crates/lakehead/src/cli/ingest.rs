@@ -39,12 +39,12 @@ pub(super) async fn ingest(
     let select = flags
         .select
         .as_deref()
-        .map(|it| session.select(it))
+        .map(|query| session.select(query))
         .transpose()
         .map_err(|error| error.at("--select"))?;
     let run = job.run(
         session.connectors(),
-        select.as_ref().map(|it| it as &dyn Transform),
+        select.as_ref().map(|select| select as &dyn Transform),
         session.context(),
         &control,
     );
@@ -82,8 +82,8 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
     check_apart(&source, &table, flags)?;
     let mut job = Ingest::new(source, table);
     job.every = flags.every;
-    job.start = flags.start.map(|it| {
-        if it == Begin::Latest {
+    job.start = flags.start.map(|begin| {
+        if begin == Begin::Latest {
             Start::Latest
         } else {
             Start::Earliest
@@ -129,7 +129,7 @@ fn check_apart(
         "{}/",
         lakehead_store::absolute(&source.location)?.trim_end_matches('/')
     );
-    let rejects = flags.rejects.as_ref().map(|it| it.to_string_lossy());
+    let rejects = flags.rejects.as_ref().map(|path| path.to_string_lossy());
     for written in [Some(table.location.as_str()), rejects.as_deref()]
         .into_iter()
         .flatten()
@@ -140,7 +140,7 @@ fn check_apart(
         );
         if path
             .strip_prefix(&within)
-            .is_some_and(|rest| !rest.split('/').any(|it| it.starts_with(['_', '.'])))
+            .is_some_and(|rest| !rest.split('/').any(|name| name.starts_with(['_', '.'])))
         {
             return Err(Error::invalid(format!(
                 "{written} lies within the source, which would then read it. Put it elsewhere."

@@ -48,7 +48,7 @@ pub(super) async fn describe(
     let description = Description {
         facts,
         partitions: partitions.filter(|_| !table.schema().keys().is_empty()),
-        size: sizes.map(|it| it.into_iter().sum()),
+        size: sizes.map(|sizes| sizes.into_iter().sum()),
         table,
     };
     match flags.format {
@@ -73,22 +73,22 @@ impl Description {
             .schema()
             .keys()
             .iter()
-            .map(|it| it.name().as_str())
+            .map(|key| key.name().as_str())
             .collect()
     }
 
     fn to_json(&self) -> serde_json::Value {
         let schema = self.table.schema();
-        let columns = schema.columns().fields().iter().map(|it| {
-            json!({"name": it.name(), "type": type_name(it.data_type()), "key": schema.is_key(it.name())})
+        let columns = schema.columns().fields().iter().map(|column| {
+            json!({"name": column.name(), "type": type_name(column.data_type()), "key": schema.is_key(column.name())})
         });
         let mut description = json!({
             "connector": self.table.connector(),
             "columns": columns.collect::<Vec<_>>(),
             "keys": self.keys(),
             "partitions": self.partitions,
-            "files": self.size.map(|it| it.files),
-            "bytes": self.size.map(|it| it.bytes),
+            "files": self.size.map(|size| size.files),
+            "bytes": self.size.map(|size| size.bytes),
         });
         for (label, value) in self.facts.clone() {
             description[label] = value.into();
@@ -99,31 +99,43 @@ impl Description {
     fn write_table(&self) -> Result<(), Stop> {
         let mut facts = self.facts.clone();
         let mut add = |label: &str, value: Option<String>| {
-            facts.extend(value.map(|it| (label.to_owned(), it)))
+            facts.extend(value.map(|text| (label.to_owned(), text)))
         };
         add(
             "keys",
-            Some(self.keys().join(", ")).filter(|it| !it.is_empty()),
+            Some(self.keys().join(", ")).filter(|text| !text.is_empty()),
         );
         add(
             "partitions",
-            self.partitions.map(|it| HumanCount(it as u64).to_string()),
+            self.partitions
+                .map(|count| HumanCount(count as u64).to_string()),
         );
         add(
             "files",
-            self.size.map(|it| HumanCount(it.files).to_string()),
+            self.size.map(|size| HumanCount(size.files).to_string()),
         );
-        add("size", self.size.map(|it| HumanBytes(it.bytes).to_string()));
+        add(
+            "size",
+            self.size.map(|size| HumanBytes(size.bytes).to_string()),
+        );
         for (label, value) in facts {
             let line = format!("{label:<11} {value}");
             writeln!(io::stdout(), "{}", printable(&line))?;
         }
         let schema = self.table.schema();
         let columns = || schema.columns().fields().iter();
-        let is_key: BooleanArray = columns().map(|it| Some(schema.is_key(it.name()))).collect();
+        let is_key: BooleanArray = columns()
+            .map(|column| Some(schema.is_key(column.name())))
+            .collect();
         let columns = [
-            ("column", texts(columns().map(|it| it.name().clone()))),
-            ("type", texts(columns().map(|it| type_name(it.data_type())))),
+            (
+                "column",
+                texts(columns().map(|column| column.name().clone())),
+            ),
+            (
+                "type",
+                texts(columns().map(|column| type_name(column.data_type()))),
+            ),
             ("key", Arc::new(is_key)),
         ];
         write(Format::Table, columns)
@@ -141,16 +153,19 @@ pub(super) async fn partitions(
         .schema_ref()
         .fields()
         .iter()
-        .map(|it| it.name().as_str());
+        .map(|field| field.name().as_str());
     let mut columns: Vec<_> = names.zip(keys.columns().iter().cloned()).collect();
     if let Some(sizes) = sizes {
         let numbers =
             |of: fn(&Size) -> u64| Arc::new(sizes.iter().map(of).collect::<UInt64Array>());
-        columns.push(("files", numbers(|it| it.files)));
-        columns.push(("bytes", numbers(|it| it.bytes)));
+        columns.push(("files", numbers(|size| size.files)));
+        columns.push(("bytes", numbers(|size| size.bytes)));
         if flags.format == Format::Table {
-            let largest = sizes.iter().map(|it| it.bytes).max().unwrap_or(0);
-            columns.push(("size", texts(sizes.iter().map(|it| bar(it.bytes, largest)))));
+            let largest = sizes.iter().map(|size| size.bytes).max().unwrap_or(0);
+            columns.push((
+                "size",
+                texts(sizes.iter().map(|size| bar(size.bytes, largest))),
+            ));
         }
     }
     write(flags.format, columns)

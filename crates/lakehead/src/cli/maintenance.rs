@@ -79,7 +79,7 @@ pub(super) async fn check(session: &Session, flags: &Check) -> Result<String> {
     if flags.reset_log {
         let aside = LiveTable::reset_log(&table, cx).await?;
         summary += "Started an empty log. Streams resume from history.\n";
-        summary.extend(aside.map(|it| format!("What was left of the old log is in {it}.\n")));
+        summary.extend(aside.map(|path| format!("What was left of the old log is in {path}.\n")));
     }
     if flags.accept_history && LiveTable::accept_history(&table, cx).await? {
         summary += "Joined the log to history as it is now.\n";

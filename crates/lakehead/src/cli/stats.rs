@@ -10,14 +10,14 @@ pub(super) fn report(metrics: &Metrics, returned: u64, elapsed: Duration) -> Str
     let counts = |parts: &[(Counter, &str)]| {
         let texts = parts
             .iter()
-            .map(|&(it, what)| format!("{} {what}", HumanCount(metrics.get(it))));
+            .map(|&(counter, what)| format!("{} {what}", HumanCount(metrics.get(counter))));
         texts.collect::<Vec<_>>().join(", ")
     };
     // A line about one format is left out where that format had no part.
     let if_any = |parts: &[(Counter, &str)]| {
         parts
             .iter()
-            .any(|it| metrics.get(it.0) > 0)
+            .any(|part| metrics.get(part.0) > 0)
             .then(|| counts(parts))
     };
     let bytes = HumanBytes(metrics.get(BytesRead));

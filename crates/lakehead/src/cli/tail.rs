@@ -21,11 +21,11 @@ pub(super) async fn tail(
     let filter = flags
         .condition
         .as_deref()
-        .map(|it| session.filter(it))
+        .map(|condition| session.filter(condition))
         .transpose()?;
     let mut batches = tail.read(
         session.connectors(),
-        filter.as_ref().map(|it| it as &dyn Transform),
+        filter.as_ref().map(|select| select as &dyn Transform),
         session.context(),
         &control,
     );

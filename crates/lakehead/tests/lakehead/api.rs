@@ -24,13 +24,15 @@ fn record_is_current() {
     }
     reexported.insert("LiveTable".to_owned());
     for inner in ["live", "sql", "stream"] {
-        let is_reexported = |it: &Item| subject(it).is_some_and(|it| reexported.contains(&it));
+        let is_reexported =
+            |item: &Item| subject(item).is_some_and(|name| reexported.contains(&name));
         main.extend(public_items(inner).into_iter().filter(is_reexported));
     }
     check("lakehead", main);
     let mut connector = public_items("connector");
     // A macro writes this one.
-    let counters = Vec::from_iter(Counter::ALL.iter().map(|it| format!("{it:?}"))).join(", ");
+    let counters =
+        Vec::from_iter(Counter::ALL.iter().map(|counter| format!("{counter:?}"))).join(", ");
     let counter = format!("#[non_exhaustive] pub enum Counter {{ {counters} }}");
     connector.push(syn::parse_str(&counter).unwrap());
     check("lakehead-connector", connector);
@@ -57,7 +59,7 @@ fn check(name: &str, items: Vec<Item>) {
         )
     };
     let sorted: BTreeSet<_> = items.into_iter().map(text).collect();
-    let current = Vec::from_iter(sorted.into_iter().map(|it| it.2)).join("\n");
+    let current = Vec::from_iter(sorted.into_iter().map(|entry| entry.2)).join("\n");
     let path = format!("{ROOT}/api/{name}.txt");
     if std::env::var_os("LAKEHEAD_RECORD_API").is_some() {
         fs::write(&path, &current).unwrap();
@@ -74,12 +76,12 @@ fn public_items(name: &str) -> Vec<Item> {
     let (impls, mut public): (Vec<_>, Vec<_>) = items
         .into_iter()
         .filter_map(outline)
-        .partition(|it| matches!(it, Item::Impl(_)));
+        .partition(|item| matches!(item, Item::Impl(_)));
     let types: BTreeSet<_> = public.iter().filter_map(subject).collect();
     public.extend(
         impls
             .into_iter()
-            .filter(|it| subject(it).is_some_and(|it| types.contains(&it))),
+            .filter(|item| subject(item).is_some_and(|name| types.contains(&name))),
     );
     public
 }
@@ -87,7 +89,7 @@ fn public_items(name: &str) -> Vec<Item> {
 fn read(path: &Path, items: &mut Vec<Item>) {
     match fs::read_dir(path) {
         _ if path.ends_with("testkit/src/store.rs") => {}
-        Ok(entries) => entries.for_each(|it| read(&it.unwrap().path(), items)),
+        Ok(entries) => entries.for_each(|entry| read(&entry.unwrap().path(), items)),
         Err(_) => items.extend(
             syn::parse_file(&fs::read_to_string(path).unwrap())
                 .unwrap()
@@ -101,11 +103,11 @@ fn outline(mut item: Item) -> Option<Item> {
     let shown = |attributes: &mut Vec<Attribute>, visibility: &Visibility| {
         let is_hidden = attributes
             .iter()
-            .any(|it| matches!(&it.meta, Meta::List(it) if it.path.is_ident("doc")));
-        attributes.retain(|it| {
+            .any(|attribute| matches!(&attribute.meta, Meta::List(attribute) if attribute.path.is_ident("doc")));
+        attributes.retain(|attribute| {
             ["derive", "non_exhaustive"]
                 .iter()
-                .any(|name| it.path().is_ident(name))
+                .any(|name| attribute.path().is_ident(name))
         });
         !is_hidden && matches!(visibility, Visibility::Public(_))
     };
@@ -132,12 +134,12 @@ fn outline(mut item: Item) -> Option<Item> {
         Item::Struct(it) => {
             fields(&mut it.fields, false);
             if let Fields::Named(all) = &mut it.fields {
-                let is_private = |it: &syn::Field| !matches!(it.vis, Visibility::Public(_));
+                let is_private = |field: &syn::Field| !matches!(field.vis, Visibility::Public(_));
                 let has_private = all.named.iter().any(is_private);
                 all.named = all
                     .named
                     .iter()
-                    .filter(|it| !is_private(it))
+                    .filter(|field| !is_private(field))
                     .cloned()
                     .collect();
                 all.named
@@ -164,7 +166,7 @@ fn outline(mut item: Item) -> Option<Item> {
                     TraitItem::Fn(it) => {
                         it.default
                             .iter_mut()
-                            .for_each(|it| *it = parse_quote!({ provided }));
+                            .for_each(|block| *block = parse_quote!({ provided }));
                     }
                     _ => {}
                 }
@@ -208,7 +210,7 @@ fn subject(item: &Item) -> Option<String> {
 fn used_names(tree: &UseTree, names: &mut BTreeSet<String>) {
     match tree {
         UseTree::Path(it) => used_names(&it.tree, names),
-        UseTree::Group(it) => it.items.iter().for_each(|it| used_names(it, names)),
+        UseTree::Group(it) => it.items.iter().for_each(|tree| used_names(tree, names)),
         UseTree::Name(it) => names.extend([it.ident.to_string()]),
         UseTree::Rename(_) | UseTree::Glob(_) => {}
     }

@@ -38,11 +38,11 @@ fn fault_at_any_step_leaves_all_of_the_old_table_or_all_of_the_new() {
         unharmed.rows(&write);
         assert!(unharmed.store.steps() >= 7);
         for (step, fault) in
-            (0..unharmed.store.steps()).flat_map(|step| Fault::ALL.map(|it| (step, it)))
+            (0..unharmed.store.steps()).flat_map(|step| Fault::ALL.map(|fault| (step, fault)))
         {
             let (mut lake, case) = (lake(), format!("{mode}, {fault:?} at step {step}"));
             lake.store.fail_at(step, fault);
-            let outcome = lake.batches(&write).map_err(|it| it.to_string());
+            let outcome = lake.batches(&write).map_err(|error| error.to_string());
             lake.restart();
             let found = lake.rows(IDS);
             match outcome {
@@ -151,7 +151,7 @@ fn reader_beside_two_racing_overwrites_sees_one_version_whole() {
             );
             scope.spawn(move || run(root, &script))
         });
-        while !writers.iter().all(|it| it.is_finished()) {
+        while !writers.iter().all(|writer| writer.is_finished()) {
             assert_eq!(lake.rows(IS_WHOLE), "10|1|5");
         }
     });

@@ -82,7 +82,7 @@ fn partitions_are_added_and_dropped_by_typed_value() {
         ("ADD PARTITION (d = 1)", "d, s"),
         (
             "ADD PARTITION (day = 1, s = 'a')",
-            "day is not a partition key",
+            "day is not a partition column",
         ),
         ("ADD PARTITION (d = 'x', s = 'a')", "d=x"),
     ] {

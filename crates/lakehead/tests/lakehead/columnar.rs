@@ -233,7 +233,7 @@ orc.write_table(rows, 'third.orc', compression='zlib', stripe_size=1 << 16)",
     );
     for file in ["first", "second", "third"] {
         let columns = ["i16", "i32", "i64", "day", "small", "large"];
-        let same = columns.map(|it| format!("(o.{it} IS NOT DISTINCT FROM p.{it})"));
+        let same = columns.map(|column| format!("(o.{column} IS NOT DISTINCT FROM p.{column})"));
         let query = format!(
             "SELECT count(*) FROM '@{file}.orc' o JOIN '@rows.parquet' p USING (id) WHERE {}",
             same.join(" AND ")

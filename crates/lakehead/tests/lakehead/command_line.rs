@@ -130,8 +130,8 @@ fn describe_shows_columns_keys_format_and_size() {
         description["columns"][2],
         serde_json::json!({"name": "k", "type": "BIGINT", "key": true})
     );
-    let facts =
-        ["format", "keys", "partitions", "files", "bytes"].map(|it| description[it].to_string());
+    let facts = ["format", "keys", "partitions", "files", "bytes"]
+        .map(|label| description[label].to_string());
     assert_eq!(facts, ["\"CSV\"", "[\"k\"]", "2", "2", "35"]);
     assert!(output(&lake, &["describe", "t"]).contains("size        35 B"));
 }
@@ -242,17 +242,17 @@ fn ctrl_c_cancels() {
 }
 
 #[test]
-fn first_mistakes_are_answered_with_their_cure() {
+fn first_mistakes_are_answered_with_their_hint() {
     let lake = lake();
-    for (query, cure) in [
+    for (query, hint) in [
         ("SELECT * FROM t/", "path in single quotes"),
         ("SELECT * FROM read_csv('t/')", "FROM 'sales/'"),
         ("FROM 't' WHERE name = \"Zebulon\"", "If it is text"),
-        ("COPY 't' TO 'u/' (FORMAT CSV)", "PARTITIONED BY (key)"),
+        ("COPY 't' TO 'u/' (FORMAT CSV)", "PARTITIONED BY (column)"),
         ("COPY 't' TO 'u/' PARTITIONED BY (nmae)", "id, name"),
         ("COPY (SELECT 1 AS id) TO 't/'", "OPTIONS (mode 'append')"),
     ] {
-        lake.fails(&["sql", query], &[cure]);
+        lake.fails(&["sql", query], &[hint]);
     }
     let ingest = ["ingest", "t/k=1/f.csv", "u/", "--select", "SELECT * FROM f"];
     lake.fails(&ingest, &["FROM source"]);

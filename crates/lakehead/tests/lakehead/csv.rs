@@ -97,7 +97,7 @@ fn each_file_has_its_own_dialect_and_order_of_columns() {
 }
 
 #[test]
-fn bad_line_is_named_with_its_cure() {
+fn bad_line_is_named_with_its_hint() {
     lake("a,b\r\n\"x\r\ny\",1\r\n\r\nz\r\n")
         .refuses(ALL, &["@f.csv", "line 5: it has 1 fields", "delimiter"]);
     lake("a,b\nx,1\ny,2,3\n").refuses(ALL, &["line 3: it has 3 fields"]);
@@ -107,7 +107,7 @@ fn bad_line_is_named_with_its_cure() {
 }
 
 #[test]
-fn doubtful_file_is_refused_and_the_named_option_settles_it() {
+fn doubtful_file_is_refused_and_the_named_option_decides_it() {
     for (text, option, value) in [
         (
             &b"Sales report\n\nname;n\nJ\xc3\xb6rg;1\nAnn;2\n"[..],
@@ -268,8 +268,8 @@ fn header_that_comes_again_is_no_row_unless_the_option_says_so() {
 }
 
 #[test]
-fn doubtful_reading_is_warned_of_until_the_named_option_settles_it() {
-    for (text, cure, option, rows) in [
+fn doubtful_reading_is_warned_of_until_the_named_option_decides_it() {
+    for (text, hint, option, rows) in [
         (
             "k;n\nx;1,234\n",
             "option thousands",
@@ -285,7 +285,7 @@ fn doubtful_reading_is_warned_of_until_the_named_option_settles_it() {
     ] {
         let mut lake = lake(text);
         lake.rows(ALL);
-        assert!(lake.warnings().contains(cure), "{text}");
+        assert!(lake.warnings().contains(hint), "{text}");
         lake.set_options(&[option]);
         assert_eq!((lake.rows(ALL), lake.warnings()), (rows.into(), "".into()));
     }
@@ -309,7 +309,7 @@ fn name_that_differs_only_in_its_spaces_is_warned_of() {
 }
 
 #[test]
-fn declared_type_drops_only_zeros_and_names_the_cure_for_another_date() {
+fn declared_type_drops_only_zeros_and_names_the_hint_for_another_date() {
     let create = "CREATE EXTERNAL TABLE t (n INT, d DATE, c TIME) LOCATION '@f.csv'; FROM t";
     let file = |row: &str| lake(format!("n,d,c\n{row}\n"));
     assert_eq!(
@@ -362,10 +362,10 @@ fn usual_and_odd_spellings_in_one_column_keep_their_values_and_rows() {
         );
         let zoned = format!("{time}{}", ["Z", "+01:00"][dice.usize(..2)]);
         let fields =
-            [integer.to_string(), float, day, time, zoned].map(|it| match dice.usize(..4) {
+            [integer.to_string(), float, day, time, zoned].map(|text| match dice.usize(..4) {
                 0 => String::new(),
-                1 => format!(" {it}"),
-                _ => it,
+                1 => format!(" {text}"),
+                _ => text,
             });
         text += &(fields.join(",") + "\n");
     }
@@ -374,7 +374,7 @@ fn usual_and_odd_spellings_in_one_column_keep_their_values_and_rows() {
         let columns: Vec<_> = "ifdtz"
             .chars()
             .zip(types)
-            .map(|(name, it)| format!("{name} {it}"))
+            .map(|(name, data_type)| format!("{name} {data_type}"))
             .collect();
         format!(
             "CREATE EXTERNAL TABLE {name} ({}) LOCATION '@f.csv'",
@@ -390,7 +390,7 @@ fn usual_and_odd_spellings_in_one_column_keep_their_values_and_rows() {
     let casts: Vec<_> = "ifdtz"
         .chars()
         .zip(types)
-        .map(|(name, it)| format!("CAST(trim({name}) AS {it})"))
+        .map(|(name, data_type)| format!("CAST(trim({name}) AS {data_type})"))
         .collect();
     assert_eq!(
         lake.rows("FROM typed"),

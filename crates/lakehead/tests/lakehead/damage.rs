@@ -19,7 +19,8 @@ const CHECKPOINT: &str = "t/_delta_log/00000000000000000001.checkpoint.parquet";
 
 /// Runs `round` for each seed. It tells whether Lakehead refused, as it must now and then.
 fn fuzz(rounds: u64, mut round: impl FnMut(&mut Rng) -> bool) {
-    let asked = std::env::var("LAKEHEAD_FUZZ_ROUNDS").map_or(0, |it| it.parse::<u64>().unwrap());
+    let asked =
+        std::env::var("LAKEHEAD_FUZZ_ROUNDS").map_or(0, |text| text.parse::<u64>().unwrap());
     let mut refused = 0;
     for seed in 0..rounds.max(asked) {
         let outcome = catch_unwind(AssertUnwindSafe(|| round(&mut Rng::with_seed(seed))));
@@ -87,7 +88,10 @@ fn fuzz_table(lake: &mut Lake, names: &[&str]) {
 
 /// `bytes`, with `new` for the last `old`.
 fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let at = bytes.windows(old.len()).rposition(|it| it == old).unwrap();
+    let at = bytes
+        .windows(old.len())
+        .rposition(|window| window == old)
+        .unwrap();
     [&bytes[..at], new, &bytes[at + old.len()..]].concat()
 }
 
@@ -174,7 +178,7 @@ fn parquet_page_index_that_counts_too_much_is_left_out() {
     lake.parquet("f.parquet", "SELECT value AS id FROM range(37)");
     let mut bytes = fs::read(lake.path("f.parquet")).unwrap();
     // The list of one page, and the header of that page's offset.
-    let is_index = |it: &[u8]| it == b"\x19\x1C\x16";
+    let is_index = |window: &[u8]| window == b"\x19\x1C\x16";
     let at = bytes.windows(3).position(is_index).unwrap() + 1;
     bytes[at..at + 6].copy_from_slice(b"\xFC\xFF\xFF\xFF\xFF\x07");
     lake.write("f.parquet", bytes);
@@ -209,7 +213,7 @@ fn orc_type_that_holds_itself_and_list_of_no_end_are_refused() {
     lake.refuses("SELECT * FROM '@f.orc'", &["@f.orc", "footer is damaged"]);
 
     // The first run of lengths becomes one value of eight bytes, ten times over.
-    let is_first_run = |it: &[u8]| it == b"\x00\x00\x42";
+    let is_first_run = |window: &[u8]| window == b"\x00\x00\x42";
     let at = sound.windows(3).position(is_first_run).unwrap();
     let mut bytes = sound;
     bytes[at] = 0x3F;
@@ -317,7 +321,10 @@ fn any_name_of_a_folder_gives_every_row_or_an_error_that_names_it() {
         let outcome = lake.batches("SELECT * FROM '@t/'");
         fs::remove_dir_all(lake.path("t")).unwrap();
         match &outcome {
-            Ok(batches) => assert_eq!(batches.iter().map(|it| it.num_rows()).sum::<usize>(), 3),
+            Ok(batches) => assert_eq!(
+                batches.iter().map(|batch| batch.num_rows()).sum::<usize>(),
+                3
+            ),
             Err(error) => assert!(error.to_string().contains(&lake.root()), "{error}"),
         }
         outcome.is_err()
@@ -340,7 +347,7 @@ fn garbled_statement_gives_a_result_or_an_error() {
     ];
     const ODD: &str = "é '' ' \" ` -1 0 99999999999999999999 ; -- /* $1 ? . NULL";
     let all = STATEMENTS.into_iter().chain([ODD, ODD]);
-    let words: Vec<&str> = all.flat_map(|it| it.split(' ')).collect();
+    let words: Vec<&str> = all.flat_map(|statement| statement.split(' ')).collect();
     let mut lake = Lake::with(&[("t/k=1/a.csv", "id\n1\n")]);
     lake.restart();
     lake.rows(

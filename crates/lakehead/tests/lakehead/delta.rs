@@ -41,7 +41,7 @@ fn commit(lake: &Lake, version: usize, actions: &[Json]) {
         &format!("t/_delta_log/{version:020}.json"),
         actions
             .iter()
-            .map(|it| format!("{it}\n"))
+            .map(|action| format!("{action}\n"))
             .collect::<String>(),
     );
 }
@@ -63,14 +63,18 @@ fn deletion_vector(rows: &[u16]) -> Json {
     let bytes: Vec<_> = header
         .into_iter()
         .flat_map(u32::to_le_bytes)
-        .chain(rows.iter().flat_map(|it| it.to_le_bytes()))
+        .chain(rows.iter().flat_map(|row| row.to_le_bytes()))
         .collect();
-    let words = bytes.as_chunks().0.iter().map(|it| u32::from_be_bytes(*it));
+    let words = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|word| u32::from_be_bytes(*word));
     let text: String = words
         .flat_map(|word| {
             (0..5)
                 .rev()
-                .map(move |it| DIGITS[(word / 85_u32.pow(it) % 85) as usize] as char)
+                .map(move |power| DIGITS[(word / 85_u32.pow(power) % 85) as usize] as char)
         })
         .collect();
     json!({"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": bytes.len(), "cardinality": rows.len()})
@@ -119,10 +123,10 @@ fn lake() -> Lake {
 #[test]
 fn delta_conforms_with_column_mapping_and_a_deletion_vector() {
     let lake = lake();
-    let ids = (0..30).filter(|it| {
+    let ids = (0..30).filter(|id| {
         !DELETED
             .iter()
-            .any(|deleted| i32::from(*deleted) + 10 == *it)
+            .any(|deleted| i32::from(*deleted) + 10 == *id)
     });
     let rows = ids.map(|id| {
         Row(vec![

@@ -21,7 +21,7 @@ fn lines_arrays_and_indented_documents_read_alike() {
 #[test]
 fn array_longer_than_any_buffer_is_streamed() {
     let records: Vec<_> = (0..30_000)
-        .map(|it| format!("{{\"n\": {it}.5, \"s\": \"\\ud83d\\ude00é\", \"t\": true}}"))
+        .map(|number| format!("{{\"n\": {number}.5, \"s\": \"\\ud83d\\ude00é\", \"t\": true}}"))
         .collect();
     let mut lake = lake(&format!("[{}]", records.join(",")));
     assert_eq!(

@@ -69,7 +69,7 @@ impl Lake {
                 _ if entry.path().is_dir() => files.extend(
                     self.files(&format!("{folder}/{name}"))
                         .iter()
-                        .map(|it| format!("{name}/{it}")),
+                        .map(|other| format!("{name}/{other}")),
                 ),
                 Some((_, extension)) => files.push(format!("*.{extension}")),
                 None => files.push(name),
@@ -84,7 +84,7 @@ impl Lake {
         let files = self
             .files(folder)
             .into_iter()
-            .filter(|it| !it.starts_with("_lakehead") && it != "_SUCCESS");
+            .filter(|name| !name.starts_with("_lakehead") && name != "_SUCCESS");
         files.collect::<Vec<_>>().join(" ")
     }
 
@@ -128,7 +128,9 @@ impl Lake {
         let batches = self.batches(query).unwrap();
         let file = File::create(self.path(name)).unwrap();
         let mut writer = ArrowWriter::try_new(file, batches[0].schema(), Some(properties)).unwrap();
-        batches.iter().for_each(|it| writer.write(it).unwrap());
+        batches
+            .iter()
+            .for_each(|batch| writer.write(batch).unwrap());
         writer.close().unwrap();
     }
 
@@ -136,7 +138,7 @@ impl Lake {
         let script = script.replace('@', &self.root());
         self.counted = Counter::ALL
             .iter()
-            .map(|&it| self.session.context().metrics().get(it))
+            .map(|&counter| self.session.context().metrics().get(counter))
             .collect();
         self.runtime
             .block_on(async { self.session.sql(&script).await?.collect().await })
@@ -154,12 +156,12 @@ impl Lake {
             let columns: Vec<_> = batch
                 .columns()
                 .iter()
-                .map(|it| ArrayFormatter::try_new(it, &options).unwrap())
+                .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
                 .collect();
             let row = |row| {
                 columns
                     .iter()
-                    .map(|it| it.value(row).to_string())
+                    .map(|formatter| formatter.value(row).to_string())
                     .collect::<Vec<_>>()
                     .join("|")
             };
@@ -174,7 +176,7 @@ impl Lake {
         schema
             .fields()
             .iter()
-            .map(|it| it.name().as_str())
+            .map(|field| field.name().as_str())
             .collect::<Vec<_>>()
             .join("|")
     }
@@ -187,7 +189,7 @@ impl Lake {
         };
         let message = error.to_string().replace(&self.root(), "@");
         assert!(
-            parts.iter().all(|it| message.contains(it)),
+            parts.iter().all(|part| message.contains(part)),
             "{message:?} lacks one of {parts:?}"
         );
     }

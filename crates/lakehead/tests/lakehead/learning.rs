@@ -53,7 +53,7 @@ fn latest_partition_that_has_rows_is_found_without_the_rest() {
         lake.rows("SELECT sum(id) FROM t WHERE m = (SELECT max(m) FROM t)"),
         "24"
     );
-    assert!(touched(&lake).iter().all(|&it| it >= 9));
+    assert!(touched(&lake).iter().all(|&count| count >= 9));
     assert!(lake.count(Counter::FilesRead) <= 6);
     assert_eq!(lake.rows("SELECT min(m), max(m) FROM t"), "1|12");
     assert!(!touched(&lake).contains(&6));

@@ -15,7 +15,7 @@ fn nested(depth: usize, opening: &str, inner: &str, closing: &str) -> String {
 }
 
 fn any_of(count: usize) -> String {
-    series(count, " OR ", |it| format!("a > {it}"))
+    series(count, " OR ", |number| format!("a > {number}"))
 }
 
 #[test]
@@ -58,8 +58,8 @@ fn deep_sql_is_refused() {
 fn long_chains_are_refused() {
     let mut lake = lake();
     let sum = "+1".repeat(300);
-    let selects = |between: &str| series(1002, between, |it| format!("SELECT {it}"));
-    let tables = |between: &str| series(258, between, |it| format!("'@t' t{it}"));
+    let selects = |between: &str| series(1002, between, |number| format!("SELECT {number}"));
+    let tables = |between: &str| series(258, between, |number| format!("'@t' t{number}"));
     for (long, naming) in [
         (format!("SELECT 1{sum}{sum}"), "500 operators"),
         (format!("SELECT (1{sum}){sum}"), "500 operators"),
@@ -84,10 +84,10 @@ fn long_chains_are_refused() {
 
 #[test]
 fn with_that_doubles_at_each_step_is_refused() {
-    let doubled = |it: usize| {
+    let doubled = |number: usize| {
         format!(
-            "c{} AS (SELECT a FROM c{it} UNION ALL SELECT a FROM c{it})",
-            it + 1
+            "c{} AS (SELECT a FROM c{number} UNION ALL SELECT a FROM c{number})",
+            number + 1
         )
     };
     let steps = series(60, ", ", doubled);
@@ -111,9 +111,11 @@ fn flags_that_hold_sql_have_its_limits() {
 #[test]
 fn lists_are_not_chains() {
     let mut lake = lake();
-    let values = series(1100, ", ", |it| format!("-{it}"));
-    let branches = series(1100, " ", |it| format!("WHEN a = {it} OR a < 0 THEN {it}"));
-    let rows = series(1100, ", ", |it| format!("(-{it})"));
+    let values = series(1100, ", ", |number| format!("-{number}"));
+    let branches = series(1100, " ", |number| {
+        format!("WHEN a = {number} OR a < 0 THEN {number}")
+    });
+    let rows = series(1100, ", ", |number| format!("(-{number})"));
     assert_eq!(
         lake.rows(&format!("SELECT -a IN ({values}) FROM '@t'")),
         "true"
@@ -173,9 +175,9 @@ fn text_that_grows_beyond_belief_is_refused() {
 #[test]
 fn very_wide_text_is_refused() {
     let mut lake = lake();
-    let fields = series(10_001, ",", |it| format!("\"c{it}\":1"));
+    let fields = series(10_001, ",", |number| format!("\"c{number}\":1"));
     lake.write("a.json", format!("{{{fields}}}\n"));
     lake.refuses("FROM '@a.json'", &["a.json", "line 1", "over 10000"]);
-    lake.write("a.csv", series(100_001, ",", |it| format!("c{it}")));
+    lake.write("a.csv", series(100_001, ",", |number| format!("c{number}")));
     lake.refuses("FROM '@a.csv'", &["a.csv", "line 1", "over 100000"]);
 }

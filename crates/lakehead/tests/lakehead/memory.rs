@@ -19,7 +19,7 @@ fn spills(lake: &mut Lake, query: &str) -> bool {
     let plan = lake.rows(&format!("EXPLAIN ANALYZE {query}"));
     plan.split("spill_count=")
         .skip(1)
-        .any(|it| !it.starts_with('0'))
+        .any(|count| !count.starts_with('0'))
 }
 
 #[test]

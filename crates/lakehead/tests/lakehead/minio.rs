@@ -165,7 +165,7 @@ fn forward(mut client: TcpStream, address: &str, traffic: &Arc<Mutex<Traffic>>) 
     let (mut answers, mut back) = (server.try_clone().unwrap(), client.try_clone().unwrap());
     [&client, &server]
         .iter()
-        .for_each(|it| it.set_nodelay(true).unwrap());
+        .for_each(|socket| socket.set_nodelay(true).unwrap());
     thread::spawn(move || {
         // However the server's side ends, a reset included, the client must learn of it.
         let _ = std::io::copy(&mut answers, &mut back);

@@ -49,7 +49,7 @@ impl Lake {
         let (code, _, errors) = finish(spawn(self, arguments));
         let errors = errors.replace(&self.root(), "@");
         assert!(
-            code == 1 && parts.iter().all(|it| errors.contains(it)),
+            code == 1 && parts.iter().all(|part| errors.contains(part)),
             "{errors:?} lacks one of {parts:?}"
         );
     }

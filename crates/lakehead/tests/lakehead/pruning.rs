@@ -223,7 +223,7 @@ fn pruning_never_changes_an_answer_and_reads_no_more_than_it_must() {
         lay_out(&lake, &mut rng, "t/", &keys, &mut 0);
         let declared: Vec<_> = keys
             .iter()
-            .map(|it| format!("{} {}", it.name, it.sql_type))
+            .map(|key| format!("{} {}", key.name, key.sql_type))
             .collect();
         lake.rows(&format!(
             "CREATE EXTERNAL TABLE t (id INT) STORED AS CSV PARTITIONED BY ({}) LOCATION '@t'",
@@ -234,7 +234,7 @@ fn pruning_never_changes_an_answer_and_reads_no_more_than_it_must() {
             let marked = lake.rows(&format!("SELECT id, {condition} FROM t ORDER BY id"));
             let expected: Vec<_> = marked
                 .split("; ")
-                .filter_map(|it| it.strip_suffix("|true"))
+                .filter_map(|row| row.strip_suffix("|true"))
                 .collect();
             lake.opened();
             let found = lake.rows(&format!("SELECT id FROM t WHERE {condition} ORDER BY id"));
@@ -243,7 +243,7 @@ fn pruning_never_changes_an_answer_and_reads_no_more_than_it_must() {
             if !condition.contains("id") {
                 let needed: BTreeSet<_> = expected
                     .iter()
-                    .map(|it| it.parse::<usize>().unwrap() / 2)
+                    .map(|id| id.parse::<usize>().unwrap() / 2)
                     .collect();
                 assert_eq!(
                     lake.store.take_opened().len(),

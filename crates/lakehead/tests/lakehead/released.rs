@@ -66,8 +66,8 @@ fn live_table_is_read_whole_and_written_on() {
     let all = [stored, landed(12, "c"), landed(20, "a"), landed(21, "a")].join("; ");
     assert_eq!(lake.rows("FROM '@live/' ORDER BY id"), all);
 
-    for upkeep in ["tier", "compact", "check"] {
-        lake.run(&[upkeep, "live/"]);
+    for maintenance in ["tier", "compact", "check"] {
+        lake.run(&[maintenance, "live/"]);
         assert_eq!(lake.rows("FROM history ORDER BY id"), all);
     }
 }

@@ -74,8 +74,10 @@ fn one_partition_of_three_keys_takes_at_most_eleven_requests() {
     );
     let requests = minio.requests();
     assert!(requests.len() <= 11, "{requests:#?}");
-    let lists_all = |it: &&String| {
-        it.ends_with("prefix=t%2F") && !it.contains("delimiter") && !it.contains("max-keys=1")
+    let lists_all = |request: &&String| {
+        request.ends_with("prefix=t%2F")
+            && !request.contains("delimiter")
+            && !request.contains("max-keys=1")
     };
     assert_eq!(requests.iter().find(lists_all), None);
 
@@ -85,7 +87,7 @@ fn one_partition_of_three_keys_takes_at_most_eleven_requests() {
         minio
             .requests()
             .iter()
-            .filter(|it| it.contains("list-type") && it.contains("a%3D2"))
+            .filter(|request| request.contains("list-type") && request.contains("a%3D2"))
             .count(),
         1
     );
@@ -118,7 +120,7 @@ fn large_file_goes_up_in_parts_and_comes_down_in_few_ranges() {
             minio
                 .requests()
                 .iter()
-                .any(|it| it.contains("partNumber=2"))
+                .any(|request| request.contains("partNumber=2"))
         );
         assert_eq!(
             minio.rows(&format!(
@@ -129,7 +131,7 @@ fn large_file_goes_up_in_parts_and_comes_down_in_few_ranges() {
         let reads: Vec<_> = minio
             .requests()
             .into_iter()
-            .filter(|it| it.ends_with(&format!(".{format}")))
+            .filter(|request| request.ends_with(&format!(".{format}")))
             .collect();
         assert!(reads.len() <= 6, "{reads:#?}");
     }
@@ -144,7 +146,7 @@ fn files_are_deleted_in_batches() {
     ));
     minio.rows("INSERT OVERWRITE 's3://lake/t' SELECT value + 1, value FROM range(30)");
     let mut deletes = minio.requests();
-    deletes.retain(|it| it.contains("?delete"));
+    deletes.retain(|request| request.contains("?delete"));
     assert!((1..10).contains(&deletes.len()), "{deletes:#?}");
     assert_eq!(minio.rows(SUM), "465");
 }
@@ -229,7 +231,7 @@ fn profiles_and_anonymous_buckets_are_followed() {
     let mut by_profile = minio.command(SUM);
     ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"]
         .iter()
-        .for_each(|it| _ = by_profile.env_remove(it));
+        .for_each(|variable| _ = by_profile.env_remove(variable));
     assert_eq!(rows(by_profile.env("AWS_PROFILE", "work")), "6");
     assert_eq!(
         rows(

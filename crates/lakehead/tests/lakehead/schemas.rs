@@ -95,7 +95,7 @@ fn value_that_would_be_rounded_is_an_error() {
 }
 
 #[test]
-fn clash_is_an_error_only_for_a_query_that_reads_the_column_and_has_a_cure() {
+fn clash_is_an_error_only_for_a_query_that_reads_the_column_and_has_a_hint() {
     let mut lake = two("1 AS id, 'free' AS price", "2 AS id, 2.5 AS price");
     lake.refuses(
         "SELECT price FROM '@t'",
@@ -105,8 +105,8 @@ fn clash_is_an_error_only_for_a_query_that_reads_the_column_and_has_a_cure() {
         ],
     );
     assert_eq!(lake.rows("SELECT sum(id) FROM '@t'"), "3");
-    let cured = "CREATE EXTERNAL TABLE t (price VARCHAR) LOCATION '@t'; SELECT price FROM t WHERE price > '1' ORDER BY k";
-    assert_eq!(lake.rows(cured), "free; 2.5");
+    let declared = "CREATE EXTERNAL TABLE t (price VARCHAR) LOCATION '@t'; SELECT price FROM t WHERE price > '1' ORDER BY k";
+    assert_eq!(lake.rows(declared), "free; 2.5");
 }
 
 #[test]

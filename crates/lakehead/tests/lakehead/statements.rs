@@ -55,7 +55,7 @@ fn same_location_can_be_named_twice() {
 }
 
 #[test]
-fn mistakes_are_refused_with_a_cure() {
+fn mistakes_are_refused_with_a_hint() {
     let mut lake = lake();
     lake.refuses("SELECT * FROM data.csv", &["single quotes"]);
     lake.refuses("SELECT nmae FROM '@t'", &["nmae", "Name"]);
@@ -133,7 +133,7 @@ fn both_zeros_are_in_a_list_that_has_one() {
 }
 
 #[test]
-fn text_that_is_taken_for_a_number_gets_a_cure() {
+fn text_that_is_taken_for_a_number_gets_a_hint() {
     let mut lake = Lake::with(&[("t.csv", "x\n1\nn/a\n")]);
     lake.refuses(
         "SELECT sum(x) FROM '@t.csv'",

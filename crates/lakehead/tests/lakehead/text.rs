@@ -20,7 +20,7 @@ fn keys_and_values_with_dots_and_slashes_stay_in_the_tables_folder() {
         assert_eq!(lake.rows(&query), "../../x");
     }
     let files = lake.files(".");
-    let is_inside = |it: &String| it.starts_with("parquet/t/") || it.starts_with("live/t/");
+    let is_inside = |file: &String| file.starts_with("parquet/t/") || file.starts_with("live/t/");
     assert!(files.iter().all(is_inside), "{files:?}");
 }
 
@@ -38,7 +38,7 @@ fn names_of_streams_and_columns_are_escaped_in_a_description() {
 fn file_name_with_a_line_break_cannot_pass_for_a_message() {
     let lake = Lake::with(&[("in/a\nerror: b.jsonl", "{\"id\":1}\nbad\n")]);
     let (code, errors) = complaint(&lake, &["ingest", "in/", "t/"]);
-    let messages = errors.lines().filter(|it| it.starts_with("error: "));
+    let messages = errors.lines().filter(|line| line.starts_with("error: "));
     assert_eq!((code, messages.count()), (1, 1), "{errors}");
 }
 

@@ -52,8 +52,8 @@ fn finished_write_leaves_only_data_and_empty_markers() {
     let sizes: Vec<_> = lake
         .files("t/_lakehead")
         .iter()
-        .map(|it| {
-            lake.path(&format!("t/_lakehead/{it}"))
+        .map(|name| {
+            lake.path(&format!("t/_lakehead/{name}"))
                 .metadata()
                 .unwrap()
                 .len()
@@ -131,7 +131,7 @@ fn odd_values_come_back_and_stay_inside_the_table() {
     let rows: Vec<_> = values
         .iter()
         .enumerate()
-        .map(|(id, it)| format!("({id}, '{it}')"))
+        .map(|(id, value)| format!("({id}, '{value}')"))
         .collect();
     let mut lake = Lake::new();
     lake.rows(&copy(
@@ -145,7 +145,7 @@ fn odd_values_come_back_and_stay_inside_the_table() {
     assert!(
         lake.files("")
             .iter()
-            .all(|it| it.starts_with("t/k=") || it.starts_with("t/_"))
+            .all(|file| file.starts_with("t/k=") || file.starts_with("t/_"))
     );
     assert!(lake.data_files("t").contains("k=%2E.%2F..%2Fx/"));
 }

@@ -22,7 +22,7 @@ pub(crate) async fn reset_log(format: &Format) -> Result<Option<String>> {
     let chosen = chosen_log(location)?;
     match check_log_rows(&history)
         .await
-        .map_err(|it| (it.kind().clone(), it))
+        .map_err(|error| (error.kind().clone(), error))
     {
         Ok((log, _)) => {
             let folder = &log.folder.path;
@@ -57,7 +57,7 @@ pub(crate) async fn reset_log(format: &Format) -> Result<Option<String>> {
             old.check_owns(&log)?;
         }
         let names = if_found(folder.names())?.unwrap_or_default();
-        let aside = match names.iter().find(|it| !Log::owns(it)) {
+        let aside = match names.iter().find(|name| !Log::owns(name)) {
             Some(name) => {
                 return Err(Error::invalid(format!(
                     "{} holds {name}, which is no part of a log. Move it away.",
@@ -67,11 +67,11 @@ pub(crate) async fn reset_log(format: &Format) -> Result<Option<String>> {
             None if names.is_empty() => None,
             None => Some(folder.set_aside(&format!(".lost-{}", identity.id))?),
         };
-        let claim = Log::claim(&folder)?;
+        let lock = Log::lock_folder(&folder)?;
         let log = Log::create(&folder, identity, old.tiered.offset)?;
-        Ok((log.end()?, log, aside, claim))
+        Ok((log.end()?, log, aside, lock))
     };
-    let (start, log, aside, _claim) = blocking(replace).await?;
+    let (start, log, aside, _lock) = blocking(replace).await?;
     let mut change = Change::new(Operation::Other("RESET LOG".to_owned()));
     change.properties = [
         (ROW_LOG.to_owned(), recorded),

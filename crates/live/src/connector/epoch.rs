@@ -8,7 +8,7 @@ use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Partition, Result, ScanRequest, Splits, StreamRequest};
 use lakehead_store::blocking;
-use lakehead_table::{Commit, TableSplit, VACUUMED, Values, commits, splits_of};
+use lakehead_table::{Commit, TableSplit, VACUUMED, Values, splits_of};
 use serde::{Deserialize, Serialize};
 
 use super::catch_up::{Piece, commits_between, loaded, pieces_of};

@@ -43,9 +43,9 @@ impl LiveSplit {
         parts: &[Part],
         wanted: &BTreeSet<Values>,
     ) -> Vec<Self> {
-        let narrowed = parts.iter().map(|it| Part {
-            offsets: it.offsets.clone(),
-            partitions: &it.partitions & wanted,
+        let narrowed = parts.iter().map(|part| Part {
+            offsets: part.offsets.clone(),
+            partitions: &part.partitions & wanted,
         });
         let split = |part| {
             let (folder, identity) = (log.folder.path.clone(), Arc::clone(&log.identity));
@@ -57,7 +57,7 @@ impl LiveSplit {
             }))
         };
         narrowed
-            .filter(|it| !it.partitions.is_empty())
+            .filter(|part| !part.partitions.is_empty())
             .map(split)
             .collect()
     }
@@ -71,7 +71,7 @@ impl ReaderFactory for LiveSplit {
         };
         let read = move || {
             let folder = Folder::new(&split.folder, &cx);
-            if Log::open(&folder)?.is_none_or(|it| it.identity != split.identity) {
+            if Log::open(&folder)?.is_none_or(|log| log.identity != split.identity) {
                 return Err(Error::not_found(format!(
                     "the log {} is not here, or has been replaced. Read where the log is, or set the option history_only.",
                     split.folder

@@ -100,13 +100,13 @@ impl Appender {
 
     fn repair(&mut self, mark: Option<u64>, head: &LogFile) -> Result<u64> {
         let log = self.log.clone();
-        if Log::open(&log.folder)?.is_none_or(|it| it.identity.id != log.identity.id) {
+        if Log::open(&log.folder)?.is_none_or(|found| found.identity.id != log.identity.id) {
             let folder = &log.folder.path;
             return Err(Error::invalid(format!(
                 "the log in {folder} has been replaced. Open the table again."
             )));
         }
-        let (end, is_torn) = log.settle(mark.unwrap_or(0).max(log.floor()?))?;
+        let (end, is_torn) = log.recover(mark.unwrap_or(0).max(log.floor()?))?;
         if is_torn {
             self.segment(end, Access::Write)?
                 .truncate(end - log.base(end))?;

@@ -70,18 +70,18 @@ impl Disk for RealDisk {
 
     fn list(&self, folder: &str) -> io::Result<Vec<String>> {
         fs::read_dir(folder)?
-            .map(|it| Ok(it?.file_name().to_string_lossy().into_owned()))
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
             .collect()
     }
 
     fn make_folder(&self, folder: &str) -> io::Result<()> {
         let missing = Path::new(folder)
             .ancestors()
-            .take_while(|it| !it.exists())
+            .take_while(|ancestor| !ancestor.exists())
             .count();
         fs::create_dir_all(folder)?;
         let mut parents = Path::new(folder).ancestors().skip(1).take(missing.max(1));
-        parents.try_for_each(|it| File::open(it)?.sync_all())
+        parents.try_for_each(|parent| File::open(parent)?.sync_all())
     }
 
     fn sync_folder(&self, folder: &str) -> io::Result<()> {

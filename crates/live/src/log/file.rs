@@ -27,19 +27,19 @@ impl Folder {
     pub(super) fn make(&self) -> Result<()> {
         self.disk
             .make_folder(&self.path)
-            .map_err(|it| failed("make", &self.path, &it))
+            .map_err(|error| failed("make", &self.path, &error))
     }
 
     pub(crate) fn sync(&self) -> Result<()> {
         self.disk
             .sync_folder(&self.path)
-            .map_err(|it| failed("sync", &self.path, &it))
+            .map_err(|error| failed("sync", &self.path, &error))
     }
 
     pub(crate) fn names(&self) -> Result<Vec<String>> {
         self.disk
             .list(&self.path)
-            .map_err(|it| failed("list", &self.path, &it))
+            .map_err(|error| failed("list", &self.path, &error))
     }
 
     pub(super) fn open(&self, name: &str, access: Access) -> Result<LogFile> {
@@ -47,7 +47,7 @@ impl Folder {
         let file = self
             .disk
             .open(&path, access)
-            .map_err(|it| failed("open", &path, &it))?;
+            .map_err(|error| failed("open", &path, &error))?;
         Ok(LogFile {
             file,
             path,
@@ -58,7 +58,7 @@ impl Folder {
     /// The whole of a small file, if it is there.
     pub(super) fn read(&self, name: &str) -> Result<Option<Bytes>> {
         if_found(self.open(name, Access::Read))?
-            .map(|it| it.read(0, u64::MAX))
+            .map(|file| file.read(0, u64::MAX))
             .transpose()
     }
 
@@ -75,7 +75,7 @@ impl Folder {
                 let path = format!("{}{name}", self.path);
                 self.disk
                     .rename(&draft.path, &path)
-                    .map_err(|it| failed("write", &path, &it))
+                    .map_err(|error| failed("write", &path, &error))
             });
         if named.is_err() {
             // A draft that stays is hidden, and small.
@@ -89,7 +89,7 @@ impl Folder {
         if_found(
             self.disk
                 .remove(&path)
-                .map_err(|it| failed("remove", &path, &it)),
+                .map_err(|error| failed("remove", &path, &error)),
         )
         .map(drop)
     }
@@ -100,7 +100,7 @@ impl Folder {
         let to = format!("{from}{suffix}");
         self.disk
             .rename(from, &to)
-            .map_err(|it| failed("rename", from, &it))
+            .map_err(|error| failed("rename", from, &error))
             .map(|()| to)
     }
 }
@@ -116,7 +116,7 @@ impl LogFile {
     pub(super) fn len(&self) -> Result<u64> {
         self.file
             .len()
-            .map_err(|it| failed("read", &self.path, &it))
+            .map_err(|error| failed("read", &self.path, &error))
     }
 
     /// The bytes between two positions, or as many as there are.
@@ -130,25 +130,25 @@ impl LogFile {
     pub(super) fn fill(&self, into: &mut [u8], position: u64) -> Result<usize> {
         self.file
             .read_at(into, position)
-            .map_err(|it| failed("read", &self.path, &it))
+            .map_err(|error| failed("read", &self.path, &error))
     }
 
     pub(super) fn write(&self, bytes: &[u8], position: u64) -> Result<()> {
         self.file
             .write_at(bytes, position)
-            .map_err(|it| failed("write", &self.path, &it))
+            .map_err(|error| failed("write", &self.path, &error))
     }
 
     pub(super) fn truncate(&self, length: u64) -> Result<()> {
         self.file
             .truncate(length)
-            .map_err(|it| failed("write", &self.path, &it))
+            .map_err(|error| failed("write", &self.path, &error))
     }
 
     pub(super) fn sync(&self) -> Result<()> {
         self.file
             .sync()
-            .map_err(|it| failed("sync", &self.path, &it))
+            .map_err(|error| failed("sync", &self.path, &error))
     }
 
     /// Returns whether it got the lock.
@@ -156,7 +156,7 @@ impl LogFile {
         self.is_locked = self
             .file
             .lock(locking)
-            .map_err(|it| failed("lock", &self.path, &it))?;
+            .map_err(|error| failed("lock", &self.path, &error))?;
         Ok(self.is_locked)
     }
 
@@ -181,11 +181,11 @@ fn failed(verb: &str, path: &str, error: &io::Error) -> Error {
     use io::ErrorKind::{
         NotADirectory, NotFound, PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull,
     };
-    let (kind, cure) = match error.kind() {
+    let (kind, hint) = match error.kind() {
         NotFound | NotADirectory => (ErrorKind::NotFound, ""),
         PermissionDenied | ReadOnlyFilesystem => (ErrorKind::Unsupported, ""),
         StorageFull | QuotaExceeded => (ErrorKind::Io, " Free some space, and try again."),
         _ => (ErrorKind::Io, ""),
     };
-    Error::new(kind, format!("cannot {verb} {path}: {error}.{cure}"))
+    Error::new(kind, format!("cannot {verb} {path}: {error}.{hint}"))
 }

@@ -56,7 +56,7 @@ impl Group {
     pub(crate) fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
         self.lengths
             .chunks_exact(4)
-            .map(|mut it| it.get_u32_le() as usize)
+            .map(|mut length| length.get_u32_le() as usize)
     }
 
     pub(crate) fn encode_all(groups: &[Self], into: &mut Vec<u8>) {
@@ -67,7 +67,7 @@ impl Group {
             group
                 .values
                 .iter()
-                .for_each(|it| put_text(it.as_deref(), into));
+                .for_each(|value| put_text(value.as_deref(), into));
             into.put_u32_le(group.lengths().len() as u32);
             into.put_slice(&group.lengths);
             into.put_slice(&group.data);
@@ -103,7 +103,7 @@ impl Body {
                 bytes.reserve(
                     groups
                         .iter()
-                        .map(|it| it.lengths.len() + it.data.len() + 64)
+                        .map(|group| group.lengths.len() + group.data.len() + 64)
                         .sum(),
                 );
                 bytes.put_u32_le(ROWS);
@@ -167,7 +167,7 @@ pub(super) fn checksum(bytes: &[u8], seed: u32) -> u32 {
 }
 
 fn put_text(text: Option<&str>, into: &mut Vec<u8>) {
-    into.put_u32_le(text.map_or(NULL, |it| it.len() as u32));
+    into.put_u32_le(text.map_or(NULL, |text| text.len() as u32));
     into.put_slice(text.unwrap_or_default().as_bytes());
 }
 

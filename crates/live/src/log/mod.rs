@@ -54,20 +54,23 @@ impl Identity {
 
     fn parse(bytes: &[u8]) -> Result<Self> {
         let json: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
-        if let Some(newer) = json["version"].as_u64().filter(|&it| it > VERSION.into()) {
+        if let Some(newer) = json["version"]
+            .as_u64()
+            .filter(|&version| version > VERSION.into())
+        {
             return Err(Error::unsupported(format!(
                 "this log has version {newer}, and this Lakehead reads {VERSION}. Upgrade Lakehead."
             )));
         }
         let identity = serde_json::from_value::<Self>(json)
             .ok()
-            .filter(|it| (1 << 10..=1 << 30).contains(&it.span));
-        identity.ok_or_else(|| Error::damaged(format!("it is damaged. {LOST_LOG_CURE}")))
+            .filter(|identity| (1 << 10..=1 << 30).contains(&identity.span));
+        identity.ok_or_else(|| Error::damaged(format!("it is damaged. {LOST_LOG_HINT}")))
     }
 }
 
 /// What can be done about a log that cannot be read.
-pub(crate) const LOST_LOG_CURE: &str = "Restore the log, or give up its rows and go on from history with `lakehead check --reset-log`.";
+pub(crate) const LOST_LOG_HINT: &str = "Restore the log, or give up its rows and go on from history with `lakehead check --reset-log`.";
 
 /// Clones are cheap.
 #[derive(Clone)]
@@ -89,7 +92,7 @@ impl Log {
             .read(IDENTITY)?
             .map(parse)
             .transpose()?
-            .map(|it| Self::new(folder, it)))
+            .map(|identity| Self::new(folder, identity)))
     }
 
     pub(crate) fn new(folder: &Folder, identity: Identity) -> Self {
@@ -101,7 +104,7 @@ impl Log {
     }
 
     /// Makes the folder, and keeps out appends and others who would create a log there.
-    pub(crate) fn claim(folder: &Folder) -> Result<LogFile> {
+    pub(crate) fn lock_folder(folder: &Folder) -> Result<LogFile> {
         folder.make()?;
         let mut lock = folder.open(APPEND_LOCK, Access::Create)?;
         lock.lock(Locking::Wait).map(|_| lock)
@@ -115,11 +118,11 @@ impl Log {
             || name.ends_with(".json")
     }
 
-    /// Makes an empty log in a claimed folder. It starts at or after the offset `start`.
+    /// Makes an empty log in a locked folder. It starts at or after the offset `start`.
     pub(crate) fn create(folder: &Folder, identity: Identity, start: u64) -> Result<Self> {
         let log = Self::new(folder, identity);
         let start = start.next_multiple_of(log.identity.span);
-        if log.segments()?.iter().any(|&it| it != start) || !log.tail(start)?.is_empty() {
+        if log.segments()?.iter().any(|&base| base != start) || !log.tail(start)?.is_empty() {
             return Err(Error::invalid(format!(
                 "{} holds segments of another log. Move them away, or choose another folder.",
                 folder.path
@@ -151,7 +154,7 @@ impl Log {
         let names = self.folder.names()?;
         let mut bases: Vec<u64> = names
             .iter()
-            .filter_map(|it| it.strip_suffix(".seg")?.parse().ok())
+            .filter_map(|name| name.strip_suffix(".seg")?.parse().ok())
             .collect();
         bases.sort_unstable();
         Ok(bases)
@@ -187,10 +190,10 @@ impl Log {
         let name = schema_name(hash);
         self.folder
             .read(&name)?
-            .and_then(|it| parse(&it))
+            .and_then(|bytes| parse(&bytes))
             .ok_or_else(|| {
                 Error::damaged(format!(
-                    "{}{name} is missing or damaged. {LOST_LOG_CURE}",
+                    "{}{name} is missing or damaged. {LOST_LOG_HINT}",
                     self.folder.path
                 ))
             })
@@ -201,7 +204,7 @@ impl Log {
         Ok(self
             .folder
             .read(name)?
-            .and_then(|it| serde_json::from_slice(&it).ok()))
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok()))
     }
 
     pub(crate) fn put_note(&self, name: &str, note: &impl Serialize) -> Result<()> {
@@ -233,7 +236,7 @@ impl Log {
             segment_name(base),
             offset - base
         ))
-        .with_hint(LOST_LOG_CURE)
+        .with_hint(LOST_LOG_HINT)
     }
 }
 

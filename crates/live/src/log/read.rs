@@ -28,7 +28,7 @@ impl Log {
                 .iter()
                 .flatten()
                 .last()
-                .map_or(rest.end, |it| it.offsets.end);
+                .map_or(rest.end, |frame| frame.offsets.end);
             Some(frames)
         });
         segments.flat_map(|frames| match frames {
@@ -71,7 +71,7 @@ impl Log {
     }
 
     fn missing(&self, offset: u64) -> Error {
-        match self.segments().map(|it| it.first().copied()) {
+        match self.segments().map(|bases| bases.first().copied()) {
             Ok(Some(first)) if first > offset => Error::conflict(format!(
                 "the rows at offset {offset} of {} were tiered, and their segment has been removed \
                  since. Start again, or raise the option retention.",

@@ -6,7 +6,7 @@ use lakehead_store::if_found;
 
 use super::disk::{Access, Locking};
 use super::frame::{ALIGNMENT, checksum, sound_length};
-use super::{HEAD, LOST_LOG_CURE, Log, LogFile};
+use super::{HEAD, LOST_LOG_HINT, Log, LogFile};
 
 const MARK_BYTES: usize = 12;
 /// How often `head` is read again if a writer keeps changing it under the read.
@@ -18,14 +18,15 @@ impl Log {
     pub(crate) fn end(&self) -> Result<u64> {
         let mut head = self.head(Access::Read)?;
         let floor = self.floor()?;
-        let synced = |head: &LogFile| Ok::<_, Error>(self.read_mark(head)?.map(|it| it.max(floor)));
+        let synced =
+            |head: &LogFile| Ok::<_, Error>(self.read_mark(head)?.map(|mark| mark.max(floor)));
         let known = synced(&head)?.unwrap_or(floor);
         if is_blank(&self.tail(known)?) {
             return Ok(known);
         }
         if head.lock(Locking::TryShared)? {
             return self
-                .settle(synced(&head)?.unwrap_or(known))
+                .recover(synced(&head)?.unwrap_or(known))
                 .map(|(end, _)| end);
         }
         // A writer takes that lock only once it has repaired the log, so `head` is up to date.
@@ -42,7 +43,7 @@ impl Log {
     pub(super) fn floor(&self) -> Result<u64> {
         self.segments()?.pop().ok_or_else(|| {
             Error::damaged(format!(
-                "{} has no segment. {LOST_LOG_CURE}",
+                "{} has no segment. {LOST_LOG_HINT}",
                 self.folder.path
             ))
         })
@@ -50,7 +51,7 @@ impl Log {
 
     /// Makes the sound frames from `offset` on durable, while no append is under way. Returns
     /// their end, and whether a torn frame follows.
-    pub(super) fn settle(&self, mut offset: u64) -> Result<(u64, bool)> {
+    pub(super) fn recover(&self, mut offset: u64) -> Result<(u64, bool)> {
         loop {
             let (start, bytes, mut sound) = (offset, self.tail(offset)?, 0);
             while self.base(offset) == self.base(start)
@@ -94,8 +95,8 @@ impl Log {
     /// What a segment holds from `offset` on.
     pub(super) fn tail(&self, offset: u64) -> Result<Bytes> {
         let segment = if_found(self.segment(offset, Access::Read))?;
-        segment.map_or(Ok(Bytes::new()), |it| {
-            it.read(offset - self.base(offset), u64::MAX)
+        segment.map_or(Ok(Bytes::new()), |segment| {
+            segment.read(offset - self.base(offset), u64::MAX)
         })
     }
 
@@ -123,5 +124,7 @@ impl Log {
 
 pub(super) fn is_blank(bytes: &[u8]) -> bool {
     const ZEROS: [u8; 4096] = [0; 4096];
-    bytes.chunks(ZEROS.len()).all(|it| *it == ZEROS[..it.len()])
+    bytes
+        .chunks(ZEROS.len())
+        .all(|chunk| *chunk == ZEROS[..chunk.len()])
 }

@@ -247,9 +247,9 @@ pub(super) async fn scan(table: &TableDefinition, cx: &ReadContext) -> Result<Ve
 }
 
 fn batch(rows: &[Row], adds_column: bool) -> RecordBatch {
-    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(rows.iter().map(|it| it.0)));
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.0)));
     let keys: ArrayRef = Arc::new(StringArray::from_iter_values(
-        rows.iter().map(|it| it.1.to_string()),
+        rows.iter().map(|row| row.1.to_string()),
     ));
     let added = adds_column.then(|| (format!("since_{}", rows[0].0), Arc::clone(&ids)));
     RecordBatch::try_from_iter(

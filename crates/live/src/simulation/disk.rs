@@ -103,7 +103,7 @@ impl Process {
 
 impl Disk for Process {
     fn open(&self, path: &str, access: Access) -> io::Result<Box<dyn DiskFile>> {
-        let find = || self.read(|it| Ok(it.files.names.get(path).copied()));
+        let find = || self.read(|machine| Ok(machine.files.names.get(path).copied()));
         if access == Access::Create && find()?.is_none() {
             self.atomic(|Machine { files, .. }| {
                 files
@@ -125,12 +125,12 @@ impl Disk for Process {
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<String>> {
-        self.read(|it| {
-            Ok(it
+        self.read(|machine| {
+            Ok(machine
                 .files
                 .names
                 .keys()
-                .filter_map(|it| it.strip_prefix(folder))
+                .filter_map(|name| name.strip_prefix(folder))
                 .map(str::to_owned)
                 .collect())
         })
@@ -158,8 +158,9 @@ impl Disk for Process {
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {
-        self.atomic(|it| {
-            it.files
+        self.atomic(|machine| {
+            machine
+                .files
                 .names
                 .remove(path)
                 .map(drop)
@@ -179,14 +180,14 @@ struct File {
 impl DiskFile for File {
     fn len(&self) -> io::Result<u64> {
         self.process
-            .read(|it| Ok(it.files.inodes[self.inode].cached.len() as u64))
+            .read(|machine| Ok(machine.files.inodes[self.inode].cached.len() as u64))
     }
 
     fn read_at(&self, into: &mut [u8], position: u64) -> io::Result<usize> {
         // It is a step, so that others get to write between a reader's looks.
         self.process.block(|_, _| Ok(()))?;
-        self.process.read(|it| {
-            let mut bytes = it.files.inodes[self.inode]
+        self.process.read(|machine| {
+            let mut bytes = machine.files.inodes[self.inode]
                 .cached
                 .get(position as usize..)
                 .unwrap_or_default();
@@ -213,8 +214,8 @@ impl DiskFile for File {
     }
 
     fn truncate(&self, length: u64) -> io::Result<()> {
-        self.process.atomic(|it| {
-            let inode = &mut it.files.inodes[self.inode];
+        self.process.atomic(|machine| {
+            let inode = &mut machine.files.inodes[self.inode];
             inode.dirty.extend(length as usize..inode.cached.len());
             inode.cached.resize(length as usize, 0);
             Ok(())

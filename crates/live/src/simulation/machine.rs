@@ -28,7 +28,9 @@ impl Machine {
     }
 
     pub(super) fn syncs(&self, path: &str) -> bool {
-        !self.skipped_sync.is_some_and(|it| path.ends_with(it))
+        !self
+            .skipped_sync
+            .is_some_and(|skipped| path.ends_with(skipped))
     }
 }
 

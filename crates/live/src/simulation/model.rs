@@ -86,7 +86,7 @@ impl World {
                 self.rows.extend(rows);
                 self.overwritten.extend(rows);
             }
-            Operation::Delete(partition) => self.rows.retain(|it| it.1 != *partition),
+            Operation::Delete(partition) => self.rows.retain(|row| row.1 != *partition),
             Operation::Scan | Operation::Read => return Answer::Rows(self.rows.clone()),
             Operation::Tier | Operation::Compact => {}
         }
@@ -138,9 +138,9 @@ impl Model {
         let allowed: BTreeSet<_> = self
             .worlds
             .iter()
-            .map(|it| it.answers.get(&id).cloned())
+            .map(|world| world.answers.get(&id).cloned())
             .collect();
-        self.worlds.retain(|it| it.answers.get(&id) == answer);
+        self.worlds.retain(|world| world.answers.get(&id) == answer);
         self.forget(id);
         // Whoever appends has first settled what those before it left in doubt.
         if answer == Some(&Answer::Appended) {
@@ -148,9 +148,9 @@ impl Model {
                 .open
                 .iter()
                 .filter(|(earlier, (_, runs))| **earlier < id && !runs)
-                .map(|it| *it.0)
+                .map(|open| *open.0)
                 .collect();
-            doubted.into_iter().for_each(|it| self.forget(it));
+            doubted.into_iter().for_each(|id| self.forget(id));
         }
         match self.worlds.is_empty() {
             true => Err(format!(

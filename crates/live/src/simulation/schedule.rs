@@ -51,7 +51,7 @@ pub(super) async fn run(
     Actor::start(&stage.machine, kind)
         .create()
         .await
-        .map_err(|it| format!("creation failed: {it}"))?;
+        .map_err(|error| format!("creation failed: {error}"))?;
 
     for _ in 0..OPERATIONS {
         let (who, mut operation, mut plan) = (
@@ -170,7 +170,10 @@ impl Stage {
             Operation::Delete(_) if self.kind == Kind::Folder => Operation::Scan,
             other => other,
         };
-        let planned = (plan.fault, plan.interlude.as_ref().map(|it| it.0));
+        let planned = (
+            plan.fault,
+            plan.interlude.as_ref().map(|interlude| interlude.0),
+        );
         self.tell(format!("{who} starts {operation:?} with {planned:?}"));
         *actor.process.plan.lock().unwrap() = plan;
         let id = self.model.lock().unwrap().start(&operation);
@@ -221,8 +224,8 @@ impl Stage {
 
     fn verdict(&self) -> Result<(), String> {
         let (events, violation) = &*self.story.lock().unwrap();
-        violation
-            .as_ref()
-            .map_or(Ok(()), |it| Err(format!("{it}\n{}", events.join("\n"))))
+        violation.as_ref().map_or(Ok(()), |violation| {
+            Err(format!("{violation}\n{}", events.join("\n")))
+        })
     }
 }

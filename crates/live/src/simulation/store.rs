@@ -75,8 +75,8 @@ impl Process {
     }
 
     fn object(&self, path: &str) -> Result<Bytes> {
-        let bytes =
-            Process::read(self, |it| Ok(it.objects.all.get(path).cloned())).map_err(failed)?;
+        let bytes = Process::read(self, |machine| Ok(machine.objects.all.get(path).cloned()))
+            .map_err(failed)?;
         bytes.ok_or_else(|| Error::not_found(format!("{path} does not exist")))
     }
 
@@ -90,8 +90,8 @@ impl Process {
                 ),
             })
         };
-        let entries: BTreeMap<_, _> = Process::read(self, |it| {
-            Ok(it.objects.all.iter().filter_map(entry).collect())
+        let entries: BTreeMap<_, _> = Process::read(self, |machine| {
+            Ok(machine.objects.all.iter().filter_map(entry).collect())
         })
         .map_err(failed)?;
         Ok(entries
@@ -106,7 +106,7 @@ impl Process {
 
 impl Store for Process {
     fn list<'a>(&'a self, folders: &'a [String]) -> BoxFuture<'a, Vec<Result<Vec<Entry>>>> {
-        future::ready(folders.iter().map(|it| self.entries(it)).collect()).boxed()
+        future::ready(folders.iter().map(|folder| self.entries(folder)).collect()).boxed()
     }
 
     fn kind<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Kind>> {
@@ -124,7 +124,7 @@ impl Store for Process {
     }
 
     fn open<'a>(&'a self, path: &'a str, _: Stamp) -> BoxFuture<'a, Result<Box<dyn OpenFile>>> {
-        future::ready(self.object(path).map(|it| Box::new(Object(it)) as _)).boxed()
+        future::ready(self.object(path).map(|bytes| Box::new(Object(bytes)) as _)).boxed()
     }
 
     fn read<'a>(&'a self, path: &'a str) -> BoxFuture<'a, Result<Bytes>> {
@@ -133,7 +133,7 @@ impl Store for Process {
 
     fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
         self.create(path, bytes, true)
-            .map(|it| it.map(drop))
+            .map(|outcome| outcome.map(drop))
             .boxed()
     }
 
@@ -178,12 +178,12 @@ impl Store for Process {
                     machine
                         .objects
                         .unsynced
-                        .retain(|it| !it.starts_with(folder));
+                        .retain(|path| !path.starts_with(folder));
                 }
             }
             Ok(())
         });
-        sync.map(|it| it.map_err(failed)).boxed()
+        sync.map(|outcome| outcome.map_err(failed)).boxed()
     }
 }
 
@@ -198,7 +198,7 @@ impl OpenFile for Object {
         future::ok(
             ranges
                 .iter()
-                .map(|it| self.0.slice(it.start as usize..it.end as usize))
+                .map(|range| self.0.slice(range.start as usize..range.end as usize))
                 .collect(),
         )
         .boxed()

@@ -83,7 +83,7 @@ impl Writer {
             let answer = outcome
                 .as_ref()
                 .map_err(Error::clone)
-                .and_then(|it| it[index].clone());
+                .and_then(|answers| answers[index].clone());
             // Its task may have been cancelled.
             let _ = request.reply.send(answer);
         }
@@ -91,10 +91,14 @@ impl Writer {
 
     fn dequeue(&self) -> Vec<Request> {
         let (mut queue, mut bytes) = (locked(&self.queue), 0);
-        queue.retain(|it| !it.reply.is_closed());
+        queue.retain(|request| !request.reply.is_closed());
         let has_room = |request: &&Request| {
             let before = bytes;
-            bytes += request.groups.iter().map(|it| it.data.len()).sum::<usize>();
+            bytes += request
+                .groups
+                .iter()
+                .map(|group| group.data.len())
+                .sum::<usize>();
             before < FULL_FRAME_BYTES
         };
         let count = queue.iter().take_while(has_room).count();
@@ -105,7 +109,10 @@ impl Writer {
 impl Exclusive<'_> {
     /// Writes one frame for those of `requests` that are in order, and returns the answer to each.
     fn append(&mut self, requests: &mut [Request]) -> Result<Vec<Result<bool>>> {
-        let admitted: Vec<_> = requests.iter().map(|it| self.admit(&it.shape)).collect();
+        let admitted: Vec<_> = requests
+            .iter()
+            .map(|request| self.admit(&request.shape))
+            .collect();
         if self.view.end != self.turn.end() {
             self.reload()?;
         }

@@ -66,7 +66,7 @@ impl State {
         let view = match self
             .view
             .take()
-            .and_then(|it| it.caught_up(&writer.log, turn.end()))
+            .and_then(|view| view.caught_up(&writer.log, turn.end()))
         {
             Some(view) => view,
             None => View::load(writer, turn.end())?.0,

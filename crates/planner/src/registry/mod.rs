@@ -94,7 +94,11 @@ impl Connectors {
             secrets: S::SECRETS,
             refines: S::REFINES,
             recognizes: |table, cx| S::recognizes(table, cx).boxed(),
-            open: |table, cx| S::open(table, cx).map(|it| it.map(Table::new)).boxed(),
+            open: |table, cx| {
+                S::open(table, cx)
+                    .map(|source| source.map(Table::new))
+                    .boxed()
+            },
             decode: Split::decode::<S>,
             sink: None,
         };
@@ -124,11 +128,11 @@ impl Connectors {
     /// Sets options for every table whose connector takes them, unless the table sets its own.
     /// An option that no connector takes is an error.
     pub fn with_defaults(mut self, defaults: Options) -> Result<Self> {
-        let of_streams = self.streams.iter().flat_map(|it| it.options);
+        let of_streams = self.streams.iter().flat_map(|stream| stream.options);
         let known: Vec<_> = self
             .connectors
             .iter()
-            .flat_map(|it| it.options)
+            .flat_map(|connector| connector.options)
             .chain(of_streams)
             .copied()
             .collect();
@@ -246,8 +250,8 @@ impl Connectors {
         match self
             .streams
             .iter()
-            .filter(|it| Some(it.name) == of_stream)
-            .find_map(|it| it.decode)
+            .filter(|stream| Some(stream.name) == of_stream)
+            .find_map(|stream| stream.decode)
         {
             Some(decode) => decode(body),
             None => (self.named(&name)?.decode)(body),
@@ -311,7 +315,7 @@ impl Connectors {
             && let Some(owner) = self
                 .connectors
                 .iter()
-                .find(|it| it.schemes.contains(&&*scheme))
+                .find(|connector| connector.schemes.contains(&&*scheme))
         {
             return Ok(owner);
         }
@@ -343,7 +347,7 @@ impl Connectors {
     }
 
     fn named(&self, name: &str) -> Result<&Connector> {
-        let called = |it: &&Connector| it.names().any(|known| known == name);
+        let called = |connector: &&Connector| connector.names().any(|known| known == name);
         self.connectors.iter().find(called).ok_or_else(|| {
             Error::unsupported(format!(
                 "no connector is called {name}. These are: {}.",

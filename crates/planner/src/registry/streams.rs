@@ -40,7 +40,7 @@ impl Connectors {
     pub fn with_micro_batches<S: MicroBatches>(self) -> Self {
         let open: Probe<_> = |source, cx| {
             S::open(source, cx)
-                .map(|it| it.map(Stream::micro_batches))
+                .map(|opened| opened.map(Stream::micro_batches))
                 .boxed()
         };
         self.with_stream::<S>(
@@ -55,7 +55,7 @@ impl Connectors {
     pub fn with_continuous<S: Continuous>(self) -> Self {
         let open: Probe<_> = |source, cx| {
             S::open(source, cx)
-                .map(|it| it.map(Stream::continuous))
+                .map(|opened| opened.map(Stream::continuous))
                 .boxed()
         };
         self.with_stream::<S>(StreamMode::Continuous, open, None)
@@ -96,7 +96,8 @@ impl Connectors {
         cx: &ReadContext,
     ) -> Result<Stream> {
         let found = self.find_stream(source, cx).await?;
-        let is_preferred = |it: &&StreamConnector| it.name == found.name && it.mode == preferred;
+        let is_preferred =
+            |stream: &&StreamConnector| stream.name == found.name && stream.mode == preferred;
         let connector = self.streams.iter().find(is_preferred).unwrap_or(found);
         source.options.check(connector.options)?;
         (connector.open)(&self.completed(source, connector.options), cx).await
@@ -105,18 +106,22 @@ impl Connectors {
     /// Whether `source` has a URL scheme or an option that streams know, and tables do not.
     #[doc(hidden)]
     pub fn is_only_a_stream(&self, source: &TableDefinition) -> bool {
-        let knows = |schemes: &[&str]| scheme_of(source).is_some_and(|it| schemes.contains(&&*it));
+        let knows =
+            |schemes: &[&str]| scheme_of(source).is_some_and(|scheme| schemes.contains(&&*scheme));
         let is_for_streams = |(name, _): (&str, &str)| {
             self.streams
                 .iter()
-                .any(|it| Options::is_among(name, it.options))
+                .any(|stream| Options::is_among(name, stream.options))
                 && !self
                     .connectors
                     .iter()
-                    .any(|it| Options::is_among(name, it.options))
+                    .any(|connector| Options::is_among(name, connector.options))
         };
-        self.streams.iter().any(|it| knows(it.schemes))
-            && !self.connectors.iter().any(|it| knows(it.schemes))
+        self.streams.iter().any(|stream| knows(stream.schemes))
+            && !self
+                .connectors
+                .iter()
+                .any(|connector| knows(connector.schemes))
             || source.options.iter().any(is_for_streams)
     }
 
@@ -125,9 +130,9 @@ impl Connectors {
         source: &TableDefinition,
         cx: &ReadContext,
     ) -> Result<&StreamConnector> {
-        let is_named = |it: &&StreamConnector| match (&source.format, scheme_of(source)) {
-            (Some(format), _) => it.name == format || it.aliases.contains(&format.as_str()),
-            (None, scheme) => scheme.is_some_and(|scheme| it.schemes.contains(&&*scheme)),
+        let is_named = |stream: &&StreamConnector| match (&source.format, scheme_of(source)) {
+            (Some(format), _) => stream.name == format || stream.aliases.contains(&format.as_str()),
+            (None, scheme) => scheme.is_some_and(|scheme| stream.schemes.contains(&&*scheme)),
         };
         if let Some(named) = self.streams.iter().find(is_named) {
             return Ok(named);
@@ -137,7 +142,12 @@ impl Connectors {
                 return Ok(connector);
             }
         }
-        let mut names: Vec<_> = self.streams.iter().rev().map(|it| it.name).collect();
+        let mut names: Vec<_> = self
+            .streams
+            .iter()
+            .rev()
+            .map(|stream| stream.name)
+            .collect();
         names.dedup();
         Err(Error::unsupported(format!(
             "no connector reads {} as a stream. These read streams: {}.",

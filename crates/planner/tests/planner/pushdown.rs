@@ -29,7 +29,7 @@ impl ReaderFactory for Pair {
     fn open(self: Arc<Self>, _: DataFormat, cx: &ReadContext) -> Reader {
         let k = self.0;
         Reader::from_rows(
-            (0..2).map(move |it| Row(vec![(k.unwrap_or(9) * 10 + it).into(), k.into()])),
+            (0..2).map(move |index| Row(vec![(k.unwrap_or(9) * 10 + index).into(), k.into()])),
             cx,
         )
     }
@@ -38,7 +38,7 @@ impl ReaderFactory for Pair {
 fn partitions(values: &[Option<&str>]) -> Vec<Partition> {
     values
         .iter()
-        .map(|it| Partition::new(vec![it.map(str::to_owned)]))
+        .map(|value| Partition::new(vec![value.map(str::to_owned)]))
         .collect()
 }
 
@@ -81,9 +81,15 @@ impl PartitionPushDown<Pair> for Probe {
 
     fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<Pair> {
         self.log.lock().unwrap().push("applied".into());
-        let pair = |it: Partition| Ok(Pair(it.values[0].as_ref().map(|it| it.parse().unwrap())));
+        let pair = |partition: Partition| {
+            Ok(Pair(
+                partition.values[0]
+                    .as_ref()
+                    .map(|text| text.parse().unwrap()),
+            ))
+        };
         remaining
-            .map_ok(move |it| stream::iter(it).map(pair))
+            .map_ok(move |chosen| stream::iter(chosen).map(pair))
             .try_flatten()
             .boxed()
     }
@@ -143,10 +149,16 @@ async fn ids(table: &Table, query: &Query) -> Result<Vec<i32>> {
     let cx = ReadContext::default();
     let Plan { splits, reader, .. } = table.plan(query, &cx)?;
     let batches = splits
-        .map_ok(|it| reader.read(&it, DataFormat::Columnar, &cx))
+        .map_ok(|split| reader.read(&split, DataFormat::Columnar, &cx))
         .try_flatten();
     batches
-        .map_ok(|it| it.column(0).as_primitive::<Int32Type>().values().to_vec())
+        .map_ok(|batch| {
+            batch
+                .column(0)
+                .as_primitive::<Int32Type>()
+                .values()
+                .to_vec()
+        })
         .try_concat()
         .await
 }
@@ -235,7 +247,7 @@ async fn partitions_are_listed_only_as_splits_are_asked_for() {
             .lock()
             .unwrap()
             .iter()
-            .filter(|it| *it == "listed")
+            .filter(|event| *event == "listed")
             .count()
     };
     let mut plan = Table::new(source.clone())
@@ -321,7 +333,7 @@ async fn value_that_is_not_of_the_keys_type_is_named() {
     assert!(
         error
             .to_string()
-            .contains("k=x does not fit the key's type, INT"),
+            .contains("k=x does not fit the column's type, INT"),
         "{error}"
     );
 }

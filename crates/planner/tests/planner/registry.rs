@@ -73,7 +73,7 @@ async fn name_outranks_scheme_and_scheme_outranks_content() {
         connectors()
             .open(&table, &ReadContext::default())
             .await
-            .map(|it| it.connector())
+            .map(|table| table.connector())
     };
     assert_eq!(
         found(TableDefinition::new("a.two")).await.unwrap(),

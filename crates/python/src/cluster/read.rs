@@ -73,7 +73,7 @@ pub(crate) async fn plan(
 
 pub(super) async fn gather(schema: TableSchema, splits: Splits<Split>) -> Result<Planned> {
     let portable =
-        splits.and_then(|it| future::ready(it.to_bytes().map(|bytes| (bytes, it.size()))));
+        splits.and_then(|split| future::ready(split.to_bytes().map(|bytes| (bytes, split.size()))));
     Ok((Schema(schema), portable.try_collect().await?))
 }
 
@@ -88,7 +88,7 @@ pub(crate) fn read(
     let (cx, columns) = (session.context().clone(), Arc::clone(schema.columns()));
     let splits: Vec<_> = splits
         .iter()
-        .map(|it| session.connectors().split(it))
+        .map(|split| session.connectors().split(split))
         .collect::<Result<_>>()?;
     let (query, is_remote) = (
         selection.query(session, &columns)?,
@@ -99,7 +99,7 @@ pub(crate) fn read(
             let reader = SplitReader::filtering(schema, &query)?;
             splits
                 .iter()
-                .map(|it| reader.read(it, DataFormat::Columnar, &cx))
+                .map(|split| reader.read(split, DataFormat::Columnar, &cx))
                 .collect()
         }
         Some(metadata) => {
@@ -116,7 +116,7 @@ pub(crate) fn read(
                     .open(DataFormat::Columnar, &cx)
                     .into_columns(Arc::clone(&columns));
                 batches
-                    .and_then(move |it| future::ready(select(it)))
+                    .and_then(move |batch| future::ready(select(batch)))
                     .boxed()
             };
             splits.iter().map(open).collect()
@@ -129,7 +129,7 @@ pub(crate) fn read(
     };
     let output = Arc::clone(&selection.output);
     let batches = batches
-        .and_then(move |it| future::ready(conformed(&it, &output)))
+        .and_then(move |batch| future::ready(conformed(&batch, &output)))
         .boxed();
     Ok(Rows::joined(Arc::clone(&selection.output), batches, &cx))
 }
@@ -142,7 +142,7 @@ fn check_records(batch: &RecordBatch, metadata: usize) -> Result<()> {
     let Some(reasons) = metadata.column_by_name(BAD_REASON) else {
         return Ok(());
     };
-    let Some(row) = (0..reasons.len()).find(|&it| reasons.is_valid(it)) else {
+    let Some(row) = (0..reasons.len()).find(|&row| reasons.is_valid(row)) else {
         return Ok(());
     };
     let mut place = Vec::new();

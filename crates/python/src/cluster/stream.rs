@@ -33,7 +33,7 @@ impl Stream {
         let metadata = stream.metadata();
         source.columns = declared
             .iter()
-            .filter(|it| find_field(&metadata, it.name()).is_none())
+            .filter(|column| find_field(&metadata, column.name()).is_none())
             .cloned()
             .collect();
         if !source.columns.is_empty() {

@@ -42,7 +42,7 @@ impl Job {
         }
         match table.open(Inference::Sample).await {
             Ok(open) if keys.is_empty() => {
-                keys.extend(open.schema().keys().iter().map(|it| it.name().clone()))
+                keys.extend(open.schema().keys().iter().map(|key| key.name().clone()))
             }
             Ok(_) => {}
             Err(error) if *error.kind() == ErrorKind::NotFound => {
@@ -53,7 +53,7 @@ impl Job {
             Err(error) => return Err(error),
         }
         let mut seen = HashSet::new();
-        if let Some(twice) = names(columns).find(|it| !seen.insert(it.to_lowercase())) {
+        if let Some(twice) = names(columns).find(|name| !seen.insert(name.to_lowercase())) {
             return Err(Error::invalid(format!(
                 "the rows have two columns called {twice}. Rename one."
             )));
@@ -61,7 +61,7 @@ impl Job {
         let columns: Fields = columns
             .fields()
             .iter()
-            .map(|it| Field::new(it.name(), it.data_type().clone(), true))
+            .map(|field| Field::new(field.name(), field.data_type().clone(), true))
             .collect();
         let mode = match mode {
             "replace" => WriteMode::Replace,
@@ -110,7 +110,11 @@ impl Job {
                 .connectors()
                 .position(&self.table, &stream, session.context())
                 .await?;
-            if from.as_ref().and_then(|it| it.parse::<u64>().ok()) >= Some(epoch) {
+            if from
+                .as_ref()
+                .and_then(|position| position.parse::<u64>().ok())
+                >= Some(epoch)
+            {
                 return self.job.abort(&messages).await;
             }
             let advance = Advance::new(stream, from, epoch.to_string());
@@ -141,7 +145,7 @@ pub(crate) fn write(
     let (py, cx) = (batches.py(), session.context());
     let (writers, task) = (
         session.connectors().writers(writers)?,
-        epoch.map_or(Task::new(id), |it| Task::in_epoch(id, it)),
+        epoch.map_or(Task::new(id), |epoch| Task::in_epoch(id, epoch)),
     );
     let mut writer = wait(py, cx, async || {
         Ok(writers.create(task, DataFormat::Columnar, cx))

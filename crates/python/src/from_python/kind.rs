@@ -34,7 +34,7 @@ pub(super) enum Kind {
 impl Kind {
     /// `None` is null. Another library's value is replaced by Python's own for it.
     pub(super) fn of(slot: &mut Option<Bound<'_, PyAny>>, column: &str) -> Outcome<Option<Self>> {
-        let Some(value) = slot.take().filter(|it| !it.is_none()) else {
+        let Some(value) = slot.take().filter(|value| !value.is_none()) else {
             return Ok(None);
         };
         if let Some(kind) = Self::built_in(&value)? {
@@ -71,26 +71,37 @@ impl Kind {
 
     fn built_in(value: &Bound<'_, PyAny>) -> PyResult<Option<Self>> {
         Ok(Some(match value {
-            it if it.is_instance_of::<PyString>() => Self::Text,
-            it if it.is_instance_of::<PyBool>() => Self::Bool,
-            it if it.is_instance_of::<PyInt>() && it.extract::<i64>().is_ok() => Self::Int,
-            it if it.is_instance_of::<PyFloat>() => Self::Float,
-            it if it.is_instance_of::<PyDict>() => Self::Dict,
-            it if it.is_instance_of::<PyList>() || it.is_instance_of::<PyTuple>() => Self::List,
-            it if it.is_instance_of::<PyBytes>() || it.is_instance_of::<PyByteArray>() => {
+            object if object.is_instance_of::<PyString>() => Self::Text,
+            object if object.is_instance_of::<PyBool>() => Self::Bool,
+            object if object.is_instance_of::<PyInt>() && object.extract::<i64>().is_ok() => {
+                Self::Int
+            }
+            object if object.is_instance_of::<PyFloat>() => Self::Float,
+            object if object.is_instance_of::<PyDict>() => Self::Dict,
+            object if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() => {
+                Self::List
+            }
+            object
+                if object.is_instance_of::<PyBytes>() || object.is_instance_of::<PyByteArray>() =>
+            {
                 Self::Bytes
             }
             // pandas' missing time is a datetime that differs from itself.
-            it if it.is_instance_of::<PyDateTime>() && it.ne(it)? => return Ok(None),
-            it if it.is_instance_of::<PyDateTime>() => {
-                match it.call_method0(intern!(it.py(), "utcoffset"))?.is_none() {
+            object if object.is_instance_of::<PyDateTime>() && object.ne(object)? => {
+                return Ok(None);
+            }
+            object if object.is_instance_of::<PyDateTime>() => {
+                match object
+                    .call_method0(intern!(object.py(), "utcoffset"))?
+                    .is_none()
+                {
                     true => Self::Timestamp,
                     false => Self::Instant,
                 }
             }
-            it if it.is_instance_of::<PyDate>() => Self::Date,
-            it if it.is_instance_of::<PyTime>() => Self::Time,
-            it if it.is_instance_of::<PyDelta>() => Self::Duration,
+            object if object.is_instance_of::<PyDate>() => Self::Date,
+            object if object.is_instance_of::<PyTime>() => Self::Time,
+            object if object.is_instance_of::<PyDelta>() => Self::Duration,
             _ => return Ok(None),
         }))
     }

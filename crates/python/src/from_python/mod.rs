@@ -82,7 +82,7 @@ impl Column<'_> {
                 .refusal(&format!("is nested over {MAX_DEPTH} deep"))
                 .into());
         }
-        let kinds = values.iter_mut().map(|it| self.kind_of(it));
+        let kinds = values.iter_mut().map(|value| self.kind_of(value));
         let kinds: Vec<_> = kinds.collect::<Outcome<_>>()?;
         let mut distinct = Vec::new();
         for kind in kinds.iter().flatten() {
@@ -97,20 +97,20 @@ impl Column<'_> {
             let own = values
                 .iter()
                 .zip(&kinds)
-                .map(|(value, it)| value.clone().filter(|_| *it == Some(*kind)));
+                .map(|(value, own)| value.clone().filter(|_| *own == Some(*kind)));
             self.of_kind(*kind, &own.collect())
         };
         let parts: Vec<_> = distinct.iter().map(part).collect::<Outcome<_>>()?;
         let field = Field::new(self.name, self.common_type(&distinct, &parts)?, true);
         let parts: Vec<_> = parts
             .iter()
-            .map(|it| assign(it, &field))
+            .map(|part| assign(part, &field))
             .collect::<Result<_, _>>()?;
         let source = |(row, kind): (usize, &Option<Kind>)| {
             (
                 distinct
                     .iter()
-                    .position(|it| Some(*it) == *kind)
+                    .position(|known| Some(*known) == *kind)
                     .unwrap_or(0),
                 row,
             )
@@ -129,7 +129,7 @@ impl Column<'_> {
             kind == Some(Kind::Float)
                 && self
                     .wanted
-                    .is_some_and(|it| !it.is_floating() && !it.is_null())
+                    .is_some_and(|wanted| !wanted.is_floating() && !wanted.is_null())
                 && value.extract().is_ok_and(f64::is_nan)
         };
         Ok(kind.filter(|_| slot.take_if(is_missing).is_none()))
@@ -149,24 +149,30 @@ impl Column<'_> {
 
     fn of_kind(self, kind: Kind, values: &Values<'_>) -> Outcome<ArrayRef> {
         Ok(match kind {
-            Kind::Bool => Arc::new(each::<_, BooleanArray>(values, |it| it.is_truthy())?),
-            Kind::Int => Arc::new(each::<_, Int64Array>(values, |it| it.extract::<i64>())?),
-            Kind::Float => Arc::new(each::<_, Float64Array>(values, |it| it.extract::<f64>())?),
+            Kind::Bool => Arc::new(each::<_, BooleanArray>(values, |value| value.is_truthy())?),
+            Kind::Int => Arc::new(each::<_, Int64Array>(values, |value| {
+                value.extract::<i64>()
+            })?),
+            Kind::Float => Arc::new(each::<_, Float64Array>(values, |value| {
+                value.extract::<f64>()
+            })?),
             Kind::Text => {
-                let texts = each::<_, StringViewArray>(values, |it| it.extract::<PyBackedStr>());
+                let texts =
+                    each::<_, StringViewArray>(values, |value| value.extract::<PyBackedStr>());
                 Arc::new(texts.map_err(|error| {
                     self.refusal(&format!("has text that is not Unicode ({error})"))
                 })?)
             }
-            Kind::Bytes => Arc::new(each::<_, BinaryArray>(values, |it| {
-                it.extract::<pyo3::pybacked::PyBackedBytes>()
+            Kind::Bytes => Arc::new(each::<_, BinaryArray>(values, |value| {
+                value
+                    .extract::<pyo3::pybacked::PyBackedBytes>()
                     .map_err(Into::into)
             })?),
             Kind::Decimal => self.decimals(values)?,
             Kind::Date => {
-                let days = |it: &Object<'_>| {
-                    Ok(it
-                        .call_method0(intern!(it.py(), "toordinal"))?
+                let days = |value: &Object<'_>| {
+                    Ok(value
+                        .call_method0(intern!(value.py(), "toordinal"))?
                         .extract::<i32>()?
                         - EPOCH_ORDINAL)
                 };
@@ -174,16 +180,17 @@ impl Column<'_> {
             }
             Kind::Instant | Kind::Timestamp => {
                 let has_zone = kind == Kind::Instant;
-                let stamps: TimestampMicrosecondArray =
-                    each(values, |it| micros(&it.sub(epoch(it.py(), has_zone)?)?))?;
+                let stamps: TimestampMicrosecondArray = each(values, |value| {
+                    micros(&value.sub(epoch(value.py(), has_zone)?)?)
+                })?;
                 Arc::new(stamps.with_timezone_opt(has_zone.then_some("UTC")))
             }
             Kind::Time => {
-                let since_midnight = |it: &Object<'_>| {
-                    let midnight = epoch(it.py(), false)?;
+                let since_midnight = |value: &Object<'_>| {
+                    let midnight = epoch(value.py(), false)?;
                     micros(
                         &midnight
-                            .call_method1("combine", (&midnight, it))?
+                            .call_method1("combine", (&midnight, value))?
                             .sub(&midnight)?,
                     )
                 };
@@ -199,18 +206,20 @@ impl Column<'_> {
     }
 
     fn decimals(self, values: &Values<'_>) -> Outcome<ArrayRef> {
-        let texts: StringArray = each(values, |it| {
-            it.call_method1("__format__", ("f",))?.extract::<String>()
+        let texts: StringArray = each(values, |value| {
+            value
+                .call_method1("__format__", ("f",))?
+                .extract::<String>()
         })?;
         let places = texts
             .iter()
             .flatten()
-            .filter_map(|it| Some(it.split_once('.')?.1.len()))
+            .filter_map(|text| Some(text.split_once('.')?.1.len()))
             .max();
         // By way of one scale for all, a value would depend on its neighbours.
         let data_type = match self.wanted {
-            Some(it) if it.is_floating() => DataType::Float64,
-            Some(it) if it.is_string() || it.is_decimal() => it.clone(),
+            Some(wanted) if wanted.is_floating() => DataType::Float64,
+            Some(wanted) if wanted.is_string() || wanted.is_decimal() => wanted.clone(),
             _ => DataType::Decimal128(38, places.unwrap_or(0).min(38) as i8),
         };
         Ok(assign(
@@ -224,7 +233,7 @@ impl Column<'_> {
             Some(DataType::List(element)) => Some(element.data_type()),
             _ => None,
         };
-        let (offsets, elements) = flattened(values, |it| Ok(it.clone()))?;
+        let (offsets, elements) = flattened(values, |value| Ok(value.clone()))?;
         let elements = self.within(wanted).build(elements)?;
         let field = Field::new_list_field(elements.data_type().clone(), true);
         Ok(ListArray::try_new(
@@ -238,10 +247,10 @@ impl Column<'_> {
     fn maps(self, values: &Values<'_>, entry: &DataType) -> Outcome<MapArray> {
         let part = |index: usize, method| {
             let wanted = match entry {
-                DataType::Struct(parts) => parts.get(index).map(|it| it.data_type()),
+                DataType::Struct(parts) => parts.get(index).map(|part| part.data_type()),
                 _ => None,
             };
-            let (offsets, items) = flattened(values, |it| it.call_method0(method))?;
+            let (offsets, items) = flattened(values, |value| value.call_method0(method))?;
             let items = self.within(wanted).build(items)?;
             let field = Field::new(
                 method,
@@ -289,7 +298,7 @@ impl Column<'_> {
         for (name, values) in children {
             let wanted = match self.wanted {
                 Some(DataType::Struct(known)) => {
-                    find_field(known, &name).map(|it| it.1.data_type())
+                    find_field(known, &name).map(|found| found.1.data_type())
                 }
                 _ => None,
             };
@@ -329,7 +338,7 @@ fn each<T, C: FromIterator<Option<T>>>(
 ) -> PyResult<C> {
     values
         .iter()
-        .map(|it| it.as_ref().map(&get).transpose())
+        .map(|value| value.as_ref().map(&get).transpose())
         .collect()
 }
 
@@ -353,7 +362,7 @@ fn flattened<'py>(
 
 fn nulls(values: &Values<'_>) -> Option<NullBuffer> {
     Some(values.iter().map(Option::is_some).collect::<NullBuffer>())
-        .filter(|it| it.null_count() > 0)
+        .filter(|nulls| nulls.null_count() > 0)
 }
 
 fn micros(span: &Object<'_>) -> PyResult<i64> {

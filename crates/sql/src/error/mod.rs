@@ -58,8 +58,8 @@ impl From<Failure> for DataFusionError {
 
 impl From<DataFusionError> for Failure {
     fn from(error: DataFusionError) -> Self {
-        let mut causes = std::iter::successors(error.source(), |it| (*it).source());
-        if let Some(ours) = causes.find_map(|it| it.downcast_ref::<Self>()) {
+        let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+        if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
             return ours.clone();
         }
         let (kind, message) = match error.find_root() {
@@ -113,7 +113,7 @@ fn of_syntax(message: String) -> String {
         let place = rest.rfind(" at Line: ").map_or("", |at| &rest[at..]);
         return format!("there is no such operator{place}");
     }
-    let found = message.split_once(FOUND).map_or("", |it| it.1);
+    let found = message.split_once(FOUND).map_or("", |parts| parts.1);
     if found.starts_with(['\'', '"']) {
         with_found(&message, "a quoted text")
     } else if found.starts_with(['/', '.', ':', '~']) {

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Sort, SortExpr, Uni
 
 use crate::scan::is_key;
 
-/// Where an aggregate wants only the least or the greatest values of partition keys, gives it
+/// Where an aggregate wants only the least or the greatest values of partition columns, gives it
 /// just the rows that hold those. Each comes from a top-k, whose hints spare the other partitions.
 pub(crate) fn seek_extremes(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |plan| match plan {
@@ -59,12 +59,13 @@ fn is_scanned_key(expr: &Expr, plan: &LogicalPlan) -> Option<bool> {
         LogicalPlan::Filter(filter) if !filter.predicate.is_volatile() => {
             is_scanned_key(expr, &filter.input)
         }
-        LogicalPlan::Projection(it) => {
-            is_scanned_key(&it.expr[position].clone().unalias(), &it.input)
-        }
-        LogicalPlan::SubqueryAlias(it) => is_scanned_key(
-            &it.input.schema().qualified_field(position).into(),
-            &it.input,
+        LogicalPlan::Projection(projection) => is_scanned_key(
+            &projection.expr[position].clone().unalias(),
+            &projection.input,
+        ),
+        LogicalPlan::SubqueryAlias(alias) => is_scanned_key(
+            &alias.input.schema().qualified_field(position).into(),
+            &alias.input,
         ),
         _ => None,
     }

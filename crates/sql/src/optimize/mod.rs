@@ -1,9 +1,9 @@
 //! Which of the engine's optimisations run, and those that Lakehead adds so that scans read less.
 
+mod cardinality;
 mod extremes;
 mod filters;
 mod guards;
-mod guess;
 mod join_keys;
 mod limits;
 mod missing_sorts;

@@ -63,13 +63,13 @@ fn route(plan: Plan, mut hints: Vec<Hint>, is_read_in_part: bool) -> Result<Plan
     }
     let below = hints
         .iter()
-        .filter_map(|hint| hint.below(|it| origin(plan.as_ref(), it)));
+        .filter_map(|hint| hint.below(|position| origin(plan.as_ref(), position)));
     let hints: Vec<_> = below.chain(own_hints(plan.as_ref())).collect();
     let starts_all =
         plan.is::<RepartitionExec>() || plan.output_partitioning().partition_count() == 1;
-    let children = plan.children().into_iter().map(|it| {
+    let children = plan.children().into_iter().map(|child| {
         route(
-            Arc::clone(it),
+            Arc::clone(child),
             hints.clone(),
             is_read_in_part && !starts_all,
         )
@@ -94,14 +94,14 @@ fn origin(plan: &dyn ExecutionPlan, position: usize) -> Option<PhysicalExprRef> 
             filter
                 .projection()
                 .as_ref()
-                .map_or(position, |it| it[position]),
+                .map_or(position, |projection| projection[position]),
         )
     } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
         Arc::clone(&projection.expr()[position].expr)
     } else {
         let aggregate = plan.downcast_ref::<AggregateExec>();
         let groups = aggregate
-            .filter(|it| it.limit_options().is_none())?
+            .filter(|aggregate| aggregate.limit_options().is_none())?
             .group_expr();
         Arc::clone(
             &groups
@@ -118,8 +118,10 @@ fn own_hints(plan: &dyn ExecutionPlan) -> Vec<Hint> {
     if let Some(filter) = plan.downcast_ref::<FilterExec>() {
         let steady = split_conjunction(filter.predicate())
             .into_iter()
-            .filter(|it| !is_volatile(it));
-        return steady.map(|it| Hint::new(Arc::clone(it), None)).collect();
+            .filter(|part| !is_volatile(part));
+        return steady
+            .map(|part| Hint::new(Arc::clone(part), None))
+            .collect();
     }
     let top = |sort: &SortExec| {
         let bound = sort.dynamic_expressions_produced().pop()?;
@@ -134,10 +136,10 @@ fn through_join(join: &HashJoinExec, hints: &[Hint], is_read_in_part: bool) -> R
     let [left_hints, mut right_hints] = [JoinSide::Left, JoinSide::Right].map(|side| {
         let below = hints
             .iter()
-            .filter_map(|hint| hint.below(|it| origin_in(join, side, it)));
+            .filter_map(|hint| hint.below(|position| origin_in(join, side, position)));
         below.collect::<Vec<_>>()
     });
-    let right_keys = join.on().iter().map(|(_, it)| Arc::clone(it)).collect();
+    let right_keys = join.on().iter().map(|(_, key)| Arc::clone(key)).collect();
     let matched = Arc::new(DynamicFilterPhysicalExpr::new(right_keys, lit(true)));
     // Where its left is empty, a partition does not start its right. A join whose partitions share
     // their left would wait for ever for that one to report, before it fills a filter in.
@@ -182,7 +184,10 @@ fn through_join(join: &HashJoinExec, hints: &[Hint], is_read_in_part: bool) -> R
 fn origin_in(join: &HashJoinExec, side: JoinSide, position: usize) -> Option<PhysicalExprRef> {
     let (left, right) = (join.left(), join.right());
     let (_, sources) = build_join_schema(&left.schema(), &right.schema(), join.join_type());
-    let source = &sources[join.projection.as_ref().map_or(position, |it| it[position])];
+    let source = &sources[join
+        .projection
+        .as_ref()
+        .map_or(position, |projection| projection[position])];
     let is_padded = matches!(
         (join.join_type(), source.side),
         (JoinType::Full, _) | (JoinType::Left, JoinSide::Right) | (JoinType::Right, JoinSide::Left)

@@ -11,13 +11,13 @@ use datafusion::physical_plan::joins::{
 };
 
 use super::Plan;
-use super::guess::Guess;
+use super::cardinality::Cardinality;
 
 /// One core builds a join's table of up to this many rows, divided by the cores that wait for it.
 /// That spares the larger side from being dealt out among them.
 const SHARED_TABLE_ROWS: usize = 16 << 20;
 
-/// It takes the place of the engine's rule, which does the same by other guesses.
+/// It takes the place of the engine's rule, which does the same by other estimates.
 #[derive(Debug)]
 pub(super) struct ChooseSides;
 
@@ -40,20 +40,25 @@ impl PhysicalOptimizerRule for ChooseSides {
     }
 }
 
-fn choose(plan: Plan, shared_rows: f64) -> Result<(Plan, Guess)> {
+fn choose(plan: Plan, shared_rows: f64) -> Result<(Plan, Cardinality)> {
     let children = plan.children().into_iter();
-    let children = children.map(|it| choose(Arc::clone(it), shared_rows));
+    let children = children.map(|child| choose(Arc::clone(child), shared_rows));
     let (children, inputs): (Vec<_>, Vec<_>) = children.collect::<Result<_>>()?;
     let plan = replace_children_if_necessary(plan, children)?;
-    let guess = Guess::new(plan.as_ref(), &inputs);
+    let estimate = Cardinality::new(plan.as_ref(), &inputs);
     let chosen = match &inputs[..] {
         [left, right] => arranged(&plan, left, right, shared_rows)?,
         _ => None,
     };
-    Ok((chosen.unwrap_or(plan), guess))
+    Ok((chosen.unwrap_or(plan), estimate))
 }
 
-fn arranged(plan: &Plan, left: &Guess, right: &Guess, shared_rows: f64) -> Result<Option<Plan>> {
+fn arranged(
+    plan: &Plan,
+    left: &Cardinality,
+    right: &Cardinality,
+    shared_rows: f64,
+) -> Result<Option<Plan>> {
     let is_left_larger = left.is_larger_than(right);
     if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         // NOT IN must see all of its right side from one table.

@@ -113,7 +113,7 @@ impl Command {
             Self::ShowPartitions(table_name(parser)?)
         } else if ["SHOW COLUMNS FROM", "DESCRIBE", "DESC"]
             .iter()
-            .any(|it| eat(parser, it))
+            .any(|words| eat(parser, words))
         {
             eat(parser, "TABLE");
             Self::Describe(table_name(parser)?)

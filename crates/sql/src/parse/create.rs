@@ -140,7 +140,7 @@ pub(crate) fn columns(tokens: Vec<TokenWithSpan>, state: &SessionState) -> Resul
         true => list(&mut parser, column),
         false => parser.parse_comma_separated(column),
     };
-    let columns = columns.and_then(|it| parser.expect_token(&Token::EOF).map(|_| it));
+    let columns = columns.and_then(|columns| parser.expect_token(&Token::EOF).map(|_| columns));
     fields(&columns.map_err(from_engine)?, state)
 }
 
@@ -167,9 +167,9 @@ pub(super) fn split_query(tokens: &[TokenWithSpan]) -> (&[TokenWithSpan], Option
 
 /// In a type, `>>` closes two brackets.
 pub(super) fn with_brackets_apart(tokens: &[TokenWithSpan]) -> Vec<TokenWithSpan> {
-    let apart = |it: &TokenWithSpan| match it.token {
-        Token::ShiftRight => vec![TokenWithSpan::new(Token::Gt, it.span); 2],
-        _ => vec![it.clone()],
+    let apart = |token: &TokenWithSpan| match token.token {
+        Token::ShiftRight => vec![TokenWithSpan::new(Token::Gt, token.span); 2],
+        _ => vec![token.clone()],
     };
     tokens.iter().flat_map(apart).collect()
 }
@@ -178,7 +178,7 @@ fn fields(columns: &[Column], state: &SessionState) -> Result<Fields> {
     let mut fields: Vec<Field> = Vec::new();
     for column in columns {
         let name = &column.name;
-        if fields.iter().any(|it| same_name(it.name(), name)) {
+        if fields.iter().any(|field| same_name(field.name(), name)) {
             return Err(Error::invalid(format!(
                 "it declares the column {name} twice"
             )));
@@ -195,7 +195,10 @@ fn fields(columns: &[Column], state: &SessionState) -> Result<Fields> {
 
 impl Column {
     fn data_type(&self, state: &SessionState) -> Result<Option<DataType>> {
-        let data_type = self.sql_type.as_ref().map(|it| it.to_arrow(state));
+        let data_type = self
+            .sql_type
+            .as_ref()
+            .map(|sql_type| sql_type.to_arrow(state));
         data_type
             .transpose()
             .map_err(|error| error.at(format_args!("column {}", self.name)))
@@ -228,7 +231,10 @@ impl SqlType {
         }
         let is_nested = parser.peek_nth_token(1) == Token::Lt;
         let mut opens = |word| is_nested && eat(parser, word) && parser.consume_token(&Token::Lt);
-        let nested = match ["ARRAY", "MAP", "STRUCT"].into_iter().find(|it| opens(it)) {
+        let nested = match ["ARRAY", "MAP", "STRUCT"]
+            .into_iter()
+            .find(|word| opens(word))
+        {
             None => return parser.parse_data_type().map(Self::Plain),
             Some("ARRAY") => Self::Array(Box::new(Self::parse(parser, depth + 1)?)),
             Some("MAP") => {
@@ -246,7 +252,11 @@ impl SqlType {
     }
 
     fn to_arrow(&self, state: &SessionState) -> Result<DataType> {
-        let field = |name: &str, it: &Self| it.to_arrow(state).map(|it| Field::new(name, it, true));
+        let field = |name: &str, sql_type: &Self| {
+            sql_type
+                .to_arrow(state)
+                .map(|data_type| Field::new(name, data_type, true))
+        };
         Ok(match self {
             Self::Plain(sql_type) => types::to_arrow(sql_type, state)?,
             Self::Array(element) => DataType::new_list(element.to_arrow(state)?, true),
@@ -262,7 +272,7 @@ impl SqlType {
             Self::Struct(fields) => DataType::Struct(
                 fields
                     .iter()
-                    .map(|(name, it)| field(name, it))
+                    .map(|(name, sql_type)| field(name, sql_type))
                     .collect::<Result<_>>()?,
             ),
         })

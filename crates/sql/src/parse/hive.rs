@@ -53,16 +53,16 @@ impl HiveClauses {
         options: &mut Options,
     ) -> Result<Option<String>> {
         let property = |name| self.properties.get(name);
-        if property("transactional").is_some_and(|it| it.eq_ignore_ascii_case("true")) {
+        if property("transactional").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
             return Err(Error::unsupported(
                 "a transactional table is Hive ACID, which Lakehead does not read",
             ));
         }
         let unsupported = ["escape.delim", "skip.footer.line.count"]
             .into_iter()
-            .find(|it| property(it).is_some_and(|it| it != "0"));
+            .find(|name| property(name).is_some_and(|value| value != "0"));
         if let Some(name) = unsupported.or(property("line.delim")
-            .filter(|it| !["\\n", "\n"].contains(it))
+            .filter(|delimiter| !["\\n", "\n"].contains(delimiter))
             .map(|_| "line.delim"))
         {
             return Err(Error::unsupported(format!(
@@ -82,13 +82,13 @@ impl HiveClauses {
         let stored_as = stored_as.map(str::to_lowercase);
         let is_text = stored_as
             .as_ref()
-            .is_none_or(|it| it == "textfile" || it.ends_with(".textinputformat"));
+            .is_none_or(|format| format == "textfile" || format.ends_with(".textinputformat"));
         let class = match (is_text, &self.serde) {
             (true, Some(serde)) => serde.to_lowercase(),
             (true, None) if stored_as.is_some() => "lazysimpleserde".to_owned(),
             _ => stored_as
                 .clone()
-                .filter(|it| it.contains('.'))
+                .filter(|format| format.contains('.'))
                 .unwrap_or_default(),
         };
         let class = class.rsplit('.').next().unwrap_or_default();
@@ -113,7 +113,7 @@ impl HiveClauses {
             _ => {
                 return Ok(["parquet", "orc", "json"]
                     .into_iter()
-                    .find(|it| class.contains(it))
+                    .find(|format| class.contains(format))
                     .or(Some(class))
                     .map(str::to_owned));
             }

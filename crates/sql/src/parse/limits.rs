@@ -55,12 +55,12 @@ pub(super) fn check_script(text: &str) -> Result<()> {
 pub(super) fn check_statement(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut gauge = Gauge::default();
     let mut before = [&Token::EOF; 2];
-    for token in tokens.iter().filter(|it| is_significant(it)) {
+    for token in tokens.iter().filter(|token| is_significant(token)) {
         gauge.read(&token.token, before);
-        if let Some((excess, cure)) = gauge.excess() {
+        if let Some((excess, hint)) = gauge.excess() {
             let place = token.span.start;
             return Err(Error::invalid(format!(
-                "by line {}, column {}, the statement has {excess}. {cure}.",
+                "by line {}, column {}, the statement has {excess}. {hint}.",
                 place.line, place.column
             )));
         }
@@ -228,8 +228,8 @@ impl Gauge {
 
     /// A limit that has been passed, and what to do about it.
     fn excess(&self) -> Option<(String, &'static str)> {
-        let over = |size: usize, limit: usize, what: &str, cure: &'static str| {
-            (size > limit).then(|| (format!("over {limit} {what}"), cure))
+        let over = |size: usize, limit: usize, what: &str, hint: &'static str| {
+            (size > limit).then(|| (format!("over {limit} {what}"), hint))
         };
         let level = &self.level;
         [

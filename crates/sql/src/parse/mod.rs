@@ -44,10 +44,10 @@ impl Statement {
             false => Err(error),
         };
         let tokens = tokenize(script).or_else(as_hive)?;
-        let parts = tokens.split(|it| it.token == Token::SemiColon);
+        let parts = tokens.split(|token| token.token == Token::SemiColon);
         Ok(parts
-            .filter(|it| it.iter().any(is_significant))
-            .map(|it| Self(it.to_vec()))
+            .filter(|part| part.iter().any(is_significant))
+            .map(|part| Self(part.to_vec()))
             .collect())
     }
 
@@ -58,7 +58,7 @@ impl Statement {
             tokens
                 .into_iter()
                 .rfind(is_significant)
-                .is_some_and(|it| it.token != Token::SemiColon)
+                .is_some_and(|token| token.token != Token::SemiColon)
         };
         match tokenize(script) {
             Ok(tokens) => is_open(tokens),
@@ -89,7 +89,10 @@ impl Parsed {
     pub(crate) fn new(tokens: Vec<TokenWithSpan>) -> Result<Self> {
         limits::check_statement(&tokens)?;
         let mut tokens = tokens::tidied(tokens)?;
-        let start = tokens.iter().take_while(|it| precedes_query(it)).count();
+        let start = tokens
+            .iter()
+            .take_while(|token| precedes_query(token))
+            .count();
         if lacks_select(&tokens[start..]) {
             tokens.splice(start..start, tokenize("SELECT * ")?);
         }
@@ -130,8 +133,8 @@ impl Parsed {
 
 fn precedes_query(token: &TokenWithSpan) -> bool {
     match &token.token {
-        Token::Word(it) => {
-            [Keyword::EXPLAIN, Keyword::ANALYZE, Keyword::VERBOSE].contains(&it.keyword)
+        Token::Word(word) => {
+            [Keyword::EXPLAIN, Keyword::ANALYZE, Keyword::VERBOSE].contains(&word.keyword)
         }
         _ => !is_significant(token),
     }
@@ -140,14 +143,18 @@ fn precedes_query(token: &TokenWithSpan) -> bool {
 /// Whether it is like `FROM t WHERE …`. The parser takes `FROM t` only with no clause after it.
 fn lacks_select(tokens: &[TokenWithSpan]) -> bool {
     let mut depth = 0;
-    let mut keywords = tokens.iter().filter(|it| is_significant(it)).map(|it| {
-        depth += i32::from(it.token == Token::LParen) - i32::from(it.token == Token::RParen);
-        match &it.token {
-            Token::Word(word) if depth == 0 => word.keyword,
-            _ => Keyword::NoKeyword,
-        }
-    });
-    keywords.next() == Some(Keyword::FROM) && keywords.all(|it| it != Keyword::SELECT)
+    let mut keywords = tokens
+        .iter()
+        .filter(|token| is_significant(token))
+        .map(|token| {
+            depth +=
+                i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+            match &token.token {
+                Token::Word(word) if depth == 0 => word.keyword,
+                _ => Keyword::NoKeyword,
+            }
+        });
+    keywords.next() == Some(Keyword::FROM) && keywords.all(|keyword| keyword != Keyword::SELECT)
 }
 
 /// One expression, with nothing after it.

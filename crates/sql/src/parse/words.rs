@@ -10,7 +10,7 @@ pub(super) type Parsing<T> = Result<T, ParserError>;
 pub(super) fn eat(parser: &mut Parser<'_>, words: &str) -> bool {
     let is_next = |(ahead, word): (usize, &str)| {
         matches!(&parser.peek_nth_token_ref(ahead).token,
-            Token::Word(it) if it.quote_style.is_none() && it.value.eq_ignore_ascii_case(word))
+            Token::Word(next) if next.quote_style.is_none() && next.value.eq_ignore_ascii_case(word))
     };
     let found = words.split(' ').enumerate().all(is_next);
     if found {
@@ -93,6 +93,6 @@ pub(super) fn key_value(parser: &mut Parser<'_>) -> Parsing<(String, Option<Stri
     let _ = eat(parser, "DATE") || eat(parser, "TIMESTAMP");
     Ok((
         key,
-        Some(word_or_text(parser)?).filter(|it| it != "__HIVE_DEFAULT_PARTITION__"),
+        Some(word_or_text(parser)?).filter(|value| value != "__HIVE_DEFAULT_PARTITION__"),
     ))
 }

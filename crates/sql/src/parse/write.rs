@@ -32,7 +32,7 @@ impl CopyTo {
         while parser.peek_token() != Token::EOF {
             if !storage.parse(parser)? {
                 return parser.expected(
-                    "one each of STORED AS format, PARTITIONED BY (key) and OPTIONS (name 'value')",
+                    "one each of STORED AS format, PARTITIONED BY (column) and OPTIONS (name 'value')",
                     parser.peek_token(),
                 );
             }

@@ -28,7 +28,7 @@ impl VisitorMut for Sizes {
     type Break = String;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<String> {
-        for table in query.with.iter_mut().flat_map(|it| &mut it.cte_tables) {
+        for table in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
             let mut size = 0;
             mentions::walk(&mut table.query, |mention| {
                 let known = self.0.get(&mention.name().value.to_lowercase());

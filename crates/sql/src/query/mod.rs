@@ -64,7 +64,7 @@ pub(crate) async fn over_stream(
         .await?;
     let mut engine = session.engine().as_ref().clone();
     let pace = Arc::new(Pace::new(STREAM_BATCH_ROWS));
-    pace.settle();
+    pace.decide();
     let settings = ScanSettings {
         cx: session.cx.clone(),
         pace,
@@ -82,7 +82,7 @@ pub(crate) async fn over_stream(
     let (plan, renames) = query
         .logical(&tables, Some((columns, hidden)), &mut engine)
         .await
-        .map_err(|it| it.error)?;
+        .map_err(|failure| failure.error)?;
     Ok((engine, plan, renames))
 }
 
@@ -114,7 +114,7 @@ impl<'a> Query<'a> {
             Arc::clone(&planned.pace),
             planned.task.session_config().batch_size(),
         );
-        match (planned.start(&attempt.cx).await, pace.settle()) {
+        match (planned.start(&attempt.cx).await, pace.decide()) {
             (_, fewer) if fewer < batch_rows => Err(Setback::LongRows(fewer)),
             (rows, _) => Ok(rows?),
         }
@@ -124,7 +124,7 @@ impl<'a> Query<'a> {
         let mut typed = Parsed::new(statement.0.clone())?;
         expansion::check(typed.query()?)?;
         let (mut names, mut aliases) = (Vec::new(), HashSet::new());
-        let survey = mentions::walk(typed.query()?, |mention| {
+        let seen = mentions::walk(typed.query()?, |mention| {
             let name = mention.name();
             let own_name = (name.quote_style != Some('\'')).then_some(name.value.as_str());
             aliases.extend(mention.alias().or(own_name).map(str::to_lowercase));
@@ -134,7 +134,7 @@ impl<'a> Query<'a> {
         for (name, version) in names {
             if has_source && is_source(&name)
                 || name.quote_style != Some('\'')
-                    && survey.common_tables.contains(&name.value.to_lowercase())
+                    && seen.common_tables.contains(&name.value.to_lowercase())
                     && !session.has_table(&name.value)?
             {
                 mentions.push(None);
@@ -153,7 +153,7 @@ impl<'a> Query<'a> {
             mentions.push(known.or(Some(relations.len())));
             relations.extend(known.is_none().then_some(relation));
         }
-        let has_wildcard = survey.has_wildcard;
+        let has_wildcard = seen.has_wildcard;
         Ok(Self {
             session,
             statement,
@@ -178,7 +178,7 @@ impl<'a> Query<'a> {
             .for_each(|(columns, _)| spellings.learn(columns.fields()));
         tables
             .iter()
-            .for_each(|it| spellings.learn(it.schema().columns().fields()));
+            .for_each(|table| spellings.learn(table.schema().columns().fields()));
         let mut parsed = Parsed::new(spellings.apply(&self.statement.0))?;
         let renames = name_outputs(parsed.query()?, &mut self.typed.clone());
 
@@ -247,7 +247,7 @@ impl<'a> Query<'a> {
         }
         // A scan need not look ahead if the query can be started again with no row lost.
         let holds_rows =
-            tables.iter().any(|it| it.schema().is_provisional()) && has_small_limit(&logical);
+            tables.iter().any(|table| table.schema().is_provisional()) && has_small_limit(&logical);
         let can_restart = if holds_rows {
             *restarts < 2
         } else {

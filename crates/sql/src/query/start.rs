@@ -58,12 +58,12 @@ pub(super) struct Planned {
 
 impl Planned {
     /// Runs past the first row, or to the last if rows are held. Until then nothing has reached
-    /// the caller, so a failure can still be mended.
+    /// the caller, so a failure can still be fixed.
     pub(super) async fn start(self, cx: &ReadContext) -> Result<Rows, Failure> {
-        let rename = |it: &FieldRef| {
+        let rename = |field: &FieldRef| {
             Field::new(
-                self.renames.get(it.name()).unwrap_or(it.name()),
-                it.data_type().clone(),
+                self.renames.get(field.name()).unwrap_or(field.name()),
+                field.data_type().clone(),
                 true,
             )
         };
@@ -78,7 +78,7 @@ impl Planned {
         let most_rows = HEAD_START_ROWS.min(2 * self.task.session_config().batch_size());
         let batches = execute_stream(self.physical, self.task)?;
         let mut batches = batches
-            .try_filter(|it| future::ready(it.num_rows() > 0))
+            .try_filter(|batch| future::ready(batch.num_rows() > 0))
             .fuse();
         let (mut held, mut rows, deadline) = (Vec::new(), 0, Instant::now() + HEAD_START);
         loop {

@@ -62,7 +62,7 @@ impl Translator<'_> {
         let positions = expr
             .column_refs()
             .into_iter()
-            .map(|it| self.table.index_of(&it.name));
+            .map(|column| self.table.index_of(&column.name));
         let columns = Arc::new(
             self.table
                 .project(&positions.collect::<Result<Vec<_>, _>>()?)?,
@@ -93,7 +93,7 @@ impl Leaf for SqlLeaf {
         self.columns
             .fields()
             .iter()
-            .map(|it| it.name().as_str())
+            .map(|field| field.name().as_str())
             .collect()
     }
 
@@ -113,7 +113,7 @@ impl Leaf for SqlLeaf {
         let truths = self
             .compiled
             .evaluate(&input)
-            .and_then(|it| it.into_array(batch.num_rows()));
+            .and_then(|value| value.into_array(batch.num_rows()));
         Ok(cast(&truths.map_err(from_engine)?, &DataType::Boolean)?
             .as_boolean()
             .clone())

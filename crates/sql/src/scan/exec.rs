@@ -94,7 +94,11 @@ impl ScanExec {
         work.query.order = hints.iter().find_map(order);
         // Looking ahead would touch the very partitions that the order is to spare.
         work.query.settle_first &= work.query.order.is_none();
-        let learned = hints.iter().filter(|it| it.is_learned()).cloned().collect();
+        let learned = hints
+            .iter()
+            .filter(|hint| hint.is_learned())
+            .cloned()
+            .collect();
         work.learned = to_hints(learned, self.schema());
         work.cx = work.cx.with_hints(to_hints(hints.clone(), self.schema()));
         Self {
@@ -110,7 +114,7 @@ fn pushed(table: &Table, query: &Query, filters: &[Expr]) -> Vec<(&'static str, 
     let names: Vec<_> = query
         .columns
         .iter()
-        .map(|&it| columns.field(it).name().as_str())
+        .map(|&position| columns.field(position).name().as_str())
         .collect();
     let mut pushed = vec![
         ("connector", table.connector().to_owned()),
@@ -120,7 +124,7 @@ fn pushed(table: &Table, query: &Query, filters: &[Expr]) -> Vec<(&'static str, 
         _ if condition
             .columns()
             .iter()
-            .all(|it| table.schema().is_key(it)) =>
+            .all(|column| table.schema().is_key(column)) =>
         {
             "partitions"
         }
@@ -131,7 +135,7 @@ fn pushed(table: &Table, query: &Query, filters: &[Expr]) -> Vec<(&'static str, 
         let ours = filters
             .iter()
             .zip(&query.conditions)
-            .filter(|(_, it)| label(it) == kind);
+            .filter(|(_, condition)| label(condition) == kind);
         let texts: Vec<_> = ours
             .map(|(filter, _)| filter.human_display().to_string())
             .collect();
@@ -165,7 +169,9 @@ impl ExecutionPlan for ScanExec {
         &self,
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
     ) -> Result<TreeNodeRecursion> {
-        self.hints.iter().apply_until_stop(|it| visit(&it.filter))
+        self.hints
+            .iter()
+            .apply_until_stop(|hint| visit(&hint.filter))
     }
 
     fn statistics_from_inputs(
@@ -213,7 +219,7 @@ impl DisplayAs for ScanExec {
             _ => ("LakeheadScan: ", ", "),
         };
         write!(f, "{opening}table={}", self.key)?;
-        let learned = self.hints.iter().filter(|it| it.is_learned());
+        let learned = self.hints.iter().filter(|hint| hint.is_learned());
         let names = Vec::from_iter(learned.flat_map(Hint::names).collect::<BTreeSet<_>>());
         let learned = (!names.is_empty()).then(|| ("learns", format!("[{}]", names.join(", "))));
         let mut facts = self.pushed.iter().chain(&learned);

@@ -33,7 +33,7 @@ pub(crate) struct Hint {
 
 impl Hint {
     pub(crate) fn new(filter: PhysicalExprRef, order: Option<(PhysicalExprRef, bool)>) -> Self {
-        let own = |it: Column| (it.index(), Arc::new(it) as _);
+        let own = |column: Column| (column.index(), Arc::new(column) as _);
         let columns = collect_columns(&filter).into_iter().map(own).collect();
         Self {
             filter,
@@ -62,7 +62,7 @@ impl Hint {
     /// The names of the columns that it reads.
     pub(super) fn names(&self) -> impl Iterator<Item = String> {
         let columns = self.columns.values().flat_map(collect_columns);
-        columns.map(|it| it.name().to_owned())
+        columns.map(|column| column.name().to_owned())
     }
 
     fn condition(&self, scanned: &Schema) -> Option<Condition> {
@@ -71,7 +71,7 @@ impl Hint {
             .snapshot()
             .ok()?
             .unwrap_or_else(|| Arc::clone(&self.filter));
-        let now = substituted(&now, |it| self.columns.get(&it).cloned())?;
+        let now = substituted(&now, |position| self.columns.get(&position).cloned())?;
         condition(&now, scanned).ok()
     }
 }
@@ -81,13 +81,13 @@ fn substituted(
     origin: impl Fn(usize) -> Option<PhysicalExprRef>,
 ) -> Option<PhysicalExprRef> {
     let mut is_whole = true;
-    let rewritten = Arc::clone(expr).transform_up(|it| {
-        let Some(column) = it.downcast_ref::<Column>() else {
-            return Ok(Transformed::no(it));
+    let rewritten = Arc::clone(expr).transform_up(|node| {
+        let Some(column) = node.downcast_ref::<Column>() else {
+            return Ok(Transformed::no(node));
         };
         let found = origin(column.index());
         is_whole &= found.is_some();
-        Ok(Transformed::yes(found.unwrap_or(it)))
+        Ok(Transformed::yes(found.unwrap_or(node)))
     });
     rewritten.data().ok().filter(|_| is_whole)
 }
@@ -102,7 +102,7 @@ pub(super) fn to_hints(hints: Vec<Hint>, scanned: SchemaRef) -> Hints {
     Hints::new(move || {
         let generations: Vec<_> = hints
             .iter()
-            .map(|it| it.filter.snapshot_generation())
+            .map(|hint| hint.filter.snapshot_generation())
             .collect();
         let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
         if last.0 != generations {
@@ -110,7 +110,7 @@ pub(super) fn to_hints(hints: Vec<Hint>, scanned: SchemaRef) -> Hints {
                 generations,
                 hints
                     .iter()
-                    .filter_map(|it| it.condition(&scanned))
+                    .filter_map(|hint| hint.condition(&scanned))
                     .collect(),
             );
         }
@@ -120,7 +120,10 @@ pub(super) fn to_hints(hints: Vec<Hint>, scanned: SchemaRef) -> Hints {
 
 fn condition(expr: &PhysicalExprRef, scanned: &Schema) -> Result<Condition> {
     let all = |parts: Vec<&PhysicalExprRef>| -> Result<Vec<_>> {
-        parts.into_iter().map(|it| condition(it, scanned)).collect()
+        parts
+            .into_iter()
+            .map(|part| condition(part, scanned))
+            .collect()
     };
     if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
         match binary.op() {
@@ -152,12 +155,12 @@ fn leaf(expr: &PhysicalExprRef, scanned: &Schema) -> Result<Condition> {
     let has_floats = columns
         .fields()
         .iter()
-        .any(|it| it.data_type().is_floating());
+        .any(|field| field.data_type().is_floating());
     Ok(Condition::Leaf(Arc::new(SqlLeaf {
         compiled: reassign_expr_columns(Arc::clone(expr), &columns)?,
         predicate: simple(expr, scanned)
             .filter(|_| !has_floats)
-            .and_then(|it| to_predicate(&it, scanned)),
+            .and_then(|simple| to_predicate(&simple, scanned)),
         columns,
     })))
 }
@@ -165,7 +168,7 @@ fn leaf(expr: &PhysicalExprRef, scanned: &Schema) -> Result<Condition> {
 /// `a IN (1, 3)` and `b IN (2, 4)`, for the `(a, b) IN ((1, 2), (3, 4))` of a join on two columns.
 fn each_column_in(list: &InListExpr, scanned: &Schema) -> Option<Vec<PhysicalExprRef>> {
     let tuple = list.expr().downcast_ref::<ScalarFunctionExpr>();
-    let tuple = tuple.filter(|it| it.name() == "struct" && !list.negated())?;
+    let tuple = tuple.filter(|call| call.name() == "struct" && !list.negated())?;
     let values = list
         .list()
         .iter()
@@ -197,7 +200,7 @@ fn simple(expr: &PhysicalExprRef, scanned: &Schema) -> Option<Expr> {
                 .index(),
         );
         let keeps_values =
-            |it: &CastExpr| it.cast_type().is_integer() && field.data_type().is_integer();
+            |cast: &CastExpr| cast.cast_type().is_integer() && field.data_type().is_integer();
         cast.is_none_or(keeps_values).then_some(field)
     };
     if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
@@ -210,7 +213,7 @@ fn simple(expr: &PhysicalExprRef, scanned: &Schema) -> Option<Expr> {
     }
     if let Some(list) = expr.downcast_ref::<InListExpr>() {
         let field = column(list.expr())?;
-        let value = |it| constant(it)?.cast_to(field.data_type()).ok().map(lit);
+        let value = |member| constant(member)?.cast_to(field.data_type()).ok().map(lit);
         let values = list.list().iter().map(value).collect::<Option<_>>()?;
         return Some(ident(field.name()).in_list(values, list.negated()));
     }

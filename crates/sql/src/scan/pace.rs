@@ -27,7 +27,7 @@ impl Pace {
     }
 
     /// Ends the time in which the query can start again. Gives the rows that a batch should have.
-    pub(crate) fn settle(&self) -> usize {
+    pub(crate) fn decide(&self) -> usize {
         *self.verdict.get_or_init(|| self.rows)
     }
 

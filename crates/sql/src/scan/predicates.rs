@@ -33,7 +33,7 @@ pub(super) fn to_predicate(expr: &Expr, table: &Schema) -> Option<Predicate> {
             let values = list
                 .list
                 .iter()
-                .map(|it| value(it, column))
+                .map(|member| value(member, column))
                 .collect::<Option<_>>()?;
             negated_if(list.negated, Predicate::In(column.name().clone(), values))
         }
@@ -50,7 +50,7 @@ pub(super) fn to_predicate(expr: &Expr, table: &Schema) -> Option<Predicate> {
             };
             let prefix = pattern
                 .strip_suffix('%')
-                .filter(|it| !it.contains(['%', '_', '\\']))?;
+                .filter(|prefix| !prefix.contains(['%', '_', '\\']))?;
             negated_if(
                 *negated,
                 Predicate::StartsWith(column.name().clone(), prefix.to_owned()),

@@ -38,13 +38,13 @@ pub(crate) fn provider(
     let columns = table.schema().columns().fields();
     if columns
         .iter()
-        .all(|it| spellings.of(it.name()) == *it.name())
+        .all(|column| spellings.of(column.name()) == *column.name())
     {
         return Ok(provider);
     }
     let respelled = columns
         .iter()
-        .map(|it| ident(it.name()).alias(spellings.of(it.name())));
+        .map(|column| ident(column.name()).alias(spellings.of(column.name())));
     let scan = LogicalPlanBuilder::scan(
         TableReference::bare(key),
         provider_as_source(provider),
@@ -56,10 +56,11 @@ pub(crate) fn provider(
     )))
 }
 
-/// Whether `column` is a partition key of the table that `scan` reads.
+/// Whether `column` is a partition column of the table that `scan` reads.
 pub(crate) fn is_key(scan: &TableScan, column: &str) -> bool {
-    let has_key = |it: &Provider| it.table.schema().is_key(column);
-    source_as_provider(&scan.source).is_ok_and(|it| it.downcast_ref().is_some_and(has_key))
+    let has_key = |provider: &Provider| provider.table.schema().is_key(column);
+    source_as_provider(&scan.source)
+        .is_ok_and(|provider| provider.downcast_ref().is_some_and(has_key))
 }
 
 struct Provider {
@@ -90,7 +91,9 @@ impl TableProvider for Provider {
     ) -> Result<Vec<TableProviderFilterPushDown>> {
         let answer = |filter: &&Expr| {
             let condition = to_condition(filter, &self.schema(), &self.props);
-            match condition.map_or(Support::Unsupported, |it| self.table.support(&it)) {
+            match condition.map_or(Support::Unsupported, |condition| {
+                self.table.support(&condition)
+            }) {
                 Support::Exact => TableProviderFilterPushDown::Exact,
                 Support::Inexact => TableProviderFilterPushDown::Inexact,
                 Support::Unsupported => TableProviderFilterPushDown::Unsupported,

@@ -6,7 +6,7 @@ use datafusion::common::{ColumnStatistics, ScalarValue, Statistics};
 use lakehead_connector::{Estimate, Support, Value};
 use lakehead_planner::{Query, Table};
 
-/// The share of rows that a condition is guessed to keep.
+/// The share of rows that a condition is taken to keep.
 pub(crate) const KEPT_SHARE: f64 = 0.2;
 
 /// Nothing in them is exact, so the engine never answers a query from them.
@@ -20,9 +20,10 @@ pub(super) fn statistics(
     let exact = query
         .conditions
         .iter()
-        .filter(|it| table.support(it) == Support::Exact);
-    let rows =
-        estimate.map(|it| (it.rows as f64 * KEPT_SHARE.powi(exact.count() as i32)).ceil() as usize);
+        .filter(|condition| table.support(condition) == Support::Exact);
+    let rows = estimate.map(|estimate| {
+        (estimate.rows as f64 * KEPT_SHARE.powi(exact.count() as i32)).ceil() as usize
+    });
     known.num_rows = rows
         .into_iter()
         .chain(query.limit)
@@ -48,7 +49,7 @@ pub(super) fn statistics(
     known.column_statistics = columns
         .fields()
         .iter()
-        .map(|it| column(it).unwrap_or_default())
+        .map(|field| column(field).unwrap_or_default())
         .collect();
     known
 }

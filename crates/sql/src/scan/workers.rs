@@ -126,7 +126,7 @@ impl Run {
 
     fn splits(self: Arc<Self>) -> impl Stream<Item = Result<(Split, SplitReader)>> {
         stream::try_unfold(self, |run| async {
-            Ok(run.next_split().await?.map(|it| (it, run)))
+            Ok(run.next_split().await?.map(|split| (split, run)))
         })
     }
 

@@ -20,12 +20,14 @@ pub(super) fn is_source(scan: &TableScan) -> bool {
 pub(super) fn streams(plan: &LogicalPlan) -> Result<bool> {
     use JoinType::*;
     let mut subqueries = Vec::new();
-    let gather = |it: &LogicalPlan| {
-        subqueries.push(it.clone());
+    let gather = |subquery: &LogicalPlan| {
+        subqueries.push(subquery.clone());
         Ok(TreeNodeRecursion::Continue)
     };
     plan.apply_subqueries(gather).map_err(from_engine)?;
-    let has_streaming_subquery = subqueries.iter().any(|it| streams(it).unwrap_or(true));
+    let has_streaming_subquery = subqueries
+        .iter()
+        .any(|subquery| streams(subquery).unwrap_or(true));
     let inputs = match plan {
         LogicalPlan::Subquery(subquery) => vec![streams(&subquery.subquery)?],
         _ => plan
@@ -75,9 +77,9 @@ pub(super) fn streams(plan: &LogicalPlan) -> Result<bool> {
 
 /// Whether an expression may give another value for the same row later.
 pub(super) fn is_inconstant(expr: &Expr) -> bool {
-    let varies = |it: &Expr| {
+    let varies = |expr: &Expr| {
         Ok(
-            matches!(it, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
+            matches!(expr, Expr::ScalarFunction(call) if call.func.signature().volatility != Volatility::Immutable),
         )
     };
     expr.exists(varies).unwrap_or(true)
@@ -86,7 +88,7 @@ pub(super) fn is_inconstant(expr: &Expr) -> bool {
 /// Whether the plan's column of this name is the source's, unchanged.
 pub(super) fn passes(plan: &LogicalPlan, name: &str) -> bool {
     let mut columns = plan.schema().columns().into_iter();
-    columns.any(|it| it.name == name && is_from_source(plan, &it))
+    columns.any(|column| column.name == name && is_from_source(plan, &column))
 }
 
 fn is_from_source(plan: &LogicalPlan, column: &Column) -> bool {
@@ -95,19 +97,20 @@ fn is_from_source(plan: &LogicalPlan, column: &Column) -> bool {
     };
     match plan {
         LogicalPlan::TableScan(scan) => is_source(scan),
-        LogicalPlan::Projection(it) => {
-            let expr = it.expr[position].clone().unalias();
-            expr.try_as_col()
-                .is_some_and(|below| below.name == column.name && is_from_source(&it.input, below))
+        LogicalPlan::Projection(projection) => {
+            let expr = projection.expr[position].clone().unalias();
+            expr.try_as_col().is_some_and(|below| {
+                below.name == column.name && is_from_source(&projection.input, below)
+            })
         }
-        LogicalPlan::SubqueryAlias(it) => is_from_source(
-            &it.input,
-            &it.input.schema().qualified_field(position).into(),
+        LogicalPlan::SubqueryAlias(alias) => is_from_source(
+            &alias.input,
+            &alias.input.schema().qualified_field(position).into(),
         ),
         LogicalPlan::Filter(_) | LogicalPlan::Join(_) => plan
             .inputs()
             .into_iter()
-            .any(|it| is_from_source(it, column)),
+            .any(|input| is_from_source(input, column)),
         _ => false,
     }
 }
@@ -128,10 +131,10 @@ pub(super) fn conditions(
         (LogicalPlan::Filter(filter), [input]) if is_bare_source(input) => {
             let fixed = split_conjunction(&filter.predicate)
                 .into_iter()
-                .filter(|it| !is_inconstant(it));
-            let coerced = |it: &Expr| {
+                .filter(|part| !is_inconstant(part));
+            let coerced = |part: &Expr| {
                 crate::standalone::coerced(
-                    it.clone(),
+                    part.clone(),
                     input.schema(),
                     engine,
                     std::time::SystemTime::now(),
@@ -139,7 +142,9 @@ pub(super) fn conditions(
                 .ok()
             };
             fixed
-                .filter_map(|it| to_condition(&coerced(it)?, source, engine.execution_props()).ok())
+                .filter_map(|part| {
+                    to_condition(&coerced(part)?, source, engine.execution_props()).ok()
+                })
                 .collect()
         }
         (_, [input]) => conditions(input, source, engine),

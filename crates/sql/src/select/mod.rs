@@ -85,12 +85,11 @@ struct Planned {
 impl Planned {
     async fn new(select: &Select<'_>, source: &TableSchema, metadata: &Fields) -> Result<Self> {
         let own = source.columns().fields();
-        let is_named =
-            |name: &str| {
-                select.statement.0.iter().any(
-                    |it| matches!(&it.token, Token::Word(word) if same_name(&word.value, name)),
-                )
-            };
+        let is_named = |name: &str| {
+            select.statement.0.iter().any(
+                |token| matches!(&token.token, Token::Word(word) if same_name(&word.value, name)),
+            )
+        };
         let unread =
             || Error::invalid("the query must read the stream, as in SELECT * FROM source");
         if !is_named(query::SOURCE) {
@@ -99,9 +98,9 @@ impl Planned {
         let named = metadata
             .iter()
             .enumerate()
-            .filter(|(_, it)| is_named(it.name()) && find_field(own, it.name()).is_none());
+            .filter(|(_, field)| is_named(field.name()) && find_field(own, field.name()).is_none());
         let (positions, named): (Vec<_>, Vec<_>) = named
-            .map(|(index, it)| (own.len() + index, Arc::clone(it)))
+            .map(|(index, field)| (own.len() + index, Arc::clone(field)))
             .unzip();
         let table = Arc::new(Schema::new(
             own.iter().chain(&named).cloned().collect::<Fields>(),
@@ -119,8 +118,8 @@ impl Planned {
         plan.apply_with_subqueries(look).map_err(from_engine)?;
         let passed = own
             .iter()
-            .map(|it| it.name().clone())
-            .filter(|it| passes(&plan, it))
+            .map(|field| field.name().clone())
+            .filter(|name| passes(&plan, name))
             .collect();
         let conditions = conditions(&plan, &table, &engine);
         let plan =
@@ -185,7 +184,7 @@ impl Step for Planned {
     }
 
     fn passes(&self, column: &str) -> bool {
-        self.passed.iter().any(|it| it == column)
+        self.passed.iter().any(|passed| passed == column)
     }
 
     fn conditions(&self) -> Vec<Condition> {
@@ -263,10 +262,10 @@ async fn with_tables_in_memory(plan: LogicalPlan, engine: &SessionState) -> Resu
 }
 
 fn output_columns(given: &Schema, renames: &HashMap<String, String>) -> Result<SchemaRef> {
-    let rename = |it: &Arc<Field>| {
+    let rename = |field: &Arc<Field>| {
         Field::new(
-            renames.get(it.name()).unwrap_or(it.name()),
-            it.data_type().clone(),
+            renames.get(field.name()).unwrap_or(field.name()),
+            field.data_type().clone(),
             true,
         )
     };

@@ -101,7 +101,7 @@ impl<'a> Domain<'a> {
         let named = self
             .columns
             .iter()
-            .map(|column| Expr::from(column.clone()).alias(self.cx.fresh(&column.name)));
+            .map(|column| Expr::from(column.clone()).alias(self.cx.new_name(&column.name)));
         let values = projected(self.outer.clone(), named.collect())?;
         let keys = columns_of(&values);
         Ok(Keyed::new(
@@ -205,7 +205,7 @@ impl<'a> Domain<'a> {
         let input = self.push(input)?;
         let (mut columns, mut hidden) = (columns_of(&input.plan), Vec::new());
         for key in order {
-            let name = self.cx.fresh("order");
+            let name = self.cx.new_name("order");
             columns.push(self.bound(&key.expr, &input.keys)?.unalias().alias(&name));
             hidden.push(key.with_expr(ident(name)));
         }
@@ -225,7 +225,7 @@ impl<'a> Domain<'a> {
             )),
         };
         let (skip, fetch) = (count(&limit.skip)?.unwrap_or(0), count(&limit.fetch)?);
-        let (input, name) = (self.push(&limit.input)?, self.cx.fresh("number"));
+        let (input, name) = (self.push(&limit.input)?, self.cx.new_name("number"));
         let rows = numbered(
             input.plan,
             input.keys.clone(),
@@ -285,7 +285,7 @@ impl<'a> Domain<'a> {
             aggregate.schema.fields(),
         );
         let one = |set: &Vec<Expr>| {
-            let named = |kind, expr: &Expr| expr.clone().unalias().alias(self.cx.fresh(kind));
+            let named = |kind, expr: &Expr| expr.clone().unalias().alias(self.cx.new_name(kind));
             let own = keys
                 .iter()
                 .filter(|key| set.contains(key))
@@ -385,7 +385,7 @@ impl<'a> Domain<'a> {
         columns.extend(
             pairs
                 .into_iter()
-                .map(|(left, right)| coalesce(vec![left, right]).alias(self.cx.fresh("key"))),
+                .map(|(left, right)| coalesce(vec![left, right]).alias(self.cx.new_name("key"))),
         );
         let merged = projected(joined, columns)?;
         let keys = columns_of(&merged).split_off(width);
@@ -409,11 +409,13 @@ impl<'a> Domain<'a> {
             _ => LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?),
         };
         let all = LogicalPlanBuilder::from(all)
-            .alias(self.cx.fresh("union"))?
+            .alias(self.cx.new_name("union"))?
             .build()?;
         let mut columns = columns_of(&all);
         let keys = columns.split_off(schema.fields().len());
-        let keys = keys.into_iter().map(|key| key.alias(self.cx.fresh("key")));
+        let keys = keys
+            .into_iter()
+            .map(|key| key.alias(self.cx.new_name("key")));
         let plan = projected(
             all,
             named_as(columns, schema).into_iter().chain(keys).collect(),

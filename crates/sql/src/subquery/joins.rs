@@ -117,7 +117,7 @@ impl<'a> Joins<'a> {
         let equal = lifted.values.iter().zip(equal);
         pairs.extend(equal.map(|(inner, outer)| (inner.clone(), Operator::Eq, outer.clone())));
 
-        let named = |kind, value: &Expr| value.clone().alias(self.cx.fresh(kind));
+        let named = |kind, value: &Expr| value.clone().alias(self.cx.new_name(kind));
         let keys = pairs.iter().map(|(inner, ..)| named("key", inner));
         let columns = keys.chain(lifted.values.iter().map(|value| named("value", value)));
         let rows = projected(filtered(lifted.rows, inner_conditions)?, columns.collect())?;
@@ -299,7 +299,7 @@ impl<'a> Joins<'a> {
         // Values that nobody reads may be correlated, or fail.
         let mut columns = columns_of(&rows);
         columns.truncate(equal.len());
-        columns.push(lit(true).alias(self.cx.fresh("row")));
+        columns.push(lit(true).alias(self.cx.new_name("row")));
         let mut counts = self.summarize(
             &projected(rows, columns)?,
             equal,

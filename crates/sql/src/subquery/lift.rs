@@ -20,7 +20,7 @@ impl Lifted {
     /// A plan that is not correlated, under a name of its own.
     pub(super) fn whole(plan: LogicalPlan, cx: &Context) -> Result<Self> {
         let rows = LogicalPlanBuilder::from(plan)
-            .alias(cx.fresh("subquery"))?
+            .alias(cx.new_name("subquery"))?
             .build()?;
         Ok(Self {
             values: columns_of(&rows),

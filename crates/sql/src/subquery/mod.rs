@@ -65,7 +65,7 @@ struct Context {
 
 impl Context {
     /// A name that nothing else in the plan has.
-    fn fresh(&self, kind: &str) -> String {
+    fn new_name(&self, kind: &str) -> String {
         self.names.set(self.names.get() + 1);
         format!("{kind}#{}", self.names.get())
     }

@@ -76,7 +76,7 @@ pub(super) fn repeatable(plan: LogicalPlan, cx: &Context) -> Result<LogicalPlan>
         Ok(TreeNodeRecursion::Continue)
     })?;
     Ok(if may_vary {
-        Once::plan(cx.fresh("rows"), plan)
+        Once::plan(cx.new_name("rows"), plan)
     } else {
         plan
     })

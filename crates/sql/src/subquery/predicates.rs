@@ -119,7 +119,7 @@ impl Joins<'_> {
         let (values, rows) = unpacked(value, Arc::unwrap_or_clone(subquery.subquery));
         // The two sides may have columns of one name, so the rows get a name of their own.
         let rows = LogicalPlanBuilder::from(rows)
-            .alias(self.cx.fresh("set"))?
+            .alias(self.cx.new_name("set"))?
             .build()?;
         let both = self.columns.join(rows.schema())?;
         let pairs = values
@@ -127,7 +127,7 @@ impl Joins<'_> {
             .zip(columns_of(&rows))
             .map(|(value, column)| {
                 let [value, column] = Typer::new(&both, &self.cx.zone).comparable(value, column)?;
-                Ok((value, column.alias(self.cx.fresh("member"))))
+                Ok((value, column.alias(self.cx.new_name("member"))))
             });
         let (values, columns) = pairs.collect::<Result<(Vec<_>, Vec<_>)>>()?;
         Ok(Any {

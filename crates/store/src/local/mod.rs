@@ -34,7 +34,7 @@ impl Store for LocalDisk {
                 .unwrap_or_else(|error| vec![Err(error); share.len()])
         });
         future::join_all(listings)
-            .map(|it| it.into_iter().flatten().collect())
+            .map(|listed| listed.into_iter().flatten().collect())
             .boxed()
     }
 
@@ -90,7 +90,7 @@ impl Store for LocalDisk {
 
     fn sync<'a>(&'a self, paths: &'a [String]) -> BoxFuture<'a, Result<()>> {
         let paths = paths.to_vec();
-        blocking(move || paths.iter().try_for_each(|it| write::sync(it))).boxed()
+        blocking(move || paths.iter().try_for_each(|path| write::sync(path))).boxed()
     }
 
     fn list_after<'a>(
@@ -136,8 +136,10 @@ fn list(folder: &str, start: &str) -> Result<Vec<Entry>> {
         }
         // The folder itself tells which entries are folders, so those cost no further call.
         let kind = match entry.file_type()? {
-            it if it.is_dir() => Ok(Kind::Folder),
-            it if it.is_symlink() => kind(&format!("{folder}{name}"), fs::metadata(entry.path())),
+            found if found.is_dir() => Ok(Kind::Folder),
+            found if found.is_symlink() => {
+                kind(&format!("{folder}{name}"), fs::metadata(entry.path()))
+            }
             _ => match entry.metadata() {
                 // It was removed just now, and a listing a moment later would not have shown it.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -146,8 +148,11 @@ fn list(folder: &str, start: &str) -> Result<Vec<Entry>> {
         };
         Ok(Some(Entry { name, kind }))
     };
-    let entries = fs::read_dir(folder)
-        .and_then(|entries| entries.filter_map(|it| entry(it).transpose()).collect());
+    let entries = fs::read_dir(folder).and_then(|entries| {
+        entries
+            .filter_map(|other| entry(other).transpose())
+            .collect()
+    });
     let mut entries: Vec<Entry> = entries.map_err(|error| failed(folder, &error))?;
     entries.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     Ok(entries)
@@ -155,8 +160,8 @@ fn list(folder: &str, start: &str) -> Result<Vec<Entry>> {
 
 fn kind(path: &str, metadata: io::Result<Metadata>) -> Result<Kind> {
     match metadata.map_err(|error| failed(path, &error))? {
-        it if it.is_dir() => Ok(Kind::Folder),
-        it if it.is_file() => Ok(Kind::File(stamp(&it))),
+        found if found.is_dir() => Ok(Kind::Folder),
+        found if found.is_file() => Ok(Kind::File(stamp(&found))),
         _ => Err(Error::unsupported(format!(
             "{path} is a pipe or a device, and a table is read more than once. Save it as a file."
         ))

@@ -61,10 +61,10 @@ pub(super) fn remove(paths: &[String], root: &str) -> Result<()> {
     for path in paths {
         unless_gone(fs::remove_file(path)).map_err(|error| failed(path, &error))?;
         let mut folders = Path::new(path).ancestors().skip(1);
-        let stays = |it: &&Path| {
-            *it == Path::new(root)
-                || !it.starts_with(root)
-                || unless_gone(fs::remove_dir(it)).is_err()
+        let stays = |folder: &&Path| {
+            *folder == Path::new(root)
+                || !folder.starts_with(root)
+                || unless_gone(fs::remove_dir(folder)).is_err()
         };
         changed.0.extend(folders.find(stays));
     }
@@ -72,7 +72,7 @@ pub(super) fn remove(paths: &[String], root: &str) -> Result<()> {
 }
 
 pub(super) fn sync(path: &str) -> Result<()> {
-    match unless_gone(File::open(path).and_then(|it| it.sync_all())) {
+    match unless_gone(File::open(path).and_then(|file| file.sync_all())) {
         // A file system that cannot be written has nothing to sync.
         Err(error)
             if matches!(
@@ -102,7 +102,7 @@ impl<'a> Folders<'a> {
         for _ in 0..FOLDER_TRIES {
             match work(folder) {
                 Err(error) if error.kind() == ErrorKind::NotFound => {
-                    let missing = folder.ancestors().take_while(|it| !it.exists());
+                    let missing = folder.ancestors().take_while(|ancestor| !ancestor.exists());
                     self.0.extend(missing.filter_map(Path::parent));
                     unless_gone(fs::create_dir_all(folder))?;
                 }
@@ -115,7 +115,7 @@ impl<'a> Folders<'a> {
     fn sync(&self) -> io::Result<()> {
         self.0
             .iter()
-            .try_for_each(|it| unless_gone(File::open(it).and_then(|it| it.sync_all())))
+            .try_for_each(|folder| unless_gone(File::open(folder).and_then(|file| file.sync_all())))
     }
 }
 
@@ -130,12 +130,12 @@ fn unless_gone(outcome: io::Result<()>) -> io::Result<()> {
 }
 
 fn failed(path: &str, error: &io::Error) -> Error {
-    let cure = match error.kind() {
+    let hint = match error.kind() {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => " Free some space, and try again.",
         _ => "",
     };
     Error::new(
         lakehead_connector::ErrorKind::Io,
-        format!("cannot write {path}: {error}.{cure}"),
+        format!("cannot write {path}: {error}.{hint}"),
     )
 }

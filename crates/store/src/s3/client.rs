@@ -152,7 +152,7 @@ impl Renewing {
                 Ok(new) => new,
                 // The margin is there so that a renewal may fail, and be tried again.
                 Err(error) => old
-                    .filter(|it| lasts(it, Duration::ZERO))
+                    .filter(|credential| lasts(credential, Duration::ZERO))
                     .ok_or_else(|| not_found(&error))?,
             },
         };
@@ -176,7 +176,9 @@ impl CredentialProvider for Renewing {
             store: "S3",
             source: error.into(),
         };
-        self.credential().map(move |it| it.map_err(wrap)).boxed()
+        self.credential()
+            .map(move |outcome| outcome.map_err(wrap))
+            .boxed()
     }
 }
 
@@ -187,7 +189,7 @@ fn lasts(credentials: &Credentials, time: Duration) -> bool {
 }
 
 fn not_found(error: &(dyn std::error::Error + 'static)) -> Error {
-    let cause = std::iter::successors(Some(error), |&it| it.source()).last();
+    let cause = std::iter::successors(Some(error), |&cause| cause.source()).last();
     Error::invalid(format!(
         "found no S3 credentials ({}). Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, \
          or AWS_PROFILE. For a public bucket, set the option s3.anonymous to true.",

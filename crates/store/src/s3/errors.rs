@@ -1,4 +1,4 @@
-//! What S3 answered, as a message with a cure.
+//! What S3 answered, as a message with a hint.
 
 use lakehead_connector::{Error, ErrorKind};
 use object_store::Error as Failure;
@@ -35,7 +35,7 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
             || text.contains("redirect without LOCATION") =>
         {
             let right = element("Region")
-                .map(|it| format!(" to {it}"))
+                .map(|region| format!(" to {region}"))
                 .unwrap_or_default();
             format!(
                 "its bucket is in another region. Set AWS_REGION or the option s3.region{right}."
@@ -59,9 +59,10 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
             format!("a key is not a usable path ({source}). Rename it.")
         }
         _ => {
-            let cause =
-                std::iter::successors(Some(failure as &dyn std::error::Error), |it| it.source())
-                    .last();
+            let cause = std::iter::successors(Some(failure as &dyn std::error::Error), |cause| {
+                cause.source()
+            })
+            .last();
             let cause = cause.map(ToString::to_string).unwrap_or_default();
             let cause = format!("{}{code}", cause.split('<').next().unwrap_or_default());
             let message = format!(

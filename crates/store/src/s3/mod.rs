@@ -52,7 +52,7 @@ impl Bucket {
             shared.clear();
         }
         let key = (
-            Handle::try_current().ok().map(|it| it.id()),
+            Handle::try_current().ok().map(|runtime| runtime.id()),
             name.to_owned(),
             access.clone(),
         );
@@ -83,7 +83,7 @@ impl Bucket {
     {
         send(self.client().await?, key(path)?)
             .await
-            .map_err(|it| explain(path, &it))
+            .map_err(|error| explain(path, &error))
     }
 
     async fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
@@ -99,12 +99,15 @@ impl Bucket {
             })
         };
         // Consoles mark a folder with an empty object of its name.
-        let files = listed.objects.iter().filter(|it| it.location != own_key);
-        let files = files.filter_map(|it| entry(&it.location, Kind::File(stamp(it))));
+        let files = listed
+            .objects
+            .iter()
+            .filter(|object| object.location != own_key);
+        let files = files.filter_map(|object| entry(&object.location, Kind::File(stamp(object))));
         let folders = listed
             .common_prefixes
             .iter()
-            .filter_map(|it| entry(it, Kind::Folder));
+            .filter_map(|prefix| entry(prefix, Kind::Folder));
         let mut entries: Vec<_> = folders.chain(files).collect();
         entries.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(entries)
@@ -130,15 +133,15 @@ impl Bucket {
                 })
                 .await?;
             // Among a versioned bucket's deleted keys, a page can be empty and not be the last.
-            page_token = page.page_token.clone().filter(|it| !it.is_empty());
+            page_token = page.page_token.clone().filter(|token| !token.is_empty());
             if page_token.is_none() || !page.result.objects.is_empty() {
                 break page;
             }
         };
-        let below = |it: &ObjectMeta| {
+        let below = |object: &ObjectMeta| {
             Some((
-                it.location.as_ref().strip_prefix(&prefix)?.to_owned(),
-                stamp(it),
+                object.location.as_ref().strip_prefix(&prefix)?.to_owned(),
+                stamp(object),
             ))
         };
         let files = page.result.objects.iter().filter_map(below).collect();
@@ -158,7 +161,7 @@ impl Bucket {
         let mut upload = client.put_multipart(&key).await?;
         let parts = bytes
             .chunks(PART_BYTES)
-            .map(|it| upload.put_part(bytes.slice_ref(it).into()));
+            .map(|part| upload.put_part(bytes.slice_ref(part).into()));
         let outcome = match futures::future::try_join_all(parts.collect::<Vec<_>>()).await {
             Ok(_) => upload.complete().await.map(drop),
             Err(error) => Err(error),
@@ -199,12 +202,12 @@ impl Bucket {
     async fn delete_all(&self, paths: &[String]) -> Result<()> {
         // One batch at a time, since each of its keys counts towards the bucket's rate limit.
         for batch in paths.chunks(BATCH_KEYS) {
-            let keys: Vec<Path> = batch.iter().map(|it| key(it)).collect::<Result<_>>()?;
+            let keys: Vec<Path> = batch.iter().map(|path| key(path)).collect::<Result<_>>()?;
             let keys = stream::iter(keys).map(Ok).boxed();
             let deleted = self.client().await?.delete_stream(keys);
             if deleted.try_collect::<Vec<_>>().await.is_err() {
                 // Keys fail singly, and are not retried. Alone, one either goes or is named.
-                let deletes: Vec<_> = batch.iter().map(|it| self.delete(it)).collect();
+                let deletes: Vec<_> = batch.iter().map(|path| self.delete(path)).collect();
                 all(deletes).await?;
             }
         }
@@ -225,7 +228,7 @@ impl Bucket {
 
 impl Store for Bucket {
     fn list<'a>(&'a self, folders: &'a [String]) -> BoxFuture<'a, Vec<Result<Vec<Entry>>>> {
-        let listings: Vec<_> = folders.iter().map(|it| self.entries(it)).collect();
+        let listings: Vec<_> = folders.iter().map(|folder| self.entries(folder)).collect();
         stream::iter(listings).buffered(REQUESTS).collect().boxed()
     }
 
@@ -299,9 +302,12 @@ impl Store for Bucket {
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
         let rename = async move {
             for batch in moves.chunks(BATCH_KEYS) {
-                let copies: Vec<_> = batch.iter().map(|it| self.copy(&it.0, &it.1)).collect();
+                let copies: Vec<_> = batch
+                    .iter()
+                    .map(|pair| self.copy(&pair.0, &pair.1))
+                    .collect();
                 all(copies).await?;
-                let copied: Vec<_> = batch.iter().map(|it| it.0.clone()).collect();
+                let copied: Vec<_> = batch.iter().map(|pair| pair.0.clone()).collect();
                 self.delete_all(&copied).await?;
             }
             Ok(())
@@ -364,7 +370,7 @@ fn unless_gone(outcome: Result<()>) -> Result<()> {
 /// The key in `s3://bucket/key`, exactly as it is written.
 fn key(path: &str) -> Result<Path> {
     Path::parse(path.splitn(4, '/').nth(3).unwrap_or_default())
-        .map_err(|it| explain(path, &it.into()))
+        .map_err(|error| explain(path, &error.into()))
 }
 
 fn stamp(object: &ObjectMeta) -> Stamp {

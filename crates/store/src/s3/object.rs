@@ -37,11 +37,14 @@ impl Object {
             .client
             .get_opts(&self.key, options)
             .await
-            .map_err(|it| explain(&self.path, &it))?;
+            .map_err(|error| explain(&self.path, &error))?;
         if !self.listed.holds_for(stamp(&answer.meta)) {
             return Err(changed(&self.path));
         }
-        answer.bytes().await.map_err(|it| explain(&self.path, &it))
+        answer
+            .bytes()
+            .await
+            .map_err(|error| explain(&self.path, &error))
     }
 }
 

@@ -151,11 +151,11 @@ impl Ledger {
         descends: bool,
         orphaned: SystemTime,
     ) -> Result<Vec<String>> {
-        let is_inside = |path: &String| {
+        let is_inside = |path: &&String| {
             path.strip_prefix(&location.root)
                 .is_some_and(|below| below.split('/').all(|name| name != ".."))
         };
-        let mut seen: BTreeSet<_> = self.folders.iter().cloned().filter(is_inside).collect();
+        let mut seen: BTreeSet<_> = self.folders.iter().filter(is_inside).cloned().collect();
         let (mut level, mut paths) = (Vec::from_iter(seen.clone()), Vec::new());
         while !level.is_empty() {
             let folders = std::mem::take(&mut level);

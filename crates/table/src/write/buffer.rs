@@ -72,7 +72,7 @@ impl<L: Clone> Buffer<L> {
         let sizes = batch
             .columns()
             .iter()
-            .map(|it| it.to_data().get_slice_memory_size());
+            .map(|column| column.to_data().get_slice_memory_size());
         let row_bytes = sizes
             .sum::<Result<usize, _>>()?
             .div_ceil(batch.num_rows().max(1))
@@ -81,7 +81,7 @@ impl<L: Clone> Buffer<L> {
             Some(converter) => converter,
             none => none.insert(RowConverter::new(
                 keys.iter()
-                    .map(|it| SortField::new(it.data_type().clone()))
+                    .map(|key| SortField::new(key.data_type().clone()))
                     .collect(),
             )?),
         };
@@ -90,7 +90,9 @@ impl<L: Clone> Buffer<L> {
             .transpose()?;
         let mut positions = Vec::with_capacity(batch.num_rows());
         for row in 0..batch.num_rows() {
-            let key = encoded.as_ref().map_or(&[][..], |it| it.row(row).data());
+            let key = encoded
+                .as_ref()
+                .map_or(&[][..], |keys| keys.row(row).data());
             let position = match self.positions.get(key) {
                 Some(&known) => known,
                 None => {
@@ -131,7 +133,11 @@ impl<L: Clone> Buffer<L> {
     fn end_run(&mut self, enough: usize) -> Result<Vec<Load<L>>> {
         let (run, mut loads) = (Arc::<[_]>::from(take(&mut self.run)), Vec::new());
         self.run_bytes = 0;
-        for partition in self.partitions.iter_mut().filter(|it| it.bytes > 0) {
+        for partition in self
+            .partitions
+            .iter_mut()
+            .filter(|partition| partition.bytes > 0)
+        {
             let places = take(&mut partition.places);
             if partition.bytes >= enough {
                 loads.push(Load {
@@ -146,7 +152,7 @@ impl<L: Clone> Buffer<L> {
                 });
             } else if let batches @ [first, ..] = &gather(&run, &places)?[..] {
                 let mut writer = StreamWriter::try_new(Vec::new(), first.schema_ref())?;
-                batches.iter().try_for_each(|it| writer.write(it))?;
+                batches.iter().try_for_each(|batch| writer.write(batch))?;
                 let (bytes, start) = (writer.into_inner()?, self.spill_end);
                 let file = match &mut self.spill {
                     Some(file) => file,

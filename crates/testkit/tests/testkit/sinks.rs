@@ -104,7 +104,7 @@ impl<T: IntoRows> DataWriter<T, Vec<Row>> for Holder {
     fn commit(self: Box<Self>) -> BoxFuture<'static, Result<Vec<Row>>> {
         self.1
             .iter()
-            .for_each(|it| it.lock().unwrap().0.extend(self.0.clone()));
+            .for_each(|memory| memory.lock().unwrap().0.extend(self.0.clone()));
         async { Ok(self.0) }.boxed()
     }
 
@@ -155,7 +155,7 @@ impl Sink for Liar {
             }
             WriteMode::Append => {}
             WriteMode::ReplacePartitions if lie != "replaces too much" => {
-                rows.retain(|old| new.iter().all(|it| it.0[1] != old.0[1]))
+                rows.retain(|old| new.iter().all(|row| row.0[1] != old.0[1]))
             }
             _ => rows.clear(),
         }

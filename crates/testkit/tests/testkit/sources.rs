@@ -47,7 +47,11 @@ impl Source for Liar {
             ("x", DataType::Float64),
             ("k", DataType::Int64),
         ];
-        let schema = TableSchema::new(fields.map(|(name, it)| Field::new(name, it, true)).to_vec());
+        let schema = TableSchema::new(
+            fields
+                .map(|(name, data_type)| Field::new(name, data_type, true))
+                .to_vec(),
+        );
         Ok(Self {
             schema: schema.partitioned_by(["k"])?,
             lie: table.location.clone(),
@@ -93,7 +97,7 @@ impl PartitionPushDown<Share> for Pass {
                 };
                 partitions
                     .iter()
-                    .any(|it| it.values[0] == Some(k.to_string()))
+                    .any(|partition| partition.values[0] == Some(k.to_string()))
             };
             let mut rows = rows();
             rows.retain(|row| is_chosen(row) || lie == "ignores the choice");

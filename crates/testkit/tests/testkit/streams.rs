@@ -33,10 +33,10 @@ impl Numbers {
     fn items(&self) -> DataReader<(Vec<Row>, i64)> {
         let (end, is_ahead) = (self.0.end, self.1);
         stream::iter(self.0.clone())
-            .map(move |it| {
+            .map(move |number| {
                 Ok((
-                    vec![Row(vec![it.into()])],
-                    if is_ahead { end } else { it + 1 },
+                    vec![Row(vec![number.into()])],
+                    if is_ahead { end } else { number + 1 },
                 ))
             })
             .boxed()
@@ -45,7 +45,10 @@ impl Numbers {
 
 impl ReaderFactory for Numbers {
     fn open(self: Arc<Self>, format: DataFormat, _: &ReadContext) -> Reader {
-        deliver(Reader::Row(self.items().map_ok(|it| it.0).boxed()), format)
+        deliver(
+            Reader::Row(self.items().map_ok(|item| item.0).boxed()),
+            format,
+        )
     }
 }
 
@@ -73,7 +76,7 @@ impl StreamSource for Counter {
     async fn start(&self, stored: Option<i64>, start: Option<Start>) -> Result<i64> {
         let stored =
             stored.filter(|_| start.is_none() || self.0 != "obeys a start over a position");
-        let stored = stored.map(|it| it - i64::from(self.0 == "repeats a row on resuming"));
+        let stored = stored.map(|number| number - i64::from(self.0 == "repeats a row on resuming"));
         Ok(stored.unwrap_or(if start == Some(Start::Latest) {
             *self.1.lock().unwrap()
         } else {
@@ -117,7 +120,7 @@ fn subject(lie: &str, count: &Arc<Mutex<i64>>) -> Subject {
     let connectors = Connectors::new()
         .with_micro_batches::<Counter>()
         .with_continuous::<Counter>();
-    let rows = (0..20).map(|it| Row(vec![it.into()])).collect();
+    let rows = (0..20).map(|number| Row(vec![number.into()])).collect();
     Subject::new(
         connectors,
         TableDefinition::new(lie).with_format("counter"),
@@ -134,7 +137,7 @@ async fn check(lie: &str, mode: StreamMode) -> Result<(), String> {
             *count.lock().unwrap() += rows.len() as i64
         })
         .await
-        .map_err(|it| it.to_string())
+        .map_err(|violation| violation.to_string())
 }
 
 #[tokio::test]

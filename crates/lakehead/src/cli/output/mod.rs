@@ -55,11 +55,11 @@ pub(super) fn counted(count: u64, noun: &str) -> String {
 
 /// Text with its control characters escaped, so that data cannot steer a terminal.
 pub(super) fn printable(text: &str) -> Cow<'_, str> {
-    let escaped = |it: char| {
-        if steers(it) {
-            it.escape_default().to_string()
+    let escaped = |letter: char| {
+        if steers(letter) {
+            letter.escape_default().to_string()
         } else {
-            it.to_string()
+            letter.to_string()
         }
     };
     match text.contains(steers) {

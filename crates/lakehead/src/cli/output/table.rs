@@ -32,12 +32,12 @@ impl TableWriter {
         Self {
             out,
             columns: fields()
-                .map(|it| Column {
+                .map(|field| Column {
                     width: 0,
-                    is_number: it.data_type().is_numeric(),
+                    is_number: field.data_type().is_numeric(),
                 })
                 .collect(),
-            held: Some(vec![fields().map(|it| it.name().clone()).collect()]),
+            held: Some(vec![fields().map(|field| field.name().clone()).collect()]),
         }
     }
 
@@ -49,14 +49,14 @@ impl TableWriter {
             let widths = rows
                 .iter()
                 .flat_map(|row| row[index].split('\n'))
-                .map(|it| printable(it).width());
+                .map(|line| printable(line).width());
             column.width = widths.max().unwrap_or(0).min(MAX_WIDTH);
         }
         self.row(&rows[0])?;
         let rules: Vec<_> = self
             .columns
             .iter()
-            .map(|it| "─".repeat(it.width + 2))
+            .map(|column| "─".repeat(column.width + 2))
             .collect();
         writeln!(self.out, "{}", rules.join("┼"))?;
         rows[1..].iter().try_for_each(|row| self.row(row))
@@ -66,11 +66,11 @@ impl TableWriter {
     fn row(&mut self, cells: &[String]) -> io::Result<()> {
         let height = cells
             .iter()
-            .map(|it| it.lines().count())
+            .map(|cell| cell.lines().count())
             .max()
             .unwrap_or(0)
             .max(1);
-        let mut cells: Vec<_> = cells.iter().map(|it| it.split('\n')).collect();
+        let mut cells: Vec<_> = cells.iter().map(|cell| cell.split('\n')).collect();
         for _ in 0..height {
             let padded = cells.iter_mut().zip(&self.columns).map(|(lines, column)| {
                 let text = printable(lines.next().unwrap_or_default());
@@ -97,12 +97,14 @@ impl Writer for TableWriter {
         let formatters = batch
             .columns()
             .iter()
-            .map(|it| ArrayFormatter::try_new(it, &options));
+            .map(|column| ArrayFormatter::try_new(column, &options));
         let formatters: Vec<_> = formatters
             .collect::<Result<_, _>>()
             .map_err(io::Error::other)?;
         for row in 0..batch.num_rows() {
-            let cells = formatters.iter().map(|it| it.value(row).try_to_string());
+            let cells = formatters
+                .iter()
+                .map(|formatter| formatter.value(row).try_to_string());
             let cells: Vec<_> = cells.collect::<Result<_, _>>().map_err(io::Error::other)?;
             match &mut self.held {
                 Some(held) => held.push(cells),
@@ -112,7 +114,7 @@ impl Writer for TableWriter {
         if self
             .held
             .as_ref()
-            .is_some_and(|it| it.len() > MEASURED_ROWS)
+            .is_some_and(|held| held.len() > MEASURED_ROWS)
         {
             self.release()?;
         }

@@ -84,8 +84,8 @@ fn no_acknowledged_row_is_lost_or_repeated_under_kill_9() {
         }
         let _readers = [scope.spawn(watch), scope.spawn(watch)];
         let appenders = [1, 2]
-            .map(|it| scope.spawn(move || append(it)))
-            .map(|it| it.join());
+            .map(|writer| scope.spawn(move || append(writer)))
+            .map(|thread| thread.join());
         is_over.store(true, Ordering::SeqCst);
         assert!(appenders.iter().all(Result::is_ok));
     });

@@ -67,10 +67,10 @@ fn a_reader_does_not_wait_for_a_writer_or_show_its_frame() {
     lake.rows("INSERT INTO t VALUES (5, 'a')");
     lake.write(HEAD, head);
     let locks =
-        ["t/_lakehead/log/append.lock", HEAD].map(|it| fs::File::open(lake.path(it)).unwrap());
-    locks.iter().for_each(|it| it.lock().unwrap());
+        ["t/_lakehead/log/append.lock", HEAD].map(|name| fs::File::open(lake.path(name)).unwrap());
+    locks.iter().for_each(|lock| lock.lock().unwrap());
     assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
-    locks.iter().for_each(|it| it.unlock().unwrap());
+    locks.iter().for_each(|lock| lock.unlock().unwrap());
     assert_eq!(lake.rows(IDS), "1; 2; 3; 4; 5");
 }
 

@@ -3,10 +3,10 @@
 mod crashes;
 mod faults;
 mod handle;
+mod maintenance;
 mod other_writers;
 mod s3;
 mod statements;
-mod upkeep;
 
 use std::path::PathBuf;
 
@@ -40,9 +40,9 @@ fn segments(lake: &Lake) -> Vec<PathBuf> {
     let names = lake
         .files("t/_lakehead/log")
         .into_iter()
-        .filter(|it| it.ends_with(".seg"));
+        .filter(|name| name.ends_with(".seg"));
     names
-        .map(|it| lake.path(&format!("t/_lakehead/log/{it}")))
+        .map(|name| lake.path(&format!("t/_lakehead/log/{name}")))
         .collect()
 }
 

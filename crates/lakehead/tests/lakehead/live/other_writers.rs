@@ -52,7 +52,7 @@ table.create_checkpoint()",
 }
 
 #[test]
-fn a_restore_past_the_seam_stops_everything_until_it_is_undone_or_accepted() {
+fn a_restore_past_the_tiered_offset_stops_everything_until_it_is_undone_or_accepted() {
     let mut lake = half_tiered();
     deltalake(&lake, "table.delete('id = 1'); table.restore(1)");
     assert_eq!(
@@ -81,7 +81,7 @@ fn a_restore_past_the_seam_stops_everything_until_it_is_undone_or_accepted() {
 }
 
 #[test]
-fn an_expired_transaction_is_an_error_and_the_seam_can_be_put_back() {
+fn an_expired_transaction_is_an_error_and_the_tiered_offset_can_be_put_back() {
     for (property, is_lost) in [
         ("delta.appendOnly': 'false", false),
         (

@@ -20,7 +20,10 @@ fn history_on_s3_outlives_a_lost_disk() {
     minio.requests();
     minio.rows("INSERT INTO t VALUES (3, 'é')");
     assert!(
-        minio.requests().iter().all(|it| !it.starts_with("PUT")),
+        minio
+            .requests()
+            .iter()
+            .all(|request| !request.starts_with("PUT")),
         "an append writes only to the log"
     );
     assert_eq!(minio.rows(IDS), "1; 2; 3");

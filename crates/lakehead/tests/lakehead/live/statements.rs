@@ -16,7 +16,7 @@ fn one_scan_has_columns_from_history_and_packed_rows_from_the_log() {
         Counter::PackedRowSplits,
         Counter::LogRowsRead,
     ];
-    assert_eq!(counts.map(|it| lake.count(it)), [2, 1, 2]);
+    assert_eq!(counts.map(|counter| lake.count(counter)), [2, 1, 2]);
     let stats = lake.run(&["sql", "--stats", "SELECT * FROM t"]);
     assert!(
         stats.contains("2 columnar, 1 packed row") && stats.contains("1 segments, 2 rows"),
@@ -41,7 +41,7 @@ fn partitions_are_pruned_on_both_sides() {
             lake.rows(&format!("SELECT id FROM t WHERE k = '{key}' ORDER BY id")),
             ids
         );
-        assert_eq!(counts.map(|it| lake.count(it)), expected, "{key}");
+        assert_eq!(counts.map(|counter| lake.count(counter)), expected, "{key}");
     }
     assert_eq!(
         lake.rows("SELECT id FROM t WHERE id > 1 AND k < 'c' ORDER BY id"),
@@ -81,7 +81,7 @@ fn delete_takes_only_fixed_conditions_on_keys() {
     let mut lake = half_tiered();
     lake.refuses(
         "DELETE FROM t WHERE k = 'a' AND id = 1",
-        &["id is not a partition key", "INSERT OVERWRITE"],
+        &["id is not a partition column", "INSERT OVERWRITE"],
     );
     lake.refuses(
         "DELETE FROM t WHERE random() < 0.5",
@@ -281,7 +281,7 @@ async fn conforms_as_a_source_and_a_sink() {
         .with_format("live")
         .with_columns(
             columns
-                .map(|(name, it)| Field::new(name, it, true))
+                .map(|(name, data_type)| Field::new(name, data_type, true))
                 .to_vec(),
         )
         .with_key("k", None)

@@ -44,7 +44,8 @@ fn each_record_lands_once(mut lake: Lake, source: &str, to: &str, produce: impl 
             let said = job.kill();
             assert!(
                 said.lines()
-                    .all(|it| !it.starts_with("error") || it.contains("another job has written")),
+                    .all(|line| !line.starts_with("error")
+                        || line.contains("another job has written")),
                 "{said}"
             );
         }

@@ -442,7 +442,7 @@ fn s3_is_a_source_and_a_sink() {
 async fn conforms() {
     let folder = tempfile::tempdir().unwrap();
     let rows = (0..20)
-        .map(|it| Row(vec![it.into(), ["a", "b"][it as usize % 2].into()]))
+        .map(|id| Row(vec![id.into(), ["a", "b"][id as usize % 2].into()]))
         .collect();
     let append = async |rows: &[Row]| {
         for Row(values) in rows {

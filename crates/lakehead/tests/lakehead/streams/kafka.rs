@@ -34,7 +34,11 @@ impl Brokers {
             .create()
             .unwrap();
         let address = owner.client().mock_cluster().unwrap().bootstrap_servers();
-        assert!(address.split(',').all(|it| it.starts_with("127.0.0.1:")));
+        assert!(
+            address
+                .split(',')
+                .all(|broker| broker.starts_with("127.0.0.1:"))
+        );
         let brokers = Self {
             owner,
             producer: client(&address).create().unwrap(),
@@ -57,7 +61,10 @@ impl Brokers {
             .key(key)
             .timestamp(1_767_225_600_000);
         record.payload = value;
-        self.producer.send(record).map_err(|it| it.0).unwrap();
+        self.producer
+            .send(record)
+            .map_err(|failure| failure.0)
+            .unwrap();
     }
 
     pub(super) fn send(&self, partition: i32, ids: impl IntoIterator<Item = i64>) {
@@ -158,7 +165,7 @@ fn a_topic_lands_once_with_its_metadata_and_the_group_hears_of_it() {
         .unwrap()
         .elements()
         .iter()
-        .map(|it| it.offset())
+        .map(|element| element.offset())
         .collect();
     assert_eq!(offsets, [Offset::Offset(2); 2]);
     lake.run(&["ingest", &brokers.url, "plain/", "--to", "parquet"]);
@@ -178,7 +185,7 @@ fn transactions_land_and_the_job_ends() {
         producer.begin_transaction().unwrap();
         producer
             .send(BaseRecord::<(), _>::to("clicks").payload(&lines([id])))
-            .map_err(|it| it.0)
+            .map_err(|failure| failure.0)
             .unwrap();
         producer.commit_transaction(WAIT).unwrap();
         // The mock gives a transaction's marker no checksum.
@@ -194,7 +201,11 @@ fn a_job_outlives_broker_failures_and_says_so() {
     brokers.send(0, [1]);
     lake.until(IDS, "1");
     let cluster = brokers.cluster();
-    (0..2).for_each(|it| cluster.partition_leader("clicks", it, Some(3)).unwrap());
+    (0..2).for_each(|partition| {
+        cluster
+            .partition_leader("clicks", partition, Some(3))
+            .unwrap()
+    });
     cluster.broker_down(1).unwrap();
     cluster.request_errors(
         RDKafkaApiKey::Fetch,
@@ -297,7 +308,7 @@ fn an_expired_offset_is_an_error_that_start_settles() {
     let (brokers, mut lake) = (Brokers::start(1), Lake::new());
     brokers.send(0, [1]);
     lake.ingest(&brokers.url, &[]);
-    [2, 3, 4].into_iter().for_each(|it| brokers.send(0, [it]));
+    [2, 3, 4].into_iter().for_each(|id| brokers.send(0, [id]));
     brokers.expire(0, 3);
     lake.refuses_to_ingest(
         &brokers.url,
@@ -330,7 +341,7 @@ fn a_bad_record_is_named_by_topic_partition_and_offset() {
     let (brokers, mut lake) = (Brokers::start(2), Lake::new());
     ["1;x", "two;y;z", "3;"]
         .into_iter()
-        .for_each(|it| brokers.send_raw(1, b"", Some(it)));
+        .for_each(|value| brokers.send_raw(1, b"", Some(value)));
     brokers.send(0, []);
     lake.refuses_to_ingest(
         &brokers.url,
@@ -363,7 +374,7 @@ fn what_keeps_a_job_from_starting_is_named_and_no_secret_is() {
         let flags: Vec<_> = options
             .iter()
             .chain(&["timeout=2s"])
-            .flat_map(|it| ["--option", it])
+            .flat_map(|option| ["--option", option])
             .collect();
         lake.refuses_to_ingest(url, &flags, parts);
         let said = crate::process::finish(crate::process::spawn(
@@ -440,7 +451,7 @@ async fn conforms_in_both_modes() {
             }
         };
         let rows = (0..12)
-            .map(|it| Row(vec![it.into(), ["a", "b"][it as usize % 2].into()]))
+            .map(|id| Row(vec![id.into(), ["a", "b"][id as usize % 2].into()]))
             .collect();
         Subject::new(
             lakehead::connectors(),

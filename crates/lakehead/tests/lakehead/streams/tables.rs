@@ -138,7 +138,7 @@ async fn conforms() {
     open().await;
     // A few rows go to the log, and many straight to history.
     let append = async |rows: &[Row]| {
-        // Its upkeep ends with it, and cannot move the offset of a stream that should be quiet.
+        // Its maintenance ends with it, and cannot move the offset of a stream that should be quiet.
         let table = open().await;
         table.append(rows[..1].to_vec()).await.unwrap();
         table.append(rows[1..20].to_vec()).await.unwrap();
@@ -147,7 +147,7 @@ async fn conforms() {
         table.compact().await.unwrap();
     };
     let rows = (0..100)
-        .map(|it| Row(vec![it.into(), (it % 3).into()]))
+        .map(|id| Row(vec![id.into(), (id % 3).into()]))
         .collect();
     Subject::new(lakehead::connectors(), definition.clone(), rows)
         .check_stream(StreamMode::MicroBatches, append)

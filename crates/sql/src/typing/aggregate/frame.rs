@@ -19,7 +19,7 @@ use crate::typing::time::zone::{UTC, Zone};
 /// More rows than any partition has. The engine adds an offset to a position without a check.
 const MAX_OFFSET: u64 = 1 << 48;
 
-/// The engine brings the offsets of `RANGE` to the key's type, where they round or overflow. This
+/// The engine brings the offsets of `RANGE` to the column's type, where they round or overflow. This
 /// gives the key in a type that holds them.
 pub(super) fn range_key(
     key: Operand,

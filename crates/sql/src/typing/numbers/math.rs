@@ -76,12 +76,12 @@ pub(crate) fn rounded(number: Expr, places: Expr, result: Expr) -> Expr {
                 places.as_primitive::<Int64Type>(),
             );
             let results = results.as_primitive::<Float64Type>().iter().enumerate();
-            let mended = results.map(|(row, result)| match (result?, numbers.value(row)) {
+            let fixed = results.map(|(row, result)| match (result?, numbers.value(row)) {
                 (result, _) if result.is_finite() => Some(result),
                 (_, number) if places.value(row) < 0 && number.is_finite() => Some(0.0),
                 (_, number) => Some(number),
             });
-            Ok(Arc::new(mended.collect::<Float64Array>()))
+            Ok(Arc::new(fixed.collect::<Float64Array>()))
         },
     )
 }

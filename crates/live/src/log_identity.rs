@@ -5,7 +5,7 @@ use lakehead_store::{blocking, canonical};
 use lakehead_table::ROW_LOG;
 
 use crate::history::{History, LOG_ID};
-use crate::log::{Folder, LOST_LOG_CURE, Log};
+use crate::log::{Folder, LOST_LOG_HINT, Log};
 use crate::log_folder::{chosen_log, log_path};
 
 impl History {
@@ -64,7 +64,7 @@ impl History {
         }
         let (root, folder) = (&self.location().root, &log.folder.path);
         Err(Error::damaged(format!(
-            "the log in {folder} is not the one that {root} names now. {LOST_LOG_CURE}"
+            "the log in {folder} is not the one that {root} names now. {LOST_LOG_HINT}"
         )))
     }
 
@@ -75,7 +75,7 @@ impl History {
         }
         Err(Error::damaged(format!(
             "the log in {} ends at offset {end}, and history has rows up to {}, so the log is an \
-             old copy or has been cut. {LOST_LOG_CURE}",
+             old copy or has been cut. {LOST_LOG_HINT}",
             log.folder.path, self.tiered.offset
         )))
     }

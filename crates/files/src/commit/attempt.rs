@@ -10,7 +10,7 @@ use super::{Added, Log, Record};
 
 impl Log {
     /// Tries to make `record` the commit `number`.
-    pub(crate) async fn claim(&self, number: u64, record: &Record) -> Attempt {
+    pub(crate) async fn try_commit(&self, number: u64, record: &Record) -> Attempt {
         let create = async {
             if !self.create(number, record).await? {
                 return Ok(Attempt::Conflict);

@@ -1,6 +1,6 @@
 //! How many rows a plan gives, well enough to tell the smaller side of a join.
 //!
-//! A join is taken to match a key with a foreign key. The engine's own guess takes every column for
+//! A join is taken to match a key with a foreign key. The engine's own estimate takes every column for
 //! a key, and so can take the largest table for the smaller side.
 
 use datafusion::common::{ColumnStatistics, JoinSide, JoinType};
@@ -17,13 +17,13 @@ use crate::scan::{KEPT_SHARE, ScanExec};
 
 /// The rows of a table that has no estimate. It is the larger side of any join with one that has.
 const UNKNOWN_ROWS: f64 = 1e15;
-/// A guess above this comes from such a table, and says nothing beside another.
+/// An estimate above this comes from such a table, and says nothing beside another.
 const MOST_KNOWN_ROWS: f64 = 1e11;
 /// The rows of what the engine makes up and does not count, such as a series.
 const GENERATED_ROWS: f64 = 1e4;
 
 #[derive(Clone)]
-pub(super) struct Guess {
+pub(super) struct Cardinality {
     pub(super) rows: f64,
     columns: Vec<Domain>,
 }
@@ -36,10 +36,10 @@ struct Domain {
     table_rows: f64,
 }
 
-impl Guess {
-    /// The guess for `plan`, from those for its children.
+impl Cardinality {
+    /// The estimate for `plan`, from those for its children.
     pub(super) fn new(plan: &dyn ExecutionPlan, inputs: &[Self]) -> Self {
-        let mut guess = match inputs {
+        let mut estimate = match inputs {
             [] => Self::of_table(plan),
             [input] => input.through(plan),
             [left, right] if let Some(join) = plan.downcast_ref() => {
@@ -49,13 +49,13 @@ impl Guess {
                 rows: left.rows * right.rows,
                 columns: [&left.columns[..], &right.columns].concat(),
             },
-            _ => Self::opaque(plan, inputs.iter().map(|it| it.rows).sum()),
+            _ => Self::opaque(plan, inputs.iter().map(|input| input.rows).sum()),
         };
-        guess.rows = guess
+        estimate.rows = estimate
             .rows
-            .min(plan.fetch().map_or(f64::MAX, |it| it as f64))
+            .min(plan.fetch().map_or(f64::MAX, |fetch| fetch as f64))
             .max(1.0);
-        guess
+        estimate
     }
 
     pub(super) fn is_larger_than(&self, other: &Self) -> bool {
@@ -77,7 +77,10 @@ impl Guess {
         let Ok(known) = StatisticsContext::new().compute(plan, &StatisticsArgs::new()) else {
             return Self::opaque(plan, unknown);
         };
-        let rows = known.num_rows.get_value().map_or(unknown, |&it| it as f64);
+        let rows = known
+            .num_rows
+            .get_value()
+            .map_or(unknown, |&rows| rows as f64);
         let domain = |column: &ColumnStatistics| {
             let span = || {
                 column
@@ -86,7 +89,9 @@ impl Guess {
                     .distance(column.min_value.get_value()?)
             };
             Domain {
-                values: span().map_or(rows, |it| rows.min(it as f64 + 1.0)).max(1.0),
+                values: span()
+                    .map_or(rows, |span| rows.min(span as f64 + 1.0))
+                    .max(1.0),
                 table_rows: rows.max(1.0),
             }
         };
@@ -108,13 +113,15 @@ impl Guess {
                 columns: projection
                     .expr()
                     .iter()
-                    .map(|it| self.domain(&it.expr))
+                    .map(|output| self.domain(&output.expr))
                     .collect(),
             }
         } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
             let keys = aggregate.group_expr().expr().iter();
-            let mut columns: Vec<_> = keys.map(|(it, _)| self.domain(it)).collect();
-            let rows = self.rows.min(columns.iter().map(|it| it.values).product());
+            let mut columns: Vec<_> = keys.map(|(key, _)| self.domain(key)).collect();
+            let rows = self
+                .rows
+                .min(columns.iter().map(|column| column.values).product());
             columns.resize(plan.schema().fields().len(), Domain::of_key(rows));
             Self { rows, columns }
         } else if plan.schema().fields().len() == self.columns.len() {
@@ -148,9 +155,9 @@ impl Guess {
             &join.right().schema(),
             join.join_type(),
         );
-        let columns = sources.iter().map(|it| match it.side {
-            JoinSide::Left => left.columns[it.index],
-            JoinSide::Right => right.columns[it.index],
+        let columns = sources.iter().map(|source| match source.side {
+            JoinSide::Left => left.columns[source.index],
+            JoinSide::Right => right.columns[source.index],
             JoinSide::None => Domain::of_key(rows),
         });
         Self {
@@ -162,7 +169,7 @@ impl Guess {
     fn domain(&self, expr: &PhysicalExprRef) -> Domain {
         let bare = expr.downcast_ref().map_or(expr, CastExpr::expr);
         let column = bare.downcast_ref().map(Column::index);
-        let known = column.and_then(|it| self.columns.get(it).copied());
+        let known = column.and_then(|position| self.columns.get(position).copied());
         known.unwrap_or(Domain::of_key(self.rows))
     }
 }
@@ -179,6 +186,11 @@ impl Domain {
 fn projected(columns: &[Domain], positions: Option<&[usize]>) -> Vec<Domain> {
     positions.map_or_else(
         || columns.to_vec(),
-        |it| it.iter().map(|&it| columns[it]).collect(),
+        |positions| {
+            positions
+                .iter()
+                .map(|&position| columns[position])
+                .collect()
+        },
     )
 }

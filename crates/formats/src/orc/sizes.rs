@@ -19,7 +19,7 @@ const HARMLESS: u64 = 1 << 24;
 
 /// Checks the size that each compressed block of a stream claims. Only Snappy's claim one.
 pub(super) fn check_blocks(mut stream: &[u8], compression: Option<Compression>) -> Result<()> {
-    let codec = compression.map(|it| it.compression_type());
+    let codec = compression.map(|compression| compression.compression_type());
     if !matches!(codec, Some(CompressionType::Snappy)) {
         return Ok(());
     }
@@ -29,7 +29,7 @@ pub(super) fn check_blocks(mut stream: &[u8], compression: Option<Compression>) 
             break;
         };
         let (is_compressed, most) = (header & 1 == 0, block.len() as u64 * SNAPPY_RATIO);
-        if is_compressed && varint::unsigned(&mut block).is_some_and(|it| it > most) {
+        if is_compressed && varint::unsigned(&mut block).is_some_and(|length| length > most) {
             return Err(unreadable("a block counts more than it holds"));
         }
     }
@@ -40,7 +40,9 @@ pub(super) fn check_blocks(mut stream: &[u8], compression: Option<Compression>) 
 /// total. A total that was never written reads as zero.
 pub(super) fn check_rows(file: &FileMetadata) -> Result<()> {
     let stripes = file.stripe_metadatas().iter();
-    let rows: u128 = stripes.map(|it| u128::from(it.number_of_rows())).sum();
+    let rows: u128 = stripes
+        .map(|stripe| u128::from(stripe.number_of_rows()))
+        .sum();
     match file.number_of_rows() == 0 || rows == u128::from(file.number_of_rows()) {
         true => Ok(()),
         false => Err(unreadable("its footer's counts of rows disagree")),
@@ -57,7 +59,9 @@ pub(super) fn check_stripe(
     let most = |column: u32| {
         let known = stripe.column_statistics().get(column as usize);
         let known = known.or(file.column_file_statistics().get(column as usize));
-        let values = known.map_or(u64::from(u32::MAX), |it| it.number_of_values());
+        let values = known.map_or(u64::from(u32::MAX), |statistics| {
+            statistics.number_of_values()
+        });
         values.saturating_add(HARMLESS)
     };
     let mut columns = streams.columns().to_vec();

@@ -43,7 +43,7 @@ impl Memory {
 }
 
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct Polled {
     pub(crate) position: Position,
     pub(crate) chunks: Vec<Chunk>,
     /// About how many bytes were left for later, to keep within the budget.
@@ -54,7 +54,7 @@ pub(crate) struct Survey {
     pub(crate) warnings: Vec<String>,
 }
 
-/// One file's share of a survey.
+/// One file's share of a poll.
 struct Errand {
     file: Listed,
     mark: Mark,
@@ -63,24 +63,24 @@ struct Errand {
     reading: Option<Reading>,
 }
 
-pub(crate) struct Surveyor {
+pub(crate) struct Poller {
     pub(crate) location: Location,
     pub(crate) reader: Arc<FileReader>,
     pub(crate) held: tokio::sync::Mutex<Held>,
 }
 
-impl Surveyor {
+impl Poller {
     /// Reads about `budget` bytes past `from`. With `None` it goes to the end, and keeps no record.
-    pub(crate) async fn survey(
+    pub(crate) async fn poll(
         &self,
         from: &Position,
         budget: Option<u64>,
         memory: &mut Memory,
-    ) -> Result<Survey> {
+    ) -> Result<Polled> {
         let mut tries = 0;
         loop {
             tries += 1;
-            match self.try_survey(from, budget, memory).await {
+            match self.try_poll(from, budget, memory).await {
                 Err(error)
                     if tries < TRIES
                         && matches!(
@@ -96,20 +96,20 @@ impl Surveyor {
         }
     }
 
-    async fn try_survey(
+    async fn try_poll(
         &self,
         from: &Position,
         mut budget: Option<u64>,
         memory: &mut Memory,
-    ) -> Result<Survey> {
+    ) -> Result<Polled> {
         let listing = self.location.list().await?;
-        let (files, mut survey) = (listing.files, Survey::default());
+        let (files, mut poll) = (listing.files, Polled::default());
         let Cast { roles, lost } = self.cast(&files, from, &mut memory.learned).await?;
         let mut cast: Vec<_> = files.iter().cloned().zip(roles).collect();
         cast.sort_by(|a, b| rotation::age(&a.0.path).cmp(&rotation::age(&b.0.path)));
         let mut held = self.held.lock().await;
-        let (lost, finished) = self.finish_moved(lost, &mut held, &mut survey).await?;
-        self.note_losses(&cast, lost, &finished, from, &mut survey);
+        let (lost, finished) = self.finish_moved(lost, &mut held, &mut poll).await?;
+        self.note_losses(&cast, lost, &finished, from, &mut poll);
         let known = cast
             .iter()
             .filter(|(file, role)| !file.is_wanted && role.id().is_some());
@@ -125,7 +125,7 @@ impl Surveyor {
             } else {
                 format!(" and {} more", rest.len())
             };
-            survey.left.push(format!(
+            poll.left.push(format!(
                 "skipped by name: {}{first}{others}. To read such files, name them with a glob.",
                 self.reader.folder
             ));
@@ -133,7 +133,7 @@ impl Surveyor {
 
         let (mut errands, mut next_id) = (
             Vec::new(),
-            from.marks().map(|it| it.id + 1).max().unwrap_or(0),
+            from.marks().map(|mark| mark.id + 1).max().unwrap_or(0),
         );
         let mut passed = Vec::new();
         for (file, role) in cast {
@@ -172,19 +172,19 @@ impl Surveyor {
                 false => file.stamp.size.saturating_sub(mark.offset).max(1),
             };
             if !mark.has_rest || memory.is_waiting(&mark) {
-                survey.position.files.push(mark);
+                poll.position.files.push(mark);
                 continue;
             }
             let share = budget
                 .filter(|_| keeps_records)
                 .map_or(u64::MAX, |left| if rest < left { rest + 1 } else { left });
             budget = budget.map(|left| left.saturating_sub(if keeps_records { share } else { 0 }));
-            survey.behind += rest.saturating_sub(share);
+            poll.behind += rest.saturating_sub(share);
             if share > 0 {
                 let reading = memory
                     .readings
                     .remove(&file.path)
-                    .filter(|it| it.mark == mark);
+                    .filter(|reading| reading.mark == mark);
                 errands.push(Errand {
                     until: mark.offset.saturating_add(share),
                     file,
@@ -193,37 +193,36 @@ impl Surveyor {
                     reading,
                 });
             } else if mark.offset > 0 {
-                survey.position.files.push(mark);
+                poll.position.files.push(mark);
             }
         }
-        self.run(errands, &mut survey, memory).await?;
+        self.run(errands, &mut poll, memory).await?;
         for (file, role) in passed {
-            let reason = self.why_unread(&file, role, &survey.chunks, memory).await?;
-            survey.left.extend(reason);
+            let reason = self.why_unread(&file, role, &poll.chunks, memory).await?;
+            poll.left.extend(reason);
         }
-        survey
-            .position
+        poll.position
             .files
             .sort_unstable_by(|a, b| a.path.cmp(&b.path));
         if !is_url(&self.reader.folder) {
-            held.renew(&self.reader.folder, &files, &survey.position);
+            held.renew(&self.reader.folder, &files, &poll.position);
         }
-        let waiting: Vec<_> = survey
+        let waiting: Vec<_> = poll
             .position
             .files
             .iter()
-            .filter(|it| memory.is_waiting(it))
+            .filter(|mark| memory.is_waiting(mark))
             .collect();
-        survey.left.extend(
+        poll.left.extend(
             waiting
                 .iter()
-                .map(|it| self.half_written(&it.path, it.line)),
+                .map(|mark| self.half_written(&mark.path, mark.line)),
         );
         memory.waiting = waiting
             .into_iter()
-            .map(|it| (it.path.clone(), it.clone()))
+            .map(|mark| (mark.path.clone(), mark.clone()))
             .collect();
-        Ok(survey)
+        Ok(poll)
     }
 
     /// The files that are there, and for each the id of its mark in `position`, if it has one.
@@ -248,7 +247,7 @@ impl Surveyor {
             .filter(|(file, mark)| mark.is_none() && (file.is_wanted || may_have_moved));
         let unseen: Vec<_> = changed
             .map(|(file, _)| file.clone())
-            .filter(|it| !learned.heads.contains_key(&(it.path.clone(), it.stamp)))
+            .filter(|file| !learned.heads.contains_key(&(file.path.clone(), file.stamp)))
             .collect();
         let look = |file: Listed| {
             let reader = Arc::clone(&self.reader);
@@ -279,7 +278,7 @@ impl Surveyor {
     async fn run(
         &self,
         errands: Vec<Errand>,
-        survey: &mut Survey,
+        poll: &mut Polled,
         memory: &mut Memory,
     ) -> Result<()> {
         let run = |Errand {
@@ -295,8 +294,8 @@ impl Surveyor {
                     reading.map_or_else(|| reader.resume(&file, mark), Ok)?,
                     Vec::new(),
                 );
-                reader.read(&mut reading, &file, until, |it| {
-                    chunks.extend(keeps_records.then_some(it))
+                reader.read(&mut reading, &file, until, |chunk| {
+                    chunks.extend(keeps_records.then_some(chunk))
                 })?;
                 Ok((reading, chunks))
             })
@@ -305,14 +304,14 @@ impl Surveyor {
         let mut done = stream::iter(errands).map(run).buffered(FILES_AT_ONCE);
         while let Some((reading, chunks)) = done.try_next().await? {
             let mark = reading.mark.clone();
-            survey.chunks.extend(chunks);
-            survey.behind = survey.behind.max(u64::from(!reading.is_at_end));
+            poll.chunks.extend(chunks);
+            poll.behind = poll.behind.max(u64::from(!reading.is_at_end));
             if reading.is_at_end && mark.has_rest {
                 memory.waiting.insert(mark.path.clone(), mark.clone());
             } else if reading.is_worth_keeping() && memory.readings.len() < FILES_AT_ONCE {
                 memory.readings.insert(mark.path.clone(), reading);
             }
-            survey.position.files.push(mark);
+            poll.position.files.push(mark);
         }
         Ok(())
     }
@@ -323,7 +322,7 @@ impl Surveyor {
         &self,
         mut lost: Vec<Mark>,
         held: &mut Held,
-        survey: &mut Survey,
+        poll: &mut Polled,
     ) -> Result<(Vec<Mark>, HashSet<u64>)> {
         let mut finished = HashSet::new();
         for mark in lost.iter_mut().take(GONE_FILES) {
@@ -357,8 +356,8 @@ impl Surveyor {
             });
             match read.await? {
                 Some((reading, chunks)) => {
-                    survey.chunks.extend(chunks);
-                    survey.behind += u64::from(!reading.is_at_end);
+                    poll.chunks.extend(chunks);
+                    poll.behind += u64::from(!reading.is_at_end);
                     *mark = reading.mark;
                     finished.insert(mark.id);
                 }
@@ -375,11 +374,11 @@ impl Surveyor {
         lost: Vec<Mark>,
         finished: &HashSet<u64>,
         from: &Position,
-        survey: &mut Survey,
+        poll: &mut Polled,
     ) {
         let (folder, gone) = (
             &self.reader.folder,
-            from.gone.iter().map(|it| it.id).collect::<HashSet<_>>(),
+            from.gone.iter().map(|mark| mark.id).collect::<HashSet<_>>(),
         );
         let paths: HashSet<_> = cast.iter().map(|(file, _)| &file.path).collect();
         for Mark {
@@ -389,21 +388,21 @@ impl Surveyor {
             ..
         } in lost
             .iter()
-            .filter(|it| !gone.contains(&it.id) && !finished.contains(&it.id))
+            .filter(|mark| !gone.contains(&mark.id) && !finished.contains(&mark.id))
         {
             if paths.contains(path) {
-                survey.warnings.push(format!(
+                poll.warnings.push(format!(
                     "{folder}{path} was truncated or replaced, so it is read from its start. If it \
                      was rotated, what it had from line {line} on has not landed: name a folder or a \
                      glob that holds the old file too."
                 ));
             } else if *has_rest {
-                survey.warnings.push(format!(
+                poll.warnings.push(format!(
                     "{folder}{path} is gone, and was not read from line {line} on."
                 ));
             }
         }
-        survey.position.gone = lost.into_iter().take(GONE_FILES).collect();
+        poll.position.gone = lost.into_iter().take(GONE_FILES).collect();
     }
 
     async fn why_unread(

@@ -15,11 +15,11 @@ use super::prune::Chosen;
 use crate::guard::unreadable;
 
 /// Fewer rows than this are not worth a second pass, and more are too many to hold at once.
-const SIFTED_ROWS: RangeInclusive<usize> = 4096..=4 << 20;
+const FILTERED_ROWS: RangeInclusive<usize> = 4096..=4 << 20;
 
 /// The sieves to apply to a row group of which `rows` rows are chosen.
 pub(super) fn sieves(cx: &ReadContext, rows: usize) -> Vec<Sieve> {
-    match SIFTED_ROWS.contains(&rows) {
+    match FILTERED_ROWS.contains(&rows) {
         true => cx.hints().sieves(rows),
         false => Vec::new(),
     }
@@ -37,7 +37,7 @@ impl Survivors {
     fn lack(&self, positions: impl IntoIterator<Item = usize>) -> Vec<usize> {
         let mut lacking: Vec<_> = positions
             .into_iter()
-            .filter(|it| !self.decoded.contains_key(it))
+            .filter(|position| !self.decoded.contains_key(position))
             .collect();
         lacking.sort_unstable();
         lacking
@@ -60,7 +60,7 @@ impl Survivors {
 
 impl Decoder {
     /// The batches of the `rows` rows that are `chosen`, less many that fail the `sieves`.
-    pub(super) fn sifted(
+    pub(super) fn filtered(
         self,
         chosen: Chosen,
         rows: usize,
@@ -69,7 +69,7 @@ impl Decoder {
         try_stream! {
             let mut survivors = Survivors { chosen, rows, decoded: BTreeMap::new() };
             for sieve in &sieves {
-                self.sift(&mut survivors, sieve).await?;
+                self.apply_sieve(&mut survivors, sieve).await?;
                 if survivors.rows == 0 {
                     break;
                 }
@@ -85,15 +85,15 @@ impl Decoder {
                     Err(unreadable("its columns differ in length"))?;
                 }
                 let mut late = late.into_iter();
-                let early = |position| survivors.decoded.get(position).map(|it| it.slice(done, rows));
-                let columns: Vec<_> = stored.iter().filter_map(|it| early(it).or_else(|| late.next())).collect();
+                let early = |position| survivors.decoded.get(position).map(|values| values.slice(done, rows));
+                let columns: Vec<_> = stored.iter().filter_map(|position| early(position).or_else(|| late.next())).collect();
                 done += rows;
                 yield self.binding.assemble(&columns, rows)?;
             }
         }
     }
 
-    async fn sift(&self, survivors: &mut Survivors, sieve: &Sieve) -> Result<()> {
+    async fn apply_sieve(&self, survivors: &mut Survivors, sieve: &Sieve) -> Result<()> {
         let lacking = survivors.lack(self.binding.positions(sieve.columns()));
         // With no column left to spare, whoever gave the hint can as well apply it.
         if survivors.decoded.len() + lacking.len() == self.binding.stored().len() {

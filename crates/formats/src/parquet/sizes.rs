@@ -39,10 +39,15 @@ pub(super) fn check_footer(bytes: &[u8]) -> Result<()> {
 /// the file's total and the group's first column both disagree.
 pub(super) fn check_rows(file: &ParquetMetaData) -> Result<()> {
     let groups = file.row_groups();
-    let total: i128 = groups.iter().map(|it| i128::from(it.num_rows())).sum();
+    let total: i128 = groups
+        .iter()
+        .map(|group| i128::from(group.num_rows()))
+        .sum();
     let is_contradicted = |group: &RowGroupMetaData| match group.columns().first() {
-        Some(it) if it.column_descr().max_rep_level() == 0 => it.num_values() != group.num_rows(),
-        Some(it) => !(0..=it.num_values()).contains(&group.num_rows()),
+        Some(chunk) if chunk.column_descr().max_rep_level() == 0 => {
+            chunk.num_values() != group.num_rows()
+        }
+        Some(chunk) => !(0..=chunk.num_values()).contains(&group.num_rows()),
         None => true,
     };
     let adds_up = total == i128::from(file.file_metadata().num_rows());
@@ -60,9 +65,9 @@ pub(super) fn check_index(bytes: &[u8], start: u64, file: &ParquetMetaData) -> R
         thrift.advance(u64::try_from(offset).ok()?.checked_sub(start)? + 1)?;
         Some(thrift.list()?.0)
     };
-    let chunks = file.row_groups().iter().flat_map(|it| it.columns());
-    let mut counts = chunks.filter_map(|it| pages(it.offset_index_offset()?));
-    match counts.any(|it| it > bytes.len() as u64) {
+    let chunks = file.row_groups().iter().flat_map(|group| group.columns());
+    let mut counts = chunks.filter_map(|chunk| pages(chunk.offset_index_offset()?));
+    match counts.any(|count| count > bytes.len() as u64) {
         true => Err(unreadable("its page index counts more than it holds")),
         false => Ok(()),
     }
@@ -73,7 +78,7 @@ pub(super) fn check_pages(parts: &[Bytes], group: &RowGroupMetaData) -> Result<(
     let fits = |size: u64| {
         let mut chunks = group.columns().iter();
         size <= HARMLESS_PAGE_BYTES
-            || chunks.any(|it| size <= it.uncompressed_size().unsigned_abs())
+            || chunks.any(|chunk| size <= chunk.uncompressed_size().unsigned_abs())
     };
     for part in parts {
         let mut thrift = Thrift(&part[..]);

@@ -15,7 +15,7 @@ fn commands_say_what_they_did() {
         "t is sound: 2 rows in the log, and 2 rows in 2 files of history."
     );
     assert_eq!(
-        ["log_rows", "files", "partitions", "retention"].map(|it| fact(&lake, it)),
+        ["log_rows", "files", "partitions", "retention"].map(|label| fact(&lake, label)),
         ["2", "2", "3", "7d"]
     );
     assert_eq!(lake.run(&["tier", "t/"]), "Tiered 2 rows into 2 files.");
@@ -61,7 +61,7 @@ fn plain_inserts_keep_the_files_few_with_no_operator() {
     assert!(
         lake.files("t/_delta_log")
             .iter()
-            .filter(|it| it.ends_with("checkpoint.parquet"))
+            .filter(|name| name.ends_with("checkpoint.parquet"))
             .count()
             >= 2
     );
@@ -123,7 +123,7 @@ fn old_commits_go_once_a_checkpoint_covers_them() {
     for name in lake
         .files("t/_delta_log")
         .iter()
-        .filter(|it| it.ends_with(".json"))
+        .filter(|name| name.ends_with(".json"))
     {
         let path = lake.path(&format!("t/_delta_log/{name}"));
         fs::write(
