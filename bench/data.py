@@ -1,8 +1,10 @@
 """data.py FOLDER NAME: makes one of the benchmark's tables."""
 
 import io
+import json
 import subprocess
 import sys
+import uuid
 from collections.abc import Callable
 from datetime import date, timedelta
 from functools import partial
@@ -12,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from deltalake import DeltaTable
 from pyarrow import orc, parquet
 
 REGIONS = ("africa", "america", "asia", "europe")
@@ -31,6 +34,48 @@ def partitions(days: int, root: Path) -> None:
         folder = root / f"day={day}" / f"hour={hour}" / f"region={region}"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "part-0.parquet").write_bytes(bodies[hour].getvalue())
+
+
+def as_delta(days: int, root: Path) -> None:
+    """The same files, with one commit and deltalake's checkpoint."""
+    partitions(days, root)
+    columns = {"id": "long", "amount": "long", "day": "date", "hour": "integer", "region": "string"}
+    fields = [
+        {"name": name, "type": kind, "nullable": True, "metadata": {}}
+        for name, kind in columns.items()
+    ]
+    metadata = {
+        "id": str(uuid.uuid4()),
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": json.dumps({"type": "struct", "fields": fields}),
+        "partitionColumns": ["day", "hour", "region"],
+        "configuration": {},
+    }
+    actions: list[object] = [
+        {"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}},
+        {"metaData": metadata},
+    ]
+    statistics = {
+        "numRecords": 100,
+        "minValues": {"id": 0},
+        "maxValues": {"id": 99},
+        "nullCount": {"id": 0},
+    }
+    for file in sorted(root.rglob("*.parquet")):
+        path = file.relative_to(root)
+        values = dict(folder.split("=") for folder in path.parent.parts)
+        added = {"path": str(path), "partitionValues": values, "size": file.stat().st_size}
+        actions.append(
+            {
+                "add": added
+                | {"dataChange": True, "modificationTime": 0, "stats": json.dumps(statistics)}
+            }
+        )
+    (root / "_delta_log").mkdir()
+    (root / "_delta_log" / f"{0:020}.json").write_text(
+        "".join(json.dumps(action) + "\n" for action in actions)
+    )
+    DeltaTable(root).create_checkpoint()
 
 
 def tpch(folder: Path) -> None:
@@ -90,6 +135,8 @@ TABLES: dict[str, Callable[[Path], None]] = {
     "1095-days": partial(partitions, 1095),
     "90-days": partial(partitions, 90),
     "11-days": partial(partitions, 11),
+    "1095-days.delta": partial(as_delta, 1095),
+    "11-days.delta": partial(as_delta, 11),
     "tpch": tpch,
     "lineitem.orc": lineitem_as_orc,
     "events.jsonl": events,

@@ -40,6 +40,23 @@ def one(bench: Bench) -> Iterator[Figure]:
     yield race("`LIMIT 10` on 105,120 partitions", limited, ONE_ANSWER, QUICK_ROUNDS)
 
 
+def in_delta(bench: Bench) -> Iterator[Figure]:
+    large, small = bench.data("1095-days.delta"), bench.data("11-days.delta")
+    for table in (large, small):
+        # An earlier run has left Lakehead's checkpoint, as the next version.
+        for file in (table / "_delta_log").iterdir():
+            if not file.name.startswith(f"{0:020}"):
+                file.unlink()
+    peers = {"Polars": "polars_on_delta", "deltalake": "deltalake_query"}
+    theirs = {name: partial(bench.peer, function, large, ONE) for name, function in peers.items()}
+    work = "1 of 105,120 partitions in Delta"
+    yield race(work, {OURS: ours(bench, large, ONE), **theirs}, ONE_ANSWER, 5)
+    for table in (large, small):
+        bench.sql(f"OPTIMIZE {quoted(table)}")
+    sizes = {OURS: ours(bench, large, ONE), "itself on 1,056": ours(bench, small, ONE)}
+    yield race("the same, after Lakehead's checkpoint", sizes, ONE_ANSWER, QUICK_ROUNDS)
+
+
 def every(bench: Bench) -> Iterator[Figure]:
     answer = [[[105_120 * 100, 4950 * sum(range(24)) * 4 * 1095]]]
     yield race("all 105,120 partitions", runners(bench, bench.data("1095-days"), TOTALS), answer)

@@ -42,6 +42,24 @@ def polars(table: str, sql: str) -> Work:
     return query
 
 
+def polars_on_delta(table: str, sql: str) -> Work:
+    import deltalake  # noqa: F401 - Polars would import it while it is timed.
+    import polars as pl
+
+    return lambda: [pl.SQLContext(t=pl.scan_delta(table)).execute(sql).collect().rows()]
+
+
+def deltalake_query(table: str, sql: str) -> Work:
+    import pyarrow as pa
+    from deltalake import DeltaTable, QueryBuilder
+
+    def query() -> object:
+        result = QueryBuilder().register("t", DeltaTable(table)).execute(sql)
+        return [tuples(pa.table(result).to_batches())]
+
+    return query
+
+
 def connect_duckdb() -> Any:
     import duckdb
     import pyarrow  # noqa: F401 - DuckDB would import it while it is timed.

@@ -18,6 +18,7 @@ from measure import HERE, Bench
 
 PARTS = {
     "one": partitions.one,
+    "delta": partitions.in_delta,
     "every": partitions.every,
     "s3": partitions.on_s3,
     "spark": partitions.in_spark,

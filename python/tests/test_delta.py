@@ -218,3 +218,51 @@ def test_table_is_opened_at_a_version_or_a_time():
     lakehead.create("live", "id INT").close()
     with pytest.raises(lakehead.InvalidError, match="past version"):
         lakehead.table("live", version=0).append({"id": 1})
+
+
+def test_field_that_is_required_within_a_struct_stays_so():
+    kind = pa.struct([pa.field("a", pa.int64(), nullable=False), pa.field("b", pa.string())])
+    write_deltalake("t", pa.table({"id": [1], "s": pa.array([{"a": 1, "b": "x"}], kind)}))
+    lakehead.sql("INSERT INTO 't' (id) VALUES (2); OPTIMIZE 't'")
+    [file] = DeltaTable("t").file_uris()
+    assert not parquet.read_schema(file).field("s").type.field("a").nullable
+    assert [row["s"] for row in by_deltalake()] == [{"a": 1, "b": "x"}, None]
+    with pytest.raises(lakehead.InvalidError, match=r"s\.a is NOT NULL"):
+        lakehead.sql("INSERT INTO 't' VALUES (3, {'a': NULL, 'b': 'y'})")
+
+
+def test_column_of_the_change_feed_cannot_be_added():
+    write_deltalake("t", rows(1), configuration={"delta.enableChangeDataFeed": "true"})
+    with pytest.raises(lakehead.InvalidError, match="_commit_version of its own"):
+        lakehead.sql("ALTER TABLE 't' ADD COLUMN _commit_version INT")
+
+
+def test_length_of_text_is_enforced_and_goes_with_its_type():
+    short = {"__CHAR_VARCHAR_TYPE_STRING": "varchar(2)"}
+    commit(0, *definition([field("s", "string", **short)]))
+    with pytest.raises(lakehead.InvalidError, match=r"varchar\(2\)"):
+        lakehead.sql("INSERT INTO 't' VALUES ('abc')")
+    lakehead.sql("COPY (SELECT 12345 AS s) TO 't' OPTIONS (mode 'replace')")
+    assert by_deltalake("SELECT * FROM t") == [{"s": 12345}]
+
+
+def test_partition_that_two_writers_spell_differently_is_merged():
+    noon = datetime(2026, 1, 1, 12, tzinfo=timezone.utc)
+    write_deltalake("t", pa.table({"id": [1], "at": [noon]}), partition_by=["at"])
+    lakehead.sql("INSERT INTO 't' SELECT id + 1, at FROM 't'; OPTIMIZE 't'")
+    assert len(DeltaTable("t").file_uris()) == 1
+    assert_all_read(1, 2)
+
+
+def test_vacuum_keeps_a_file_that_only_a_checkpoint_knows_to_be_recently_replaced():
+    write_deltalake("t", rows(1))
+    old = Path("t/lakehead-load-1000-old-000000.parquet")
+    parquet.write_table(rows(2), old)
+    file = {"path": old.name, "partitionValues": {}, "size": old.stat().st_size}
+    commit(1, {"add": file | {"dataChange": True, "modificationTime": 0}})
+    write_deltalake("t", rows(3), mode="overwrite")
+    write_deltalake("t", rows(4), mode="append")
+    DeltaTable("t").create_checkpoint()
+    for version in range(3):
+        Path(f"t/_delta_log/{version:020}.json").unlink()
+    assert lakehead.sql("VACUUM 't' DRY RUN").to_rows() == []

@@ -8,7 +8,8 @@ use std::time::SystemTime;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{Error, Result, TableSchema};
 use lakehead_formats::normalize;
-use lakehead_table::{Check, INFERRED_TYPES, Layout, Rules, spark_schema};
+use lakehead_table::spark_schema::{self, DECLARED_TEXT};
+use lakehead_table::{Check, INFERRED_TYPES, Layout, Rules};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde_json::{Value as Json, json};
 
@@ -143,10 +144,19 @@ impl Definition {
 
     /// The same `schema` under the files' names, with their field ids as metadata.
     pub(crate) fn stored(&self, schema: &TableSchema) -> Result<TableSchema> {
-        if !self.maps_columns() {
+        let is_mapped = self.maps_columns();
+        if !is_mapped
+            && !self
+                .declared()?
+                .iter()
+                .any(|column| column.data_type().is_nested())
+        {
             return Ok(schema.clone());
         }
         let label = |field: &Json| {
+            if !is_mapped {
+                return spark_schema::own_name(field);
+            }
             let (name, id) = (
                 field["metadata"][STORED_NAME].as_str()?,
                 field["metadata"][COLUMN_ID].as_i64()?,
@@ -242,13 +252,38 @@ impl Definition {
             }));
         });
         let foreign = foreign_type(&self.schema).map(|name| format!("a column of the type {name}"));
-        match self.protocol.unmet_demand().or(computed).or(foreign) {
+        match self
+            .protocol
+            .unmet_demand()
+            .or(computed)
+            .or(foreign)
+            .or_else(|| self.nested_text_limit())
+        {
             Some(demand) => Err(Error::unsupported(format!(
                 "the Delta table {root} has {demand}, which Lakehead cannot honour when it writes."
             ))
             .with_hint("Drop it with the tool that added it.")),
             None => Ok(()),
         }
+    }
+
+    /// A `VARCHAR(n)` that is no column of its own, and so has no check among the rules.
+    fn nested_text_limit(&self) -> Option<String> {
+        let is_unchecked = |column: &&Json| {
+            let mut has_limit = false;
+            each_field(&mut json!({"fields": [column]}), &mut |field| {
+                has_limit |= !field["metadata"][DECLARED_TEXT].is_null()
+            });
+            has_limit && longest_text(column).is_none()
+        };
+        let column = self.schema["fields"]
+            .as_array()?
+            .iter()
+            .find(is_unchecked)?;
+        Some(format!(
+            "a VARCHAR(n) within the column {}",
+            column["name"].as_str()?
+        ))
     }
 
     /// The columns with the nullability that they were declared with.
@@ -292,7 +327,7 @@ fn each_field(spelled: &mut Json, visit: &mut impl FnMut(&mut Json)) {
 
 /// Spark stores `VARCHAR(n)` as text with a note, and keeps to its length.
 fn longest_text(column: &Json) -> Option<Check> {
-    let declared = column["metadata"]["__CHAR_VARCHAR_TYPE_STRING"].as_str()?;
+    let declared = column["metadata"][DECLARED_TEXT].as_str()?;
     let length: u32 = declared
         .trim_start_matches("var")
         .strip_prefix("char(")?
@@ -306,10 +341,19 @@ fn longest_text(column: &Json) -> Option<Check> {
     })
 }
 
-/// Files are written with every part optional, as rows arrive.
+/// Files are written with every part optional, as rows arrive. Only the fields of a struct stay
+/// required, since pyarrow cannot read them as that otherwise where their struct is null.
 fn nullable(field: &FieldRef) -> FieldRef {
     let data_type = match field.data_type() {
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(nullable).collect()),
+        DataType::Struct(fields) => {
+            let as_declared = |field: &FieldRef| {
+                nullable(field)
+                    .as_ref()
+                    .clone()
+                    .with_nullable(field.is_nullable())
+            };
+            DataType::Struct(fields.iter().map(as_declared).collect())
+        }
         DataType::List(element) => DataType::List(nullable(element)),
         DataType::Map(entry, sorted) if let DataType::Struct(parts) = entry.data_type() => {
             let key = nullable(&parts[0]).as_ref().clone().with_nullable(false);

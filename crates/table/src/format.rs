@@ -152,6 +152,10 @@ pub trait VersionedSnapshot: Snapshot {
     /// Any commit of its table, unless that is yet to be made or has expired.
     fn commit(&self, version: u64) -> BoxFuture<'_, Result<Option<Commit>>>;
 
+    /// The files that were removed after `cutoff`, as far as its metadata remembers that even where
+    /// their commits have expired.
+    fn removed_since(&self, cutoff: SystemTime) -> BoxFuture<'_, Result<Vec<String>>>;
+
     /// The oldest version whose commit has not expired.
     fn first_version(&self) -> BoxFuture<'_, Result<u64>>;
 

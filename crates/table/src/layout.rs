@@ -161,7 +161,7 @@ pub fn check_holds(table: &Fields, columns: &Fields) -> Result<()> {
         })
 }
 
-/// Metadata spells a value as a folder does, except for an instant.
+/// Metadata spells a value as a folder does, except for an instant and an infinity.
 fn for_metadata(key: &Field, text: String) -> Result<String> {
     match key.data_type() {
         time if time.is_temporal() && (text.find('-') != Some(4) || text.starts_with("0000")) => {
@@ -171,6 +171,7 @@ fn for_metadata(key: &Field, text: String) -> Result<String> {
             ))
             .with_hint("Fix the value."))
         }
+        float if float.is_floating() => Ok(text.replace("inf", "Infinity")),
         DataType::Timestamp(_, Some(_)) => Ok(text.replace(' ', "T").replace("+00:00", "Z")),
         _ => Ok(text),
     }

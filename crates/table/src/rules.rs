@@ -87,7 +87,10 @@ impl Checker {
             }
         }
         for (Check { name, sql }, condition) in &self.checks {
-            let Some(row) = (!condition.matches(rows)?.values()).set_indices().next() else {
+            let matches = condition
+                .matches(rows)
+                .map_err(|error| error.at(format_args!("the constraint {name} ({sql})")))?;
+            let Some(row) = (!matches.values()).set_indices().next() else {
                 continue;
             };
             let shown = |column: &str| {

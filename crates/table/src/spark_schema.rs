@@ -7,6 +7,9 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fiel
 use lakehead_connector::{Error, Result};
 use serde_json::{Value as Json, json};
 
+/// Where a field's metadata has the `VARCHAR(n)` that it was declared with.
+pub const DECLARED_TEXT: &str = "__CHAR_VARCHAR_TYPE_STRING";
+
 /// A function that names a field by its JSON, and gives it any metadata.
 pub type Label<'a> = &'a dyn Fn(&Json) -> Option<(String, HashMap<String, String>)>;
 
@@ -110,11 +113,20 @@ pub fn spell(data_type: &DataType, earlier: &Json) -> Json {
                     .get(&Some(field.name().as_str()))
                     .copied()
                     .unwrap_or(&Json::Null);
+                let spelled = spell(field.data_type(), &earlier["type"]);
+                let mut metadata = earlier["metadata"].as_object().cloned().unwrap_or_default();
+                if spelled != earlier["type"]
+                    && (spelled.is_string() || earlier["type"].is_string())
+                {
+                    metadata.retain(|name, _| {
+                        ![DECLARED_TEXT, "delta.typeChanges"].contains(&name.as_str())
+                    });
+                }
                 json!({
                     "name": field.name(),
-                    "type": spell(field.data_type(), &earlier["type"]),
+                    "type": spelled,
                     "nullable": earlier["nullable"] != false,
-                    "metadata": earlier["metadata"].as_object().cloned().unwrap_or_default(),
+                    "metadata": metadata,
                 })
             };
             json!({"type": "struct", "fields": fields.iter().map(field).collect::<Json>()})

@@ -281,13 +281,7 @@ impl FileReader {
 
     fn named<T>(&self, file: &Listed, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let path = format!("{}{}", self.folder, file.path);
-        work().map_err(|error| {
-            if error.to_string().contains(&path) {
-                error
-            } else {
-                error.at(path)
-            }
-        })
+        work().map_err(|error| error.in_file(&path))
     }
 }
 

@@ -23,7 +23,7 @@ use crate::checkpoint::{Checkpoint, Pruner};
 use crate::commit::{commit_of, data_file, markers};
 use crate::definition::Definition;
 use crate::log::Log;
-use crate::paths::is_misspelt;
+use crate::paths::{self, is_misspelt};
 use crate::types::storable;
 use crate::{statistics, streams};
 
@@ -302,6 +302,11 @@ impl VersionedSnapshot for DeltaSnapshot {
             }
         }
         .boxed()
+    }
+
+    fn removed_since(&self, cutoff: SystemTime) -> BoxFuture<'_, Result<Vec<String>>> {
+        let path = |file: &FileAction| paths::resolve(&file.path, &self.log.location.root);
+        async move { self.tombstones(cutoff).await?.iter().map(path).collect() }.boxed()
     }
 
     fn first_version(&self) -> BoxFuture<'_, Result<u64>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::TryStreamExt;
-use lakehead_connector::{Error, Result, TableSchema};
+use lakehead_connector::{Error, Result, TableSchema, find_field};
 use lakehead_store::blocking;
 use lakehead_table::{
     Change, DEFAULT_RETENTION, Layout, Operation, Snapshot, VersionedSnapshot, ago, attempt,
@@ -17,6 +17,8 @@ use crate::commit::{self, commit_info};
 use crate::definition::Definition;
 use crate::streams::{self, STREAMS};
 
+const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
+
 impl DeltaSnapshot {
     pub(super) fn layout_in(
         &self,
@@ -24,6 +26,21 @@ impl DeltaSnapshot {
         schema: &TableSchema,
     ) -> Result<Layout> {
         self.definition.check_writable(&self.log.location.root)?;
+        let is_new = |name: &&&str| {
+            find_field(schema.columns().fields(), name).is_some()
+                && find_field(self.metadata.schema.columns().fields(), name).is_none()
+        };
+        if let Some(name) = FEED_COLUMNS.iter().find(is_new).filter(|_| {
+            definition
+                .metadata
+                .says("delta.enableChangeDataFeed", "true")
+        }) {
+            return Err(Error::invalid(format!(
+                "the change feed of {} has a column {name} of its own.",
+                self.log.location.root
+            ))
+            .with_hint("Rename yours."));
+        }
         let layout = Layout::in_place(&self.log.location, schema, &definition.stored(schema)?)?;
         Ok(Layout {
             rules: definition.rules()?,

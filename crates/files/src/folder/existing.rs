@@ -90,6 +90,26 @@ impl Existing {
         }
     }
 
+    /// Whether its files could not stay beside new ones of this `format`, with these `columns`.
+    pub(super) async fn clashes_with(
+        &self,
+        format: Format,
+        columns: &Fields,
+        tree: &Tree,
+        options: &FileOptions,
+        cx: &ReadContext,
+    ) -> bool {
+        // A table that cannot be read can still be replaced.
+        self.format().is_some_and(|old| !old.mixes_with(format))
+            || sample::descend(tree, Some(options), cx)
+                .await
+                .is_ok_and(|sample| {
+                    sample
+                        .schema
+                        .is_some_and(|file| file.clash(columns).is_some())
+                })
+    }
+
     /// `columns` in the order that the table's files have them, for tools that match by position.
     pub(super) fn ordered(&self, columns: &Fields) -> Fields {
         let position = |column: &FieldRef| {

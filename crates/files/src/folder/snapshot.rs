@@ -67,8 +67,10 @@ impl FolderSnapshot {
                 keeps_columns,
             },
             rules: Rules::default(),
-            redefines: existing.format().is_some_and(|old| !old.mixes_with(format))
-                && request.mode == WriteMode::Replace,
+            redefines: request.mode == WriteMode::Replace
+                && existing
+                    .clashes_with(format, &stored, tree, files, cx)
+                    .await,
             is_inferred: false,
         })
     }

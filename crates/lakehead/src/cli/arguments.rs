@@ -270,10 +270,14 @@ pub(super) struct Check {
     pub(super) accept_history: bool,
 }
 
-fn time(text: &str) -> Result<Duration> {
+fn time(text: &str) -> Result<Duration, &'static str> {
     let mut options = Options::default();
-    options.set("every", text);
-    Ok(options.time("every")?.unwrap_or_default())
+    options.set("time", text);
+    options
+        .time("time")
+        .ok()
+        .flatten()
+        .ok_or("it must be a time such as 200ms, 30s, 10m, 12h or 7d")
 }
 
 /// A query may open with a `--` comment, and a mistyped flag must not pass for one.

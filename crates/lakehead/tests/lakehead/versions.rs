@@ -147,7 +147,7 @@ fn vacuum_takes_only_replaced_files_that_are_past_retention() {
         "SELECT sum(id) FROM t VERSION AS OF 1",
         &["@t/k=a/", "vacuum"],
     );
-    lake.refuses("RESTORE t TO VERSION AS OF 1", &["a vacuum has removed"]);
+    lake.refuses("RESTORE t TO VERSION AS OF 1", &["the last vacuum"]);
     assert!(
         lake.run(&["history", "t", "-n", "1", "--format", "csv"])
             .contains("VACUUM")
@@ -236,4 +236,36 @@ fn log_names_each_commit_when_asked() {
         errors.contains("committed") && errors.contains("version=3"),
         "{errors}"
     );
+}
+
+#[test]
+fn follower_reads_rows_in_the_columns_that_they_had_before_a_restore() {
+    let mut lake = Lake::new();
+    lake.rows("CREATE TABLE t (id BIGINT) STORED AS LIVE LOCATION '@t'; INSERT INTO t VALUES (1)");
+    lake.run(&["tier", "t"]);
+    lake.run(&["ingest", "t", "copy"]);
+    lake.rows("ALTER TABLE t ADD COLUMN c INT; INSERT INTO t VALUES (2, 7); RESTORE t TO VERSION AS OF 1; INSERT INTO t VALUES (3)");
+    lake.run(&["ingest", "t", "copy"]);
+    assert_eq!(lake.rows("FROM '@copy' ORDER BY id"), "1|∅; 2|7; 3|∅");
+}
+
+#[test]
+fn follower_reads_from_the_log_what_a_vacuum_has_taken_from_history() {
+    let mut lake = Lake::new();
+    lake.rows("CREATE TABLE t (id BIGINT) STORED AS LIVE LOCATION '@t'; INSERT INTO t VALUES (1)");
+    lake.run(&["ingest", "t", "copy"]);
+    lake.rows("INSERT INTO t VALUES (2); DELETE FROM t; INSERT INTO t VALUES (3); VACUUM t RETAIN 0 HOURS");
+    lake.run(&["ingest", "t", "copy"]);
+    assert_eq!(lake.rows("FROM '@copy' ORDER BY id"), "1; 2; 3");
+}
+
+#[test]
+fn vacuum_takes_its_own_orphans_and_spares_a_table_within() {
+    let mut lake = lake();
+    let orphan = "lakehead-load-1000-dead-000000.parquet";
+    for folder in ["k=z", "env=dev", "k=inner"] {
+        lake.write(&format!("t/{folder}/{orphan}"), "");
+    }
+    lake.write("t/k=inner/_delta_log/00000000000000000000.json", "");
+    assert_eq!(lake.rows("VACUUM t DRY RUN"), format!("@t/k=z/{orphan}"));
 }

@@ -54,17 +54,15 @@ pub(super) async fn commits_between(history: &History, from: u64, to: u64) -> Re
         .await
 }
 
-/// The rows that `commits` have added, less those that the follower has `had` from the log. It is a
-/// conflict for a vacuum to have removed some.
+/// The rows that `commits` have added, less those that the follower has `had` from the log before
+/// `offset`. It is a conflict for a vacuum to have removed some.
 pub(super) fn pieces_of(
     history: &History,
     commits: &[Commit],
+    offset: u64,
     mut had: BTreeMap<Values, u64>,
 ) -> Result<Vec<Piece>> {
-    let vacuumed = commits
-        .iter()
-        .filter_map(|commit| commit.markers.get(VACUUMED).copied())
-        .max();
+    let vacuumed = last_marker(commits, VACUUMED);
     let mut pieces = Vec::new();
     for commit in commits {
         if Some(commit.info.version) <= vacuumed {
@@ -84,8 +82,23 @@ pub(super) fn pieces_of(
                 .into_iter()
                 .chain(loaded(history, commit)),
         );
+        // Release 0.1 deleted rows from the log without tiering them, so some may never come.
+        if commit
+            .markers
+            .get(OFFSET)
+            .is_some_and(|&tiered| tiered >= offset)
+        {
+            had.clear();
+        }
     }
     Ok(pieces)
+}
+
+pub(super) fn last_marker(commits: &[Commit], name: &str) -> Option<u64> {
+    commits
+        .iter()
+        .filter_map(|commit| commit.markers.get(name).copied())
+        .max()
 }
 
 /// The files in which a commit added rows that were never in the log.
@@ -149,6 +162,10 @@ fn follow_merges(pieces: &mut Vec<Piece>, moved: &Rewrite) {
         ) else {
             continue;
         };
+        // Files of another writer's may spell the same partition differently.
+        if from.last().map(|(_, span)| span.end) != to.last().map(|(_, span)| span.end) {
+            continue;
+        }
         let mut wanted = Vec::new();
         for (file, span) in from {
             for piece in pieces.extract_if(.., |piece| piece.file.path == file.path) {

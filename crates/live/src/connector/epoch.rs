@@ -1,6 +1,6 @@
 //! The rows between two points of a live table.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,10 +8,10 @@ use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Partition, Result, ScanRequest, Splits, StreamRequest};
 use lakehead_store::blocking;
-use lakehead_table::{Commit, TableSplit, VACUUMED, Values, splits_of};
+use lakehead_table::{Commit, Operation, TableSplit, VACUUMED, Values, splits_of};
 use serde::{Deserialize, Serialize};
 
-use super::catch_up::{Piece, commits_between, loaded, pieces_of};
+use super::catch_up::{Piece, commits_between, last_marker, loaded, pieces_of};
 use super::split::LiveSplit;
 use crate::history::History;
 use crate::log::Log;
@@ -89,13 +89,13 @@ impl Epoch {
     pub(super) fn splits(mut self, known: Arc<Mutex<History>>) -> Splits<LiveSplit> {
         let splits = try_stream! {
             let commits = commits_between(&self.history, self.from.as_ref().unwrap_or(&self.to).version, self.to.version).await.map_err(overtaken)?;
-            if self.from.is_none() || commits.iter().any(|commit| commit.alters_table && commit.info.version > self.history.version()) {
+            if self.has_other_columns(&commits).await? {
                 self.history = History::load_at(&self.history.format, self.to.version).await?;
                 self.history.check_current(&self.log)?;
                 *known.lock().unwrap_or_else(PoisonError::into_inner) = self.history.clone();
             }
             if *self.history.schema() != self.request.schema {
-                Err(Error::new(ErrorKind::NarrowSchema(Arc::new(self.history.schema().clone())), "the table has a new column"))?;
+                Err(Error::new(ErrorKind::NarrowSchema(Arc::new(self.history.schema().clone())), "the table's columns have changed"))?;
             }
             for stretch in self.stretches(&commits).await? {
                 for await split in self.splits_of(stretch).await? {
@@ -104,6 +104,20 @@ impl Epoch {
             }
         };
         splits.boxed()
+    }
+
+    /// Whether the epoch ends in other columns than those of the snapshot that it has.
+    async fn has_other_columns(&self, commits: &[Commit]) -> Result<bool> {
+        let known = self.history.version();
+        let next = match self.to.version < known {
+            true => self.history.snapshot.commit(self.to.version + 1).await?,
+            false => None,
+        };
+        Ok(self.from.is_none()
+            || next.as_ref().is_some_and(may_drop_columns)
+            || commits
+                .iter()
+                .any(|commit| commit.alters_table && commit.info.version > known))
     }
 
     async fn stretches(&self, commits: &[Commit]) -> Result<Vec<Stretch>> {
@@ -118,21 +132,15 @@ impl Epoch {
                 last(self.history.tiered.offset),
             ]);
         };
-        let marked = |name| {
-            commits
-                .iter()
-                .filter_map(|commit| commit.markers.get(name).copied())
-                .max()
-        };
-        let (tiered, vacuumed) = (
-            marked(OFFSET).unwrap_or(0).max(from.offset),
-            marked(VACUUMED),
-        );
-        let is_behind = !commits.is_empty()
-            && (vacuumed > Some(from.version) || !has_offset(&self.log, from.offset).await?);
-        if let Some(had) = from.counts().filter(|_| is_behind) {
-            let pieces = pieces_of(&self.history, commits, had).map_err(overtaken)?;
-            return Ok(vec![(0..0, pieces), last(tiered)]);
+        if !commits.is_empty()
+            && let Some(had) = from.counts()
+            && is_behind(&self.history, &self.log, from, commits).await?
+        {
+            let pieces = pieces_of(&self.history, commits, from.offset, had).map_err(overtaken)?;
+            return Ok(vec![
+                (0..0, pieces),
+                last(last_marker(commits, OFFSET).unwrap_or(0).max(from.offset)),
+            ]);
         }
         // A load follows the frames that its commit tiered.
         let (mut offset, mut stretches) = (from.offset, Vec::new());
@@ -191,16 +199,39 @@ impl Epoch {
     }
 }
 
-/// Whether the log still has the frames from `offset` on.
-pub(super) async fn has_offset(log: &Log, offset: u64) -> Result<bool> {
-    let log = log.clone();
-    blocking(move || {
-        Ok(log
-            .segments()?
-            .first()
-            .is_some_and(|&first| first <= offset))
-    })
-    .await
+/// Whether the log has lost frames that follow `point`, or the table a file that `commits` have loaded since.
+pub(super) async fn is_behind(
+    history: &History,
+    log: &Log,
+    point: &Point,
+    commits: &[Commit],
+) -> Result<bool> {
+    let vacuumed = last_marker(commits, VACUUMED);
+    let expired = commits
+        .iter()
+        .filter(|commit| Some(commit.info.version) <= vacuumed);
+    let gone: HashSet<_> = expired
+        .flat_map(Commit::leaving)
+        .map(|file| &file.path)
+        .collect();
+    if commits
+        .iter()
+        .flat_map(|commit| loaded(history, commit))
+        .any(|piece| gone.contains(&piece.file.path))
+    {
+        return Ok(true);
+    }
+    let (log, offset) = (log.clone(), point.offset);
+    blocking(move || Ok(log.segments()?.first().is_none_or(|&first| first > offset))).await
+}
+
+/// The rows before such a commit are read in an epoch of their own, with the columns that they had.
+pub(super) fn may_drop_columns(commit: &Commit) -> bool {
+    commit.alters_table
+        && matches!(
+            commit.operation,
+            Operation::Overwrite | Operation::Replace | Operation::Restore(_)
+        )
 }
 
 pub(super) fn overtaken(error: Error) -> Error {

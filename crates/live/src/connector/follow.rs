@@ -17,7 +17,7 @@ use lakehead_table::{Operation, TableLocation, VACUUMED, check_declared};
 use serde::{Deserialize, Serialize};
 
 use super::catch_up::{commits_between, pieces_of};
-use super::epoch::{Epoch, HINT, Point, has_offset, overtaken};
+use super::epoch::{Epoch, HINT, Point, is_behind, may_drop_columns, overtaken};
 use super::source::Live;
 use super::split::LiveSplit;
 use super::{NAME, OPTIONS};
@@ -79,18 +79,19 @@ impl<F> LiveStream<F> {
     /// Whether all that follows `point` is still stored.
     async fn reaches(&self, point: &Point) -> Result<bool> {
         let history = self.history();
-        let has_commits = point.version >= history.version()
-            || history.snapshot.commit(point.version + 1).await?.is_some();
-        Ok(has_commits
-            && match point.counts() {
-                Some(had) if history.snapshot.marker(VACUUMED) > Some(point.version) => {
-                    let commits =
-                        commits_between(&history, point.version, history.version()).await?;
-                    pieces_of(&history, &commits, had).is_ok()
-                }
-                Some(_) => true,
-                None => has_offset(&self.log, point.offset).await?,
-            })
+        if point.version < history.version()
+            && history.snapshot.commit(point.version + 1).await?.is_none()
+        {
+            return Ok(false);
+        }
+        let commits = match history.snapshot.marker(VACUUMED) > Some(point.version) {
+            true => commits_between(&history, point.version, history.version()).await?,
+            false => Vec::new(),
+        };
+        Ok(!is_behind(&history, &self.log, point, &commits).await?
+            || point
+                .counts()
+                .is_some_and(|had| pieces_of(&history, &commits, point.offset, had).is_ok()))
     }
 
     /// The point before the last commit that added rows, if what follows is still stored.
@@ -120,10 +121,15 @@ impl<F> LiveStream<F> {
         Ok(None)
     }
 
-    /// The latest version and its tiered offset, given those of one that exists. No power cut can take it back.
-    async fn version_after(&self, known: u64, mut tiered: u64) -> Result<(u64, u64)> {
-        let (snapshot, mut version) = (self.history().snapshot, known);
+    /// The latest version and its tiered offset, given those of one that exists. No power cut can take
+    /// it back. It stops before a commit that may drop columns, and then says that there are more.
+    async fn version_after(&self, known: u64, mut tiered: u64) -> Result<(u64, u64, bool)> {
+        let (snapshot, mut version, mut has_more) = (self.history().snapshot, known, false);
         while let Some(commit) = snapshot.commit(version + 1).await? {
+            has_more = version > known && may_drop_columns(&commit);
+            if has_more {
+                break;
+            }
             (version, tiered) = (
                 version + 1,
                 commit.markers.get(OFFSET).copied().unwrap_or(tiered),
@@ -132,7 +138,7 @@ impl<F> LiveStream<F> {
         if version > known {
             snapshot.sync(known + 1..version + 1).await?;
         }
-        Ok((version, tiered))
+        Ok((version, tiered, has_more))
     }
 
     async fn rows_from(&self, start: u64, version: u64) -> Result<LogRows> {
@@ -151,7 +157,7 @@ impl<F> LiveStream<F> {
         last.is_none() && last.insert(Instant::now()).elapsed() < REMOTE_POLL
     }
 
-    async fn point_after(&self, from: &Point) -> Result<Point> {
+    async fn point_after(&self, from: &Point) -> Result<(Point, bool)> {
         let known = match &from.untiered {
             Some(untiered) => untiered.start,
             None => {
@@ -161,7 +167,7 @@ impl<F> LiveStream<F> {
                     .offset
             }
         };
-        let (mut version, mut tiered) = (from.version, known);
+        let (mut version, mut tiered, mut has_more) = (from.version, known, false);
         // The version is fixed before the log's end is, so that its tiered offset lies before that end.
         if self.is_poll_due()
             || !self
@@ -169,7 +175,7 @@ impl<F> LiveStream<F> {
                 .await
                 .is_ok_and(|rows| !rows.meets_intent)
         {
-            (version, tiered) = self.version_after(version, tiered).await?;
+            (version, tiered, has_more) = self.version_after(version, tiered).await?;
         }
         let goes_on = from.untiered.is_some() && tiered == known;
         let rows = self
@@ -185,7 +191,7 @@ impl<F> LiveStream<F> {
                 .into_iter()
                 .for_each(|(values, count)| *counts.entry(values).or_default() += count);
         }
-        Ok(Point::new(version, tiered, rows.end, counts))
+        Ok((Point::new(version, tiered, rows.end, counts), has_more))
     }
 }
 
@@ -261,12 +267,14 @@ impl<F: HistoryFormat> MicroBatches for LiveStream<F> {
     type Split = LiveSplit;
 
     async fn latest(&self, from: &LiveOffset) -> Result<Latest<LiveOffset>> {
-        let point = match &from.at {
+        let (point, has_more) = match &from.at {
             Some(from) => self.point_after(from).await.map_err(overtaken)?,
-            None => self.now().await?,
+            None => (self.now().await?, false),
         };
         self.end.store(point.offset, Ordering::Relaxed);
-        Ok(Latest::at(self.offset(Some(point))))
+        let mut latest = Latest::at(self.offset(Some(point)));
+        latest.has_more = has_more;
+        Ok(latest)
     }
 
     fn splits(

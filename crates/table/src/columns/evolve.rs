@@ -61,8 +61,9 @@ pub fn new_schema(
     )?;
     match schema.data_columns().is_empty() {
         true => Err(Error::invalid(
-            "a table needs a column that is not a partition column",
-        )),
+            "a table needs a column that is no partition column, and that has a type.",
+        )
+        .with_hint("Cast one that has held only nulls.")),
         false => Ok(schema),
     }
 }

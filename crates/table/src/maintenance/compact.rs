@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Compacted, PartitionFilter, Result};
+use lakehead_connector::{Compacted, Partition, PartitionFilter, Result, Row};
 
 use crate::write::merge_files;
 use crate::{DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedSnapshot};
@@ -40,12 +40,18 @@ pub async fn compact(
     let layout = base.layout_of(schema)?;
     let mut files = Arc::clone(&base).files(Arc::new(PartitionFilter::all(schema.keys())));
     while let Some(some) = files.try_next().await? {
-        some.into_iter().for_each(|file| {
+        // Writers differ in how they spell a value.
+        let spelled: Vec<_> = some
+            .iter()
+            .map(|file| Partition::new(file.partition.clone()))
+            .collect();
+        let typed = Row::from_columns(&Partition::to_columns(&spelled, schema.keys())?)?;
+        for (file, values) in some.into_iter().zip(typed) {
             partitions
-                .entry(file.partition.clone())
+                .entry(format!("{values:?}"))
                 .or_default()
-                .push(file)
-        });
+                .push(file);
+        }
     }
     let is_heavy = |set: &Vec<DataFile>| {
         effort == Effort::Routine && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES

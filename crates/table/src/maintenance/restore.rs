@@ -42,7 +42,8 @@ pub async fn restore(
 
     let vacuumed = base.marker(VACUUMED);
     if !added.is_empty() && vacuumed.is_some_and(|horizon| old.version < horizon) {
-        return Err(refusal("a vacuum has removed its files").with_hint("Choose a later version."));
+        return Err(refusal("it is older than what the last vacuum has kept")
+            .with_hint("Choose a later version."));
     }
     let store = &table.location().store;
     let looks: Vec<_> = added.iter().map(|file| store.kind(&file.path)).collect();
@@ -52,9 +53,15 @@ pub async fn restore(
             refusal(&format!("its file {} is gone", file.path)).with_hint("Choose a later version.")
         })?;
     }
+    for deletes in added.iter().filter_map(|file| file.deletes.as_ref()) {
+        let unread = |error: Error| {
+            refusal(error.problem().trim_end_matches('.')).with_hint("Choose a later version.")
+        };
+        target.deleted_rows(deletes).await.map_err(unread)?;
+    }
 
     let mut restored = Restored::default();
-    (restored.target, restored.replaced) = (old.version, now.version);
+    restored.target = old.version;
     restored.streams = table
         .snapshot(At::Latest)
         .await?
@@ -69,11 +76,14 @@ pub async fn restore(
     );
     let mut transaction = transaction.within(all).guarding(VACUUMED, vacuumed);
     (transaction.change.added, transaction.change.removed) = (added, removed);
-    transaction.change.redefines = old.stored != now.stored || old.schema != now.schema;
+    transaction.change.redefines = old.stored != now.stored
+        || old.schema != now.schema
+        || target.layout_of(&old.schema)?.rules != base.layout_of(&now.schema)?.rules;
     restored.version = transaction
         .commit()
         .await?
         .map_or(now.version, |(version, _)| version);
+    restored.replaced = restored.version.saturating_sub(1);
     Ok(restored)
 }
 

@@ -7,10 +7,12 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use arrow::datatypes::FieldRef;
 use futures::TryStreamExt;
-use lakehead_connector::{PartitionFilter, Result};
-use lakehead_store::{Entry, Kind, if_found};
+use lakehead_connector::{PartitionFilter, Result, same_name};
+use lakehead_store::{Entry, Kind, if_found, is_hidden};
 
+use crate::hive::Segment;
 use crate::transaction::ORPHAN_AGE;
 use crate::{
     Operation, Purpose, TableFormat, TableLocation, Transaction, VersionedSnapshot, ago, commits,
@@ -70,9 +72,21 @@ impl VacuumPlan {
         ledger
             .folders
             .extend(since.is_none().then(|| location.root.clone()));
-        let mut paths = ledger
-            .removable(location, since.is_none(), orphaned)
-            .await?;
+        let keys = if since.is_none() {
+            &metadata.stored.keys()[..]
+        } else {
+            &[]
+        };
+        let mut paths = ledger.removable(location, keys, orphaned).await?;
+        if paths.iter().any(|path| !ledger.replaced.contains(path)) {
+            // What looks like an orphan may have been replaced by a commit that has been cleaned up.
+            let recent: HashSet<_> = base
+                .removed_since(ago(retention))
+                .await?
+                .into_iter()
+                .collect();
+            paths.retain(|path| !recent.contains(path));
+        }
         paths.sort_unstable();
         let gives_up_versions = paths.iter().any(|path| ledger.replaced.contains(path));
         Ok(Self {
@@ -144,11 +158,11 @@ impl Ledger {
     }
 
     /// The files in its folders that can go. Those that lie outside the table's folder never do.
-    /// A task that began before `orphaned` is dead.
+    /// It descends through the folders of `keys`. A task that began before `orphaned` is dead.
     async fn removable(
         &self,
         location: &TableLocation,
-        descends: bool,
+        keys: &[FieldRef],
         orphaned: SystemTime,
     ) -> Result<Vec<String>> {
         let is_inside = |path: &&String| {
@@ -160,17 +174,31 @@ impl Ledger {
         while !level.is_empty() {
             let folders = std::mem::take(&mut level);
             for (folder, listing) in folders.iter().zip(location.store.list(&folders).await) {
-                for Entry { name, kind } in if_found(listing)?.unwrap_or_default() {
+                let (entries, depth) = (
+                    if_found(listing)?.unwrap_or_default(),
+                    folder[location.root.len()..].matches('/').count(),
+                );
+                // Another table may have been made in one of its folders.
+                let is_shared = depth > 0
+                    && entries.iter().any(|entry| {
+                        matches!(entry.kind, Ok(Kind::Folder)) && is_hidden(&entry.name)
+                    });
+                let is_partition = |name: &str| {
+                    Segment::parse(name)
+                        .zip(keys.get(depth))
+                        .is_some_and(|(segment, key)| same_name(&segment.key, key.name()))
+                };
+                for Entry { name, kind } in entries {
                     let path = format!("{folder}{name}");
                     // A file that was never finished has a dot before its name.
                     let started =
                         Purpose::of(name.trim_start_matches('.')).map(|(_, started)| started);
                     let is_dead = self.replaced.contains(&path)
-                        || started.is_some_and(|started| started < orphaned);
+                        || !is_shared && started.is_some_and(|started| started < orphaned);
                     match kind {
                         Ok(Kind::Folder)
-                            if descends
-                                && name.contains('=')
+                            if !is_shared
+                                && is_partition(&name)
                                 && seen.insert(format!("{path}/")) =>
                         {
                             level.push(path + "/")

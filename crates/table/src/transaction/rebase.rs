@@ -44,14 +44,18 @@ impl Transaction<'_> {
         let copies = self.copy(head, carried).await?;
         self.change.added.extend(copies);
         self.change.removed = removed;
-        // Compaction gives way where its files have gone.
+        // Compaction gives way where its files have gone, and where its columns may have.
+        let is_outdated = commits
+            .iter()
+            .any(|commit| commit.alters_table && matches!(commit.operation, Operation::Restore(_)));
         let gone: HashSet<_> = commits
             .iter()
             .flat_map(Commit::leaving)
             .map(|file| &file.path)
             .collect();
-        let is_stale =
-            |rewrite: &mut Rewrite| rewrite.from.iter().any(|file| gone.contains(&file.path));
+        let is_stale = |rewrite: &mut Rewrite| {
+            is_outdated || rewrite.from.iter().any(|file| gone.contains(&file.path))
+        };
         self.spare.extend(
             self.change
                 .rewrites
@@ -83,6 +87,8 @@ impl Transaction<'_> {
         if self.change.redefines
             && (brings_files && (*ours == Retype || !commit.added.is_empty()) || *theirs == Append)
             || (matches!(ours, Restore(_)) || self.sets_columns()) && commit.alters_table
+            // It may have removed a file that both of a restore's versions have.
+            || matches!(ours, Restore(_)) && !commit.removed.is_empty()
             || *ours == Vacuum && matches!(theirs, Restore(_))
         {
             return Ok(true);
