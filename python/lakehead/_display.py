@@ -51,7 +51,7 @@ def text(preview: Preview) -> str:
         return printable(preview)
     if preview.is_plan():
         return plan(preview)
-    lines = [[cell(it) for it in line] for line in preview.lines()]
+    lines = [[cell(value) for value in line] for line in preview.lines()]
     widths = [max(map(width, column)) for column in zip(*lines, strict=True)]
     shown, room = len(widths), shutil.get_terminal_size((120, 0)).columns
     while shown > 1 and sum(widths[:shown]) + 3 * shown > room:
@@ -61,8 +61,8 @@ def text(preview: Preview) -> str:
         padding = " " * (widths[index] - width(value))
         return f" {padding}{value} " if preview.is_number(index) else f" {value}{padding} "
 
-    rows = ["│".join(padded(*it) for it in enumerate(line[:shown])).rstrip() for line in lines]
-    rows.insert(2, "┼".join("─" * (it + 2) for it in widths[:shown]))
+    rows = ["│".join(padded(*pair) for pair in enumerate(line[:shown])).rstrip() for line in lines]
+    rows.insert(2, "┼".join("─" * (width + 2) for width in widths[:shown]))
     columns = f", {shown} of {len(widths)} columns" if shown < len(widths) else ""
     return "\n".join([*rows, f"({preview.footer()}{columns})"])
 
@@ -72,7 +72,7 @@ def markup(preview: Preview) -> str:
         return f"<pre>{html.escape(text(preview))}</pre>"
 
     def row(tag: str, line: list[str]) -> str:
-        sides = ("right" if preview.is_number(it) else "left" for it in range(len(line)))
+        sides = ("right" if preview.is_number(column) else "left" for column in range(len(line)))
         cells = (
             f'<{tag} style="text-align: {side}">{html.escape(cell(value))}</{tag}>'
             for side, value in zip(sides, line, strict=True)
@@ -80,7 +80,7 @@ def markup(preview: Preview) -> str:
         return f"<tr>{''.join(cells)}</tr>"
 
     names, types, *rows = preview.lines()
-    head, body = row("th", names) + row("td", types), "".join(row("td", it) for it in rows)
+    head, body = row("th", names) + row("td", types), "".join(row("td", line) for line in rows)
     # The classes keep notebooks from reading $ as the start of a formula.
     return (
         f'<table class="tex2jax_ignore mathjax_ignore"><thead>{head}</thead><tbody>{body}</tbody>'
@@ -99,9 +99,9 @@ def cell(value: str) -> str:
 
 
 def printable(value: str) -> str:
-    return "".join(it if it.isprintable() else repr(it)[1:-1] for it in value)
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in value)
 
 
 def width(value: str) -> int:
-    spacing = (it for it in value if not unicodedata.combining(it))
-    return sum(1 + (unicodedata.east_asian_width(it) in "WF") for it in spacing)
+    spacing = (letter for letter in value if not unicodedata.combining(letter))
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in spacing)

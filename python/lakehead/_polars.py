@@ -47,7 +47,7 @@ def translate(predicate: pl.Expr, table: engine.Schema) -> Filter:
     operands = predicate.meta.pop()[::-1]
     match describe(predicate):
         case {"BinaryExpr": {"op": op}} if op in CONNECTIVES:
-            return (CONNECTIVES[op], *(translate(it, table) for it in operands))
+            return (CONNECTIVES[op], *(translate(operand, table) for operand in operands))
         case {"Function": {"function": {"Boolean": "Not"}}}:
             return ("not", translate(operands[0], table))
         case {"BinaryExpr": {"op": op}} if op in COMPARISONS:

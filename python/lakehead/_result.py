@@ -55,7 +55,7 @@ class Result:
         require("polars", "to_polars()")
         import polars
 
-        frames = [polars.DataFrame(it) for it in self._fetch()]
+        frames = [polars.DataFrame(batch) for batch in self._fetch()]
         if not frames:
             return polars.DataFrame(schema=polars.Schema(self._schema))
         return polars.concat(frames, rechunk=False)
@@ -154,5 +154,7 @@ def _distinct(names: list[str]) -> list[str]:
     taken: dict[str, None] = {}
     for name in names:
         numbered = (it for number in count(2) if (it := f"{name}_{number}") not in names)
-        taken[next(it for it in chain([name], numbered) if it not in taken)] = None
+        taken[
+            next(candidate for candidate in chain([name], numbered) if candidate not in taken)
+        ] = None
     return list(taken)

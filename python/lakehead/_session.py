@@ -52,12 +52,15 @@ class Session:
         if isinstance(parameters, Mapping):
             values = [(str(name), value) for name, value in parameters.items()]
         elif isinstance(parameters, list | tuple | None):
-            values = [(str(number), it) for number, it in enumerate(parameters or (), start=1)]
+            values = [
+                (str(number), value) for number, value in enumerate(parameters or (), start=1)
+            ]
         else:
             kind = type(parameters).__name__
             raise TypeError(f"parameters must be a list or a dict, and not {kind}")
         values = [
-            (name, os.fspath(it) if isinstance(it, os.PathLike) else it) for name, it in values
+            (name, os.fspath(value) if isinstance(value, os.PathLike) else value)
+            for name, value in values
         ]
         rows, summary = self._native().sql(query, values)
         return Result(rows, summary, lambda: self._native().again(query, values))

@@ -42,7 +42,10 @@ class LakeheadWarning(UserWarning):
 
 def _escaped(message: str) -> str:
     """A message may quote names and data, which must not steer the terminal that shows it."""
-    return "".join(it if it.isprintable() or it == "\n" else repr(it)[1:-1] for it in message)
+    return "".join(
+        letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1]
+        for letter in message
+    )
 
 
 def _warn(message: str) -> None:

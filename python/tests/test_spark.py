@@ -330,7 +330,7 @@ def test_example_in_the_manual_runs(spark, session, folder):
 @pytest.mark.parametrize("stored_as", ["parquet", "delta", "live"])
 def test_overwrite_removes_only_the_rows_that_its_frame_has_read(spark, folder, stored_as):
     table = str(folder / "t")
-    lakehead.sql(f"CREATE TABLE t STORED AS {stored_as} LOCATION $1 AS SELECT 1 AS id", [table])
+    lakehead.sql(f"COPY (SELECT 1 AS id) TO $1 STORED AS {stored_as}", [table])
     lakehead.sql("INSERT INTO $1 VALUES (2)", [table])
     frame = load(spark.read, table)
     assert frame.count() == 2
@@ -338,4 +338,5 @@ def test_overwrite_removes_only_the_rows_that_its_frame_has_read(spark, folder, 
     save(frame.selectExpr("id * 10 AS id"), table, "overwrite")
     assert ids(table) == [3, 10, 20]
     if stored_as != "parquet":
-        assert load(spark.read, table, versionAsOf=0).collect() == [(1,)]
+        first = [(1,)] if stored_as == "delta" else []
+        assert load(spark.read, table, versionAsOf=0).collect() == first

@@ -107,7 +107,7 @@ def test_what_cannot_be_opened_or_made_is_named(sales):
         lakehead.table("nowhere/")
     with pytest.raises(lakehead.InvalidError, match="unknown option 'teir_age'"):
         lakehead.create("t/", "id BIGINT", options={"teir_age": "1s"})
-    with pytest.raises(lakehead.InvalidError, match="key day"):
+    with pytest.raises(lakehead.InvalidError, match="partition column day"):
         lakehead.create("t/", "id BIGINT", ["day"])
     with pytest.raises(TypeError, match="an Arrow schema, and got list"):
         lakehead.create("t/", ["id"])

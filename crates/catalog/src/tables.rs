@@ -65,7 +65,7 @@ pub(crate) fn insert(
     location: &str,
     table: &TableDefinition,
 ) -> Outcome<bool> {
-    // The null type, which no key can have, stands for a type that was not declared.
+    // The null type, which no partition column can have, stands for a type that was not declared.
     let keys = table.keys.iter().map(|key| {
         Field::new(
             &key.name,

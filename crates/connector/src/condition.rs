@@ -142,7 +142,7 @@ impl Condition {
     /// Those of the `candidates` among the rows of `batch` that may match.
     ///
     /// A leaf that names a column which the batch lacks keeps its rows. That one rule covers a
-    /// prefix of the keys, a condition that mixes keys with data, and the final choice. Each
+    /// prefix of the partition columns, a condition that mixes those with others, and the final choice. Each
     /// part sees only the rows that the parts before it left open, so `k <> 0 AND 10 / k > 1`
     /// never divides by zero.
     pub(crate) fn keep(

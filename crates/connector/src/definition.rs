@@ -98,9 +98,9 @@ pub enum Version {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct KeyDefinition {
-    /// The key's name.
+    /// The partition column's name.
     pub name: String,
-    /// Its type, if that was declared with the key.
+    /// Its type, if that was declared with the partition column.
     pub data_type: Option<DataType>,
 }
 

@@ -1,4 +1,4 @@
-//! Chooses partitions by their keys.
+//! Chooses partitions by their values.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::{
 /// The conditions of one scan, as they bear on partitions.
 pub struct PartitionFilter {
     keys: Fields,
-    /// Conditions on keys alone. Nothing applies them after this filter.
+    /// Conditions on partition columns alone. Nothing applies them after this filter.
     on_keys: Condition,
     /// Conditions that also name data columns. The engine applies them again.
     mixed: Condition,
@@ -96,7 +96,7 @@ impl PartitionFilter {
         self.keep(values, OnError::Keep).unwrap_or(all)
     }
 
-    /// How many of the outermost keys decide everything. Below that depth nothing is ruled out.
+    /// How many of the outermost partition columns decide everything. Below that depth nothing is ruled out.
     pub fn depth(&self) -> usize {
         let hints = self.hints.conditions();
         let conditions = [&self.on_keys, &self.mixed].into_iter().chain(hints.iter());
@@ -115,7 +115,8 @@ impl PartitionFilter {
     }
 
     /// Those of `prefixes` under which something may match, judged by their values for the
-    /// outermost `depth` keys. A prefix is a partition that has no values yet for the other keys.
+    /// outermost `depth` partition columns. A prefix is a partition that has no values yet for the
+    /// other partition columns.
     pub fn retain_prefixes(
         &self,
         prefixes: Vec<Partition>,
@@ -164,19 +165,19 @@ impl PartitionFilter {
     }
 }
 
-/// An order of partitions, by one key.
+/// An order of partitions, by one partition column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[doc(hidden)]
 pub struct KeyOrder {
-    /// The key's position among the keys.
+    /// Which partition column, counted from the outermost.
     pub level: usize,
     /// Whether the greatest value comes first.
     pub descending: bool,
 }
 
 impl KeyOrder {
-    /// The order of the key at `level`.
+    /// The order of the partition column at `level`.
     pub fn new(level: usize, descending: bool) -> Self {
         Self { level, descending }
     }

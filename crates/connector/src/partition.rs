@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, TableSchema, find_field, type_name};
 
-/// The rows of a table that share a value for every key.
+/// The rows of a table that share a value for every partition column.
 ///
 /// Several entries of a list may have the same values, as `day=6` and `day=06` do.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Partition {
-    /// The value of each key as text, outermost first, with `None` for null.
+    /// The value of each partition column as text, outermost first, with `None` for null.
     pub values: Vec<Option<String>>,
     /// Where its data lies, if the values alone do not tell the source.
     pub location: Option<String>,
@@ -37,8 +37,9 @@ impl Partition {
         self
     }
 
-    /// The typed values of `keys`, with a row for each partition. The keys are the table's, or the
-    /// first few of them. Text that is no value of its key's type is an error.
+    /// The typed values of `keys`, with a row for each partition. The partition columns are the
+    /// table's, or the first few of them. Text that is no value of its partition column's type is
+    /// an error.
     pub fn to_columns(partitions: &[Self], keys: &[FieldRef]) -> Result<RecordBatch> {
         let columns = keys
             .iter()

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit};
 use serde::{Deserialize, Serialize};
 
-/// Whether two names of columns, keys or fields are the same. Letter case does not count.
+/// Whether two names of columns, partition columns or fields are the same. Letter case does not count.
 pub fn same_name(a: &str, b: &str) -> bool {
     fn folded(name: &str) -> impl Iterator<Item = char> {
         name.chars().flat_map(char::to_lowercase)
@@ -151,7 +151,7 @@ impl TableSchema {
     }
 
     /// This schema with a column's type changed. If it has no such column, one is added before the
-    /// keys at its end.
+    /// partition columns at its end.
     #[must_use]
     pub fn with_column(mut self, name: &str, data_type: DataType) -> Self {
         let field = Arc::new(Field::new(name, data_type, true));
@@ -169,7 +169,7 @@ impl TableSchema {
         self
     }
 
-    /// Every column, keys included.
+    /// Every column, partition columns included.
     pub fn columns(&self) -> &SchemaRef {
         &self.columns
     }
@@ -179,7 +179,7 @@ impl TableSchema {
         &self.keys
     }
 
-    /// The columns that are not keys.
+    /// The columns that are not partition columns.
     pub fn data_columns(&self) -> Fields {
         self.columns
             .fields()

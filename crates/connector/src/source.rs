@@ -49,7 +49,7 @@ pub trait Source: Sized + Send + Sync + 'static {
     fn open(table: &TableDefinition, cx: &ReadContext)
     -> impl Future<Output = Result<Self>> + Send;
 
-    /// The table's columns and keys.
+    /// The table's columns, and the partition columns among them.
     fn schema(&self) -> &TableSchema;
 
     /// How well a scan would apply `predicate`. It is asked repeatedly, and must be pure.

@@ -22,7 +22,7 @@ pub(crate) fn files<T: Clone>(
 ) -> impl Stream<Item = Result<(ListedFile, T)>> {
     try_stream! {
         let tree = &layout.tree;
-        // Beside its tag, a folder notes the first `key=value` above it that is not a known key.
+        // Beside its tag, a folder notes the first `key=value` above it that is not a known partition column.
         let mut frontier = Frontier::<(T, Option<(Segment, String)>)>::new();
         for await partitions in partitions {
             let mut folders = Vec::new();

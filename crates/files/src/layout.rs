@@ -12,9 +12,9 @@ use crate::tree::{Candidate, Tree};
 pub(crate) struct Layout {
     pub(crate) tree: Tree,
     pub(crate) table: FileTable,
-    /// Whether the keys were found in the folders, so that more may turn up.
+    /// Whether the partition columns were found in the folders, so that more may turn up.
     pub(crate) keys_inferred: bool,
-    /// The keys whose types were inferred.
+    /// The partition columns whose types were inferred.
     pub(crate) untyped_keys: Vec<String>,
     /// Whether a file such as `a.txt` is data, and not a note beside the data.
     pub(crate) takes_any_text: bool,
@@ -52,7 +52,7 @@ impl Layout {
         Ok(false)
     }
 
-    /// Checks that the folders in one listing name the key `key`, with values of its type.
+    /// Checks that the folders in one listing name the column `key`, with values of its type.
     pub(crate) fn check_level(&self, key: &FieldRef, folders: &[(Segment, String)]) -> Result<()> {
         if let Some((_, path)) = folders
             .iter()
@@ -84,7 +84,7 @@ impl Layout {
         ))
     }
 
-    /// The error for data in the folder `path`, which names a key below the last known one.
+    /// The error for data in the folder `path`, which names a partition column below the last known one.
     pub(crate) fn deeper_key(&self, segment: &Segment, path: &str) -> Error {
         let schema = self.schema();
         if find_field(schema.keys(), &segment.key).is_some() {
@@ -119,7 +119,7 @@ impl Layout {
     }
 }
 
-/// A key that has shown nothing but nulls is text.
+/// A partition column that has shown nothing but nulls is text.
 pub(crate) fn or_text(key_type: DataType) -> DataType {
     if key_type.is_null() {
         DataType::Utf8View
@@ -128,7 +128,7 @@ pub(crate) fn or_text(key_type: DataType) -> DataType {
     }
 }
 
-/// `schema` with one more key. A column of that name becomes the key, and keeps its place.
+/// `schema` with one more partition column. If it has a column of that name, that keeps its place.
 pub(crate) fn with_key(
     schema: TableSchema,
     name: &str,

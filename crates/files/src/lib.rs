@@ -1,7 +1,7 @@
 //! The connector for `key=value` folders, single files and globs.
 //!
 //! Folders are listed level by level, and only under prefixes that the query's conditions leave.
-//! A table that is named by its path alone first learns its keys and columns from a sample.
+//! A table that is named by its path alone first learns its columns from a sample.
 //! [`Folder`] is the table format that writes such folders, and each of its commits is atomic.
 //!
 //! ```

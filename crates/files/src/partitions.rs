@@ -10,7 +10,7 @@ use lakehead_connector::{Partition, PartitionFilter, ReadContext, Result};
 use crate::layout::Layout;
 use crate::tree::Frontier;
 
-/// The values of the keys above a folder.
+/// The values of the partition columns above a folder.
 type Prefix = Vec<Option<String>>;
 
 /// A partition's own folder is not listed here. It is listed only if the planner keeps it.
@@ -35,7 +35,8 @@ pub(crate) fn list(
         while let Some(round) = frontier.next(tree, |prefix| prefix.len() >= deciding_depth, &cx).await? {
             let (mut found, mut deeper) = (Vec::new(), Vec::new());
             for (prefix, listing) in round {
-                // A file above the last level is a partition of its own, null in the keys it lacks.
+                // A file above the last level is a partition of its own, null in the partition
+                // columns it lacks.
                 for file in listing.files {
                     if !layout.takes(&file, &cx)? {
                         continue;

@@ -14,12 +14,12 @@ pub(crate) const MIN_TEXT_BYTES: u64 = 1 << 20;
 /// The most files in a wide sample, and the most damaged ones that a small sample passes over.
 pub(crate) const MAX_FILES: usize = 100;
 
-/// The keys on the way to some folder, each typed by all the siblings that were listed.
+/// The partition columns on the way to some folder, each typed by all the siblings that were listed.
 #[derive(Clone, Default)]
 pub(crate) struct Keys(pub(crate) Vec<(String, DataType)>);
 
 impl Keys {
-    /// Takes in a listing at `depth`. If no key is known there, `segment` names it.
+    /// Takes in a listing at `depth`. If no partition column is known there, `segment` names it.
     fn observe(&mut self, depth: usize, segment: &Segment, listing: &Listing) {
         if depth == self.0.len() && !self.0.iter().any(|(name, _)| same_name(name, &segment.key)) {
             self.0.push((segment.key.clone(), DataType::Null));
@@ -101,7 +101,7 @@ pub(crate) async fn descend(
                     let mut below = keys.clone();
                     below.observe(keys.0.len(), last, &listing);
                     let key = last.key.clone();
-                    // Under a null, the deeper keys tend to be null too, and show no type.
+                    // Under a null, the deeper partition columns tend to be null too, and show no type.
                     listing
                         .partitions
                         .sort_by_key(|(segment, _)| segment.evidence().is_some());

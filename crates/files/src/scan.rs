@@ -21,7 +21,7 @@ const SETTLING_FILES: usize = 16;
 /// How much text is inferred before the first row. All of it would take as long as the scan.
 const SETTLING_TEXT_BYTES: u64 = 16 << 20;
 
-/// The values of a partition's keys.
+/// The values of the partition columns, in one partition.
 type Keys = Arc<[Value]>;
 
 pub(crate) struct FolderScan {

@@ -291,7 +291,7 @@ async fn widely(
     Ok(schema)
 }
 
-/// Adds the keys that were declared, or else those that were `found`.
+/// Adds the partition columns that were declared, or else those that were `found`.
 fn with_keys(
     schema: TableSchema,
     definition: &TableDefinition,

@@ -18,7 +18,7 @@ use crate::{FileSchema, FileSplit};
 /// Where a column's values come from.
 #[derive(Clone, Copy, PartialEq)]
 enum Origin {
-    /// The partition's key at this level.
+    /// The partition column at this level.
     Key(usize),
     /// The file's column at this position.
     Stored(usize),

@@ -21,7 +21,7 @@ const MAX_SPLITS: u64 = 256;
 /// What the files of a table have in common.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileTable {
-    /// The table's columns and keys.
+    /// The table's columns, and the partition columns among them.
     pub schema: TableSchema,
     /// Whether the columns were inferred. A file that does not fit them then widens the schema,
     /// and otherwise is an error.
@@ -59,7 +59,7 @@ impl FileScan {
         })
     }
 
-    /// The splits of one file, in a partition whose keys have the values `keys`.
+    /// The splits of one file, in a partition whose partition columns have the values `keys`.
     pub fn splits(self: &Arc<Self>, file: ListedFile, keys: &Arc<[Value]>) -> Vec<FileSplit> {
         let size = file.stamp.size.max(1);
         let step = match self.table.format.is_text() {

@@ -29,7 +29,7 @@ pub struct LiveTable<F> {
 
 impl<F: HistoryFormat> LiveTable<F> {
     /// Makes the table that `table` declares, and opens it. If it exists, it must have the declared
-    /// keys and types, and gains any declared column that it lacks.
+    /// partition columns and types, and gains any declared column that it lacks.
     pub async fn create(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         Ok(Self::new(
             create::declare(&checked_format::<F>(table, cx).await?, table).await?,
@@ -51,7 +51,7 @@ impl<F: HistoryFormat> LiveTable<F> {
         }
     }
 
-    /// Its columns and keys, as this handle last saw them.
+    /// Its columns, and the partition columns among them, as this handle last saw them.
     pub fn schema(&self) -> TableSchema {
         self.writer.shape().schema().clone()
     }

@@ -59,7 +59,7 @@ impl Table {
         self.source.name()
     }
 
-    /// Its columns and keys.
+    /// Its columns, and the partition columns among them.
     pub fn schema(&self) -> &TableSchema {
         self.source.schema()
     }
@@ -100,7 +100,7 @@ impl Table {
         self.source.measure()
     }
 
-    /// How well a plan applies `condition`. One on keys alone is always exact. The engine must
+    /// How well a plan applies `condition`. One on partition columns alone is always exact. The engine must
     /// apply whatever is not.
     #[doc(hidden)]
     pub fn support(&self, condition: &Condition) -> Support {
@@ -168,8 +168,8 @@ impl Table {
             .splits)
     }
 
-    /// The engine was promised that conditions on keys are exact. A source that cannot prune is
-    /// therefore asked for the keys too, and its rows are filtered as they are read.
+    /// The engine was promised that conditions on partition columns are exact. A source that cannot prune is
+    /// therefore asked for the partition columns too, and its rows are filtered as they are read.
     fn plan_without_pushdown(&self, query: &Query, cx: &ReadContext) -> Result<Plan> {
         let exact = |condition| matches!(self.offer(condition), Some((_, Support::Exact)));
         let owed = query
@@ -204,7 +204,7 @@ impl Table {
     }
 
     /// Removes the partitions for which `conditions` hold, and returns them. The conditions may
-    /// name only keys.
+    /// name only partition columns.
     #[doc(hidden)]
     pub async fn delete(&self, conditions: &[Condition]) -> Result<Vec<Partition>> {
         let ability = self.source.delete().ok_or_else(|| {

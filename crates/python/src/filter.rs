@@ -147,7 +147,7 @@ fn values(given: &ArrayRef, column: &Field) -> Option<Vec<Value>> {
         .filter(|_| back.as_ref() == given.as_ref())
 }
 
-/// An expression on keys that only its own engine can evaluate.
+/// An expression on partition columns that only its own engine can evaluate.
 pub(crate) struct Callback {
     keys: Vec<String>,
     evaluate: Py<PyAny>,

@@ -1,4 +1,4 @@
-//! A table's columns and keys, and rows that are made to have given columns.
+//! A table's columns, and the partition columns among them, and rows that are made to have given columns.
 
 use std::sync::Arc;
 

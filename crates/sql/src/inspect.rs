@@ -17,12 +17,13 @@ use crate::relation::Relation;
 use crate::replan::{Attempt, Setback};
 use crate::{Session, parse};
 
-/// A table's partitions, sorted by their keys.
+/// A table's partitions, sorted by their partition columns.
 #[non_exhaustive]
 pub struct PartitionSizes {
-    /// The table, with keys as wide as its partitions need.
+    /// The table, with partition columns as wide as its partitions need.
     pub table: Table,
-    /// The values of the keys, with a row for each partition. A table with no keys has one.
+    /// The values of the partition columns, with a row for each partition. A table with no
+    /// partition columns has one.
     pub keys: RecordBatch,
     /// The size of each, if the connector can tell.
     pub sizes: Option<Vec<Size>>,
@@ -60,7 +61,7 @@ impl Session {
             .await
     }
 
-    /// The partitions of a table that an SQL `condition` on its keys leaves, or all of them.
+    /// The partitions of a table that an SQL `condition` on its partition columns leaves, or all of them.
     pub async fn partitions(&self, table: &str, condition: Option<&str>) -> Result<PartitionSizes> {
         self.list(&self.name_or_location(table)?, condition, true)
             .await

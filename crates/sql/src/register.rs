@@ -182,7 +182,8 @@ impl Session {
     }
 }
 
-/// A condition for each key that `spec` names. If it must be `whole`, that is every key.
+/// A condition for each partition column that `spec` names. If it must be `whole`, that is every
+/// partition column.
 fn conditions(spec: &PartitionSpec, table: &Table, whole: bool) -> Result<Vec<Predicate>> {
     let keys = table.schema().keys();
     let names = keys

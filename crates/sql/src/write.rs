@@ -193,7 +193,7 @@ impl Session {
     }
 }
 
-/// The partition of `INSERT OVERWRITE … PARTITION`, if that gives every key a value.
+/// The partition of `INSERT OVERWRITE … PARTITION`, if that gives every partition column a value.
 fn named_partition(insert: &Insert, keys: &Fields) -> Option<Partition> {
     let value = |key: &FieldRef| {
         let mut constants = insert.constants.iter();

@@ -28,7 +28,8 @@ pub struct Ingest {
     /// The stream. Its declared columns have the types given, and any others are inferred.
     pub source: TableDefinition,
     /// The table, which must lie outside the source. If it is missing it is made, as a Parquet folder
-    /// unless its format says `live` or another. With no keys declared, it keeps those that it has.
+    /// unless its format says `live` or another. With no partition columns declared, it keeps those
+    /// that it has.
     pub table: TableDefinition,
     /// The name under which the table keeps the stream's position. By default it is the source's.
     pub name: Option<String>,

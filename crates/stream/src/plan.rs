@@ -118,7 +118,7 @@ impl Plan {
         let mut columns = own.to_vec();
         for column in &mut columns {
             let name = column.name().clone();
-            // A folder's keys have only the types that their names so far suggest.
+            // A folder's partition columns have only the types that their names so far suggest.
             let is_typed = |stored: &&FieldRef| {
                 !(stored.data_type().is_null()
                     || table.is_provisional() && table.is_key(stored.name()))

@@ -24,7 +24,7 @@ pub struct Segment {
 }
 
 impl Segment {
-    /// Splits first and decodes second, so an escaped `=` belongs to the key or the value.
+    /// Splits first and decodes second, so an escaped `=` belongs to the partition column or the value.
     pub fn parse(name: &str) -> Option<Self> {
         let (key, value) = name.split_once('=').filter(|(key, _)| !key.is_empty())?;
         Some(Self {
@@ -34,7 +34,7 @@ impl Segment {
         })
     }
 
-    /// The value of a key of this type.
+    /// The value of a partition column of this type.
     pub fn value(&self, data_type: &DataType) -> Option<&str> {
         match data_type.is_string() {
             true => self.text.as_deref(),
@@ -55,7 +55,7 @@ pub fn unescape(text: &str) -> Cow<'_, str> {
         .unwrap_or(text.into())
 }
 
-/// The text of a key's value in one row. A value that its text would not give back is refused.
+/// The text of a partition column's value in one row. A value that its text would not give back is refused.
 pub fn spell(key: &FieldRef, column: &ArrayRef, row: usize) -> Result<Option<String>> {
     const SPELLING: FormatOptions<'static> = FormatOptions::new()
         .with_timestamp_format(Some("%Y-%m-%d %H:%M:%S%.f"))

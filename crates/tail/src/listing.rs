@@ -214,7 +214,7 @@ impl Location {
     }
 }
 
-/// The keys that the folders of a path name, each with its value.
+/// The partition columns that the folders of a path name, each with its value.
 pub(crate) fn keys_of(path: &str) -> Vec<(String, Option<String>)> {
     let segments = folder_of(path).split('/').filter_map(Segment::parse);
     segments

@@ -22,8 +22,8 @@ SOMETIMES = ("where", "columns", "tasks", "start", *VERSIONS, *OF_WRITES)
 class Request:
     def __init__(self, options: Mapping[str, str], *taken: str) -> None:
         """With some options `taken`, the others of this data source's are refused."""
-        self._own = {name: it for name, it in options.items() if name in ALWAYS + SOMETIMES}
-        self._options = [(name, it) for name, it in options.items() if name not in self._own]
+        self._own = {name: text for name, text in options.items() if name in ALWAYS + SOMETIMES}
+        self._options = [(name, text) for name, text in options.items() if name not in self._own]
         self._session: PerProcess[engine.Session] = PerProcess()
         if "paths" in options or "path" not in options:
             raise InvalidError("give load, save or start one location, or one table's name")
@@ -32,7 +32,7 @@ class Request:
                 raise InvalidError(f"the option '{name}' does not apply here. Remove it.")
 
     def names(self, option: str) -> list[str]:
-        return [it.strip() for it in self._own.get(option, "").split(",") if it.strip()]
+        return [name.strip() for name in self._own.get(option, "").split(",") if name.strip()]
 
     def choice(self, option: str, *choices: str) -> str | None:
         if option not in self._own:

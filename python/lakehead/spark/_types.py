@@ -25,7 +25,7 @@ def spark_schema(
     if wanted:
         offered = fields + list(pa.schema(metadata) if metadata else ())
         fields = [find(name, offered) for name in wanted]
-    plain = pa.schema([(it.name, spark_type(it.type)) for it in fields])
+    plain = pa.schema([(field.name, spark_type(field.type)) for field in fields])
     return from_arrow_schema(plain, prefer_timestamp_ntz=True)
 
 
@@ -35,17 +35,17 @@ def arrow_schema(schema: StructType) -> pa.Schema:
 
 
 def find(name: str, fields: list[pa.Field]) -> pa.Field:
-    for field in sorted(fields, key=lambda it: it.name != name):
+    for field in sorted(fields, key=lambda other: other.name != name):
         if field.name.lower() == name.lower():
             return field
-    known = ", ".join(it.name for it in fields)
+    known = ", ".join(field.name for field in fields)
     raise InvalidError(f"the option 'columns' names {name}, which is not among {known}")
 
 
 def spark_type(kind: pa.DataType) -> pa.DataType:
     types = pa.types
     if types.is_struct(kind):
-        return pa.struct([(it.name, spark_type(it.type)) for it in kind])
+        return pa.struct([(field.name, spark_type(field.type)) for field in kind])
     if types.is_map(kind):
         return pa.map_(spark_type(kind.key_type), spark_type(kind.item_type))
     if types.is_list(kind):

@@ -54,7 +54,7 @@ class Job:
         return Message(content, query, context.getLocalProperty(OVERWRITE_MODE))
 
     def _begin(self, messages: Messages = ()) -> engine.Job:
-        told = (it.overwrite_mode for it in messages if isinstance(it, Message))
+        told = (message.overwrite_mode for message in messages if isinstance(message, Message))
         is_dynamic = (self._overwrite_mode or next(told, None) or "").lower() == "dynamic"
         mode = ("replace_partitions" if is_dynamic else "replace") if self._overwrite else "append"
         keys = self._request.names("partition_by")
@@ -90,4 +90,4 @@ class StreamWriter(Job, DataSourceStreamArrowWriter):
 
 
 def contents(messages: Messages) -> list[bytes]:
-    return [it.content for it in messages if isinstance(it, Message)]
+    return [message.content for message in messages if isinstance(message, Message)]

@@ -9,7 +9,7 @@ use lakehead_store::{Access, Glob, GlobProgress, Kind, Stamp, Store, if_found, i
 pub(crate) struct Root {
     /// The location, as an absolute path.
     pub(crate) location: String,
-    /// The folder that holds the whole table. No `key=value` above it is a key.
+    /// The folder that holds the whole table. No `key=value` above it is a partition column.
     pub(crate) folder: String,
     /// False for a folder that has yet to be written.
     pub(crate) exists: bool,

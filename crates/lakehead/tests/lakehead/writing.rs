@@ -98,10 +98,13 @@ fn refused_write_leaves_the_table_as_it_was() {
             copy("('x', 'c')", append),
             &["column id", "BIGINT", "VARCHAR"],
         ),
-        (copy("(3, 'c'), (4, '')", append), &["key k", "NULLIF"]),
+        (
+            copy("(3, 'c'), (4, '')", append),
+            &["partition column k", "NULLIF"],
+        ),
         (
             copy("(3, 'c'), (4, repeat('é', 127))", append),
-            &["key k", "too long"],
+            &["partition column k", "too long"],
         ),
         (
             format!(

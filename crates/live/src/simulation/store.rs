@@ -141,14 +141,20 @@ impl Store for Process {
         self.create(path, bytes, false).boxed()
     }
 
-    /// As on S3, it copies and then removes.
+    /// As on S3, it copies and then removes. A copy is one step, as `docs/commits.md` assumes.
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
         let each = async move {
             for (from, to) in moves {
-                if let Some(bytes) = if_found(self.object(from))? {
-                    self.create(to, bytes, true).await?;
-                    self.remove(std::slice::from_ref(from), BUCKET).await?;
-                }
+                let copy = self.step(|machine, fate| {
+                    if let Some(bytes) = machine.objects.all.get(from).cloned()
+                        && (fate == Fate::Done || machine.rng.bool())
+                    {
+                        machine.objects.set(to, Some(bytes));
+                    }
+                    Ok(())
+                });
+                copy.await.map_err(failed)?;
+                self.remove(std::slice::from_ref(from), BUCKET).await?;
             }
             Ok(())
         };

@@ -80,7 +80,7 @@ pub(super) fn option(parser: &mut Parser<'_>) -> Parsing<(String, String)> {
     Ok((name, word_or_text(parser)?))
 }
 
-/// Some keys, each with the text of its value or `None` for null.
+/// Some partition columns, each with the text of its value or `None` for null.
 pub(crate) type PartitionSpec = Vec<(String, Option<String>)>;
 
 /// `key = value`

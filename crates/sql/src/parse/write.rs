@@ -48,7 +48,7 @@ impl CopyTo {
 pub(crate) struct Insert {
     pub(crate) table: Ident,
     pub(crate) overwrite: bool,
-    /// The keys to which Hive's `PARTITION` clause gives a value.
+    /// The partition columns to which Hive's `PARTITION` clause gives a value.
     pub(crate) constants: PartitionSpec,
     /// If none are named, the query gives all the other columns in order.
     pub(crate) columns: Vec<Ident>,

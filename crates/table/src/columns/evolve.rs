@@ -17,7 +17,8 @@ use crate::{Layout, VersionedSnapshot};
 /// The property of a table whose types came from a stream's records, and may widen.
 pub const INFERRED_TYPES: &str = "lakehead.inferredTypes";
 
-/// The columns and partition columns that a definition gives a new table. Their nullability stays.
+/// The columns, and the partition columns among them that a definition gives a new table. Their
+/// nullability stays.
 pub fn declared(table: &TableDefinition) -> Result<TableSchema> {
     if table.columns.is_empty() {
         return Err(

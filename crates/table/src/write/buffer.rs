@@ -31,7 +31,7 @@ type Place = (u32, u32);
 /// The rows of partitions, each of which has a label of type `L`.
 pub(super) struct Buffer<L> {
     keys: Option<RowConverter>,
-    /// The position in `partitions` for the encoded values of the keys.
+    /// The position in `partitions` for the encoded values of the partition columns.
     positions: HashMap<Box<[u8]>, usize, foldhash::fast::RandomState>,
     partitions: Vec<Waiting<L>>,
     run: Vec<RecordBatch>,

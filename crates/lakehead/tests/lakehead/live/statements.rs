@@ -146,7 +146,7 @@ fn what_tiering_would_refuse_is_refused_whole_at_append() {
     let mut lake = table("");
     lake.refuses(
         "INSERT INTO t VALUES (1, 'a'), (2, repeat('x', 300))",
-        &["key k", "too long"],
+        &["partition column k", "too long"],
     );
     lake.refuses(
         "INSERT INTO t VALUES ('1', 'a'), ('two', 'a')",
