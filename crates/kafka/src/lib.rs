@@ -6,7 +6,7 @@
 //! ```
 //! use lakehead_kafka::Kafka;
 //!
-//! let connectors = lakehead_connector::Connectors::new();
+//! let connectors = lakehead_planner::Connectors::new();
 //! let connectors = connectors.with_micro_batches::<Kafka>().with_continuous::<Kafka>();
 //! ```
 

@@ -149,7 +149,7 @@ fn partitions_are_listed_with_sizes_and_bars() {
     assert!(output(&lake, &["partitions", "t"]).contains(&"█".repeat(30)));
     let (code, _, errors) = finish(spawn(&lake, &["partitions", "t", "--where", "id = 1"]));
     assert!(
-        code == 1 && errors.contains("keys") && errors.contains("id"),
+        code == 1 && errors.contains("partition columns") && errors.contains("id"),
         "{errors}"
     );
 }
