@@ -6,7 +6,8 @@
 //! - The source is read only as fast as the sink takes rows.
 //!
 //! ```no_run
-//! # use lakehead_connector::{Connectors, Result, TableDefinition};
+//! # use lakehead_connector::{Result, TableDefinition};
+//! # use lakehead_planner::Connectors;
 //! # async fn land(connectors: Connectors) -> Result<()> {
 //! use lakehead_stream::{Control, Ingest};
 //!
