@@ -54,7 +54,7 @@ impl Session {
         parse::columns(parse::tokenize(list)?, &self.engine())
     }
 
-    /// What [`Session::table`] would open, [resolved](lakehead_connector::Connectors::resolve).
+    /// What [`Session::table`] would open, [resolved](lakehead_planner::Connectors::resolve).
     pub async fn definition(&self, table: &str) -> Result<TableDefinition> {
         self.connectors
             .resolve(&self.declaration(table)?, &self.cx)
