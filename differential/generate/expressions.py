@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from random import Random
 from typing import TypeVar
 
+from differential.dialect import Adaptation
 from differential.generate.aggregates import AGGREGATES
 from differential.generate.literals import random_literal
 from differential.generate.scalars import COMPARABLE, COMPARISONS, SCALARS
+from differential.render import Writer
 from differential.tree import Binding, Form, Phrase, Type, clause, fragment, series, walk
 
 Choice = TypeVar("Choice")
@@ -184,7 +187,12 @@ def _unless_constant(phrase: Phrase, scope: Scope) -> Phrase:
     """Disguises a constant, as a bare number may mean a position, and a bare string has no type."""
     if any(node in scope.columns for node in walk(phrase)):
         return phrase
-    return Form(phrase.kind, "coalesce({0}, NULL)")(phrase)
+    # PostgreSQL cannot work this out as it plans, so it takes it for a key like any other. The
+    # number keeps two spellings of one value apart.
+    number = 1 + zlib.crc32(Writer().write(phrase).encode())
+    late = f"(CASE WHEN random() < {number} THEN {{0}} END)"
+    adaptation = Adaptation("A constant as a grouping key", postgres=late)
+    return Form(phrase.kind, "coalesce({0}, NULL)", adaptation=adaptation)(phrase)
 
 
 def _comparable(columns: tuple[Phrase, ...]) -> list[Phrase]:
