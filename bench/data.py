@@ -78,8 +78,9 @@ def as_delta(days: int, root: Path) -> None:
     DeltaTable(root).create_checkpoint()
 
 
-def tpch(folder: Path) -> None:
-    subprocess.run(["tpchgen-cli", "parquet", "-s", "1", "--output-dir", folder], check=True)
+def tpc(suite: str, scale: int, folder: Path) -> None:
+    generate = ["tpcgen-cli", suite, "parquet", "--quiet", "--scale-factor", str(scale)]
+    subprocess.run([*generate, "--output-dir", str(folder)], check=True)
 
 
 def lineitem_as_orc(path: Path) -> None:
@@ -113,6 +114,11 @@ def events(path: Path) -> None:
     pl.DataFrame(columns).write_ndjson(path)
 
 
+def events_as_csv(path: Path) -> None:
+    """Twice over, which takes about as many bytes."""
+    pl.concat([pl.read_ndjson(path.with_name("events.jsonl"))] * 2).write_csv(path)
+
+
 def events_ten_times(path: Path) -> None:
     text = path.with_name("events.jsonl").read_bytes()
     with path.open("wb") as file:
@@ -137,9 +143,12 @@ TABLES: dict[str, Callable[[Path], None]] = {
     "11-days": partial(partitions, 11),
     "1095-days.delta": partial(as_delta, 1095),
     "11-days.delta": partial(as_delta, 11),
-    "tpch": tpch,
+    "tpch": partial(tpc, "tpch", 1),
+    "tpch10": partial(tpc, "tpch", 10),
+    "tpcds": partial(tpc, "tpcds", 1),
     "lineitem.orc": lineitem_as_orc,
     "events.jsonl": events,
+    "events.csv": events_as_csv,
     "tenfold.jsonl": events_ten_times,
     "shuffled.parquet": shuffled,
 }

@@ -13,6 +13,7 @@ from typing import Any
 
 HERE = Path(__file__).parent
 OURS = "Lakehead"
+BY_POSITION = json.JSONDecoder(object_pairs_hook=lambda pairs: [value for _, value in pairs])
 
 
 @dataclass
@@ -51,8 +52,8 @@ class Bench:
         done = self.run(*self.command("sql", "--format", "json", script, *flags))
         rest, results = done.answer.strip(), []
         while rest:
-            rows, end = json.JSONDecoder().raw_decode(rest)
-            results.append([list(it.values()) for it in rows])
+            rows, end = BY_POSITION.raw_decode(rest)
+            results.append(rows)
             rest = rest[end:].lstrip()
         return Run(done.seconds, done.megabytes, results)
 
@@ -105,7 +106,7 @@ def agrees(found: Any, expected: Any) -> bool:
         return is_alike and all(map(agrees, found, expected))
     try:
         return math.isclose(float(found), float(expected), rel_tol=0, abs_tol=0.0101)
-    except ValueError:
+    except (TypeError, ValueError):
         return str(found).strip() == str(expected).strip()
 
 

@@ -29,7 +29,9 @@ EVENT_TYPES = {
 
 
 def tuples(batches: Any) -> list[list[object]]:
-    return [list(row.values()) for batch in batches for row in batch.to_pylist()]
+    """By position, since two columns may have one name."""
+    columns = ([column.to_pylist() for column in batch.columns] for batch in batches)
+    return [list(row) for batch in columns for row in zip(*batch, strict=True)]
 
 
 def polars(table: str, sql: str) -> Work:
@@ -147,21 +149,48 @@ def spark(table: str, sql: str, source: str) -> Work:
     return lambda: query(table, sql)
 
 
-def duckdb_tpch(folder: str, queries: list[str]) -> Work:
+def each_timed(run: Callable[[str], Any], queries: list[str]) -> object:
+    """The seconds that each query takes, and its rows."""
+    outcomes = []
+    for query in queries:
+        started = time.perf_counter()
+        rows = run(query)
+        outcomes.append((time.perf_counter() - started, rows))
+    return outcomes
+
+
+def duckdb_suite(folder: str, queries: list[str]) -> Work:
     connection = connect_duckdb()
+    connection.execute("SET default_null_order = 'nulls_last_on_asc_first_on_desc'")
+    connection.execute("SET integer_division = true")
     for file in Path(folder).glob("*.parquet"):
         connection.execute(f"CREATE VIEW {file.stem} AS FROM {quoted(file)}")
-    return lambda: [connection.sql(it).to_arrow_table() for it in queries]
+    return lambda: each_timed(lambda it: connection.sql(it).to_arrow_table(), queries)
 
 
-def datafusion_tpch(folder: str, queries: list[str]) -> Work:
+def datafusion_suite(folder: str, queries: list[str]) -> Work:
     import datafusion
     import pyarrow  # noqa: F401 - DataFusion would import it while it is timed.
 
     context = datafusion.SessionContext()
     for file in Path(folder).glob("*.parquet"):
         context.register_parquet(file.stem, str(file))
-    return lambda: [context.sql(it).to_arrow_table() for it in queries]
+    return lambda: each_timed(lambda it: context.sql(it).to_arrow_table(), queries)
+
+
+def duckdb_text(file: str, sql: str) -> Work:
+    connection = connect_duckdb()
+    return lambda: [connection.execute(sql.replace("FROM t", f"FROM {quoted(file)}")).fetchall()]
+
+
+def polars_text(file: str, sql: str) -> Work:
+    import polars as pl
+
+    def query() -> object:
+        frame = pl.scan_csv(file) if file.endswith(".csv") else pl.scan_ndjson(file)
+        return [pl.SQLContext(t=frame).execute(sql).collect().rows()]
+
+    return query
 
 
 def duckdb_copy(source: str, out: str, keys: str) -> Work:

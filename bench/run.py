@@ -13,6 +13,8 @@ import loads
 import partitions
 import streams
 import tenfold
+import text
+import tpcds
 import tpch
 from measure import HERE, Bench
 
@@ -23,7 +25,10 @@ PARTS = {
     "s3": partitions.on_s3,
     "spark": partitions.in_spark,
     "tpch": tpch.on_parquet,
+    "tpch10": tpch.at_scale_ten,
+    "tpcds": tpcds.on_parquet,
     "orc": tpch.on_orc,
+    "text": text.aggregates,
     "ingest": loads.ingest,
     "repartition": loads.repartition,
     "appends": live.appends,

@@ -1,12 +1,14 @@
-"""TPC-H at scale 1. The templates and the answers are the `tpchgen` crate's."""
+"""TPC-H. The templates, and the answers at scale 1, are the `tpchgen` crate's."""
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from random import Random
 from typing import Any
 
-from measure import OURS, Bench, Figure, quoted, race
+from measure import OURS, Bench, Figure, Run, quoted, race
+from suite import Suite
 
 # The values that the answers are for, by the number of the query.
 VALUES = {
@@ -79,18 +81,48 @@ def query(number: int, template: str) -> str:
     return first + (f" limit {LIMITS[number]}" if number in LIMITS else "")
 
 
+def shuffled(query: str, dice: Random) -> str:
+    """The tables of each FROM in another order."""
+
+    def shuffle(found: re.Match[str]) -> str:
+        tables = found[1].split(",")
+        dice.shuffle(tables)
+        return f"from {', '.join(tables)} where"
+
+    return re.sub(r"\bfrom\s([\w\s]+(?:,[\w\s]+?)+)\swhere\b", shuffle, query)
+
+
 def on_parquet(bench: Bench) -> Iterator[Figure]:
-    folder, catalog = bench.data("tpch"), bench.folder / "tpch.db"
-    for file in folder.glob("*.parquet"):
-        create = f"CREATE OR REPLACE EXTERNAL TABLE {file.stem} LOCATION {quoted(file)}"
-        bench.sql(create, "--catalog", catalog)
-    queries, answers = texts(bench)
-    runners = {
-        OURS: partial(bench.sql, ";\n".join(queries), "--catalog", catalog),
-        "DuckDB": partial(bench.peer, "duckdb_tpch", folder, queries),
-        "DataFusion": partial(bench.peer, "datafusion_tpch", folder, queries),
+    folder, (queries, answers) = bench.data("tpch"), texts(bench)
+    suite = Suite(bench, folder, queries)
+    yield suite.race("TPC-H at scale 1 on Parquet, 22 queries", answers, ("DuckDB", "DataFusion"))
+    dice = Random(0)
+    mixed = Suite(bench, folder, [shuffled(it, dice) for it in queries])
+    runners: dict[str, Callable[[], Run]] = {
+        OURS: mixed.ours,
+        "DuckDB": partial(mixed.peer, "DuckDB"),
+        "itself as written": suite.ours,
     }
-    yield race("TPC-H at scale 1 on Parquet, 22 queries", runners, answers)
+    yield race("the same, with each `FROM` shuffled", runners, answers)
+
+
+def at_scale_ten(bench: Bench) -> Iterator[Figure]:
+    """The answers are DuckDB's. The share in query 11 shrinks with the scale."""
+    queries = [it.replace("0.0001", "0.00001") for it in texts(bench)[0]]
+    suite = Suite(bench, bench.data("tpch10"), queries)
+    # Rows of query 11 that have one value may come in any order.
+    queries[10] += ", ps_partkey"
+    answers = suite.peer("DuckDB").answer
+    whole = suite.race("TPC-H at scale 10", answers)
+    yield whole
+    limited = race(
+        "the same, with `--memory-limit 1GB`",
+        {OURS: partial(suite.ours, "--memory-limit", "1GB")},
+        answers,
+        1,
+    )
+    limited.seconds["itself without"] = whole.seconds[OURS]
+    yield limited
 
 
 def on_orc(bench: Bench) -> Iterator[Figure]:

@@ -34,6 +34,11 @@ pub trait Leaf: Send + Sync {
 
     /// A predicate that matches exactly the same rows, if there is one.
     fn predicate(&self) -> Option<Predicate>;
+
+    /// A predicate that every matching row meets, if any says something.
+    fn implied(&self) -> Option<Predicate> {
+        self.predicate()
+    }
 }
 
 /// An engine's way to evaluate the SQL that a table stores, such as a `CHECK` constraint. It is a
@@ -129,7 +134,7 @@ impl Condition {
                 .map(Self::implied)
                 .collect::<Option<_>>()
                 .map(Predicate::Or),
-            Self::Leaf(leaf) => leaf.predicate(),
+            Self::Leaf(leaf) => leaf.implied(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
 
 use crate::{Condition, Predicate};
 
@@ -115,8 +116,21 @@ impl Sieve {
 
     /// Which rows may be wanted, of a batch that has those columns. It is never null.
     pub fn keep(&self, batch: &RecordBatch) -> BooleanArray {
-        let kept = self.condition.may_match(batch);
-        let kept_share = kept.count_set_bits() as f64 / kept.len().max(1) as f64;
+        let kept = self.test(batch);
+        self.record(kept.count_set_bits(), kept.len());
+        BooleanArray::new(kept, None)
+    }
+
+    /// The same for values that need not be rows, such as a dictionary's.
+    #[doc(hidden)]
+    pub fn test(&self, batch: &RecordBatch) -> BooleanBuffer {
+        self.condition.may_match(batch)
+    }
+
+    /// Notes that such tests have `kept` so many of some `rows`.
+    #[doc(hidden)]
+    pub fn record(&self, kept: usize, rows: usize) {
+        let kept_share = kept as f64 / rows.max(1) as f64;
         let rows_to_rest = if kept_share > USEFUL_SHARE {
             self.rows * REST
         } else {
@@ -127,7 +141,6 @@ impl Sieve {
             rows_to_rest,
         };
         self.shared.trials().insert(self.columns.clone(), trial);
-        BooleanArray::new(kept, None)
     }
 }
 

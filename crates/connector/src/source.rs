@@ -107,14 +107,17 @@ pub struct Estimate {
     pub rows: u64,
     /// For some columns, by name, values that none lies outside. Unlike `rows`, these must be true.
     pub bounds: BTreeMap<String, RangeInclusive<Value>>,
+    /// For some columns, by name, about how many different values they have.
+    pub distinct: BTreeMap<String, u64>,
 }
 
 impl Estimate {
-    /// About this many rows, with no bounds.
+    /// About this many rows, with nothing known of their columns.
     pub fn of_rows(rows: u64) -> Self {
         Self {
             rows,
             bounds: BTreeMap::new(),
+            distinct: BTreeMap::new(),
         }
     }
 }

@@ -64,7 +64,7 @@ pub(crate) fn files<T: Clone>(
                 frontier.prepend(deeper);
             }
         }
-        // A folder that looked empty, or was not seen at all, may have been emptied meanwhile.
+        // A commit may have taken files away meanwhile. The last ones are read while this finds out.
         tree.confirm(&mut []).await?;
     }
 }

@@ -7,6 +7,7 @@ use lakehead_connector::{Error, ReadContext, Result, TableSchema, find_field, sa
 use lakehead_formats::{FileTable, Naming, narrow_schema, widen_key};
 use lakehead_table::hive::Segment;
 
+use crate::sample::Siblings;
 use crate::tree::{Candidate, Tree};
 
 pub(crate) struct Layout {
@@ -18,6 +19,7 @@ pub(crate) struct Layout {
     pub(crate) untyped_keys: Vec<String>,
     /// Whether a file such as `a.txt` is data, and not a note beside the data.
     pub(crate) takes_any_text: bool,
+    pub(crate) siblings: Siblings,
 }
 
 impl Layout {

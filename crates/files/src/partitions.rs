@@ -6,9 +6,14 @@ use std::sync::Arc;
 use async_stream::try_stream;
 use futures::Stream;
 use lakehead_connector::{Partition, PartitionFilter, ReadContext, Result};
+use lakehead_store::is_url;
 
 use crate::layout::Layout;
 use crate::tree::Frontier;
+
+/// The most folders that are listed on a guess, and the most names that are weighed for it.
+const MAX_LIKELY: usize = 16;
+const MAX_WEIGHED: usize = 10_000;
 
 /// The values of the partition columns above a folder.
 type Prefix = Vec<Option<String>>;
@@ -33,7 +38,9 @@ pub(crate) fn list(
         let mut frontier = Frontier::<Prefix>::new();
         frontier.prepend(vec![(root, Vec::new())]);
         while let Some(round) = frontier.next(tree, |prefix| prefix.len() >= deciding_depth, &cx).await? {
-            let (mut found, mut deeper) = (Vec::new(), Vec::new());
+            let (mut found, mut deeper, mut survivors) = (Vec::new(), Vec::new(), Vec::new());
+            // Where many folders wait, their listings overlap as it is.
+            let may_guess = is_url(&tree.root.folder) && !filter.is_ordered() && round.len() == 1 && frontier.notes().next().is_none();
             for (prefix, listing) in round {
                 // A file above the last level is a partition of its own, null in the partition
                 // columns it lacks.
@@ -62,8 +69,12 @@ pub(crate) fn list(
                 if depth <= deciding_depth {
                     children = filter.retain_prefixes(children, depth)?;
                 }
+                if depth < deciding_depth && may_guess {
+                    survivors.extend_from_slice(&children);
+                }
                 deeper.extend(children.into_iter().filter_map(|child: Partition| Some((child.location?, child.values))));
             }
+            list_likely(&layout, &filter, &survivors, &cx).await;
             frontier.prepend(deeper);
             if !found.is_empty() {
                 yield found;
@@ -72,6 +83,53 @@ pub(crate) fn list(
                 }
             }
         }
+    }
+}
+
+/// Lists a few surviving prefixes together with the folders that are likely to survive under them, which
+/// saves a round trip for each level. The guess is that they have the children that the sampled folders had.
+/// A wrong one costs a request, and the descent takes only what a parent's listing names.
+async fn list_likely(
+    layout: &Layout,
+    filter: &PartitionFilter,
+    survivors: &[Partition],
+    cx: &ReadContext,
+) {
+    let (keys, mut likely) = (layout.schema().keys(), survivors.to_vec());
+    let mut level = survivors.to_vec();
+    while let Some(depth) = level.first().map(|prefix| prefix.values.len())
+        && let Some(siblings) = layout
+            .siblings
+            .get(depth)
+            .filter(|_| depth < filter.depth())
+        && level.len() * siblings.len() <= MAX_WEIGHED
+    {
+        let children = level.iter().flat_map(|parent| {
+            siblings.iter().filter_map(|(segment, name)| {
+                let value = segment.value(keys[depth].data_type()).map(str::to_owned);
+                let values = parent.values.iter().cloned().chain([value]).collect();
+                Some(Partition::new(values).with_location(parent.location.clone()? + name))
+            })
+        });
+        let children: Vec<_> = children.collect();
+        let Ok(values) = Partition::to_columns(&children, &keys[..=depth]) else {
+            break;
+        };
+        let kept = filter.may_keep(&values);
+        if likely.len() + kept.count_set_bits() > MAX_LIKELY {
+            break;
+        }
+        level = kept
+            .set_indices()
+            .map(|index| children[index].clone())
+            .collect();
+        likely.extend_from_slice(&level);
+    }
+    if likely.len() > survivors.len() {
+        let folders = likely
+            .into_iter()
+            .filter_map(|prefix| Some((prefix.location?, prefix.values.len() >= filter.depth())));
+        layout.tree.list_ahead(folders.collect(), cx).await;
     }
 }
 

@@ -45,7 +45,34 @@ pub(crate) struct Sample {
     pub(crate) naming: Option<Naming>,
     pub(crate) schema: Option<FileSchema>,
     /// That file, and the table's bytes if all its folders are like those on the way there.
-    pub(crate) extent: Option<(ListedFile, u64)>,
+    pub(crate) found: Option<(ListedFile, u64)>,
+    /// Whether the table has no other file.
+    is_whole: bool,
+    pub(crate) siblings: Siblings,
+}
+
+/// For each partition column, the folders that one descent saw on its level, with their names.
+pub(crate) type Siblings = Vec<Vec<(Segment, String)>>;
+
+/// A sampled file, and what it suggests for its table.
+#[derive(Clone)]
+pub(crate) struct Extent {
+    pub(crate) file: ListedFile,
+    /// Whether the table has no other file.
+    pub(crate) is_whole: bool,
+    pub(crate) rows: u64,
+}
+
+impl Sample {
+    pub(crate) fn extent(&self) -> Option<Extent> {
+        let (file, bytes) = self.found.clone()?;
+        let rows = self.schema.as_ref()?.rows_in(bytes, file.stamp.size);
+        Some(Extent {
+            file,
+            is_whole: self.is_whole,
+            rows,
+        })
+    }
 }
 
 /// Descends through the last folder of each level to one file, and backs up past whatever is
@@ -63,13 +90,14 @@ pub(crate) async fn descend(
     }
     let mut steps = vec![(Step::List(tree.root.folder.clone(), 1), Keys::default())];
     let (mut empty, mut failures) = (None, Vec::new());
+    let (mut siblings, mut is_whole) = (Siblings::new(), true);
     while failures.len() < MAX_FILES
         && let Some((step, keys)) = steps.pop()
     {
         let (file, bytes) = match step {
             Step::Open(file, bytes) => (file, bytes),
             Step::List(folder, alike) => {
-                let mut listing = match list(tree, folder, cx).await {
+                let mut listing = match list(tree, folder.clone(), cx).await {
                     Ok(listing) => listing,
                     Err(error)
                         if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Conflict) =>
@@ -81,6 +109,8 @@ pub(crate) async fn descend(
                         continue;
                     }
                 };
+                is_whole &=
+                    listing.files.len() + listing.folders.len() + listing.partitions.len() == 1;
                 let below_alike =
                     alike.saturating_mul((listing.folders.len() + listing.partitions.len()) as u64);
                 // The last step is taken first: partitions, then files, then plain folders.
@@ -101,6 +131,11 @@ pub(crate) async fn descend(
                     let mut below = keys.clone();
                     below.observe(keys.0.len(), last, &listing);
                     let key = last.key.clone();
+                    let named = |(segment, path): &(Segment, String)| {
+                        Some((segment.clone(), path.strip_prefix(&folder)?.to_owned()))
+                    };
+                    siblings.resize(keys.0.len(), Vec::new());
+                    siblings.push(listing.partitions.iter().filter_map(named).collect());
                     // Under a null, the deeper partition columns tend to be null too, and show no type.
                     listing
                         .partitions
@@ -120,7 +155,9 @@ pub(crate) async fn descend(
             keys,
             naming: Some(file.naming),
             schema: None,
-            extent: Some((file.clone().into_file(), bytes)),
+            siblings: siblings.clone(),
+            found: Some((file.clone().into_file(), bytes)),
+            is_whole,
         };
         let Some(options) = options else {
             return Ok(sample);

@@ -7,16 +7,16 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
     Error, Estimate, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan,
-    ScanRequest, Size, Source, Support, TableDefinition, TableSchema, find_field, same_name,
+    ScanRequest, Size, Source, Support, TableDefinition, TableSchema, Value, find_field, same_name,
 };
 use lakehead_formats::{FileOptions, FileSplit, FileTable, Format, ListedFile, Naming};
 use lakehead_store::{Access, option_names};
 
 use crate::contents;
 use crate::layout::{Layout, or_text, with_key};
-use crate::sample::{self, Keys, MAX_FILES, MIN_TEXT_BYTES, Sample};
+use crate::sample::{self, Extent, Keys, MAX_FILES, MIN_TEXT_BYTES, Sample};
 use crate::scan::FolderScan;
-use crate::tree::{Root, Tree};
+use crate::tree::Tree;
 
 /// How much text a wide sample reads, shared among its files.
 const WIDE_TEXT_BYTES: u64 = 128 << 20;
@@ -26,8 +26,7 @@ const SAMPLING_FILES: usize = 8;
 /// A table of Parquet, ORC, CSV or JSON files: a folder, a single file or a glob.
 pub struct Files {
     layout: Arc<Layout>,
-    /// The file that was sampled, and the rows that it suggests for the table.
-    sampled: Option<(ListedFile, u64)>,
+    sampled: Option<Extent>,
 }
 
 impl Source for Files {
@@ -58,30 +57,39 @@ impl Source for Files {
         let options = FileOptions::new(&definition.options)?;
         let merge = definition.options.flag("merge_schema")? == Some(true);
         let (format, inferred) = (named_format(definition)?, definition.columns.is_empty());
-        let mut root = Root::find(&definition.location, format, &options.access, cx).await?;
-        root.in_catalog = definition.lists_partitions_in_catalog()?;
-        let root = Arc::new(root);
+        let in_catalog = definition.lists_partitions_in_catalog()?;
+        let tree = Tree::find(
+            &definition.location,
+            format,
+            in_catalog,
+            &options.access,
+            cx,
+        )
+        .await?;
+        let root = Arc::clone(&tree.root);
         if inferred && !root.exists {
             return Err(Error::not_found(format!(
                 "{} does not exist. Check the path.",
                 root.location
             )));
         }
-        let tree = Tree::open(&root, cx).await?;
 
         let is_typed = |name: &str| declared_type(definition, name).is_some();
         let knows_keys =
             !definition.keys.is_empty() && definition.keys.iter().all(|key| is_typed(&key.name));
         let needs_file = inferred || format.is_none();
+        let sample = match needs_file || !knows_keys {
+            true => sample::descend(&tree, needs_file.then_some(&options), cx).await?,
+            false => Sample::default(),
+        };
+        let sampled = sample.extent();
         let Sample {
             mut keys,
             naming,
             schema: file,
-            extent,
-        } = match needs_file || !knows_keys {
-            true => sample::descend(&tree, needs_file.then_some(&options), cx).await?,
-            false => Sample::default(),
-        };
+            siblings,
+            ..
+        } = sample;
         let found_format = file.as_ref().map(|file| file.format);
         let Some(format) = format
             .or(found_format)
@@ -126,6 +134,7 @@ impl Source for Files {
             },
             keys_inferred: definition.keys.is_empty(),
             untyped_keys: Vec::new(),
+            siblings,
             tree,
         };
         let is_open = inferred || !knows_keys;
@@ -145,10 +154,6 @@ impl Source for Files {
             .filter(|name| !is_typed(name))
             .collect();
         layout.table.schema = schema;
-        let sampled = file.zip(extent).map(|(schema, (file, bytes))| {
-            let rows = schema.rows_in(bytes, file.stamp.size);
-            (file, rows)
-        });
         Ok(Self {
             layout: Arc::new(layout),
             sampled,
@@ -188,15 +193,45 @@ impl Source for Files {
     }
 
     async fn estimate(&self, cx: &ReadContext) -> Result<Option<Estimate>> {
-        let (Layout { tree, table, .. }, Some((file, rows))) =
-            (self.layout.as_ref(), &self.sampled)
+        let Layout { tree, table, .. } = self.layout.as_ref();
+        let sampled = match &self.sampled {
+            // Without partitions, there is nothing that a query could rule out.
+            None if table.schema.keys().is_empty() => {
+                let sample = sample::descend(tree, Some(&table.options), cx).await;
+                sample.unwrap_or_default().extent()
+            }
+            sampled => sampled.clone(),
+        };
+        let Some(Extent {
+            file,
+            is_whole,
+            rows,
+        }) = sampled
         else {
             return Ok(None);
         };
-        let mut estimate = Estimate::of_rows(*rows);
-        if tree.root.is_file() && table.inferred && file.format == Some(Format::Parquet) {
-            estimate.bounds = file.bounds(&table.options, cx).await?;
+        if file.format != Some(Format::Parquet) {
+            return Ok(Some(Estimate::of_rows(rows)));
         }
+        // What is wrong with the file is for its reader to say, if the query needs it.
+        let mut estimate = file
+            .estimate(&table.options, cx)
+            .await
+            .unwrap_or(Estimate::of_rows(rows));
+        let is_as_stored = |name: &str, bound: &Value| {
+            let column = table.schema.columns().field_with_name(name);
+            column.is_ok_and(|column| match bound {
+                _ if table.inferred => true,
+                Value::Int(_) => column.data_type().is_signed_integer(),
+                Value::Date(_) => *column.data_type() == DataType::Date32,
+                _ => false,
+            })
+        };
+        let has_all_rows = is_whole && table.schema.keys().is_empty();
+        estimate
+            .bounds
+            .retain(|name, bounds| has_all_rows && is_as_stored(name, bounds.start()));
+        estimate.rows = rows;
         Ok(Some(estimate))
     }
 

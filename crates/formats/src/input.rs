@@ -1,6 +1,6 @@
 //! The bytes of one data file.
 
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -15,8 +15,9 @@ use crate::{Format, ListedFile};
 const TAIL_BYTES: u64 = 64 << 10;
 /// This much of its start tells a binary format from text.
 const HEAD_BYTES: u64 = 64;
-/// The most that a cursor fetches at once.
-const MAX_CHUNK_BYTES: u64 = 8 << 20;
+/// The most that a cursor fetches at once: what is worth a request, or what stays in a core's cache.
+const REMOTE_CHUNK_BYTES: u64 = 8 << 20;
+const LOCAL_CHUNK_BYTES: u64 = 256 << 10;
 
 /// An open data file, as large as it was when it was listed. Clones share the handle.
 #[derive(Clone)]
@@ -187,14 +188,31 @@ pub(crate) struct Cursor {
     fetched: Bytes,
 }
 
-impl Read for Cursor {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let length = self.chunk.min(self.input.size().saturating_sub(self.next));
-        if self.fetched.is_empty() && length > 0 {
+impl BufRead for Cursor {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        if self.fetched.is_empty() && self.next < self.input.size() {
+            let length = self.chunk.min(self.input.size() - self.next);
             self.fetched = self.input.read_blocking(self.next, length)?;
             self.next += length;
-            self.chunk = MAX_CHUNK_BYTES.min(self.chunk * 2);
+            let is_remote = lakehead_store::is_url(&self.input.file().path);
+            self.chunk = (self.chunk * 2).min(if is_remote {
+                REMOTE_CHUNK_BYTES
+            } else {
+                LOCAL_CHUNK_BYTES
+            });
         }
-        (&mut self.fetched).reader().read(into)
+        Ok(&self.fetched)
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.fetched.advance(bytes);
+    }
+}
+
+impl Read for Cursor {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = self.fill_buf()?.read(into)?;
+        self.consume(count);
+        Ok(count)
     }
 }

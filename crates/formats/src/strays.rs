@@ -10,7 +10,7 @@ use crate::text::{Spelling, is_number};
 const LEAD: usize = 16;
 
 /// The values of a text column so far.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Strays {
     numbers: usize,
     words: usize,

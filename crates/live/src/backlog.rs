@@ -13,6 +13,9 @@ const BUSY_PAUSE: Duration = Duration::from_millis(500);
 /// and when it has failed.
 const FAILURE_PAUSE: Duration = Duration::from_secs(10);
 
+/// Two commits within this time are a load.
+const LOAD_SPAN: Duration = Duration::from_secs(2);
+
 /// What one writer believes is waiting. Another may have seen to it, so maintenance looks again first.
 pub(crate) struct Backlog {
     settings: Settings,
@@ -28,6 +31,8 @@ struct Known {
     oldest: Option<SystemTime>,
     /// Whether this writer has committed to history since its last maintenance, or left merges for later.
     has_commits: bool,
+    /// When it made its last two commits of rows straight to history.
+    loaded: [Option<SystemTime>; 2],
     not_before: Option<SystemTime>,
 }
 
@@ -62,7 +67,15 @@ impl Backlog {
     }
 
     pub(crate) fn note_commit(&self) {
-        self.update(|known| known.has_commits = true);
+        self.update(|known| {
+            known.has_commits = true;
+            known.loaded = [known.loaded[1], Some(SystemTime::now())];
+        });
+    }
+
+    /// Whether this writer's commits to history are coming in quick succession.
+    pub(crate) fn is_loading(&self) -> bool {
+        self.known().loaded[0].is_some_and(|time| time + LOAD_SPAN > SystemTime::now())
     }
 
     pub(crate) fn take_commits(&self) -> bool {
@@ -80,7 +93,7 @@ impl Backlog {
     /// Maintenance has left work for its next turn.
     pub(crate) fn come_back(&self) {
         self.postpone();
-        self.note_commit();
+        self.update(|known| known.has_commits = true);
     }
 
     /// Whether the log should be tiered.

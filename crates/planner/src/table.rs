@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{
-    Catalog, Condition, Counter, Error, Estimate, History, KeyOrder, Measure, Partition,
+    Catalog, Condition, Counter, Error, Estimate, History, KeyOrder, Measure, Metrics, Partition,
     PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext, Result, Scan,
-    ScanRequest, Source, Splits, Support, TableSchema,
+    ScanRequest, Size, Source, Splits, Support, TableSchema,
 };
 
 use crate::source::AnySource;
@@ -93,6 +93,26 @@ impl Table {
     /// See [`Source::estimate`].
     pub async fn estimate(&self, cx: &ReadContext) -> Result<Option<Estimate>> {
         self.source.estimate(cx).await
+    }
+
+    /// About how many bytes the partitions hold that `conditions` leave, by the first few of them.
+    /// It lists no other.
+    #[doc(hidden)]
+    pub async fn remaining_bytes(&self, conditions: &[Condition], cx: &ReadContext) -> Option<u64> {
+        const COUNTED: usize = 64;
+        const MEASURED: usize = 4;
+        let cx = cx.clone().with_metrics(Metrics::default());
+        let (measure, mut listed) = (self.measure()?, self.partitions(conditions, &cx).ok()?);
+        let mut partitions = Vec::new();
+        while let Some(some) = listed.try_next().await.ok()? {
+            partitions.extend(some);
+            if partitions.len() > COUNTED {
+                return None;
+            }
+        }
+        let measured = &partitions[..MEASURED.min(partitions.len())];
+        let size: Size = measure.sizes(measured, &cx).await.ok()?.into_iter().sum();
+        Some(size.bytes * partitions.len() as u64 / measured.len().max(1) as u64)
     }
 
     /// See [`Source::measure`].

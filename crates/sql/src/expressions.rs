@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
 
 /// The node keeps its schema, so the caller works it out again if a type has changed.
 pub(crate) fn map_named(
@@ -49,4 +50,21 @@ pub(crate) fn constant(expr: &Expr) -> Option<ScalarValue> {
     let row =
         RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one).ok()?;
     ScalarValue::try_from_array(&compiled.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
+}
+
+/// `expr` with each column replaced by its `origin`, if all have one.
+pub(crate) fn substituted(
+    expr: &PhysicalExprRef,
+    origin: impl Fn(usize) -> Option<PhysicalExprRef>,
+) -> Option<PhysicalExprRef> {
+    let mut is_whole = true;
+    let rewritten = Arc::clone(expr).transform_up(|node| {
+        let Some(column) = node.downcast_ref::<Column>() else {
+            return Ok(Transformed::no(node));
+        };
+        let found = origin(column.index());
+        is_whole &= found.is_some();
+        Ok(Transformed::yes(found.unwrap_or(node)))
+    });
+    rewritten.data().ok().filter(|_| is_whole)
 }

@@ -23,6 +23,7 @@ mod execute;
 mod expressions;
 mod history;
 mod inspect;
+mod join;
 mod memory;
 mod mentions;
 mod names;

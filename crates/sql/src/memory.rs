@@ -1,9 +1,18 @@
 //! How much memory a query's sorts, aggregates and joins may hold.
 
-use std::sync::{Arc, LazyLock};
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array,
+};
+use arrow::datatypes::DataType;
+use datafusion::common::resources_err;
 use datafusion::error::Result;
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::memory_pool::{
+    FairSpillPool, MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
+};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, TaskContext};
 use lakehead_connector::Error;
@@ -19,21 +28,20 @@ static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| {
     total.map_or(u64::MAX, |total| total / 2)
 });
 
-/// A join whose keys are integers within this span finds them by position, and not by a hash.
-const DIRECT_KEYS: usize = 8 << 20;
-
 /// The context in which one query runs within `limit` bytes. What exceeds them goes to disk.
 pub(crate) fn limited(engine: &SessionState, limit: Option<u64>) -> Result<Arc<TaskContext>> {
     let limit = usize::try_from(limit.unwrap_or_else(|| *DEFAULT_LIMIT)).unwrap_or(usize::MAX);
     let runtime = RuntimeEnvBuilder::from_runtime_env(engine.runtime_env())
-        .with_memory_pool(Arc::new(FairSpillPool::new(limit)))
+        .with_memory_pool(Arc::new(Pool {
+            fair: FairSpillPool::new(limit),
+            refused: Mutex::default(),
+        }))
         .build_arc()?;
     // Each core's sort sets this aside for its merge, and must not use the limit up by that.
     let mut config = engine.config().clone();
     let execution = &mut config.options_mut().execution;
     let share = limit / execution.target_partitions.max(1) / 8;
     execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(share);
-    execution.perfect_hash_join_small_build_threshold = DIRECT_KEYS.min(share / size_of::<u64>());
     Ok(Arc::new(
         TaskContext::from(engine)
             .with_runtime(runtime)
@@ -41,18 +49,182 @@ pub(crate) fn limited(engine: &SessionState, limit: Option<u64>) -> Result<Arc<T
     ))
 }
 
+/// The engine's pool, but that the first step of an aggregate gets no more than stays in a cache. That
+/// step then passes its groups on, which the second would otherwise hold once more.
+#[derive(Debug)]
+struct Pool {
+    fair: FairSpillPool,
+    /// The steps that were just refused. To be refused twice in a row would fail them.
+    refused: Mutex<HashSet<usize>>,
+}
+
+impl MemoryPool for Pool {
+    fn name(&self) -> &str {
+        self.fair.name()
+    }
+
+    fn register(&self, consumer: &MemoryConsumer) {
+        self.fair.register(consumer);
+    }
+
+    fn unregister(&self, consumer: &MemoryConsumer) {
+        self.fair.unregister(consumer);
+    }
+
+    fn grow(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.fair.grow(reservation, bytes);
+    }
+
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.fair.shrink(reservation, bytes);
+    }
+
+    fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
+        const FIRST_STEP_BYTES: usize = 12 << 20;
+        let is_first_step = reservation
+            .consumer()
+            .name()
+            .starts_with("PartialHashAggregate");
+        if is_first_step {
+            let (id, mut refused) = (
+                reservation.consumer().id(),
+                self.refused.lock().unwrap_or_else(PoisonError::into_inner),
+            );
+            if !refused.remove(&id) && reservation.size() + bytes > FIRST_STEP_BYTES {
+                refused.insert(id);
+                return resources_err!("the first step of an aggregate is full");
+            }
+        }
+        self.fair.try_grow(reservation, bytes)
+    }
+
+    fn reserved(&self) -> usize {
+        self.fair.reserved()
+    }
+
+    fn memory_limit(&self) -> MemoryLimit {
+        self.fair.memory_limit()
+    }
+}
+
+impl fmt::Display for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.fair.fmt(f)
+    }
+}
+
+/// Memory for rows that are held as long as there is room, and otherwise go to the disk.
+///
+/// The engine gives each operator that can spill an equal share, however little the others need. So
+/// these take theirs first, up to half of the limit.
+pub(crate) struct Holding {
+    reservation: MemoryReservation,
+    pool: Arc<dyn MemoryPool>,
+    rows: usize,
+    /// The bytes of the columns that have offsets, which are of 32 bits.
+    offset_bytes: usize,
+}
+
+impl Holding {
+    pub(crate) fn new(task: &TaskContext) -> Self {
+        let pool = Arc::clone(task.memory_pool());
+        Self {
+            reservation: MemoryConsumer::new("held rows").register(&pool),
+            pool,
+            rows: 0,
+            offset_bytes: 0,
+        }
+    }
+
+    /// Sets room aside for `batch` and for an index of its rows, if there is any.
+    pub(crate) fn admits(&mut self, batch: &RecordBatch) -> bool {
+        const INDEX_BYTES: usize = 16;
+        let bytes =
+            batch.columns().iter().map(held_bytes).sum::<usize>() + INDEX_BYTES * batch.num_rows();
+        let limit = match self.pool.memory_limit() {
+            MemoryLimit::Finite(limit) => limit,
+            _ => usize::MAX,
+        };
+        // A few rows do not go to the disk for the sake of another operator's many.
+        let has_room = self.pool.reserved() + bytes <= limit / 2
+            || self.reservation.size() + bytes <= limit / 32;
+        let has_offsets =
+            |column: &&ArrayRef| !column.data_type().is_primitive() && !is_view(column.data_type());
+        let offset_bytes = self.offset_bytes
+            + batch
+                .columns()
+                .iter()
+                .filter(has_offsets)
+                .map(held_bytes)
+                .sum::<usize>();
+        let is_admitted = has_room
+            && self.rows + batch.num_rows() < u32::MAX as usize
+            && offset_bytes < i32::MAX as usize;
+        if is_admitted {
+            self.reservation.grow(bytes);
+            (self.rows, self.offset_bytes) = (self.rows + batch.num_rows(), offset_bytes);
+        }
+        is_admitted
+    }
+}
+
+/// A slice counts for its own rows, which are all that stay of it once it is copied.
+fn held_bytes(column: &ArrayRef) -> usize {
+    if let Some(width) = column.data_type().primitive_width() {
+        return width * column.len();
+    }
+    let data = column.to_data();
+    let own = data
+        .get_slice_memory_size()
+        .ok()
+        .filter(|_| !has_views(&data));
+    own.unwrap_or_else(|| column.get_buffer_memory_size())
+}
+
+fn is_view(of: &DataType) -> bool {
+    matches!(of, DataType::Utf8View | DataType::BinaryView)
+}
+
+fn has_views(data: &ArrayData) -> bool {
+    is_view(data.data_type()) || data.child_data().iter().any(has_views)
+}
+
+/// The same values, which keep no other texts alive, as views of a page do.
+pub(crate) fn compacted(column: &ArrayRef) -> Result<ArrayRef> {
+    Ok(match column.data_type() {
+        DataType::Utf8View => Arc::new(column.as_string_view().gc()),
+        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
+        nested if nested.is_nested() && has_views(&column.to_data()) => {
+            let data = column.to_data();
+            let child = |child: &ArrayData| Ok(compacted(&make_array(child.clone()))?.to_data());
+            let children = data.child_data().iter().map(child).collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
+        _ => Arc::clone(column),
+    })
+}
+
+/// A batch that can be held without holding more than its own rows.
+pub(crate) fn compacted_rows(batch: &RecordBatch) -> Result<RecordBatch> {
+    let columns = batch
+        .columns()
+        .iter()
+        .map(compacted)
+        .collect::<Result<_>>()?;
+    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+    Ok(RecordBatch::try_new_with_options(
+        batch.schema(),
+        columns,
+        &options,
+    )?)
+}
+
 /// The error for an operator that was refused memory, as the engine's `message` tells.
 pub(crate) fn exhausted(message: &str) -> Error {
-    let part = if message.contains("Join") {
-        "a join"
-    } else {
-        "a step"
-    };
     Error::unsupported(match message.contains("disk space") {
         true => format!("the query has filled the disk that it spills to: {message}"),
-        false => format!(
-            "{part} of this query needs more memory than its limit, and cannot use the disk instead. \
+        false => "a step of this query needs more memory than its limit, and cannot use the disk instead. \
              Raise the limit with --memory-limit or SET lakehead.memory_limit, or read fewer rows or columns."
-        ),
+            .to_owned(),
     })
 }

@@ -21,13 +21,15 @@ mod option_names;
 #[cfg(feature = "s3")]
 mod s3;
 mod settings;
+mod spill;
 mod store;
 
 pub use self::access::Access;
-pub use self::blocking::blocking;
+pub use self::blocking::{blocking, each_on_a_thread, start_blocking};
 pub use self::glob::{Glob, GlobProgress};
 pub use self::id::unique_id;
 pub use self::local::LocalDisk;
 pub use self::location::{absolute, canonical, is_hidden, is_url, origin};
 pub use self::option_names::joined;
+pub use self::spill::{Spill, Spilled};
 pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};

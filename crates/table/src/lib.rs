@@ -21,6 +21,7 @@
 
 mod change;
 mod columns;
+mod estimate;
 mod file;
 pub mod foreign;
 mod format;
@@ -42,6 +43,7 @@ pub use self::change::{Attempt, Change, Commit, Operation, Rewrite};
 pub use self::columns::{
     INFERRED_TYPES, check_keys, converted, declared, has_rows, layout_for, new_schema, with_columns,
 };
+pub use self::estimate::estimate;
 pub use self::file::{Bounds, DataFile, Deletes, FileStatistics, Purpose, Values};
 pub use self::format::{
     At, Files, Metadata, OpenFormat, ROW_LOG, Snapshot, TableFormat, VersionedFormat,
@@ -55,7 +57,7 @@ pub use self::maintenance::{
 };
 pub use self::positions::{PositionRecords, Positions, Step};
 pub use self::rules::{Check, Checker, Rules};
-pub use self::scan::{SnapshotScan, TableSplit, estimate_rows, sizes, splits_of};
+pub use self::scan::{SnapshotScan, TableSplit, sizes, splits_of};
 pub use self::sink::{TableSink, WriteJob, declared_layout};
 pub use self::source::{VersionedSource, check_declared};
 pub use self::transaction::{Transaction, attempt, rerun};

@@ -20,8 +20,6 @@ use crate::{DataFile, Metadata, Values, VersionedSnapshot};
 
 /// How many files are listed before any is read, unless the table has fewer.
 const LISTED_FILES: usize = 8192;
-/// An estimate goes by up to this many files.
-const ESTIMATED_FILES: usize = 256;
 
 /// A scan of one snapshot. It holds only the files that are listed and not yet read. Clones are
 /// the same scan.
@@ -87,6 +85,23 @@ impl SnapshotScan {
                 .flatten(),
         );
         splits_of(&self.snapshot, files, &self.request)
+    }
+
+    /// If the scan only counts rows, the splits for partitions that have so many `rows` outside any file.
+    pub fn counted(&self, rows: impl Iterator<Item = (Values, u64)>) -> Option<Splits<TableSplit>> {
+        let schema = &self.snapshot.metadata().schema;
+        let only_counts = self
+            .request
+            .columns
+            .fields()
+            .iter()
+            .all(|column| schema.is_key(column.name()));
+        let unstored = rows.map(|(partition, rows)| DataFile {
+            partition,
+            rows: Some(rows),
+            ..DataFile::default()
+        });
+        only_counts.then(|| splits_of(&self.snapshot, unstored.collect(), &self.request))
     }
 
     /// Returns the partitions that are new.
@@ -206,26 +221,6 @@ fn in_stored_names(request: &ScanRequest, metadata: &Metadata) -> ScanRequest {
             .for_each(|predicate| predicate.rename_columns(&rename));
     }
     stored
-}
-
-/// About how many rows a snapshot has, by the first of its files.
-pub async fn estimate_rows(snapshot: &Arc<dyn VersionedSnapshot>) -> Result<Option<u64>> {
-    let all = Arc::new(PartitionFilter::all(snapshot.metadata().schema.keys()));
-    let (mut files, mut rows) = (Arc::clone(snapshot).files(all), Vec::new());
-    while let Some(some) = files.try_next().await? {
-        rows.extend(some.iter().map(|file| file.rows));
-        if rows.len() >= ESTIMATED_FILES {
-            break;
-        }
-    }
-    let seen = rows.len() as u64;
-    let count = if rows.len() < ESTIMATED_FILES {
-        seen
-    } else {
-        snapshot.file_count()
-    };
-    let total: Option<f64> = rows.into_iter().map(|rows| Some(rows? as f64)).sum();
-    Ok(total.map(|total| (total * count as f64 / seen.max(1) as f64) as u64))
 }
 
 /// The size of each of a snapshot's `partitions`.

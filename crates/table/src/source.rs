@@ -13,7 +13,7 @@ use lakehead_store::{Access, option_names};
 
 use crate::{
     Maintenance, OpenFormat, ROW_LOG, SnapshotScan, TableSplit, VersionedFormat, VersionedSnapshot,
-    estimate_rows, load_version, sizes,
+    estimate, load_version, sizes,
 };
 
 /// A table in the format `F`, as of the version that was opened.
@@ -86,7 +86,7 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
     }
 
     async fn estimate(&self, _: &ReadContext) -> Result<Option<Estimate>> {
-        Ok(estimate_rows(&self.snapshot).await?.map(Estimate::of_rows))
+        estimate(&self.snapshot).await
     }
 
     fn measure(&self) -> Option<&dyn Measure> {

@@ -1,6 +1,7 @@
 //! The one test of whether statistics may match a predicate.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
+use std::ops::RangeInclusive;
 
 use crate::{Comparison, Predicate, Value};
 
@@ -36,6 +37,28 @@ impl Statistics {
             may_hold_value: true,
             may_hold_nan: true,
         }
+    }
+
+    /// The bounds that hold for all of some zones, if each has its own.
+    #[doc(hidden)]
+    pub fn bounds(mut each: impl Iterator<Item = Self>) -> Option<RangeInclusive<Value>> {
+        let Self {
+            mut min, mut max, ..
+        } = each.next()?;
+        min.compare(&max)?;
+        for known in each {
+            min = if known.min.compare(&min)?.is_lt() {
+                known.min
+            } else {
+                min
+            };
+            max = if known.max.compare(&max)?.is_gt() {
+                known.max
+            } else {
+                max
+            };
+        }
+        Some(min..=max)
     }
 
     /// Every row has this value, which may be null.

@@ -71,6 +71,11 @@ impl View {
         self.staged.get(path)
     }
 
+    /// Whether a file is named as one that a later commit added.
+    pub(crate) fn may_be_later(&self, name: &str) -> bool {
+        commit_of(name).is_some_and(|(commit, _)| commit > self.head.number)
+    }
+
     /// Checks that what was listed before this call lacks no file of the snapshot. Returns a test
     /// for the names of files that later commits added.
     pub(crate) async fn confirm(&self, log: &Log) -> Result<impl Fn(&str) -> bool + use<>> {

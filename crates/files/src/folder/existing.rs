@@ -163,7 +163,7 @@ impl Existing {
 
     /// The columns of the table's text, unless all that its sample shows may be a note.
     async fn text_columns(&self, options: &FileOptions, cx: &ReadContext) -> Option<Fields> {
-        let (file, _) = self.0.extent.as_ref()?;
+        let (file, _) = self.0.found.as_ref()?;
         let schema = match &self.0.schema {
             Some(schema) => schema.clone(),
             None if self.format().is_some_and(|old| !old.is_text()) => return None,

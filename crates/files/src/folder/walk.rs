@@ -68,5 +68,5 @@ pub(super) async fn walk(
         }
         frontier.prepend(deeper);
     }
-    Ok(found)
+    tree.confirm(&mut []).await.map(|()| found)
 }

@@ -9,7 +9,7 @@ use lakehead_store::{Entry, FlatPage, Kind, Store};
 
 const REQUESTS: usize = 64;
 
-/// The entries of folders that a flat listing covered whole, until they are asked for.
+/// The entries of folders that were listed ahead, or that a flat listing covered whole, until they are asked for.
 #[derive(Default)]
 pub(super) struct Prefetched(Mutex<HashMap<String, Vec<Entry>>>);
 
@@ -19,7 +19,7 @@ impl Prefetched {
     pub(super) async fn fetch(&self, store: &dyn Store, folders: &[&str]) -> Result<usize> {
         let mut requests = Vec::new();
         for &folder in folders {
-            if !self.folders().contains_key(folder)
+            if !self.has(folder)
                 && let Some(page) = store.list_flat(folder)
             {
                 requests.push(async move { page.await.map(|page| self.insert(folder, &page)) });
@@ -31,6 +31,14 @@ impl Prefetched {
             .try_collect()
             .await
             .map(|()| count)
+    }
+
+    pub(super) fn has(&self, folder: &str) -> bool {
+        self.folders().contains_key(folder)
+    }
+
+    pub(super) fn put(&self, folder: String, entries: Vec<Entry>) {
+        self.folders().insert(folder, entries);
     }
 
     pub(super) fn take(&self, folder: &str) -> Option<Vec<Entry>> {

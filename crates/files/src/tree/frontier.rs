@@ -39,7 +39,8 @@ impl<T> Frontier<T> {
         self.waiting.iter().map(|(_, note)| note)
     }
 
-    /// Lists the next few folders, and confirms any files in them. `None` means that none wait.
+    /// Lists the next few folders, without the files that later commits added. Whether one has taken any
+    /// away is for a last [`Tree::confirm`] to tell. `None` means that none wait.
     /// `is_wanted_whole` tells by its note whether all that is under a folder will be listed.
     pub(crate) async fn next(
         &mut self,
@@ -62,7 +63,11 @@ impl<T> Frontier<T> {
         let whole: Vec<_> = whole.map(|(folder, _)| folder.as_str()).collect();
         tree.prefetch(&whole, cx).await?;
         let mut listings = tree.list(&folders, cx).await?;
-        if listings.iter().any(|listing| !listing.files.is_empty()) {
+        if listings
+            .iter()
+            .flat_map(|listing| &listing.files)
+            .any(|file| tree.view.may_be_later(file.name()))
+        {
             tree.confirm(&mut listings).await?;
         }
         Ok(Some(notes.into_iter().zip(listings).collect()))

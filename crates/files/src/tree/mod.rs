@@ -9,8 +9,10 @@ mod spark_log;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use futures::{TryFutureExt, future};
 use lakehead_connector::{Counter, Error, ErrorKind, ReadContext, Result};
-use lakehead_store::{Entry, Kind, Store, canonical, if_found};
+use lakehead_formats::{Format, Naming};
+use lakehead_store::{Access, Entry, Glob, Kind, Store, absolute, canonical, if_found, is_url};
 use lakehead_table::foreign;
 use tokio::sync::OnceCell;
 
@@ -65,6 +67,45 @@ impl Tree {
         })
     }
 
+    /// Finds a table and opens it. On a distant store its log and its root are listed meanwhile, unless
+    /// a catalog lists its partitions.
+    pub(crate) async fn find(
+        location: &str,
+        format: Option<Format>,
+        in_catalog: bool,
+        access: &Access,
+        cx: &ReadContext,
+    ) -> Result<Self> {
+        let early = async {
+            let name = location.rsplit('/').next().filter(|_| !in_catalog)?;
+            let is_folder = Glob::split(location).is_none() && Naming::of(name) == Naming::Silent;
+            let path = absolute(location)
+                .ok()
+                .filter(|path| is_url(path) && is_folder)?;
+            let log = Log {
+                store: access.store(&path, cx).ok()?,
+                root: format!("{}/", path.trim_end_matches('/')),
+            };
+            // A listing may come before the look at the log only if nothing was ever committed.
+            let is_new = async {
+                let head = cx.snapshot(&canonical(&log.root), Head::read(&log)).await;
+                head.ok().filter(|head| head.number == 0).ok_or(())
+            };
+            let listed =
+                future::try_join(is_new, log.store.list_one(&log.root).map_err(drop)).await;
+            listed.ok().map(|(_, entries)| (log.root.clone(), entries))
+        };
+        let (root, early) = future::join(Root::find(location, format, access, cx), early).await;
+        let mut root = root?;
+        root.in_catalog = in_catalog;
+        let tree = Self::open(&Arc::new(root), cx).await?;
+        if let Some((folder, entries)) = early.filter(|_| tree.view.head.number == 0) {
+            cx.metrics().add(Counter::FoldersListed, 1);
+            tree.prefetched.put(folder, entries);
+        }
+        Ok(tree)
+    }
+
     /// The table as it is now.
     pub(crate) async fn latest(root: &Arc<Root>) -> Result<Self> {
         Self::open(root, &ReadContext::default()).await
@@ -79,6 +120,22 @@ impl Tree {
             );
         }
         Ok(())
+    }
+
+    /// Lists folders that may be asked for soon, each with whether all that is under it will be. What fails
+    /// here is for that later listing to report.
+    pub(crate) async fn list_ahead(&self, mut folders: Vec<(String, bool)>, cx: &ReadContext) {
+        folders.retain(|(folder, _)| !self.prefetched.has(folder));
+        let (whole, plain): (Vec<_>, Vec<_>) = folders.into_iter().partition(|folder| folder.1);
+        let whole: Vec<_> = whole.iter().map(|folder| folder.0.as_str()).collect();
+        let plain: Vec<_> = plain.into_iter().map(|folder| folder.0).collect();
+        cx.metrics().add(Counter::FoldersListed, plain.len());
+        let (_, listed) = future::join(self.prefetch(&whole, cx), self.store().list(&plain)).await;
+        for (folder, entries) in plain.into_iter().zip(listed) {
+            if let Ok(entries) = entries {
+                self.prefetched.put(folder, entries);
+            }
+        }
     }
 
     /// Lists the folders concurrently. Their files count only once [`Tree::confirm`] has passed.

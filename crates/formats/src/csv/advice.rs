@@ -17,7 +17,7 @@ const UNITS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
 pub(super) fn warn_of_notation(rows: &Rows, position: usize, hint: &str, cx: &ReadContext) {
     let (name, values) = (&rows.names[position], rows.first_values(position));
     for (option, data_type) in [("date_format", Date32), ("thousands", Float64)] {
-        let fits = |text| rows.notation.standard(text, &data_type).is_some();
+        let fits = |text| rows.cells.notation.standard(text, &data_type).is_some();
         if values.clone().any(fits) {
             return cx.warn(format!(
                 "column {name} has values that the option {option} fits, and is still read, \
@@ -25,8 +25,8 @@ pub(super) fn warn_of_notation(rows: &Rows, position: usize, hint: &str, cx: &Re
             ));
         }
     }
-    let own_mark = rows.decimal.mark();
-    if values.clone().next().is_none() || is_typed(values.clone(), own_mark, &rows.notation) {
+    let own_mark = rows.cells.decimal.mark();
+    if values.clone().next().is_none() || is_typed(values.clone(), own_mark, &rows.cells.notation) {
         return;
     }
     let mut bare = values.clone().map(|text| text.trim_matches(UNITS).trim());
@@ -54,7 +54,7 @@ pub(super) fn warn_of_notation(rows: &Rows, position: usize, hint: &str, cx: &Re
             && (is_typed(b'.') || is_typed(b','))
     });
     let marks = [b'.', b','].into_iter();
-    let marks = marks.filter(|&mark| is_typed(values.clone(), mark, &rows.notation));
+    let marks = marks.filter(|&mark| is_typed(values.clone(), mark, &rows.cells.notation));
     let choices: [(_, _, Vec<String>); 3] = [
         (
             "dates",

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::records::Record;
+use super::record::Record;
 use crate::notation::Notation;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use lakehead_connector::{Error, Result};
 
 use super::decimal::Decimal;
-use super::records::{Record, Records};
+use super::record::Record;
+use super::records::Records;
 use crate::FileOptions;
 use crate::notation::Notation;
 use crate::text::{Fits, Spelling};

@@ -1,8 +1,11 @@
 //! CSV, as programs and spreadsheets save it.
 
 mod advice;
+mod cells;
 mod decimal;
 mod dialect;
+mod plain;
+mod record;
 mod records;
 mod rows;
 mod syntax;
@@ -15,11 +18,12 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
 use self::advice::{letters, warn_of_near_names, warn_of_notation};
+use self::cells::Cells;
 use self::rows::Rows;
 pub(crate) use self::syntax::CsvSyntax;
 use crate::binding::Binding;
 use crate::strays::Strays;
-use crate::text::{Decoder, Fault, Fits, Text, TextColumn, Typing};
+use crate::text::{Block, Blocks, Decoder, Fault, Fits, Place, Text, TextColumn, Typing};
 use crate::types::normalize;
 use crate::{FileOptions, FileScan, FileSchema, FileSplit, Format};
 
@@ -131,7 +135,7 @@ pub(crate) fn decoder(
         }
         let values = TextColumn::new(
             field.data_type(),
-            rows.spelling(),
+            rows.cells.spelling(),
             Typing::of(table.inferred),
         );
         let strays = (table.inferred && field.data_type().is_string()).then(Strays::default);
@@ -143,11 +147,11 @@ pub(crate) fn decoder(
         })
     };
     let columns = binding.stored().iter().filter_map(column).collect();
-    let padding = if scan.every_column {
-        padding
-    } else {
-        Vec::new()
-    };
+    let padding = padding
+        .into_iter()
+        .filter(|_| scan.every_column)
+        .map(|position| (position, rows.names[position].clone()))
+        .collect();
     Ok((
         binding,
         Box::new(CsvDecoder {
@@ -164,7 +168,7 @@ struct CsvDecoder {
     rows: Rows,
     columns: Vec<Column>,
     /// Positions that must stay empty, or the table lacks a column.
-    padding: Vec<usize>,
+    padding: Vec<(usize, String)>,
 }
 
 struct Column {
@@ -175,58 +179,56 @@ struct Column {
     strays: Option<Strays>,
 }
 
+/// Takes some rows, given the `values` at each position.
+fn take<'a, V: IntoIterator<Item = (Option<&'a str>, u64)>>(
+    columns: &mut [Column],
+    padding: &[(usize, String)],
+    cells: &Cells,
+    values: impl Fn(usize) -> V,
+) -> Result<(), Fault> {
+    for column in columns {
+        if let Some(strays) = &mut column.strays {
+            cells.show(values(column.position), strays);
+        }
+        let given = cells.give(values(column.position), &mut column.values);
+        given.map_err(|fault| fault.within(column.field.name()))?;
+    }
+    for (position, name) in padding {
+        let is_filled = |(text, _): &(Option<&str>, u64)| {
+            text.is_some_and(|text| !text.trim_ascii().is_empty())
+        };
+        if let Some((_, line)) = values(*position).into_iter().find(is_filled) {
+            return Err(Fault::misfit(line, "is new".to_owned()).within(name));
+        }
+    }
+    Ok(())
+}
+
 impl Decoder for CsvDecoder {
-    fn push(&mut self) -> Result<Option<usize>, Fault> {
+    fn push(&mut self, most: usize) -> Result<Option<(usize, usize)>, Fault> {
+        let (rows, bytes) = self.rows.plain_rows(most, |cells, lines, count| {
+            let values = |position| {
+                (0..count).map(move |line| {
+                    (
+                        cells.value(lines.field(line, position)),
+                        lines.first + line as u64,
+                    )
+                })
+            };
+            take(&mut self.columns, &self.padding, cells, values)
+        })?;
+        if rows > 0 {
+            return Ok(Some((rows, bytes)));
+        }
         if !self.rows.advance()? {
             return Ok(None);
         }
-        let line = self.rows.record.line;
-        for Column {
-            position,
-            field,
-            values,
-            strays,
-        } in &mut self.columns
-        {
-            if let Some(strays) = strays {
-                self.rows.show(*position, strays);
-            }
-            self.rows
-                .give(Some(*position), values)
-                .map_err(|fault| fault.within(field.name()))?;
-        }
-        let is_filled = |&&position: &&usize| {
-            !self
-                .rows
-                .value(position)
-                .unwrap_or("")
-                .trim_ascii()
-                .is_empty()
-        };
-        match self.padding.iter().find(is_filled) {
-            Some(&position) => {
-                Err(Fault::misfit(line, "is new".to_owned()).within(&self.rows.names[position]))
-            }
-            None => Ok(Some(self.rows.record.size())),
-        }
+        let values = |position| [self.rows.cell(Some(position))];
+        take(&mut self.columns, &self.padding, &self.rows.cells, values)?;
+        Ok(Some((1, self.rows.record.size())))
     }
 
     fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault> {
-        let mut all = self
-            .scan
-            .strays
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner);
-        for Column { field, strays, .. } in &mut self.columns {
-            if let Some(strays) = strays {
-                all.entry(field.name().clone()).or_default().absorb(
-                    strays,
-                    field.name(),
-                    &self.rows.cx,
-                );
-            }
-        }
-        drop(all);
         let finish = |column: &mut Column| {
             column
                 .values
@@ -234,5 +236,48 @@ impl Decoder for CsvDecoder {
                 .map_err(|fault| fault.within(column.field.name()))
         };
         self.columns.iter_mut().map(finish).collect()
+    }
+
+    fn report(&mut self, cx: &ReadContext) {
+        let mut all = self
+            .scan
+            .strays
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        for Column { field, strays, .. } in &mut self.columns {
+            if let Some(strays) = strays {
+                all.entry(field.name().clone())
+                    .or_default()
+                    .absorb(strays, field.name(), cx);
+            }
+        }
+    }
+
+    fn place(&self) -> Place {
+        self.rows.place()
+    }
+
+    fn take_rest(&mut self) -> Blocks {
+        self.rows.records.take_rest()
+    }
+
+    fn fork(&self, block: &Block, cx: &ReadContext) -> Box<dyn Decoder> {
+        let typing = Typing::of(self.scan.table.inferred);
+        let column = |column: &Column| Column {
+            position: column.position,
+            field: Arc::clone(&column.field),
+            values: TextColumn::new(column.field.data_type(), self.rows.cells.spelling(), typing),
+            strays: column.strays.clone(),
+        };
+        Box::new(Self {
+            scan: Arc::clone(&self.scan),
+            rows: self.rows.fork(block, cx),
+            columns: self.columns.iter().map(column).collect(),
+            padding: self.padding.clone(),
+        })
+    }
+
+    fn consumed(&self) -> usize {
+        self.rows.records.consumed()
     }
 }

@@ -8,57 +8,10 @@ use bytes::Bytes;
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
 use lakehead_connector::{Error, Result};
 
+use super::plain::{Lines, Marks};
+use super::record::Record;
 use crate::guard::failed;
-use crate::text::{MAX_RECORD_BYTES, Text, bad_line, not_utf8};
-
-/// One record. It is reused from line to line.
-#[derive(Clone, Default)]
-pub(super) struct Record {
-    pub(super) line: u64,
-    text: String,
-    /// Where each field ends in `text`, and whether it was quoted.
-    ends: Vec<(usize, bool)>,
-}
-
-impl Record {
-    pub(super) fn width(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub(super) fn size(&self) -> usize {
-        self.text.len() + self.ends.len()
-    }
-
-    pub(super) fn field(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before].0);
-        &self.text[start..self.ends[index].0]
-    }
-
-    pub(super) fn fields(&self) -> impl Iterator<Item = &str> {
-        (0..self.width()).map(|index| self.field(index))
-    }
-
-    /// Whether it has the fields of `header`. Where files were joined, a byte-order mark may come
-    /// first, and then the first field keeps its quotes.
-    pub(super) fn repeats(&self, header: &Self) -> bool {
-        self.width() == header.width()
-            && (1..self.width()).all(|position| self.field(position) == header.field(position))
-            && self
-                .field(0)
-                .trim_start_matches('\u{feff}')
-                .trim_matches('"')
-                == header.field(0)
-    }
-
-    /// A lone `""` is a value.
-    pub(super) fn is_blank(&self) -> bool {
-        self.text.trim_ascii().is_empty() && !matches!(self.ends[..], [(_, true)])
-    }
-
-    pub(super) fn is_quoted(&self, index: usize) -> bool {
-        self.ends[index].1
-    }
-}
+use crate::text::{Block, Blocks, MAX_RECORD_BYTES, Manner, Place, Text, bad_line, not_utf8};
 
 /// How much text shows whether quotes are escaped with a backslash.
 const LOOKAHEAD_BYTES: u64 = 64 << 10;
@@ -79,6 +32,11 @@ pub(super) struct Records {
     line: u64,
     after_carriage_return: bool,
     unescaped: Vec<u8>,
+    separators: Vec<u32>,
+    consumed: usize,
+    /// Whether the text ends where a block was cut, and whether a record needs text from beyond that.
+    is_cut: bool,
+    has_run_dry: bool,
 }
 
 enum Next {
@@ -116,6 +74,10 @@ impl Records {
             line: first_line,
             after_carriage_return: false,
             unescaped: vec![0; 1024],
+            separators: Vec::new(),
+            consumed: 0,
+            is_cut: false,
+            has_run_dry: false,
         }
     }
 
@@ -125,51 +87,143 @@ impl Records {
         self.parser.reset();
     }
 
-    /// Reads the next record that is a row. Returns false at the end.
-    pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
-        loop {
-            match self.skip_line_end()? {
-                Next::End => return Ok(false),
-                Next::BlankLine if self.width == Some(1) => {
-                    *record = Record {
-                        line: self.line - 1,
-                        text: String::new(),
-                        ends: vec![(0, false)],
-                    };
-                    return Ok(true);
-                }
-                Next::BlankLine => continue,
-                Next::Record => {}
-            }
-            record.line = self.line;
-            record.ends.clear();
-            let mut length = 0;
-            while !self.read_field(record, &mut length)? {}
-            let text = str::from_utf8(&self.unescaped[..length]).ok();
-            let text =
-                text.filter(|text| record.ends.iter().all(|end| text.is_char_boundary(end.0)));
-            text.ok_or_else(|| not_utf8(record.line))?
-                .clone_into(&mut record.text);
-            if !record.is_blank() || self.width.is_some_and(|width| record.width() >= width) {
-                return Ok(true);
-            }
+    /// Goes on in `block`.
+    pub(super) fn fork(&self, block: &Block) -> Self {
+        // A parser drops a byte-order mark from the first text that it sees, and this is not the file's start.
+        let mut parser = parser(self.delimiter, self.quote, self.escape);
+        parser.read_field(b"\n", &mut [0]);
+        Self {
+            parser,
+            is_spaced: self.is_spaced,
+            is_from_spark: self.is_from_spark,
+            width: self.width,
+            is_cut: !block.is_last,
+            ..Self::new(
+                block.text(),
+                self.delimiter,
+                self.quote,
+                self.escape,
+                block.line,
+            )
         }
     }
 
-    fn skip_line_end(&mut self) -> Result<Next> {
-        loop {
-            let end = match self.text.fill_buf().map_err(failed)?.first().copied() {
-                Some(end @ (b'\r' | b'\n')) => end,
-                Some(_) => return Ok(Next::Record),
-                None => return Ok(Next::End),
-            };
-            self.text.consume(1);
-            let ends_last_line =
-                std::mem::replace(&mut self.after_carriage_return, end == b'\r') && end == b'\n';
-            if !ends_last_line {
-                self.line += 1;
-                return Ok(Next::BlankLine);
+    pub(super) fn place(&self, expects_blanks: bool) -> Place {
+        Place {
+            line: self.line,
+            manner: Manner::Csv {
+                escape: self.escape,
+                expects_blanks,
+            },
+        }
+    }
+
+    pub(super) fn consumed(&self) -> usize {
+        self.consumed
+    }
+
+    pub(super) fn take_rest(&mut self) -> Blocks {
+        let text = std::mem::replace(&mut self.text, Box::new(io::empty()));
+        Blocks::of_lines(text, self.line, self.quote)
+    }
+
+    /// Reads the next record that is a row. Returns false at the end.
+    pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
+        while !self.has_run_dry {
+            match self.skip_line_end()? {
+                Next::End => break,
+                Next::BlankLine if self.width == Some(1) => {
+                    *record = Record::null(self.line - 1);
+                    return Ok(true);
+                }
+                Next::BlankLine => continue,
+                Next::Record => record.line = self.line,
             }
+            let before = (self.consumed, self.line, self.escape);
+            let read = self.read_record(record);
+            if self.has_run_dry {
+                (self.consumed, self.line, self.escape) = before;
+                break;
+            }
+            read?;
+            self.end_line()?;
+            if self.width.is_some_and(|width| record.width() >= width) || !record.is_blank() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn read_record(&mut self, record: &mut Record) -> Result<()> {
+        record.ends.clear();
+        let mut length = 0;
+        while !self.read_field(record, &mut length)? {}
+        let text = str::from_utf8(&self.unescaped[..length]).ok();
+        let text = text.filter(|text| record.ends.iter().all(|end| text.is_char_boundary(end.0)));
+        text.ok_or_else(|| not_utf8(record.line))?
+            .clone_into(&mut record.text);
+        Ok(())
+    }
+
+    /// Shows `take` up to `most` of the next lines, as far as they need no parser. It answers how
+    /// many of them it has taken. Returns those, and their bytes.
+    pub(super) fn plain_lines<E: From<Error>>(
+        &mut self,
+        most: usize,
+        take: impl FnOnce(&Lines<'_>) -> Result<usize, E>,
+    ) -> Result<(usize, usize), E> {
+        let Some(width) = self.width.filter(|_| !self.is_spaced && !self.has_run_dry) else {
+            return Ok((0, 0));
+        };
+        // Until the escape is known, a backslash may be it.
+        let escape = self
+            .escape
+            .or(Some(b'\\'))
+            .filter(|&escape| Some(escape) != self.quote);
+        let marks = Marks {
+            delimiter: self.delimiter,
+            quote: self.quote,
+            escape,
+        };
+        let lines = Lines::cut(
+            self.text.fill_buf().map_err(failed)?,
+            marks,
+            width,
+            most,
+            self.line,
+            &mut self.separators,
+        );
+        let count = if lines.len() == 0 { 0 } else { take(&lines)? };
+        let bytes = lines.start(count * width);
+        self.consume(bytes);
+        self.line += count as u64;
+        Ok((count, bytes))
+    }
+
+    /// Steps over the line feed that follows a carriage return.
+    fn end_line(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.after_carriage_return)
+            && self.text.fill_buf().map_err(failed)?.starts_with(b"\n")
+        {
+            self.consume(1);
+        }
+        Ok(())
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.text.consume(bytes);
+        self.consumed += bytes;
+    }
+
+    fn skip_line_end(&mut self) -> Result<Next> {
+        match self.text.fill_buf().map_err(failed)?.first().copied() {
+            Some(end @ (b'\r' | b'\n')) => {
+                self.consume(1);
+                (self.line, self.after_carriage_return) = (self.line + 1, end == b'\r');
+                self.end_line().map(|()| Next::BlankLine)
+            }
+            Some(_) => Ok(Next::Record),
+            None => Ok(Next::End),
         }
     }
 
@@ -190,6 +244,7 @@ impl Records {
             .by_ref()
             .take(LOOKAHEAD_BYTES)
             .read_to_end(&mut ahead)?;
+        self.has_run_dry |= self.is_cut && ahead.len() < LOOKAHEAD_BYTES as usize;
         let ahead = Bytes::from(ahead);
         let sound_records = |escape| {
             let text = Box::new(Cursor::new(ahead.clone()));
@@ -225,7 +280,7 @@ impl Records {
     fn read_field(&mut self, record: &mut Record, length: &mut usize) -> Result<bool> {
         let is_first = record.ends.is_empty();
         if self.is_spaced && !is_first && self.text.fill_buf().map_err(failed)?.starts_with(b" ") {
-            self.text.consume(1);
+            self.consume(1);
         }
         let first = self.text.fill_buf().map_err(failed)?.first().copied();
         let quote = self.quote.filter(|&quote| Some(quote) == first);
@@ -235,6 +290,7 @@ impl Records {
         let (start, mut quotes, mut last) = (*length, 0, None);
         let is_last = loop {
             let input = self.text.fill_buf().map_err(failed)?;
+            self.has_run_dry |= input.is_empty() && self.is_cut;
             let (outcome, read, written) = self
                 .parser
                 .read_field(input, &mut self.unescaped[*length..]);
@@ -246,7 +302,7 @@ impl Records {
                 last = raw.iter().rfind(is_content).copied().or(last);
             }
             self.after_carriage_return = raw.last() == Some(&b'\r');
-            self.text.consume(read);
+            self.consume(read);
             *length += written;
             match outcome {
                 ReadFieldResult::InputEmpty => {}
@@ -279,7 +335,7 @@ impl Records {
         }
         self.line += u64::from(is_last);
         record.ends.push((*length, quote.is_some()));
-        if record.ends.len() * size_of::<(usize, bool)>() > MAX_RECORD_BYTES {
+        if record.width() * size_of::<(usize, bool)>() > MAX_RECORD_BYTES {
             return Err(too_long(record.line));
         }
         Ok(is_last)

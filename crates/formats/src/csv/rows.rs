@@ -2,19 +2,20 @@
 
 use std::io::{self, BufRead, Read};
 
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{Field, Fields};
 use bytes::Bytes;
 use lakehead_connector::{ReadContext, Result};
 
-use super::decimal::{Decimal, doubt};
+use super::cells::Cells;
+use super::decimal::Decimal;
 use super::dialect::Dialect;
-use super::records::{Record, Records};
+use super::plain::Lines;
+use super::record::Record;
+use super::records::Records;
 use crate::FileOptions;
 use crate::format::{HEADLESS, OWN_PREFIX};
 use crate::guard::failed;
-use crate::notation::Notation;
-use crate::strays::Strays;
-use crate::text::{Fault, Fits, Spelling, Text, TextColumn, bad_line, not_utf8};
+use crate::text::{Block, Fault, Fits, Place, Text, bad_line, not_utf8};
 use crate::types::distinct_name;
 
 /// How much of a file's start decides its dialect.
@@ -37,14 +38,11 @@ pub(super) struct Rows {
     pub(super) first_line: u64,
     /// The first few that are data.
     first: Vec<Record>,
-    pub(super) decimal: Decimal,
-    pub(super) notation: Notation,
-    null: Option<String>,
-    keeps_empty_text: bool,
+    pub(super) cells: Cells,
     /// Whether a blank row needs no warning, as Lakehead wrote it or has warned of one.
     expects_blanks: bool,
-    pub(super) path: String,
-    pub(super) cx: ReadContext,
+    /// How many lines are cut at once. It follows the distance between odd ones, past which the work is lost.
+    stride: usize,
 }
 
 impl Rows {
@@ -138,16 +136,64 @@ impl Rows {
             first_line: record.line,
             is_pending: has_records && !has_header,
             first: Vec::from_iter(dialect.first.into_iter().skip(usize::from(has_header))),
-            decimal: dialect.decimal,
-            path: path.to_owned(),
-            cx: cx.clone(),
-            notation: options.notation,
-            // With no quotes, only a null that has its own spelling leaves room for empty text.
-            keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
-            null: options.null,
+            cells: Cells {
+                decimal: dialect.decimal,
+                path: path.to_owned(),
+                cx: cx.clone(),
+                notation: options.notation,
+                // With no quotes, only a null that has its own spelling leaves room for empty text.
+                keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
+                null: options.null,
+            },
             expects_blanks: is_own,
+            stride: usize::MAX,
             records,
             record,
+        })
+    }
+
+    /// Goes on in `block`, and warns `cx`.
+    pub(super) fn fork(&self, block: &Block, cx: &ReadContext) -> Self {
+        Self {
+            records: self.records.fork(block),
+            record: Record::default(),
+            names: self.names.clone(),
+            unnamed: self.unnamed.clone(),
+            header: self.header.clone(),
+            first: Vec::new(),
+            cells: Cells {
+                cx: cx.clone(),
+                ..self.cells.clone()
+            },
+            ..*self
+        }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        self.records.place(self.expects_blanks)
+    }
+
+    /// Shows `take` the next rows at once, up to `most` and as far as nothing about them is odd, with
+    /// their number. Returns that, and their bytes.
+    pub(super) fn plain_rows(
+        &mut self,
+        most: usize,
+        take: impl FnOnce(&Cells, &Lines<'_>, usize) -> Result<(), Fault>,
+    ) -> Result<(usize, usize), Fault> {
+        if self.is_pending || self.records.width != Some(self.names.len()) {
+            return Ok((0, 0));
+        }
+        let name = self.header.as_ref().map(|header| header.field(1));
+        self.records.plain_lines(most.min(self.stride), |lines| {
+            let is_odd = |&line: &usize| {
+                lines.looks_blank(line) || name.is_some_and(|name| lines.field(line, 1).0 == name)
+            };
+            let count = (0..lines.len()).find(is_odd).unwrap_or(lines.len());
+            self.stride = match count < lines.len() {
+                true => 2 * count + 1,
+                false => self.stride.saturating_mul(2),
+            };
+            take(&self.cells, lines, count).map(|()| count)
         })
     }
 
@@ -169,9 +215,9 @@ impl Rows {
         }
         if !self.expects_blanks && self.record.is_blank() {
             self.expects_blanks = true;
-            self.cx.warn(format!(
+            self.cells.cx.warn(format!(
                 "{}: line {} has no value, and is read as a row of nulls, as are any others like it.",
-                self.path, self.record.line
+                self.cells.path, self.record.line
             ));
         }
         let (width, expected) = (self.record.width(), self.names.len());
@@ -190,21 +236,21 @@ impl Rows {
         ))
     }
 
-    pub(super) fn spelling(&self) -> Spelling {
-        Spelling::Csv(self.decimal.mark())
-    }
-
     /// Narrows the types that each column may have by the current record.
     pub(super) fn observe(&self, fits: &mut [Fits]) {
         for (position, fits) in fits.iter_mut().enumerate() {
             if let Some(text) = self.value(position) {
                 let ungrouped = self
+                    .cells
                     .notation
                     .number(text)
-                    .filter(|_| self.decimal == Decimal::Either);
-                let respelled = self.decimal.respelled(ungrouped.as_deref().unwrap_or(text));
+                    .filter(|_| self.cells.decimal == Decimal::Either);
+                let respelled = self
+                    .cells
+                    .decimal
+                    .respelled(ungrouped.as_deref().unwrap_or(text));
                 let text = respelled.as_deref().unwrap_or(text).trim_ascii();
-                fits.observe_in(text, self.spelling(), &self.notation);
+                fits.observe_in(text, self.cells.spelling(), &self.cells.notation);
             }
         }
     }
@@ -223,30 +269,12 @@ impl Rows {
             .collect()
     }
 
-    /// Adds the current record's value at `position` to `column`.
-    #[inline]
-    pub(super) fn give(
-        &self,
-        position: Option<usize>,
-        column: &mut TextColumn,
-    ) -> Result<(), Fault> {
-        let text = position.and_then(|position| self.value(position));
-        let standard = text.and_then(|text| self.standard(text, column.data_type()));
-        column.push(standard.as_deref().or(text), self.record.line)
-    }
-
-    /// The spelling in which a column of this type takes `text`, if that is another.
-    #[inline]
-    fn standard(&self, text: &str, data_type: &DataType) -> Option<String> {
-        let standard = self.notation.standard(text, data_type);
-        if self.decimal != Decimal::Either || !data_type.is_numeric() {
-            return standard;
-        }
-        let text = standard.as_deref().unwrap_or(text);
-        if let Some(mark) = self.decimal.doubtful_mark(text) {
-            self.cx.warn(format!("{}: {}", self.path, doubt(mark)));
-        }
-        self.decimal.respelled(text).or(standard)
+    /// The current record's value at `position`, and its line.
+    pub(super) fn cell(&self, position: Option<usize>) -> (Option<&str>, u64) {
+        (
+            position.and_then(|position| self.value(position)),
+            self.record.line,
+        )
     }
 
     /// A column's values in the first few rows, without the nulls.
@@ -255,14 +283,12 @@ impl Rows {
             .iter()
             .filter(move |record| position < record.width())
             .map(move |record| record.field(position).trim_ascii())
-            .filter(|&text| !text.is_empty() && Some(text) != self.null.as_deref())
+            .filter(|&text| !text.is_empty() && Some(text) != self.cells.null.as_deref())
     }
 
     pub(super) fn value(&self, position: usize) -> Option<&str> {
         let text = (position < self.record.width()).then(|| self.record.field(position))?;
-        let is_null =
-            text.is_empty() && !self.keeps_empty_text || Some(text) == self.null.as_deref();
-        (!is_null || self.record.is_quoted(position)).then_some(text)
+        self.cells.value((text, self.record.is_quoted(position)))
     }
 }
 
@@ -274,19 +300,4 @@ fn distinct_names(written: &[&str]) -> Vec<String> {
         name => distinct_name(name, &mut taken),
     };
     written.iter().enumerate().map(name).collect()
-}
-
-impl Rows {
-    /// Shows `strays` the current row's value at `position`.
-    #[inline]
-    pub(super) fn show(&self, position: usize, strays: &mut Strays) {
-        if !strays.is_decided() {
-            strays.observe(
-                self.value(position),
-                self.spelling(),
-                &self.path,
-                self.record.line,
-            );
-        }
-    }
 }

@@ -7,6 +7,7 @@ use arrow::datatypes::{Field, Fields};
 use lakehead_connector::{Error, ReadContext, Result, find_field};
 
 use super::advice::{warn_of_near_names, warn_of_notation};
+use super::cells::Cells;
 use super::rows::Rows;
 use crate::record::Syntax;
 use crate::strays::Strays;
@@ -123,7 +124,9 @@ impl Syntax for CsvSyntax {
             if self.take(record).unwrap_or(false) {
                 self.rows.observe(&mut fits);
                 for (position, strays) in strays.iter_mut().enumerate() {
-                    self.rows.show(position, strays);
+                    self.rows
+                        .cells
+                        .show([self.rows.cell(Some(position))], strays);
                 }
             }
         }
@@ -132,7 +135,7 @@ impl Syntax for CsvSyntax {
                 && fits.data_type().is_string()
                 && find_field(&self.declared, name).is_none()
             {
-                strays.tell(name, &self.rows.cx);
+                strays.tell(name, &self.rows.cells.cx);
             }
         }
         self.rows.columns(&fits)
@@ -152,7 +155,7 @@ impl Syntax for CsvSyntax {
             .map(|name| Field::new(name, arrow::datatypes::DataType::Null, true))
             .collect();
         if !std::mem::replace(&mut self.is_checked, true) {
-            let Rows { path, cx, .. } = &self.rows;
+            let Cells { path, cx, .. } = &self.rows.cells;
             let wanted: Fields = columns
                 .iter()
                 .zip(typings)
@@ -172,7 +175,8 @@ impl Syntax for CsvSyntax {
             }
         }
         let read = columns.iter().zip(typings).filter_map(|(column, typing)| {
-            let values = TextColumn::new(column.data_type(), self.rows.spelling(), (*typing)?);
+            let values =
+                TextColumn::new(column.data_type(), self.rows.cells.spelling(), (*typing)?);
             Some((
                 column.name(),
                 counterpart(column.name(), columns, &header),
@@ -201,7 +205,8 @@ impl Syntax for CsvSyntax {
             }
             for (name, position, values) in &mut read {
                 self.rows
-                    .give(*position, values)
+                    .cells
+                    .give([self.rows.cell(*position)], values)
                     .map_err(|fault| fault.within(name))?;
             }
         }

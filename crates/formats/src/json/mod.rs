@@ -19,7 +19,7 @@ pub(crate) use self::shape::MAX_COLUMNS;
 use self::shape::ObjectShape;
 pub(crate) use self::syntax::{JsonSyntax, has_joint, objects};
 use crate::binding::Binding;
-use crate::text::{Decoder, Fault, Text, Typing};
+use crate::text::{Block, Blocks, Decoder, Fault, Place, Text, Typing};
 use crate::types::normalize;
 use crate::{FileOptions, FileSchema, FileSplit, Format};
 
@@ -61,19 +61,34 @@ pub(crate) fn decoder(
     let columns: Fields = table.schema.columns().fields().clone();
     let file = FileSchema::new(Format::Json, columns);
     let binding = Binding::new(split, &file, false, cx)?;
-    let typing = |position| binding.target(position).map(|_| Typing::of(table.inferred));
-    let rows = ObjectBuilder::new(&file.columns, typing, scan.every_column);
+    let typings: Vec<_> = (0..file.columns.len())
+        .map(|position| binding.target(position).map(|_| Typing::of(table.inferred)))
+        .collect();
+    let is_closed = scan.every_column;
+    let builder: Arc<NewBuilder> = Arc::new(move || {
+        ObjectBuilder::new(&file.columns, |position| typings[position], is_closed)
+    });
     let records = Records::new(text, table.options.skip_rows as u64 + 1)?;
-    Ok((binding, Box::new(JsonDecoder { records, rows })))
+    Ok((
+        binding,
+        Box::new(JsonDecoder {
+            records,
+            rows: builder(),
+            builder,
+        }),
+    ))
 }
+
+type NewBuilder = dyn Fn() -> ObjectBuilder + Send + Sync;
 
 struct JsonDecoder {
     records: Records,
     rows: ObjectBuilder,
+    builder: Arc<NewBuilder>,
 }
 
 impl Decoder for JsonDecoder {
-    fn push(&mut self) -> Result<Option<usize>, Fault> {
+    fn push(&mut self, _: usize) -> Result<Option<(usize, usize)>, Fault> {
         let Some(mut record) = self.records.next()? else {
             return Ok(None);
         };
@@ -82,10 +97,30 @@ impl Decoder for JsonDecoder {
             record.finish()?;
             self.rows.learn(record.bytes);
         }
-        Ok(Some(record.bytes.len()))
+        Ok(Some((1, record.bytes.len())))
     }
 
     fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault> {
         self.rows.finish()
+    }
+
+    fn place(&self) -> Place {
+        self.records.place()
+    }
+
+    fn take_rest(&mut self) -> Blocks {
+        self.records.take_rest()
+    }
+
+    fn fork(&self, block: &Block, _: &ReadContext) -> Box<dyn Decoder> {
+        Box::new(Self {
+            records: self.records.fork(block),
+            rows: (self.builder)(),
+            builder: Arc::clone(&self.builder),
+        })
+    }
+
+    fn consumed(&self) -> usize {
+        self.records.consumed()
     }
 }

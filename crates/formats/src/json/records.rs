@@ -1,13 +1,15 @@
 //! Cuts JSON text into records, and knows the line that each starts on.
 
-use std::io::Read;
+use std::io::{self, Cursor, Read};
 
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use lakehead_connector::{Error, Result};
 
 use super::{has_joint, surrogates};
 use crate::guard::failed;
-use crate::text::{BYTE_ORDER_MARK, MAX_RECORD_BYTES, Text, bad_line, not_utf8};
+use crate::text::{
+    BYTE_ORDER_MARK, Block, Blocks, MAX_RECORD_BYTES, Manner, Place, Text, bad_line, not_utf8,
+};
 
 const REFILL_BYTES: usize = 256 << 10;
 
@@ -18,7 +20,7 @@ enum Framing {
     Lines,
     /// Each may span lines, and white space parts them.
     Documents,
-    /// They are the elements of an array, of which none has been read yet.
+    /// They are the elements of an array, and no comma is due: none has been read since its start or the last comma.
     ArrayStart,
     /// They are the elements of an array, so a comma or its end comes next.
     Array,
@@ -33,6 +35,11 @@ pub(super) struct Records {
     start: usize,
     line: u64,
     framing: Framing,
+    /// How much text came before `buffer`.
+    passed: usize,
+    /// Whether the text ends where a block was cut, and whether a record has run into that end.
+    is_cut: bool,
+    has_run_dry: bool,
 }
 
 impl Records {
@@ -43,6 +50,9 @@ impl Records {
             start: 0,
             line,
             framing: Framing::Documents,
+            passed: 0,
+            is_cut: false,
+            has_run_dry: false,
         };
         if records.peek()? == Some(b'[') {
             records.start += 1;
@@ -65,23 +75,86 @@ impl Records {
         Ok(records)
     }
 
+    /// Goes on in `block`.
+    pub(super) fn fork(&self, block: &Block) -> Self {
+        Self {
+            text: block.text(),
+            buffer: Vec::new(),
+            start: 0,
+            line: block.line,
+            framing: self.framing,
+            passed: 0,
+            is_cut: !block.is_last,
+            has_run_dry: false,
+        }
+    }
+
+    pub(super) fn place(&self) -> Place {
+        Place {
+            line: self.line,
+            manner: Manner::Json {
+                framing: self.framing as u8,
+            },
+        }
+    }
+
+    pub(super) fn consumed(&self) -> usize {
+        self.passed + self.start
+    }
+
+    pub(super) fn take_rest(&mut self) -> Blocks {
+        /// Enough of a record to hold the start of its first key.
+        const OPENING_BYTES: usize = 6;
+        let is_lines = self.framing == Framing::Lines;
+        let unread = self.unread();
+        // Other records are likely to start as the next one does, and as far into their line.
+        let marker = memchr::memchr(b'{', unread)
+            .filter(|_| !is_lines)
+            .map(|at| {
+                let from = unread[..at]
+                    .iter()
+                    .rposition(|byte| !matches!(byte, b' ' | b'\t'))
+                    .unwrap_or(0);
+                (
+                    unread[from..unread.len().min(at + OPENING_BYTES)].to_vec(),
+                    at - from,
+                )
+            });
+        let unread = Cursor::new(self.buffer.split_off(self.start));
+        let text = Box::new(unread.chain(std::mem::replace(&mut self.text, Box::new(io::empty()))));
+        match marker {
+            Some((marker, offset)) => Blocks::of_marked(text, self.line, marker, offset),
+            None => Blocks::of_lines(text, self.line, None),
+        }
+    }
+
     pub(super) fn next(&mut self) -> Result<Option<Record<'_>>> {
+        let length = self.next_length();
+        let (false, Some(length)) = (self.has_run_dry, length.transpose()) else {
+            return Ok(None);
+        };
+        let (bytes, line) = (&self.buffer[self.start..][..length?], self.line);
+        self.start += bytes.len();
+        if self.framing != Framing::Lines {
+            self.line += newlines(bytes);
+        }
+        if self.framing == Framing::ArrayStart {
+            self.framing = Framing::Array;
+        }
+        Ok(Some(Record::new(bytes, line)))
+    }
+
+    fn next_length(&mut self) -> Result<Option<usize>> {
         if !self.reach_record()? {
             return Ok(None);
         }
         if self.peek()? != Some(b'{') {
             return Err(self.refuse("a record is not a JSON object"));
         }
-        let length = match self.framing {
-            Framing::Lines => self.line_length()?,
-            _ => self.value_length()?,
-        };
-        let (bytes, line) = (&self.buffer[self.start..][..length], self.line);
-        self.start += length;
-        if self.framing != Framing::Lines {
-            self.line += newlines(bytes);
+        match self.framing {
+            Framing::Lines => self.line_length().map(Some),
+            _ => self.value_length().map(Some),
         }
-        Ok(Some(Record::new(bytes, line)))
     }
 
     /// Steps over what lies between records. Returns whether one follows.
@@ -108,10 +181,7 @@ impl Records {
                 (_, Some(b']')) => self.framing = Framing::Done,
                 (Framing::Array, Some(b',')) => self.framing = Framing::ArrayStart,
                 (Framing::Array, Some(_)) => return Err(self.refuse("a comma is missing")),
-                (Framing::ArrayStart, Some(_)) => {
-                    self.framing = Framing::Array;
-                    return Ok(true);
-                }
+                (Framing::ArrayStart, Some(_)) => return Ok(true),
             }
             self.start += 1;
         }
@@ -168,6 +238,7 @@ impl Records {
         if self.unread().len() >= MAX_RECORD_BYTES {
             return Err(self.refuse(&format!("a record is over {} MiB", MAX_RECORD_BYTES >> 20)));
         }
+        self.passed += self.start;
         self.buffer.drain(..std::mem::take(&mut self.start));
         let wanted = self.buffer.len().max(REFILL_BYTES) as u64;
         let read = self
@@ -179,7 +250,9 @@ impl Records {
         if self.framing == Framing::Lines && has_joint(&self.buffer) {
             self.framing = Framing::Documents;
         }
-        Ok(read.map_err(failed)? > 0)
+        let has_more = read.map_err(failed)? > 0;
+        self.has_run_dry |= self.is_cut && !has_more;
+        Ok(has_more)
     }
 
     fn refuse(&self, problem: &str) -> Error {

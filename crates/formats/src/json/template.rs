@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use jiter::Jiter;
+use wide::u8x16;
 
 /// The text around the values of a flat object.
 pub(super) struct Template {
@@ -51,7 +52,7 @@ impl Template {
         if !record[end..].iter().eq(&self.closing) {
             return None;
         }
-        let text = str::from_utf8(record).ok()?;
+        let text = simdutf8::basic::from_utf8(record).ok()?;
         Some(self.values.iter().map(move |range| &text[range.clone()]))
     }
 }
@@ -87,16 +88,11 @@ impl Literal {
 
 /// Where the value at `start` ends, if it is a word, a number with no exponent, or a string with no
 /// escape. What follows it is for the caller to check.
-#[inline]
+#[inline(always)]
 fn value_end(text: &[u8], start: usize) -> Option<usize> {
     let word = |word: &[u8]| text[start..].starts_with(word).then(|| start + word.len());
-    let digits_end = |from: usize| {
-        let count = text[from..]
-            .iter()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count();
-        (count > 0).then_some(from + count)
-    };
+    let digits_end =
+        |from: usize| Some(from + digit_count(&text[from..])).filter(|&end| end > from);
     match text.get(start)? {
         b'"' => string_end(text, start + 1),
         b'n' => word(b"null"),
@@ -114,16 +110,30 @@ fn value_end(text: &[u8], start: usize) -> Option<usize> {
 }
 
 #[inline]
+fn digit_count(text: &[u8]) -> usize {
+    let count = text.first_chunk().map(|&chunk| {
+        let values = u8x16::from_array(chunk) - u8x16::splat(b'0');
+        values
+            .min(u8x16::splat(9))
+            .simd_eq(values)
+            .to_bitmask()
+            .trailing_ones() as usize
+    });
+    count
+        .filter(|&count| count < size_of::<u8x16>())
+        .unwrap_or_else(|| text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+}
+
+#[inline]
 fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
-    // The high bit is set in the first byte that is below `limit`, and in none before it.
-    let below = |bytes: u64, limit: u8| bytes.wrapping_sub(ONES * u64::from(limit)) & !bytes;
-    let equal = |bytes: u64, byte: u8| below(bytes ^ (ONES * u64::from(byte)), 1);
+    let [quote, backslash, control] = [b'"', b'\\', b' ' - 1].map(u8x16::splat);
     while let Some(&chunk) = text[at..].first_chunk() {
-        let bytes = u64::from_le_bytes(chunk);
-        let stops = (equal(bytes, b'"') | equal(bytes, b'\\') | below(bytes, b' ')) & (ONES << 7);
+        let bytes = u8x16::from_array(chunk);
+        let stops =
+            (bytes.simd_eq(quote) | bytes.simd_eq(backslash) | bytes.min(control).simd_eq(bytes))
+                .to_bitmask();
         if stops != 0 {
-            at += stops.trailing_zeros() as usize / 8;
+            at += stops.trailing_zeros() as usize;
             return (text[at] == b'"').then_some(at + 1);
         }
         at += chunk.len();

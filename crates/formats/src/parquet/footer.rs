@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{Error, Estimate, Result};
 use lakehead_store::Stamp;
 use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -15,6 +15,7 @@ use parquet::schema::types::TypePtr;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
+use super::flat::Shape;
 use super::{meaning, sizes};
 use crate::fixes::Fixes;
 use crate::guard::unreadable;
@@ -45,6 +46,9 @@ impl Weighter<Key, Arc<Footer>> for ByMemory {
 pub(super) struct Footer {
     pub(super) arrow: ArrowReaderMetadata,
     pub(super) schema: FileSchema,
+    pub(super) estimate: OnceLock<Estimate>,
+    /// For each column, its first leaf.
+    leaves: Vec<usize>,
     memory: u64,
 }
 
@@ -149,6 +153,21 @@ impl Footer {
         }))
     }
 
+    /// The leaf of the column at `position`, unless that is nested.
+    pub(super) fn leaf(&self, position: usize) -> Option<usize> {
+        let is_nested = self.arrow.schema().field(position).data_type().is_nested();
+        self.leaves.get(position).copied().filter(|_| !is_nested)
+    }
+
+    /// The same, with its shape, if the column can be read without the library.
+    pub(super) fn flat(&self, position: usize) -> Option<(usize, Shape)> {
+        let (leaf, field) = (self.leaf(position)?, self.arrow.schema().field(position));
+        Some((
+            leaf,
+            Shape::of(&self.arrow.parquet_schema().column(leaf), field.data_type())?,
+        ))
+    }
+
     fn new(metadata: Arc<ParquetMetaData>) -> parquet::errors::Result<Self> {
         let with = |options| ArrowReaderMetadata::try_new(Arc::clone(&metadata), options);
         // The Arrow schema that a writer embeds is a hint, and the file can be read without it.
@@ -168,11 +187,21 @@ impl Footer {
         };
         let memory = metadata.memory_size() as u64;
         Ok(Self {
+            estimate: OnceLock::new(),
+            leaves: first_leaves(&arrow),
             arrow,
             schema,
             memory,
         })
     }
+}
+
+fn first_leaves(footer: &ArrowReaderMetadata) -> Vec<usize> {
+    let schema = footer.parquet_schema();
+    let starts_column = |&leaf: &usize| {
+        leaf == 0 || schema.get_column_root_idx(leaf) != schema.get_column_root_idx(leaf - 1)
+    };
+    (0..schema.num_columns()).filter(starts_column).collect()
 }
 
 async fn cached(

@@ -1,25 +1,26 @@
 //! Parquet: only the needed columns, of only the row groups and pages that may match.
 
 mod bloom;
+mod estimate;
 mod fetch;
+mod flat;
 mod footer;
 mod meaning;
 mod prune;
 mod raw;
-mod row_filter;
+mod row_group;
+mod rows;
 mod sizes;
 mod thrift;
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
-use lakehead_connector::{DataReader, ReadContext, Result, Value};
+use lakehead_connector::{DataReader, Estimate, ReadContext, Result};
 use lakehead_store::blocking;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -31,6 +32,7 @@ use parquet::file::reader::{ChunkReader, Length};
 use self::footer::Footer;
 use self::prune::Chosen;
 pub use self::raw::ParquetFile;
+use self::row_group::RowGroup;
 use crate::binding::Binding;
 use crate::guard::{self, unreadable};
 use crate::input::{Cursor, Input};
@@ -49,8 +51,12 @@ pub(crate) async fn schema(input: &Input, options: &FileOptions) -> Result<FileS
         .into_owned())
 }
 
-pub(crate) async fn bounds(input: &Input) -> Result<BTreeMap<String, RangeInclusive<Value>>> {
-    Ok(prune::bounds(&*Footer::load(input).await?))
+pub(crate) async fn estimate(input: &Input) -> Result<Estimate> {
+    let footer = Footer::load(input).await?;
+    Ok(footer
+        .estimate
+        .get_or_init(|| estimate::estimate(&footer))
+        .clone())
 }
 
 pub(crate) fn read(
@@ -108,12 +114,13 @@ impl Decoder {
             .paged(chosen)
             .boxed();
         }
-        let sieves = row_filter::sieves(&self.cx, rows);
-        if !sieves.is_empty() {
-            return self.clone().filtered(chosen, rows, sieves).boxed();
+        if all <= row_group::MAX_ROWS {
+            return RowGroup::new(self.clone(), &chosen, all as u32)
+                .read()
+                .boxed();
         }
         let decoder = self.clone();
-        let batches = self.fetched(self.binding.stored(), chosen, self.batch_size);
+        let batches = self.fetched(self.binding.stored(), chosen);
         batches
             .and_then(move |batch| future::ready(decoder.assemble(&batch)))
             .boxed()
@@ -124,13 +131,12 @@ impl Decoder {
         &self,
         positions: &[usize],
         chosen: Chosen,
-        batch_size: usize,
     ) -> impl Stream<Item = Result<RecordBatch>> + use<> {
         let row_group = chosen.row_group;
         let builder = ParquetPushDecoderBuilder::new_with_metadata(self.footer.arrow.clone());
         let builder = self
             .configure(builder, positions, chosen)
-            .with_batch_size(batch_size);
+            .with_batch_size(self.batch_size);
         fetch::fetch(
             builder,
             self.input.clone(),

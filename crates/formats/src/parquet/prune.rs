@@ -1,12 +1,9 @@
 //! Chooses the row groups and pages that may hold a wanted row.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array};
-use arrow::datatypes::FieldRef;
 use lakehead_connector::{Counter, Metrics, Result, Statistics, Value};
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::arrow::arrow_reader::{RowSelection, RowSelector};
@@ -100,56 +97,6 @@ pub(super) async fn choose(
     Ok((indexed.unwrap_or_else(|| Arc::clone(&footer)), chosen))
 }
 
-/// The bounds of each column of integers or times, where every row group tells them.
-pub(super) fn bounds(footer: &Footer) -> BTreeMap<String, RangeInclusive<Value>> {
-    let bounds = |(position, field): (usize, &FieldRef)| {
-        let fixes = &footer.schema.fixes;
-        let column = Column::new(
-            Filtered {
-                field,
-                position,
-                fixes,
-            },
-            footer,
-        )?;
-        let mut each = footer
-            .arrow
-            .metadata()
-            .row_groups()
-            .iter()
-            .map(|group| column.in_row_group(group));
-        let Statistics {
-            mut min, mut max, ..
-        } = each.next()?;
-        min.compare(&max)?;
-        for known in each {
-            min = if known.min.compare(&min)?.is_lt() {
-                known.min
-            } else {
-                min
-            };
-            max = if known.max.compare(&max)?.is_gt() {
-                known.max
-            } else {
-                max
-            };
-        }
-        Some((field.name().clone(), min..=max))
-    };
-    // Text is cut short in statistics, and they leave a NaN out.
-    let is_counted = |(_, field): &(_, &FieldRef)| {
-        field.data_type().is_integer() || field.data_type().is_temporal()
-    };
-    footer
-        .schema
-        .columns
-        .iter()
-        .enumerate()
-        .filter(is_counted)
-        .filter_map(bounds)
-        .collect()
-}
-
 /// The rows of one row group that are not at the `deleted` positions in the file, if any are.
 fn undeleted(
     row_groups: &[RowGroupMetaData],
@@ -233,10 +180,9 @@ pub(super) struct Column<'a> {
 }
 
 impl<'a> Column<'a> {
-    fn new(filtered: Filtered<'a>, footer: &'a Footer) -> Option<Self> {
+    pub(super) fn new(filtered: Filtered<'a>, footer: &'a Footer) -> Option<Self> {
         let parquet = footer.arrow.parquet_schema();
-        let is_ours = |&leaf: &usize| parquet.get_column_root_idx(leaf) == filtered.position;
-        let leaf = (0..parquet.num_columns()).find(is_ours)?;
+        let leaf = footer.leaf(filtered.position)?;
         let field = footer.arrow.schema().field(filtered.position);
         let converter = StatisticsConverter::from_column_index(leaf, field, parquet).ok()?;
         Some(Self {
@@ -247,7 +193,7 @@ impl<'a> Column<'a> {
         })
     }
 
-    fn in_row_group(&self, row_group: &RowGroupMetaData) -> Statistics {
+    pub(super) fn in_row_group(&self, row_group: &RowGroupMetaData) -> Statistics {
         let chunk = row_group.column(self.leaf);
         let known = || {
             let bounds = [

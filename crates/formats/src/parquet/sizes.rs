@@ -3,13 +3,16 @@
 
 use bytes::Bytes;
 use lakehead_connector::Result;
-use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMetaData};
 
 use super::thrift::Thrift;
 use crate::guard::unreadable;
 
 /// A page may claim this size whatever the footer says, since some writers get that wrong.
 const HARMLESS_PAGE_BYTES: u64 = 64 << 20;
+/// The numbers of `PLAIN`, `PLAIN_DICTIONARY` and `RLE_DICTIONARY`.
+const PLAIN_OR_CODED: [u64; 3] = [0, 2, 8];
+const BIT_PACKED: u64 = 4;
 
 /// Checks the counts of columns and of row groups. It reads no further than the first row group.
 pub(super) fn check_footer(bytes: &[u8]) -> Result<()> {
@@ -19,7 +22,7 @@ pub(super) fn check_footer(bytes: &[u8]) -> Result<()> {
     let _ = Thrift(bytes).fields(|thrift, id, kind| match id {
         SCHEMA => {
             for _ in 0..thrift.list()?.0 {
-                largest = largest.max(field(thrift, 5)?);
+                largest = largest.max(fields(thrift, [5])?[0]);
             }
             Some(())
         }
@@ -74,7 +77,8 @@ pub(super) fn check_index(bytes: &[u8], start: u64, file: &ParquetMetaData) -> R
 }
 
 /// Checks the headers of pages. Each of `parts` is a run of whole pages of `group`.
-pub(super) fn check_pages(parts: &[Bytes], group: &RowGroupMetaData) -> Result<()> {
+pub(super) fn check_pages(parts: &[Bytes], group: &RowGroupMetaData) -> Result<Encodings> {
+    let mut used = Encodings::default();
     let fits = |size: u64| {
         let mut chunks = group.columns().iter();
         size <= HARMLESS_PAGE_BYTES
@@ -86,12 +90,29 @@ pub(super) fn check_pages(parts: &[Bytes], group: &RowGroupMetaData) -> Result<(
             if !fits(page.size) || page.entries > page.size.max(1) {
                 return Err(unreadable("a page counts more than it holds"));
             }
+            used.has_other_values |= !PLAIN_OR_CODED.contains(&page.encoding);
+            used.has_packed_levels |= page.level_encoding == BIT_PACKED;
             if thrift.advance(page.stored).is_none() {
                 break;
             }
         }
     }
-    Ok(())
+    Ok(used)
+}
+
+/// What the pages show of their encodings. Some writers list others in the footer.
+#[derive(Default)]
+pub(super) struct Encodings {
+    has_other_values: bool,
+    has_packed_levels: bool,
+}
+
+impl Encodings {
+    /// Whether the values are plain or dictionary codes, and any nulls are told in runs.
+    pub(super) fn are_plain_or_coded(&self, column: &ColumnChunkMetaData) -> bool {
+        !self.has_other_values
+            && (!self.has_packed_levels || column.column_descr().max_def_level() == 0)
+    }
 }
 
 #[derive(Default)]
@@ -102,6 +123,8 @@ struct PageHeader {
     stored: u64,
     /// Its values, if it is a dictionary.
     entries: u64,
+    encoding: u64,
+    level_encoding: u64,
 }
 
 impl PageHeader {
@@ -111,7 +134,9 @@ impl PageHeader {
             match id {
                 2 => page.size = thrift.magnitude()?,
                 3 => page.stored = thrift.magnitude()?,
-                7 => page.entries = field(thrift, 1)?,
+                5 => [page.encoding, page.level_encoding] = fields(thrift, [2, 3])?,
+                7 => [page.entries] = fields(thrift, [1])?,
+                8 => [page.encoding] = fields(thrift, [4])?,
                 _ => thrift.skip(kind)?,
             }
             Some(())
@@ -120,16 +145,16 @@ impl PageHeader {
     }
 }
 
-/// Reads a struct for one of its integers, which is zero if it is left out. A schema's node has the
-/// count of its children at 5, and a dictionary that of its values at 1.
-fn field(thrift: &mut Thrift<'_>, wanted: i64) -> Option<u64> {
-    let mut value = 0;
+/// Reads a struct for some of its integers, each of which is zero if it is left out. A schema's node
+/// has the count of its children at 5, and a dictionary that of its values at 1.
+fn fields<const N: usize>(thrift: &mut Thrift<'_>, wanted: [i64; N]) -> Option<[u64; N]> {
+    let mut values = [0; N];
     thrift.fields(|thrift, id, kind| {
-        match id == wanted {
-            true => value = thrift.magnitude()?,
-            false => thrift.skip(kind)?,
+        match wanted.iter().position(|&wanted| wanted == id) {
+            Some(index) => values[index] = thrift.magnitude()?,
+            None => thrift.skip(kind)?,
         }
         Some(())
     })?;
-    Some(value)
+    Some(values)
 }

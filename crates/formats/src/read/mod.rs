@@ -1,5 +1,7 @@
 //! Chooses the reader of a file's format.
 
+mod parallel;
 mod schema;
 mod split;
 mod text;
+mod text_file;

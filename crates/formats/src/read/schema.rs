@@ -1,16 +1,12 @@
 //! Reads a file's columns, in whichever format it is.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
-
 use arrow::datatypes::Fields;
-use lakehead_connector::{ReadContext, Result, Value};
+use lakehead_connector::{Estimate, ReadContext, Result};
 use lakehead_store::blocking;
 
-use super::text;
+use super::text_file;
 use crate::input::Input;
-use crate::{FileOptions, FileSchema, Format, ListedFile, csv, guard};
-use crate::{orc, parquet};
+use crate::{FileOptions, FileSchema, Format, ListedFile, csv, guard, orc, parquet};
 
 impl ListedFile {
     /// Reads the file's footer, or infers its columns from at least `text_bytes` of its text.
@@ -30,7 +26,8 @@ impl ListedFile {
                 format => {
                     let (format, options, cx) =
                         (format.or(text_format), options.clone(), cx.clone());
-                    blocking(move || text::infer(&input, format, &options, text_bytes, &cx)).await
+                    blocking(move || text_file::infer(&input, format, &options, text_bytes, &cx))
+                        .await
                 }
             }
         };
@@ -42,13 +39,10 @@ impl ListedFile {
         Input::open(self, &options.access, cx).await?.format().await
     }
 
-    /// The least and the greatest value of each column of a Parquet file whose footer tells them.
-    pub async fn bounds(
-        &self,
-        options: &FileOptions,
-        cx: &ReadContext,
-    ) -> Result<BTreeMap<String, RangeInclusive<Value>>> {
-        let read = async { parquet::bounds(&Input::open(self, &options.access, cx).await?).await };
+    /// What the footer of a Parquet file tells of its rows.
+    pub async fn estimate(&self, options: &FileOptions, cx: &ReadContext) -> Result<Estimate> {
+        let read =
+            async { parquet::estimate(&Input::open(self, &options.access, cx).await?).await };
         guard::future(&self.path, read).await
     }
 }

@@ -102,14 +102,13 @@ pub fn decoded(
     path: &str,
     options: &FileOptions,
 ) -> Result<Decoded> {
-    let (plain, is_compressed) = decompressed(BufReader::new(stored), path)?;
+    let (mut plain, is_compressed) = decompressed(BufReader::new(stored), path)?;
     let mut text = Decoded {
         reader: Box::new(io::empty()),
         is_plain: !is_compressed,
         is_compressed,
         is_cut: false,
     };
-    let mut plain = BufReader::new(plain);
     match plain
         .fill_buf()
         .map(|start| matches!(start, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]))

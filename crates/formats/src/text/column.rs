@@ -39,6 +39,8 @@ impl Typing {
 pub(crate) struct TextColumn {
     data_type: DataType,
     spelling: Spelling,
+    /// Whether values are kept as they are written.
+    is_verbatim: bool,
     /// What text must pass for, if it is held to that.
     inferred_as: Option<Scalar>,
     quick: Option<Quick>,
@@ -55,6 +57,7 @@ impl TextColumn {
         Self {
             data_type: data_type.clone(),
             spelling,
+            is_verbatim: data_type.is_string() || matches!(data_type, DataType::Binary),
             inferred_as: Scalar::of(data_type).filter(|_| is_strict),
             texts: StringViewBuilder::with_capacity(0),
             quick: Quick::new(data_type, spelling),
@@ -67,23 +70,16 @@ impl TextColumn {
         &self.data_type
     }
 
-    /// Whether values are kept as they are written.
-    pub(crate) fn is_verbatim(&self) -> bool {
-        self.data_type.is_string() || matches!(self.data_type, DataType::Binary)
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, text: Option<&str>, line: u64) -> Result<(), Fault> {
-        if self.is_verbatim() {
+        if self.is_verbatim {
             self.texts.append_option(text);
             return Ok(());
         }
         self.rows += 1;
         let plain = text.unwrap_or_default().as_bytes();
-        if self
-            .quick
-            .as_mut()
-            .is_some_and(|quick| quick.push(plain) || plain.is_empty())
+        if let Some(quick) = &mut self.quick
+            && (quick.push(plain) || plain.is_empty())
         {
             return Ok(());
         }

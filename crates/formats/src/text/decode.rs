@@ -12,26 +12,19 @@ use crate::guard::failed;
 use crate::input::Input;
 
 const FETCH_BYTES: u64 = 1 << 20;
-const BUFFER_BYTES: usize = 64 << 10;
 
 /// The text of a file. Reading it blocks.
 pub(crate) type Text = Box<dyn BufRead + Send>;
 
 pub(crate) fn open(input: &Input, options: &FileOptions) -> Result<Text> {
-    let (plain, _) = decompressed(
-        BufReader::new(input.cursor(0, FETCH_BYTES)),
-        &input.file().path,
-    )?;
-    let mut text = BufReader::with_capacity(
-        BUFFER_BYTES,
-        transcoded(BufReader::new(plain), options).map_err(failed)?,
-    );
+    let (plain, _) = decompressed(input.cursor(0, FETCH_BYTES), &input.file().path)?;
+    let mut text = transcoded(plain, options).map_err(failed)?;
     for _ in 0..options.skip_rows {
         if !skip_line(&mut text).map_err(failed)? {
             break;
         }
     }
-    Ok(Box::new(text))
+    Ok(text)
 }
 
 /// Passes a line that ends in LF, CRLF or CR. Returns false if the text ends first.
@@ -60,7 +53,7 @@ fn skip_line(text: &mut impl BufRead) -> io::Result<bool> {
 pub(crate) fn transcoded(
     mut plain: impl BufRead + Send + 'static,
     options: &FileOptions,
-) -> io::Result<Box<dyn Read + Send>> {
+) -> io::Result<Text> {
     let chosen = options
         .encoding
         .as_ref()
@@ -70,11 +63,11 @@ pub(crate) fn transcoded(
     plain.consume(mark);
     Ok(match encoding == UTF_8 {
         true => Box::new(plain),
-        false => Box::new(Transcoder {
+        false => Box::new(BufReader::new(Transcoder {
             decoder: Some(encoding.new_decoder_without_bom_handling()),
             plain,
             text: VecDeque::new(),
-        }),
+        })),
     })
 }
 

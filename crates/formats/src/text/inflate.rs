@@ -1,6 +1,6 @@
 //! Compressed text is unpacked, as long as it grows no more than real text does.
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::MultiGzDecoder;
@@ -17,11 +17,13 @@ const MAX_GROWTH: u64 = 500;
 /// What xz may remember of the text, which is twice what its strongest level does.
 const MAX_WINDOW_KIB: u32 = 128 << 10;
 
+const BUFFER_BYTES: usize = 64 << 10;
+
 /// The bytes within `stored`, and whether they were compressed.
 pub(crate) fn decompressed(
     stored: impl BufRead + Send + 'static,
     path: &str,
-) -> Result<(Box<dyn Read + Send>, bool)> {
+) -> Result<(Box<dyn BufRead + Send>, bool)> {
     // What is left of the limit tells how much was read.
     let mut stored = stored.take(u64::MAX);
     Ok(match stored.fill_buf().map_err(failed)? {
@@ -80,12 +82,15 @@ fn other_codec(path: &str) -> Option<&str> {
         .then_some(extension)
 }
 
-fn bounded<D: Read + Send + 'static>(decoder: D, taken: fn(&D) -> u64) -> Box<dyn Read + Send> {
-    Box::new(Bounded {
-        decoder,
-        taken,
-        given: 0,
-    })
+fn bounded<D: Read + Send + 'static>(decoder: D, taken: fn(&D) -> u64) -> Box<dyn BufRead + Send> {
+    Box::new(BufReader::with_capacity(
+        BUFFER_BYTES,
+        Bounded {
+            decoder,
+            taken,
+            given: 0,
+        },
+    ))
 }
 
 /// A decoder that fails once it has given too much for the bytes that it has taken.

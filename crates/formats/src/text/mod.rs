@@ -1,5 +1,6 @@
 //! What CSV and JSON share: their columns are inferred, and may prove too narrow.
 
+mod blocks;
 mod column;
 mod decode;
 mod inflate;
@@ -7,8 +8,9 @@ mod quick;
 mod scalar;
 
 use arrow::array::ArrayRef;
-use lakehead_connector::{Error, Result, same_name};
+use lakehead_connector::{Error, ReadContext, Result, same_name};
 
+pub(crate) use self::blocks::{BLOCK_BYTES, Block, Blocks, Manner, Place};
 pub(crate) use self::column::{TextColumn, Typing, misfit};
 pub(crate) use self::decode::{Text, not_utf8, open, transcoded};
 pub(crate) use self::inflate::decompressed;
@@ -80,9 +82,26 @@ impl Fault {
 
 /// Turns the records of one file into the stored columns of a [`Binding`].
 pub(crate) trait Decoder: Send {
-    /// Takes in the next record, and returns its size. `None` is the end of the file.
-    fn push(&mut self) -> Result<Option<usize>, Fault>;
+    /// Takes in the next record, or up to `most` that are short. Returns their number and their size.
+    /// `None` is the end of the file.
+    fn push(&mut self, most: usize) -> Result<Option<(usize, usize)>, Fault>;
 
     /// The columns of the records since the last call.
     fn finish(&mut self) -> Result<Vec<ArrayRef>, Fault>;
+
+    /// Warns of what the finished records have shown, now that they are known to count.
+    fn report(&mut self, _cx: &ReadContext) {}
+
+    /// Where the next record starts, and what it will be read by.
+    fn place(&self) -> Place;
+
+    /// Gives up the text after the last record, to be cut into blocks.
+    fn take_rest(&mut self) -> Blocks;
+
+    /// A decoder that goes on as this one would, but in `block`. It stops before a record that the
+    /// block does not hold whole.
+    fn fork(&self, block: &Block, cx: &ReadContext) -> Box<dyn Decoder>;
+
+    /// How many bytes of its block lie before the next record.
+    fn consumed(&self) -> usize;
 }

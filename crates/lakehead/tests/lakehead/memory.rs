@@ -42,19 +42,19 @@ fn sort_and_aggregate_past_the_limit_spill() {
 #[test]
 fn what_cannot_spill_names_the_flag() {
     let mut lake = limited();
-    let join = "SELECT count(*) FROM '@t' a JOIN '@t' b ON a.text = b.text";
-    lake.refuses(join, &["a join", "--memory-limit"]);
-    let join = join.replace('@', "");
+    let lists = "SELECT cardinality(array_agg(text)) FROM '@t'";
+    lake.refuses(lists, &["a step", "--memory-limit"]);
+    let lists = lists.replace('@', "");
     lake.fails(
-        &["sql", "--memory-limit", "4MB", &join],
+        &["sql", "--memory-limit", "4MB", &lists],
         &["--memory-limit"],
     );
     lake.fails(
-        &["sql", "--memory-limit", "lots", &join],
+        &["sql", "--memory-limit", "lots", &lists],
         &["'lots'", "8GB"],
     );
     assert!(
-        lake.run(&["sql", "--memory-limit", "1GB", &join])
+        lake.run(&["sql", "--memory-limit", "1GB", &lists])
             .contains("400000")
     );
 }

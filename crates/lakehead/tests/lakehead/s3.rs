@@ -64,7 +64,7 @@ fn folders_on_s3_conform_as_a_sink_and_a_source() {
 }
 
 #[test]
-fn one_partition_of_three_keys_takes_at_most_eleven_requests() {
+fn one_partition_of_three_keys_takes_few_requests_and_none_in_a_pruned_folder() {
     let minio = Minio::start();
     minio.rows("COPY (SELECT value AS id, value % 5 AS a, value % 4 AS b, value % 3 AS c FROM range(60)) TO 's3://lake/t' PARTITIONED BY (a, b, c)");
     minio.requests();
@@ -80,6 +80,21 @@ fn one_partition_of_three_keys_takes_at_most_eleven_requests() {
             && !request.contains("max-keys=1")
     };
     assert_eq!(requests.iter().find(lists_all), None);
+    // Beside the sample, which is the last folder, only the way to the partition is asked for.
+    let paths: Vec<_> = requests
+        .iter()
+        .map(|request| request.replace("%3D", "=").replace("%2F", "/"))
+        .collect();
+    for path in paths
+        .iter()
+        .filter(|path| path.contains("a=") && !path.contains("a=4/"))
+    {
+        assert!(
+            path.contains("a=2/") && path.contains("b=") == path.contains("b=3/"),
+            "{path}"
+        );
+        assert_eq!(path.contains("c="), path.contains("c=1/"), "{path}");
+    }
 
     // Below the last key that a condition names, one flat listing replaces the descent.
     assert_eq!(minio.rows(&format!("{SUM} WHERE a = 2")), "354");
@@ -91,6 +106,26 @@ fn one_partition_of_three_keys_takes_at_most_eleven_requests() {
             .count(),
         1
     );
+}
+
+#[test]
+fn folders_that_are_unlike_the_sampled_ones_are_found() {
+    let minio = Minio::start();
+    for (folder, id) in [
+        ("a%3D1/b%3D07/c%3Dx", 1),
+        ("a%3D1/b%3D8/c%3Dy", 2),
+        ("a%3D2/b%3D7/c%3Dz", 4),
+        ("a%3D9/b%3D7/c%3Dx", 8),
+    ] {
+        assert!(minio.put(&format!("lake/t/{folder}/a.csv"), &format!("id\n{id}\n")));
+    }
+    for (condition, sum) in [
+        ("a = 1 AND b = 7 AND c = 'x'", "1"),
+        ("a < 3 AND b = 7", "5"),
+        ("a < 3 AND c >= 'x'", "7"),
+    ] {
+        assert_eq!(minio.rows(&format!("{SUM} WHERE {condition}")), sum);
+    }
 }
 
 #[test]

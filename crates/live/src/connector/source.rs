@@ -13,9 +13,7 @@ use lakehead_connector::{
     TableDefinition, TableSchema, Version,
 };
 use lakehead_store::{Access, blocking, canonical};
-use lakehead_table::{
-    SnapshotScan, TableLocation, check_declared, estimate_rows, load_version, sizes,
-};
+use lakehead_table::{SnapshotScan, TableLocation, check_declared, estimate, load_version, sizes};
 use tokio::sync::OnceCell;
 
 use super::split::LiveSplit;
@@ -165,11 +163,13 @@ impl<F: HistoryFormat> Source for Live<F> {
     }
 
     async fn estimate(&self, _: &ReadContext) -> Result<Option<Estimate>> {
-        let (tiered, rows) = futures::try_join!(
-            estimate_rows(&self.table.history.snapshot),
-            self.table.rows()
-        )?;
-        Ok(tiered.map(|tiered| Estimate::of_rows(tiered.saturating_add(rows.rows()))))
+        let (tiered, rows) =
+            futures::try_join!(estimate(&self.table.history.snapshot), self.table.rows())?;
+        // The bounds of history need not hold for the log.
+        Ok(tiered.map(|tiered| match rows.rows() {
+            0 => tiered,
+            more => Estimate::of_rows(tiered.rows.saturating_add(more)),
+        }))
     }
 
     fn measure(&self) -> Option<&dyn Measure> {
@@ -222,6 +222,12 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
                 for await file in files.splits(&partitions) {
                     yield LiveSplit::of_file(file?);
                 }
+            }
+            if let Some(counted) = files.counted(wanted.iter().map(|values| (values.clone(), rows.counts[values]))) {
+                for await split in counted {
+                    yield LiveSplit::of_file(split?);
+                }
+                return;
             }
             let splits = table.log.as_ref().map(|(log, _)| LiveSplit::of_log(log, table.history.schema(), &rows.parts, &wanted));
             for split in splits.unwrap_or_default() {

@@ -9,6 +9,9 @@ use super::disk::Access;
 use super::frame::sound_length;
 use super::{Body, Log};
 
+/// Memory that is used again and again costs less than a segment's worth that is fresh.
+const NEAR_BYTES: u64 = 256 << 10;
+
 pub(crate) struct Frame {
     /// From its own offset to that of the next.
     pub(crate) offsets: Range<u64>,
@@ -16,14 +19,14 @@ pub(crate) struct Frame {
 }
 
 impl Log {
-    /// The frames between two offsets. One segment's are in memory at a time, and an error is the end.
+    /// The frames between two offsets. A few are in memory at a time, and an error is the end.
     pub(crate) fn frames(
         &self,
         offsets: Range<u64>,
     ) -> impl Iterator<Item = Result<Frame>> + use<> {
         let (log, mut rest) = (self.clone(), offsets);
         let segments = std::iter::from_fn(move || {
-            let frames = (!rest.is_empty()).then(|| log.read(rest.clone()))?;
+            let frames = (!rest.is_empty()).then(|| log.read_near(rest.clone(), NEAR_BYTES))?;
             rest.start = frames
                 .iter()
                 .flatten()
@@ -39,6 +42,11 @@ impl Log {
 
     /// Those of the frames between two offsets that are in the first one's segment.
     pub(crate) fn read(&self, offsets: Range<u64>) -> Result<Vec<Frame>> {
+        self.read_near(offsets, u64::MAX)
+    }
+
+    /// The first of those, and any others that end within `most` bytes.
+    fn read_near(&self, offsets: Range<u64>, most: u64) -> Result<Vec<Frame>> {
         let Some(segment) = if_found(self.segment(offsets.start, Access::Read))? else {
             return Err(self.missing(offsets.start));
         };
@@ -48,10 +56,18 @@ impl Log {
         } else {
             u64::MAX
         };
-        let mut bytes = segment.read(offsets.start - base, stop)?;
+        let near = (offsets.start - base).saturating_add(most);
+        let mut bytes = segment.read(offsets.start - base, stop.min(near))?;
         let (mut frames, mut offset) = (Vec::new(), offsets.start);
         while offset < offsets.end && self.base(offset) == base {
             let length = sound_length(&bytes, offset, self.seed);
+            if length.is_none() && near < stop {
+                return if frames.is_empty() {
+                    self.read(offsets)
+                } else {
+                    Ok(frames)
+                };
+            }
             let length = length.ok_or_else(|| {
                 self.damage(offset, "a frame is cut short, or fails its checksum")
             })?;

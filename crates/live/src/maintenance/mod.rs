@@ -43,10 +43,11 @@ impl Writer {
             return Ok(Default::default());
         }
         let (is_thorough, mut history) = (goal == Goal::Compact, self.latest().await?);
-        let effort = if is_thorough {
-            Effort::Thorough
-        } else {
-            Effort::Routine
+        let effort = match goal {
+            Goal::Compact => Effort::Thorough,
+            // Heavy merges would take cores from a load that is still coming in.
+            Goal::Routine if self.backlog.is_loading() => Effort::Light,
+            Goal::Routine | Goal::Tier => Effort::Routine,
         };
         let (mut compacted, has_more) =
             compact(&self.table(), Arc::clone(&history.snapshot), effort).await?;

@@ -1,196 +1,205 @@
-//! How many rows a plan gives, well enough to tell the smaller side of a join.
+//! How many rows a plan gives, and how many different values its columns have.
 //!
-//! A join is taken to match a key with a foreign key. The engine's own estimate takes every column for
-//! a key, and so can take the largest table for the smaller side.
+//! The engine's own estimate takes every column for a key, and so can take the largest table for the
+//! smaller side of a join.
 
-use datafusion::common::{ColumnStatistics, JoinSide, JoinType};
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{CastExpr, Column};
-use datafusion::physical_plan::aggregates::AggregateExec;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::utils::build_join_schema;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
 
-use crate::scan::{KEPT_SHARE, ScanExec};
+use super::selectivity::{column_of, shares};
+use crate::scan::{ScanExec, Spread};
 
 /// The rows of a table that has no estimate. It is the larger side of any join with one that has.
 const UNKNOWN_ROWS: f64 = 1e15;
-/// An estimate above this comes from such a table, and says nothing beside another.
-const MOST_KNOWN_ROWS: f64 = 1e11;
 /// The rows of what the engine makes up and does not count, such as a series.
 const GENERATED_ROWS: f64 = 1e4;
 
 #[derive(Clone)]
 pub(super) struct Cardinality {
     pub(super) rows: f64,
-    columns: Vec<Domain>,
+    pub(super) columns: Vec<Domain>,
 }
 
-/// Where a column's values come from, before any filter.
+/// Where a column's values come from.
 #[derive(Clone, Copy)]
-struct Domain {
-    /// The most different values that it can have.
-    values: f64,
-    table_rows: f64,
+pub(super) struct Domain {
+    /// As it was before any filter.
+    pub(super) spread: Spread,
+    pub(super) table_rows: f64,
+    /// The most different values that filters have left it.
+    pub(super) remaining: f64,
 }
 
 impl Cardinality {
-    /// The estimate for `plan`, from those for its children.
+    /// The estimate for `plan`, which is no join, from those for its children.
     pub(super) fn new(plan: &dyn ExecutionPlan, inputs: &[Self]) -> Self {
-        let mut estimate = match inputs {
+        let width = plan.schema().fields().len();
+        let estimate = match inputs {
             [] => Self::of_table(plan),
             [input] => input.through(plan),
-            [left, right] if let Some(join) = plan.downcast_ref() => {
-                Self::of_join(join, left, right)
-            }
-            [left, right] if plan.is::<CrossJoinExec>() => Self {
-                rows: left.rows * right.rows,
-                columns: [&left.columns[..], &right.columns].concat(),
-            },
-            _ => Self::opaque(plan, inputs.iter().map(|input| input.rows).sum()),
+            _ => Self::opaque(width, inputs.iter().map(|input| input.rows).sum()),
         };
-        estimate.rows = estimate
+        let rows = estimate
             .rows
-            .min(plan.fetch().map_or(f64::MAX, |fetch| fetch as f64))
-            .max(1.0);
-        estimate
+            .min(plan.fetch().map_or(f64::MAX, |fetch| fetch as f64));
+        estimate.with_rows(rows)
     }
 
-    pub(super) fn is_larger_than(&self, other: &Self) -> bool {
-        self.rows > other.rows && other.rows < MOST_KNOWN_ROWS
+    pub(super) fn with_rows(mut self, rows: f64) -> Self {
+        self.rows = rows.max(1.0);
+        for column in &mut self.columns {
+            column.remaining = column.remaining.clamp(1.0, self.rows);
+        }
+        self
     }
 
-    fn opaque(plan: &dyn ExecutionPlan, rows: f64) -> Self {
+    /// What is left by a condition.
+    pub(super) fn filtered(&self, condition: &PhysicalExprRef) -> Self {
+        // Between two tables with no estimate, the order in which they were written decides.
+        if self.rows >= UNKNOWN_ROWS {
+            return self.clone();
+        }
+        let (kept, mut estimate) = (
+            shares(condition, &|position| self.columns[position].spread),
+            self.clone(),
+        );
+        for (position, share) in kept.columns {
+            let column = &mut estimate.columns[position];
+            column.remaining = column.remaining.min(column.values() * share);
+        }
+        estimate.with_rows(self.rows * kept.rows)
+    }
+
+    /// A function of one column has no more values than that does.
+    pub(super) fn domain(&self, expr: &PhysicalExprRef) -> Domain {
+        if let Some(position) = column_of(expr) {
+            return self.columns[position];
+        }
+        let inputs = collect_columns(expr)
+            .into_iter()
+            .map(|column| self.columns[column.index()]);
+        let widest = inputs
+            .max_by(|a, b| a.values().total_cmp(&b.values()))
+            .unwrap_or(Domain::of_key(1.0));
+        Domain {
+            spread: Spread {
+                bounds: None,
+                distinct: Some(widest.values()),
+            },
+            ..widest
+        }
+    }
+
+    fn opaque(width: usize, rows: f64) -> Self {
         Self {
             rows,
-            columns: vec![Domain::of_key(rows); plan.schema().fields().len()],
+            columns: vec![Domain::of_key(rows); width],
         }
     }
 
     fn of_table(plan: &dyn ExecutionPlan) -> Self {
-        let unknown = match plan.is::<ScanExec>() {
-            true => UNKNOWN_ROWS,
-            false => GENERATED_ROWS,
-        };
-        let Ok(known) = StatisticsContext::new().compute(plan, &StatisticsArgs::new()) else {
-            return Self::opaque(plan, unknown);
-        };
+        let known = StatisticsContext::new().compute(plan, &StatisticsArgs::new());
         let rows = known
-            .num_rows
-            .get_value()
-            .map_or(unknown, |&rows| rows as f64);
-        let domain = |column: &ColumnStatistics| {
-            let span = || {
-                column
-                    .max_value
-                    .get_value()?
-                    .distance(column.min_value.get_value()?)
-            };
-            Domain {
-                values: span()
-                    .map_or(rows, |span| rows.min(span as f64 + 1.0))
-                    .max(1.0),
-                table_rows: rows.max(1.0),
-            }
+            .ok()
+            .and_then(|known| Some(*known.num_rows.get_value()? as f64));
+        let (width, scan) = (
+            plan.schema().fields().len(),
+            plan.downcast_ref::<ScanExec>(),
+        );
+        let Some(profile) = scan.map(|scan| &scan.profile) else {
+            return Self::opaque(width, rows.unwrap_or(GENERATED_ROWS));
         };
-        Self {
-            rows,
-            columns: known.column_statistics.iter().map(domain).collect(),
+        let mut estimate = Self::opaque(width, profile.rows.map_or(UNKNOWN_ROWS, |(all, _)| all));
+        for (column, &spread) in estimate.columns.iter_mut().zip(&profile.columns) {
+            column.spread = spread;
+            column.remaining = column.values();
         }
+        estimate.with_rows(rows.unwrap_or(UNKNOWN_ROWS))
     }
 
     fn through(&self, plan: &dyn ExecutionPlan) -> Self {
-        if let Some(filter) = plan.downcast_ref::<FilterExec>() {
-            Self {
-                rows: self.rows * KEPT_SHARE,
-                columns: projected(&self.columns, filter.projection().as_deref()),
-            }
+        let width = plan.schema().fields().len();
+        if let Some(filter) = plan
+            .downcast_ref::<FilterExec>()
+            .filter(|_| width == self.columns.len())
+        {
+            self.filtered(filter.predicate())
         } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+            let columns = projection
+                .expr()
+                .iter()
+                .map(|output| self.domain(&output.expr));
             Self {
                 rows: self.rows,
-                columns: projection
-                    .expr()
-                    .iter()
-                    .map(|output| self.domain(&output.expr))
-                    .collect(),
+                columns: columns.collect(),
             }
         } else if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
-            let keys = aggregate.group_expr().expr().iter();
-            let mut columns: Vec<_> = keys.map(|(key, _)| self.domain(key)).collect();
-            let rows = self
-                .rows
-                .min(columns.iter().map(|column| column.values).product());
-            columns.resize(plan.schema().fields().len(), Domain::of_key(rows));
-            Self { rows, columns }
-        } else if plan.schema().fields().len() == self.columns.len() {
-            self.clone()
+            let is_first_step = aggregate.mode().input_mode() == AggregateInputMode::Raw;
+            let mut groups = if is_first_step {
+                self.grouped(aggregate)
+            } else {
+                self.clone()
+            };
+            groups.columns.resize(width, Domain::of_key(groups.rows));
+            groups
         } else {
-            Self::opaque(plan, self.rows)
+            // A window adds columns.
+            let mut estimate = self.clone();
+            estimate.columns.resize(width, Domain::of_key(self.rows));
+            estimate
         }
     }
 
-    fn of_join(join: &HashJoinExec, left: &Self, right: &Self) -> Self {
-        let (mut values, mut left_table, mut right_table) = (1.0, 1.0_f64, 1.0_f64);
-        for (ours, theirs) in join.on() {
-            let (ours, theirs) = (left.domain(ours), right.domain(theirs));
-            values *= ours.values.min(theirs.values);
-            left_table = left_table.max(ours.table_rows);
-            right_table = right_table.max(theirs.table_rows);
-        }
-        let matches = left.rows * (right.rows / left_table.min(right_table).min(values));
-        let rows = match join.join_type() {
-            JoinType::Inner => matches,
-            JoinType::Left => matches.max(left.rows),
-            JoinType::Right => matches.max(right.rows),
-            JoinType::Full => matches.max(left.rows).max(right.rows),
-            JoinType::LeftSemi => matches.min(left.rows),
-            JoinType::RightSemi => matches.min(right.rows),
-            JoinType::LeftAnti | JoinType::LeftMark => left.rows,
-            JoinType::RightAnti | JoinType::RightMark => right.rows,
-        };
-        let (_, sources) = build_join_schema(
-            &join.left().schema(),
-            &join.right().schema(),
-            join.join_type(),
+    fn grouped(&self, aggregate: &AggregateExec) -> Self {
+        let mut columns: Vec<_> = aggregate
+            .group_expr()
+            .expr()
+            .iter()
+            .map(|(key, _)| self.domain(key))
+            .collect();
+        let rows = self
+            .rows
+            .min(columns.iter().map(|key| key.remaining).product());
+        let unfiltered = columns.iter().map(Domain::values).product::<f64>();
+        let table_rows = unfiltered.min(
+            columns
+                .iter()
+                .map(|key| key.table_rows)
+                .fold(rows, f64::max),
         );
-        let columns = sources.iter().map(|source| match source.side {
-            JoinSide::Left => left.columns[source.index],
-            JoinSide::Right => right.columns[source.index],
-            JoinSide::None => Domain::of_key(rows),
-        });
-        Self {
-            rows,
-            columns: projected(&Vec::from_iter(columns), join.projection.as_deref()),
-        }
-    }
-
-    fn domain(&self, expr: &PhysicalExprRef) -> Domain {
-        let bare = expr.downcast_ref().map_or(expr, CastExpr::expr);
-        let column = bare.downcast_ref().map(Column::index);
-        let known = column.and_then(|position| self.columns.get(position).copied());
-        known.unwrap_or(Domain::of_key(self.rows))
+        columns
+            .iter_mut()
+            .for_each(|key| key.table_rows = table_rows);
+        Self { rows, columns }
     }
 }
 
 impl Domain {
     fn of_key(rows: f64) -> Self {
+        let rows = rows.max(1.0);
         Self {
-            values: rows,
+            spread: Spread {
+                bounds: None,
+                distinct: None,
+            },
             table_rows: rows,
+            remaining: rows,
         }
     }
-}
 
-fn projected(columns: &[Domain], positions: Option<&[usize]>) -> Vec<Domain> {
-    positions.map_or_else(
-        || columns.to_vec(),
-        |positions| {
-            positions
-                .iter()
-                .map(|&position| columns[position])
-                .collect()
-        },
-    )
+    /// The most different values that it has before any filter.
+    pub(super) fn values(&self) -> f64 {
+        let span = self
+            .spread
+            .bounds
+            .map(|(least, greatest)| greatest - least + 1.0);
+        span.into_iter()
+            .chain(self.spread.distinct)
+            .fold(self.table_rows, f64::min)
+            .max(1.0)
+    }
 }

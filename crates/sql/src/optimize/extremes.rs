@@ -10,7 +10,7 @@ use crate::scan::is_key;
 
 /// Where an aggregate wants only the least or the greatest values of partition columns, gives it
 /// just the rows that hold those. Each comes from a top-k, whose hints spare the other partitions.
-pub(crate) fn seek_extremes(plan: LogicalPlan) -> Result<LogicalPlan> {
+pub(super) fn seek_extremes(plan: LogicalPlan) -> Result<LogicalPlan> {
     let rewrite = |plan| match plan {
         LogicalPlan::Aggregate(mut aggregate) if let Some(input) = extremes(&aggregate) => {
             aggregate.input = input;

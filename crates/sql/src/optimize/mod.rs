@@ -5,14 +5,17 @@ mod extremes;
 mod filters;
 mod guards;
 mod join_keys;
+mod joins;
 mod limits;
 mod missing_sorts;
 mod null_peers;
 mod padding;
 mod relay;
+mod repeats;
+mod rollups;
 mod route;
+mod selectivity;
 mod shared_terms;
-mod sides;
 mod simplify;
 mod skipped_rows;
 mod sort_keys;
@@ -37,10 +40,9 @@ use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
-pub(crate) use self::extremes::seek_extremes;
+use self::joins::PlanJoins;
 use self::missing_sorts::RestoreSorts;
 use self::route::RouteHints;
-use self::sides::ChooseSides;
 pub(crate) use self::simplify::simplified;
 use self::union_constants::HideConstants;
 use self::unique_keys::{BELIEVERS, ForgetKeys};
@@ -79,6 +81,15 @@ pub(crate) fn logical_rules(optimizes: bool) -> Vec<Arc<dyn OptimizerRule + Send
     rules
 }
 
+/// The rewrites that spare work, and that the engine's rules would undo or misread.
+pub(crate) fn finish(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = extremes::seek_extremes(plan)?;
+    let plan = plan
+        .transform_up_with_subqueries(rollups::from_groups)
+        .data()?;
+    repeats::shared(plan)
+}
+
 /// The rules for physical plans, and the `options` that go with them.
 pub(crate) fn physical_rules(
     options: &mut ConfigOptions,
@@ -88,7 +99,9 @@ pub(crate) fn physical_rules(
     // It can put a limit on the groups below a `DISTINCT`, some of which are the same.
     options.optimizer.enable_topk_aggregation = false;
     let chosen = |rule: Arc<dyn PhysicalOptimizerRule + Send + Sync>| match rule.name() {
-        "join_selection" => Some(Arc::new(ChooseSides) as _),
+        "join_selection" => Some(Arc::new(PlanJoins {
+            reorders: optimizes,
+        }) as _),
         "OutputRequirements" | "EnsureRequirements" | "EnsureCooperative" => Some(rule),
         // It comes last, below.
         "SanityCheckPlan" => None,
@@ -131,7 +144,6 @@ impl QueryPlanner for Planner {
                 .transform_data(guards::guarded)?
                 .transform_data(sort_keys::as_columns)?
                 .transform_data(padding::with_opaque_keys)?
-                .transform_data(padding::with_opaque_sides)?
                 .transform_data(limits::beside_its_sort)
         };
         let plan = plan.clone().transform_up_with_subqueries(finish).data()?;

@@ -1,6 +1,6 @@
-//! A total of `ROLLUP` has null for its keys, and an outer join for a side with no partner. The
-//! engine still believes of those columns what it knew of the input: that one is constant, or that
-//! some are unique. It then leaves out a sort, or ends a group early. So they are hidden from it.
+//! A total of `ROLLUP` has null for its keys. The engine still believes of those columns what it knew
+//! of the input: that one is constant, or that some are unique. It then leaves out a sort, or ends a
+//! group early. So they are hidden from it.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, JoinType, LogicalPlan, Projection};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Projection};
 
 use crate::expressions::map_named;
 use crate::typing::{over_values, unchanged};
@@ -26,23 +26,6 @@ pub(super) fn with_opaque_keys(node: LogicalPlan) -> Result<Transformed<LogicalP
         key => opaque(key, &input).map(Transformed::yes),
     })?;
     hiding(node.data, 0..key_count)
-}
-
-pub(super) fn with_opaque_sides(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let LogicalPlan::Join(join) = &node else {
-        return Ok(Transformed::no(node));
-    };
-    let (middle, end) = (
-        join.left.schema().fields().len(),
-        join.schema.fields().len(),
-    );
-    let padded = match join.join_type {
-        JoinType::Left => middle..end,
-        JoinType::Right => 0..middle,
-        JoinType::Full => 0..end,
-        _ => return Ok(Transformed::no(node)),
-    };
-    hiding(node, padded)
 }
 
 fn hiding(node: LogicalPlan, positions: Range<usize>) -> Result<Transformed<LogicalPlan>> {

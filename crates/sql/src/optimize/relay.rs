@@ -1,5 +1,4 @@
-//! An operator that only passes rows on, to change when the engine starts its input or what the
-//! engine knows of it.
+//! An operator that only passes rows on, to change what the engine knows of them.
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,16 +7,13 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExprRef};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::{TryStreamExt, stream};
 
 use super::Plan;
 
 /// From what the engine knows of some rows, what it may go on knowing.
 type Keep = fn(EquivalenceProperties) -> EquivalenceProperties;
 
-/// Starts an input of one partition when its first row is asked for.
 #[derive(Debug)]
 pub(super) struct Relay {
     input: Plan,
@@ -75,16 +71,7 @@ impl ExecutionPlan for Relay {
     }
 
     fn execute(&self, worker: usize, task: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        // Partitions may wait for each other, so each must start even if its rows are never asked for.
-        if self.properties.partitioning.partition_count() > 1 {
-            return self.input.execute(worker, task);
-        }
-        let input = Arc::clone(&self.input);
-        let batches = stream::once(async move { input.execute(worker, task) }).try_flatten();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            batches,
-        )))
+        self.input.execute(worker, task)
     }
 }
 

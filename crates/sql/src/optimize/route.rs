@@ -5,29 +5,25 @@
 
 use std::sync::Arc;
 
-use datafusion::common::NullEquality;
-use datafusion::common::{JoinSide, JoinType};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::{Column, DynamicFilterPhysicalExpr, lit};
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExprRef, split_conjunction};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::execution_plan::replace_children_if_necessary;
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::utils::build_join_schema;
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::Plan;
-use super::relay::Relay;
+use crate::join::{Join, JoinExec, Keep, Side};
 use crate::scan::{Hint, ScanExec};
 
 /// The last rule, which gives each scan the hints that hold for it.
@@ -36,7 +32,7 @@ pub(super) struct RouteHints;
 
 impl PhysicalOptimizerRule for RouteHints {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        route(plan, Vec::new(), false)
+        route(plan, Vec::new())
     }
 
     fn name(&self) -> &str {
@@ -48,9 +44,8 @@ impl PhysicalOptimizerRule for RouteHints {
     }
 }
 
-/// Rows of `plan` that fail any of `hints` make no difference above it. If it `is_read_in_part`, some
-/// of its partitions may never be started.
-fn route(plan: Plan, mut hints: Vec<Hint>, is_read_in_part: bool) -> Result<Plan> {
+/// Rows of `plan` that fail any of `hints` make no difference above it.
+fn route(plan: Plan, mut hints: Vec<Hint>) -> Result<Plan> {
     // Under a limit, a row that goes makes room for another.
     if plan.fetch().is_some() {
         hints.clear();
@@ -58,22 +53,17 @@ fn route(plan: Plan, mut hints: Vec<Hint>, is_read_in_part: bool) -> Result<Plan
     if let Some(scan) = plan.downcast_ref::<ScanExec>() {
         return Ok(Arc::new(scan.with_hints(hints)));
     }
-    if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
-        return through_join(join, &hints, is_read_in_part);
+    if let Some(join) = plan.downcast_ref::<JoinExec>() {
+        return through_join(join, &hints);
     }
     let below = hints
         .iter()
         .filter_map(|hint| hint.below(|position| origin(plan.as_ref(), position)));
     let hints: Vec<_> = below.chain(own_hints(plan.as_ref())).collect();
-    let starts_all =
-        plan.is::<RepartitionExec>() || plan.output_partitioning().partition_count() == 1;
-    let children = plan.children().into_iter().map(|child| {
-        route(
-            Arc::clone(child),
-            hints.clone(),
-            is_read_in_part && !starts_all,
-        )
-    });
+    let children = plan
+        .children()
+        .into_iter()
+        .map(|child| route(Arc::clone(child), hints.clone()));
     let children = children.collect::<Result<_>>()?;
     replace_children_if_necessary(plan, children)
 }
@@ -132,90 +122,49 @@ fn own_hints(plan: &dyn ExecutionPlan) -> Vec<Hint> {
     plan.downcast_ref().and_then(top).into_iter().collect()
 }
 
-fn through_join(join: &HashJoinExec, hints: &[Hint], is_read_in_part: bool) -> Result<Plan> {
-    let [left_hints, mut right_hints] = [JoinSide::Left, JoinSide::Right].map(|side| {
+fn through_join(exec: &JoinExec, hints: &[Hint]) -> Result<Plan> {
+    let [build_hints, mut probe_hints] = [Side::Build, Side::Probe].map(|side| {
         let below = hints
             .iter()
-            .filter_map(|hint| hint.below(|position| origin_in(join, side, position)));
+            .filter_map(|hint| hint.below(|position| origin_in(exec, side, position)));
         below.collect::<Vec<_>>()
     });
-    let right_keys = join.on().iter().map(|(_, key)| Arc::clone(key)).collect();
-    let matched = Arc::new(DynamicFilterPhysicalExpr::new(right_keys, lit(true)));
-    // Where its left is empty, a partition does not start its right. A join whose partitions share
-    // their left would wait for ever for that one to report, before it fills a filter in.
-    let is_shared = *join.partition_mode() == PartitionMode::CollectLeft;
-    // The two zeros match in the join, and not in its filter.
-    let is_float = |(key, _): &(PhysicalExprRef, _)| {
-        key.data_type(&join.left().schema())
-            .is_ok_and(|key| key.is_floating())
-    };
-    // The join fills it in only if it has no use for rows that match nothing.
-    if join.join_type().on_lr_is_preserved().1
-        && join.null_equality() == NullEquality::NullEqualsNothing
-        && !(is_shared && is_read_in_part)
-        && !join.on().iter().any(is_float)
-    {
-        right_hints.push(Hint::new(Arc::clone(&matched) as _, None));
+    let Join {
+        kind,
+        keys,
+        nulls_match,
+        ..
+    } = exec.join.as_ref();
+    let keys: Vec<_> = keys.iter().map(|[_, key]| Arc::clone(key)).collect();
+    if kind.probe != Keep::Unmatched && !nulls_match && !keys.iter().any(is_volatile) {
+        probe_hints.extend(Hint::of_keys(&keys, &exec.learned));
     }
-    let waits = left_hints.iter().any(Hint::is_learned);
-    let mut left = route(
-        Arc::clone(join.left()),
-        left_hints,
-        is_read_in_part && !is_shared,
-    )?;
-    if waits && left.output_partitioning().partition_count() == 1 {
-        // The engine starts the smaller side of every join at once, which is before the joins above
-        // it have learned their keys.
-        left = Relay::over(left, std::convert::identity);
-    }
-    let right = route(
-        Arc::clone(join.right()),
-        right_hints,
-        is_read_in_part || !is_shared,
-    )?;
-    let join = join
-        .builder()
-        .with_new_children(vec![left, right])?
-        .build()?;
-    Ok(Arc::new(join.with_dynamic_filter_expr(matched)?))
+    let waits = build_hints.iter().any(Hint::is_learned);
+    let [build, probe] = exec.inputs.clone();
+    let mut exec = exec.over([route(build, build_hints)?, route(probe, probe_hints)?]);
+    exec.waits = waits;
+    Ok(Arc::new(exec))
 }
 
-/// What a column of `join` is, or must equal, on one side, if a row can as well be dropped there.
-fn origin_in(join: &HashJoinExec, side: JoinSide, position: usize) -> Option<PhysicalExprRef> {
-    let (left, right) = (join.left(), join.right());
-    let (_, sources) = build_join_schema(&left.schema(), &right.schema(), join.join_type());
-    let source = &sources[join
-        .projection
-        .as_ref()
-        .map_or(position, |projection| projection[position])];
-    let is_padded = matches!(
-        (join.join_type(), source.side),
-        (JoinType::Full, _) | (JoinType::Left, JoinSide::Right) | (JoinType::Right, JoinSide::Left)
-    );
-    if is_padded || source.side == JoinSide::None {
+/// What a column of a join is, or must equal, on one side, if a row can as well be dropped there.
+fn origin_in(exec: &JoinExec, side: Side, position: usize) -> Option<PhysicalExprRef> {
+    let (from, position) = exec.join.sources[position];
+    let input = &exec.inputs[from as usize];
+    if exec.join.kind.pads(from) {
         return None;
     }
-    let input = if source.side == JoinSide::Left {
-        left
-    } else {
-        right
-    };
-    if source.side == side {
-        return Some(column(input, source.index));
+    if from == side {
+        return Some(column(input, position));
     }
-    // Floats can be equal and not be the same, and one null changes what NOT IN says of every row.
-    if join.null_aware || input.schema().field(source.index).data_type().is_floating() {
+    // Floats can be equal and not be the same.
+    if input.schema().field(position).data_type().is_floating() {
         return None;
     }
-    let equal = |(left, right): &(PhysicalExprRef, PhysicalExprRef)| {
-        let (theirs, ours) = if side == JoinSide::Left {
-            (right, left)
-        } else {
-            (left, right)
-        };
-        (theirs.downcast_ref::<Column>()?.index() == source.index).then(|| Arc::clone(ours))
+    let equal = |key: &[PhysicalExprRef; 2]| {
+        (key[from as usize].downcast_ref::<Column>()?.index() == position)
+            .then(|| Arc::clone(&key[side as usize]))
     };
-    join.on().iter().find_map(equal)
+    exec.join.keys.iter().find_map(equal)
 }
 
 fn column(plan: &Plan, position: usize) -> PhysicalExprRef {

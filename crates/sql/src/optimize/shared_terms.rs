@@ -30,7 +30,7 @@ impl OptimizerRule for ShareTerms {
     }
 }
 
-fn has_lookalikes(plan: &LogicalPlan) -> Result<bool> {
+pub(super) fn has_lookalikes(plan: &LogicalPlan) -> Result<bool> {
     let mut types = HashMap::new();
     let mut check = |expr: &Expr| {
         let Some(value) = expr.as_literal() else {

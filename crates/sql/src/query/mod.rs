@@ -23,12 +23,12 @@ use lakehead_planner::Table;
 use self::start::{Planned, blocks, has_small_limit};
 use crate::error::Failure;
 use crate::names::{Spellings, name_outputs};
-use crate::optimize::seek_extremes;
 use crate::parse::Parsed;
 use crate::relation::Relation;
 use crate::replan::{Attempt, Setback};
 use crate::scan::{Pace, ScanSettings, provider};
-use crate::{Rows, Session, Statement, memory, mentions, syntax};
+use crate::typing::series_named_apart;
+use crate::{Rows, Session, Statement, memory, mentions, optimize, syntax};
 
 /// The table that stands for a stream's rows.
 pub(crate) const SOURCE: &str = "source";
@@ -222,7 +222,7 @@ impl<'a> Query<'a> {
         syntax::prepare(parsed.query()?, &known, engine)?;
         install(scope, engine)?;
         let lacks_star = source.is_none() && star::take_out(parsed.query()?);
-        let plan = engine.statement_to_plan(parsed.0).await?;
+        let plan = series_named_apart(engine.statement_to_plan(parsed.0).await?)?;
         let plan = if lacks_star {
             star::put_back(plan)?
         } else {
@@ -243,7 +243,7 @@ impl<'a> Query<'a> {
         let (logical, renames) = self.logical(tables, None, &mut engine).await?;
         let mut logical = engine.optimize(&logical)?;
         if self.session.state().settings.optimizes {
-            logical = seek_extremes(logical)?;
+            logical = optimize::finish(logical)?;
         }
         // A scan need not look ahead if the query can be started again with no row lost.
         let holds_rows =

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::cast;
-use arrow::datatypes::{DataType, Schema, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use datafusion::common::{DFSchema, not_impl_err};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
@@ -15,6 +15,7 @@ use lakehead_connector::{Condition, Error, Leaf, Predicate, Result};
 
 use super::predicates::to_predicate;
 use crate::error::from_engine;
+use crate::join::batch_of;
 use crate::typing::with_one_nan;
 
 /// Fails for a filter that cannot be evaluated apart from its query, such as `random() < 0.5`.
@@ -98,18 +99,7 @@ impl Leaf for SqlLeaf {
     }
 
     fn evaluate(&self, batch: &RecordBatch) -> Result<BooleanArray> {
-        let column = |name| {
-            let column = batch.column_by_name(name).map(with_one_nan);
-            column.ok_or_else(|| Error::invalid(format!("a condition lacks its column {name}")))
-        };
-        let input = RecordBatch::try_new_with_options(
-            Arc::clone(&self.columns),
-            self.columns()
-                .into_iter()
-                .map(column)
-                .collect::<Result<_>>()?,
-            &RecordBatchOptions::new().with_row_count(Some(batch.num_rows())),
-        )?;
+        let input = input_of(&self.columns, batch)?;
         let truths = self
             .compiled
             .evaluate(&input)
@@ -122,4 +112,15 @@ impl Leaf for SqlLeaf {
     fn predicate(&self) -> Option<Predicate> {
         self.predicate.clone()
     }
+}
+
+/// The `columns` of a batch that has them by name, as the engine takes them.
+pub(super) fn input_of(columns: &SchemaRef, batch: &RecordBatch) -> Result<RecordBatch> {
+    let column = |field: &FieldRef| {
+        let column = batch.column_by_name(field.name()).map(with_one_nan);
+        column
+            .ok_or_else(|| Error::invalid(format!("a condition lacks its column {}", field.name())))
+    };
+    let values = columns.fields().iter().map(column).collect::<Result<_>>()?;
+    batch_of(columns, values, batch.num_rows()).map_err(from_engine)
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::{TreeNodeIterator, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
@@ -19,12 +20,12 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties,
 };
 use futures::TryStreamExt;
-use lakehead_connector::{Counter, Estimate, Hints, KeyOrder, Support};
+use lakehead_connector::{Counter, Hints, KeyOrder, Support};
 use lakehead_planner::{Query, Table};
 
 use super::ScanSettings;
 use super::hints::{Hint, to_hints};
-use super::statistics::statistics;
+use super::statistics::Profile;
 use super::workers::{Run, SMALL_LIMIT, Work};
 use crate::error::Failure;
 
@@ -35,7 +36,7 @@ pub(crate) struct ScanExec {
     pushed: Vec<(&'static str, String)>,
     hints: Vec<Hint>,
     properties: Arc<PlanProperties>,
-    statistics: Arc<Statistics>,
+    pub(crate) profile: Arc<Profile>,
     run: Arc<Run>,
 }
 
@@ -45,7 +46,7 @@ impl ScanExec {
         table: &Table,
         query: Query,
         filters: &[Expr],
-        estimate: Option<&Estimate>,
+        profile: Profile,
         settings: &ScanSettings,
         workers: usize,
     ) -> Result<Self> {
@@ -65,7 +66,7 @@ impl ScanExec {
                 EmissionType::Incremental,
                 Boundedness::Bounded,
             )),
-            statistics: Arc::new(statistics(estimate, table, &query, &columns)),
+            profile: Arc::new(profile),
             run: Run::new(Work {
                 table: table.clone(),
                 query,
@@ -171,7 +172,8 @@ impl ExecutionPlan for ScanExec {
     ) -> Result<TreeNodeRecursion> {
         self.hints
             .iter()
-            .apply_until_stop(|hint| visit(&hint.filter))
+            .filter_map(Hint::filter)
+            .apply_until_stop(visit)
     }
 
     fn statistics_from_inputs(
@@ -179,7 +181,13 @@ impl ExecutionPlan for ScanExec {
         _: &[Arc<Statistics>],
         _: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        Ok(Arc::clone(&self.statistics))
+        // Nothing in them is exact, so the engine never answers a query from them.
+        let rows = self.profile.rows.map(|(_, rows)| rows.ceil() as usize);
+        let rows = rows.into_iter().chain(self.run.work.query.limit).min();
+        let known = Statistics::new_unknown(&self.schema());
+        Ok(Arc::new(known.with_num_rows(
+            rows.map_or(Precision::Absent, Precision::Inexact),
+        )))
     }
 
     /// A recursive query runs its scans again in each round, when what was learned no longer holds.

@@ -3,42 +3,77 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Operator, binary_expr, ident, lit};
+use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CaseExpr, CastExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr,
-    IsNullExpr, Literal,
+    BinaryExpr, CaseExpr, Column, DynamicFilterPhysicalExpr, InListExpr, IsNotNullExpr, IsNullExpr,
+    Literal,
 };
 use datafusion::physical_expr::utils::{collect_columns, reassign_expr_columns};
-use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 use lakehead_connector::{Condition, Hints};
 
 use super::conditions::SqlLeaf;
+use super::keys::{Keys, bare_column};
 use super::predicates::to_predicate;
+use crate::expressions::substituted;
+use crate::join::Learned;
 
 /// A filter of some operator, on its way down to a scan.
 #[derive(Clone, Debug)]
 pub(crate) struct Hint {
     /// It reads the input of that operator.
-    pub(super) filter: PhysicalExprRef,
+    test: Test,
     /// Each of those columns, by its position, in terms of the rows that the hint has reached.
     columns: HashMap<usize, PhysicalExprRef>,
     /// What a top-k sorts by first, in those terms, and whether it descends.
     pub(super) order: Option<(PhysicalExprRef, bool)>,
 }
 
+#[derive(Clone, Debug)]
+enum Test {
+    Filter(PhysicalExprRef),
+    /// That the values of some expressions are among a join's keys.
+    Keys(Vec<PhysicalExprRef>, Keys),
+}
+
 impl Hint {
     pub(crate) fn new(filter: PhysicalExprRef, order: Option<(PhysicalExprRef, bool)>) -> Self {
-        let own = |column: Column| (column.index(), Arc::new(column) as _);
-        let columns = collect_columns(&filter).into_iter().map(own).collect();
         Self {
-            filter,
-            columns,
+            columns: own_columns([&filter]),
+            test: Test::Filter(filter),
             order,
+        }
+    }
+
+    /// The hints for a join's probe side, whose `keys` must be among those that it has `learned`.
+    /// Each of several keys has a hint of its own too, which may reach another scan.
+    pub(crate) fn of_keys(keys: &[PhysicalExprRef], learned: &Learned) -> Vec<Self> {
+        let hint = |keys: &[PhysicalExprRef], column| Self {
+            columns: own_columns(keys),
+            test: Test::Keys(
+                keys.to_vec(),
+                Keys {
+                    learned: Arc::clone(learned),
+                    column,
+                },
+            ),
+            order: None,
+        };
+        let each = (0..keys.len())
+            .filter(|_| keys.len() > 1)
+            .map(|column| hint(&keys[column..=column], Some(column)));
+        each.chain((!keys.is_empty()).then(|| hint(keys, None)))
+            .collect()
+    }
+
+    pub(super) fn filter(&self) -> Option<&PhysicalExprRef> {
+        match &self.test {
+            Test::Filter(filter) => Some(filter),
+            Test::Keys(..) => None,
         }
     }
 
@@ -48,7 +83,7 @@ impl Hint {
         let order =
             |(expr, descending): &(_, bool)| Some((substituted(expr, &origin)?, *descending));
         Some(Self {
-            filter: Arc::clone(&self.filter),
+            test: self.test.clone(),
             columns: self.columns.iter().map(column).collect::<Option<_>>()?,
             order: self.order.as_ref().and_then(order),
         })
@@ -56,7 +91,8 @@ impl Hint {
 
     /// Whether it comes from a join or a top-k, and not from the query's own text.
     pub(crate) fn is_learned(&self) -> bool {
-        self.filter.is::<DynamicFilterPhysicalExpr>()
+        self.filter()
+            .is_none_or(|filter| filter.is::<DynamicFilterPhysicalExpr>())
     }
 
     /// The names of the columns that it reads.
@@ -65,31 +101,43 @@ impl Hint {
         columns.map(|column| column.name().to_owned())
     }
 
+    /// It changes whenever the hint does.
+    fn generation(&self) -> u64 {
+        match &self.test {
+            Test::Filter(filter) => filter.snapshot_generation(),
+            Test::Keys(_, keys) => keys.learned.get().is_some().into(),
+        }
+    }
+
     fn condition(&self, scanned: &Schema) -> Option<Condition> {
-        let now = self
-            .filter
-            .snapshot()
-            .ok()?
-            .unwrap_or_else(|| Arc::clone(&self.filter));
-        let now = substituted(&now, |position| self.columns.get(&position).cloned())?;
-        condition(&now, scanned).ok()
+        let here = |expr: &PhysicalExprRef| {
+            substituted(expr, |position| self.columns.get(&position).cloned())
+        };
+        match &self.test {
+            Test::Filter(filter) => {
+                let now = filter
+                    .snapshot()
+                    .ok()?
+                    .unwrap_or_else(|| Arc::clone(filter));
+                condition(&here(&now)?, scanned).ok()
+            }
+            Test::Keys(exprs, keys) => keys.condition(
+                &exprs.iter().map(here).collect::<Option<Vec<_>>>()?,
+                scanned,
+            ),
+        }
     }
 }
 
-fn substituted(
-    expr: &PhysicalExprRef,
-    origin: impl Fn(usize) -> Option<PhysicalExprRef>,
-) -> Option<PhysicalExprRef> {
-    let mut is_whole = true;
-    let rewritten = Arc::clone(expr).transform_up(|node| {
-        let Some(column) = node.downcast_ref::<Column>() else {
-            return Ok(Transformed::no(node));
-        };
-        let found = origin(column.index());
-        is_whole &= found.is_some();
-        Ok(Transformed::yes(found.unwrap_or(node)))
-    });
-    rewritten.data().ok().filter(|_| is_whole)
+fn own_columns<'a>(
+    exprs: impl IntoIterator<Item = &'a PhysicalExprRef>,
+) -> HashMap<usize, PhysicalExprRef> {
+    let own = |column: Column| (column.index(), Arc::new(column) as _);
+    exprs
+        .into_iter()
+        .flat_map(collect_columns)
+        .map(own)
+        .collect()
 }
 
 /// `hints` that have reached a scan of the columns `scanned`. Each is translated when it is first
@@ -100,10 +148,7 @@ pub(super) fn to_hints(hints: Vec<Hint>, scanned: SchemaRef) -> Hints {
     }
     let last = Mutex::new((Vec::new(), Arc::<[Condition]>::default()));
     Hints::new(move || {
-        let generations: Vec<_> = hints
-            .iter()
-            .map(|hint| hint.filter.snapshot_generation())
-            .collect();
+        let generations: Vec<_> = hints.iter().map(|hint| hint.generation()).collect();
         let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
         if last.0 != generations {
             *last = (
@@ -139,11 +184,6 @@ fn condition(expr: &PhysicalExprRef, scanned: &Schema) -> Result<Condition> {
         parts.push(Condition::Or(all(outcomes
             .chain(case.else_expr())
             .collect())?));
-    } else if let Some(list) = expr.downcast_ref::<InListExpr>() {
-        parts.extend(all(each_column_in(list, scanned)
-            .unwrap_or_default()
-            .iter()
-            .collect())?);
     }
     Ok(Condition::And(parts))
 }
@@ -165,44 +205,9 @@ fn leaf(expr: &PhysicalExprRef, scanned: &Schema) -> Result<Condition> {
     })))
 }
 
-/// `a IN (1, 3)` and `b IN (2, 4)`, for the `(a, b) IN ((1, 2), (3, 4))` of a join on two columns.
-fn each_column_in(list: &InListExpr, scanned: &Schema) -> Option<Vec<PhysicalExprRef>> {
-    let tuple = list.expr().downcast_ref::<ScalarFunctionExpr>();
-    let tuple = tuple.filter(|call| call.name() == "struct" && !list.negated())?;
-    let values = list
-        .list()
-        .iter()
-        .map(constant)
-        .collect::<Option<Vec<_>>>()?;
-    let values = ScalarValue::iter_to_array(values).ok()?;
-    let pairs = tuple.args().iter().zip(values.as_struct_opt()?.columns());
-    let each = pairs
-        .filter(|(_, values)| values.null_count() == 0)
-        .map(|(column, values)| {
-            let list = InListExpr::try_new_from_array(
-                Arc::clone(column),
-                Arc::clone(values),
-                false,
-                scanned,
-            );
-            Some(Arc::new(list.ok()?) as _)
-        });
-    each.collect()
-}
-
 /// A test of one column against constants, as the logical expression that means the same.
 fn simple(expr: &PhysicalExprRef, scanned: &Schema) -> Option<Expr> {
-    let column = |expr: &PhysicalExprRef| {
-        let cast = expr.downcast_ref::<CastExpr>();
-        let field = scanned.field(
-            cast.map_or(expr, CastExpr::expr)
-                .downcast_ref::<Column>()?
-                .index(),
-        );
-        let keeps_values =
-            |cast: &CastExpr| cast.cast_type().is_integer() && field.data_type().is_integer();
-        cast.is_none_or(keeps_values).then_some(field)
-    };
+    let column = |expr| bare_column(expr, scanned);
     if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
         let (field, op, value) = match column(binary.left()) {
             Some(field) => (field, *binary.op(), binary.right()),

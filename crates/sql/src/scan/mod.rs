@@ -3,6 +3,7 @@
 mod conditions;
 mod exec;
 mod hints;
+mod keys;
 mod pace;
 mod predicates;
 mod provider;
@@ -17,8 +18,8 @@ pub(crate) use self::conditions::to_condition;
 pub(crate) use self::exec::ScanExec;
 pub(crate) use self::hints::Hint;
 pub(crate) use self::pace::Pace;
-pub(crate) use self::provider::{is_key, provider};
-pub(crate) use self::statistics::KEPT_SHARE;
+pub(crate) use self::provider::{gives_key, is_key, provider};
+pub(crate) use self::statistics::{KEPT_SHARE, Spread, as_number};
 
 /// What all the scans of one statement share. It travels in the engine's configuration.
 pub(crate) struct ScanSettings {

@@ -19,6 +19,7 @@ use lakehead_connector::Support;
 use lakehead_planner::{Query, Table};
 
 use super::exec::ScanExec;
+use super::statistics::Profile;
 use super::{ScanSettings, to_condition};
 use crate::error::Failure;
 use crate::names::Spellings;
@@ -54,6 +55,14 @@ pub(crate) fn provider(
         scan.project(respelled)?.build()?,
         None,
     )))
+}
+
+/// Whether `scan` gives any partition column.
+pub(crate) fn gives_key(scan: &TableScan) -> bool {
+    scan.projected_schema
+        .fields()
+        .iter()
+        .any(|column| is_key(scan, column.name()))
 }
 
 /// Whether `column` is a partition column of the table that `scan` reads.
@@ -126,18 +135,26 @@ impl TableProvider for Provider {
                 .conditions
                 .push(to_condition(filter, &schema, &self.props)?);
         }
-        let estimate = match settings.wants_estimates {
-            true => self.table.estimate(&settings.cx).await,
-            false => Ok(None),
+        let profile = match settings.wants_estimates {
+            true => {
+                Profile::new(
+                    &self.table,
+                    &query,
+                    &schema.project(&query.columns)?,
+                    &settings.cx,
+                )
+                .await
+            }
+            false => Ok(Profile::default()),
         };
-        let estimate = estimate.map_err(|error| Failure::of_table(&self.key, error))?;
+        let profile = profile.map_err(|error| Failure::of_table(&self.key, error))?;
         let workers = state.config().target_partitions();
         Ok(Arc::new(ScanExec::new(
             &self.key,
             &self.table,
             query,
             filters,
-            estimate.as_ref(),
+            profile,
             &settings,
             workers,
         )?))

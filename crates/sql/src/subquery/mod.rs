@@ -26,7 +26,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use self::correlation::{columns_of, outer_columns};
 use self::joins::Joins;
-pub(crate) use self::once::PlanOnce;
+pub(crate) use self::once::{Once, PlanOnce};
 pub(crate) use self::predicates::ROW;
 use crate::error::{invalid, unsupported};
 use crate::expressions::{lateral, map_named};

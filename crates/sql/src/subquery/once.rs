@@ -6,15 +6,15 @@
 use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::array::RecordBatch;
+use async_stream::try_stream;
 use async_trait::async_trait;
 use datafusion::catalog::Session;
 use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::error::{DataFusionError, Result};
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{
@@ -28,19 +28,24 @@ use datafusion::physical_plan::{
 };
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, TryStreamExt, stream};
+use futures::{FutureExt, TryStreamExt};
+use lakehead_store::{Spill, Spilled};
 
 use super::Context;
+use crate::error::Failure;
+use crate::join::batch_of;
+use crate::memory::{Holding, compacted_rows};
 
-/// All nodes of one name give the rows of whichever is read first, which are held in memory.
+/// All nodes of one name give the rows of whichever is read first, which are held in memory, or else
+/// on the disk.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub(super) struct Once {
+pub(crate) struct Once {
     pub(super) name: String,
     pub(super) input: Arc<LogicalPlan>,
 }
 
 impl Once {
-    pub(super) fn plan(name: String, input: LogicalPlan) -> LogicalPlan {
+    pub(crate) fn plan(name: String, input: LogicalPlan) -> LogicalPlan {
         let node = Arc::new(Self {
             name,
             input: Arc::new(input),
@@ -159,13 +164,11 @@ impl UserDefinedLogicalNodeCore for Once {
     }
 }
 
-type Reading = Shared<
-    BoxFuture<'static, Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>>,
->;
+type Reading = Shared<BoxFuture<'static, Result<Arc<Held>, Arc<DataFusionError>>>>;
 
 /// Plans the [`Once`] nodes of one query.
 #[derive(Default)]
-pub(crate) struct PlanOnce(Arc<Mutex<HashMap<String, Reading>>>);
+pub(crate) struct PlanOnce(Mutex<HashMap<String, Arc<OnceLock<Reading>>>>);
 
 #[async_trait]
 impl ExtensionPlanner for PlanOnce {
@@ -186,10 +189,14 @@ impl ExtensionPlanner for PlanOnce {
                 EmissionType::Final,
                 Boundedness::Bounded,
             ));
-            let (name, readings) = (once.name.clone(), Arc::clone(&self.0));
+            let mut readings = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            let (name, reading) = (
+                once.name.clone(),
+                Arc::clone(readings.entry(once.name.clone()).or_default()),
+            );
             Arc::new(OnceExec {
                 name,
-                readings,
+                reading,
                 input,
                 properties,
             }) as _
@@ -200,25 +207,39 @@ impl ExtensionPlanner for PlanOnce {
 #[derive(Clone)]
 struct OnceExec {
     name: String,
-    readings: Arc<Mutex<HashMap<String, Reading>>>,
+    reading: Arc<OnceLock<Reading>>,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
 }
 
-async fn read(
-    input: Arc<dyn ExecutionPlan>,
-    task: Arc<TaskContext>,
-) -> Result<Arc<(Vec<RecordBatch>, MemoryReservation)>> {
-    let (mut held, memory) = (
-        Vec::new(),
-        MemoryConsumer::new("Once").register(task.memory_pool()),
-    );
-    let mut batches = execute_stream(input, task)?;
+struct Held {
+    batches: Vec<RecordBatch>,
+    /// Those that came after memory ran out.
+    spilled: Vec<Spilled>,
+    memory: Holding,
+}
+
+async fn read(input: Arc<dyn ExecutionPlan>, task: Arc<TaskContext>) -> Result<Arc<Held>> {
+    let mut held = Held {
+        batches: Vec::new(),
+        spilled: Vec::new(),
+        memory: Holding::new(&task),
+    };
+    let (mut batches, mut spill) = (execute_stream(input, task)?, None);
     while let Some(batch) = batches.try_next().await? {
-        memory.try_grow(batch.get_array_memory_size())?;
-        held.push(batch);
+        let batch = compacted_rows(&batch)?;
+        let spill = match &mut spill {
+            None if held.memory.admits(&batch) => {
+                held.batches.push(batch);
+                continue;
+            }
+            Some(spill) => spill,
+            none => none.insert(Spill::new().map_err(Failure::from)?),
+        };
+        held.spilled
+            .push(spill.write(&[batch]).map_err(Failure::from)?);
     }
-    Ok(Arc::new((held, memory)))
+    Ok(Arc::new(held))
 }
 
 impl ExecutionPlan for OnceExec {
@@ -258,27 +279,15 @@ impl ExecutionPlan for OnceExec {
                 .boxed()
                 .shared()
         };
-        let mut readings = self.readings.lock().unwrap_or_else(PoisonError::into_inner);
-        let (reading, schema) = (
-            readings
-                .entry(self.name.clone())
-                .or_insert_with(start)
-                .clone(),
-            self.schema(),
-        );
-        let named = move |batch: &RecordBatch| {
-            let options =
-                arrow::array::RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(
-                Arc::clone(&schema),
-                batch.columns().to_vec(),
-                &options,
-            )?)
+        let (reading, schema) = (self.reading.get_or_init(start).clone(), self.schema());
+        let batches = try_stream! {
+            let held = reading.await.map_err(DataFusionError::Shared)?;
+            let spilled = held.spilled.iter().map(|piece| Ok::<_, Failure>(piece.read()?.remove(0)));
+            for batch in held.batches.iter().cloned().map(Ok).chain(spilled) {
+                let (_, columns, rows) = batch?.into_parts();
+                yield batch_of(&schema, columns, rows)?;
+            }
         };
-        let batches = stream::once(reading)
-            .map_err(DataFusionError::Shared)
-            .map_ok(move |rows| stream::iter(rows.0.iter().map(&named).collect::<Vec<Result<_>>>()))
-            .try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches,

@@ -14,6 +14,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+use datafusion::physical_expr::{PhysicalExprRef, ScalarFunctionExpr};
 
 use crate::error::invalid;
 
@@ -88,12 +89,23 @@ pub(super) fn over_pair(
 
 /// Whether some value could make an error of an expression.
 pub(crate) fn can_fail(expr: &Expr) -> bool {
-    let checks = |expr: &Expr| {
-        Ok(
-            matches!(expr, Expr::ScalarFunction(call) if call.func.inner().is::<Kernel>() || call.name() == "abs"),
-        )
+    let is_checked =
+        |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(call) if checks(&call.func)));
+    expr.exists(is_checked).unwrap_or(true)
+}
+
+/// The same for an expression that has been planned.
+pub(crate) fn fails_on_some_value(expr: &PhysicalExprRef) -> bool {
+    let is_checked = |expr: &PhysicalExprRef| {
+        Ok(expr
+            .downcast_ref()
+            .is_some_and(|call: &ScalarFunctionExpr| checks(call.fun())))
     };
-    expr.exists(checks).unwrap_or(true)
+    expr.exists(is_checked).unwrap_or(true)
+}
+
+fn checks(function: &ScalarUDF) -> bool {
+    function.inner().is::<Kernel>() || function.name() == "abs"
 }
 
 /// Constants give a constant.

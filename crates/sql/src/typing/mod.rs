@@ -25,11 +25,11 @@ pub(crate) use self::declared::{
     ANY_ELEMENT, CAST, NEGATE, Operators, TRY_CAST, declared, declared_mean,
 };
 pub(crate) use self::expression::Typer;
-pub(crate) use self::kernel::{can_fail, over_arrays, over_values, unchanged};
+pub(crate) use self::kernel::{can_fail, fails_on_some_value, over_arrays, over_values, unchanged};
 pub(crate) use self::numbers::exact::decimal_type;
 pub(crate) use self::numbers::floats::{rows_with_one_nan, with_one_nan};
 pub(crate) use self::plan::{TypePlans, numbered, type_node};
-pub(crate) use self::series::table_functions;
+pub(crate) use self::series::{series_named_apart, table_functions};
 pub(crate) use self::time::ticks::{TIMESTAMP, is_zoned};
 pub(crate) use self::time::zone::{UTC, Zone};
 pub(crate) use self::unify::SATURATING;

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::catalog::{TableFunction, TableFunctionArgs, TableFunctionImpl, TableProvider};
-use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TransformedResult};
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::SessionStateDefaults;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::functions_table::generate_series::GenerateSeriesTable;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
 
 use super::cast::convert;
 use super::time::span::INTERVAL;
@@ -24,6 +27,31 @@ pub(crate) fn table_functions() -> Vec<Arc<TableFunction>> {
         .into_iter()
         .map(wrap)
         .collect()
+}
+
+/// The engine compares scans by their names, and calls every series `range()`. So each gets a name of its own,
+/// under the old one as an alias.
+pub(crate) fn series_named_apart(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut seen = Vec::new();
+    let rename = |node| match node {
+        LogicalPlan::TableScan(scan)
+            if source_as_provider(&scan.source)?.is::<GenerateSeriesTable>() =>
+        {
+            // The mentions of one table of `WITH` stay alike.
+            let known = seen
+                .iter()
+                .position(|source| Arc::ptr_eq(source, &scan.source));
+            let name = TableReference::bare(format!("series#{}", known.unwrap_or(seen.len())));
+            seen.push(Arc::clone(&scan.source));
+            let renamed = LogicalPlanBuilder::scan(name, scan.source, None)?;
+            renamed
+                .alias(scan.table_name)?
+                .build()
+                .map(Transformed::yes)
+        }
+        node => Ok(Transformed::no(node)),
+    };
+    plan.transform_up_with_subqueries(rename).data()
 }
 
 #[derive(Debug)]

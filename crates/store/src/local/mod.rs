@@ -5,12 +5,14 @@ mod write;
 use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use lakehead_connector::{Error, ErrorKind, Result};
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 
 use crate::{Entry, Kind, OpenFile, Stamp, Store, blocking};
 
@@ -116,14 +118,24 @@ impl OpenFile for LocalFile {
 
     /// Reads on the calling thread, which is about to decode the bytes and has nothing else to do.
     fn read<'a>(&'a self, ranges: &'a [Range<u64>]) -> BoxFuture<'a, Result<Vec<Bytes>>> {
-        let read = |range: &Range<u64>| {
-            let mut bytes = vec![0; (range.end - range.start) as usize];
-            let read = self.file.read_exact_at(&mut bytes, range.start);
-            read.map(|()| bytes.into())
-                .map_err(|error| failed(&self.path, &error))
-        };
+        let read =
+            |range| read_range(&self.file, range).map_err(|error| failed(&self.path, &error));
         async move { ranges.iter().map(read).collect() }.boxed()
     }
+}
+
+/// The standard library would first fill the memory with zeros, which takes as long as the read.
+pub(crate) fn read_range(file: &File, range: &Range<u64>) -> io::Result<Bytes> {
+    let length = (range.end - range.start) as usize;
+    let mut bytes = Vec::with_capacity(length);
+    while bytes.len() < length {
+        let at = range.start + bytes.len() as u64;
+        if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), at))? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+    bytes.truncate(length);
+    Ok(bytes.into())
 }
 
 /// The entries whose names sort after `start`.

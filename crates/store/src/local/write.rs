@@ -9,8 +9,13 @@ use std::path::Path;
 use lakehead_connector::{Error, Result};
 use tempfile::NamedTempFile;
 
+use crate::each_on_a_thread;
+
 /// How often a folder is made again, if another writer keeps removing it for being empty.
 const FOLDER_TRIES: usize = 10;
+const SYNCING_THREADS: usize = 16;
+/// So few syncs are not worth a thread.
+const SYNCS_IN_TURN: usize = 4;
 
 pub(super) fn put(path: &str, bytes: &[u8], may_replace: bool) -> Result<bool> {
     let put = || {
@@ -112,10 +117,15 @@ impl<'a> Folders<'a> {
         work(folder)
     }
 
+    /// A disk serves syncs that come together for the price of one.
     fn sync(&self) -> io::Result<()> {
-        self.0
-            .iter()
-            .try_for_each(|folder| unless_gone(File::open(folder).and_then(|file| file.sync_all())))
+        let folders = Vec::from_iter(&self.0);
+        let share = folders.len().div_ceil(SYNCING_THREADS).max(SYNCS_IN_TURN);
+        each_on_a_thread(folders.chunks(share), |share| {
+            share.iter().try_for_each(|folder| {
+                unless_gone(File::open(folder).and_then(|file| file.sync_all()))
+            })
+        })
     }
 }
 

@@ -15,6 +15,8 @@ const LARGE_BYTES: u64 = 32 << 20;
 const MERGED_BYTES: u64 = 128 << 20;
 /// Routine compaction waits for this many files of like size, so that a row is rewritten few times.
 const ROUTINE_FILES: usize = 8;
+/// With this many, even a busy writer merges them.
+const URGENT_FILES: usize = 32;
 const MERGES_AT_ONCE: usize = 4;
 /// A merge of more than this is heavy: it holds its file in memory, and takes seconds. Routine compaction
 /// does one at a turn, so that neither a stream's tiering nor a job's end waits for them all.
@@ -24,6 +26,8 @@ const MERGES_PER_COMMIT: usize = 256;
 /// How much compaction is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
+    /// What is overdue and light, for a writer that is busy. A heavy merge waits until it is long overdue.
+    Light,
     /// What is overdue, in a bounded time.
     Routine,
     /// All that can be merged.
@@ -54,15 +58,23 @@ pub async fn compact(
         }
     }
     let is_heavy = |set: &Vec<DataFile>| {
-        effort == Effort::Routine && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES
+        effort != Effort::Thorough && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES
     };
     let sets = partitions
         .into_values()
         .flat_map(|files| choose(base.as_ref(), files, effort));
     let (mut heavy, mut sets): (Vec<_>, Vec<_>) = sets.partition(is_heavy);
-    if !heavy.is_empty() {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for file in heavy.iter().flatten() {
+        *counts.entry(file.partition.clone()).or_default() += 1;
+    }
+    let is_due = |&index: &usize| {
+        effort == Effort::Routine || counts[&heavy[index][0].partition] >= URGENT_FILES
+    };
+    let due: Vec<_> = (0..heavy.len()).filter(is_due).collect();
+    if !due.is_empty() {
         // Each has its turn, so one that always fails does not hold the others up.
-        sets.push(heavy.swap_remove(base.metadata().version as usize % heavy.len()));
+        sets.push(heavy.swap_remove(due[base.metadata().version as usize % due.len()]));
     }
     let mut compacted = Compacted::default();
     for sets in sets.chunks(MERGES_PER_COMMIT) {
@@ -116,7 +128,7 @@ fn choose(
     files.retain(|file| {
         file.size < LARGE_BYTES || effort == Effort::Thorough && file.deletes.is_some()
     });
-    if effort == Effort::Routine {
+    if effort != Effort::Thorough {
         files.sort_by_key(|file| file.size);
         // A file that outweighs all the smaller ones waits until they have caught up.
         let mut total: u64 = files.iter().map(|file| file.size).sum();

@@ -5,19 +5,15 @@
 //! to one temporary file, and return when their partition has enough or the task ends.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Cursor};
 use std::mem::take;
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::interleave_record_batch;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
+use arrow::compute::{concat_batches, interleave_record_batch};
 use arrow::row::{RowConverter, SortField};
-use lakehead_connector::{Error, ErrorKind, Result};
+use lakehead_connector::Result;
+use lakehead_store::{Spill, Spilled, each_on_a_thread};
 
 /// The most that a run holds in memory.
 pub(super) const RUN_BYTES: usize = 96 << 20;
@@ -36,14 +32,13 @@ pub(super) struct Buffer<L> {
     partitions: Vec<Waiting<L>>,
     run: Vec<RecordBatch>,
     run_bytes: usize,
-    spill: Option<Arc<File>>,
-    spill_end: u64,
+    spill: Option<Spill>,
 }
 
 struct Waiting<L> {
     label: L,
     places: Vec<Place>,
-    spilled: Vec<Range<u64>>,
+    spilled: Vec<Spilled>,
     /// The memory that all its rows would take.
     bytes: usize,
 }
@@ -57,7 +52,6 @@ impl<L: Clone> Buffer<L> {
             run: Vec::new(),
             run_bytes: 0,
             spill: None,
-            spill_end: 0,
         }
     }
 
@@ -131,7 +125,11 @@ impl<L: Clone> Buffer<L> {
     }
 
     fn end_run(&mut self, enough: usize) -> Result<Vec<Load<L>>> {
-        let (run, mut loads) = (Arc::<[_]>::from(take(&mut self.run)), Vec::new());
+        let (run, mut loads, mut staying) = (
+            Arc::<[_]>::from(take(&mut self.run)),
+            Vec::new(),
+            Vec::new(),
+        );
         self.run_bytes = 0;
         for partition in self
             .partitions
@@ -143,26 +141,30 @@ impl<L: Clone> Buffer<L> {
                 loads.push(Load {
                     label: partition.label.clone(),
                     bytes: take(&mut partition.bytes),
-                    spilled: self
-                        .spill
-                        .clone()
-                        .map(|file| (file, take(&mut partition.spilled))),
+                    spilled: take(&mut partition.spilled),
                     run: Arc::clone(&run),
                     places,
                 });
-            } else if let batches @ [first, ..] = &gather(&run, &places)?[..] {
-                let mut writer = StreamWriter::try_new(Vec::new(), first.schema_ref())?;
-                batches.iter().try_for_each(|batch| writer.write(batch))?;
-                let (bytes, start) = (writer.into_inner()?, self.spill_end);
-                let file = match &mut self.spill {
-                    Some(file) => file,
-                    none => none.insert(Arc::new(tempfile::tempfile().map_err(no_room)?)),
-                };
-                file.write_all_at(&bytes, start).map_err(no_room)?;
-                self.spill_end += bytes.len() as u64;
-                partition.spilled.push(start..self.spill_end);
+            } else if !places.is_empty() {
+                staying.push((places, &mut partition.spilled));
             }
         }
+        if staying.is_empty() {
+            return Ok(loads);
+        }
+        let spill = &*match &mut self.spill {
+            Some(spill) => spill,
+            none => none.insert(Spill::new()?),
+        };
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let share = staying.len().div_ceil(cores);
+        each_on_a_thread(staying.chunks_mut(share), |share| {
+            share.iter_mut().try_for_each(|(places, spilled)| {
+                spill
+                    .write(&gather(&run, places)?)
+                    .map(|piece| spilled.push(piece))
+            })
+        })?;
         Ok(loads)
     }
 }
@@ -172,7 +174,7 @@ pub(super) struct Load<L> {
     pub(super) label: L,
     /// The memory that they will take.
     pub(super) bytes: usize,
-    spilled: Option<(Arc<File>, Vec<Range<u64>>)>,
+    spilled: Vec<Spilled>,
     run: Arc<[RecordBatch]>,
     places: Vec<Place>,
 }
@@ -182,7 +184,7 @@ impl<L> Load<L> {
         Self {
             label,
             bytes: 0,
-            spilled: None,
+            spilled: Vec::new(),
             run: Arc::default(),
             places: Vec::new(),
         }
@@ -191,18 +193,18 @@ impl<L> Load<L> {
     /// The rows, in the order in which they came.
     pub(super) fn into_batches(self) -> Result<Vec<RecordBatch>> {
         let mut batches = Vec::new();
-        if let Some((file, ranges)) = &self.spilled {
-            for range in ranges {
-                let mut bytes = vec![0; (range.end - range.start) as usize];
-                file.read_exact_at(&mut bytes, range.start)
-                    .map_err(no_room)?;
-                for batch in StreamReader::try_new(Cursor::new(bytes), None)? {
-                    batches.push(batch?);
-                }
-            }
+        for spilled in &self.spilled {
+            batches.extend(spilled.read()?);
         }
         batches.extend(gather(&self.run, &self.places)?);
-        Ok(batches)
+        // An encoder judges a column by its first batch, and is slow on small ones.
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        match &batches[..] {
+            [first, _, ..] if rows <= GATHERED_ROWS => {
+                Ok(vec![concat_batches(first.schema_ref(), &batches)?])
+            }
+            _ => Ok(batches),
+        }
     }
 }
 
@@ -220,13 +222,4 @@ fn gather(run: &[RecordBatch], places: &[Place]) -> Result<Vec<RecordBatch>> {
         Ok(interleave_record_batch(&sources, &places)?)
     };
     places.chunks(GATHERED_ROWS).map(batch).collect()
-}
-
-fn no_room(error: io::Error) -> Error {
-    let folder = std::env::temp_dir();
-    let message = format!(
-        "cannot keep rows in {}: {error}. Free some space there, or set TMPDIR.",
-        folder.display()
-    );
-    Error::new(ErrorKind::Io, message)
 }
