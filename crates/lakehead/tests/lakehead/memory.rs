@@ -42,7 +42,7 @@ fn sort_and_aggregate_past_the_limit_spill() {
 #[test]
 fn what_cannot_spill_names_the_flag() {
     let mut lake = limited();
-    let lists = "SELECT cardinality(array_agg(text)) FROM '@t'";
+    let lists = "SELECT cardinality(string_to_array(string_agg(text, ','), ',')) FROM '@t'";
     lake.refuses(lists, &["a step", "--memory-limit"]);
     let lists = lists.replace('@', "");
     lake.fails(
