@@ -242,7 +242,7 @@ def test_memory_limit_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("LAKEHEAD_MEMORY_LIMIT", "1MB")
     with pytest.raises(lakehead.Error, match="memory"):
         lakehead.Session().sql(
-            "SELECT count(*) FROM range(3000000) a JOIN range(3000000) b USING (value)"
+            "SELECT cardinality(array_agg(value)) FROM range(3000000)"
         ).to_rows()
 
 
