@@ -149,17 +149,17 @@ def spark(table: str, sql: str, source: str) -> Work:
     return lambda: query(table, sql)
 
 
-def each_timed(run: Callable[[str], Any], queries: list[str]) -> object:
-    """The seconds that each query takes, and its rows."""
+def each_timed(run: Callable[[str], Any], queries: str) -> object:
+    """The seconds that each query in a JSON file takes, and its rows."""
     outcomes = []
-    for query in queries:
+    for query in json.loads(Path(queries).read_text()):
         started = time.perf_counter()
         rows = run(query)
         outcomes.append((time.perf_counter() - started, rows))
     return outcomes
 
 
-def duckdb_suite(folder: str, queries: list[str]) -> Work:
+def duckdb_suite(folder: str, queries: str) -> Work:
     connection = connect_duckdb()
     connection.execute("SET default_null_order = 'nulls_last_on_asc_first_on_desc'")
     connection.execute("SET integer_division = true")
@@ -168,7 +168,7 @@ def duckdb_suite(folder: str, queries: list[str]) -> Work:
     return lambda: each_timed(lambda it: connection.sql(it).to_arrow_table(), queries)
 
 
-def datafusion_suite(folder: str, queries: list[str]) -> Work:
+def datafusion_suite(folder: str, queries: str) -> Work:
     import datafusion
     import pyarrow  # noqa: F401 - DataFusion would import it while it is timed.
 

@@ -1,5 +1,6 @@
 """Many queries on one set of tables: all in one process, and then each beside DuckDB's."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,7 +34,9 @@ class Suite:
         return self.bench.sql(f"--file={script}", "--catalog", self.catalog, *flags)
 
     def peer(self, name: str) -> Run:
-        done = self.bench.peer(PEERS[name], self.folder, self.queries)
+        queries = self.folder.with_suffix(".json")
+        queries.write_text(json.dumps(self.queries))
+        done = self.bench.peer(PEERS[name], self.folder, queries)
         seconds, answers = zip(*done.answer, strict=True)
         self.seconds.setdefault(name, []).append(list(seconds))
         return Run(done.seconds, done.megabytes, list(answers))

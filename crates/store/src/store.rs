@@ -45,6 +45,12 @@ pub trait Store: Send + Sync {
         create(self, path, bytes).boxed()
     }
 
+    /// Writes a new file that no reader will look for until it is moved. A crash may leave a part of it,
+    /// and its name is durable only after a [`Store::sync`] of its folder, which many files can share.
+    fn put_staged<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        self.put_new(path, bytes)
+    }
+
     /// Moves each file to its second path. One that is gone counts as moved, so that the call can
     /// be repeated. At no moment is a file at neither path.
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>>;

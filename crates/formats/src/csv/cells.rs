@@ -24,7 +24,7 @@ impl Cells {
     }
 
     /// A field's text, unless it stands for null.
-    #[inline]
+    #[inline(always)]
     pub(super) fn value<'a>(&self, (text, is_quoted): (&'a str, bool)) -> Option<&'a str> {
         let is_null =
             text.is_empty() && !self.keeps_empty_text || Some(text) == self.null.as_deref();
@@ -39,15 +39,15 @@ impl Cells {
         column: &mut TextColumn,
     ) -> Result<(), Fault> {
         let is_standard = self.decimal != Decimal::Either && self.notation == Notation::default();
-        for (text, line) in values {
-            if is_standard {
-                column.push(text, line)?;
-            } else {
-                let standard = text.and_then(|text| self.standard(text, column.data_type()));
-                column.push(standard.as_deref().or(text), line)?;
-            }
+        let mut values = values.into_iter();
+        // A `for` loop would make a call for each value.
+        if is_standard {
+            return values.try_for_each(|(text, line)| column.push(text, line));
         }
-        Ok(())
+        values.try_for_each(|(text, line)| {
+            let standard = text.and_then(|text| self.standard(text, column.data_type()));
+            column.push(standard.as_deref().or(text), line)
+        })
     }
 
     /// Shows `strays` as many of `values` as it has use for.

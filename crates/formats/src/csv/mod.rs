@@ -186,13 +186,13 @@ fn take<'a, V: IntoIterator<Item = (Option<&'a str>, u64)>>(
     cells: &Cells,
     values: impl Fn(usize) -> V,
 ) -> Result<(), Fault> {
-    for column in columns {
+    Fault::earliest(columns.iter_mut().map(|column| {
         if let Some(strays) = &mut column.strays {
             cells.show(values(column.position), strays);
         }
         let given = cells.give(values(column.position), &mut column.values);
-        given.map_err(|fault| fault.within(column.field.name()))?;
-    }
+        given.map_err(|fault| fault.within(column.field.name()))
+    }))?;
     for (position, name) in padding {
         let is_filled = |(text, _): &(Option<&str>, u64)| {
             text.is_some_and(|text| !text.trim_ascii().is_empty())
@@ -208,12 +208,13 @@ impl Decoder for CsvDecoder {
     fn push(&mut self, most: usize) -> Result<Option<(usize, usize)>, Fault> {
         let (rows, bytes) = self.rows.plain_rows(most, |cells, lines, count| {
             let values = |position| {
-                (0..count).map(move |line| {
-                    (
-                        cells.value(lines.field(line, position)),
-                        lines.first + line as u64,
-                    )
-                })
+                (0..count).map(
+                    #[inline(always)]
+                    move |line| {
+                        let text = cells.value(lines.field(line, position));
+                        (text, lines.first + line as u64)
+                    },
+                )
             };
             take(&mut self.columns, &self.padding, cells, values)
         })?;
@@ -235,7 +236,7 @@ impl Decoder for CsvDecoder {
                 .finish()
                 .map_err(|fault| fault.within(column.field.name()))
         };
-        self.columns.iter_mut().map(finish).collect()
+        Fault::earliest(self.columns.iter_mut().map(finish))
     }
 
     fn report(&mut self, cx: &ReadContext) {
@@ -261,7 +262,7 @@ impl Decoder for CsvDecoder {
         self.rows.records.take_rest()
     }
 
-    fn fork(&self, block: &Block, cx: &ReadContext) -> Box<dyn Decoder> {
+    fn fork(&self, cx: &ReadContext) -> Box<dyn Decoder> {
         let typing = Typing::of(self.scan.table.inferred);
         let column = |column: &Column| Column {
             position: column.position,
@@ -271,10 +272,14 @@ impl Decoder for CsvDecoder {
         };
         Box::new(Self {
             scan: Arc::clone(&self.scan),
-            rows: self.rows.fork(block, cx),
+            rows: self.rows.fork(cx),
             columns: self.columns.iter().map(column).collect(),
             padding: self.padding.clone(),
         })
+    }
+
+    fn enter(&mut self, block: &Block) {
+        self.rows.records.enter(block);
     }
 
     fn consumed(&self) -> usize {

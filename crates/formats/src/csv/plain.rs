@@ -1,7 +1,8 @@
 //! Most lines of CSV need no parser: each has all its fields, and a quote only at both ends of one.
 //! Such lines are cut 64 bytes at a time, with a bit for each byte.
 
-use wide::u8x16;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x64};
 
 /// So much is cut at once, which stays in a core's cache while each column is read from it.
 const WINDOW_BYTES: usize = 128 << 10;
@@ -34,13 +35,9 @@ impl<'a> Lines<'a> {
         first: u64,
         separators: &'a mut Vec<u32>,
     ) -> Self {
-        let count = scan(
-            &text[..text.len().min(WINDOW_BYTES)],
-            marks,
-            width,
-            most,
-            separators,
-        );
+        let window = &text[..text.len().min(WINDOW_BYTES)];
+        let count =
+            dispatch!(Level::new(), simd => scan(simd, window, marks, width, most, separators));
         let end = (count * width)
             .checked_sub(1)
             .map_or(0, |last| separators[last] as usize + 1);
@@ -71,7 +68,7 @@ impl<'a> Lines<'a> {
     }
 
     /// A field's text, and whether it was quoted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn field(&self, line: usize, position: usize) -> (&'a str, bool) {
         let field = line * self.width + position;
         let (start, mut end) = (self.start(field), self.separators[field] as usize);
@@ -95,24 +92,29 @@ impl<'a> Lines<'a> {
     }
 }
 
-/// Finds the `separators`, and returns how many lines are plain.
-fn scan(text: &[u8], marks: Marks, width: usize, most: usize, separators: &mut Vec<u32>) -> usize {
+/// Finds the `separators`, and returns how many lines are plain. It is compiled once for each set of
+/// vector instructions.
+#[inline(always)]
+fn scan(
+    simd: impl Simd,
+    text: &[u8],
+    marks: Marks,
+    width: usize,
+    most: usize,
+    separators: &mut Vec<u32>,
+) -> usize {
     // What the last byte of the chunk before was, in the lowest bit.
     let (mut after_separator, mut after_closing, mut after_return, mut was_quoted) =
         (1, 0, 0, false);
     let mut lines = 0;
     separators.clear();
     for (index, chunk) in text.as_chunks::<64>().0.iter().enumerate() {
-        let chunk = Chunk::new(chunk);
-        let mut feeds = chunk.bits(b'\n');
-        let mut found = feeds | chunk.bits(marks.delimiter);
+        let chunk = u8x64::load_array_ref(simd, chunk);
+        let mut feeds = bits(chunk, Some(b'\n'));
+        let mut found = feeds | bits(chunk, Some(marks.delimiter));
         let mut trouble = 0;
-        if was_quoted
-            || after_closing | after_return != 0
-            || chunk.has_either(marks.quote.unwrap_or(b'\r'), b'\r')
-        {
-            let [quotes, returns, escapes] = [marks.quote, Some(b'\r'), marks.escape]
-                .map(|mark| mark.map_or(0, |mark| chunk.bits(mark)));
+        let (quotes, returns) = (bits(chunk, marks.quote), bits(chunk, Some(b'\r')));
+        if was_quoted || after_closing | after_return | quotes | returns != 0 {
             // From each opening quote up to its closing one.
             let quoted = [1, 2, 4, 8, 16, 32]
                 .iter()
@@ -123,7 +125,7 @@ fn scan(text: &[u8], marks: Marks, width: usize, most: usize, separators: &mut V
             trouble = quotes & quoted & !(found << 1 | after_separator)
                 | (closing << 1 | after_closing) & !(found | returns)
                 | (returns << 1 | after_return) & !feeds
-                | quoted & (feeds | returns | escapes);
+                | quoted & (feeds | returns | bits(chunk, marks.escape));
             (after_closing, after_return, was_quoted) =
                 (closing >> 63, returns >> 63, quoted >> 63 == 1);
         }
@@ -147,45 +149,25 @@ fn scan(text: &[u8], marks: Marks, width: usize, most: usize, separators: &mut V
 }
 
 /// Adds the position of each bit. Eight at a time, needed or not, spare the processor a guess.
-#[inline]
+#[inline(always)]
 fn note(mut bits: u64, start: u32, positions: &mut Vec<u32>) {
     let count = positions.len() + bits.count_ones() as usize;
     while bits != 0 {
-        positions.extend_from_slice(&[(); 8].map(|()| {
-            let position = start + bits.trailing_zeros();
+        let mut eight = [0; 8];
+        for position in &mut eight {
+            *position = start + bits.trailing_zeros();
             bits &= bits.wrapping_sub(1);
-            position
-        }));
+        }
+        positions.extend_from_slice(&eight);
     }
     positions.truncate(count);
 }
 
-struct Chunk([u8x16; 4]);
-
-impl Chunk {
-    #[inline]
-    fn new(bytes: &[u8; 64]) -> Self {
-        let quarters = bytes.as_chunks().0;
-        Self(std::array::from_fn(|index| {
-            u8x16::from_array(quarters[index])
-        }))
-    }
-
-    /// A bit for each byte that is `mark`.
-    #[inline]
-    fn bits(&self, mark: u8) -> u64 {
-        let mark = u8x16::splat(mark);
-        self.0.iter().rfold(0, |later, bytes| {
-            later << 16 | u64::from(bytes.simd_eq(mark).to_bitmask())
-        })
-    }
-
-    #[inline]
-    fn has_either(&self, first: u8, second: u8) -> bool {
-        let [first, second] = [first, second].map(u8x16::splat);
-        let found = self.0.iter().fold(u8x16::ZERO, |any, bytes| {
-            any | bytes.simd_eq(first) | bytes.simd_eq(second)
-        });
-        found.to_bitmask() != 0
+/// A bit for each byte that is `mark`.
+#[inline(always)]
+fn bits(chunk: u8x64<impl Simd>, mark: Option<u8>) -> u64 {
+    match mark {
+        Some(mark) => chunk.simd_eq(mark).to_bitmask(),
+        None => 0,
     }
 }

@@ -87,25 +87,25 @@ impl Records {
         self.parser.reset();
     }
 
-    /// Goes on in `block`.
-    pub(super) fn fork(&self, block: &Block) -> Self {
-        // A parser drops a byte-order mark from the first text that it sees, and this is not the file's start.
-        let mut parser = parser(self.delimiter, self.quote, self.escape);
-        parser.read_field(b"\n", &mut [0]);
+    pub(super) fn fork(&self) -> Self {
         Self {
-            parser,
             is_spaced: self.is_spaced,
             is_from_spark: self.is_from_spark,
             width: self.width,
-            is_cut: !block.is_last,
             ..Self::new(
-                block.text(),
+                Box::new(io::empty()),
                 self.delimiter,
                 self.quote,
                 self.escape,
-                block.line,
+                self.line,
             )
         }
+    }
+
+    pub(super) fn enter(&mut self, block: &Block) {
+        // A parser drops a byte-order mark from the first text that it sees, and this is not the file's start.
+        self.parser.read_field(b"\n", &mut [0]);
+        (self.text, self.line, self.is_cut) = (block.text(), block.line, !block.is_last);
     }
 
     pub(super) fn place(&self, expects_blanks: bool) -> Place {

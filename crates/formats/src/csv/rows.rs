@@ -15,7 +15,7 @@ use super::records::Records;
 use crate::FileOptions;
 use crate::format::{HEADLESS, OWN_PREFIX};
 use crate::guard::failed;
-use crate::text::{Block, Fault, Fits, Place, Text, bad_line, not_utf8};
+use crate::text::{Fault, Fits, Place, Text, bad_line, not_utf8};
 use crate::types::distinct_name;
 
 /// How much of a file's start decides its dialect.
@@ -152,10 +152,10 @@ impl Rows {
         })
     }
 
-    /// Goes on in `block`, and warns `cx`.
-    pub(super) fn fork(&self, block: &Block, cx: &ReadContext) -> Self {
+    /// Goes on in other text, and warns `cx`.
+    pub(super) fn fork(&self, cx: &ReadContext) -> Self {
         Self {
-            records: self.records.fork(block),
+            records: self.records.fork(),
             record: Record::default(),
             names: self.names.clone(),
             unnamed: self.unnamed.clone(),

@@ -335,10 +335,11 @@ impl ObjectBuilder {
                     .map_err(|fault| fault.within(field.name())),
             )
         };
-        self.builders
-            .iter_mut()
-            .zip(&self.fields)
-            .filter_map(finish)
-            .collect()
+        Fault::earliest(
+            self.builders
+                .iter_mut()
+                .zip(&self.fields)
+                .filter_map(finish),
+        )
     }
 }

@@ -112,12 +112,16 @@ impl Decoder for JsonDecoder {
         self.records.take_rest()
     }
 
-    fn fork(&self, block: &Block, _: &ReadContext) -> Box<dyn Decoder> {
+    fn fork(&self, _: &ReadContext) -> Box<dyn Decoder> {
         Box::new(Self {
-            records: self.records.fork(block),
+            records: self.records.fork(),
             rows: (self.builder)(),
             builder: Arc::clone(&self.builder),
         })
+    }
+
+    fn enter(&mut self, block: &Block) {
+        self.records.enter(block);
     }
 
     fn consumed(&self) -> usize {

@@ -75,18 +75,19 @@ impl Records {
         Ok(records)
     }
 
-    /// Goes on in `block`.
-    pub(super) fn fork(&self, block: &Block) -> Self {
+    pub(super) fn fork(&self) -> Self {
         Self {
-            text: block.text(),
+            text: Box::new(io::empty()),
             buffer: Vec::new(),
             start: 0,
-            line: block.line,
-            framing: self.framing,
             passed: 0,
-            is_cut: !block.is_last,
             has_run_dry: false,
+            ..*self
         }
+    }
+
+    pub(super) fn enter(&mut self, block: &Block) {
+        (self.text, self.line, self.is_cut) = (block.text(), block.line, !block.is_last);
     }
 
     pub(super) fn place(&self) -> Place {

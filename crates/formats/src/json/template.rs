@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, u8x16};
 use jiter::Jiter;
-use wide::u8x16;
 
 /// The text around the values of a flat object.
 pub(super) struct Template {
@@ -12,12 +13,13 @@ pub(super) struct Template {
     openings: Vec<Literal>,
     closing: Vec<u8>,
     values: Vec<Range<usize>>,
+    level: Level,
 }
 
 impl Template {
     /// The template of a record, and its keys, unless it has a value that is nested or escaped.
     pub(super) fn of(record: &[u8]) -> Option<(Self, Vec<String>)> {
-        let (mut parser, mut end) = (Jiter::new(record), 0);
+        let (mut parser, mut end, level) = (Jiter::new(record), 0, Level::new());
         let (mut openings, mut keys) = (Vec::new(), Vec::new());
         let mut key = parser.next_object().ok()?.map(str::to_owned);
         while let Some(name) = key {
@@ -25,7 +27,7 @@ impl Template {
             let start = parser.current_index();
             openings.push(Literal::new(&record[end..start]));
             keys.push(name);
-            end = value_end(record, start)?;
+            end = dispatch!(level, simd => value_end(simd, record, start))?;
             parser
                 .next_skip()
                 .ok()
@@ -36,6 +38,7 @@ impl Template {
             values: vec![0..0; openings.len()],
             closing: record[end..].to_vec(),
             openings,
+            level,
         };
         Some((template, keys))
     }
@@ -43,17 +46,20 @@ impl Template {
     /// The values of a record that is alike, as they are written. It is then valid JSON.
     #[inline]
     pub(super) fn values<'a>(&mut self, record: &'a [u8]) -> Option<impl Iterator<Item = &'a str>> {
+        dispatch!(self.level, simd => self.cut(simd, record))?;
+        let text = simdutf8::basic::from_utf8(record).ok()?;
+        Some(self.values.iter().map(move |range| &text[range.clone()]))
+    }
+
+    #[inline(always)]
+    fn cut(&mut self, simd: impl Simd, record: &[u8]) -> Option<()> {
         let mut end = 0;
         for (opening, value) in self.openings.iter().zip(&mut self.values) {
             let start = end + opening.length_in(&record[end..])?;
-            end = value_end(record, start)?;
+            end = value_end(simd, record, start)?;
             *value = start..end;
         }
-        if !record[end..].iter().eq(&self.closing) {
-            return None;
-        }
-        let text = simdutf8::basic::from_utf8(record).ok()?;
-        Some(self.values.iter().map(move |range| &text[range.clone()]))
+        record[end..].iter().eq(&self.closing).then_some(())
     }
 }
 
@@ -89,49 +95,44 @@ impl Literal {
 /// Where the value at `start` ends, if it is a word, a number with no exponent, or a string with no
 /// escape. What follows it is for the caller to check.
 #[inline(always)]
-fn value_end(text: &[u8], start: usize) -> Option<usize> {
+fn value_end(simd: impl Simd, text: &[u8], start: usize) -> Option<usize> {
     let word = |word: &[u8]| text[start..].starts_with(word).then(|| start + word.len());
-    let digits_end =
-        |from: usize| Some(from + digit_count(&text[from..])).filter(|&end| end > from);
     match text.get(start)? {
-        b'"' => string_end(text, start + 1),
+        b'"' => string_end(simd, text, start + 1),
         b'n' => word(b"null"),
         b't' => word(b"true"),
         b'f' => word(b"false"),
         first => {
             let whole = start + usize::from(*first == b'-');
-            let end = digits_end(whole).filter(|&end| text[whole] != b'0' || end == whole + 1)?;
+            let end = digits_end(simd, text, whole)
+                .filter(|&end| text[whole] != b'0' || end == whole + 1)?;
             match text.get(end) {
-                Some(b'.') => digits_end(end + 1),
+                Some(b'.') => digits_end(simd, text, end + 1),
                 _ => Some(end),
             }
         }
     }
 }
 
-#[inline]
-fn digit_count(text: &[u8]) -> usize {
-    let count = text.first_chunk().map(|&chunk| {
-        let values = u8x16::from_array(chunk) - u8x16::splat(b'0');
-        values
-            .min(u8x16::splat(9))
-            .simd_eq(values)
-            .to_bitmask()
-            .trailing_ones() as usize
-    });
-    count
-        .filter(|&count| count < size_of::<u8x16>())
-        .unwrap_or_else(|| text.iter().take_while(|byte| byte.is_ascii_digit()).count())
+#[inline(always)]
+fn digits_end(simd: impl Simd, text: &[u8], start: usize) -> Option<usize> {
+    let mut count = 0;
+    if let Some(chunk) = text[start..].first_chunk() {
+        let values = u8x16::load_array_ref(simd, chunk) - b'0';
+        count = values.simd_le(9).to_bitmask().trailing_ones() as usize;
+    }
+    count += text[start + count..]
+        .iter()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    (count > 0).then_some(start + count)
 }
 
-#[inline]
-fn string_end(text: &[u8], mut at: usize) -> Option<usize> {
-    let [quote, backslash, control] = [b'"', b'\\', b' ' - 1].map(u8x16::splat);
-    while let Some(&chunk) = text[at..].first_chunk() {
-        let bytes = u8x16::from_array(chunk);
-        let stops =
-            (bytes.simd_eq(quote) | bytes.simd_eq(backslash) | bytes.min(control).simd_eq(bytes))
-                .to_bitmask();
+#[inline(always)]
+fn string_end(simd: impl Simd, text: &[u8], mut at: usize) -> Option<usize> {
+    while let Some(chunk) = text[at..].first_chunk() {
+        let bytes = u8x16::load_array_ref(simd, chunk);
+        let stops = (bytes.simd_eq(b'"') | bytes.simd_eq(b'\\') | bytes.simd_lt(b' ')).to_bitmask();
         if stops != 0 {
             at += stops.trailing_zeros() as usize;
             return (text[at] == b'"').then_some(at + 1);

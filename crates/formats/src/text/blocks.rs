@@ -8,7 +8,7 @@ use std::io::{BufRead, Cursor};
 
 use bytes::Bytes;
 use lakehead_connector::Result;
-use memchr::{memchr_iter, memmem, memrchr, memrchr_iter};
+use memchr::{memchr, memchr_iter, memmem, memrchr, memrchr_iter};
 
 use super::Text;
 use crate::guard::failed;
@@ -34,7 +34,6 @@ pub(crate) enum Manner {
     },
 }
 
-#[derive(Clone)]
 pub(crate) struct Block {
     pub(crate) bytes: Bytes,
     /// The line that it starts on, as far as line feeds tell.
@@ -77,10 +76,6 @@ impl Blocks {
             boundary: Boundary::Marker(marker, offset),
             ..Self::of_lines(text, line, None)
         }
-    }
-
-    pub(crate) fn has_ended(&self) -> bool {
-        self.has_ended
     }
 
     /// The next block, of about `size` bytes, and more than half of that unless it is the last.
@@ -128,7 +123,9 @@ impl Boundary {
             Self::Line { quote: None } => memrchr(b'\n', text).map(|at| at + 1),
             Self::Line { quote: Some(quote) } => {
                 let quotes = |text| memchr_iter(*quote, text).count();
-                let (mut before, mut end) = (quotes(text), text.len());
+                // To find no quote is quicker than to count none.
+                let first = memchr(*quote, text).unwrap_or(text.len());
+                let (mut before, mut end) = (quotes(&text[first..]), text.len());
                 let is_outside = |&at: &usize| {
                     before -= quotes(&text[at..std::mem::replace(&mut end, at)]);
                     before % 2 == 0

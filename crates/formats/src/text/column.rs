@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::mem::take;
 
-use arrow::array::{Array, ArrayRef, StringViewBuilder, new_null_array};
+use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::compute::{cast, interleave};
 use arrow::datatypes::{DataType, TimeUnit};
 use lakehead_connector::{Error, Result, type_name};
 
 use super::quick::Quick;
 use super::scalar::{Scalar, fraction_digits};
+use super::views::Views;
 use super::{Fault, Spelling};
 
 /// How much of a value an error shows.
@@ -46,7 +47,7 @@ pub(crate) struct TextColumn {
     quick: Option<Quick>,
     rows: usize,
     /// What `quick` did not read, and unless it is verbatim, the row and the line of each.
-    texts: StringViewBuilder,
+    texts: Views,
     places: Vec<(usize, u64)>,
 }
 
@@ -59,7 +60,7 @@ impl TextColumn {
             spelling,
             is_verbatim: data_type.is_string() || matches!(data_type, DataType::Binary),
             inferred_as: Scalar::of(data_type).filter(|_| is_strict),
-            texts: StringViewBuilder::with_capacity(0),
+            texts: Views::new(),
             quick: Quick::new(data_type, spelling),
             rows: 0,
             places: Vec::new(),
@@ -73,7 +74,7 @@ impl TextColumn {
     #[inline(always)]
     pub(crate) fn push(&mut self, text: Option<&str>, line: u64) -> Result<(), Fault> {
         if self.is_verbatim {
-            self.texts.append_option(text);
+            self.texts.push(text);
             return Ok(());
         }
         self.rows += 1;
@@ -90,12 +91,9 @@ impl TextColumn {
     fn push_text(&mut self, text: Option<&str>, line: u64) -> Result<(), Fault> {
         self.places.push((self.rows - 1, line));
         let is_value = |text: &&str| !text.is_empty() || self.data_type.is_null();
-        match text.map(str::trim_ascii).filter(is_value) {
-            Some(text) => self
-                .texts
-                .append_value(self.standard(text).ok_or_else(|| self.misfit(text, line))?),
-            None => self.texts.append_null(),
-        }
+        let standard = |text| self.standard(text).ok_or_else(|| self.misfit(text, line));
+        let text = text.map(str::trim_ascii).filter(is_value).map(standard);
+        self.texts.push(text.transpose()?.as_deref());
         Ok(())
     }
 
@@ -153,7 +151,10 @@ impl TextColumn {
 
     pub(crate) fn finish(&mut self) -> Result<ArrayRef, Fault> {
         let (places, rows) = (take(&mut self.places), take(&mut self.rows));
-        let quick = self.quick.as_mut().map(Quick::finish);
+        let quick = self
+            .quick
+            .as_mut()
+            .map(|quick| quick.finish(&self.data_type));
         let typed = self.cast_texts(&places)?;
         let Some(quick) = quick.filter(|_| places.len() < rows) else {
             return Ok(typed);

@@ -6,6 +6,8 @@ mod decode;
 mod inflate;
 mod quick;
 mod scalar;
+mod slots;
+mod views;
 
 use arrow::array::ArrayRef;
 use lakehead_connector::{Error, ReadContext, Result, same_name};
@@ -67,6 +69,24 @@ impl Fault {
         }
     }
 
+    /// All the values, or the fault on the first line that has one.
+    pub(crate) fn earliest<T>(
+        outcomes: impl Iterator<Item = Result<T, Self>>,
+    ) -> Result<Vec<T>, Self> {
+        let (mut values, mut faults) = (Vec::new(), Vec::new());
+        for outcome in outcomes {
+            match outcome {
+                Ok(value) => values.push(value),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        let line = |fault: &Self| match fault {
+            Self::Misfit(misfit) => misfit.line,
+            Self::Other(_) => 0,
+        };
+        faults.into_iter().min_by_key(line).map_or(Ok(values), Err)
+    }
+
     pub(crate) fn is_in(&self, column: &str) -> bool {
         matches!(self, Self::Misfit(misfit) if same_name(&misfit.column, column))
     }
@@ -98,9 +118,11 @@ pub(crate) trait Decoder: Send {
     /// Gives up the text after the last record, to be cut into blocks.
     fn take_rest(&mut self) -> Blocks;
 
-    /// A decoder that goes on as this one would, but in `block`. It stops before a record that the
-    /// block does not hold whole.
-    fn fork(&self, block: &Block, cx: &ReadContext) -> Box<dyn Decoder>;
+    /// A decoder that goes on as this one would, in a block that it has yet to enter.
+    fn fork(&self, cx: &ReadContext) -> Box<dyn Decoder>;
+
+    /// Gives a fork its text. It stops before a record that the block does not hold whole.
+    fn enter(&mut self, block: &Block);
 
     /// How many bytes of its block lie before the next record.
     fn consumed(&self) -> usize;

@@ -1,26 +1,27 @@
 //! The usual spellings of numbers and times, read in one pass. Every typing takes these, so they
 //! need none of the checks that other spellings get.
 
-use arrow::array::{ArrayRef, ArrowPrimitiveType, PrimitiveBuilder, make_array};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, ArrowPrimitiveType, PrimitiveArray};
 use arrow::datatypes::{
-    DataType, Date32Type, Float64Type, Int64Type, TimeUnit, TimestampMicrosecondType,
+    ArrowNativeType, DataType, Date32Type, Float64Type, Int64Type, TimeUnit,
+    TimestampMicrosecondType,
 };
 use chrono::NaiveDate;
 
 use super::Spelling;
+use super::slots::Slots;
+use super::views::packed;
 
 /// The values of a column that were spelled so, and its nulls.
 pub(super) enum Quick {
-    Integers(PrimitiveBuilder<Int64Type>),
+    Integers(Slots<i64>),
     /// With the decimal mark.
-    Floats(PrimitiveBuilder<Float64Type>, u8),
-    Dates(PrimitiveBuilder<Date32Type>, LastDay),
+    Floats(Slots<f64>, u8),
+    Dates(Slots<i32>, LastDay),
     /// With what the text must end in.
-    Timestamps(
-        PrimitiveBuilder<TimestampMicrosecondType>,
-        &'static [u8],
-        LastDay,
-    ),
+    Timestamps(Slots<i64>, &'static [u8], LastDay),
 }
 
 /// The date that was read last, which the next row often has too.
@@ -31,17 +32,14 @@ const DATE_BYTES: usize = "2000-01-01".len();
 
 impl Quick {
     pub(super) fn new(data_type: &DataType, spelling: Spelling) -> Option<Self> {
-        fn builder<T: ArrowPrimitiveType>(data_type: &DataType) -> PrimitiveBuilder<T> {
-            PrimitiveBuilder::with_capacity(0).with_data_type(data_type.clone())
-        }
         Some(match (data_type, spelling) {
             (_, Spelling::Key) => return None,
-            (DataType::Int64, _) => Self::Integers(builder(data_type)),
-            (DataType::Float64, Spelling::Csv(mark)) => Self::Floats(builder(data_type), mark),
-            (DataType::Float64, Spelling::Json) => Self::Floats(builder(data_type), b'.'),
-            (DataType::Date32, _) => Self::Dates(builder(data_type), LastDay::default()),
+            (DataType::Int64, _) => Self::Integers(Slots::new()),
+            (DataType::Float64, Spelling::Csv(mark)) => Self::Floats(Slots::new(), mark),
+            (DataType::Float64, Spelling::Json) => Self::Floats(Slots::new(), b'.'),
+            (DataType::Date32, _) => Self::Dates(Slots::new(), LastDay::default()),
             (DataType::Timestamp(TimeUnit::Microsecond, zone), _) => Self::Timestamps(
-                builder(data_type),
+                Slots::new(),
                 if zone.is_some() { b"Z" } else { b"" },
                 LastDay::default(),
             ),
@@ -53,11 +51,8 @@ impl Quick {
     #[inline(always)]
     pub(super) fn push(&mut self, text: &[u8]) -> bool {
         #[inline(always)]
-        fn add<T: ArrowPrimitiveType>(
-            values: &mut PrimitiveBuilder<T>,
-            value: Option<T::Native>,
-        ) -> bool {
-            values.append_option(value);
+        fn add<T: ArrowNativeType>(values: &mut Slots<T>, value: Option<T>) -> bool {
+            values.push(value);
             value.is_some()
         }
         match self {
@@ -68,13 +63,17 @@ impl Quick {
         }
     }
 
-    pub(super) fn finish(&mut self) -> ArrayRef {
-        make_array(match self {
-            Self::Integers(values) => values.finish().into(),
-            Self::Floats(values, _) => values.finish().into(),
-            Self::Dates(values, _) => values.finish().into(),
-            Self::Timestamps(values, ..) => values.finish().into(),
-        })
+    pub(super) fn finish(&mut self, data_type: &DataType) -> ArrayRef {
+        fn array<T: ArrowPrimitiveType>(slots: &mut Slots<T::Native>, of: &DataType) -> ArrayRef {
+            let (values, nulls) = slots.finish();
+            Arc::new(PrimitiveArray::<T>::new(values, nulls).with_data_type(of.clone()))
+        }
+        match self {
+            Self::Integers(values) => array::<Int64Type>(values, data_type),
+            Self::Floats(values, _) => array::<Float64Type>(values, data_type),
+            Self::Dates(values, _) => array::<Date32Type>(values, data_type),
+            Self::Timestamps(values, ..) => array::<TimestampMicrosecondType>(values, data_type),
+        }
     }
 }
 
@@ -94,10 +93,57 @@ fn digits(text: &[u8]) -> Option<i64> {
 /// The same, with no leading zero, which would mark a code.
 #[inline(always)]
 fn whole(text: &[u8]) -> Option<i64> {
-    digits(text).filter(|_| text[0] != b'0' || text.len() == 1)
+    let value = match Eight::of(text) {
+        Some(short) => short.value(),
+        None => digits(text),
+    };
+    value.filter(|_| text[0] != b'0' || text.len() == 1)
 }
 
-#[inline]
+/// A number of up to 8 bytes, with zeros before it to make 8. All are read at once, so the processor
+/// need not guess how many there are.
+#[derive(Clone, Copy)]
+struct Eight(u64);
+
+impl Eight {
+    /// Times a byte, that byte in each place.
+    const EACH: u64 = u64::MAX / 0xff;
+    const ZEROS: u64 = Self::EACH * b'0' as u64;
+
+    #[inline(always)]
+    fn of(text: &[u8]) -> Option<Self> {
+        let bits = (1..=8)
+            .contains(&text.len())
+            .then_some(8 * text.len() as u32)?;
+        Some(Self(
+            (packed(text) as u64) << (64 - bits) | Self::ZEROS.unbounded_shr(bits),
+        ))
+    }
+
+    /// It without its first `mark`, and how many bytes came after that.
+    #[inline(always)]
+    fn without(self, mark: u8) -> (Self, usize) {
+        let others = self.0 ^ (Self::EACH * u64::from(mark));
+        let marks = others.wrapping_sub(Self::EACH) & !others & (Self::EACH << 7);
+        if marks == 0 {
+            return (self, 0);
+        }
+        let through = marks ^ (marks - 1);
+        let closed = self.0 & !through | (self.0 << 8) & through | u64::from(b'0');
+        (Self(closed), through.leading_zeros() as usize / 8)
+    }
+
+    #[inline(always)]
+    fn value(self) -> Option<i64> {
+        let ones = self.0 ^ Self::ZEROS;
+        let is_digits = (ones | ones.wrapping_add(Self::EACH * 6)) & (Self::EACH * 0xf0) == 0;
+        let twos = ones.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+        let fours = twos.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+        is_digits.then_some((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64)
+    }
+}
+
+#[inline(always)]
 fn integer(text: &[u8]) -> Option<i64> {
     match text {
         [b'-', rest @ ..] => whole(rest)
@@ -108,7 +154,7 @@ fn integer(text: &[u8]) -> Option<i64> {
 }
 
 /// With so few digits both terms of the division are exact, so it rounds as a parser must.
-#[inline]
+#[inline(always)]
 fn float(text: &[u8], mark: u8) -> Option<f64> {
     const POWERS: [f64; f64::DIGITS as usize] = [
         1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14,
@@ -123,6 +169,9 @@ fn float(text: &[u8], mark: u8) -> Option<f64> {
         || !text.last()?.is_ascii_digit()
     {
         return None;
+    }
+    if let Some((digits, scale)) = Eight::of(text).map(|short| short.without(mark)) {
+        return Some(sign * digits.value()? as f64 / POWERS[scale]);
     }
     let (mut value, mut scale) = (0, 0);
     for (index, &byte) in text.iter().enumerate() {
@@ -179,4 +228,33 @@ fn timestamp(text: &[u8], end: &[u8], last: &mut LastDay) -> Option<i64> {
     let part = |at: usize, limit: i64| digits(&time[at..at + 2]).filter(|&number| number < limit);
     let hours = i64::from(last.days(day)?) * 24 + part(1, 24)?;
     Some(((hours * 60 + part(4, 60)?) * 60 + part(7, 60)?) * MICROS[0] + micros)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbers_are_those_that_the_standard_library_reads() {
+        let mut read = 0;
+        for whole in ["9081726354091", "-7.654321098", "1029384.75", "0.0625"] {
+            for text in (1..=whole.len()).map(|length| &whole.as_bytes()[..length]) {
+                for (at, byte) in
+                    (0..text.len()).flat_map(|at| (0..=u8::MAX).map(move |byte| (at, byte)))
+                {
+                    let mut text = text.to_vec();
+                    text[at] = byte;
+                    let shown = String::from_utf8_lossy(&text);
+                    if let Some(number) = integer(&text) {
+                        assert_eq!(number.to_string(), shown);
+                    }
+                    if let Some(number) = float(&text, b'.') {
+                        assert_eq!(Ok(number), shown.parse(), "{shown}");
+                        read += 1;
+                    }
+                }
+            }
+        }
+        assert!(read > 1500, "{read}");
+    }
 }

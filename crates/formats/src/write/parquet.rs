@@ -1,8 +1,11 @@
 //! Batches become one Parquet file.
 
+use std::collections::HashSet;
+
 use arrow::array::{Array, ArrayRef, RecordBatch};
-use arrow::compute::rank;
 use arrow::datatypes::SchemaRef;
+use arrow::row::{RowConverter, SortField};
+use foldhash::fast::RandomState;
 use lakehead_connector::Result;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
@@ -81,10 +84,11 @@ fn start(first: &RecordBatch, codec: Codec, max_values: usize) -> Result<ArrowWr
 /// About how many different values a column has, by how often its first ones repeat. That says
 /// little if most of them do.
 fn distinct_values(column: &ArrayRef) -> Option<usize> {
-    let sample = (column.len() >= SAMPLED_ROWS).then(|| column.slice(0, SAMPLED_ROWS))?;
-    let mut ranks = rank(&sample, None).ok()?;
-    ranks.sort_unstable();
-    ranks.dedup();
-    let (pairs, repeats) = (SAMPLED_ROWS * SAMPLED_ROWS / 2, SAMPLED_ROWS - ranks.len());
+    let is_judged = column.len() >= SAMPLED_ROWS && !column.data_type().is_nested();
+    let sample = is_judged.then(|| column.slice(0, SAMPLED_ROWS))?;
+    let converter = RowConverter::new(vec![SortField::new(column.data_type().clone())]).ok()?;
+    let values = converter.convert_columns(&[sample]).ok()?;
+    let distinct = HashSet::<_, RandomState>::from_iter(&values).len();
+    let (pairs, repeats) = (SAMPLED_ROWS * SAMPLED_ROWS / 2, SAMPLED_ROWS - distinct);
     (repeats < SAMPLED_ROWS / 2).then(|| pairs / repeats.max(1))
 }

@@ -233,3 +233,42 @@ fn texts_within_structs_come_through_a_spill() {
         ON a.id = b.id WHERE a.l IS NOT DISTINCT FROM b.l";
     assert_eq!(lake.rows(query), "20000");
 }
+
+#[test]
+fn filter_that_rules_out_one_reader_of_shared_groups_leaves_the_other_its_rows() {
+    let mut lake = star("PARQUET");
+    for wanted in [1, 2] {
+        let query = format!("WITH sold AS (SELECT shop, count(*) AS n FROM sales GROUP BY 1)
+            SELECT count(*), sum(n) FROM (SELECT 1 AS w, shop, n FROM sold UNION ALL SELECT 2, shop, n FROM sold) WHERE w IN (SELECT {wanted})");
+        for _ in 0..5 {
+            assert_eq!(lake.rows(&query), "30|60000");
+        }
+    }
+}
+
+#[test]
+fn key_that_can_fail_sees_only_rows_that_its_subquery_gives() {
+    let mut lake = star("PARQUET");
+    lake.rows("COPY (SELECT 2 AS k, 7 AS v) TO '@one/'");
+    let counts = [
+        (
+            "(SELECT 14 / shops.id AS n FROM shops JOIN sales ON shops.id = shop WHERE item = 2) JOIN '@one/' ON n = v",
+            "100",
+        ),
+        (
+            "(SELECT shops.id, 14 / item AS n FROM shops LEFT JOIN sales ON shops.id = shop WHERE item IS DISTINCT FROM 0) JOIN '@one/' ON id = k AND n = v",
+            "100",
+        ),
+        (
+            "(SELECT shops.id, item FROM shops LEFT JOIN sales ON shops.id = shop WHERE item IS DISTINCT FROM 2) JOIN '@one/' ON id = k AND 210 / (item - 2) = v",
+            "100",
+        ),
+    ];
+    for (from, count) in counts {
+        assert_eq!(
+            lake.rows(&format!("SELECT count(*) FROM {from}")),
+            count,
+            "{from}"
+        );
+    }
+}

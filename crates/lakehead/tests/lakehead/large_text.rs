@@ -191,3 +191,15 @@ fn byte_order_mark_within_a_file_is_text_wherever_a_block_starts() {
         format!("501|{ROWS}")
     );
 }
+
+#[test]
+fn error_names_the_first_bad_line_in_whichever_column() {
+    let mut lake = Lake::new();
+    let sound = "1,2\n".repeat(40);
+    lake.write(
+        "t.csv",
+        format!("a,b\n{sound}1,bad\n{sound}worse,1\n{sound}"),
+    );
+    lake.rows("CREATE EXTERNAL TABLE t (a BIGINT, b BIGINT) LOCATION '@t.csv'");
+    lake.refuses("SELECT a, b FROM t", &["line 42:", "bad"]);
+}

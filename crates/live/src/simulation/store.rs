@@ -141,6 +141,19 @@ impl Store for Process {
         self.create(path, bytes, false).boxed()
     }
 
+    fn put_staged<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        let put = self.step(move |machine, fate| {
+            let written = match fate {
+                Fate::Done => bytes.len(),
+                _ => machine.rng.usize(..=bytes.len()),
+            };
+            machine.objects.set(path, Some(bytes.slice(..written)));
+            machine.objects.unsynced.insert(path.to_owned());
+            Ok(())
+        });
+        put.map(|outcome| outcome.map_err(failed)).boxed()
+    }
+
     /// As on S3, it copies and then removes. A copy is one step, as `docs/commits.md` assumes.
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
         let each = async move {

@@ -2,11 +2,13 @@
 //!
 //! Each key becomes one number, its code. Integers are packed into it by their bounds, so equal codes
 //! are equal keys. Any other key is hashed. Codes that lie close together are a bitmap, and the rest
-//! are a hash table.
+//! are a hash table, with a bitmap of their hashes before it.
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use arrow::array::{Array, ArrayRef, AsArray, DynComparator, Int64Array, make_comparator};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanBufferBuilder, DynComparator, Int64Array, make_comparator,
+};
 use arrow::buffer::{BooleanBuffer, ScalarBuffer};
 use arrow::compute::{SortOptions, cast, max, min};
 use arrow::datatypes::{DataType, Int64Type};
@@ -21,8 +23,10 @@ const MISS: u64 = u64::MAX;
 /// The end of a chain of rows.
 const END: u32 = u32::MAX;
 /// A bitmap may have this many bits, and so many more for each row.
-const FREE_BITS: u64 = 1 << 20;
-const BITS_PER_ROW: u64 = 64;
+const FREE_BITS: u64 = 1 << 22;
+const BITS_PER_ROW: u64 = 128;
+/// Of the keys that a hash table lacks, about one in this many gets past its sieve.
+const SIEVE_BITS_PER_ROW: usize = 16;
 
 /// Where a join tells the scans below it which keys it has. It does so only if they fit in memory.
 pub(crate) type Learned = Arc<OnceLock<Weak<KeyIndex>>>;
@@ -55,6 +59,8 @@ enum Firsts {
         rows: Vec<u32>,
     },
     Hashed {
+        /// A bit for the hash of each code. Their number is a power of two.
+        sieve: Vec<u64>,
         rows: HashTable<u32>,
         codes: Vec<u64>,
     },
@@ -70,6 +76,7 @@ impl KeyIndex {
             keys,
             nulls_match,
             firsts: Firsts::Hashed {
+                sieve: Vec::new(),
                 rows: HashTable::new(),
                 codes: Vec::new(),
             },
@@ -116,34 +123,42 @@ impl KeyIndex {
                 has(bits, codes[row])
             }));
         }
-        let first = self.hashed_first(keys)?;
-        Ok(BooleanBuffer::collect_bool(rows, |row| {
-            first(row, codes[row]).is_some()
-        }))
+        let mut found = BooleanBufferBuilder::new(rows);
+        found.append_n(rows, false);
+        for row in self.find_coded(keys, &codes)?[1].iter() {
+            found.set_bit(*row as usize, true);
+        }
+        Ok(found.finish())
     }
 
     /// For those of the keys that it has, the first row with each, and the key's own position.
     pub(super) fn find(&self, keys: &[ArrayRef], rows: usize) -> Result<[Vec<u32>; 2]> {
-        let codes = self.codes(keys, rows)?;
-        let Firsts::Dense {
-            bits,
-            before,
-            rows: firsts,
-        } = &self.firsts
-        else {
-            let first = self.hashed_first(keys)?;
-            let found = (0..rows).filter_map(|row| Some((first(row, codes[row])?, row as u32)));
-            return Ok(<(Vec<_>, Vec<_>)>::from_iter(found).into());
-        };
-        // This has no branch that depends on a key.
-        let (mut found, mut count) = (vec![0; rows], 0);
-        for (row, &code) in codes.iter().enumerate() {
-            found[count] = row as u32;
-            count += usize::from(has(bits, code));
+        self.find_coded(keys, &self.codes(keys, rows)?)
+    }
+
+    fn find_coded(&self, keys: &[ArrayRef], theirs: &[u64]) -> Result<[Vec<u32>; 2]> {
+        match &self.firsts {
+            Firsts::Dense { bits, before, rows } => {
+                let found = positions(theirs, |code| has(bits, code));
+                let first = |&row: &u32| rows[rank(bits, before, theirs[row as usize])];
+                Ok([found.iter().map(first).collect(), found])
+            }
+            Firsts::Hashed { sieve, rows, codes } => {
+                let mut found = positions(theirs, |code| {
+                    (code != MISS) & has(sieve, sifted(sieve, code))
+                });
+                let (is_same, mut firsts) = (self.sameness(keys)?, Vec::with_capacity(found.len()));
+                found.retain(|&row| {
+                    let code = theirs[row as usize];
+                    let is_equal =
+                        |&ours: &u32| codes[ours as usize] == code && is_same(ours, row as usize);
+                    rows.find(mixed(code), is_equal)
+                        .map(|&first| firsts.push(first))
+                        .is_some()
+                });
+                Ok([firsts, found])
+            }
         }
-        found.truncate(count);
-        let first = |&row: &u32| firsts[rank(bits, before, codes[row as usize])];
-        Ok([found.iter().map(first).collect(), found])
     }
 
     pub(super) fn is_unique(&self) -> bool {
@@ -187,12 +202,15 @@ impl KeyIndex {
             HashTable::with_capacity(codes.len()),
             self.sameness(&self.keys)?,
         );
+        let mut sieve = vec![0; (codes.len() * SIEVE_BITS_PER_ROW / 64).next_power_of_two()];
         for (row, &code) in codes
             .iter()
             .enumerate()
             .rev()
             .filter(|&(_, &code)| code != MISS)
         {
+            let bit = sifted(&sieve, code);
+            sieve[bit as usize / 64] |= 1 << (bit % 64);
             let is_equal = |&other: &u32| codes[other as usize] == code && is_same(other, row);
             match rows.entry(mixed(code), is_equal, |&other| mixed(codes[other as usize])) {
                 Entry::Occupied(mut first) => {
@@ -201,20 +219,7 @@ impl KeyIndex {
                 Entry::Vacant(place) => _ = place.insert(row as u32),
             }
         }
-        Ok(Firsts::Hashed { rows, codes })
-    }
-
-    /// From the position and the code of one of `keys`, the first row with it in the hash table.
-    fn hashed_first(&self, keys: &[ArrayRef]) -> Result<impl Fn(usize, u64) -> Option<u32>> {
-        let is_same = self.sameness(keys)?;
-        Ok(move |row, code| match &self.firsts {
-            Firsts::Hashed { rows, codes } if code != MISS => rows
-                .find(mixed(code), |&ours| {
-                    codes[ours as usize] == code && is_same(ours, row)
-                })
-                .copied(),
-            _ => None,
-        })
+        Ok(Firsts::Hashed { sieve, rows, codes })
     }
 
     /// Whether one of its rows has the same key as one of `keys`, when their codes are equal.
@@ -333,6 +338,24 @@ fn packed(keys: &[ArrayRef], digits: &[Digit], rows: usize) -> Vec<u64> {
 #[inline]
 fn has(bits: &[u64], code: u64) -> bool {
     bits[(code as usize / 64).min(bits.len() - 1)] >> (code % 64) & 1 == 1
+}
+
+/// The positions of the codes that pass. It has no branch that depends on one.
+#[inline]
+fn positions(codes: &[u64], passes: impl Fn(u64) -> bool) -> Vec<u32> {
+    let (mut found, mut count) = (vec![0; codes.len()], 0);
+    for (row, &code) in codes.iter().enumerate() {
+        found[count] = row as u32;
+        count += usize::from(passes(code));
+    }
+    found.truncate(count);
+    found
+}
+
+/// A code's bit in a sieve. The table itself goes by the lowest bits of the hash.
+#[inline]
+fn sifted(sieve: &[u64], code: u64) -> u64 {
+    mixed(code) >> 20 & (sieve.len() as u64 * 64 - 1)
 }
 
 /// How many codes come before this one.

@@ -56,10 +56,15 @@ fn route(plan: Plan, mut hints: Vec<Hint>) -> Result<Plan> {
     if let Some(join) = plan.downcast_ref::<JoinExec>() {
         return through_join(join, &hints);
     }
-    let below = hints
-        .iter()
-        .filter_map(|hint| hint.below(|position| origin(plan.as_ref(), position)));
-    let hints: Vec<_> = below.chain(own_hints(plan.as_ref())).collect();
+    // Even a hint that reads no column stops at other operators, whose rows may have other readers.
+    let below = origins(plan.as_ref()).map_or_else(Vec::new, |origins| {
+        let origin = |position: usize| {
+            let expr = origins.get(position);
+            expr.filter(|expr| !is_volatile(expr)).cloned()
+        };
+        hints.iter().filter_map(|hint| hint.below(origin)).collect()
+    });
+    let hints = [below, own_hints(plan.as_ref())].concat();
     let children = plan
         .children()
         .into_iter()
@@ -68,40 +73,29 @@ fn route(plan: Plan, mut hints: Vec<Hint>) -> Result<Plan> {
     replace_children_if_necessary(plan, children)
 }
 
-/// What a column of `plan` is in its inputs, if a row can as well be dropped there.
-fn origin(plan: &dyn ExecutionPlan, position: usize) -> Option<PhysicalExprRef> {
-    let keeps_rows = plan.is::<RepartitionExec>()
+/// What the first columns of `plan` are in its inputs, if a row can as well be dropped there.
+fn origins(plan: &dyn ExecutionPlan) -> Option<Vec<PhysicalExprRef>> {
+    if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        let outputs = projection.expr().iter();
+        return Some(outputs.map(|output| Arc::clone(&output.expr)).collect());
+    }
+    if let Some(aggregate) = plan.downcast_ref::<AggregateExec>() {
+        let groups = aggregate.group_expr();
+        let is_plain = aggregate.limit_options().is_none() && groups.is_single();
+        return (is_plain && !groups.is_empty()).then(|| groups.input_exprs());
+    }
+    let filter = plan.downcast_ref::<FilterExec>();
+    let keeps_columns = filter.is_some()
+        || plan.is::<RepartitionExec>()
         || plan.is::<CoalescePartitionsExec>()
         || plan.is::<CooperativeExec>()
         || plan.is::<SortExec>()
         || plan.is::<UnionExec>()
         || plan.is::<InterleaveExec>();
-    let expr = if keeps_rows {
-        column(plan.children().first()?, position)
-    } else if let Some(filter) = plan.downcast_ref::<FilterExec>() {
-        column(
-            filter.input(),
-            filter
-                .projection()
-                .as_ref()
-                .map_or(position, |projection| projection[position]),
-        )
-    } else if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
-        Arc::clone(&projection.expr()[position].expr)
-    } else {
-        let aggregate = plan.downcast_ref::<AggregateExec>();
-        let groups = aggregate
-            .filter(|aggregate| aggregate.limit_options().is_none())?
-            .group_expr();
-        Arc::clone(
-            &groups
-                .expr()
-                .get(position)
-                .filter(|_| groups.is_single())?
-                .0,
-        )
-    };
-    (!is_volatile(&expr)).then_some(expr)
+    let input = *plan.children().first().filter(|_| keeps_columns)?;
+    let chosen = filter.and_then(|filter| filter.projection().as_ref());
+    let origin = |position| column(input, chosen.map_or(position, |chosen| chosen[position]));
+    Some((0..plan.schema().fields().len()).map(origin).collect())
 }
 
 fn own_hints(plan: &dyn ExecutionPlan) -> Vec<Hint> {

@@ -90,6 +90,11 @@ impl Store for LocalDisk {
         blocking(move || write::remove(&paths, &root)).boxed()
     }
 
+    fn put_staged<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>> {
+        let path = path.to_owned();
+        blocking(move || write::put_staged(&path, &bytes)).boxed()
+    }
+
     fn sync<'a>(&'a self, paths: &'a [String]) -> BoxFuture<'a, Result<()>> {
         let paths = paths.to_vec();
         blocking(move || paths.iter().try_for_each(|path| write::sync(path))).boxed()

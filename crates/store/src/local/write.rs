@@ -5,6 +5,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
+use std::sync::Mutex;
 
 use lakehead_connector::{Error, Result};
 use tempfile::NamedTempFile;
@@ -34,6 +35,25 @@ pub(super) fn put(path: &str, bytes: &[u8], may_replace: bool) -> Result<bool> {
     put().map_err(|error| failed(path, &error))
 }
 
+pub(super) fn put_staged(path: &str, bytes: &[u8]) -> Result<()> {
+    /// A folder takes one new file at a time. In the kernel the others would spin while they wait.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let put = || {
+        let mut changed = Folders::default();
+        let mut file = changed.within(Path::new(path), |_| {
+            let _turn = CREATING.lock();
+            File::create_new(path)
+        })?;
+        file.write_all(bytes)?;
+        file.sync_all()?;
+        changed
+            .0
+            .retain(|&folder| Some(folder) != Path::new(path).parent());
+        changed.sync()
+    };
+    put().map_err(|error| failed(path, &error))
+}
+
 /// The file is hidden, and named after `path`, so that one that a crash leaves can be recognised.
 fn synced(folder: &Path, path: &str, bytes: &[u8]) -> io::Result<NamedTempFile> {
     let prefix = format!(".{:.100}.", path.rsplit('/').next().unwrap_or_default());
@@ -48,6 +68,16 @@ fn synced(folder: &Path, path: &str, bytes: &[u8]) -> io::Result<NamedTempFile> 
 }
 
 pub(super) fn rename(moves: &[(String, String)]) -> Result<()> {
+    /// One makes a folder while another moves a file. More would wait for the same locks.
+    const THREADS: usize = 2;
+    const LEAST_SHARE: usize = 64;
+    each_on_a_thread(
+        moves.chunks(moves.len().div_ceil(THREADS).max(LEAST_SHARE)),
+        rename_in_turn,
+    )
+}
+
+fn rename_in_turn(moves: &[(String, String)]) -> Result<()> {
     let mut changed = Folders::default();
     for (from, to) in moves {
         let rename = |_: &Path| match fs::rename(from, to) {

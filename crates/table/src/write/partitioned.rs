@@ -146,7 +146,15 @@ impl PartitionedWriter {
         while let Some(outcome) = self.encoding.join_next().await {
             self.written.push(outcome.map_err(gave_up)??);
         }
-        Ok(())
+        match (
+            &self.layout.placement,
+            self.paths.first().and_then(|path| path.rsplit_once('/')),
+        ) {
+            (Placement::Staged { .. }, Some((folder, _))) => {
+                self.store.sync(&[format!("{folder}/")]).await
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Starts a file, once there is memory for it.
@@ -167,10 +175,11 @@ impl PartitionedWriter {
             ..DataFile::default()
         };
         self.paths.push(file.path.clone());
+        let is_staged = matches!(layout.placement, Placement::Staged { .. });
         let encode = move || -> Result<_> {
             let batches = load.into_batches()?;
             file.rows = Some(batches.iter().map(|batch| batch.num_rows() as u64).sum());
-            if matches!(layout.placement, Placement::InPlace { .. }) {
+            if !is_staged {
                 let mut measurer = Measurer::new(layout.encoder.schema().fields());
                 batches.iter().for_each(|batch| measurer.observe(batch));
                 file.statistics = measurer.finish()?;
@@ -183,7 +192,10 @@ impl PartitionedWriter {
             let (file, bytes) = tokio::task::spawn_blocking(encode)
                 .await
                 .map_err(gave_up)??;
-            store.put_new(&file.path, bytes.into()).await?;
+            match is_staged {
+                true => store.put_staged(&file.path, bytes.into()).await?,
+                false => store.put_new(&file.path, bytes.into()).await?,
+            }
             drop(permit);
             Ok((number, file))
         });

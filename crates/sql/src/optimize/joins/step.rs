@@ -11,6 +11,7 @@ use super::graph::{Attachment, Graph, Set, equal};
 use crate::join::{Keep, Kind};
 use crate::optimize::cardinality::Domain;
 use crate::optimize::selectivity::shares;
+use crate::typing::fails_on_some_value;
 
 /// An anti join is taken to keep at least this share of its rows.
 const LEAST_UNMATCHED: f64 = 0.1;
@@ -162,7 +163,10 @@ impl<'a> Steps<'a> {
                 _ => {}
             }
         }
-        after.extend(self.grouped(is_due));
+        // A condition may keep an equality from failing.
+        let guarded =
+            Vec::from_iter(after.extract_if(.., |equality| fails_on_some_value(equality)));
+        after.extend(self.grouped(is_due).into_iter().chain(guarded));
         match attachment {
             Some(Attachment {
                 kind,

@@ -17,6 +17,7 @@ use recursive::recursive;
 
 use crate::join::{Keep, Kind};
 use crate::optimize::Plan;
+use crate::typing::fails_on_some_value;
 
 /// Its left side stands where a build side would.
 pub(super) struct Written<'a> {
@@ -116,6 +117,7 @@ pub(super) fn is_open(plan: &Plan) -> bool {
 }
 
 /// Such as the cast of a key. It is worked out again wherever it is used, so it names one column once.
+/// That may be on rows that the joins below it remove, so it cannot fail.
 fn is_arithmetic(expr: &PhysicalExprRef, input: &Arc<dyn ExecutionPlan>) -> bool {
     let is_operand = |part: &&PhysicalExprRef| !collect_columns(part).is_empty();
     let operands: Vec<_> = expr.children().into_iter().filter(is_operand).collect();
@@ -124,6 +126,7 @@ fn is_arithmetic(expr: &PhysicalExprRef, input: &Arc<dyn ExecutionPlan>) -> bool
         .is_ok_and(|of| of.is_primitive());
     is_number
         && !is_volatile(expr)
+        && !fails_on_some_value(expr)
         && operands.len() <= 1
         && operands.iter().all(|part| is_arithmetic(part, input))
 }
