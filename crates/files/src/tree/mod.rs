@@ -2,6 +2,7 @@
 
 mod flat;
 mod frontier;
+mod glance;
 mod listing;
 mod root;
 mod spark_log;
@@ -9,7 +10,7 @@ mod spark_log;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use futures::{TryFutureExt, future};
+use futures::future;
 use lakehead_connector::{Counter, Error, ErrorKind, ReadContext, Result};
 use lakehead_formats::{Format, Naming};
 use lakehead_store::{Access, Entry, Glob, Kind, Store, absolute, canonical, if_found, is_url};
@@ -18,6 +19,7 @@ use tokio::sync::OnceCell;
 
 use self::flat::Prefetched;
 pub(crate) use self::frontier::Frontier;
+use self::glance::Glance;
 pub(crate) use self::listing::{Candidate, Listing};
 pub(crate) use self::root::Root;
 use self::root::Scope;
@@ -67,8 +69,8 @@ impl Tree {
         })
     }
 
-    /// Finds a table and opens it. On a distant store its log and its root are listed meanwhile, unless
-    /// a catalog lists its partitions.
+    /// Finds a table and opens it. On a distant store, what is likely a folder is listed at once, unless a
+    /// catalog lists its partitions.
     pub(crate) async fn find(
         location: &str,
         format: Option<Format>,
@@ -76,32 +78,26 @@ impl Tree {
         access: &Access,
         cx: &ReadContext,
     ) -> Result<Self> {
-        let early = async {
-            let name = location.rsplit('/').next().filter(|_| !in_catalog)?;
-            let is_folder = Glob::split(location).is_none() && Naming::of(name) == Naming::Silent;
-            let path = absolute(location)
-                .ok()
-                .filter(|path| is_url(path) && is_folder)?;
-            let log = Log {
-                store: access.store(&path, cx).ok()?,
-                root: format!("{}/", path.trim_end_matches('/')),
-            };
-            // A listing may come before the look at the log only if nothing was ever committed.
-            let is_new = async {
-                let head = cx.snapshot(&canonical(&log.root), Head::read(&log)).await;
-                head.ok().filter(|head| head.number == 0).ok_or(())
-            };
-            let listed =
-                future::try_join(is_new, log.store.list_one(&log.root).map_err(drop)).await;
-            listed.ok().map(|(_, entries)| (log.root.clone(), entries))
+        let (path, name) = (
+            absolute(location)?,
+            location.rsplit('/').next().unwrap_or_default(),
+        );
+        let looks_like_a_folder =
+            Glob::split(location).is_none() && Naming::of(name) == Naming::Silent;
+        let glance = match is_url(&path) && looks_like_a_folder && !in_catalog {
+            true => Glance::at(&path, access, cx).await?,
+            false => Glance::Nothing,
         };
-        let (root, early) = future::join(Root::find(location, format, access, cx), early).await;
-        let mut root = root?;
+        let mut root = match glance {
+            Glance::Nothing => Root::find(location, format, access, cx).await?,
+            _ => Root::of_kind(location, Some(Kind::Folder), format, access, cx)?,
+        };
         root.in_catalog = in_catalog;
         let tree = Self::open(&Arc::new(root), cx).await?;
-        if let Some((folder, entries)) = early.filter(|_| tree.view.head.number == 0) {
+        // A listing may come before the look at the log only if nothing was ever committed.
+        if let (Glance::Entries(entries), 0) = (glance, tree.view.head.number) {
             cx.metrics().add(Counter::FoldersListed, 1);
-            tree.prefetched.put(folder, entries);
+            tree.prefetched.put(tree.root.folder.clone(), entries);
         }
         Ok(tree)
     }

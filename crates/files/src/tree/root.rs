@@ -30,7 +30,6 @@ pub(super) enum Scope {
 }
 
 impl Root {
-    /// A location is a glob only if nothing has that very name.
     pub(crate) async fn find(
         location: &str,
         format: Option<Format>,
@@ -38,8 +37,20 @@ impl Root {
         cx: &ReadContext,
     ) -> Result<Self> {
         let path = lakehead_store::absolute(location)?;
+        let kind = if_found(access.store(&path, cx)?.kind(&path).await)?;
+        Self::of_kind(location, kind, format, access, cx)
+    }
+
+    /// A location is a glob only if nothing has that very name.
+    pub(super) fn of_kind(
+        location: &str,
+        kind: Option<Kind>,
+        format: Option<Format>,
+        access: &Access,
+        cx: &ReadContext,
+    ) -> Result<Self> {
+        let path = lakehead_store::absolute(location)?;
         let store = access.store(&path, cx)?;
-        let kind = if_found(store.kind(&path).await)?;
         let (folder, scope) = match (kind, Glob::split(location)) {
             (Some(Kind::File(stamp)), _) => {
                 let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
