@@ -44,5 +44,5 @@ def jobs(bench: Bench) -> Iterator[Figure]:
 
     yield race("1 of 1,051,200 partitions", both(one), ONE_ANSWER, QUICK_ROUNDS)
     yield race("all 1,051,200 partitions", both(every), 105_120 * 100)
-    yield race("50 million JSON events by `ingest`", both(partial(load, ingest)), EVENTS, 1)
-    yield race("the same by `COPY`", both(partial(load, copy)), EVENTS, 1)
+    yield race("50 million JSON events by `ingest`", both(partial(load, ingest)), EVENTS)
+    yield race("the same by `COPY`", both(partial(load, copy)), EVENTS)
