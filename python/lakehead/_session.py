@@ -97,14 +97,18 @@ class Session:
         schema: str | ArrowSchema,
         partition_by: str | Sequence[str] = (),
         *,
+        primary_key: str | Sequence[str] = (),
         options: Options | None = None,
     ) -> Table:
         """Makes a live table, with an Arrow schema or one like `"id BIGINT, day DATE"`.
 
         If it exists, it must have these partition columns and types, and gains any column that it lacks.
+        With a `primary_key`, every write to it is an upsert.
         """
-        keys = [partition_by] if isinstance(partition_by, str) else list(partition_by)
-        return Table(self, os.fspath(location), spelled(options))._created(schema, keys)
+        keys, key = (
+            [one] if isinstance(one, str) else list(one) for one in (partition_by, primary_key)
+        )
+        return Table(self, os.fspath(location), spelled(options))._created(schema, keys, key)
 
     def _native(self) -> engine.Session:
         return self._handle.get(self._open)

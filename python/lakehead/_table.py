@@ -46,6 +46,11 @@ class Table:
         """The partition columns, outermost first."""
         return self._native().schema(False).keys
 
+    @property
+    def primary_key(self) -> list[str]:
+        """The columns of the primary key, if it has one."""
+        return self._native().primary_key()
+
     def append(self, rows: Data, *, stream: str | None = None, sequence: int | None = None) -> bool:
         """Adds dicts or any Arrow data: all of the rows, or none. They are durable on return.
 
@@ -59,7 +64,19 @@ class Table:
             raise InvalidError("give both stream, a str, and sequence, an int from 0 up")
         else:
             step = (stream, sequence)
-        return self._live().append([rows] if isinstance(rows, dict) else exportable(rows), step)
+        return self._live().append(_given(rows), step)
+
+    def upsert(self, rows: Data) -> None:
+        """Gives each row the place of the one with its primary key, as `append` does in such a table.
+
+        The whole row is replaced, so a column that is missing becomes null. Of several rows with one
+        key, the last wins.
+        """
+        self._live().upsert(_given(rows))
+
+    def delete(self, keys: Data) -> None:
+        """Deletes the rows that have these primary keys, durably. Other columns do not count."""
+        self._live().delete(_given(keys))
 
     def sequence(self, stream: str) -> int | None:
         """The last sequence that was appended to `stream`, by any process."""
@@ -107,9 +124,9 @@ class Table:
         self._native().schema(False)
         return self._anchored()
 
-    def _created(self, schema: str | ArrowSchema, keys: list[str]) -> Table:
+    def _created(self, schema: str | ArrowSchema, keys: list[str], primary_key: list[str]) -> Table:
         declared = self._session._native().table(self._name, self._options, columns=schema)
-        self._handle.get(lambda: declared.create(keys))
+        self._handle.get(lambda: declared.create(keys, primary_key))
         return self._anchored()
 
     def _anchored(self) -> Table:
@@ -125,3 +142,7 @@ class Table:
         if self._is_closed:
             raise InvalidError(f"{self._name} is closed. Open it again with lakehead.table.")
         return self._handle.get(lambda: self._native().live())
+
+
+def _given(rows: Data) -> Data:
+    return [rows] if isinstance(rows, dict) else exportable(rows)

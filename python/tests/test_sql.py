@@ -241,9 +241,7 @@ def test_the_manuals_examples_run():
 def test_memory_limit_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv("LAKEHEAD_MEMORY_LIMIT", "1MB")
     with pytest.raises(lakehead.Error, match="memory"):
-        lakehead.Session().sql(
-            "SELECT cardinality(array_agg(value)) FROM range(3000000)"
-        ).to_rows()
+        lakehead.Session().sql("SELECT cardinality(array_agg(value)) FROM range(3000000)").to_rows()
 
 
 def test_dicts_keep_columns_that_share_a_name():

@@ -117,6 +117,15 @@ impl ReadContext {
         self
     }
 
+    /// Lets go of the statement's snapshots, which may hold locks, and clones of this context.
+    #[doc(hidden)]
+    pub fn end_statement(&self) {
+        if let Some(snapshots) = &self.snapshots {
+            let mut snapshots = snapshots.lock().unwrap_or_else(PoisonError::into_inner);
+            snapshots.clear();
+        }
+    }
+
     /// The statement's one snapshot of a table, however often and by whatever names it is opened.
     /// Only the first call awaits `take`. `table` is the same for every spelling of its location.
     pub async fn snapshot<T: Clone + Send + 'static>(

@@ -7,6 +7,10 @@ use arrow::datatypes::{DataType, Fields};
 
 use crate::{Options, Result, TableSchema};
 
+/// The option that names the columns of a primary key, parted by commas. A name that has a comma or a
+/// quote is in double quotes.
+pub const PRIMARY_KEY: &str = "primary_key";
+
 /// A table as the user named it: by a location alone, or with `CREATE EXTERNAL TABLE`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -25,6 +29,8 @@ pub struct TableDefinition {
     pub inference: Inference,
     /// The version to read. Only a source that has a [`History`](crate::History) is asked for a past one.
     pub version: Version,
+    /// Whether it is opened by a statement that [edits](crate::EditRows) its rows.
+    pub is_edited: bool,
 }
 
 impl TableDefinition {
@@ -57,6 +63,20 @@ impl TableDefinition {
         let name = name.into();
         self.keys.push(KeyDefinition { name, data_type });
         self
+    }
+
+    /// Declares the primary key, as the option [`PRIMARY_KEY`] does.
+    #[must_use]
+    pub fn with_primary_key(self, columns: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let spelled = |name: &str| match name.contains([',', '"']) || name.trim() != name {
+            true => format!("\"{}\"", name.replace('"', "\"\"")),
+            false => name.to_owned(),
+        };
+        let names = Vec::from_iter(columns.into_iter().map(|name| spelled(name.as_ref())));
+        match names.is_empty() {
+            true => self,
+            false => self.with_option(PRIMARY_KEY, names.join(",")),
+        }
     }
 
     /// Whether the option `partitions` says `catalog`. A source that takes this option then leaves

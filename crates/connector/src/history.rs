@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use arrow::datatypes::Fields;
+use arrow::datatypes::{DataType, Fields};
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 
-use crate::{Result, Version};
+use crate::{ChangeFeed, Result, Version};
 
 /// A table's versions, and the maintenance that they need. Which version was opened makes
 /// no difference to any call.
@@ -18,14 +18,36 @@ pub trait History: Send + Sync {
     /// Makes a new version that has the rows and the columns of an earlier one.
     fn restore(&self, to: Version) -> BoxFuture<'_, Result<Restored>>;
 
-    /// Makes a new version that has these columns too, and nulls in them.
-    fn add_columns(&self, columns: Fields) -> BoxFuture<'_, Result<()>>;
+    /// Makes a new version that has other columns or properties. It writes no row again.
+    fn alter(&self, alteration: Alteration) -> BoxFuture<'_, Result<()>>;
+
+    /// What the versions `from` one `to` another did to its rows. Both count. A time in `from` stands for
+    /// the first version at or after it.
+    fn changes(&self, from: Version, to: Version) -> BoxFuture<'_, Result<ChangeFeed>>;
 
     /// Merges each partition's small files.
     fn optimize(&self) -> BoxFuture<'_, Result<Compacted>>;
 
     /// Removes the files that no version within the retention period needs, and returns their paths.
+    /// With a period of zero, no file is left with a value of a row that was deleted.
     fn vacuum(&self, request: Vacuum) -> BoxFuture<'_, Result<Vec<String>>>;
+}
+
+/// A change to a table's definition. A column is given by its name, followed by those of any fields on
+/// the way down. The parts of a list and a map are called `element`, `key` and `value`.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Alteration {
+    /// Adds columns, which are null in the rows so far.
+    AddColumns(Fields),
+    /// Gives a column or a field another name.
+    Rename(Vec<String>, String),
+    /// Removes one.
+    Drop(Vec<String>),
+    /// Gives one a type that holds all values of its own.
+    Widen(Vec<String>, DataType),
+    /// Sets properties, or with `None` unsets them.
+    SetProperties(BTreeMap<String, Option<String>>),
 }
 
 /// What one commit did.

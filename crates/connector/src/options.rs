@@ -39,6 +39,29 @@ impl Options {
         })
     }
 
+    /// The names in an option that lists some, as [`PRIMARY_KEY`](crate::PRIMARY_KEY) does.
+    pub fn names(&self, name: &str) -> Vec<String> {
+        let mut is_quoted = false;
+        let parts_names = |character| {
+            is_quoted ^= character == '"';
+            character == ',' && !is_quoted
+        };
+        let unquoted = |name: &str| match name
+            .strip_prefix('"')
+            .and_then(|rest| rest.strip_suffix('"'))
+        {
+            Some(inner) => inner.replace("\"\"", "\""),
+            None => name.to_owned(),
+        };
+        let names = self.get(name).map(|list| list.split(parts_names));
+        names
+            .into_iter()
+            .flatten()
+            .map(str::trim)
+            .map(unquoted)
+            .collect()
+    }
+
     /// Whether `option` is one of `names`. A name that ends in `.` stands for all that start with it.
     pub fn is_among(option: &str, names: &[&str]) -> bool {
         names

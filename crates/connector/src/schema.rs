@@ -169,6 +169,16 @@ impl TableSchema {
         self
     }
 
+    /// This schema with one more column, after all the others.
+    #[must_use]
+    pub fn followed_by(mut self, column: Field) -> Self {
+        let columns = self.columns.fields().iter().cloned();
+        self.columns = Arc::new(Schema::new(Fields::from_iter(
+            columns.chain([column.into()]),
+        )));
+        self
+    }
+
     /// Every column, partition columns included.
     pub fn columns(&self) -> &SchemaRef {
         &self.columns

@@ -11,8 +11,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    DeletePartitions, Error, History, Partition, PartitionFilter, PartitionPushDown, Partitions,
-    Predicate, ReadContext, ReaderFactory, Result, Splits, TableDefinition, TableSchema, Value,
+    DeletePartitions, EditRows, Error, History, Partition, PartitionFilter, PartitionPushDown,
+    Partitions, Predicate, ReadContext, ReaderFactory, Result, Splits, TableDefinition,
+    TableSchema, Value,
 };
 
 /// A table that can be read. Each statement opens it afresh.
@@ -89,6 +90,11 @@ pub trait Source: Sized + Send + Sync + 'static {
 
     /// The ability to remove partitions.
     fn delete(&self) -> Option<&dyn DeletePartitions> {
+        None
+    }
+
+    /// The ability to update and delete rows, if it was opened [for that](TableDefinition::is_edited).
+    fn edit(&self) -> Option<&dyn EditRows> {
         None
     }
 

@@ -81,7 +81,7 @@ pub trait StreamSource: Sized + Send + Sync + 'static {
     ) -> impl Future<Output = Result<TableSchema>> + Send;
 
     /// Columns about each record, which follow its own in every row. A query gets one only by
-    /// naming it. [`BAD_REASON`] and [`BAD_RECORD`] have a meaning.
+    /// naming it. [`BAD_REASON`], [`BAD_RECORD`] and [`CHANGE_TYPE`](crate::CHANGE_TYPE) have a meaning.
     fn metadata(&self) -> Fields {
         Fields::empty()
     }
@@ -155,6 +155,8 @@ pub enum Start {
     Latest,
     /// Somewhat before that, where a source can tell. Otherwise it is the earliest.
     Recent,
+    /// At a table's first version, so that all its changes follow. If those are gone, it is the earliest.
+    FirstChange,
 }
 
 /// The end of an epoch.
@@ -225,6 +227,8 @@ pub struct StreamRequest {
     pub filter: Arc<PartitionFilter>,
     /// Whether continuous splits wait for more, or end with the rows that are there.
     pub follows: bool,
+    /// Whether rows that say they are [removed](crate::ChangeType::removes) will be heeded.
+    pub takes_changes: bool,
     /// The context of the planning.
     pub context: ReadContext,
 }
@@ -252,6 +256,7 @@ impl StreamRequest {
             refused: Vec::new(),
             columns: Arc::new(Schema::new(columns)),
             follows: false,
+            takes_changes: false,
             context: cx.clone(),
         }
     }

@@ -32,6 +32,8 @@ pub(crate) struct Action {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) remove: Option<FileAction>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cdc: Option<FileAction>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sidecar: Option<Sidecar>,
 }
 
@@ -137,6 +139,7 @@ pub(crate) struct Actions {
     pub(crate) domains: Vec<Domain>,
     pub(crate) added: Vec<FileAction>,
     pub(crate) removed: Vec<FileAction>,
+    pub(crate) feed: Vec<FileAction>,
     pub(crate) sidecars: Vec<Sidecar>,
 }
 
@@ -152,6 +155,7 @@ impl Actions {
             self.domains.extend(action.domain_metadata);
             self.added.extend(action.add);
             self.removed.extend(action.remove);
+            self.feed.extend(action.cdc);
             self.sidecars.extend(action.sidecar);
         }
         Ok(())

@@ -5,12 +5,18 @@ use std::iter::repeat;
 use std::time::{Duration, UNIX_EPOCH};
 
 use arrow::datatypes::Fields;
-use lakehead_connector::{Error, FieldIndex, Result, TableSchema, VersionInfo};
-use lakehead_table::{Change, Commit, DataFile, Deletes, FileStatistics, Operation, Rewrite};
+use lakehead_connector::{Alteration, Error, Result, TableSchema, VersionInfo};
+use lakehead_table::{Change, Commit, DataFile, FileStatistics, Operation, Rewrite};
 use serde_json::{Value as Json, json};
 
 use crate::actions::{Action, Actions, FileAction, Txn, unreadable};
 use crate::{paths, statistics};
+
+const ENGINE: &str = "Lakehead/";
+/// Lakehead's parameters of a commit: where its rows came from, and whether it deleted chosen rows.
+const SOURCE: &str = "source";
+const SCOPE: &str = "scope";
+const MERGE_DELETED: &str = "numTargetRowsDeleted";
 
 /// The actions of a commit, made at the time `now`, to the table at `root`. `stored` has its columns
 /// afterwards, under the log's names.
@@ -20,7 +26,7 @@ pub(crate) fn actions_of(
     stored: &TableSchema,
     now: u64,
 ) -> Result<Vec<Action>> {
-    let (columns, time) = (FieldIndex::new(stored.columns().fields()), Some(now as i64));
+    let time = Some(now as i64);
     let common = |file: &DataFile, data_change| {
         let names = stored.keys().iter().map(|key| key.name().clone());
         let vector = file
@@ -39,7 +45,7 @@ pub(crate) fn actions_of(
     let add = |(file, data_change)| {
         let add = FileAction {
             modification_time: time,
-            stats: statistics::spell(file, &columns),
+            stats: statistics::spell(file),
             ..common(file, data_change)?
         };
         Ok(Action {
@@ -58,6 +64,12 @@ pub(crate) fn actions_of(
         };
         Ok(Action {
             remove: Some(remove),
+            ..Action::default()
+        })
+    };
+    let feed = |file| {
+        Ok(Action {
+            cdc: Some(common(file, false)?),
             ..Action::default()
         })
     };
@@ -92,6 +104,7 @@ pub(crate) fn actions_of(
         .map(marker)
         .chain(leaving.map(remove))
         .chain(entering.map(add))
+        .chain(change.feed.iter().map(feed))
         .collect()
 }
 
@@ -100,26 +113,63 @@ pub(crate) fn commit_info(change: &Change, now: u64) -> Json {
     let (name, parameters) = match &change.operation {
         Operation::Create if change.added.is_empty() => ("CREATE TABLE", json!({})),
         Operation::Create => ("WRITE", json!({"mode": "ErrorIfExists"})),
+        Operation::Append if !change.removed.is_empty() => ("MERGE", json!({})),
         Operation::Append => ("WRITE", json!({"mode": "Append"})),
         Operation::Overwrite | Operation::Replace => ("WRITE", json!({"mode": "Overwrite"})),
-        Operation::Delete => ("DELETE", json!({})),
+        Operation::Tier if change.removed.is_empty() => {
+            ("WRITE", json!({"mode": "Append", SOURCE: "log"}))
+        }
+        Operation::Tier => ("MERGE", json!({SOURCE: "log"})),
+        Operation::DeletePartitions => ("DELETE", json!({})),
+        Operation::Truncate => ("TRUNCATE", json!({})),
+        Operation::Delete => ("DELETE", json!({SCOPE: "rows"})),
+        Operation::Update => ("UPDATE", json!({})),
+        Operation::Merge => ("MERGE", json!({})),
         Operation::Optimize => ("OPTIMIZE", json!({})),
         Operation::Retype => ("CHANGE COLUMN", json!({})),
-        Operation::Alter if change.properties.is_empty() => ("ADD COLUMNS", json!({})),
-        Operation::Alter => ("SET TBLPROPERTIES", json!({})),
+        Operation::Alter => match &change.alteration {
+            Some(Alteration::Rename(column, name)) => (
+                "RENAME COLUMN",
+                json!({"oldColumnPath": column.join("."), "newName": name}),
+            ),
+            Some(Alteration::Drop(column)) => {
+                ("DROP COLUMNS", json!({"columns": column.join(".")}))
+            }
+            Some(Alteration::Widen(column, _)) => {
+                ("CHANGE COLUMN", json!({"column": column.join(".")}))
+            }
+            None if change.properties.is_empty() => ("ADD COLUMNS", json!({})),
+            _ => ("SET TBLPROPERTIES", json!({})),
+        },
         Operation::Restore(version) => ("RESTORE", json!({"version": version.to_string()})),
         Operation::Vacuum => ("VACUUM START", json!({})),
         Operation::Fence => ("FENCE", json!({})),
         Operation::Other(name) => (name.as_str(), json!({})),
     };
-    json!({
+    let mut info = json!({
         "timestamp": now,
         "operation": name,
         "operationParameters": parameters,
-        "isBlindAppend": change.operation == Operation::Append,
-        "engineInfo": concat!("Lakehead/", env!("CARGO_PKG_VERSION")),
+        "isBlindAppend": change.operation == Operation::Append && change.removed.is_empty(),
+        "engineInfo": format!("{ENGINE}{}", env!("CARGO_PKG_VERSION")),
         "txnId": change.id,
-    })
+    });
+    if let Some(counts) = change.counts {
+        let metrics = match change.operation {
+            Operation::Delete => vec![("numDeletedRows", counts.deleted)],
+            Operation::Update => vec![("numUpdatedRows", counts.updated)],
+            _ => vec![
+                ("numTargetRowsInserted", counts.inserted),
+                ("numTargetRowsUpdated", counts.updated),
+                (MERGE_DELETED, counts.deleted),
+            ],
+        };
+        info["operationMetrics"] = metrics
+            .into_iter()
+            .map(|(name, count)| (name, count.to_string()))
+            .collect();
+    }
+    info
 }
 
 /// A commit of any writer's, to the table at `root` whose log has the partition columns `keys`.
@@ -160,7 +210,12 @@ pub(crate) fn commit_of(
             .collect::<Result<Vec<_>>>()
     };
     let parameter = |name: &str| info.parameters.get(name).map(String::as_str);
+    let is_own = info
+        .engine
+        .as_ref()
+        .is_some_and(|engine| engine.starts_with(ENGINE));
     let operation = match info.operation.as_str() {
+        "WRITE" | "MERGE" if is_own && parameter(SOURCE).is_some() => Operation::Tier,
         "WRITE" if parameter("mode") == Some("Overwrite") => Operation::Overwrite,
         "WRITE" if actions.removed.is_empty() => Operation::Append,
         "RESTORE" => Operation::Restore(
@@ -169,8 +224,13 @@ pub(crate) fn commit_of(
                 .unwrap_or(0),
         ),
         "OPTIMIZE" => Operation::Optimize,
+        "CHANGE COLUMN" if is_own && parameter("column").is_some() => Operation::Alter,
         "CHANGE COLUMN" => Operation::Retype,
+        "DELETE" if is_own && parameter(SCOPE).is_none() => Operation::DeletePartitions,
         "DELETE" => Operation::Delete,
+        "TRUNCATE" => Operation::Truncate,
+        "UPDATE" => Operation::Update,
+        "MERGE" => Operation::Merge,
         name if name.contains("REPLACE TABLE") => Operation::Replace,
         name => Operation::Other(name.to_owned()),
     };
@@ -182,6 +242,10 @@ pub(crate) fn commit_of(
             from: files(&actions.removed, false)?,
             to: files(&actions.added, false)?,
         },
+        feed: files(&actions.feed, false)?,
+        deletes_rows: actions.info["operationMetrics"]
+            .get(MERGE_DELETED)
+            .map(|count| text(count) != "0"),
         markers: markers(&actions.transactions),
         alters_table: actions.metadata.is_some() || actions.protocol.is_some(),
         info,
@@ -211,9 +275,7 @@ pub(crate) fn data_file(action: FileAction, root: &str, keys: &Fields) -> Result
             .as_deref()
             .and_then(statistics::row_count)
             .and_then(|rows| rows.checked_sub(deleted)),
-        deletes: action.deletion_vector.map(|vector| Deletes {
-            descriptor: json!(vector).to_string(),
-        }),
+        deletes: action.deletion_vector.map(|vector| vector.to_deletes(root)),
         statistics: action
             .stats
             .map_or(FileStatistics::Unknown, FileStatistics::Stored),

@@ -1,11 +1,12 @@
-//! Reads the positions of a file's deleted rows.
+//! Reads and writes the positions of a file's deleted rows.
 
-use std::sync::Arc;
-
-use bytes::Buf;
+use bytes::{Buf, BufMut};
 use lakehead_connector::{Error, ErrorKind, Result};
-use lakehead_table::TableLocation;
+use lakehead_store::unique_id;
+use lakehead_table::{Deletes, TableLocation};
 use roaring::RoaringTreemap;
+use serde_json::json;
+use uuid::Uuid;
 
 use crate::actions::{DeletionVector, unreadable};
 use crate::paths;
@@ -14,25 +15,77 @@ use crate::paths;
 const MAGIC: u32 = 1_681_511_377;
 /// A relative path ends in a UUID of this many characters.
 const UUID_CHARACTERS: usize = 20;
+/// The first byte of a file of vectors.
+const FILE_VERSION: u8 = 1;
+
+/// Stores a vector for each set of positions, all in one file.
+pub(crate) async fn write(
+    location: &TableLocation,
+    positions: Vec<RoaringTreemap>,
+) -> Result<Vec<Deletes>> {
+    let failed = |cause: &dyn std::fmt::Display| {
+        Error::invalid(format!("a deletion vector cannot be written: {cause}"))
+    };
+    let id = Uuid::parse_str(&unique_id()).map_err(|error| failed(&error))?;
+    let (mut file, mut all) = (vec![FILE_VERSION], Vec::new());
+    for rows in positions {
+        let mut bitmap = MAGIC.to_le_bytes().to_vec();
+        rows.serialize_into(&mut bitmap)
+            .map_err(|error| failed(&error))?;
+        let vector = DeletionVector {
+            storage_type: "u".to_owned(),
+            path_or_inline_dv: z85::encode(id.as_bytes()),
+            offset: Some(
+                i32::try_from(file.len())
+                    .map_err(|error| failed(&error))?
+                    .unsigned_abs(),
+            ),
+            size_in_bytes: bitmap.len() as u32,
+            cardinality: rows.len(),
+        };
+        file.put_u32(vector.size_in_bytes);
+        file.put_slice(&bitmap);
+        file.put_u32(crc32fast::hash(&bitmap));
+        all.push(vector.to_deletes(&location.root));
+    }
+    if let Some(path) = all.first().and_then(|deletes| deletes.path.as_ref()) {
+        location.store.put_new(path, file.into()).await?;
+    }
+    Ok(all)
+}
 
 impl DeletionVector {
-    /// The positions, in ascending order.
-    pub(crate) async fn read(&self, location: &TableLocation) -> Result<Arc<[u64]>> {
-        let (root, text) = (&location.root, &self.path_or_inline_dv);
+    /// As the table layer knows it, in the table at `root`.
+    pub(crate) fn to_deletes(&self, root: &str) -> Deletes {
+        Deletes {
+            descriptor: json!(self).to_string(),
+            rows: self.cardinality,
+            path: self.path(root),
+        }
+    }
+
+    /// `None` if it is inline, or has no proper place.
+    fn path(&self, root: &str) -> Option<String> {
+        match self.storage_type.as_str() {
+            "i" => None,
+            "p" => paths::resolve(&self.path_or_inline_dv, root).ok(),
+            _ => Some(format!("{root}{}", relative_path(&self.path_or_inline_dv)?)),
+        }
+    }
+
+    pub(crate) async fn read(&self, location: &TableLocation) -> Result<RoaringTreemap> {
+        let root = &location.root;
         let malformed = || {
             unreadable("a deletion vector has no proper place")
                 .at(format_args!("the log of {root}"))
         };
-        let path = match self.storage_type.as_str() {
-            "i" => {
-                let bytes = z85::decode(text).map_err(|_| malformed())?;
-                return self.positions(&bytes).map_err(|error| {
-                    error.at(format_args!("a deletion vector in the log of {root}"))
-                });
-            }
-            "p" => paths::resolve(text, root)?,
-            _ => format!("{root}{}", relative_path(text).ok_or_else(malformed)?),
-        };
+        if self.storage_type == "i" {
+            let bytes = z85::decode(&self.path_or_inline_dv).map_err(|_| malformed())?;
+            return self
+                .positions(&bytes)
+                .map_err(|error| error.at(format_args!("a deletion vector in the log of {root}")));
+        }
+        let path = self.path(root).ok_or_else(malformed)?;
         let bytes = match location
             .files
             .access
@@ -66,12 +119,12 @@ impl DeletionVector {
         (rest.try_get_u32().ok()? == crc32fast::hash(bitmap)).then_some(bitmap)
     }
 
-    fn positions(&self, mut bitmap: &[u8]) -> Result<Arc<[u64]>> {
+    fn positions(&self, mut bitmap: &[u8]) -> Result<RoaringTreemap> {
         if bitmap.try_get_u32_le() != Ok(MAGIC) {
             return Err(unreadable("it is no bitmap in the portable format"));
         }
         match RoaringTreemap::deserialize_from(bitmap).map_err(unreadable)? {
-            rows if rows.len() == self.cardinality => Ok(rows.into_iter().collect()),
+            rows if rows.len() == self.cardinality => Ok(rows),
             rows => Err(unreadable(format_args!(
                 "it has {} rows, and the log says {}",
                 rows.len(),
@@ -83,7 +136,7 @@ impl DeletionVector {
 
 fn relative_path(text: &str) -> Option<String> {
     let (folder, id) = text.split_at_checked(text.len().checked_sub(UUID_CHARACTERS)?)?;
-    let id = uuid::Uuid::from_slice(&z85::decode(id).ok()?).ok()?;
+    let id = Uuid::from_slice(&z85::decode(id).ok()?).ok()?;
     Some(format!(
         "{folder}{}deletion_vector_{id}.bin",
         if folder.is_empty() { "" } else { "/" }

@@ -7,7 +7,9 @@ use crate::actions::Protocol;
 use crate::types::has_zoneless_time;
 
 const ZONELESS_TIME: &str = "timestampNtz";
-const COLUMN_MAPPING: &str = "columnMapping";
+pub(crate) const COLUMN_MAPPING: &str = "columnMapping";
+pub(crate) const DELETION_VECTORS: &str = "deletionVectors";
+pub(crate) const TYPE_WIDENING: &str = "typeWidening";
 
 /// The features that the versions of the writer's protocol below 7 stand for, each with the first
 /// that does.
@@ -25,8 +27,8 @@ const LEGACY_FEATURES: [(u32, &str); 7] = [
 const READ: [&str; 11] = [
     COLUMN_MAPPING,
     ZONELESS_TIME,
-    "deletionVectors",
-    "typeWidening",
+    DELETION_VECTORS,
+    TYPE_WIDENING,
     "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
@@ -96,13 +98,40 @@ impl Protocol {
 
     /// This protocol, raised if a table with `columns` needs that.
     pub(crate) fn allowing(&self, columns: &Fields) -> Self {
-        if self.has(ZONELESS_TIME) || !has_zoneless_time(&DataType::Struct(columns.clone())) {
+        match has_zoneless_time(&DataType::Struct(columns.clone())) {
+            true => self.with(ZONELESS_TIME),
+            false => self.clone(),
+        }
+    }
+
+    /// This protocol, raised no further than it takes to have `feature`.
+    pub(crate) fn with(&self, feature: &str) -> Self {
+        if self.has(feature) && (feature != COLUMN_MAPPING || self.allows_column_mapping()) {
             return self.clone();
+        }
+        let legacy = LEGACY_FEATURES.iter().find(|(_, name)| *name == feature);
+        if let Some(&(version, _)) = legacy.filter(|_| self.writer_features.is_none()) {
+            return Self {
+                min_reader_version: self
+                    .min_reader_version
+                    .max(1 + u32::from(feature == COLUMN_MAPPING)),
+                min_writer_version: self.min_writer_version.max(version),
+                ..self.clone()
+            };
+        }
+        if !READ.contains(&feature) {
+            let mut raised = self.clone();
+            raised
+                .writer_features
+                .get_or_insert_default()
+                .push(feature.to_owned());
+            return raised;
         }
         let writers: Vec<_> = self
             .features()
             .into_iter()
-            .chain([ZONELESS_TIME])
+            .filter(|name| *name != feature)
+            .chain([feature])
             .map(str::to_owned)
             .collect();
         // The two lists must agree, which the two versions before them need not have.

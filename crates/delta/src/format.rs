@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakehead_connector::{Error, ReadContext, Result, TableDefinition};
+use lakehead_connector::{Error, ErrorKind, ReadContext, Result, TableDefinition};
 use lakehead_store::{if_found, unique_id};
 use lakehead_table::{
     At, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat, VersionedSnapshot,
@@ -61,11 +61,14 @@ impl VersionedFormat for Delta {
                 ))
                 .with_hint("Check the path.")
             };
-            Ok(Arc::new(
-                DeltaSnapshot::load(&self.0, version)
-                    .await?
-                    .ok_or_else(missing)?,
-            ) as _)
+            let snapshot = match DeltaSnapshot::load(&self.0, version).await {
+                // The checkpoint that was listed has given way to a later one.
+                Err(error) if *error.kind() == ErrorKind::Conflict => {
+                    DeltaSnapshot::load(&self.0, version).await
+                }
+                outcome => outcome,
+            };
+            Ok(Arc::new(snapshot?.ok_or_else(missing)?) as _)
         }
         .boxed()
     }

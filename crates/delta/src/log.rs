@@ -29,7 +29,7 @@ pub(crate) struct Listing {
     /// The path and the stamp of each part of each whole checkpoint.
     pub(crate) checkpoints: BTreeMap<u64, Vec<(String, Stamp)>>,
     /// Every file that starts with a version.
-    files: Vec<(u64, String)>,
+    pub(crate) files: Vec<(u64, String)>,
 }
 
 impl Log {
@@ -146,25 +146,22 @@ impl Log {
     }
 
     /// Writes the checkpoint of a version, which has so many `actions`, unless it has one of that name.
+    /// Returns whether it did.
     pub(crate) async fn put_checkpoint(
         &self,
         version: u64,
         bytes: Vec<u8>,
         actions: usize,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (store, folder) = (&self.location.store, &self.folder);
         // One that is there may be in a reader's hands, who knows its size.
-        if store
-            .put_if_absent(
-                &format!("{folder}{version:020}.checkpoint.parquet"),
-                bytes.into(),
-            )
-            .await?
-        {
+        let path = format!("{folder}{version:020}.checkpoint.parquet");
+        let is_new = store.put_if_absent(&path, bytes.into()).await?;
+        if is_new {
             let hint = json!({"version": version, "size": actions}).to_string();
             store.put(&format!("{folder}{HINT}"), hint.into()).await?;
         }
-        Ok(())
+        Ok(is_new)
     }
 
     /// Removes what lies before the newest checkpoint that is older than `cutoff`, and no newer than `limit`.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crate::actions::TableMetadata;
 
+pub(crate) const FILE_RETENTION: &str = "delta.deletedFileRetentionDuration";
+
 impl TableMetadata {
     /// A property, whose name matches in any letter case.
     pub(crate) fn property(&self, name: &str) -> Option<&str> {
@@ -21,7 +23,7 @@ impl TableMetadata {
 
     /// How long a removed file is to stay, if the table says.
     pub(crate) fn file_retention(&self) -> Option<Duration> {
-        self.retention("delta.deletedFileRetentionDuration")
+        self.retention(FILE_RETENTION)
     }
 
     /// How long a commit is to stay.
@@ -48,7 +50,7 @@ impl TableMetadata {
 }
 
 /// `interval 30 days`, `30 DAYS` or `1 week 2 days`.
-fn interval(text: &str) -> Option<Duration> {
+pub(crate) fn interval(text: &str) -> Option<Duration> {
     let text = text.trim().to_lowercase();
     let mut words = text
         .trim_start_matches("interval")

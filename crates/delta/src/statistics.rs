@@ -5,8 +5,8 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, TimestampMicrosecondType};
 use arrow::temporal_conversions::timestamp_ms_to_datetime;
 use arrow::util::display::array_value_to_string;
-use lakehead_connector::{FieldIndex, Statistics, Value};
-use lakehead_table::{DataFile, FileStatistics};
+use lakehead_connector::{Statistics, Value};
+use lakehead_table::{Bounds, DataFile, FileStatistics};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -67,24 +67,37 @@ fn value(json: &Json, data_type: &DataType) -> Option<Value> {
         .pop()
 }
 
-/// The statistics of a file that has the `stored` columns. They are put together as text, since a
-/// decimal must not pass through a double.
-pub(crate) fn spell(file: &DataFile, stored: &FieldIndex<'_>) -> Option<String> {
-    let columns = match &file.statistics {
+/// A file's statistics. They are put together as text, since a decimal must not pass through a double.
+pub(crate) fn spell(file: &DataFile) -> Option<String> {
+    let text = match &file.statistics {
         FileStatistics::Unknown => return None,
-        FileStatistics::Stored(text) => return Some(text.clone()),
-        FileStatistics::Measured(columns) => columns,
+        FileStatistics::Stored(text) => text.clone(),
+        FileStatistics::Measured(columns) => measured(columns, file.whole().rows?),
     };
+    if file.deletes.is_none() {
+        return Some(text);
+    }
+    // Its bounds may be those of rows that are deleted.
+    match serde_json::from_str::<Json>(&text).ok()?.get("tightBounds") {
+        None => Some(text.replacen('{', r#"{"tightBounds":false,"#, 1)),
+        Some(Json::Bool(false)) => Some(text),
+        Some(_) => {
+            let (before, after) = text.rsplit_once(r#""tightBounds""#)?;
+            Some(format!(
+                r#"{before}"tightBounds":false{}"#,
+                &after[after.find([',', '}'])?..]
+            ))
+        }
+    }
+}
+
+fn measured(columns: &[Bounds], rows: u64) -> String {
     let [mut least, mut greatest, mut nulls] = [const { Vec::new() }; 3];
     for bounds in columns {
         let name = json!(bounds.column);
         nulls.push(format!("{name}:{}", bounds.nulls));
         let spelled = || {
-            let both = Value::to_column(
-                bounds.extremes.as_ref()?,
-                stored.find(&bounds.column)?.1.data_type(),
-            )
-            .ok()?;
+            let both = Value::to_column(bounds.extremes.as_ref()?, &bounds.data_type).ok()?;
             spell_bound(&both, false).zip(spell_bound(&both, true))
         };
         if let Some((min, max)) = spelled() {
@@ -92,13 +105,10 @@ pub(crate) fn spell(file: &DataFile, stored: &FieldIndex<'_>) -> Option<String> 
             greatest.push(format!("{name}:{max}"));
         }
     }
-    let ([least, greatest, nulls], rows) = (
-        [least, greatest, nulls].map(|parts| parts.join(",")),
-        file.rows?,
-    );
-    Some(format!(
+    let [least, greatest, nulls] = [least, greatest, nulls].map(|parts| parts.join(","));
+    format!(
         r#"{{"numRecords":{rows},"minValues":{{{least}}},"maxValues":{{{greatest}}},"nullCount":{{{nulls}}}}}"#
-    ))
+    )
 }
 
 /// One of two extremes as JSON, rounded outwards. `None` if JSON or other readers cannot hold it.

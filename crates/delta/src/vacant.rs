@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use arrow::datatypes::{DataType, FieldRef};
 use futures::future::{self, BoxFuture};
 use futures::{FutureExt, StreamExt, stream};
-use lakehead_connector::{Error, PartitionFilter, Result, WriteRequest, type_name};
+use lakehead_connector::{Error, PRIMARY_KEY, PartitionFilter, Result, WriteRequest, type_name};
 use lakehead_table::{
     Attempt, Change, Commit, Files, Layout, Placement, Positions, Snapshot, new_schema,
 };
@@ -53,6 +53,7 @@ impl Vacant {
         Ok(Layout {
             placement,
             ..Layout::in_place(location, &schema, &schema)?
+                .with_primary_key(&location.options.names(PRIMARY_KEY))?
         })
     }
 }

@@ -23,6 +23,7 @@
 
 mod commit;
 mod contents;
+mod edit;
 mod folder;
 mod layout;
 mod partitions;

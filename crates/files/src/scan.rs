@@ -10,8 +10,10 @@ use lakehead_connector::{
     ScanRequest, Splits, Value,
 };
 use lakehead_formats::{FileScan, FileSchema, FileSplit, ListedFile, narrow_schema};
+use lakehead_table::Values;
 
 use crate::contents::{self, Tagged};
+use crate::edit::Edited;
 use crate::layout::Layout;
 use crate::partitions;
 use crate::sample::MIN_TEXT_BYTES;
@@ -21,11 +23,12 @@ const SETTLING_FILES: usize = 16;
 /// How much text is inferred before the first row. All of it would take as long as the scan.
 const SETTLING_TEXT_BYTES: u64 = 16 << 20;
 
-/// The values of the partition columns, in one partition.
-type Keys = Arc<[Value]>;
+/// The values of the partition columns in one partition, and how they are spelled if its rows are to be edited.
+type Keys = (Arc<[Value]>, Option<Arc<Values>>);
 
 pub(crate) struct FolderScan {
     pub(crate) layout: Arc<Layout>,
+    pub(crate) edited: Option<Arc<Edited>>,
     pub(crate) request: ScanRequest,
 }
 
@@ -43,10 +46,15 @@ impl PartitionPushDown<FileSplit> for FolderScan {
     }
 
     fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<FileSplit> {
-        let Self { layout, request } = *self;
+        let Self {
+            layout,
+            edited,
+            request,
+        } = *self;
         let scan = FileScan::new(layout.table.clone(), &request);
-        let typing = Arc::clone(&layout);
-        let tagged = remaining.and_then(move |chosen| future::ready(with_keys(chosen, &typing)));
+        let (typing, is_edited) = (Arc::clone(&layout), edited.is_some());
+        let tagged =
+            remaining.and_then(move |chosen| future::ready(with_keys(chosen, &typing, is_edited)));
         let files = contents::files(Arc::clone(&layout), tagged, request.context.clone());
         // Where commits are made, a listing that runs ahead of the rows cannot be overtaken late.
         let may_change = layout.schema().is_provisional() || layout.tree.view.head.number > 0;
@@ -54,14 +62,25 @@ impl PartitionPushDown<FileSplit> for FolderScan {
             true => resolve_schema(files, layout, Arc::clone(&scan), request).boxed(),
             false => files.boxed(),
         };
-        let splits = move |(file, keys)| stream::iter(scan.splits(file, &keys)).map(Ok);
+        let splits = move |(file, (keys, spelled)): (ListedFile, Keys)| {
+            let first_id = edited
+                .as_ref()
+                .zip(spelled)
+                .map(|(edited, spelled)| edited.first_id(&file, &spelled, &keys));
+            let first_id = first_id.unwrap_or(Ok(0));
+            stream::iter(scan.splits(file, &keys))
+                .map(move |split| Ok(split.numbered_from(first_id.clone()?)))
+        };
         files.map_ok(splits).try_flatten().boxed()
     }
 }
 
-fn with_keys(partitions: Vec<Partition>, layout: &Layout) -> Result<Tagged<Keys>> {
+fn with_keys(partitions: Vec<Partition>, layout: &Layout, is_edited: bool) -> Result<Tagged<Keys>> {
     let keys = Row::from_columns(&Partition::to_columns(&partitions, layout.schema().keys())?)?;
-    let tag = |(partition, Row(keys)): (Partition, Row)| (partition, keys.into());
+    let tag = |(partition, Row(keys)): (Partition, Row)| {
+        let spelled = is_edited.then(|| Arc::new(partition.values.clone()));
+        (partition, (keys.into(), spelled))
+    };
     Ok(partitions.into_iter().zip(keys).map(tag).collect())
 }
 

@@ -6,13 +6,16 @@ use arrow::datatypes::{DataType, Fields};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Error, Estimate, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan,
+    EditRows, Error, Estimate, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan,
     ScanRequest, Size, Source, Support, TableDefinition, TableSchema, Value, find_field, same_name,
 };
 use lakehead_formats::{FileOptions, FileSplit, FileTable, Format, ListedFile, Naming};
 use lakehead_store::{Access, option_names};
+use lakehead_table::OpenFormat;
 
 use crate::contents;
+use crate::edit::Edited;
+use crate::folder::Folder;
 use crate::layout::{Layout, or_text, with_key};
 use crate::sample::{self, Extent, Keys, MAX_FILES, MIN_TEXT_BYTES, Sample};
 use crate::scan::FolderScan;
@@ -27,6 +30,7 @@ const SAMPLING_FILES: usize = 8;
 pub struct Files {
     layout: Arc<Layout>,
     sampled: Option<Extent>,
+    edited: Option<Arc<Edited>>,
 }
 
 impl Source for Files {
@@ -154,14 +158,21 @@ impl Source for Files {
             .filter(|name| !is_typed(name))
             .collect();
         layout.table.schema = schema;
+        let edited = match definition.is_edited {
+            true => Some(Arc::new(Edited::new(definition, &layout.table, cx).await?)),
+            false => None,
+        };
         Ok(Self {
+            edited,
             layout: Arc::new(layout),
             sampled,
         })
     }
 
     fn schema(&self) -> &TableSchema {
-        self.layout.schema()
+        self.edited
+            .as_ref()
+            .map_or(self.layout.schema(), |edited| edited.editor.schema())
     }
 
     fn support(&self, _: &Predicate) -> Support {
@@ -174,6 +185,7 @@ impl Source for Files {
     fn scan(&self, request: ScanRequest) -> Scan<FileSplit> {
         Scan::Partitioned(Box::new(FolderScan {
             layout: Arc::clone(&self.layout),
+            edited: self.edited.clone(),
             request,
         }))
     }
@@ -235,8 +247,23 @@ impl Source for Files {
         Ok(Some(estimate))
     }
 
+    fn edit(&self) -> Option<&dyn EditRows> {
+        Some(&self.edited.as_ref()?.editor)
+    }
+
     fn measure(&self) -> Option<&dyn Measure> {
         Some(self)
+    }
+}
+
+impl OpenFormat for Folder {
+    const NAME: &str = Files::NAME;
+    const KEEPS_COLUMNS: bool = false;
+
+    type Source = Files;
+
+    async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        Self::new(table, named_format(table)?, cx).await
     }
 }
 
@@ -265,7 +292,7 @@ impl Measure for Files {
 }
 
 /// The format that `STORED AS` names, or else the option `format`, which may be every table's.
-pub(crate) fn named_format(definition: &TableDefinition) -> Result<Option<Format>> {
+fn named_format(definition: &TableDefinition) -> Result<Option<Format>> {
     let format = definition
         .options
         .parse("format", "parquet, orc, csv or json", Format::named)?;

@@ -7,10 +7,11 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_n
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use lakehead_connector::{
-    Error, Predicate, ReadContext, Result, Statistics, TableSchema, Value, Zone, type_name,
+    Error, Predicate, ROW_ID, ReadContext, Result, Statistics, TableSchema, Value, Zone, type_name,
 };
 
 use crate::fixes::Fixes;
+use crate::schema::is_finer;
 use crate::split::narrow_schema;
 use crate::types::{can_read, conform, counterpart, counterparts, keeps_order};
 use crate::{FileSchema, FileSplit};
@@ -22,6 +23,8 @@ enum Origin {
     Key(usize),
     /// The file's column at this position.
     Stored(usize),
+    /// The row's position, which the decoder puts in last.
+    Position,
     /// Nowhere: the file lacks the column, so it is null.
     Missing,
 }
@@ -106,7 +109,11 @@ impl Binding {
     }
 
     fn origin(&self, column: &str) -> Origin {
-        self.by_name.get(column).copied().unwrap_or(Origin::Missing)
+        match self.by_name.get(column) {
+            Some(origin) => *origin,
+            None if column == ROW_ID => Origin::Position,
+            None => Origin::Missing,
+        }
     }
 
     fn warn_of_hidden_columns(&self, cx: &ReadContext) {
@@ -117,14 +124,7 @@ impl Binding {
             else {
                 continue;
             };
-            let is_finer = match (hidden, key.data_type()) {
-                (DataType::Timestamp(..), shown) => !matches!(shown, DataType::Timestamp(..)),
-                (DataType::Date32, shown) => !shown.is_temporal(),
-                (hidden, shown) => {
-                    hidden.is_numeric() && !hidden.is_integer() && shown.is_integer()
-                }
-            };
-            if is_finer {
+            if is_finer(hidden, key.data_type()) {
                 cx.warn(format!(
                     "the partition column {} ({}) hides a {} column of that name in the files. \
                      Query a file by its own path to see that column.",
@@ -155,7 +155,7 @@ impl Binding {
             .iter()
             .filter_map(|column| match self.origin(column) {
                 Origin::Stored(position) => Some(position),
-                Origin::Key(_) | Origin::Missing => None,
+                Origin::Key(_) | Origin::Position | Origin::Missing => None,
             })
     }
 
@@ -202,7 +202,7 @@ impl Binding {
         stored: impl Fn(usize) -> &'a ArrayRef,
     ) -> Result<ArrayRef> {
         match origin {
-            Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
+            Origin::Position | Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
             Origin::Key(level) => {
                 let value = Value::to_column(self.split.keys.get(level), field.data_type())?;
                 Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
@@ -333,6 +333,7 @@ impl<Z: Zone> Zone for WithKeys<'_, Z> {
     fn statistics(&self, column: &str) -> Statistics {
         match self.binding.origin(column) {
             Origin::Stored(_) => self.stored.statistics(column),
+            Origin::Position => Statistics::default(),
             Origin::Missing => Statistics::constant(Value::Null),
             Origin::Key(_) => self.binding.split.key_statistics(column),
         }

@@ -55,6 +55,28 @@ impl FileSchema {
         })
     }
 
+    /// A column of this file that would lose something if its rows were written again in the columns of `table`.
+    pub fn lost_in(&self, table: &TableSchema) -> Option<&str> {
+        let known = table.columns().fields();
+        let is_lost = |(column, index): &(&FieldRef, Option<usize>)| {
+            index
+                .map(|index| &known[index])
+                .is_none_or(|kept| match table.is_key(kept.name()) {
+                    true => is_finer(column.data_type(), kept.data_type()),
+                    false => {
+                        widen(kept.data_type(), column.data_type(), false).is_none_or(|wider| {
+                            wider != *kept.data_type()
+                                && !(wider.is_string() && kept.data_type().is_string())
+                        })
+                    }
+                })
+        };
+        let mut columns = self.columns.iter().zip(counterparts(&self.columns, known));
+        columns
+            .find(is_lost)
+            .map(|(column, _)| column.name().as_str())
+    }
+
     /// `table`, widened to hold those of this file's columns that are `wanted`. A column whose
     /// types clash stays as it is: that is an error only for a query that reads it.
     pub fn widen(&self, mut table: TableSchema, wanted: impl Fn(&str) -> bool) -> TableSchema {
@@ -78,5 +100,14 @@ impl FileSchema {
         added.iter().fold(table, |table, new| {
             table.with_column(new.name(), new.data_type().clone())
         })
+    }
+}
+
+/// Whether a file's column tells more than the partition column that has its name, and hides it.
+pub(crate) fn is_finer(hidden: &DataType, shown: &DataType) -> bool {
+    match hidden {
+        DataType::Timestamp(..) => !matches!(shown, DataType::Timestamp(..)),
+        DataType::Date32 => !shown.is_temporal(),
+        _ => hidden.is_numeric() && !hidden.is_integer() && shown.is_integer(),
     }
 }

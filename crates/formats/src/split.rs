@@ -70,7 +70,7 @@ impl FileScan {
             scan: Arc::clone(self),
             file: file.clone(),
             keys: Arc::clone(keys),
-            deleted: Arc::default(),
+            picked: Picked::default(),
             counted: None,
             // The last one takes whatever a damaged footer places past the end.
             range: index * step..if (index + 1) * step < size {
@@ -103,7 +103,7 @@ impl FileScan {
             file,
             keys,
             range: 0..u64::MAX,
-            deleted: Arc::default(),
+            picked: Picked::default(),
             counted: Some(rows),
         }
     }
@@ -150,15 +150,43 @@ pub struct FileSplit {
     pub(crate) file: ListedFile,
     pub(crate) keys: Arc<[Value]>,
     pub(crate) range: Range<u64>,
-    pub(crate) deleted: Arc<[u64]>,
+    pub(crate) picked: Picked,
     pub(crate) counted: Option<usize>,
 }
 
+/// Which rows of a Parquet file are read, by their positions in ascending order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Picked {
+    pub(crate) only: Option<Arc<[u64]>>,
+    pub(crate) deleted: Arc<[u64]>,
+    /// What is added to a row's position to make its [`ROW_ID`](lakehead_connector::ROW_ID).
+    pub(crate) first_id: i64,
+}
+
 impl FileSplit {
+    /// The path of its file.
+    pub fn path(&self) -> &str {
+        &self.file.path
+    }
+
     /// Leaves out the rows at these positions in a Parquet file, which are in ascending order.
     #[must_use]
     pub fn without_rows(mut self, positions: &Arc<[u64]>) -> Self {
-        self.deleted = Arc::clone(positions);
+        self.picked.deleted = Arc::clone(positions);
+        self
+    }
+
+    /// Leaves out all the others.
+    #[must_use]
+    pub fn only_rows(mut self, positions: &Arc<[u64]>) -> Self {
+        self.picked.only = Some(Arc::clone(positions));
+        self
+    }
+
+    /// Has the [ids](lakehead_connector::ROW_ID) of a Parquet file's rows count from `first`, and not from zero.
+    #[must_use]
+    pub fn numbered_from(mut self, first: i64) -> Self {
+        self.picked.first_id = first;
         self
     }
 

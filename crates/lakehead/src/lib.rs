@@ -22,13 +22,13 @@
 pub mod cli;
 pub mod connector;
 
-pub use lakehead_connector::{Compacted, Error, ErrorKind, Result};
+pub use lakehead_connector::{Compacted, Error, ErrorKind, Result, RowCounts};
 use lakehead_delta::Delta;
 pub use lakehead_live::{Checked, Data, Tiered};
 pub use lakehead_planner::Connectors;
 pub use lakehead_sql::{Outcome, Parameters, PartitionSizes, Rows, Select, Session, Statement};
 pub use lakehead_stream::{Control, Ingest, Progress, Transform};
-use lakehead_table::TableSink;
+use lakehead_table::{TableSink, VersionedStream};
 pub use {arrow, futures};
 
 /// A live table that is open for appending, with its history in Delta.
@@ -41,6 +41,7 @@ pub fn connectors() -> Connectors {
         .with_sink::<TableSink<Delta>>()
         .with_sink::<lakehead_live::LiveSink<Delta>>()
         .with_micro_batches::<lakehead_tail::FileStream>()
+        .with_micro_batches::<VersionedStream<Delta>>()
         .with_micro_batches::<lakehead_live::LiveStream<Delta>>()
         .with_continuous::<lakehead_tail::StandardInput>();
     #[cfg(feature = "kafka")]

@@ -85,7 +85,13 @@ pub(crate) async fn create(format: &Format, layout: Layout) -> Result<History> {
     }
     let record = POSITIONS.put(location, 0, Positions::new()).await?;
     let home = (recorded != OWN_LOG).then(|| canonical(&location.root));
-    let log = blocking(move || empty_log(&folder, home, settings.span())).await?;
+    let identity = Identity::new(
+        &lakehead_store::unique_id(),
+        home,
+        settings.span(),
+        layout.has_primary_key(),
+    );
+    let log = blocking(move || empty_log(&folder, identity)).await?;
     let mut change = Change::new(Operation::Create);
     change.layout = Some(Arc::new(layout));
     change.properties = Settings::properties(&location.options);
@@ -109,14 +115,15 @@ pub(crate) async fn create(format: &Format, layout: Layout) -> Result<History> {
 
 /// A new log, or the one that an earlier try to create this table left. That one keeps its id,
 /// since its commit may yet land.
-fn empty_log(folder: &Folder, location: Option<String>, span: u64) -> Result<Log> {
+fn empty_log(folder: &Folder, identity: Identity) -> Result<Log> {
+    let (location, has_upserts) = (identity.location.clone(), identity.has_upserts());
     match Log::open(folder)? {
-        None => Log::create(
-            folder,
-            Identity::new(&lakehead_store::unique_id(), location, span),
-            0,
-        ),
-        Some(left) if left.identity.location == location && left.end()? == 0 => {
+        None => Log::create(folder, identity, 0),
+        Some(left)
+            if (&left.identity.location, left.identity.has_upserts())
+                == (&location, has_upserts)
+                && left.end()? == 0 =>
+        {
             folder.sync().map(|()| left)
         }
         Some(other) => Err(Error::invalid(format!(

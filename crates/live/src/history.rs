@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Error, PartitionFilter, ReadContext, Result, TableDefinition, TableSchema,
+    Error, PRIMARY_KEY, PartitionFilter, ReadContext, Result, TableDefinition, TableSchema,
+    same_name,
 };
 use lakehead_store::{blocking, if_found, is_url};
 use lakehead_table::{
@@ -103,6 +104,41 @@ impl History {
         &self.metadata().schema
     }
 
+    pub(crate) fn has_primary_key(&self) -> bool {
+        !self.metadata().primary_key.is_empty()
+    }
+
+    /// Refuses an option that names another primary key than the table's.
+    pub(crate) fn check_primary_key(&self) -> Result<()> {
+        let (
+            given,
+            Metadata {
+                primary_key: own,
+                schema,
+                stored,
+                ..
+            },
+        ) = (self.location().options.names(PRIMARY_KEY), self.metadata());
+        // A job that is running has the names from before a rename.
+        let is_called = |(own, given): (&String, &String)| {
+            same_name(own, given)
+                || schema
+                    .columns()
+                    .index_of(own)
+                    .is_ok_and(|position| same_name(stored.columns().field(position).name(), given))
+        };
+        if given.is_empty() || given.len() == own.len() && own.iter().zip(&given).all(is_called) {
+            return Ok(());
+        }
+        let own = if own.is_empty() {
+            "no primary key".to_owned()
+        } else {
+            format!("the primary key ({})", own.join(", "))
+        };
+        Err(Error::invalid(format!("{} has {own}, and cannot be given the key ({}).", self.location().root, given.join(", ")))
+            .with_hint("A table keeps the one that it was made with. Copy it to a new table that has this one."))
+    }
+
     /// How its files are written. A table that Lakehead cannot write is refused.
     pub(crate) fn layout(&self) -> Result<Layout> {
         self.snapshot.layout_of(self.schema())
@@ -141,7 +177,14 @@ impl History {
         let tiered = TieredOffset { offset, record };
         change.positions.clear();
         change.markers.extend(tiered.markers());
-        let is_committed = attempt(self.snapshot.as_ref(), &change).await?;
+        let resolved = change.resolve_keys(&self.snapshot).await?;
+        let outcome = attempt(self.snapshot.as_ref(), &resolved.change).await;
+        if !outcome.as_ref().is_err_and(Error::is_outcome_unknown) {
+            resolved
+                .clean_up(self.location(), matches!(outcome, Ok(true)))
+                .await;
+        }
+        let is_committed = outcome?;
         if is_committed && tiered != self.tiered {
             let log = log.clone();
             // The note only helps to fix an offset that another writer breaks.

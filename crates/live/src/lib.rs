@@ -4,6 +4,7 @@
 //! - An append is durable when it returns, and every query that starts after that sees it.
 //! - No query sees a row that a crash or a power cut could take back, and none sees a row twice.
 //! - Any number of threads and processes may append, read and maintain the table at once.
+//! - In a table with a primary key every append is an upsert, and every version of history has one row for each key.
 //!
 //! [`Live`], [`LiveSink`] and [`LiveStream`] are the connector, and [`LiveTable`] is a handle. Each
 //! takes the format of history as its parameter.
@@ -36,6 +37,8 @@ mod log_folder;
 mod log_identity;
 mod log_rows;
 mod maintenance;
+mod overlay;
+mod part;
 mod rows;
 mod settings;
 #[cfg(test)]

@@ -1,23 +1,20 @@
-//! The rows that a snapshot of history lacks: what the log holds of them, and how they are read.
+//! The rows that a snapshot of history lacks: what the log holds of them, and how they become files.
 
-use std::collections::hash_map::Entry;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use arrow::array::{BinaryArray, RecordBatch};
-use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
-use lakehead_connector::{Error, PackedRows, Result, TableSchema};
+use lakehead_connector::{Error, Result};
 use lakehead_store::blocking;
-use lakehead_table::{DataFile, Layout, PartitionedWriter, Positions, Purpose, Values, converted};
-use serde::{Deserialize, Serialize};
+use lakehead_table::{
+    DataFile, Layout, PartitionedWriter, Positions, Purpose, Upsert, Values, converted,
+};
 
 use crate::history::History;
 use crate::log::{Body, Frame, Group, Log};
-use crate::rows::Shape;
+use crate::part::{Columns, Part};
 
 /// What a stretch of the log holds, without the rows themselves.
 #[derive(Clone, Debug, Default)]
@@ -35,12 +32,6 @@ pub(crate) struct LogRows {
     pub(crate) schemas: BTreeSet<u64>,
     /// Whether it ends at an intent, whose change the snapshot does not have.
     pub(crate) meets_intent: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Part {
-    pub(crate) offsets: Range<u64>,
-    pub(crate) partitions: BTreeSet<Values>,
 }
 
 impl LogRows {
@@ -70,31 +61,35 @@ impl LogRows {
         let cx = &history.location().cx;
         let checker = layout.rules.checker(layout.schema.columns(), cx)?;
         let read = |part: Part| {
-            let (log, schema, size) = (log.clone(), history.schema().clone(), cx.batch_size());
-            let unpack = move || {
-                part.read(&log, &schema, size)?
-                    .iter()
-                    .map(PackedRows::to_columns)
-                    .collect()
-            };
-            blocking::<Vec<_>>(unpack).map_ok(|batches| stream::iter(batches).map(Ok))
+            let (log, columns, size) = (
+                log.clone(),
+                Columns::of(history.metadata()),
+                cx.batch_size(),
+            );
+            blocking(move || part.upserts(&log, &columns, size))
+                .map_ok(|upserts| stream::iter(upserts).map(Ok::<_, Error>))
         };
-        let admit = |batch: Result<RecordBatch>| {
-            let batch = converted(&batch?, layout.schema.columns())?;
+        let admit = |upsert: Result<Upsert>| {
+            let Upsert { rows, deletes } = upsert?;
+            let rows = converted(&rows, layout.schema.columns())?;
             // Another writer may have added a constraint since the rows were appended.
             let hint = "The row stays in the log. Drop the constraint, and delete the row once it is tiered.";
-            checker
-                .check(&batch)
-                .map(|()| batch)
+            let checked = if deletes {
+                Ok(())
+            } else {
+                checker.check(&rows)
+            };
+            checked
+                .map(|()| Upsert { rows, deletes })
                 .map_err(|error| error.with_hint(hint))
         };
-        let batches = stream::iter(self.parts.clone())
+        let upserts = stream::iter(self.parts.clone())
             .then(read)
             .try_flatten()
             .map(admit)
             .boxed();
         PartitionedWriter::new(layout, Purpose::Tier, 0, cx)?
-            .write_all(batches)
+            .upsert_all(upserts)
             .await
     }
 
@@ -156,96 +151,4 @@ impl LogRows {
     pub(crate) fn rows(&self) -> u64 {
         self.counts.values().sum()
     }
-}
-
-impl Part {
-    /// The rows of its partitions, with the columns of `table`, at least `batch_size` at a time.
-    pub(crate) fn read(
-        &self,
-        log: &Log,
-        table: &TableSchema,
-        batch_size: usize,
-    ) -> Result<Vec<PackedRows>> {
-        let groups = log
-            .read(self.offsets.clone())?
-            .into_iter()
-            .flat_map(|frame| match frame.body {
-                Body::Rows { groups, .. } => groups,
-                Body::Intent(_) => Vec::new(),
-            });
-        let wanted: Vec<_> = groups
-            .filter(|group| self.partitions.contains(&group.values))
-            .collect();
-        let (mut schemas, mut batches) = (HashMap::new(), Vec::new());
-        for run in wanted.chunk_by(|a, b| a.schema == b.schema) {
-            let stored = match schemas.entry(run[0].schema) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(stored_schema(log, run[0].schema)?),
-            };
-            let mut rest = run;
-            while !rest.is_empty() {
-                let mut rows = 0;
-                let is_full = |group: &Group| {
-                    rows += group.lengths().len();
-                    rows >= batch_size
-                };
-                let taken;
-                (taken, rest) = rest.split_at(
-                    rest.iter()
-                        .position(is_full)
-                        .map_or(rest.len(), |last| last + 1),
-                );
-                let rows = upgraded(joined(taken, stored.columns()), stored, table);
-                batches.push(rows.map_err(|error| unfit(&error, log))?);
-            }
-        }
-        Ok(batches)
-    }
-}
-
-pub(crate) fn stored_schema(log: &Log, hash: u64) -> Result<TableSchema> {
-    log.schema(hash, |json| Shape::parse(json, hash))
-}
-
-/// The rows of groups that all have these columns.
-pub(crate) fn joined(groups: &[Group], columns: &SchemaRef) -> PackedRows {
-    let offsets = OffsetBuffer::from_lengths(groups.iter().flat_map(Group::lengths));
-    let data: Vec<_> = groups.iter().map(|group| &group.data[..]).collect();
-    PackedRows::new(
-        Arc::clone(columns),
-        BinaryArray::new(offsets, data.concat().into(), None),
-    )
-}
-
-/// Rows that were appended before the table gained some columns, with nulls for those.
-fn upgraded(rows: PackedRows, stored: &TableSchema, table: &TableSchema) -> Result<PackedRows> {
-    if stored == table {
-        return Ok(rows);
-    }
-    if stored.keys() != table.keys() {
-        return Err(Error::invalid(
-            "their partition columns are not the table's",
-        ));
-    }
-    let columns = table.columns();
-    if let Some(lost) = stored
-        .columns()
-        .fields()
-        .iter()
-        .find(|column| columns.index_of(column.name()).is_err())
-    {
-        return Err(Error::invalid(format!(
-            "the table has lost their column {}",
-            lost.name()
-        )));
-    }
-    PackedRows::from_columns(&converted(&rows.to_columns()?, columns)?)
-}
-
-fn unfit(error: &Error, log: &Log) -> Error {
-    Error::damaged(format!(
-        "rows in the log {} no longer fit history, which another writer has changed ({error}). \
-         Undo that change. A lost column comes back with `lakehead check --accept-history`.",
-        log.folder.path
-    ))
 }

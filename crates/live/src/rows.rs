@@ -1,15 +1,14 @@
 //! Rows on their way into the log.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::DataType;
-use arrow::row::{RowConverter, SortField};
 use lakehead_connector::{PackedRows, Result, Row, TableSchema};
 use lakehead_formats::normalize;
-use lakehead_table::{Layout, Values, spark_schema};
+use lakehead_table::{Layout, Upsert, Values, latest, spark_schema};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 use twox_hash::XxHash64;
 
@@ -45,38 +44,55 @@ impl From<Vec<Row>> for Data {
     }
 }
 
-/// A table's columns at some time, as a frame names them.
+/// A table's columns at some time, as frames name them.
 pub(crate) struct Shape {
     pub(crate) layout: Arc<Layout>,
-    pub(crate) hash: u64,
-    pub(crate) json: String,
+    pub(crate) hashes: Hashes,
+    /// The text that each of those stands for.
+    pub(crate) schemas: Vec<(u64, String)>,
+    /// Whether its rows follow their columns through a later rename. Those of a job do, since it
+    /// began before that. Those of a handle go by the names that the table has as they are appended.
+    pub(crate) follows_columns: bool,
+}
+
+/// The names of a shape's schemas.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Hashes {
+    pub(crate) rows: u64,
+    /// That of the keys which are deleted, in a table that has a primary key.
+    pub(crate) deletes: u64,
+}
+
+/// The columns of a group, under the names that files have for them.
+pub(crate) struct GroupSchema {
+    pub(crate) columns: TableSchema,
+    /// Whether they are those of a primary key, and the rows with those keys are deleted.
+    pub(crate) deletes: bool,
 }
 
 impl Shape {
-    pub(crate) fn new(layout: Arc<Layout>) -> Arc<Self> {
-        let keys: Vec<_> = layout.schema.keys().iter().map(|key| key.name()).collect();
-        let columns = spark_schema::spell(
-            &DataType::Struct(layout.schema.columns().fields().clone()),
-            &Json::Null,
+    pub(crate) fn new(layout: Arc<Layout>) -> Self {
+        let (stored, key) = (layout.stored.columns().fields(), layout.key_positions());
+        let spell = |columns| spark_schema::spell(&DataType::Struct(columns), &Json::Null);
+        let partitions: Vec<_> = layout.stored.keys().iter().map(|key| key.name()).collect();
+        let deletes = || json!({"keys": [], "columns": spell(key.iter().map(|&position| stored[position].clone()).collect()), "deletes": true});
+        let schemas = [json!({"keys": partitions, "columns": spell(stored.clone())})]
+            .into_iter()
+            .chain(layout.has_primary_key().then(deletes));
+        let schemas = Vec::from_iter(
+            schemas
+                .map(|json| json.to_string())
+                .map(|text| (XxHash64::oneshot(0, text.as_bytes()), text)),
         );
-        let json = json!({"keys": keys, "columns": columns}).to_string();
-        Arc::new(Self {
-            hash: XxHash64::oneshot(0, json.as_bytes()),
-            json,
+        Self {
+            hashes: Hashes {
+                rows: schemas[0].0,
+                deletes: schemas[schemas.len() - 1].0,
+            },
+            schemas,
             layout,
-        })
-    }
-
-    /// The schema that is stored under `hash`.
-    pub(crate) fn parse(json: &[u8], hash: u64) -> Option<TableSchema> {
-        let stored: Json = serde_json::from_slice(json)
-            .ok()
-            .filter(|_| XxHash64::oneshot(0, json) == hash)?;
-        let columns = spark_schema::read(&stored["columns"], &spark_schema::own_name).ok()?;
-        let keys = stored["keys"].as_array()?.iter().filter_map(Json::as_str);
-        TableSchema::new(normalize(&columns))
-            .partitioned_by(keys)
-            .ok()
+            follows_columns: false,
+        }
     }
 
     pub(crate) fn schema(&self) -> &TableSchema {
@@ -84,69 +100,54 @@ impl Shape {
     }
 }
 
-/// Batches that fit `layout`, whose shape has this `hash`, as a group for each partition.
-pub(crate) fn pack(batches: &[RecordBatch], layout: &Layout, hash: u64) -> Result<Vec<Group>> {
-    let batch = &match batches {
-        [only] => only.clone(),
-        _ => concat_batches(layout.schema.columns(), batches)?,
-    };
-    let packed = PackedRows::from_columns(batch)?;
-    let rows: Vec<_> = packed.iter().collect();
-    let group = |(values, members): (Values, Vec<usize>)| {
-        Group::new(hash, values, members.iter().map(|&row| rows[row]))
-    };
-    Ok(partitions(batch, layout)?.into_iter().map(group).collect())
+impl GroupSchema {
+    /// The one that is stored under `hash`.
+    pub(crate) fn parse(json: &[u8], hash: u64) -> Option<Self> {
+        let stored: Json = serde_json::from_slice(json)
+            .ok()
+            .filter(|_| XxHash64::oneshot(0, json) == hash)?;
+        let columns = spark_schema::read(&stored["columns"], &spark_schema::own_name).ok()?;
+        let keys = stored["keys"].as_array()?.iter().filter_map(Json::as_str);
+        Some(Self {
+            columns: TableSchema::new(normalize(&columns))
+                .partitioned_by(keys)
+                .ok()?,
+            deletes: stored["deletes"] == true,
+        })
+    }
 }
 
-/// The partitions of a batch that fits `layout`, each with its rows. One that could not be tiered is refused.
-pub(crate) fn partitions(
-    batch: &RecordBatch,
+/// Rows that fit `layout`, whose shape has these `hashes`, as a group for each partition and one for deletes.
+pub(crate) fn pack(
+    mut upserts: Vec<Upsert>,
     layout: &Layout,
-) -> Result<Vec<(Values, Vec<usize>)>> {
-    let keys: Vec<_> = layout
-        .schema
-        .keys()
-        .iter()
-        .filter_map(|key| batch.column_by_name(key.name()).cloned())
-        .collect();
-    let spell = |members: Vec<usize>| Ok((layout.partition_of(&keys, members[0])?, members));
-    partition(&keys, batch.num_rows())?
-        .into_iter()
-        .map(spell)
-        .collect()
-}
-
-/// The rows that share each value of `keys`, in the order of their first.
-fn partition(keys: &[ArrayRef], rows: usize) -> Result<Vec<Vec<usize>>> {
-    if keys.is_empty() {
-        return Ok((rows > 0)
-            .then(|| (0..rows).collect())
-            .into_iter()
-            .collect());
+    hashes: Hashes,
+) -> Result<Vec<Group>> {
+    let key = layout.key_positions();
+    if layout.has_primary_key() {
+        // Rows lose their order among groups.
+        upserts = latest(upserts, &key)?;
     }
-    let fields = keys
-        .iter()
-        .map(|key| SortField::new(key.data_type().clone()));
-    let encoded = RowConverter::new(fields.collect())?.convert_columns(keys)?;
-    let (mut positions, mut members) = (HashMap::new(), Vec::<Vec<usize>>::new());
-    for (row, key) in encoded.iter().enumerate() {
-        let position = *positions.entry(key).or_insert(members.len());
-        members.resize_with(members.len().max(position + 1), Vec::new);
-        members[position].push(row);
-    }
-    Ok(members)
-}
-
-/// About how many bytes a batch takes in the log.
-pub(crate) fn packed_size(batch: &RecordBatch) -> usize {
-    let variable = |column: &ArrayRef| match column.as_string_view_opt() {
-        Some(texts) => texts
-            .lengths()
-            .map(|length| (length as usize).next_multiple_of(8))
-            .sum(),
-        None if column.data_type().is_primitive() => 0,
-        None => column.to_data().get_slice_memory_size().unwrap_or(0),
+    let joined = |deletes| {
+        let chosen = upserts.iter().filter(|upsert| upsert.deletes == deletes);
+        match &Vec::from_iter(chosen.map(|upsert| &upsert.rows))[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(RecordBatch::clone(only))),
+            all => concat_batches(layout.schema.columns(), all.iter().copied()).map(Some),
+        }
     };
-    batch.num_rows() * (12 + 8 * batch.num_columns())
-        + batch.columns().iter().map(variable).sum::<usize>()
+    let mut groups = Vec::new();
+    if let Some(batch) = joined(false)? {
+        let packed = PackedRows::from_columns(&batch)?;
+        let rows: Vec<_> = packed.iter().collect();
+        let group = |(values, members): (Values, Vec<usize>)| {
+            Group::new(hashes.rows, values, members.iter().map(|&row| rows[row]))
+        };
+        groups.extend(layout.partitions(&batch)?.into_iter().map(group));
+    }
+    if let Some(batch) = joined(true)? {
+        let keys = PackedRows::from_columns(&batch.project(&key)?)?;
+        groups.push(Group::new(hashes.deletes, Values::new(), keys.iter()));
+    }
+    Ok(groups)
 }

@@ -57,6 +57,27 @@ impl Settings {
         DEFAULTS.into_iter().filter_map(stored).collect()
     }
 
+    /// Takes its own out of the properties that a user sets, and returns them as the table stores them.
+    pub(crate) fn take_from(
+        given: &mut BTreeMap<String, Option<String>>,
+    ) -> Result<BTreeMap<String, String>> {
+        let default = |name: &str| {
+            DEFAULTS
+                .into_iter()
+                .find(|(own, _)| own.eq_ignore_ascii_case(name))
+        };
+        let own = given.extract_if(.., |name, _| default(name).is_some());
+        let options: Options = own
+            .filter_map(|(name, value)| {
+                Some((
+                    default(&name)?.0,
+                    value.unwrap_or(default(&name)?.1.to_owned()),
+                ))
+            })
+            .collect();
+        Self::of(None, &options).map(|_| Self::properties(&options))
+    }
+
     /// The span of a new log's segments.
     pub(crate) fn span(&self) -> u64 {
         self.tier_size.clamp(1 << 10, 16 << 20).next_power_of_two()
@@ -68,9 +89,13 @@ impl Settings {
     }
 }
 
-/// How long a tiered segment stays, where replaced files stay for `retention`.
-pub(crate) fn log_retention(retention: Duration) -> Duration {
-    retention.min(LOG_RETENTION)
+/// How long a tiered segment stays, where replaced files stay for `retention`. History does not tell a
+/// follower each step that a key has taken, so upserts stay as long as files do.
+pub(crate) fn log_retention(table: &Metadata, retention: Duration) -> Duration {
+    match table.primary_key.is_empty() {
+        true => retention.min(LOG_RETENTION),
+        false => retention,
+    }
 }
 
 fn given<'a>(table: Option<&'a Metadata>, options: &'a Options, name: &str) -> Option<&'a str> {

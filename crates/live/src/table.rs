@@ -80,6 +80,24 @@ impl<F: HistoryFormat> LiveTable<F> {
             .await
     }
 
+    /// The columns of its primary key. It has none, or has had this one from the start.
+    pub fn primary_key(&self) -> Vec<String> {
+        self.writer.shape().layout.rules.primary_key.clone()
+    }
+
+    /// Appends to a table that has a primary key, as any append does there: each row takes the place
+    /// of the one with its key, and of several the last wins. It reads nothing.
+    pub async fn upsert(&self, rows: impl Into<Data>) -> Result<()> {
+        self.writer.check_has_primary_key()?;
+        self.append(rows).await
+    }
+
+    /// Deletes the rows that have these primary keys, with the guarantees of an append. A batch needs the
+    /// key's columns, and a row has just their values. A key that the table lacks is no error.
+    pub async fn delete(&self, keys: impl Into<Data>) -> Result<()> {
+        self.writer.delete(keys.into(), None).await.map(drop)
+    }
+
     /// The last sequence that was appended to `stream`, by any process.
     pub async fn sequence(&self, stream: &str) -> Result<Option<u64>> {
         Ok(self

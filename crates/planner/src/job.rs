@@ -27,6 +27,7 @@ pub struct Job {
     sink: Box<dyn AnySink>,
     interval: Duration,
     widens_columns: bool,
+    has_primary_key: bool,
     writers: Writers,
 }
 
@@ -40,6 +41,7 @@ impl Job {
         );
         Self {
             widens_columns: sink.widens_columns(),
+            has_primary_key: sink.has_primary_key(),
             sink: Box::new(sink),
             interval: K::INTERVAL,
             writers,
@@ -59,6 +61,11 @@ impl Job {
     /// See [`Sink::widens_columns`].
     pub fn widens_columns(&self) -> bool {
         self.widens_columns
+    }
+
+    /// See [`Sink::has_primary_key`].
+    pub fn has_primary_key(&self) -> bool {
+        self.has_primary_key
     }
 
     /// See [`Sink::commit`].
@@ -204,6 +211,10 @@ impl<T, M: Serialize + 'static> DataWriter<T, Message> for AnyWriter<T, M> {
         self.typed.write(data)
     }
 
+    fn delete(&mut self, keys: T) -> BoxFuture<'_, Result<()>> {
+        self.typed.delete(keys)
+    }
+
     fn commit(self: Box<Self>) -> BoxFuture<'static, Result<Message>> {
         let connector = self.connector;
         self.typed
@@ -258,6 +269,16 @@ impl TaskWriter {
             Writer::Row(writer) => writer.write(Row::from_columns(&batch)?).await,
             Writer::PackedRow(writer) => writer.write(PackedRows::from_columns(&batch)?).await,
             Writer::Columnar(writer) => writer.write(batch).await,
+        }
+    }
+
+    /// See [`DataWriter::delete`]. The batch has the columns of the job's request.
+    pub async fn delete(&mut self, batch: RecordBatch) -> Result<()> {
+        let batch = RecordBatch::try_new(Arc::clone(&self.schema), batch.columns().to_vec())?;
+        match &mut self.writer {
+            Writer::Row(writer) => writer.delete(Row::from_columns(&batch)?).await,
+            Writer::PackedRow(writer) => writer.delete(PackedRows::from_columns(&batch)?).await,
+            Writer::Columnar(writer) => writer.delete(batch).await,
         }
     }
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lakehead_connector::{
-    DeletePartitions, Estimate, History, Measure, PartitionFilter, PartitionPushDown, Partitions,
-    Predicate, ReadContext, Result, Scan, ScanRequest, Source, Splits, Support, TableSchema,
+    DeletePartitions, EditRows, Estimate, History, Measure, PartitionFilter, PartitionPushDown,
+    Partitions, Predicate, ReadContext, Result, Scan, ScanRequest, Source, Splits, Support,
+    TableSchema,
 };
 
 use crate::Split;
@@ -21,6 +22,7 @@ pub(crate) trait AnySource: Send + Sync {
     fn estimate<'a>(&'a self, cx: &'a ReadContext) -> BoxFuture<'a, Result<Option<Estimate>>>;
     fn measure(&self) -> Option<&dyn Measure>;
     fn delete(&self) -> Option<&dyn DeletePartitions>;
+    fn edit(&self) -> Option<&dyn EditRows>;
     fn history(&self) -> Option<&dyn History>;
     fn inspect(&self) -> BoxFuture<'_, Result<Vec<(String, String)>>>;
     fn snapshot_id(&self) -> Option<String>;
@@ -60,6 +62,10 @@ impl<S: Source> AnySource for S {
 
     fn delete(&self) -> Option<&dyn DeletePartitions> {
         Source::delete(self)
+    }
+
+    fn edit(&self) -> Option<&dyn EditRows> {
+        Source::edit(self)
     }
 
     fn history(&self) -> Option<&dyn History> {

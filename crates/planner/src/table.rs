@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{
-    Catalog, Condition, Counter, Error, Estimate, History, KeyOrder, Measure, Metrics, Partition,
-    PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext, Result, Scan,
-    ScanRequest, Size, Source, Splits, Support, TableSchema,
+    Catalog, Condition, Counter, EditRows, Error, Estimate, History, KeyOrder, Measure, Metrics,
+    Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext, Result,
+    Scan, ScanRequest, Size, Source, Splits, Support, TableSchema,
 };
 
 use crate::source::AnySource;
@@ -87,6 +87,17 @@ impl Table {
                 self.connector()
             ))
             .with_hint("Delta and live tables do: copy it to one with COPY and STORED AS DELTA.")
+        })
+    }
+
+    /// Its ability to edit rows. A table that lacks it gives an error.
+    pub fn edit(&self) -> Result<&dyn EditRows> {
+        self.source.edit().ok_or_else(|| {
+            Error::unsupported(format!(
+                "the {} connector cannot update or delete rows.",
+                self.connector()
+            ))
+            .with_hint("Live tables, Delta tables and folders of Parquet can.")
         })
     }
 
@@ -223,23 +234,25 @@ impl Table {
         }
     }
 
-    /// Removes the partitions for which `conditions` hold, and returns them. The conditions may
-    /// name only partition columns.
+    /// Whether `conditions` name only partition columns, and the source can remove whole partitions.
+    #[doc(hidden)]
+    pub fn can_delete(&self, conditions: &[Condition]) -> bool {
+        self.source.delete().is_some()
+            && conditions
+                .iter()
+                .all(|condition| self.is_on_keys(condition))
+    }
+
+    /// Removes the partitions for which `conditions` hold, and returns them, if it [can](Table::can_delete).
     #[doc(hidden)]
     pub async fn delete(&self, conditions: &[Condition]) -> Result<Vec<Partition>> {
-        let ability = self.source.delete().ok_or_else(|| {
+        let ability = self.source.delete().filter(|_| self.can_delete(conditions));
+        let ability = ability.ok_or_else(|| {
             Error::unsupported(format!(
-                "the {} connector cannot delete. Delta and live tables can.",
+                "the {} connector cannot delete these rows as whole partitions.",
                 self.connector()
             ))
         })?;
-        let mut named = conditions.iter().flat_map(Condition::columns);
-        if let Some(column) = named.find(|column| !self.schema().is_key(column)) {
-            return Err(Error::unsupported(format!(
-                "only whole partitions can be deleted, and {column} is not a partition column. To \
-                 remove rows, write those that stay with INSERT OVERWRITE."
-            )));
-        }
         let filter = PartitionFilter::new(
             self.schema().keys(),
             conditions,

@@ -1,5 +1,6 @@
 //! A live table that is open for appending.
 
+use arrow::array::RecordBatch;
 use lakehead::connector::{ReadContext, TableDefinition};
 use lakehead::{LiveTable, Result};
 use lakehead_live::BlockingCallers;
@@ -26,6 +27,17 @@ impl Live {
         Ok(Self::new(LiveTable::create(table, &cx).await?, cx))
     }
 
+    fn batches(&self, rows: &Bound<'_, PyAny>) -> Outcome<Vec<RecordBatch>> {
+        let table = self.table.get()?;
+        guard(|| match capsule::import(rows)? {
+            Some((_, batches)) => Ok(batches),
+            None => Ok(vec![from_python::batch(
+                rows,
+                table.schema().columns().fields(),
+            )?]),
+        })
+    }
+
     fn new(table: LiveTable, cx: ReadContext) -> Self {
         Self {
             table: Local::new(table),
@@ -43,18 +55,21 @@ impl Live {
         rows: &Bound<'_, PyAny>,
         step: Option<(String, u64)>,
     ) -> Outcome<bool> {
-        let table = self.table.get()?;
-        let batches = guard(|| match capsule::import(rows)? {
-            Some((_, batches)) => Ok(batches),
-            None => Ok(vec![from_python::batch(
-                rows,
-                table.schema().columns().fields(),
-            )?]),
-        })?;
+        let (table, batches) = (self.table.get()?, self.batches(rows)?);
         wait(py, &self.cx, async || match &step {
             Some((stream, sequence)) => table.append_once(batches, stream, *sequence).await,
             None => table.append(batches).await.map(|()| true),
         })
+    }
+
+    fn upsert(&self, py: Python<'_>, rows: &Bound<'_, PyAny>) -> Outcome<()> {
+        let (table, batches) = (self.table.get()?, self.batches(rows)?);
+        wait(py, &self.cx, async || table.upsert(batches).await)
+    }
+
+    fn delete(&self, py: Python<'_>, keys: &Bound<'_, PyAny>) -> Outcome<()> {
+        let (table, batches) = (self.table.get()?, self.batches(keys)?);
+        wait(py, &self.cx, async || table.delete(batches).await)
     }
 
     fn sequence(&self, py: Python<'_>, stream: &str) -> Outcome<Option<u64>> {

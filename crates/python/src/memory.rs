@@ -1,19 +1,13 @@
 //! Python's own data as a table.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
-use futures::{StreamExt, stream};
 use lakehead::connector::{
-    DataFormat, Estimate, ReadContext, Reader, ReaderFactory, Scan, ScanRequest, Source, Table,
-    TableDefinition, TableSchema,
+    Estimate, InlineRows, ReadContext, Scan, ScanRequest, Source, Table, TableDefinition,
+    TableSchema,
 };
 use lakehead::{Error, Result};
 use pyo3::prelude::*;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::failure::Outcome;
 use crate::runtime::guard;
@@ -59,7 +53,7 @@ struct Memory {
 impl Source for Memory {
     const NAME: &str = "memory";
 
-    type Split = Slice;
+    type Split = InlineRows;
 
     async fn open(_: &TableDefinition, _: &ReadContext) -> Result<Self> {
         Err(Error::unsupported("a program's own data has no location"))
@@ -78,44 +72,14 @@ impl Source for Memory {
         )))
     }
 
-    fn scan(&self, request: ScanRequest) -> Scan<Slice> {
+    fn scan(&self, request: ScanRequest) -> Scan<InlineRows> {
         let size = request.context.batch_size();
         let slices = move |batch: RecordBatch| {
             let rows = batch.num_rows();
             (0..rows)
                 .step_by(size)
-                .map(move |start| Slice(batch.slice(start, size.min(rows - start))))
+                .map(move |start| InlineRows(batch.slice(start, size.min(rows - start))))
         };
         Scan::of(self.batches.clone().into_iter().flat_map(slices))
-    }
-}
-
-struct Slice(RecordBatch);
-
-impl ReaderFactory for Slice {
-    fn open(self: Arc<Self>, _: DataFormat, _: &ReadContext) -> Reader {
-        Reader::Columnar(stream::iter([Ok(self.0.clone())]).boxed())
-    }
-}
-
-impl Serialize for Slice {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut writer =
-            StreamWriter::try_new(Vec::new(), self.0.schema_ref()).map_err(ser::Error::custom)?;
-        writer.write(&self.0).map_err(ser::Error::custom)?;
-        writer.get_ref().serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Slice {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let bytes = Vec::<u8>::deserialize(deserializer)?;
-        let batch = StreamReader::try_new(&bytes[..], None)
-            .map_err(de::Error::custom)?
-            .next();
-        batch
-            .ok_or_else(|| de::Error::custom("no rows"))?
-            .map(Self)
-            .map_err(de::Error::custom)
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future};
 use lakehead::Error;
-use lakehead::connector::{DataFormat, Inference};
+use lakehead::connector::{DataFormat, Inference, Options, PRIMARY_KEY};
 use lakehead_planner::Query;
 use lakehead_store::{absolute, canonical};
 use lakehead_stream::in_order;
@@ -60,6 +60,19 @@ impl Table {
         };
         self.0.session.wait(py, async |_| {
             Ok(Schema(self.0.open(inference).await?.schema().clone()))
+        })
+    }
+
+    fn primary_key(&self, py: Python<'_>) -> Outcome<Vec<String>> {
+        self.0.session.wait(py, async |_| {
+            let details: Options = self
+                .0
+                .open(Inference::Sample)
+                .await?
+                .details()
+                .into_iter()
+                .collect();
+            Ok(details.names(PRIMARY_KEY))
         })
     }
 
@@ -161,9 +174,14 @@ impl Table {
     }
 
     /// Makes it, as a live table, and opens it for appending.
-    fn create(&self, py: Python<'_>, keys: Vec<String>) -> Outcome<Live> {
+    fn create(&self, py: Python<'_>, keys: Vec<String>, primary_key: Vec<String>) -> Outcome<Live> {
         self.0.session.wait(py, async |session| {
-            let mut definition = self.0.definition.clone().with_format(LIVE);
+            let mut definition = self
+                .0
+                .definition
+                .clone()
+                .with_format(LIVE)
+                .with_primary_key(&primary_key);
             if !keys.is_empty() {
                 definition.keys.clear();
             }

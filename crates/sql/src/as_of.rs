@@ -1,14 +1,18 @@
-//! The version that a clause with `AS OF` names.
+//! The versions that a clause with `AS OF` names, or a call of `table_changes`.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use arrow::datatypes::{DataType, Schema, TimeUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::Expr;
-use datafusion::sql::sqlparser::ast::{self, TableVersion};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, TableFunctionArgs, TableVersion,
+};
 use lakehead_connector::{Error, Result, Version};
 
 use crate::error::refusal;
+use crate::mentions::TABLE_CHANGES;
+use crate::relation::Relation;
 use crate::{Session, standalone};
 
 impl Session {
@@ -30,6 +34,54 @@ impl Session {
                 "this way to name a version. Write VERSION AS OF or TIMESTAMP AS OF.",
             )),
         }
+    }
+
+    /// What `table_changes` stands for with these arguments: a table, its first version, and perhaps its last.
+    pub(crate) fn changes_named(&self, arguments: &TableFunctionArgs) -> Result<Relation> {
+        let usage = || {
+            Error::invalid(format!(
+                "{TABLE_CHANGES} takes a table, its first version or a time, and perhaps its last."
+            ))
+            .with_hint(format!("Write {TABLE_CHANGES}('sales/', 3, 7)."))
+        };
+        let plain = |argument: &FunctionArg| match argument {
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => Some(expr.clone()),
+            _ => None,
+        };
+        let given: Vec<_> = arguments
+            .args
+            .iter()
+            .map(plain)
+            .collect::<Option<_>>()
+            .ok_or_else(usage)?;
+        let ([table, from, to @ ..], ..=3) = (&given[..], given.len()) else {
+            return Err(usage());
+        };
+        let name = match table {
+            ast::Expr::Identifier(name) => name.clone(),
+            ast::Expr::Value(value) if let ast::Value::SingleQuotedString(text) = &value.value => {
+                match self.has_table(text)? {
+                    true => ast::Ident::new(text),
+                    false => ast::Ident::with_quote('\'', text),
+                }
+            }
+            _ => return Err(usage()),
+        };
+        let version = |expr: &ast::Expr| match expr.to_string().parse::<f64>() {
+            Ok(_) => self.version_of(&TableVersion::VersionAsOf(expr.clone())),
+            Err(_) => self
+                .instant(expr)
+                .map(Version::AsOf)
+                .map_err(|error| error.at(TABLE_CHANGES)),
+        };
+        let words = Vec::from_iter(given.iter().map(ToString::to_string)).join(", ");
+        let mut relation =
+            Relation::resolve(self, &name)?.at(Version::Latest, format!("({words})"))?;
+        relation.changes = Some((
+            version(from)?,
+            to.first().map_or(Ok(Version::Latest), version)?,
+        ));
+        Ok(relation)
     }
 
     /// A time with no zone is in the session's.

@@ -1,13 +1,9 @@
-//! `CREATE TABLE`, `ADD COLUMN` and `DROP TABLE`.
+//! `CREATE TABLE` and `DROP TABLE`.
 
-use arrow::datatypes::Fields;
-use datafusion::sql::sqlparser::ast::Ident;
-use lakehead_connector::{Error, Result, TableDefinition, WriteMode, find_field};
-use lakehead_planner::Table;
+use futures::TryStreamExt;
+use lakehead_connector::{Alteration, Error, Result, TableDefinition, WriteMode};
 
 use crate::parse::CreateTable;
-use crate::register::counted;
-use crate::relation::Relation;
 use crate::{Session, Statement};
 
 impl Session {
@@ -30,9 +26,13 @@ impl Session {
                 loaded = Some(
                     self.load(name, &definition, query, table.or_replace)
                         .await?,
-                )
+                );
+                self.configure(&definition, table, true).await?;
             }
-            None => _ = self.connectors.create(&definition, &self.cx).await?,
+            None => {
+                self.connectors.create(&definition, &self.cx).await?;
+                self.configure(&definition, table, false).await?;
+            }
         }
         match (
             self.catalog
@@ -52,39 +52,31 @@ impl Session {
         }
     }
 
-    pub(crate) async fn add_columns(&self, table: &Ident, columns: Fields) -> Result<String> {
-        let relation = &Relation::stored(self, table)?;
-        if let Some(required) = columns.iter().find(|column| !column.is_nullable()) {
-            return Err(Error::invalid(format!(
-                "the column {} cannot be NOT NULL, since the rows so far have no value for it",
-                required.name()
-            )));
+    /// Gives a table its `TBLPROPERTIES` if it keeps any, and if the statement `has_loaded` it or it has no second version yet.
+    async fn configure(
+        &self,
+        definition: &TableDefinition,
+        statement: &CreateTable,
+        has_loaded: bool,
+    ) -> Result<()> {
+        let properties = statement.properties();
+        if properties.is_empty() {
+            return Ok(());
         }
-        let (key, columns) = (&relation.key, &columns);
-        let add = |table: Table| async move {
-            let own = table.schema().columns().fields();
-            if let Some(known) = columns
-                .iter()
-                .find(|column| find_field(own, column.name()).is_some())
+        let table = self.connectors.open(definition, &self.cx).await?;
+        match table.history() {
+            Ok(history)
+                if has_loaded
+                    || history
+                        .versions()
+                        .try_next()
+                        .await?
+                        .is_some_and(|latest| latest.version == 0) =>
             {
-                return Err(Error::invalid(format!(
-                    "{key} has the column {} already",
-                    known.name()
-                )));
+                history.alter(Alteration::SetProperties(properties)).await
             }
-            let history = table.history().map_err(|_| {
-                Error::unsupported(format!(
-                    "{key} does not keep its own columns, as Delta and live tables do."
-                ))
-                .with_hint("Declare them all with CREATE OR REPLACE EXTERNAL TABLE.")
-            })?;
-            history.add_columns(columns.clone()).await
-        };
-        self.with_table(relation, add).await?;
-        Ok(format!(
-            "Added {} to {key}.",
-            counted(columns.len() as u64, "column")
-        ))
+            _ => Ok(()),
+        }
     }
 
     pub(crate) fn drop_table(&self, name: &str, if_exists: bool) -> Result<String> {

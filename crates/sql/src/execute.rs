@@ -2,7 +2,7 @@
 
 use lakehead_connector::Result;
 
-use crate::parse::{self, Command};
+use crate::parse::Command;
 use crate::{Outcome, Parameters, Session, Statement, query};
 
 impl Session {
@@ -30,14 +30,13 @@ impl Session {
                 Outcome::done(self.drop_table(&name.value, if_exists)?)
             }
             Command::Alter(alter) => Outcome::done(self.alter(&alter).await?),
-            Command::AddColumns { table, columns } => Outcome::done(
-                self.add_columns(&table, parse::columns(columns, &self.engine())?)
-                    .await?,
-            ),
+            Command::AlterColumns(table, alteration) => {
+                Outcome::done(self.alter_columns(&table, alteration).await?)
+            }
             Command::Repair(name) => Outcome::done(self.repair(&name).await?),
             Command::Copy(copy) => Outcome::done(self.copy(&copy).await?),
             Command::Insert(insert) => Outcome::done(self.insert(&insert).await?),
-            Command::Delete(delete) => Outcome::done(self.delete(&delete).await?),
+            Command::Edit(edit) => self.edit(&edit).await?,
             Command::History(table, command) => self.on_history(&table, &command).await?,
             Command::Describe(name) => self.describe(&name).await?.into(),
             Command::ShowTables => self.show_tables()?.into(),

@@ -13,10 +13,12 @@
 //! # Ok(()) }
 //! ```
 
+mod alter;
 mod as_of;
 mod condition;
 mod constraints;
 mod declare;
+mod edit;
 mod engine;
 mod error;
 mod execute;

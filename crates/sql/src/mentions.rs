@@ -7,14 +7,20 @@ use std::ops::ControlFlow;
 use arrow::datatypes::FieldRef;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Ident, ObjectName, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableVersion, VisitMut, VisitorMut,
+    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableFunctionArgs, TableVersion,
+    VisitMut, VisitorMut,
 };
+
+/// The function that gives a table's change feed.
+pub(crate) const TABLE_CHANGES: &str = "table_changes";
 
 /// One mention of a table in a `FROM` clause.
 pub(crate) struct Mention<'a> {
     name: &'a mut ObjectName,
     alias: &'a mut Option<TableAlias>,
     version: &'a mut Option<TableVersion>,
+    /// Those of `table_changes`.
+    arguments: &'a mut Option<TableFunctionArgs>,
 }
 
 impl Mention<'_> {
@@ -40,9 +46,13 @@ impl Mention<'_> {
         self.version.as_ref()
     }
 
-    /// Takes out a version that has been obeyed. Any other is refused later.
+    pub(crate) fn arguments(&self) -> Option<&TableFunctionArgs> {
+        self.arguments.as_ref()
+    }
+
+    /// Takes out versions that have been obeyed. Any other is refused later.
     pub(crate) fn drop_version(&mut self) {
-        *self.version = None;
+        (*self.version, *self.arguments) = (None, None);
     }
 
     /// Points the mention at the table that is registered as `key`.
@@ -118,14 +128,16 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
             name,
             alias,
             version,
-            args: None,
+            args: arguments,
             ..
         } = factor
+            && (arguments.is_none() || name.to_string().eq_ignore_ascii_case(TABLE_CHANGES))
         {
             (self.visit)(Mention {
                 name,
                 alias,
                 version,
+                arguments,
             });
         }
         ControlFlow::Continue(())

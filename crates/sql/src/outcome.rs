@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{DataReader, Metrics, Result};
+use lakehead_connector::{DataReader, Metrics, Result, RowCounts};
 
 /// What a statement gives back.
 #[non_exhaustive]
@@ -15,12 +15,22 @@ pub enum Outcome {
     Done {
         /// What it did, for people.
         summary: String,
+        /// The rows that `UPDATE`, `DELETE`, `TRUNCATE` or `MERGE` has changed.
+        counts: Option<RowCounts>,
     },
 }
 
 impl Outcome {
     pub(crate) fn done(summary: String) -> Self {
-        Self::Done { summary }
+        Self::Done {
+            summary,
+            counts: None,
+        }
+    }
+
+    pub(crate) fn edited(summary: String, counts: RowCounts) -> Self {
+        let counts = Some(counts);
+        Self::Done { summary, counts }
     }
 
     /// Waits for all the rows, of which a statement that is done has none.

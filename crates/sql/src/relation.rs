@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::Ident;
-use lakehead_connector::{Error, Inference, ReadContext, Result, TableDefinition, Version};
+use lakehead_connector::{
+    ChangeFeed, Error, Inference, InlineRows, ReadContext, Result, Scan, ScanRequest, Source,
+    TableDefinition, TableSchema, Version,
+};
 use lakehead_planner::Table;
 
 use crate::Session;
@@ -16,8 +19,10 @@ pub(crate) struct Relation {
     /// What its columns can be qualified with.
     pub(crate) alias: String,
     pub(crate) definition: TableDefinition,
-    /// The clause that names a past version.
+    /// The words that name a past version, or several.
     pub(crate) as_of: Option<String>,
+    /// The first and the last version, if it stands for their changes.
+    pub(crate) changes: Option<(Version, Version)>,
     attached: Option<Table>,
 }
 
@@ -88,6 +93,7 @@ impl Relation {
             definition,
             attached: None,
             as_of: None,
+            changes: None,
         }
     }
 
@@ -96,11 +102,21 @@ impl Relation {
         self.key != self.alias
     }
 
+    /// Whether one opening serves both.
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        (&self.key, &self.as_of, self.definition.is_edited)
+            == (&other.key, &other.as_of, other.definition.is_edited)
+    }
+
     pub(crate) async fn open(&self, session: &Session, cx: &ReadContext) -> Result<Table> {
         if let Some(table) = &self.attached {
             return Ok(table.clone());
         }
         let table = session.connectors.open(&self.definition, cx).await?;
+        if let Some((from, to)) = self.changes {
+            let history = table.history().map_err(|error| error.at(&self.key))?;
+            return Ok(Table::new(Changes(history.changes(from, to).await?)));
+        }
         Ok(match self.is_location() {
             true => table,
             false => table.with_catalog(Arc::clone(&session.catalog), &self.key),
@@ -127,5 +143,27 @@ impl Relation {
             self.definition.inference = Inference::WideSample;
         }
         is_first
+    }
+}
+
+struct Changes(ChangeFeed);
+
+impl Source for Changes {
+    const NAME: &str = "changes";
+
+    type Split = InlineRows;
+
+    async fn open(_: &TableDefinition, _: &ReadContext) -> Result<Self> {
+        Err(Error::unsupported(
+            "a change feed has no location of its own",
+        ))
+    }
+
+    fn schema(&self) -> &TableSchema {
+        self.0.schema()
+    }
+
+    fn scan(&self, _: ScanRequest) -> Scan<InlineRows> {
+        Scan::Whole(self.0.splits())
     }
 }

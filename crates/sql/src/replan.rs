@@ -37,6 +37,15 @@ pub(crate) enum Setback {
     Failed(Failure),
 }
 
+/// Ends a statement's attempt when it is dropped, however that comes about.
+struct Ending(ReadContext);
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        self.0.end_statement();
+    }
+}
+
 impl<T: Into<Failure>> From<T> for Setback {
     fn from(failure: T) -> Self {
         Self::Failed(failure.into())
@@ -45,7 +54,7 @@ impl<T: Into<Failure>> From<T> for Setback {
 
 impl Session {
     /// Runs `work` on the open `relations`, until it has an outcome or another try cannot help. A
-    /// statement that `overwrites` a table takes its snapshot of that before it reads anything.
+    /// statement that `overwrites` or edits a table takes its snapshot of that before it reads anything.
     pub(crate) async fn replan<T, F: Future<Output = Result<T, Setback>>>(
         &self,
         mut relations: Vec<Relation>,
@@ -63,6 +72,7 @@ impl Session {
             if let Some(rows) = batch_rows {
                 cx = cx.with_batch_size(rows);
             }
+            let _statement = Ending(cx.clone());
             let Failure { table, error, .. } =
                 match self.open_all(&relations, overwrites, &cx).await {
                     Ok(tables) => match work(Attempt {
@@ -89,28 +99,31 @@ impl Session {
             restarts += 1;
             tracing::debug!(attempts, %error, "an attempt has failed");
             let is_alone = relations.len() == 1;
-            let blamed = relations
-                .iter_mut()
-                .find(|relation| table.as_ref().map_or(is_alone, |key| *key == relation.key));
-            match (error.kind(), blamed) {
+            let is_blamed = |relation: &&mut Relation| {
+                table.as_ref().map_or(is_alone, |key| *key == relation.key)
+            };
+            let mut blamed = relations.iter_mut().filter(is_blamed).peekable();
+            match error.kind() {
                 _ if attempts >= MAX_ATTEMPTS => return Err(error),
-                (ErrorKind::NarrowSchema(wider), Some(relation)) => {
-                    relation.definition.inference = Inference::Known(Arc::clone(wider))
+                ErrorKind::NarrowSchema(wider) if blamed.peek().is_some() => {
+                    blamed.for_each(|relation| {
+                        relation.definition.inference = Inference::Known(Arc::clone(wider))
+                    })
                 }
                 // A file that two snapshots in a row have missed is gone for good.
-                (ErrorKind::Conflict, blamed)
+                ErrorKind::Conflict
                     if error.path().is_some() && error.path() == last_missing.as_deref() =>
                 {
-                    return Err(match blamed.is_some_and(|relation| relation.as_of.is_some()) {
-                        true => error.with_hint("A vacuum removes the files of old versions. Choose a later version."),
+                    return Err(match blamed.any(|relation| relation.as_of.is_some()) {
+                        true => error.with_hint(
+                            "A vacuum removes the files of old versions. Choose a later version.",
+                        ),
                         false => error,
                     });
                 }
-                (ErrorKind::Conflict, blamed) => {
+                ErrorKind::Conflict => {
                     last_missing = error.path().map(str::to_owned);
-                    blamed
-                        .into_iter()
-                        .for_each(|relation| relation.definition.inference = Inference::Sample);
+                    blamed.for_each(|relation| relation.definition.inference = Inference::Sample);
                     // Rivals must not collide in step.
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(..attempts))).await;
                 }

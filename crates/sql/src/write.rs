@@ -1,20 +1,18 @@
-//! `COPY` and `INSERT`, whose rows go through one task of a write job, and `DELETE`.
+//! `COPY` and `INSERT`, whose rows go through one task of a write job.
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
-use arrow::datatypes::{DataType, FieldRef, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use futures::TryStreamExt;
 use lakehead_connector::{
     Committed, DataFormat, Error, Options, Partition, ReadContext, Result, TableDefinition,
     TableSchema, Task, WriteMode, WriteRequest, assign, find_field, same_name,
 };
-use lakehead_planner::Table;
 
 use crate::error::from_engine;
-use crate::parse::{CopyTo, Delete, Insert};
+use crate::parse::{CopyTo, Insert};
 use crate::query::Query;
 use crate::register::counted;
 use crate::relation::Relation;
@@ -27,6 +25,7 @@ impl Session {
         let (mode, options) = split_mode(&copy.storage.options)?;
         let mut table = TableDefinition::new(&copy.location);
         (table.format, table.options) = (copy.storage.format.clone(), options);
+        let table = table.with_primary_key(&copy.storage.primary_key);
         check_not_meant_for_source(&table, mode)?;
         let keys: Vec<_> = copy
             .storage
@@ -145,22 +144,6 @@ impl Session {
         );
         request.named_partition = named_partition;
         self.write(target, &request, rows, fit, cx).await
-    }
-
-    pub(crate) async fn delete(&self, delete: &Delete) -> Result<String> {
-        let relation = Relation::resolve(self, &delete.table)?;
-        let remove = |table: Table| async move {
-            let read = |tokens: &Vec<_>| {
-                self.condition_of(tokens, table.schema().columns(), SystemTime::now())
-            };
-            let condition = delete.condition.as_ref().map(read).transpose()?;
-            table.delete(condition.as_slice()).await
-        };
-        let partitions = counted(
-            self.with_table(&relation, remove).await?.len() as u64,
-            "partition",
-        );
-        Ok(format!("Deleted {partitions} from {}.", relation.key))
     }
 
     /// Returns the number of rows too. One task keeps their order, and the sink spreads the work.
@@ -347,15 +330,20 @@ impl Fill {
                 Arc::new(StringArray::new_repeated(text, batch.num_rows()))
             }
         };
-        // Text is read as a cast reads it. Between a local time and an instant, the session's zone counts.
-        let (from, to) = (values.data_type(), column.data_type());
-        let is_time =
-            |data_type: &DataType| matches!(data_type, DataType::Timestamp(..) | DataType::Date32);
-        let changes_clock = !zone.is_utc() && is_time(from) && is_zoned(from) != is_zoned(to);
-        if matches!(to, DataType::Timestamp(..)) && (changes_clock || from.is_string()) {
-            return convert(&values, to, zone, false)
-                .map_err(|error| from_engine(error).at(column.name()));
-        }
-        assign(&values, column)
+        assigned(&values, column, zone)
     }
+}
+
+/// `values` as a statement writes them to `column`.
+pub(crate) fn assigned(values: &ArrayRef, column: &Field, zone: &Zone) -> Result<ArrayRef> {
+    // Text is read as a cast reads it. Between a local time and an instant, the session's zone counts.
+    let (from, to) = (values.data_type(), column.data_type());
+    let is_time =
+        |data_type: &DataType| matches!(data_type, DataType::Timestamp(..) | DataType::Date32);
+    let changes_clock = !zone.is_utc() && is_time(from) && is_zoned(from) != is_zoned(to);
+    if matches!(to, DataType::Timestamp(..)) && (changes_clock || from.is_string()) {
+        return convert(values, to, zone, false)
+            .map_err(|error| from_engine(error).at(column.name()));
+    }
+    assign(values, column)
 }

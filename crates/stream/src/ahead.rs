@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::num::NonZero;
+use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use async_stream::try_stream;
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{DataReader, Error, ErrorKind, Result};
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinSet;
 
 /// The items of `readers` in their order. The next few are read meanwhile, one on each core.
@@ -38,8 +40,21 @@ pub(crate) fn ahead<T: Send + 'static>(
     ahead_by(2, readers)
 }
 
-/// The same, with up to so many `items` waiting.
-pub(crate) fn ahead_by<T: Send + 'static>(
+/// The batches of `reader`, of which many may wait, as far as they take little memory.
+pub(crate) fn far_ahead(reader: DataReader<RecordBatch>) -> DataReader<RecordBatch> {
+    const BATCHES: usize = 32;
+    const BYTES: usize = 64 << 20;
+    let room = Arc::new(Semaphore::new(BYTES));
+    let weighed = reader.and_then(move |batch| {
+        let share = batch.get_array_memory_size().min(BYTES) as u32;
+        let permit = Arc::clone(&room).acquire_many_owned(share);
+        permit.map(|permit| Ok((batch, permit)))
+    });
+    let waiting = ahead_by(BATCHES, [weighed.boxed()]);
+    waiting.map_ok(|(batch, _permit)| batch).boxed()
+}
+
+fn ahead_by<T: Send + 'static>(
     items: usize,
     readers: impl IntoIterator<Item = DataReader<T>>,
 ) -> DataReader<T> {

@@ -12,14 +12,12 @@ use lakehead_planner::{ContinuousStream, MicroBatchStream, Offset, Reading, Spli
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::Control;
-use crate::ahead::{ahead, ahead_by, in_order};
+use crate::ahead::{ahead, far_ahead, in_order};
 
 /// How often a quiet source is asked for more, unless asking takes long.
 const POLL: Duration = Duration::from_millis(20);
 /// A job that waits is woken this often, to report its lag.
 const TICK: Duration = Duration::from_secs(1);
-/// So many batches of a backlog's next epoch are decoded while the sink commits the last one.
-const BATCHES_AHEAD: usize = 32;
 /// A continuous epoch waits this long for what comes right behind its first rows.
 const GATHERING: Duration = Duration::from_millis(5);
 /// An item this large shows a backlog, and its epoch waits this long for the next.
@@ -167,7 +165,8 @@ async fn micro_batch(
                 .open(DataFormat::Columnar, &request.context)
                 .into_columns(Arc::clone(&request.columns))
         };
-        ahead_by(BATCHES_AHEAD, [in_order(splits.map_ok(open))])
+        // A backlog's next epoch is decoded while the sink commits the last one.
+        far_ahead(in_order(splits.map_ok(open)))
     });
     Ok((latest, rows))
 }

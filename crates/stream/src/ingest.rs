@@ -90,6 +90,9 @@ impl Ingest {
             let mut request =
                 StreamRequest::new(plan.source.clone(), &metadata, &plan.step.conditions(), cx);
             (request.settled, request.follows) = (plan.settled.clone(), self.follows);
+            request.takes_changes = sinking
+                .as_ref()
+                .is_some_and(|sinking| sinking.job.has_primary_key());
             request.refused.clone_from(&planner.refused);
             let epochs = Epochs {
                 request,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, AsArray, RecordBatch, make_array};
-use arrow::compute::{filter_record_batch, is_null};
+use arrow::compute::{filter_record_batch, is_null, partition};
 use arrow::datatypes::Fields;
 use arrow::json::LineDelimitedWriter;
 use lakehead_connector::{
-    Advance, BAD_REASON, BAD_RECORD, DataFormat, Error, ErrorKind, Origin, ReadContext, Result,
-    Row, Task,
+    Advance, BAD_REASON, BAD_RECORD, CHANGE_TYPE, ChangeType, DataFormat, Error, ErrorKind, Origin,
+    ReadContext, Result, Row, Task,
 };
 use lakehead_planner::{Stream, TaskWriter};
 
@@ -98,7 +98,16 @@ impl<'a> Landing<'a> {
             batch = filter_record_batch(&batch, &is_null(&reasons)?)?;
         }
         // Rows that fail together are halved until the bad ones stand alone.
-        let mut parts = vec![batch];
+        let mut parts = match self.metadata(&batch, CHANGE_TYPE) {
+            Some(types) => {
+                let runs = partition(std::slice::from_ref(types))?.ranges();
+                runs.into_iter()
+                    .rev()
+                    .map(|run| batch.slice(run.start, run.len()))
+                    .collect()
+            }
+            None => vec![batch],
+        };
         while let Some(part) = parts.pop() {
             match (self.write(&part).await, part.num_rows()) {
                 (Err(error), 1) if *error.kind() == ErrorKind::Invalid => {
@@ -119,19 +128,25 @@ impl<'a> Landing<'a> {
         Ok(())
     }
 
+    /// All the rows of `part` have one type of change.
     async fn write(&mut self, part: &RecordBatch) -> Result<()> {
         if part.num_rows() == 0 {
             return Ok(());
         }
+        let change = self
+            .metadata(part, CHANGE_TYPE)
+            .and_then(|types| ChangeType::named(types.as_string_view_opt()?.value(0)));
         let Some((sinking, writer)) = &mut self.sink else {
             return Err(Error::invalid(
                 "it has no value, and there is no table yet. Declare the columns with --schema.",
             ));
         };
         let rows = self.plan.step.apply(part).await?;
-        writer
-            .write_columns(sinking.fit(&rows, &self.plan.source)?)
-            .await?;
+        let fitted = sinking.fit(&rows, &self.plan.source)?;
+        if change.is_some_and(ChangeType::removes) {
+            return writer.delete(fitted).await;
+        }
+        writer.write_columns(fitted).await?;
         sinking.note(&rows);
         self.rows += rows.num_rows() as u64;
         Ok(())

@@ -24,10 +24,13 @@ pub struct Tail {
     pub rows: Option<usize>,
     /// Whether it goes on with the rows that come.
     pub follows: bool,
+    /// Whether it gives the changes that the rows have been through, and not the rows.
+    pub shows_changes: bool,
 }
 
 struct Reader<'a> {
     stream: Stream,
+    shows_changes: bool,
     transform: Option<&'a dyn Transform>,
     cx: &'a ReadContext,
     control: &'a Control,
@@ -40,6 +43,7 @@ impl Tail {
             source,
             rows: Some(10),
             follows: false,
+            shows_changes: false,
         }
     }
 
@@ -54,10 +58,10 @@ impl Tail {
     ) -> BoxStream<'a, Result<RecordBatch>> {
         let rows = try_stream! {
             let stream = connectors.stream(&self.source, StreamMode::Continuous, cx).await?;
-            let reader = Reader { stream, transform, cx, control };
+            let reader = Reader { stream, shows_changes: self.shows_changes, transform, cx, control };
             let (last, mut at) = match self.rows {
                 Some(count) => reader.last(count).await?,
-                None => (VecDeque::new(), reader.stream.start(None, Some(Start::Earliest)).await?),
+                None => (VecDeque::new(), reader.stream.start(None, Some(reader.earliest())).await?),
             };
             for batch in last {
                 yield batch;
@@ -73,10 +77,20 @@ impl Tail {
 }
 
 impl Reader<'_> {
+    fn earliest(&self) -> Start {
+        if self.shows_changes {
+            Start::FirstChange
+        } else {
+            Start::Earliest
+        }
+    }
+
     /// The last `count` rows, and the offset after them. Recent ones are mostly enough.
     async fn last(&self, count: usize) -> Result<(VecDeque<RecordBatch>, Offset)> {
         let mut start = if count == 0 {
             Start::Latest
+        } else if self.shows_changes {
+            self.earliest()
         } else {
             Start::Recent
         };
@@ -98,10 +112,10 @@ impl Reader<'_> {
             if let Some(first) = kept.front_mut().filter(|_| rows > count) {
                 *first = first.slice(rows - count, first.num_rows() - (rows - count));
             }
-            if rows >= count || start == Start::Earliest {
+            if rows >= count || start == self.earliest() {
                 return Ok((kept, at));
             }
-            start = Start::Earliest;
+            start = self.earliest();
         }
     }
 
@@ -113,7 +127,7 @@ impl Reader<'_> {
                 let plan = Plan::new(schema, &metadata, self.transform).await?;
                 yield RecordBatch::new_empty(plan.step.columns());
                 let mut request = StreamRequest::new(plan.source.clone(), &metadata, &plan.step.conditions(), self.cx);
-                request.follows = follows;
+                (request.follows, request.takes_changes) = (follows, self.shows_changes);
                 let epochs = Epochs { request, every: Duration::ZERO, control: self.control.clone() };
                 for await event in epochs.read(&self.stream, at.clone()) {
                     match event {

@@ -1,10 +1,12 @@
 //! What a commit is to do, and what one did.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use lakehead_connector::{Error, VersionInfo};
+use lakehead_connector::{Alteration, Error, RowCounts, VersionInfo};
 use lakehead_store::unique_id;
+use roaring::RoaringTreemap;
+use tokio::sync::Mutex;
 
 use crate::{DataFile, Layout, Positions};
 
@@ -20,13 +22,23 @@ pub enum Operation {
     Overwrite,
     /// It replaces every row, and perhaps the columns.
     Replace,
-    /// It removes rows.
+    /// It adds the rows of a log that has upserts, and removes those whose place they take.
+    Tier,
+    /// It removes whole partitions, as retention does.
+    DeletePartitions,
+    /// It removes all rows.
+    Truncate,
+    /// It removes chosen rows.
     Delete,
+    /// It gives rows other values.
+    Update,
+    /// It inserts, updates and deletes.
+    Merge,
     /// It moves rows to fewer files.
     Optimize,
     /// It moves rows to files with wider types.
     Retype,
-    /// It adds columns, or sets properties.
+    /// It changes columns or properties, and no file.
     Alter,
     /// It goes back to this version.
     Restore(u64),
@@ -64,12 +76,30 @@ pub struct Change {
     pub removed: Vec<DataFile>,
     /// Files whose rows only move.
     pub rewrites: Vec<Rewrite>,
+    /// Files that tell a change feed which rows it has changed.
+    pub feed: Vec<DataFile>,
+    /// The files of the deletion vectors that were written for it.
+    pub vectors: Vec<DataFile>,
+    /// How many rows it changes, if a statement has counted them.
+    pub counts: Option<RowCounts>,
+    /// What it does to the table's definition, as that is by the time of the commit.
+    pub alteration: Option<Alteration>,
     /// The properties that it sets.
     pub properties: BTreeMap<String, String>,
     /// The new position of each stream that it moves.
     pub positions: Positions,
     /// The [markers](crate::Metadata::markers) that it sets.
     pub markers: BTreeMap<String, u64>,
+    /// What its tries so far have found out about the rows that have its primary keys.
+    pub(crate) displaced: Arc<Mutex<Displaced>>,
+}
+
+/// The rows whose primary keys a change writes, by the path of their file.
+#[derive(Debug, Default)]
+pub(crate) struct Displaced {
+    pub(crate) rows: HashMap<String, RoaringTreemap>,
+    /// The files that have been searched.
+    pub(crate) searched: HashSet<String>,
 }
 
 impl Change {
@@ -83,6 +113,11 @@ impl Change {
             added: Vec::new(),
             removed: Vec::new(),
             rewrites: Vec::new(),
+            feed: Vec::new(),
+            vectors: Vec::new(),
+            counts: None,
+            alteration: None,
+            displaced: Arc::default(),
             properties: BTreeMap::new(),
             positions: Positions::new(),
             markers: BTreeMap::new(),
@@ -95,6 +130,8 @@ impl Change {
         self.added
             .iter()
             .chain(rewritten)
+            .chain(&self.feed)
+            .chain(&self.vectors)
             .filter(|file| file.spelling.is_none())
     }
 }
@@ -124,6 +161,10 @@ pub struct Commit {
     pub removed: Vec<DataFile>,
     /// Files whose rows only moved.
     pub moved: Rewrite,
+    /// Files that tell which rows it changed, if it wrote any.
+    pub feed: Vec<DataFile>,
+    /// Whether it deleted rows outright, beside any that it updated, if it says.
+    pub deletes_rows: Option<bool>,
     /// The markers that it set.
     pub markers: BTreeMap<String, u64>,
     /// Whether it changed the table's columns, properties or features.
@@ -131,6 +172,15 @@ pub struct Commit {
 }
 
 impl Commit {
+    /// Whether it did more to the rows than to add some, or to remove whole partitions.
+    pub fn changes_rows(&self) -> bool {
+        match self.operation {
+            Operation::DeletePartitions => false,
+            Operation::Restore(_) => self.added.len() + self.removed.len() > 0,
+            _ => !self.removed.is_empty(),
+        }
+    }
+
     /// Every file that it made a part of the table.
     pub fn entering(&self) -> impl Iterator<Item = &DataFile> {
         self.added.iter().chain(&self.moved.to)

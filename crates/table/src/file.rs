@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use arrow::datatypes::DataType;
 use lakehead_connector::Value;
 use lakehead_store::unique_id;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,10 @@ pub struct DataFile {
 pub struct Deletes {
     /// Where the vector is, in the format's own words.
     pub descriptor: String,
+    /// How many rows it hides.
+    pub rows: u64,
+    /// The file that holds it, unless the metadata does.
+    pub path: Option<String>,
 }
 
 /// What is known of a file's values.
@@ -52,6 +57,8 @@ pub enum FileStatistics {
 pub struct Bounds {
     /// Its name in the file.
     pub column: String,
+    /// Its type there.
+    pub data_type: DataType,
     /// How many of its rows are null.
     pub nulls: u64,
     /// Two values that none lies outside.
@@ -67,6 +74,12 @@ pub enum Purpose {
     Tier,
     /// It has rows that were in other files.
     Merge,
+    /// It has the rows that a statement has updated.
+    Update,
+    /// It has the primary keys that a write deletes. No commit names it.
+    Keys,
+    /// It belongs to a change feed.
+    Feed,
 }
 
 impl Purpose {
@@ -75,23 +88,33 @@ impl Purpose {
             Self::Load => "lakehead-load-",
             Self::Tier => "lakehead-tier-",
             Self::Merge => "lakehead-merge-",
+            Self::Update => "lakehead-update-",
+            Self::Keys => "lakehead-keys-",
+            Self::Feed => "lakehead-feed-",
         }
     }
 
     /// What a file's name says of its purpose, and of when its task began.
     pub(crate) fn of(name: &str) -> Option<(Self, SystemTime)> {
-        [Self::Load, Self::Tier, Self::Merge]
-            .into_iter()
-            .find_map(|purpose| {
-                let rest = name
-                    .strip_prefix(purpose.prefix())
-                    .filter(|rest| rest.contains(".parquet"))?;
-                let seconds = rest.split('-').next()?.parse().ok()?;
-                Some((
-                    purpose,
-                    UNIX_EPOCH.checked_add(Duration::from_secs(seconds))?,
-                ))
-            })
+        [
+            Self::Load,
+            Self::Tier,
+            Self::Merge,
+            Self::Update,
+            Self::Keys,
+            Self::Feed,
+        ]
+        .into_iter()
+        .find_map(|purpose| {
+            let rest = name
+                .strip_prefix(purpose.prefix())
+                .filter(|rest| rest.contains(".parquet"))?;
+            let seconds = rest.split('-').next()?.parse().ok()?;
+            Some((
+                purpose,
+                UNIX_EPOCH.checked_add(Duration::from_secs(seconds))?,
+            ))
+        })
     }
 }
 
@@ -109,6 +132,26 @@ impl DataFile {
     /// When the task began that wrote it, if that was Lakehead's.
     pub fn started(&self) -> Option<SystemTime> {
         Some(Purpose::of(self.name())?.1)
+    }
+
+    /// Its own path, and that of its deletion vector.
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        let vector = self
+            .deletes
+            .as_ref()
+            .and_then(|deletes| deletes.path.as_ref());
+        [&self.path].into_iter().chain(vector)
+    }
+
+    /// The same file with no row deleted.
+    #[must_use]
+    pub fn whole(&self) -> Self {
+        let deleted = self.deletes.as_ref().map_or(0, |deletes| deletes.rows);
+        Self {
+            rows: self.rows.map(|rows| rows + deleted),
+            deletes: None,
+            ..self.clone()
+        }
     }
 
     /// Equal for one file with one deletion vector, and so for the same rows.

@@ -1,19 +1,21 @@
 //! The traits that a table format implements.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use arrow::datatypes::Fields;
+use arrow::datatypes::{Fields, SchemaRef};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use lakehead_connector::{
-    PartitionFilter, ReadContext, Result, Source, Statistics, TableDefinition, TableSchema,
-    WriteRequest,
+    Alteration, PartitionFilter, ReadContext, Result, Source, Statistics, TableDefinition,
+    TableSchema, WriteRequest,
 };
+use roaring::RoaringTreemap;
 
+use crate::layout::columns_named;
 use crate::{Attempt, Change, Commit, DataFile, Deletes, Layout, Positions, TableLocation};
 
 /// The property of a table whose newest rows are in a log. It names the log's folder.
@@ -139,8 +141,22 @@ pub trait VersionedSnapshot: Snapshot {
     /// What the metadata says of the values in a file, by the name of their column.
     fn statistics<'a>(&'a self, file: &DataFile) -> Box<dyn Fn(&str) -> Statistics + 'a>;
 
-    /// The positions of the rows that are deleted from a file, in ascending order.
-    fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<Arc<[u64]>>>;
+    /// The positions of the rows that are deleted from a file.
+    fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<RoaringTreemap>>;
+
+    /// The ability to delete rows and leave their file as it is, if the table has it turned on.
+    fn deletion_vectors(&self) -> Option<&dyn DeletionVectors> {
+        None
+    }
+
+    /// How to write [the files of its change feed](Change::feed), if it asks for those. They have the
+    /// table's columns, and then [`CHANGE_TYPE`](lakehead_connector::CHANGE_TYPE).
+    fn feed_layout(&self) -> Option<Result<Layout>> {
+        None
+    }
+
+    /// Refuses an alteration that the table cannot take as it is, and says what would let it.
+    fn check_alteration(&self, alteration: &Alteration) -> Result<()>;
 
     /// `columns` in the types that the format gives back, or an error that names one it cannot hold.
     /// What has held only nulls has no type yet, and is left out.
@@ -173,6 +189,15 @@ pub trait VersionedSnapshot: Snapshot {
 
     /// Removes the metadata that only versions before `version` need, and that is older than `cutoff`.
     fn expire(&self, version: u64, cutoff: SystemTime) -> BoxFuture<'_, Result<()>>;
+
+    /// Takes out of the metadata all that it says of the values in files which this version lacks.
+    fn erase(self: Arc<Self>) -> BoxFuture<'static, Result<()>>;
+}
+
+/// The ability to mark rows of a file as deleted.
+pub trait DeletionVectors: Send + Sync {
+    /// Durably stores a vector for each set of positions. No commit names them yet.
+    fn write(&self, positions: Vec<RoaringTreemap>) -> BoxFuture<'_, Result<Vec<Deletes>>>;
 }
 
 /// What a version says of its table.
@@ -186,6 +211,14 @@ pub struct Metadata {
     pub schema: TableSchema,
     /// The same, under the names that the files have for them.
     pub stored: TableSchema,
+    /// The columns of its primary key, if it has one.
+    pub primary_key: Vec<String>,
+    /// Whether a stored name stays with its column, and is never given to another.
+    pub maps_columns: bool,
+    /// Whether a file may have a column in a narrower type than the table does.
+    pub widens_types: bool,
+    /// The stored names of the columns and fields that an [`Alteration`] has dropped.
+    pub dropped: BTreeSet<String>,
     /// The stored name for each field id, if files are matched by id.
     pub names_by_id: BTreeMap<i32, String>,
     /// Its properties.
@@ -199,6 +232,11 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// The columns of its primary key, with their types.
+    pub fn key_columns(&self) -> Result<SchemaRef> {
+        columns_named(self.schema.columns(), &self.primary_key)
+    }
+
     /// A property, whose name matches in any letter case.
     pub fn property(&self, name: &str) -> Option<&str> {
         let any_case = || {

@@ -1,8 +1,12 @@
 //! How one job's rows become a table's files.
 
-use arrow::array::ArrayRef;
-use arrow::datatypes::{DataType, Field, Fields};
-use lakehead_connector::{Error, FieldIndex, Result, TableSchema, type_name};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::row::{RowConverter, SortField};
+use lakehead_connector::{Error, FieldIndex, Result, TableSchema, find_field, type_name};
 use lakehead_formats::{FileEncoder, Format, normalize};
 use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
@@ -85,9 +89,58 @@ impl Layout {
         })
     }
 
-    /// The partition of one row of the partition columns. Values that the table cannot have are refused.
-    pub fn partition_of(&self, keys: &[ArrayRef], row: usize) -> Result<Values> {
-        Ok(self.place_of(keys, row)?.values)
+    /// The same for a table with this primary key, if it has one. A key that no table can have is refused.
+    pub fn with_primary_key(mut self, names: &[String]) -> Result<Self> {
+        let (columns, mut key, mut stored) =
+            (self.schema.columns().fields(), Vec::new(), Vec::new());
+        for name in names {
+            let refusal = |problem: &str| {
+                Error::invalid(format!("the primary key has the column {name}, {problem}."))
+            };
+            let (position, column) = find_field(columns, name).ok_or_else(|| {
+                let known = Vec::from_iter(columns.iter().map(|column| column.name().as_str()));
+                refusal("which the rows lack").with_hint(format!("They have {}.", known.join(", ")))
+            })?;
+            if column.data_type().is_nested() || column.data_type().is_floating() {
+                return Err(
+                    refusal(&format!("which is {}", type_name(column.data_type()))).with_hint(
+                        "Use whole numbers, decimals, text, bytes, dates or timestamps.",
+                    ),
+                );
+            }
+            if key.contains(column.name()) {
+                return Err(refusal("and has it twice"));
+            }
+            key.push(column.name().clone());
+            stored.push(self.stored.columns().field(position).name().clone());
+        }
+        (self.rules.primary_key, self.encoder) = (key, self.encoder.with_bloom_filters(stored));
+        Ok(self)
+    }
+
+    /// Whether its table has a primary key.
+    pub fn has_primary_key(&self) -> bool {
+        !self.rules.primary_key.is_empty()
+    }
+
+    /// The positions among its columns of those of the primary key.
+    pub fn key_positions(&self) -> Vec<usize> {
+        let position = |name: &String| self.schema.columns().index_of(name).ok();
+        self.rules.primary_key.iter().filter_map(position).collect()
+    }
+
+    /// The partitions of rows that [fit](Layout::fit), each with the positions of its rows, in the order
+    /// of their first. Values that the table cannot have are refused.
+    pub fn partitions(&self, rows: &RecordBatch) -> Result<Vec<(Values, Vec<usize>)>> {
+        let keys = self.schema.keys().iter();
+        let keys: Vec<_> = keys
+            .filter_map(|key| rows.column_by_name(key.name()).cloned())
+            .collect();
+        let spell = |members: Vec<usize>| Ok((self.place_of(&keys, members[0])?.values, members));
+        alike(&keys, rows.num_rows())?
+            .into_iter()
+            .map(spell)
+            .collect()
     }
 
     pub(crate) fn place_of(&self, keys: &[ArrayRef], row: usize) -> Result<Place> {
@@ -159,6 +212,33 @@ pub fn check_holds(table: &Fields, columns: &Fields) -> Result<()> {
             ))
             .with_hint("Run it again.")),
         })
+}
+
+/// The rows that share each value of `keys`, in the order of their first.
+fn alike(keys: &[ArrayRef], rows: usize) -> Result<Vec<Vec<usize>>> {
+    if keys.is_empty() {
+        return Ok(Vec::from_iter((rows > 0).then(|| (0..rows).collect())));
+    }
+    let fields = keys
+        .iter()
+        .map(|key| SortField::new(key.data_type().clone()));
+    let encoded = RowConverter::new(fields.collect())?.convert_columns(keys)?;
+    let mut positions = HashMap::<_, _, foldhash::fast::RandomState>::default();
+    let mut members = Vec::<Vec<usize>>::new();
+    for (row, key) in encoded.iter().enumerate() {
+        let position = *positions.entry(key).or_insert(members.len());
+        members.resize_with(members.len().max(position + 1), Vec::new);
+        members[position].push(row);
+    }
+    Ok(members)
+}
+
+/// Those of `columns` that have these `names`, in that order.
+pub(crate) fn columns_named(columns: &Schema, names: &[String]) -> Result<SchemaRef> {
+    let positions = names.iter().map(|name| columns.index_of(name));
+    Ok(Arc::new(
+        columns.project(&positions.collect::<Result<Vec<_>, _>>()?)?,
+    ))
 }
 
 /// Metadata spells a value as a folder does, except for an instant and an infinity.

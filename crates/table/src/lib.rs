@@ -7,9 +7,11 @@
 //! - [`Transaction`] commits them. It is the one loop that retries, checks for conflicts and
 //!   recognises a commit whose answer was lost.
 //! - [`TableSink`] joins the two into a sink of the connector API.
+//! - [`Editor`] makes a transaction of `UPDATE`, `DELETE` and `MERGE`.
 //!
 //! A format that keeps its versions implements [`VersionedFormat`] and [`VersionedSnapshot`] too. It
-//! then has a source, [`VersionedSource`], and time travel, restore, compaction and vacuum.
+//! then has a source, [`VersionedSource`], a stream, [`VersionedStream`], and time travel, a change feed, restore,
+//! compaction and vacuum.
 //!
 //! # Isolation
 //!
@@ -19,47 +21,62 @@
 //!   fails, and changes nothing.
 //! - Compaction never makes another transaction fail.
 
+mod bounds;
 mod change;
 mod columns;
+mod edit;
 mod estimate;
+mod feed;
 mod file;
 pub mod foreign;
 mod format;
 pub mod hive;
+mod keys;
 mod layout;
 mod location;
 mod maintenance;
 mod positions;
+mod row_ids;
 mod rules;
 mod scan;
 mod sink;
 mod source;
 pub mod spark_schema;
+mod split;
 mod transaction;
 mod versions;
 mod write;
 
 pub use self::change::{Attempt, Change, Commit, Operation, Rewrite};
 pub use self::columns::{
-    INFERRED_TYPES, check_keys, converted, declared, has_rows, layout_for, new_schema, with_columns,
+    INFERRED_TYPES, check_keys, converted, declared, has_rows, is_widening, layout_for, new_schema,
+    with_columns,
 };
+pub use self::edit::{Editor, ReadFiles, Resolved, SnapshotFiles, find_rows};
 pub use self::estimate::estimate;
+pub use self::feed::{
+    Changes, ON_CHANGE, OnChange, START_HINT, StreamSplit, VersionedStream, changes_of,
+    is_readable, labelled, overtaken,
+};
 pub use self::file::{Bounds, DataFile, Deletes, FileStatistics, Purpose, Values};
 pub use self::format::{
-    At, Files, Metadata, OpenFormat, ROW_LOG, Snapshot, TableFormat, VersionedFormat,
-    VersionedSnapshot,
+    At, DeletionVectors, Files, Metadata, OpenFormat, ROW_LOG, Snapshot, TableFormat,
+    VersionedFormat, VersionedSnapshot,
 };
+pub use self::keys::{KeySet, Upsert, approximate_size, latest};
 pub use self::layout::{Layout, Placement, check_holds};
 pub use self::location::TableLocation;
 pub use self::maintenance::{
-    DEFAULT_RETENTION, Effort, Maintenance, VACUUMED, VacuumPlan, compact, delete, restore,
-    widen_columns,
+    DEFAULT_RETENTION, Effort, Maintenance, VACUUMED, VacuumPlan, alter, compact, delete, purge,
+    restore, widen_columns,
 };
 pub use self::positions::{PositionRecords, Positions, Step};
+pub use self::row_ids::RowIds;
 pub use self::rules::{Check, Checker, Rules};
-pub use self::scan::{SnapshotScan, TableSplit, sizes, splits_of};
+pub use self::scan::{SnapshotScan, sizes};
 pub use self::sink::{TableSink, WriteJob, declared_layout};
-pub use self::source::{VersionedSource, check_declared};
+pub use self::source::VersionedSource;
+pub use self::split::{Pick, TableSplit, row_id, splits_of};
 pub use self::transaction::{Transaction, attempt, rerun};
-pub use self::versions::{ago, commits, load_version, pinned, version_at};
+pub use self::versions::{ago, check_declared, commits, load_version, pinned, version_at};
 pub use self::write::{PartitionedWriter, TableWriter, TableWriters, Written};

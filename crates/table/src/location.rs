@@ -60,7 +60,9 @@ impl TableLocation {
             for Entry { name, kind } in entries.unwrap_or_default() {
                 if matches!(kind, Ok(Kind::Folder)) && name.contains('=') {
                     folders.push(format!("{folder}{name}/"));
-                } else if !is_hidden(&name) && !name.starts_with(Purpose::Load.prefix()) {
+                } else if !is_hidden(&name)
+                    && !matches!(Purpose::of(&name), Some((Purpose::Load | Purpose::Keys, _)))
+                {
                     return Ok(Some(folder + &name));
                 }
             }

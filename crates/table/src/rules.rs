@@ -17,6 +17,8 @@ pub struct Rules {
     pub not_null: Fields,
     /// The conditions that must be true.
     pub checks: Vec<Check>,
+    /// The columns of the primary key, which are never null.
+    pub primary_key: Vec<String>,
 }
 
 /// A `CHECK` constraint. A row for which it is null breaks it too.
@@ -33,6 +35,7 @@ pub struct Check {
 pub struct Checker {
     not_null: Fields,
     checks: Vec<(Check, Condition)>,
+    primary_key: Vec<String>,
 }
 
 impl Rules {
@@ -45,7 +48,7 @@ impl Rules {
             .collect();
         Self {
             not_null,
-            checks: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -70,13 +73,30 @@ impl Rules {
         Ok(Checker {
             not_null: self.not_null.clone(),
             checks,
+            primary_key: self.primary_key.clone(),
         })
     }
 }
 
 impl Checker {
+    /// Refuses rows if any has a null in its primary key.
+    pub fn check_keys(&self, rows: &RecordBatch) -> Result<()> {
+        let has_null = |name: &&String| {
+            rows.column_by_name(name)
+                .is_some_and(|values| values.null_count() > 0)
+        };
+        match self.primary_key.iter().find(has_null) {
+            Some(name) => Err(Error::invalid(format!(
+                "the column {name} is in the primary key, which is never null, and a row has no value for it."
+            ))
+            .with_hint("Give it one, or leave the row out.")),
+            None => Ok(()),
+        }
+    }
+
     /// Refuses rows, which have the table's columns, if any breaks a rule.
     pub fn check(&self, rows: &RecordBatch) -> Result<()> {
+        self.check_keys(rows)?;
         for column in &self.not_null {
             let values = rows.column_by_name(column.name());
             if let Some(name) = values.and_then(|values| forbidden_null(values, column, None)) {
@@ -110,7 +130,7 @@ impl Checker {
     }
 }
 
-fn shown(values: &ArrayRef, row: usize) -> String {
+pub(crate) fn shown(values: &ArrayRef, row: usize) -> String {
     match values.is_null(row) {
         true => "NULL".to_owned(),
         false => array_value_to_string(values, row).unwrap_or_default(),

@@ -1,22 +1,15 @@
 //! One scan of a snapshot: its partitions, and then as splits the files that statistics leave.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use arrow::datatypes::{Fields, Schema, SchemaRef};
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
-    Counter, DataFormat, FieldIndex, Hints, Partition, PartitionFilter, PartitionPushDown,
-    Partitions, Predicate, ReadContext, Reader, ReaderFactory, Result, Row, ScanRequest, Size,
-    Splits, Statistics, Value,
+    Partition, PartitionFilter, PartitionPushDown, Partitions, Result, ScanRequest, Size, Splits,
 };
-use lakehead_formats::{FileScan, FileSplit, FileTable, Format, ListedFile, relabel};
-use lakehead_store::Stamp;
-use serde::{Deserialize, Serialize};
 
-use crate::{DataFile, Metadata, Values, VersionedSnapshot};
+use crate::{DataFile, RowIds, TableSplit, Values, VersionedSnapshot, splits_of};
 
 /// How many files are listed before any is read, unless the table has fewer.
 const LISTED_FILES: usize = 8192;
@@ -28,6 +21,7 @@ pub struct SnapshotScan {
     snapshot: Arc<dyn VersionedSnapshot>,
     request: ScanRequest,
     listed: Arc<Mutex<Listed>>,
+    ids: Option<RowIds>,
 }
 
 #[derive(Default)]
@@ -45,6 +39,16 @@ impl SnapshotScan {
             snapshot,
             request,
             listed: Arc::default(),
+            ids: None,
+        }
+    }
+
+    /// Has `ids` number its rows, if they are to be edited.
+    #[must_use]
+    pub fn with_ids(self, ids: Option<&RowIds>) -> Self {
+        Self {
+            ids: ids.cloned(),
+            ..self
         }
     }
 
@@ -84,7 +88,20 @@ impl SnapshotScan {
                 .filter_map(|partition| waiting.get_mut(&partition.values)?.take())
                 .flatten(),
         );
+        let Some(ids) = &self.ids else {
+            return splits_of(&self.snapshot, files, &self.request);
+        };
+        let firsts: HashMap<_, _> = files
+            .iter()
+            .map(|file| (file.path.clone(), ids.first_of(file)))
+            .collect();
+        let number = move |split: TableSplit| {
+            let first = firsts[split.path()].clone()?;
+            Ok(split.numbered_from(first))
+        };
         splits_of(&self.snapshot, files, &self.request)
+            .map(move |split| number(split?))
+            .boxed()
     }
 
     /// If the scan only counts rows, the splits for partitions that have so many `rows` outside any file.
@@ -140,89 +157,6 @@ impl PartitionPushDown<TableSplit> for SnapshotScan {
     }
 }
 
-/// The splits of files that are, or were, those of a snapshot's table.
-pub fn splits_of(
-    snapshot: &Arc<dyn VersionedSnapshot>,
-    files: Vec<DataFile>,
-    request: &ScanRequest,
-) -> Splits<TableSplit> {
-    let (snapshot, mut request) = (Arc::clone(snapshot), request.clone());
-    request
-        .predicates
-        .extend(request.context.hints().predicates());
-    let splits = try_stream! {
-        let (metadata, cx) = (snapshot.metadata(), &request.context);
-        let stored = in_stored_names(&request, metadata);
-        let table = FileTable {
-            schema: metadata.stored.clone(),
-            inferred: false,
-            format: Format::Parquet,
-            options: snapshot.location().files.clone(),
-            names_by_id: metadata.names_by_id.clone(),
-        };
-        let (scan, is_mapped) = (FileScan::new(table, &stored), metadata.stored != metadata.schema);
-        let split = |file| TableSplit { file: Arc::new(file), columns: Arc::clone(&request.columns), is_mapped };
-        let partitions: Vec<_> = files.iter().map(|file| Partition::new(file.partition.clone())).collect();
-        let keys = Row::from_columns(&Partition::to_columns(&partitions, metadata.schema.keys())?)?;
-        for (file, Row(keys)) in files.into_iter().zip(keys) {
-            if !may_match(snapshot.as_ref(), &file, &keys, &request.predicates) {
-                cx.metrics().add(Counter::FilesSkipped, 1);
-                continue;
-            }
-            let listed = ListedFile { path: file.path, stamp: Stamp::of_size(file.size), format: Some(Format::Parquet), staged: None };
-            if scan.only_counts() && let Some(rows) = file.rows {
-                yield split(scan.counted(listed, keys.into(), rows as usize));
-                continue;
-            }
-            let deleted = match &file.deletes {
-                Some(deletes) => snapshot.deleted_rows(deletes).await?,
-                None => Arc::default(),
-            };
-            for share in scan.splits(listed, &keys.into()) {
-                yield split(share.without_rows(&deleted));
-            }
-        }
-    };
-    splits.boxed()
-}
-
-fn may_match(
-    snapshot: &dyn VersionedSnapshot,
-    file: &DataFile,
-    keys: &[Value],
-    predicates: &[Predicate],
-) -> bool {
-    let measured = LazyCell::new(|| snapshot.statistics(file));
-    let known = |column: &str| match snapshot.metadata().schema.keys().find(column) {
-        Some((level, _)) => Statistics::constant(keys[level].clone()),
-        None => measured(column),
-    };
-    predicates
-        .iter()
-        .all(|predicate| predicate.may_match(&known))
-}
-
-fn in_stored_names(request: &ScanRequest, metadata: &Metadata) -> ScanRequest {
-    let mut stored = request.clone();
-    if metadata.stored != metadata.schema {
-        let index = FieldIndex::new(metadata.schema.columns().fields());
-        let field = |name: &str| Some(metadata.stored.columns().field(index.find(name)?.0).clone());
-        let columns: Fields = request
-            .columns
-            .fields()
-            .iter()
-            .filter_map(|column| field(column.name()))
-            .collect();
-        stored.columns = Arc::new(Schema::new(columns));
-        let rename = |name: &str| field(name).map_or(name.to_owned(), |field| field.name().clone());
-        stored
-            .predicates
-            .iter_mut()
-            .for_each(|predicate| predicate.rename_columns(&rename));
-    }
-    stored
-}
-
 /// The size of each of a snapshot's `partitions`.
 pub async fn sizes(
     snapshot: &Arc<dyn VersionedSnapshot>,
@@ -241,50 +175,4 @@ pub async fn sizes(
         .iter()
         .map(|partition| sizes.remove(&partition.values).unwrap_or_default())
         .collect())
-}
-
-/// A share of one Parquet file, with its columns under the table's names.
-#[derive(Serialize, Deserialize)]
-pub struct TableSplit {
-    file: Arc<FileSplit>,
-    columns: SchemaRef,
-    /// Whether the file has other names for them, in which the hints mean nothing.
-    is_mapped: bool,
-}
-
-impl TableSplit {
-    /// Leaves out the rows at these positions, which are in ascending order. The file must have no
-    /// deleted rows of its own.
-    #[must_use]
-    pub fn without_rows(self, positions: &Arc<[u64]>) -> Self {
-        let file = Arc::new(Arc::unwrap_or_clone(self.file).without_rows(positions));
-        Self { file, ..self }
-    }
-}
-
-impl ReaderFactory for TableSplit {
-    fn open(self: Arc<Self>, _: DataFormat, cx: &ReadContext) -> Reader {
-        let unhinted = self
-            .is_mapped
-            .then(|| cx.clone().with_hints(Hints::default()));
-        let reader =
-            Arc::clone(&self.file).open(DataFormat::Columnar, unhinted.as_ref().unwrap_or(cx));
-        if !self.is_mapped {
-            return reader;
-        }
-        let batches = reader.into_columns(Arc::clone(&self.columns));
-        Reader::Columnar(
-            batches
-                .map(move |batch| relabel(&batch?, &self.columns))
-                .boxed(),
-        )
-    }
-
-    fn is_remote(&self) -> bool {
-        self.file.is_remote()
-    }
-
-    fn size(&self) -> Option<u64> {
-        self.file.size()
-    }
 }

@@ -14,8 +14,8 @@ use lakehead_connector::{
 use crate::versions::check_has_no_log;
 use crate::{
     At, Change, DataFile, INFERRED_TYPES, Layout, OpenFormat, Operation, Placement, Positions,
-    Rules, Snapshot, Step, TableFormat, TableWriters, Transaction, Values, Written, attempt,
-    declared, hive, rerun, widen_columns,
+    Purpose, Rules, Snapshot, Step, TableFormat, TableWriters, Transaction, Values, Written,
+    attempt, declared, hive, rerun, widen_columns,
 };
 
 /// A job that writes a table in the format `F`, which it makes if there is none.
@@ -133,7 +133,10 @@ pub async fn declared_layout(
         required.filter_map(|column| find_field(layout.schema.columns().fields(), column.name()));
     let required = required.map(|(_, column)| column.as_ref().clone().with_nullable(false));
     Ok(Layout {
-        rules: Rules::of_columns(&required.collect()),
+        rules: Rules {
+            primary_key: layout.rules.primary_key.clone(),
+            ..Rules::of_columns(&required.collect())
+        },
         ..layout
     })
 }
@@ -332,9 +335,12 @@ fn summary(layout: &Layout, files: &[DataFile]) -> Result<Committed> {
                 .with_location(layout.root.clone() + &hive::folder(layout.schema.keys(), values)?),
         })
     };
-    let written: BTreeSet<_> = files.iter().map(|file| &file.partition).collect();
+    let files = files
+        .iter()
+        .filter(|file| file.purpose() != Some(Purpose::Keys));
+    let written: BTreeSet<_> = files.clone().map(|file| &file.partition).collect();
     let mut committed = Committed::default();
     committed.partitions = written.into_iter().map(partition).collect::<Result<_>>()?;
-    committed.size = files.iter().map(|file| Size::of_file(file.size)).sum();
+    committed.size = files.map(|file| Size::of_file(file.size)).sum();
     Ok(committed)
 }

@@ -6,26 +6,28 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    DeletePartitions, Error, Estimate, History, Measure, Partition, Predicate, ReadContext, Result,
-    Scan, ScanRequest, Size, Source, Support, TableDefinition, TableSchema, find_field,
+    DeletePartitions, EditRows, Error, Estimate, History, Measure, Partition, Predicate,
+    ReadContext, Result, Scan, ScanRequest, Size, Source, Support, TableDefinition, TableSchema,
 };
 use lakehead_store::{Access, option_names};
 
+use crate::versions::check_has_no_log;
 use crate::{
-    Maintenance, OpenFormat, ROW_LOG, SnapshotScan, TableSplit, VersionedFormat, VersionedSnapshot,
-    estimate, load_version, sizes,
+    Editor, Maintenance, ON_CHANGE, OpenFormat, ROW_LOG, SnapshotFiles, SnapshotScan, TableSplit,
+    VersionedFormat, VersionedSnapshot, check_declared, estimate, load_version, sizes,
 };
 
 /// A table in the format `F`, as of the version that was opened.
 pub struct VersionedSource<F> {
     maintenance: Maintenance,
     snapshot: Arc<dyn VersionedSnapshot>,
+    editor: Option<Editor>,
     format: PhantomData<F>,
 }
 
 impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
     const NAME: &str = F::NAME;
-    const OPTIONS: &[&str] = option_names![["compression"], Access::OPTIONS];
+    const OPTIONS: &[&str] = option_names![["compression", ON_CHANGE], Access::OPTIONS];
     const SECRETS: &[&str] = &Access::SECRETS;
 
     type Split = TableSplit;
@@ -48,15 +50,32 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
             )));
         }
         check_declared(snapshot.as_ref(), table)?;
+        let format = Arc::new(format);
+        let editor = || {
+            check_has_no_log(snapshot.as_ref())?;
+            let (files, layout) = (
+                SnapshotFiles(Arc::clone(&snapshot)),
+                snapshot.layout_of(&snapshot.metadata().schema)?,
+            );
+            Ok::<_, Error>(Editor::new(
+                Arc::clone(&format) as _,
+                Arc::clone(&snapshot) as _,
+                files,
+                layout,
+            ))
+        };
         Ok(Self {
-            maintenance: Maintenance(Arc::new(format)),
+            editor: table.is_edited.then(editor).transpose()?,
+            maintenance: Maintenance(format),
             snapshot,
             format: PhantomData,
         })
     }
 
     fn schema(&self) -> &TableSchema {
-        &self.snapshot.metadata().schema
+        self.editor
+            .as_ref()
+            .map_or(&self.snapshot.metadata().schema, Editor::schema)
     }
 
     fn support(&self, _: &Predicate) -> Support {
@@ -64,10 +83,10 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
     }
 
     fn scan(&self, request: ScanRequest) -> Scan<TableSplit> {
-        Scan::Partitioned(Box::new(SnapshotScan::new(
-            Arc::clone(&self.snapshot),
-            request,
-        )))
+        let scan = SnapshotScan::new(Arc::clone(&self.snapshot), request);
+        Scan::Partitioned(Box::new(
+            scan.with_ids(self.editor.as_ref().map(Editor::ids)),
+        ))
     }
 
     fn details(&self) -> Vec<(String, String)> {
@@ -97,6 +116,10 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
         Some(&self.maintenance)
     }
 
+    fn edit(&self) -> Option<&dyn EditRows> {
+        Some(self.editor.as_ref()?)
+    }
+
     fn history(&self) -> Option<&dyn History> {
         Some(&self.maintenance)
     }
@@ -109,28 +132,5 @@ impl<F: Send + Sync> Measure for VersionedSource<F> {
         _: &'a ReadContext,
     ) -> BoxFuture<'a, Result<Vec<Size>>> {
         sizes(&self.snapshot, partitions).boxed()
-    }
-}
-
-/// Refuses a definition that declares a column or a partition column which the table lacks.
-pub fn check_declared(snapshot: &dyn VersionedSnapshot, table: &TableDefinition) -> Result<()> {
-    let schema = &snapshot.metadata().schema;
-    let columns = table
-        .columns
-        .iter()
-        .map(|column| (column.name(), schema.columns().fields(), "column"));
-    let mut declared = columns.chain(
-        table
-            .keys
-            .iter()
-            .map(|key| (&key.name, schema.keys(), "partition column")),
-    );
-    match declared.find(|(name, known, _)| find_field(known, name).is_none()) {
-        Some((name, _, kind)) => Err(Error::invalid(format!(
-            "{} has no {kind} {name}.",
-            snapshot.location().root
-        ))
-        .with_hint("The table itself says what it has, so declare nothing.")),
-        None => Ok(()),
     }
 }

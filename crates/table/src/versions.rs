@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use lakehead_connector::{Error, Result, Version};
+use lakehead_connector::{Error, Result, TableDefinition, Version, find_field};
 use lakehead_store::canonical;
 
 use crate::{Commit, ROW_LOG, VersionedFormat, VersionedSnapshot};
@@ -84,9 +84,13 @@ pub fn commits(
         .boxed()
 }
 
-/// The moment that lies this long before now.
+/// The moment that lies this long before now. No time at all takes in every commit, even one whose
+/// time is ahead, as that of one which follows another closely is.
 pub fn ago(time: Duration) -> SystemTime {
-    SystemTime::now().checked_sub(time).unwrap_or(UNIX_EPOCH)
+    match time {
+        Duration::ZERO => SystemTime::now() + Duration::from_hours(24),
+        _ => SystemTime::now().checked_sub(time).unwrap_or(UNIX_EPOCH),
+    }
 }
 
 /// Refuses to change the history of a live table behind the back of its log.
@@ -97,6 +101,29 @@ pub(crate) fn check_has_no_log(snapshot: &dyn VersionedSnapshot) -> Result<()> {
             snapshot.location().root
         ))
         .with_hint("Leave STORED AS out, or say LIVE.")),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a definition that declares a column or a partition column which the table lacks.
+pub fn check_declared(snapshot: &dyn VersionedSnapshot, table: &TableDefinition) -> Result<()> {
+    let schema = &snapshot.metadata().schema;
+    let columns = table
+        .columns
+        .iter()
+        .map(|column| (column.name(), schema.columns().fields(), "column"));
+    let mut declared = columns.chain(
+        table
+            .keys
+            .iter()
+            .map(|key| (&key.name, schema.keys(), "partition column")),
+    );
+    match declared.find(|(name, known, _)| find_field(known, name).is_none()) {
+        Some((name, _, kind)) => Err(Error::invalid(format!(
+            "{} has no {kind} {name}.",
+            snapshot.location().root
+        ))
+        .with_hint("The table itself says what it has, so declare nothing.")),
         None => Ok(()),
     }
 }

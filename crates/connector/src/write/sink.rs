@@ -88,6 +88,12 @@ pub trait Sink: Sized + Send + Sync + 'static {
         false
     }
 
+    /// Whether the table has a primary key. A row then takes the place of any with its key, and its
+    /// writers [delete](crate::DataWriter::delete).
+    fn has_primary_key(&self) -> bool {
+        false
+    }
+
     /// Called when a stream has ended, to do whatever its commits put off.
     fn close(&self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }

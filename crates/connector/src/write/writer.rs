@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use futures::future::BoxFuture;
+use futures::future::{self, BoxFuture};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{DataFormat, PackedRows, ReadContext, Result, Row};
+use crate::{DataFormat, Error, PackedRows, ReadContext, Result, Row};
 
 /// One share of a job's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +66,14 @@ pub trait DataWriter<T, M>: Send {
     /// Takes some rows. An error of the kind `Invalid` refuses these rows, all of them, and the task
     /// may go on. After any other it can only abort.
     fn write(&mut self, data: T) -> BoxFuture<'_, Result<()>>;
+
+    /// Removes the rows that have the primary keys of these, after any that it has taken so far. It is
+    /// called only if its sink [has such a key](crate::Sink::has_primary_key), and fails as `write` does.
+    fn delete(&mut self, _keys: T) -> BoxFuture<'_, Result<()>> {
+        Box::pin(future::err(Error::unsupported(
+            "the table has no primary key",
+        )))
+    }
 
     /// Makes the task's rows durable, and says where they are. If that fails, it aborts.
     fn commit(self: Box<Self>) -> BoxFuture<'static, Result<M>>;

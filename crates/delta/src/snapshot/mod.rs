@@ -1,5 +1,6 @@
 //! One version of a table: its last checkpoint, and the commits since.
 
+mod erase;
 mod replay;
 mod write;
 
@@ -10,14 +11,18 @@ use std::time::SystemTime;
 use arrow::datatypes::Fields;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Error, PartitionFilter, Result, Statistics, TableSchema, WriteRequest};
+use lakehead_connector::{
+    Alteration, Error, PartitionFilter, Result, Statistics, TableSchema, WriteRequest,
+};
 use lakehead_formats::normalize;
 use lakehead_table::{
-    Attempt, Change, Commit, DataFile, Deletes, FileStatistics, Files, Layout, Metadata, Positions,
-    Snapshot, TableLocation, VersionedSnapshot, layout_for,
+    Attempt, Change, Commit, DataFile, Deletes, DeletionVectors, FileStatistics, Files, Layout,
+    Metadata, Positions, Snapshot, TableLocation, VersionedSnapshot, layout_for,
 };
+use roaring::RoaringTreemap;
 use serde_json::Value as Json;
 
+use self::erase::ERASED;
 use crate::actions::{Actions, DeletionVector, FileAction, unreadable};
 use crate::checkpoint::{Checkpoint, Pruner};
 use crate::commit::{commit_of, data_file, markers};
@@ -25,7 +30,7 @@ use crate::definition::Definition;
 use crate::log::Log;
 use crate::paths::{self, is_misspelt};
 use crate::types::storable;
-use crate::{statistics, streams};
+use crate::{deletion_vector, statistics, streams};
 
 /// How many commits are fetched at once.
 const READ_AHEAD: usize = 32;
@@ -115,6 +120,10 @@ impl DeltaSnapshot {
             id: table.id.clone(),
             stored: stored.partitioned_by(labelled.keys().iter().map(|key| key.name()))?,
             schema,
+            primary_key: definition.primary_key(),
+            maps_columns: definition.maps_columns(),
+            widens_types: definition.widens_types(),
+            dropped: definition.dropped().into_iter().collect(),
             names_by_id: definition.names_by_id(),
             properties: table
                 .configuration
@@ -143,6 +152,15 @@ impl Snapshot for DeltaSnapshot {
     }
 
     fn files(self: Arc<Self>, filter: Arc<PartitionFilter>) -> Files {
+        // With no partition values, such a file would be pruned by any filter.
+        if self.has_erased_file() {
+            let (root, version) = (&self.log.location.root, self.metadata.version);
+            let error = Error::conflict(format!(
+                "a vacuum has erased rows that version {version} of {root} had."
+            ))
+            .about(root);
+            return stream::iter([Err(error)]).boxed();
+        }
         let pruner = Pruner::new(filter, self.metadata.stored.keys());
         let actions = Arc::clone(&self).added(pruner);
         let file = move |mut action: FileAction| {
@@ -184,7 +202,19 @@ impl Snapshot for DeltaSnapshot {
                     self.log.location.root
                 ))
             };
-            self.commit(version).await?.ok_or_else(expired)
+            // What an erasure has left of it no longer says which files it changed.
+            let is_whole = |commit: &Commit| {
+                let mut files = commit.entering().chain(commit.leaving());
+                !files.any(|file| {
+                    file.spelling
+                        .as_ref()
+                        .is_some_and(|path| path.starts_with(ERASED))
+                })
+            };
+            self.commit(version)
+                .await?
+                .filter(is_whole)
+                .ok_or_else(expired)
         };
         let versions = version.map_or(0, |version| version + 1)..self.metadata.version + 1;
         stream::iter(versions)
@@ -251,13 +281,25 @@ impl VersionedSnapshot for DeltaSnapshot {
         })
     }
 
-    fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<Arc<[u64]>>> {
+    fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<RoaringTreemap>> {
         async {
             let vector: DeletionVector =
                 serde_json::from_str(&deletes.descriptor).map_err(unreadable)?;
             vector.read(&self.log.location).await
         }
         .boxed()
+    }
+
+    fn deletion_vectors(&self) -> Option<&dyn DeletionVectors> {
+        self.definition.writes_vectors().then_some(self)
+    }
+
+    fn feed_layout(&self) -> Option<Result<Layout>> {
+        self.has_feed().then(|| self.layout_of_feed())
+    }
+
+    fn check_alteration(&self, alteration: &Alteration) -> Result<()> {
+        self.altered(alteration).map(drop)
     }
 
     fn storable(&self, columns: &Fields) -> Result<Fields> {
@@ -337,5 +379,15 @@ impl VersionedSnapshot for DeltaSnapshot {
 
     fn expire(&self, version: u64, cutoff: SystemTime) -> BoxFuture<'_, Result<()>> {
         self.log.expire(version, cutoff).boxed()
+    }
+
+    fn erase(self: Arc<Self>) -> BoxFuture<'static, Result<()>> {
+        self.erase_others().boxed()
+    }
+}
+
+impl DeletionVectors for DeltaSnapshot {
+    fn write(&self, positions: Vec<RoaringTreemap>) -> BoxFuture<'_, Result<Vec<Deletes>>> {
+        deletion_vector::write(&self.log.location, positions).boxed()
     }
 }

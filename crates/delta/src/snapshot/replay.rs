@@ -10,6 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::Result;
 
 use super::DeltaSnapshot;
+use super::erase::ERASED;
 use crate::actions::{Action, Actions, DeletionVector, FileAction, milliseconds};
 use crate::checkpoint::Pruner;
 
@@ -48,6 +49,17 @@ impl DeltaSnapshot {
         );
         files.retain(|file| file.deletion_timestamp > Some(milliseconds(cutoff) as i64));
         Ok(files)
+    }
+
+    /// Whether it has a file whose partition has been erased from the log since.
+    pub(super) fn has_erased_file(&self) -> bool {
+        let is_erased = |file: &FileAction| file.path.starts_with(ERASED);
+        self.held()
+            .any(|actions| actions.added.iter().any(is_erased))
+            && self
+                .latest_actions()
+                .values()
+                .any(|(file, is_added)| *is_added && is_erased(file))
     }
 
     /// The actions that name no data file, and that are in force.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use futures::TryStreamExt;
-use lakehead_connector::{Error, Result, TableSchema, find_field};
+use lakehead_connector::{Alteration, ChangeType, Error, Result, TableSchema, find_field};
 use lakehead_store::blocking;
 use lakehead_table::{
     Change, DEFAULT_RETENTION, Layout, Operation, Snapshot, VersionedSnapshot, ago, attempt,
@@ -14,10 +14,11 @@ use super::DeltaSnapshot;
 use crate::actions::{Action, milliseconds};
 use crate::checkpoint::encode;
 use crate::commit::{self, commit_info};
-use crate::definition::Definition;
+use crate::definition::{Definition, ENABLES_FEED};
 use crate::streams::{self, STREAMS};
 
 const FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
+const FEED_FOLDER: &str = "_change_data/";
 
 impl DeltaSnapshot {
     pub(super) fn layout_in(
@@ -26,15 +27,16 @@ impl DeltaSnapshot {
         schema: &TableSchema,
     ) -> Result<Layout> {
         self.definition.check_writable(&self.log.location.root)?;
-        let is_new = |name: &&&str| {
+        let is_new = |name: &&str| {
             find_field(schema.columns().fields(), name).is_some()
-                && find_field(self.metadata.schema.columns().fields(), name).is_none()
+                && (find_field(self.metadata.schema.columns().fields(), name).is_none()
+                    || !self.has_feed())
         };
-        if let Some(name) = FEED_COLUMNS.iter().find(is_new).filter(|_| {
-            definition
-                .metadata
-                .says("delta.enableChangeDataFeed", "true")
-        }) {
+        if let Some(name) = FEED_COLUMNS
+            .into_iter()
+            .find(is_new)
+            .filter(|_| definition.metadata.says(ENABLES_FEED, "true"))
+        {
             return Err(Error::invalid(format!(
                 "the change feed of {} has a column {name} of its own.",
                 self.log.location.root
@@ -42,10 +44,31 @@ impl DeltaSnapshot {
             .with_hint("Rename yours."));
         }
         let layout = Layout::in_place(&self.log.location, schema, &definition.stored(schema)?)?;
-        Ok(Layout {
-            rules: definition.rules()?,
-            ..layout
-        })
+        let rules = definition.rules()?;
+        Layout { rules, ..layout }.with_primary_key(&definition.primary_key())
+    }
+
+    pub(super) fn has_feed(&self) -> bool {
+        self.definition.metadata.says(ENABLES_FEED, "true")
+    }
+
+    pub(super) fn layout_of_feed(&self) -> Result<Layout> {
+        let schema = &self.metadata.schema;
+        let [schema, stored] = [schema.clone(), self.definition.stored(schema)?]
+            .map(|schema| schema.followed_by(ChangeType::field()));
+        let mut layout = Layout::in_place(&self.log.location, &schema, &stored)?;
+        layout.root.push_str(FEED_FOLDER);
+        Ok(layout)
+    }
+
+    /// The table's definition after `alteration`, if that leaves it one that can be written.
+    pub(super) fn altered(&self, alteration: &Alteration) -> Result<Definition> {
+        let altered = self
+            .definition
+            .altered(alteration)
+            .map_err(|error| error.at(&self.log.location.root))?;
+        self.layout_in(&altered, &altered.schema()?)
+            .map(|_| altered)
     }
 
     /// Refuses columns that other tools could not read at the table's protocol.
@@ -142,14 +165,15 @@ impl DeltaSnapshot {
     }
 
     async fn write_checkpoint(self: Arc<Self>) -> Result<()> {
+        let cutoff = ago(self.metadata.file_retention.unwrap_or(DEFAULT_RETENTION));
+        self.checkpoint_with(cutoff).await.map(drop)
+    }
+
+    /// Writes its checkpoint, with the files that were removed after `cutoff`. Returns false if it has one.
+    pub(super) async fn checkpoint_with(self: Arc<Self>, cutoff: SystemTime) -> Result<bool> {
         self.layout_of(&self.metadata.schema)?;
         let added = Arc::clone(&self).added(None).try_concat().await?;
-        let removed = self
-            .tombstones(ago(self
-                .metadata
-                .file_retention
-                .unwrap_or(DEFAULT_RETENTION)))
-            .await?;
+        let removed = self.tombstones(cutoff).await?;
         let (table_actions, keys) = (self.table_actions(), self.metadata.stored.keys().clone());
         let count = table_actions.len() + added.len() + removed.len();
         let bytes = blocking(move || encode(&table_actions, &added, &removed, &keys)).await?;
@@ -161,6 +185,7 @@ impl DeltaSnapshot {
     /// The table's definition once it has `change`, unless that is sure to leave it as it is.
     async fn definition_after(&self, change: &Change) -> Result<Option<Definition>> {
         let mut definition = match (&change.operation, &change.layout) {
+            _ if let Some(alteration) = &change.alteration => self.altered(alteration)?,
             (&Operation::Restore(version), _) => {
                 let earlier = Self::load(&self.log, Some(version)).await?;
                 self.definition

@@ -15,7 +15,10 @@ pub(super) async fn draft(log: &Log, last: &Head, change: &Change) -> Result<Rec
             .unwrap_or(&file.path)
             .to_owned()
     };
-    let overwrites = matches!(change.operation, Operation::Overwrite | Operation::Replace);
+    let overwrites = matches!(
+        change.operation,
+        Operation::Overwrite | Operation::Replace | Operation::Merge
+    ) || !change.removed.is_empty();
     let mut record = Record {
         id: change.id.clone(),
         removed: change.removed.iter().map(relative).collect(),

@@ -9,13 +9,11 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakehead_connector::{ReadContext, Result, Source, TableDefinition};
+use lakehead_connector::{ReadContext, Result, TableDefinition};
 use lakehead_formats::Format;
-use lakehead_table::{At, OpenFormat, Snapshot, TableFormat, TableLocation, rerun};
+use lakehead_table::{At, Snapshot, TableFormat, TableLocation, rerun};
 
 use self::snapshot::FolderSnapshot;
-use crate::Files;
-use crate::source::named_format;
 use crate::tree::{Root, Tree};
 
 /// A folder of Parquet, ORC, CSV or JSON files that is to be written. It need not exist.
@@ -27,19 +25,18 @@ pub struct Folder {
     format: Option<Format>,
 }
 
-impl OpenFormat for Folder {
-    const NAME: &str = Files::NAME;
-    const KEEPS_COLUMNS: bool = false;
-
-    type Source = Files;
-
-    async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+impl Folder {
+    pub(crate) async fn new(
+        table: &TableDefinition,
+        format: Option<Format>,
+        cx: &ReadContext,
+    ) -> Result<Self> {
         let location = Arc::new(TableLocation::new(table, cx)?);
         let root = Arc::new(Root::for_writing(&table.location, &location.files.access, cx).await?);
         Ok(Self {
             location,
             root,
-            format: named_format(table)?,
+            format,
         })
     }
 }

@@ -6,6 +6,7 @@ mod fetch;
 mod flat;
 mod footer;
 mod meaning;
+mod positions;
 mod prune;
 mod raw;
 mod row_group;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{DataReader, Estimate, ReadContext, Result};
 use lakehead_store::blocking;
@@ -30,9 +32,11 @@ use parquet::arrow::push_decoder::ParquetPushDecoderBuilder;
 use parquet::file::reader::{ChunkReader, Length};
 
 use self::footer::Footer;
-use self::prune::Chosen;
+use self::positions::Placer;
+use self::prune::{Chosen, first_row};
 pub use self::raw::ParquetFile;
 use self::row_group::RowGroup;
+use self::rows::Rows;
 use crate::binding::Binding;
 use crate::guard::{self, unreadable};
 use crate::input::{Cursor, Input};
@@ -70,7 +74,7 @@ pub(crate) fn read(
         let schema = footer.with_instants(schema, &split.scan.table.options);
         let binding = Arc::new(Binding::new(&split, &schema, false, &cx)?);
         let (footer, chosen) = prune::choose(&input, footer, &split, &binding, cx.metrics()).await?;
-        let decoder = Decoder { batch_size: split.scan.batch_size(&cx), input, footer, binding, cx };
+        let decoder = Decoder { batch_size: split.scan.batch_size(&cx), split, input, footer, binding, cx };
         for row_group in chosen {
             for await batch in decoder.row_group(row_group) {
                 yield batch?;
@@ -81,6 +85,7 @@ pub(crate) fn read(
 
 #[derive(Clone)]
 struct Decoder {
+    split: Arc<FileSplit>,
     input: Input,
     footer: Arc<Footer>,
     binding: Arc<Binding>,
@@ -93,8 +98,14 @@ impl Decoder {
         let row_group = self.footer.arrow.metadata().row_group(chosen.row_group);
         let all = usize::try_from(row_group.num_rows()).unwrap_or(0);
         let rows = chosen.rows.as_ref().map_or(all, RowSelection::row_count);
+        let placer = |chosen: &Chosen| {
+            self.placer(chosen.row_group, || {
+                Rows::new(chosen.rows.as_ref(), all as u32)
+            })
+        };
         if self.binding.stored().is_empty() {
-            return stream::iter(Arc::clone(&self.binding).count(rows, self.batch_size)).boxed();
+            let counts = Arc::clone(&self.binding).count(rows, self.batch_size);
+            return placed(stream::iter(counts), placer(&chosen));
         }
         let columns = self.mask(self.binding.stored());
         let needed = (0..row_group.num_columns()).filter(|&leaf| columns.leaf_included(leaf));
@@ -106,24 +117,29 @@ impl Decoder {
         }
         let fitting = rows_per_batch(all as u64, decoded.unsigned_abs());
         if stored > MAX_FETCH_BYTES || fitting < self.batch_size.min(rows) {
-            let batch_size = self.batch_size.min(fitting);
-            return Self {
-                batch_size,
+            let decoder = Self {
+                batch_size: self.batch_size.min(fitting),
                 ..self.clone()
-            }
-            .paged(chosen)
-            .boxed();
+            };
+            let placer = placer(&chosen);
+            return placed(decoder.paged(chosen), placer);
         }
         if all <= row_group::MAX_ROWS {
             return RowGroup::new(self.clone(), &chosen, all as u32)
                 .read()
                 .boxed();
         }
-        let decoder = self.clone();
+        let (decoder, placer) = (self.clone(), placer(&chosen));
         let batches = self.fetched(self.binding.stored(), chosen);
-        batches
-            .and_then(move |batch| future::ready(decoder.assemble(&batch)))
-            .boxed()
+        placed(
+            batches.and_then(move |batch| future::ready(decoder.assemble(&batch))),
+            placer,
+        )
+    }
+
+    fn placer(&self, row_group: usize, rows: impl FnOnce() -> Rows) -> Option<Placer> {
+        let first = first_row(self.footer.arrow.metadata().row_groups(), row_group);
+        Placer::new(&self.split, first, rows)
     }
 
     /// The columns at `positions` as the file has them, from bytes that are fetched at once.
@@ -182,6 +198,16 @@ impl Decoder {
 
     fn assemble(&self, batch: &RecordBatch) -> Result<RecordBatch> {
         self.binding.assemble(batch.columns(), batch.num_rows())
+    }
+}
+
+fn placed<'a>(
+    batches: impl Stream<Item = Result<RecordBatch>> + Send + 'a,
+    placer: Option<Placer>,
+) -> BoxStream<'a, Result<RecordBatch>> {
+    match placer {
+        Some(mut placer) => batches.map(move |batch| placer.place(batch?)).boxed(),
+        None => batches.boxed(),
     }
 }
 

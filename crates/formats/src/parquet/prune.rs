@@ -12,11 +12,12 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::bloom::Blooms;
 use super::footer::Footer;
+use super::positions::between;
 use crate::FileSplit;
 use crate::binding::{Binding, Filtered};
 use crate::input::Input;
 
-/// A row group to read, with the rows to read if some are ruled out or deleted.
+/// A row group to read, with the rows to read if some are ruled out.
 #[derive(Clone)]
 pub(super) struct Chosen {
     pub(super) row_group: usize,
@@ -84,11 +85,14 @@ pub(super) async fn choose(
                 Counter::PageRowsSkipped,
                 rows.as_ref().map_or(0, RowSelection::skipped_row_count),
             );
-            let rows = match (rows, undeleted(row_groups, row_group, &split.deleted)) {
-                (Some(pages), Some(undeleted)) => Some(pages.intersection(&undeleted)),
-                (pages, undeleted) => pages.or(undeleted),
+            let only = split.picked.only.as_ref();
+            let rows = match (rows, only.map(|only| picked(row_groups, row_group, only))) {
+                (Some(pages), Some(picked)) => Some(pages.intersection(&picked)),
+                (pages, picked) => pages.or(picked),
             };
-            chosen.push(Chosen { row_group, rows });
+            if rows.as_ref().is_none_or(RowSelection::selects_any) {
+                chosen.push(Chosen { row_group, rows });
+            }
         }
     }
     metrics.add(Counter::RowGroupsRead, chosen.len());
@@ -97,24 +101,23 @@ pub(super) async fn choose(
     Ok((indexed.unwrap_or_else(|| Arc::clone(&footer)), chosen))
 }
 
-/// The rows of one row group that are not at the `deleted` positions in the file, if any are.
-fn undeleted(
-    row_groups: &[RowGroupMetaData],
-    index: usize,
-    deleted: &[u64],
-) -> Option<RowSelection> {
-    let rows = |group: &RowGroupMetaData| group.num_rows() as u64;
-    let first: u64 = deleted
-        .first()
-        .map(|_| row_groups[..index].iter().map(rows).sum())?;
-    let end = first + rows(&row_groups[index]);
-    let ours = &deleted
-        [deleted.partition_point(|&row| row < first)..deleted.partition_point(|&row| row < end)];
-    let starts = [first].into_iter().chain(ours.iter().map(|row| row + 1));
-    let runs = starts
-        .zip(ours.iter().copied().chain([end]))
-        .map(|(a, b)| (a - first) as usize..(b - first) as usize);
-    (!ours.is_empty()).then(|| RowSelection::from_consecutive_ranges(runs, (end - first) as usize))
+/// The position in the file of a row group's first row.
+pub(super) fn first_row(row_groups: &[RowGroupMetaData], index: usize) -> u64 {
+    let before = row_groups[..index].iter();
+    before.fold(0, |rows, group| {
+        rows.saturating_add(group.num_rows() as u64)
+    })
+}
+
+/// The rows of one row group that are at these `positions` in the file.
+fn picked(row_groups: &[RowGroupMetaData], index: usize, positions: &[u64]) -> RowSelection {
+    let (first, end) = (
+        first_row(row_groups, index),
+        first_row(row_groups, index + 1),
+    );
+    let runs = between(positions, first..end).chunk_by(|row, next| row + 1 == *next);
+    let runs = runs.map(|run| (run[0] - first) as usize..(run[0] - first) as usize + run.len());
+    RowSelection::from_consecutive_ranges(runs, (end - first) as usize)
 }
 
 fn start(row_group: &RowGroupMetaData) -> u64 {

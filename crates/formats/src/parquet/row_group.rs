@@ -10,14 +10,13 @@ use arrow::array::{ArrayRef, BooleanBufferBuilder, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use async_stream::try_stream;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Counter, Result, Sieve};
+use lakehead_connector::{Counter, ROW_ID, Result, Sieve};
 use parquet::file::page_index::offset_index::PageLocation;
 
-use super::Decoder;
 use super::flat::{Chunk, Parts};
 use super::prune::Chosen;
 use super::rows::Rows;
-use super::sizes;
+use super::{Decoder, placed, sizes};
 use crate::guard::unreadable;
 
 /// The positions of more rows than this are too many to hold.
@@ -60,9 +59,10 @@ impl RowGroup {
             }
             if self.rows.len() > 0 {
                 self.fetch(binding.stored(), false).await?;
-                for await batch in self.batches(binding.stored()) {
-                    let (columns, rows) = batch?;
-                    yield binding.assemble(&columns, rows)?;
+                let placer = self.decoder.placer(self.index, || self.rows.clone());
+                let batches = self.batches(binding.stored()).map(|batch| batch.and_then(|(columns, rows)| binding.assemble(&columns, rows)));
+                for await batch in placed(batches, placer) {
+                    yield batch?;
                 }
             }
         }
@@ -74,6 +74,7 @@ impl RowGroup {
         let is_lone = positions.len() == 1 && sieve.columns().len() == 1;
         // With no column left to spare, whoever gave the hint can as well apply it.
         if self.rows.len() == 0
+            || sieve.columns().iter().any(|column| column == ROW_ID)
             || !is_lone && positions.len() == self.decoder.binding.stored().len()
         {
             return Ok(());

@@ -5,6 +5,7 @@ use std::ops::Range;
 use arrow::buffer::BooleanBuffer;
 use parquet::arrow::arrow_reader::RowSelection;
 
+#[derive(Clone)]
 pub(super) enum Rows {
     All(u32),
     /// In ascending order.
@@ -96,6 +97,13 @@ impl Window<'_> {
         match self {
             Self::Span(span) => span.clone().next(),
             Self::List(list) => list.first().copied(),
+        }
+    }
+
+    pub(super) fn last(&self) -> Option<u32> {
+        match self {
+            Self::Span(span) => span.clone().next_back(),
+            Self::List(list) => list.last().copied(),
         }
     }
 

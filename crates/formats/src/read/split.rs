@@ -5,7 +5,8 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Counter, DataFormat, DataReader, Error, PackedRows, ReadContext, Reader, ReaderFactory, Result,
+    Counter, DataFormat, DataReader, Error, PackedRows, ROW_ID, ReadContext, Reader, ReaderFactory,
+    Result,
 };
 
 use super::text;
@@ -84,6 +85,17 @@ impl FileSplit {
         cx.metrics()
             .add(Counter::FilesRead, usize::from(self.range.start == 0));
         Ok(match format {
+            other
+                if other != Format::Parquet
+                    && self.scan.columns.fields().find(ROW_ID).is_some() =>
+            {
+                return Err(Error::unsupported(format!(
+                    "it is {other}, and only rows in Parquet can be changed."
+                ))
+                .with_hint(
+                    "Copy the table to Parquet, or replace its partitions with INSERT OVERWRITE.",
+                ));
+            }
             Format::Parquet => parquet::read(self, input, cx).boxed(),
             Format::Orc => orc::read(self, input, cx).boxed(),
             Format::Csv | Format::Json => text::read(self, input, cx).await?.boxed(),

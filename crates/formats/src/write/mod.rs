@@ -32,6 +32,8 @@ pub struct FileEncoder {
     options: FileOptions,
     /// The columns in the types that the format holds.
     stored: SchemaRef,
+    /// The columns that get a bloom filter.
+    sought: Vec<String>,
 }
 
 impl FileEncoder {
@@ -54,6 +56,7 @@ impl FileEncoder {
             codec,
             options: options.clone(),
             stored: Arc::new(Schema::new(stored)),
+            sought: Vec::new(),
         })
     }
 
@@ -71,6 +74,13 @@ impl FileEncoder {
                 })
         });
         self.stored = Arc::new(Schema::new(stored.collect::<Fields>()));
+        self
+    }
+
+    /// Has a Parquet file hold bloom filters for these columns, whose single values will be sought.
+    #[must_use]
+    pub fn with_bloom_filters(mut self, columns: Vec<String>) -> Self {
+        self.sought = columns;
         self
     }
 
@@ -116,13 +126,13 @@ impl FileEncoder {
 
     /// Starts a Parquet file, for rows that are too many to hold until it is encoded.
     pub fn start_parquet(&self) -> ParquetEncoder {
-        ParquetEncoder::new(Arc::clone(&self.stored), self.codec, None)
+        ParquetEncoder::new(Arc::clone(&self.stored), self.codec, &self.sought, None)
     }
 
     fn parquet(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
         let schema = without_idle_nanoseconds(&self.stored, &batches);
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
-        let mut file = ParquetEncoder::new(schema, self.codec, Some(rows));
+        let mut file = ParquetEncoder::new(schema, self.codec, &self.sought, Some(rows));
         batches
             .into_iter()
             .try_for_each(|batch| file.write(&batch))?;

@@ -9,7 +9,9 @@ use foldhash::fast::RandomState;
 use lakehead_connector::Result;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{
+    DEFAULT_MAX_ROW_GROUP_ROW_COUNT, WriterProperties, WriterPropertiesBuilder,
+};
 
 use super::retyped;
 use crate::guard::refused;
@@ -22,11 +24,13 @@ const LEAST_USES: usize = 8;
 const MAX_VALUES: usize = 128 << 10;
 /// Among more, one that starts with only nulls gets no dictionary, which takes memory even if empty.
 const MANY_COLUMNS: usize = 500;
+/// The share of absent values that a bloom filter lets through.
+const FALSE_POSITIVES: f64 = 0.02;
 
 /// A Parquet file in the making. It holds its rows encoded.
 pub struct ParquetEncoder {
     schema: SchemaRef,
-    codec: Codec,
+    properties: WriterPropertiesBuilder,
     /// The most values that a column's dictionary is worth having for.
     max_values: usize,
     /// Started by the first rows, which show where a dictionary would be wasted.
@@ -35,11 +39,30 @@ pub struct ParquetEncoder {
 
 impl ParquetEncoder {
     /// An encoder for about so many `rows`, if that is known.
-    pub(super) fn new(schema: SchemaRef, codec: Codec, rows: Option<usize>) -> Self {
+    pub(super) fn new(
+        schema: SchemaRef,
+        codec: Codec,
+        sought: &[String],
+        rows: Option<usize>,
+    ) -> Self {
+        let mut properties = WriterProperties::builder().set_compression(match codec {
+            Codec::None => Compression::UNCOMPRESSED,
+            Codec::Snappy => Compression::SNAPPY,
+            Codec::Gzip => Compression::GZIP(Default::default()),
+            Codec::Zstd => Compression::ZSTD(Default::default()),
+        });
+        let values = rows
+            .unwrap_or(usize::MAX)
+            .clamp(1, DEFAULT_MAX_ROW_GROUP_ROW_COUNT);
+        for column in sought {
+            properties = properties
+                .set_column_bloom_filter_fpp(column.as_str().into(), FALSE_POSITIVES)
+                .set_column_bloom_filter_max_ndv(column.as_str().into(), values as u64);
+        }
         Self {
             max_values: rows.map_or(MAX_VALUES, |rows| MAX_VALUES.min(rows / LEAST_USES)),
             schema,
-            codec,
+            properties,
             writer: None,
         }
     }
@@ -49,14 +72,14 @@ impl ParquetEncoder {
         let batch = retyped(batch, &self.schema)?;
         let writer = match &mut self.writer {
             Some(writer) => writer,
-            none => none.insert(start(&batch, self.codec, self.max_values)?),
+            none => none.insert(start(&batch, self.properties.clone(), self.max_values)?),
         };
         writer.write(&batch).map_err(refused)
     }
 
     /// The file's bytes.
     pub fn finish(self) -> Result<Vec<u8>> {
-        let empty = || start(&RecordBatch::new_empty(self.schema), self.codec, 0);
+        let empty = || start(&RecordBatch::new_empty(self.schema), self.properties, 0);
         self.writer
             .map_or_else(empty, Ok)?
             .into_inner()
@@ -64,13 +87,11 @@ impl ParquetEncoder {
     }
 }
 
-fn start(first: &RecordBatch, codec: Codec, max_values: usize) -> Result<ArrowWriter<Vec<u8>>> {
-    let mut properties = WriterProperties::builder().set_compression(match codec {
-        Codec::None => Compression::UNCOMPRESSED,
-        Codec::Snappy => Compression::SNAPPY,
-        Codec::Gzip => Compression::GZIP(Default::default()),
-        Codec::Zstd => Compression::ZSTD(Default::default()),
-    });
+fn start(
+    first: &RecordBatch,
+    mut properties: WriterPropertiesBuilder,
+    max_values: usize,
+) -> Result<ArrowWriter<Vec<u8>>> {
     for (field, column) in first.schema_ref().fields().iter().zip(first.columns()) {
         let is_sparse = first.num_columns() > MANY_COLUMNS && column.null_count() == column.len();
         if is_sparse || distinct_values(column).is_some_and(|count| count > max_values) {

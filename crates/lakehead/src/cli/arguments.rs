@@ -149,6 +149,10 @@ pub(super) struct Ingest {
     #[arg(long, value_name = "K1,K2", value_delimiter = ',')]
     pub(super) partition_by: Vec<String>,
 
+    /// The primary key of a new live table. A record then takes the place of the row with its key
+    #[arg(long, value_name = "K1,K2", value_delimiter = ',')]
+    pub(super) primary_key: Vec<String>,
+
     /// A query on the table `source` that works row by row
     #[arg(long, value_name = "SQL")]
     pub(super) select: Option<String>,
@@ -208,6 +212,10 @@ pub(super) struct Tail {
     /// Keep running, and show rows as they come
     #[arg(short, long)]
     pub(super) follow: bool,
+
+    /// Show inserts, updates and deletes, each with its _change_type
+    #[arg(long)]
+    pub(super) changes: bool,
 
     /// Show only the rows that meet this SQL condition
     #[arg(long = "where", value_name = "EXPR")]

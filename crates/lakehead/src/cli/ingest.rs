@@ -79,6 +79,7 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
             .iter()
             .fold(table, |table, key| table.with_key(key.trim(), None));
     }
+    let table = table.with_primary_key(flags.primary_key.iter().map(|key| key.trim()));
     check_apart(&source, &table, flags)?;
     let mut job = Ingest::new(source, table);
     job.every = flags.every;

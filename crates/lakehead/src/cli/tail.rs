@@ -2,7 +2,9 @@
 
 use futures::TryStreamExt;
 use lakehead_connector::Result;
+use lakehead_delta::Delta;
 use lakehead_stream::{Tail, Transform};
+use lakehead_table::{ON_CHANGE, OpenFormat};
 
 use super::console::{Console, Warned};
 use super::progress::stop_on_signal;
@@ -16,12 +18,22 @@ pub(super) async fn tail(
 ) -> Result<(), Stop> {
     let control = Control::new();
     stop_on_signal(&control, console)?;
-    let mut tail = Tail::new(maintenance::live(session, &flags.table).await?);
+    let mut source = session.definition(&flags.table).await?;
+    if source.format.as_deref() != Some(Delta::NAME) {
+        source = maintenance::live(session, &flags.table).await?;
+    }
+    if !flags.changes && source.options.get(ON_CHANGE).is_none() {
+        source.options.set(ON_CHANGE, "append");
+    }
+    let mut tail = Tail::new(source);
     (tail.rows, tail.follows) = ((!flags.all).then_some(flags.rows), flags.follow);
-    let filter = flags
+    tail.shows_changes = flags.changes;
+    let condition = flags
         .condition
         .as_deref()
-        .map(|condition| session.filter(condition))
+        .or(flags.changes.then_some("true"));
+    let filter = condition
+        .map(|condition| session.filter(condition, flags.changes))
         .transpose()?;
     let mut batches = tail.read(
         session.connectors(),

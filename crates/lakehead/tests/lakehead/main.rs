@@ -4,6 +4,7 @@ mod answers;
 mod api;
 mod atomicity;
 mod catalog;
+mod changes;
 mod columnar;
 mod command_line;
 mod connectors;

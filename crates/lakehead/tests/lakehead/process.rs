@@ -75,3 +75,16 @@ impl Lake {
             .to_owned()
     }
 }
+
+/// What a command had written to standard error by the time that it was killed.
+pub(crate) fn killed(lake: &Lake, arguments: &[&str]) -> String {
+    let mut child = spawn(lake, arguments);
+    std::thread::sleep(std::time::Duration::from_millis(fastrand::u64(20..900)));
+    child.kill().unwrap();
+    let errors = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
+    assert!(
+        !errors.contains("error") && !errors.contains("warning"),
+        "{errors}"
+    );
+    errors
+}

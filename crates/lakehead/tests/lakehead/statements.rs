@@ -61,7 +61,10 @@ fn mistakes_are_refused_with_a_hint() {
     lake.refuses("SELECT nmae FROM '@t'", &["nmae", "Name"]);
     lake.refuses("SELECT 1;\nSELECT 1 +", &["Expected"]);
     lake.refuses("SELECT 1;\nSELECT (1 2)", &["Line: 2"]);
-    lake.refuses("UPDATE t SET a = 1", &["UPDATE", "not supported", "INSERT"]);
+    lake.refuses(
+        "GRANT SELECT ON t TO u",
+        &["GRANT", "not supported", "INSERT"],
+    );
     lake.refuses("SET lakehead.preferred_format = 'fast'", &["packed_row"]);
     lake.refuses("SET speed = 11", &["unknown setting speed"]);
     lake.refuses(

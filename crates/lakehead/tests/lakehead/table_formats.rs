@@ -76,7 +76,16 @@ async fn restore_conflicts_with_a_delete_and_names_the_version_that_undoes_it() 
     );
     let run = async |script: &str| _ = session.sql(&script.replace('@', path)).await.unwrap();
     run("CREATE TABLE t STORED AS DELTA LOCATION '@' AS SELECT 1 AS id; INSERT INTO t VALUES (2); RESTORE t TO VERSION AS OF 0").await;
-    let before_an_append = session.table("t").await.unwrap();
+    let open = async || {
+        let statement = session.context().clone().for_statement();
+        let definition = session.definition("t").await.unwrap();
+        session
+            .connectors()
+            .open(&definition, &statement)
+            .await
+            .unwrap()
+    };
+    let before_an_append = open().await;
     run("INSERT INTO t VALUES (3)").await;
     let restored = before_an_append
         .history()
@@ -87,7 +96,7 @@ async fn restore_conflicts_with_a_delete_and_names_the_version_that_undoes_it() 
     assert_eq!((restored.replaced, restored.version), (3, 4));
 
     run("RESTORE t TO VERSION AS OF 0").await;
-    let before_a_delete = session.table("t").await.unwrap();
+    let before_a_delete = open().await;
     run("DELETE FROM t").await;
     let outcome = before_a_delete
         .history()

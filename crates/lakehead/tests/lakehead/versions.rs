@@ -245,7 +245,7 @@ fn follower_reads_rows_in_the_columns_that_they_had_before_a_restore() {
     lake.run(&["tier", "t"]);
     lake.run(&["ingest", "t", "copy"]);
     lake.rows("ALTER TABLE t ADD COLUMN c INT; INSERT INTO t VALUES (2, 7); RESTORE t TO VERSION AS OF 1; INSERT INTO t VALUES (3)");
-    lake.run(&["ingest", "t", "copy"]);
+    lake.run(&["ingest", "t", "copy", "--option", "on_change=skip"]);
     assert_eq!(lake.rows("FROM '@copy' ORDER BY id"), "1|∅; 2|7; 3|∅");
 }
 
@@ -254,8 +254,10 @@ fn follower_reads_from_the_log_what_a_vacuum_has_taken_from_history() {
     let mut lake = Lake::new();
     lake.rows("CREATE TABLE t (id BIGINT) STORED AS LIVE LOCATION '@t'; INSERT INTO t VALUES (1)");
     lake.run(&["ingest", "t", "copy"]);
-    lake.rows("INSERT INTO t VALUES (2); DELETE FROM t; INSERT INTO t VALUES (3); VACUUM t RETAIN 0 HOURS");
-    lake.run(&["ingest", "t", "copy"]);
+    lake.rows("INSERT INTO t VALUES (2); DELETE FROM t; INSERT INTO t VALUES (3)");
+    lake.run(&["compact", "t", "--option", "retention=0"]);
+    assert!(!lake.data_files("t").contains("*.parquet"));
+    lake.run(&["ingest", "t", "copy", "--option", "on_change=skip"]);
     assert_eq!(lake.rows("FROM '@copy' ORDER BY id"), "1; 2; 3");
 }
 

@@ -13,6 +13,7 @@ use crate::history::{Format, History};
 use crate::log::Log;
 use crate::log_folder::{OWN_LOG, new_log_folder};
 use crate::log_rows::LogRows;
+use crate::part::Columns;
 
 /// What a check found sound.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,12 +64,13 @@ pub(crate) async fn check(format: &Format) -> Result<Checked> {
 async fn check_log_rows(history: &History) -> Result<(Log, u64)> {
     let log = history.open_log().await?;
     let rows = LogRows::after(history, &log, None).await?;
-    let (schema, size) = (history.schema().clone(), history.location().cx.batch_size());
+    let (schema, size) = (
+        Columns::of(history.metadata()),
+        history.location().cx.batch_size(),
+    );
     blocking(move || {
         for part in &rows.parts {
-            part.read(&log, &schema, size)?
-                .iter()
-                .try_for_each(|packed| packed.to_columns().map(drop))?;
+            part.upserts(&log, &schema, size)?;
         }
         Ok((log, rows.rows()))
     })

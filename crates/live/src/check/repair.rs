@@ -10,7 +10,8 @@ use super::check_log_rows;
 use crate::history::{Format, History, LOG_ID};
 use crate::log::{Identity, Log};
 use crate::log_folder::{OWN_LOG, chosen_log, new_log_folder};
-use crate::log_rows::{LogRows, stored_schema};
+use crate::log_rows::LogRows;
+use crate::part::group_schema;
 use crate::settings::Settings;
 use crate::tiered_offset::{POSITIONS, TieredOffset};
 
@@ -50,6 +51,7 @@ pub(crate) async fn reset_log(format: &Format) -> Result<Option<String>> {
         &history.metadata().id,
         home,
         Settings::of(Some(history.metadata()), &location.options)?.span(),
+        history.has_primary_key(),
     );
     let old = history.clone();
     let replace = move || {
@@ -93,9 +95,14 @@ pub(crate) async fn accept_history(format: &Format) -> Result<bool> {
         Err(error) => return Err(error.clone()),
     };
     let mut schema = history.schema().clone();
-    for hash in LogRows::after(&history, &log, None).await?.schemas {
+    let schemas = LogRows::after(&history, &log, None).await?.schemas;
+    // Where columns are mapped, one that has gone was dropped on purpose.
+    for hash in schemas
+        .into_iter()
+        .filter(|_| !history.metadata().maps_columns)
+    {
         let log = log.clone();
-        let stored = blocking(move || stored_schema(&log, hash)).await?;
+        let stored = blocking(move || group_schema(&log, hash)).await?.columns;
         schema = with_columns(
             history.snapshot.as_ref(),
             &schema,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::{TryStreamExt, future};
 use lakehead_connector::{Error, Result};
 use lakehead_table::{
-    Commit, DataFile, Operation, Purpose, Rewrite, TableLocation, VACUUMED, Values, commits,
+    Commit, DataFile, Operation, Pick, Purpose, Rewrite, VACUUMED, Values, commits,
 };
 
 use crate::history::History;
@@ -25,17 +25,11 @@ impl Piece {
         Self { file, rows: None }
     }
 
-    /// The positions of the file's other rows, if it has any.
-    pub(super) fn others(&self) -> Option<Arc<[u64]>> {
-        let ranges = self.rows.as_ref()?;
-        let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
-        let ends = ranges.iter().map(|range| range.start).chain(self.file.rows);
-        Some(
-            starts
-                .zip(ends)
-                .flat_map(|(start, end)| start..end)
-                .collect(),
-        )
+    pub(super) fn pick(&self) -> Pick {
+        match &self.rows {
+            Some(ranges) => Pick::Only(ranges.iter().cloned().flatten().collect()),
+            None => Pick::Live,
+        }
     }
 }
 
@@ -55,18 +49,21 @@ pub(super) async fn commits_between(history: &History, from: u64, to: u64) -> Re
 }
 
 /// The rows that `commits` have added, less those that the follower has `had` from the log before
-/// `offset`. It is a conflict for a vacuum to have removed some.
+/// `offset`. Each commit that changes rows follows those that came before it. It is a conflict for a
+/// vacuum to have removed some.
 pub(super) fn pieces_of(
-    history: &History,
     commits: &[Commit],
     offset: u64,
     mut had: BTreeMap<Values, u64>,
-) -> Result<Vec<Piece>> {
+) -> Result<Vec<(Vec<Piece>, Option<Commit>)>> {
     let vacuumed = last_marker(commits, VACUUMED);
-    let mut pieces = Vec::new();
+    let mut runs = vec![(Vec::new(), None)];
     for commit in commits {
-        if Some(commit.info.version) <= vacuumed {
-            follow_merges(&mut pieces, &commit.moved);
+        for (pieces, _) in runs
+            .iter_mut()
+            .filter(|_| Some(commit.info.version) <= vacuumed)
+        {
+            follow_merges(pieces, &commit.moved);
             let gone: HashSet<_> = commit.leaving().map(|file| &file.path).collect();
             if let Some(Piece { file, .. }) =
                 pieces.iter().find(|piece| gone.contains(&piece.file.path))
@@ -77,11 +74,15 @@ pub(super) fn pieces_of(
                 )));
             }
         }
-        pieces.extend(
-            tiered_rows(commit, &mut had)
-                .into_iter()
-                .chain(loaded(history, commit)),
-        );
+        if let Some((pieces, change)) = runs.last_mut() {
+            pieces.extend(
+                tiered_rows(commit, &mut had)
+                    .into_iter()
+                    .chain(loaded(commit)),
+            );
+            *change = commit.changes_rows().then(|| without_tiered(commit));
+        }
+        runs.extend(commit.changes_rows().then(|| (Vec::new(), None)));
         // Release 0.1 deleted rows from the log without tiering them, so some may never come.
         if commit
             .markers
@@ -91,7 +92,7 @@ pub(super) fn pieces_of(
             had.clear();
         }
     }
-    Ok(pieces)
+    Ok(runs)
 }
 
 pub(super) fn last_marker(commits: &[Commit], name: &str) -> Option<u64> {
@@ -101,36 +102,38 @@ pub(super) fn last_marker(commits: &[Commit], name: &str) -> Option<u64> {
         .max()
 }
 
-/// The files in which a commit added rows that were never in the log.
-pub(super) fn loaded(history: &History, commit: &Commit) -> Vec<Piece> {
-    let new: Vec<_> = commit
+/// The files in which a commit that changes no row added some that were never in the log.
+pub(super) fn loaded(commit: &Commit) -> Vec<Piece> {
+    let is_new = |file: &&DataFile| {
+        !commit.changes_rows() && !matches!(file.purpose(), Some(Purpose::Tier | Purpose::Merge))
+    };
+    commit
         .added
         .iter()
-        .filter(|file| !matches!(file.purpose(), Some(Purpose::Tier | Purpose::Merge)))
-        .collect();
-    let is_restore = matches!(commit.operation, Operation::Restore(_));
-    let rewrites = !commit.markers.contains_key(OFFSET) && !commit.removed.is_empty();
-    if !is_restore && !rewrites {
-        return new.into_iter().cloned().map(Piece::whole).collect();
-    }
-    if is_restore || !new.is_empty() {
-        let (TableLocation { root, cx, .. }, info) = (history.location(), &commit.info);
-        cx.warn(format!(
-                "version {} of {root} ({}) rewrote rows. Its new rows cannot be told from its old ones, so the stream has none of them.",
-                info.version, info.operation
-            ));
-    }
-    Vec::new()
+        .filter(is_new)
+        .cloned()
+        .map(Piece::whole)
+        .collect()
+}
+
+/// A commit that changes rows, without any that it has tiered on the way.
+pub(super) fn without_tiered(commit: &Commit) -> Commit {
+    let mut changes = commit.clone();
+    changes.added.retain(|file| !is_tiered(commit, file));
+    changes
+}
+
+/// Whether a commit has brought the rows of one of its files from the log.
+fn is_tiered(commit: &Commit, file: &DataFile) -> bool {
+    file.purpose() == Some(Purpose::Tier)
+        && file.deletes.is_none()
+        && !matches!(commit.operation, Operation::Restore(_))
 }
 
 /// The rows that a commit has tiered, less those that the follower has `had` from the log. Each
 /// partition's rows keep their order when they are tiered, so those are its first.
 fn tiered_rows(commit: &Commit, had: &mut BTreeMap<Values, u64>) -> Vec<Piece> {
-    let is_restore = matches!(commit.operation, Operation::Restore(_));
-    let tiered = commit
-        .added
-        .iter()
-        .filter(|file| file.purpose() == Some(Purpose::Tier) && !is_restore);
+    let tiered = commit.added.iter().filter(|file| is_tiered(commit, file));
     let rest = |file: &DataFile| {
         let (rows, had) = (
             file.rows.unwrap_or(0),

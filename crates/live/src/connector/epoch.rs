@@ -8,10 +8,10 @@ use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Partition, Result, ScanRequest, Splits, StreamRequest};
 use lakehead_store::blocking;
-use lakehead_table::{Commit, Operation, TableSplit, VACUUMED, Values, splits_of};
+use lakehead_table::{Commit, OnChange, Operation, StreamSplit, VACUUMED, Values, overtaken};
 use serde::{Deserialize, Serialize};
 
-use super::catch_up::{Piece, commits_between, last_marker, loaded, pieces_of};
+use super::catch_up::{Piece, commits_between, last_marker, loaded, pieces_of, without_tiered};
 use super::split::LiveSplit;
 use crate::history::History;
 use crate::log::Log;
@@ -20,8 +20,6 @@ use crate::tiered_offset::OFFSET;
 
 /// A point counts the rows of up to this many partitions, since it is stored with every epoch.
 const COUNTED_PARTITIONS: usize = 1000;
-pub(super) const HINT: &str =
-    "Go on from its newest row with --start latest, or read all of it again with --start earliest.";
 
 /// A place between a live table's rows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -81,15 +79,17 @@ pub(super) struct Epoch {
     pub(super) request: StreamRequest,
 }
 
-/// Some frames of the log, and then some files.
-type Stretch = (Range<u64>, Vec<Piece>);
+/// Some frames of the log, then some files, and then perhaps a commit that changes rows.
+type Stretch = (Range<u64>, Vec<Piece>, Option<Commit>);
+
+pub(super) type EpochSplits = Splits<StreamSplit<LiveSplit>>;
 
 impl Epoch {
     /// Its splits, in order. If the table's columns have changed, it puts the new snapshot in `known`.
-    pub(super) fn splits(mut self, known: Arc<Mutex<History>>) -> Splits<LiveSplit> {
+    pub(super) fn splits(mut self, known: Arc<Mutex<History>>) -> EpochSplits {
         let splits = try_stream! {
             let commits = commits_between(&self.history, self.from.as_ref().unwrap_or(&self.to).version, self.to.version).await.map_err(overtaken)?;
-            if self.has_other_columns(&commits).await? {
+            if self.needs_its_snapshot(&commits).await? {
                 self.history = History::load_at(&self.history.format, self.to.version).await?;
                 self.history.check_current(&self.log)?;
                 *known.lock().unwrap_or_else(PoisonError::into_inner) = self.history.clone();
@@ -97,8 +97,17 @@ impl Epoch {
             if *self.history.schema() != self.request.schema {
                 Err(Error::new(ErrorKind::NarrowSchema(Arc::new(self.history.schema().clone())), "the table's columns have changed"))?;
             }
-            for stretch in self.stretches(&commits).await? {
-                for await split in self.splits_of(stretch).await? {
+            let on_change = OnChange::of(&self.history.location().options, &self.request)?;
+            if self.history.has_primary_key() {
+                for await split in self.upserts(commits, on_change).await.map_err(overtaken)? {
+                    yield split?;
+                }
+                return;
+            }
+            for (frames, pieces, change) in self.stretches(&commits).await? {
+                let inserted = self.splits_of(frames, pieces).await?.map_ok(StreamSplit::inserted(&self.request));
+                let changed = change.map(|commit| on_change.of_commit(&self.history.snapshot, commit, &self.request));
+                for await split in inserted.chain(stream::iter(changed).flatten()) {
                     yield split?;
                 }
             }
@@ -106,9 +115,12 @@ impl Epoch {
         splits.boxed()
     }
 
-    /// Whether the epoch ends in other columns than those of the snapshot that it has.
-    async fn has_other_columns(&self, commits: &[Commit]) -> Result<bool> {
+    /// Whether the snapshot that it has will not do: the epoch ends in other columns, or looks keys up.
+    async fn needs_its_snapshot(&self, commits: &[Commit]) -> Result<bool> {
         let known = self.history.version();
+        if self.history.has_primary_key() {
+            return Ok(known != self.to.version);
+        }
         let next = match self.to.version < known {
             true => self.history.snapshot.commit(self.to.version + 1).await?,
             false => None,
@@ -121,33 +133,37 @@ impl Epoch {
     }
 
     async fn stretches(&self, commits: &[Commit]) -> Result<Vec<Stretch>> {
-        let last = |start: u64| (start..self.to.offset.max(start), Vec::new());
+        let last = |start: u64| (start..self.to.offset.max(start), Vec::new(), None);
         let Some(from) = &self.from else {
             let mut files = self.history.files().await?;
             files.sort_by_cached_key(|file| {
                 (file.started(), file.partition.clone(), file.path.clone())
             });
             return Ok(vec![
-                (0..0, files.into_iter().map(Piece::whole).collect()),
+                (0..0, files.into_iter().map(Piece::whole).collect(), None),
                 last(self.history.tiered.offset),
             ]);
         };
         if !commits.is_empty()
             && let Some(had) = from.counts()
-            && is_behind(&self.history, &self.log, from, commits).await?
+            && is_behind(&self.log, from, commits).await?
         {
-            let pieces = pieces_of(&self.history, commits, from.offset, had).map_err(overtaken)?;
-            return Ok(vec![
-                (0..0, pieces),
-                last(last_marker(commits, OFFSET).unwrap_or(0).max(from.offset)),
-            ]);
+            let runs = pieces_of(commits, from.offset, had).map_err(overtaken)?;
+            let stretches = runs
+                .into_iter()
+                .map(|(pieces, change)| (0..0, pieces, change));
+            return Ok(stretches
+                .chain([last(
+                    last_marker(commits, OFFSET).unwrap_or(0).max(from.offset),
+                )])
+                .collect());
         }
         // A load follows the frames that its commit tiered.
         let (mut offset, mut stretches) = (from.offset, Vec::new());
         for (commit, files) in commits
             .iter()
-            .map(|commit| (commit, loaded(&self.history, commit)))
-            .filter(|(_, files)| !files.is_empty())
+            .map(|commit| (commit, loaded(commit)))
+            .filter(|(commit, files)| !files.is_empty() || commit.changes_rows())
         {
             let end = commit
                 .markers
@@ -155,14 +171,22 @@ impl Epoch {
                 .copied()
                 .unwrap_or(offset)
                 .clamp(offset, self.to.offset.max(offset));
-            stretches.push((std::mem::replace(&mut offset, end)..end, files));
+            stretches.push((
+                std::mem::replace(&mut offset, end)..end,
+                files,
+                commit.changes_rows().then(|| without_tiered(commit)),
+            ));
         }
         stretches.push(last(offset));
         Ok(stretches)
     }
 
     /// The splits of a stretch, in the partitions that the filter leaves.
-    async fn splits_of(&self, (frames, mut pieces): Stretch) -> Result<Splits<LiveSplit>> {
+    async fn splits_of(
+        &self,
+        frames: Range<u64>,
+        mut pieces: Vec<Piece>,
+    ) -> Result<Splits<LiveSplit>> {
         let (log, schema) = (self.log.clone(), self.history.schema());
         let rows = blocking(move || LogRows::index(&log, frames, u64::MAX))
             .await
@@ -181,17 +205,13 @@ impl Epoch {
             .into_iter()
             .map(|partition| partition.values)
             .collect();
-        let frames = LiveSplit::of_log(&self.log, schema, &rows.parts, &wanted);
+        let frames = LiveSplit::of_log(&self.log, self.history.metadata(), &rows.parts, &wanted);
         pieces.retain(|piece| wanted.contains(&piece.file.partition));
         let (snapshot, request) = (
             Arc::clone(&self.history.snapshot),
-            ScanRequest::new(Arc::clone(&self.request.columns), &self.request.context),
+            ScanRequest::new(Arc::clone(schema.columns()), &self.request.context),
         );
-        let read = move |piece: Piece| {
-            let others = piece.others();
-            splits_of(&snapshot, vec![piece.file], &request)
-                .map_ok(move |split| others.iter().fold(split, TableSplit::without_rows))
-        };
+        let read = move |piece: Piece| piece.pick().splits(&snapshot, &piece.file, &request);
         let files = stream::iter(pieces)
             .flat_map(read)
             .map_ok(LiveSplit::of_file);
@@ -200,12 +220,7 @@ impl Epoch {
 }
 
 /// Whether the log has lost frames that follow `point`, or the table a file that `commits` have loaded since.
-pub(super) async fn is_behind(
-    history: &History,
-    log: &Log,
-    point: &Point,
-    commits: &[Commit],
-) -> Result<bool> {
+pub(super) async fn is_behind(log: &Log, point: &Point, commits: &[Commit]) -> Result<bool> {
     let vacuumed = last_marker(commits, VACUUMED);
     let expired = commits
         .iter()
@@ -216,12 +231,17 @@ pub(super) async fn is_behind(
         .collect();
     if commits
         .iter()
-        .flat_map(|commit| loaded(history, commit))
+        .flat_map(loaded)
         .any(|piece| gone.contains(&piece.file.path))
     {
         return Ok(true);
     }
-    let (log, offset) = (log.clone(), point.offset);
+    has_lost(log, point.offset).await
+}
+
+/// Whether the segment with this offset has been removed.
+pub(super) async fn has_lost(log: &Log, offset: u64) -> Result<bool> {
+    let log = log.clone();
     blocking(move || Ok(log.segments()?.first().is_none_or(|&first| first > offset))).await
 }
 
@@ -232,14 +252,4 @@ pub(super) fn may_drop_columns(commit: &Commit) -> bool {
             commit.operation,
             Operation::Overwrite | Operation::Replace | Operation::Restore(_)
         )
-}
-
-pub(super) fn overtaken(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Conflict => error
-            .with_kind(ErrorKind::Invalid)
-            .at("the stream fell behind its source's retention")
-            .with_hint(HINT),
-        _ => error,
-    }
 }

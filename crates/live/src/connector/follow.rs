@@ -9,15 +9,18 @@ use std::time::{Duration, Instant};
 use arrow::datatypes::Fields;
 use futures::{StreamExt, stream};
 use lakehead_connector::{
-    Error, Lag, Latest, MicroBatches, ReadContext, Result, Source, Splits, Start, StreamRequest,
-    StreamSource, TableDefinition, TableSchema,
+    ChangeType, Error, Lag, Latest, MicroBatches, ReadContext, Result, Source, Splits, Start,
+    StreamRequest, StreamSource, TableDefinition, TableSchema,
 };
 use lakehead_store::{Access, blocking, canonical, is_url};
-use lakehead_table::{Operation, TableLocation, VACUUMED, check_declared};
+use lakehead_table::{
+    OnChange, Operation, START_HINT, StreamSplit, TableLocation, VACUUMED, check_declared,
+    is_readable, overtaken,
+};
 use serde::{Deserialize, Serialize};
 
 use super::catch_up::{commits_between, pieces_of};
-use super::epoch::{Epoch, HINT, Point, is_behind, may_drop_columns, overtaken};
+use super::epoch::{Epoch, Point, is_behind, may_drop_columns};
 use super::source::Live;
 use super::split::LiveSplit;
 use super::{NAME, OPTIONS};
@@ -32,7 +35,7 @@ const REMOTE_POLL: Duration = Duration::from_secs(2);
 /// How many commits back a recent start looks for rows.
 const RECENT_COMMITS: u64 = 32;
 
-/// The rows that are added to a live table. It gives an overwrite's new rows, and nothing for a delete.
+/// The rows of a live table, and then what becomes of them. Whole partitions that are deleted are not passed on.
 pub struct LiveStream<F> {
     log: Log,
     /// The newest snapshot that has been needed for its columns.
@@ -76,9 +79,12 @@ impl<F> LiveStream<F> {
         ))
     }
 
-    /// Whether all that follows `point` is still stored.
-    async fn reaches(&self, point: &Point) -> Result<bool> {
+    /// Whether all that follows `point` is still stored. If it `mirrors`, so must the rows be that were changed.
+    async fn reaches(&self, point: &Point, mirrors: bool) -> Result<bool> {
         let history = self.history();
+        if history.has_primary_key() {
+            return point.reaches_upserts(&history, &self.log).await;
+        }
         if point.version < history.version()
             && history.snapshot.commit(point.version + 1).await?.is_none()
         {
@@ -88,10 +94,18 @@ impl<F> LiveStream<F> {
             true => commits_between(&history, point.version, history.version()).await?,
             false => Vec::new(),
         };
-        Ok(!is_behind(&history, &self.log, point, &commits).await?
+        for commit in commits
+            .iter()
+            .filter(|commit| mirrors && commit.changes_rows())
+        {
+            if !is_readable(history.snapshot.as_ref(), commit).await? {
+                return Ok(false);
+            }
+        }
+        Ok(!is_behind(&self.log, point, &commits).await?
             || point
                 .counts()
-                .is_some_and(|had| pieces_of(&history, &commits, point.offset, had).is_ok()))
+                .is_some_and(|had| pieces_of(&commits, point.offset, had).is_ok()))
     }
 
     /// The point before the last commit that added rows, if what follows is still stored.
@@ -107,11 +121,14 @@ impl<F> LiveStream<F> {
             match TieredOffset::of(&commit.markers) {
                 Some(TieredOffset { offset, .. }) if has_rows => {
                     let point = Point::new(version, offset, offset, Some(BTreeMap::new()));
-                    return Ok(self.reaches(&point).await?.then_some(point));
+                    return Ok(self.reaches(&point, false).await?.then_some(point));
                 }
                 // Rows may have gone since, and their files with them.
                 _ if is_rewritten
-                    || matches!(commit.operation, Operation::Delete | Operation::Restore(_)) =>
+                    || matches!(
+                        commit.operation,
+                        Operation::DeletePartitions | Operation::Restore(_)
+                    ) =>
                 {
                     break;
                 }
@@ -158,6 +175,14 @@ impl<F> LiveStream<F> {
     }
 
     async fn point_after(&self, from: &Point) -> Result<(Point, bool)> {
+        if self.history().has_primary_key() {
+            let polls = self.is_poll_due()
+                || !self
+                    .rows_from(from.offset, from.version)
+                    .await
+                    .is_ok_and(|rows| !rows.meets_intent);
+            return from.after_upserts(&self.history(), &self.log, polls).await;
+        }
         let known = match &from.untiered {
             Some(untiered) => untiered.start,
             None => {
@@ -207,6 +232,7 @@ impl<F: HistoryFormat> StreamSource for LiveStream<F> {
     }
 
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        OnChange::chosen(&source.options)?;
         let history = History::load(&open_format::<F>(source, cx).await?).await?;
         check_declared(history.snapshot.as_ref(), source)?;
         let log = history.open_log().await?;
@@ -225,11 +251,13 @@ impl<F: HistoryFormat> StreamSource for LiveStream<F> {
 
     async fn start(&self, stored: Option<LiveOffset>, start: Option<Start>) -> Result<LiveOffset> {
         if let Some(stored) = stored {
+            let mirrors =
+                start.is_some() && OnChange::chosen(&self.history().location().options)?.is_none();
             let problem = match &stored.at {
                 _ if stored.log != self.log.identity.id => {
                     "has been made anew, or has had its log reset"
                 }
-                Some(point) if !self.reaches(point).await? => {
+                Some(point) if !self.reaches(point, mirrors).await? => {
                     "has removed rows that were not read, its retention being over"
                 }
                 _ => return Ok(stored),
@@ -237,7 +265,9 @@ impl<F: HistoryFormat> StreamSource for LiveStream<F> {
             let history = self.history();
             let TableLocation { root, cx, .. } = history.location();
             if start.is_none() {
-                return Err(Error::invalid(format!("the source {root} {problem}.")).with_hint(HINT));
+                return Err(
+                    Error::invalid(format!("the source {root} {problem}.")).with_hint(START_HINT)
+                );
             }
             cx.warn(format!(
                 "the source {root} {problem}. The stream starts again where --start says."
@@ -245,13 +275,21 @@ impl<F: HistoryFormat> StreamSource for LiveStream<F> {
         }
         Ok(self.offset(match start {
             Some(Start::Latest) => Some(self.now().await?),
-            Some(Start::Recent) => self.recent().await?,
+            Some(Start::Recent) if !self.history().has_primary_key() => self.recent().await?,
+            Some(Start::FirstChange) => {
+                let first = Point::new(0, 0, 0, Some(BTreeMap::new()));
+                self.reaches(&first, true).await?.then_some(first)
+            }
             _ => None,
         }))
     }
 
     async fn schema(&self, _: &LiveOffset, _: &Fields) -> Result<TableSchema> {
         Ok(self.history().schema().clone())
+    }
+
+    fn metadata(&self) -> Fields {
+        vec![ChangeType::field()].into()
     }
 
     fn lag(&self, at: &LiveOffset) -> Option<Lag> {
@@ -264,7 +302,7 @@ impl<F: HistoryFormat> StreamSource for LiveStream<F> {
 }
 
 impl<F: HistoryFormat> MicroBatches for LiveStream<F> {
-    type Split = LiveSplit;
+    type Split = StreamSplit<LiveSplit>;
 
     async fn latest(&self, from: &LiveOffset) -> Result<Latest<LiveOffset>> {
         let (point, has_more) = match &from.at {
@@ -282,7 +320,7 @@ impl<F: HistoryFormat> MicroBatches for LiveStream<F> {
         from: &LiveOffset,
         to: &LiveOffset,
         request: &StreamRequest,
-    ) -> Splits<LiveSplit> {
+    ) -> Splits<Self::Split> {
         let Some(to) = to.at.clone() else {
             return stream::empty().boxed();
         };

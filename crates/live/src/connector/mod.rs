@@ -7,9 +7,12 @@ mod sink;
 mod source;
 mod split;
 mod task;
+mod upserts;
 mod versions;
 
+use lakehead_connector::PRIMARY_KEY;
 use lakehead_store::{Access, option_names};
+use lakehead_table::ON_CHANGE;
 
 pub use self::follow::LiveStream;
 pub use self::sink::LiveSink;
@@ -25,11 +28,9 @@ pub(crate) const OPTIONS: &[&str] = option_names![
         "tier_size",
         "tier_age",
         "retention",
-        "compression"
+        "compression",
+        PRIMARY_KEY,
+        ON_CHANGE
     ],
     Access::OPTIONS
 ];
-
-/// Where the log ends for one statement. One that overwrites the table has tiered it, and reads none.
-#[derive(Clone, Copy)]
-struct LogEnd(Option<u64>);

@@ -10,25 +10,22 @@ use lakehead_connector::{
     Advance, Committed, Error, Partition, ReadContext, Result, Sink, TableDefinition, Task,
     WriteMode, WriteRequest,
 };
-use lakehead_store::{canonical, if_found};
-use lakehead_table::{
-    Positions, Snapshot, Step, TableLocation, TableWriter, WriteJob, Written, pinned,
-};
+use lakehead_store::if_found;
+use lakehead_table::{Positions, Step, TableWriter, Upsert, WriteJob, Written};
 use tokio::sync::OnceCell;
 
-use super::LogEnd;
 use super::source::Live;
 use super::task::{LiveWriters, Output};
 use crate::HistoryFormat;
 use crate::create::{check_settings, create, declare};
 use crate::history::{Format, History, open_format};
 use crate::log::Group;
-use crate::log_rows::joined;
 use crate::maintenance::{Background, Goal};
+use crate::part::joined;
 use crate::rows::Shape;
 use crate::settings::Settings;
 use crate::tiered_offset::POSITIONS;
-use crate::write::{Tiering, Writer};
+use crate::write::{Pause, Writer};
 
 /// A job that writes a live table, which it makes if there is none.
 pub struct LiveSink<F> {
@@ -37,6 +34,7 @@ pub struct LiveSink<F> {
     writer: OnceCell<Arc<Writer>>,
     job: WriteJob,
     shape: Arc<Shape>,
+    pause: Pause,
     log_bytes: Option<usize>,
     /// A stream's maintenance runs beside it. A batch job, which ends with its commit, does its own.
     background: OnceLock<Background>,
@@ -58,7 +56,7 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
 
     async fn take_snapshot(table: &TableDefinition, cx: &ReadContext) -> Result<()> {
         match open_writer(&open_format::<F>(table, cx).await?).await? {
-            Some((writer, _)) => base_of_overwrite(&writer, None).await.map(drop),
+            Some((writer, _)) => writer.base_of_statement(None).await.map(drop),
             None => Ok(()),
         }
     }
@@ -71,15 +69,24 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
         let history = open_format::<F>(table, cx).await?;
         let (opened, location) = (open_writer(&history).await?, history.location());
         let writer = opened.as_ref().map(|(writer, _)| Arc::clone(writer));
+        let mut pause = Pause::default();
         let base = match (opened, request.mode) {
             (None, _) => check_settings(location).map(|()| history.vacant(String::new()))?,
             (Some((writer, latest)), WriteMode::Append | WriteMode::Create) => {
                 writer.snapshot_of(latest)
             }
             (Some((writer, _)), _) => {
-                base_of_overwrite(&writer, request.read_snapshot.as_deref()).await?
+                let base;
+                (base, pause) = writer
+                    .base_of_statement(request.read_snapshot.as_deref())
+                    .await?;
+                writer.snapshot_of(base)
             }
         };
+        if request.is_distributed {
+            // The job is begun again by the process that commits it.
+            pause.end();
+        }
         let mut job = WriteJob::begin(base, request, cx).await?;
         job.mark_also(POSITIONS.folder);
         let settings = writer.as_ref().map_or_else(
@@ -88,7 +95,11 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
         )?;
         Ok(Self {
             writer: OnceCell::new_with(writer),
-            shape: Shape::new(Arc::clone(job.layout())),
+            shape: Arc::new(Shape {
+                follows_columns: true,
+                ..Shape::new(Arc::clone(job.layout()))
+            }),
+            pause,
             log_bytes: (request.mode == WriteMode::Append && !request.is_distributed)
                 .then(|| settings.bulk_size()),
             history,
@@ -101,13 +112,17 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
     fn factory(&self) -> LiveWriters {
         LiveWriters {
             files: self.job.writers(),
-            shape: self.shape.hash,
+            shape: self.shape.hashes,
             log_bytes: self.log_bytes,
         }
     }
 
     fn widens_columns(&self) -> bool {
         self.job.widens_columns()
+    }
+
+    fn has_primary_key(&self) -> bool {
+        self.job.layout().has_primary_key()
     }
 
     async fn commit(&self, messages: Vec<Output>, advance: Option<&Advance>) -> Result<Committed> {
@@ -132,6 +147,7 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
             files.extend(self.to_files(groups).await?);
             self.job.commit(&writer.table(), files, advance).await?
         };
+        self.pause.end();
         match advance {
             Some(_) => _ = self.background.get_or_init(|| Background::start(writer)),
             None => writer.maintain_if_due().await,
@@ -140,6 +156,7 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
     }
 
     async fn abort(&self, messages: Vec<Output>) -> Result<()> {
+        self.pause.end();
         self.job
             .abort(self.history.as_ref(), sorted(messages)?.1)
             .await
@@ -176,20 +193,20 @@ impl<F> LiveSink<F> {
         advance: Option<&Advance>,
     ) -> Result<Committed> {
         self.job.widen(&writer.table()).await?;
-        let (mut committed, known) = (Committed::default(), writer.shape());
-        let written: BTreeSet<_> = groups.iter().map(|group| group.values.clone()).collect();
+        let mut committed = Committed::default();
+        let written = groups
+            .iter()
+            .filter(|group| group.schema == self.shape.hashes.rows);
+        let written: BTreeSet<_> = written.map(|group| group.values.clone()).collect();
         committed.partitions = written.into_iter().map(Partition::new).collect();
-        let append = || {
+        let append = |_| {
             writer.append_groups(
                 &self.shape,
                 groups.clone(),
                 advance.cloned().map(Step::Advance),
             )
         };
-        match append().await {
-            Err(error) if writer.was_redefined(&known, &error) => append().await,
-            outcome => outcome,
-        }?;
+        writer.in_latest_shape(append).await?;
         Ok(committed)
     }
 
@@ -203,10 +220,18 @@ impl<F> LiveSink<F> {
             Task::new(0),
             &self.history.location().cx,
         );
-        for group in groups {
-            files
-                .write_admitted(&joined(&[group], self.shape.schema().columns()).to_columns()?)
-                .await?;
+        let columns = self.shape.schema().columns();
+        let key = Arc::new(columns.project(&self.shape.layout.key_positions())?);
+        for group in &groups {
+            let deletes = group.schema != self.shape.hashes.rows;
+            let rows =
+                joined([group].into_iter(), if deletes { &key } else { columns }).to_columns()?;
+            let rows = if deletes {
+                files.admit_keys(&rows)?
+            } else {
+                rows
+            };
+            files.write_admitted(Upsert { rows, deletes }).await?;
         }
         files.finish().await.map(Some)
     }
@@ -217,27 +242,6 @@ async fn open_writer(format: &Format) -> Result<Option<(Arc<Writer>, History)>> 
         Some(history) => Ok(Some((Writer::open(&history).await?, history))),
         None => Ok(None),
     }
-}
-
-/// History alone, with just the rows that the statement reads, or that another process has `read`.
-async fn base_of_overwrite(writer: &Arc<Writer>, read: Option<&str>) -> Result<Arc<dyn Snapshot>> {
-    let parse = |id: &str| {
-        id.split_once(':')
-            .and_then(|(version, end)| Some((version.parse().ok()?, end.parse().ok()?)))
-    };
-    let (version, end) = match read.and_then(parse) {
-        Some(read) => read,
-        None => {
-            let TableLocation { root, cx, .. } = writer.format.location();
-            let tier = async { writer.tier(Tiering::All).await.map(|_| LogEnd(None)) };
-            let LogEnd(end) = cx.snapshot(&canonical(root), tier).await?;
-            (
-                pinned(writer.format.as_ref()).await?.metadata().version,
-                end.unwrap_or(0),
-            )
-        }
-    };
-    Ok(writer.snapshot_of(writer.history_as_read(version, end).await?))
 }
 
 fn sorted(messages: Vec<Output>) -> Result<(Vec<Group>, Vec<Written>)> {

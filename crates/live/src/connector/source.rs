@@ -4,26 +4,32 @@ use std::collections::BTreeSet;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use arrow::datatypes::{FieldRef, Fields, Schema};
 use async_stream::try_stream;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    DeletePartitions, Error, Estimate, Measure, Partition, PartitionFilter, PartitionPushDown,
-    Partitions, Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source, Splits, Support,
-    TableDefinition, TableSchema, Version,
+    Counter, DeletePartitions, EditRows, Error, Estimate, InlineRows, Measure, PRIMARY_KEY,
+    Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext, Result,
+    Scan, ScanRequest, Size, Source, Splits, Support, TableDefinition, TableSchema, Version,
 };
 use lakehead_store::{Access, blocking, canonical};
-use lakehead_table::{SnapshotScan, TableLocation, check_declared, estimate, load_version, sizes};
+use lakehead_table::{
+    KeySet, SnapshotScan, TableLocation, check_declared, estimate, load_version, sizes,
+};
 use tokio::sync::OnceCell;
 
 use super::split::LiveSplit;
-use super::{LogEnd, NAME, OPTIONS};
+use super::versions::LiveEditor;
+use super::{NAME, OPTIONS};
 use crate::HistoryFormat;
 use crate::history::{History, open_format};
 use crate::log::Log;
 use crate::log_rows::LogRows;
+use crate::overlay::Overlay;
 use crate::settings::Settings;
 use crate::tiered_offset::POSITIONS;
+use crate::write::LogEnd;
 
 /// A live table with its history in the format `F`, as of the moment when it was opened.
 pub struct Live<F> {
@@ -37,6 +43,8 @@ struct Opened {
     log: Option<(Log, u64)>,
     /// Read when a scan first needs it.
     rows: OnceCell<LogRows>,
+    overlay: OnceCell<Option<Arc<Overlay>>>,
+    editor: Option<LiveEditor>,
 }
 
 impl Opened {
@@ -48,6 +56,22 @@ impl Opened {
             }
         };
         self.rows.get_or_try_init(index).await
+    }
+
+    /// What the log does to history, if the table has a primary key and the log has rows.
+    async fn overlay(&self) -> Result<Option<Arc<Overlay>>> {
+        let read = || async {
+            let rows = self.rows().await?;
+            match &self.log {
+                Some((log, _)) if self.history.has_primary_key() && rows.rows() > 0 => {
+                    Ok::<_, Error>(Some(Arc::new(
+                        Overlay::read(&self.history, log, rows).await?,
+                    )))
+                }
+                _ => Ok(None),
+            }
+        };
+        self.overlay.get_or_try_init(read).await.cloned()
     }
 }
 
@@ -70,7 +94,12 @@ impl<F: HistoryFormat> Source for Live<F> {
         let mut history =
             History::untiered(&format, load_version(format.as_ref(), table.version).await)?;
         check_declared(history.snapshot.as_ref(), table)?;
-        let log = if table.version != Version::Latest
+        let mut editor = None;
+        let log = if table.is_edited {
+            let (opened, base) = LiveEditor::open(&history).await?;
+            (editor, history) = (Some(opened), base);
+            None
+        } else if table.version != Version::Latest
             || table.options.flag("history_only")? == Some(true)
         {
             history.snapshot.sync(0..0).await.map(|()| None)?
@@ -90,13 +119,16 @@ impl<F: HistoryFormat> Source for Live<F> {
                 history,
                 log,
                 rows: OnceCell::new(),
+                overlay: OnceCell::new(),
+                editor,
             }),
             format: PhantomData,
         })
     }
 
     fn schema(&self) -> &TableSchema {
-        self.table.history.schema()
+        let edited = self.table.editor.as_ref().map(|live| live.editor.schema());
+        edited.unwrap_or(self.table.history.schema())
     }
 
     fn support(&self, _: &Predicate) -> Support {
@@ -104,10 +136,10 @@ impl<F: HistoryFormat> Source for Live<F> {
     }
 
     fn scan(&self, request: ScanRequest) -> Scan<LiveSplit> {
-        let files = SnapshotScan::new(Arc::clone(&self.table.history.snapshot), request);
         Scan::Partitioned(Box::new(LiveScan {
             table: Arc::clone(&self.table),
-            files,
+            request,
+            files: Arc::default(),
         }))
     }
 
@@ -118,6 +150,12 @@ impl<F: HistoryFormat> Source for Live<F> {
             ("format", NAME.to_owned()),
             ("version", history.version().to_string()),
         ];
+        let key = TableDefinition::default().with_primary_key(&history.metadata().primary_key);
+        details.extend(
+            key.options
+                .get(PRIMARY_KEY)
+                .map(|names| (PRIMARY_KEY, names.to_owned())),
+        );
         if let Some((log, end)) = &self.table.log {
             details.extend([
                 ("log", log.folder.path.clone()),
@@ -180,6 +218,10 @@ impl<F: HistoryFormat> Source for Live<F> {
         Some(&self.table.history)
     }
 
+    fn edit(&self) -> Option<&dyn EditRows> {
+        Some(self.table.editor.as_ref()?)
+    }
+
     fn history(&self) -> Option<&dyn lakehead_connector::History> {
         Some(&self.table.history)
     }
@@ -197,31 +239,85 @@ impl Measure for Opened {
 
 struct LiveScan {
     table: Arc<Opened>,
-    files: SnapshotScan,
+    request: ScanRequest,
+    files: Arc<OnceCell<SnapshotScan>>,
+}
+
+impl LiveScan {
+    /// The scan of history. Where the log hides rows by their primary keys, it reads those too.
+    fn files(&self) -> impl Future<Output = Result<SnapshotScan>> + use<> {
+        let (table, files, mut request) = (
+            Arc::clone(&self.table),
+            Arc::clone(&self.files),
+            self.request.clone(),
+        );
+        let start = move || async move {
+            if let Some(overlay) = table.overlay().await? {
+                request = with_keys(request, table.history.schema(), &overlay.keys);
+            }
+            let scan = SnapshotScan::new(Arc::clone(&table.history.snapshot), request);
+            Ok(scan.with_ids(table.editor.as_ref().map(|live| live.editor.ids())))
+        };
+        async move { files.get_or_try_init(start).await.cloned() }
+    }
+}
+
+fn with_keys(mut request: ScanRequest, table: &TableSchema, keys: &KeySet) -> ScanRequest {
+    let is_needed = |column: &&FieldRef| {
+        [&request.columns, keys.columns()]
+            .iter()
+            .any(|own| own.index_of(column.name()).is_ok())
+    };
+    let columns: Fields = table
+        .columns()
+        .fields()
+        .iter()
+        .filter(is_needed)
+        .cloned()
+        .collect();
+    request.columns = Arc::new(Schema::new(columns));
+    request
 }
 
 impl PartitionPushDown<LiveSplit> for LiveScan {
     fn list_partitions(&self, filter: Arc<PartitionFilter>) -> Option<Partitions> {
-        let (table, files) = (Arc::clone(&self.table), self.files.clone());
+        let (table, files) = (Arc::clone(&self.table), self.files());
         let list = async move {
-            Ok::<_, Error>(
-                files.partitions(filter, table.rows().await?.counts.keys().cloned().collect()),
-            )
+            let in_log = match table.overlay().await? {
+                Some(overlay) => overlay
+                    .rows
+                    .iter()
+                    .map(|(values, _)| values.clone())
+                    .collect(),
+                None => table.rows().await?.counts.keys().cloned().collect(),
+            };
+            Ok::<_, Error>(files.await?.partitions(filter, in_log))
         };
         Some(stream::once(list).try_flatten().boxed())
     }
 
     fn apply_partitions(self: Box<Self>, remaining: Partitions) -> Splits<LiveSplit> {
-        let Self { table, files } = *self;
+        let (files, Self { table, request, .. }) = (self.files(), *self);
         // The log is read once for all its partitions, so its splits come last.
         let splits = try_stream! {
-            let (rows, mut wanted) = (table.rows().await?, BTreeSet::new());
+            let (files, rows, overlay, mut wanted) = (files.await?, table.rows().await?, table.overlay().await?, BTreeSet::new());
             for await partitions in remaining {
                 let partitions = partitions?;
                 wanted.extend(partitions.iter().map(|partition| &partition.values).filter(|values| rows.counts.contains_key(*values)).cloned());
                 for await file in files.splits(&partitions) {
-                    yield LiveSplit::of_file(file?);
+                    // Neither the filter nor the partitions have a say in which keys hide a row.
+                    yield match &overlay {
+                        Some(overlay) => LiveSplit::Without(Arc::new(file?), Arc::clone(&overlay.keys)),
+                        None => LiveSplit::of_file(file?),
+                    };
                 }
+            }
+            if let Some(overlay) = overlay {
+                for (_, rows) in overlay.rows.iter().filter(|(values, _)| wanted.contains(values)) {
+                    request.context.metrics().add(Counter::LogRowsRead, rows.num_rows());
+                    yield LiveSplit::Latest(Arc::new(InlineRows(rows.clone())));
+                }
+                return;
             }
             if let Some(counted) = files.counted(wanted.iter().map(|values| (values.clone(), rows.counts[values]))) {
                 for await split in counted {
@@ -229,7 +325,7 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
                 }
                 return;
             }
-            let splits = table.log.as_ref().map(|(log, _)| LiveSplit::of_log(log, table.history.schema(), &rows.parts, &wanted));
+            let splits = table.log.as_ref().map(|(log, _)| LiveSplit::of_log(log, table.history.metadata(), &rows.parts, &wanted));
             for split in splits.unwrap_or_default() {
                 yield split;
             }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Counter, DataFormat, Error, PackedRows, ReadContext, Reader, ReaderFactory, TableSchema,
+    Counter, DataFormat, Error, InlineRows, PackedRows, ReadContext, Reader, ReaderFactory,
 };
 use lakehead_store::blocking;
-use lakehead_table::{TableSplit, Values};
+use lakehead_table::{KeySet, Metadata, TableSplit, Values};
 use serde::{Deserialize, Serialize};
 
 use crate::log::{Folder, Identity, Log};
-use crate::log_rows::Part;
+use crate::part::{Columns, Part};
 
 /// A share of a live table.
 #[derive(Serialize, Deserialize)]
@@ -21,13 +21,17 @@ pub enum LiveSplit {
     History(Arc<TableSplit>),
     /// Some partitions' rows in one segment.
     Log(Arc<LogSplit>),
+    /// A share of one file, less the rows whose primary keys are in the log.
+    Without(Arc<TableSplit>, Arc<KeySet>),
+    /// The latest rows of some of those keys.
+    Latest(Arc<InlineRows>),
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct LogSplit {
     folder: String,
     identity: Arc<Identity>,
-    schema: TableSchema,
+    columns: Columns,
     part: Part,
 }
 
@@ -39,7 +43,7 @@ impl LiveSplit {
     /// A split for each of `parts` that has rows of the `wanted` partitions.
     pub(super) fn of_log(
         log: &Log,
-        schema: &TableSchema,
+        table: &Metadata,
         parts: &[Part],
         wanted: &BTreeSet<Values>,
     ) -> Vec<Self> {
@@ -52,7 +56,7 @@ impl LiveSplit {
             Self::Log(Arc::new(LogSplit {
                 folder,
                 identity,
-                schema: schema.clone(),
+                columns: Columns::of(table),
                 part,
             }))
         };
@@ -67,6 +71,11 @@ impl ReaderFactory for LiveSplit {
     fn open(self: Arc<Self>, preferred: DataFormat, cx: &ReadContext) -> Reader {
         let (split, cx) = match self.as_ref() {
             Self::History(split) => return Arc::clone(split).open(preferred, cx),
+            Self::Latest(rows) => return Arc::clone(rows).open(preferred, cx),
+            Self::Without(split, keys) => {
+                let (rows, keys) = (Arc::clone(split).read(cx), Arc::clone(keys));
+                return Reader::Columnar(rows.map(move |rows| keys.filter(&rows?, false)).boxed());
+            }
             Self::Log(split) => (Arc::clone(split), cx.clone()),
         };
         let read = move || {
@@ -78,7 +87,7 @@ impl ReaderFactory for LiveSplit {
                 )));
             }
             let log = Log::new(&folder, split.identity.as_ref().clone());
-            let batches = split.part.read(&log, &split.schema, cx.batch_size())?;
+            let batches = split.part.read(&log, &split.columns, cx.batch_size())?;
             cx.metrics().add(Counter::SegmentsRead, 1);
             cx.metrics().add(
                 Counter::LogRowsRead,
@@ -90,12 +99,13 @@ impl ReaderFactory for LiveSplit {
     }
 
     fn is_remote(&self) -> bool {
-        matches!(self, Self::History(split) if split.is_remote())
+        matches!(self, Self::History(split) | Self::Without(split, _) if split.is_remote())
     }
 
     fn size(&self) -> Option<u64> {
         match self {
-            Self::History(split) => split.size(),
+            Self::History(split) | Self::Without(split, _) => split.size(),
+            Self::Latest(_) => None,
             Self::Log(split) => Some(split.part.offsets.end - split.part.offsets.start),
         }
     }

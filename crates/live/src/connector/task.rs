@@ -8,18 +8,17 @@ use futures::future::BoxFuture;
 use lakehead_connector::{
     DataFormat, DataWriter, ReadContext, Result, Task, Writer, WriterFactory,
 };
-use lakehead_table::{TableWriter, TableWriters, Written};
+use lakehead_table::{TableWriter, TableWriters, Upsert, Written, approximate_size};
 use serde::{Deserialize, Serialize};
 
 use crate::log::Group;
-use crate::rows::{pack, packed_size, partitions};
+use crate::rows::{Hashes, pack};
 
 /// Makes the writers of a [`LiveSink`](crate::LiveSink).
 #[derive(Clone, Serialize, Deserialize)]
 pub struct LiveWriters {
     pub(super) files: TableWriters,
-    /// The hash of the rows' shape.
-    pub(super) shape: u64,
+    pub(super) shape: Hashes,
     /// Up to this many bytes of rows go to the log, if any may.
     pub(super) log_bytes: Option<usize>,
 }
@@ -49,28 +48,32 @@ impl WriterFactory for LiveWriters {
 
 struct LiveWriter {
     job: Arc<LiveWriters>,
-    held: Vec<RecordBatch>,
+    held: Vec<Upsert>,
     /// How many more bytes it may hold for the log. It is `None` once its rows become files.
     room: Option<usize>,
     files: TableWriter,
 }
 
 impl LiveWriter {
-    async fn take(&mut self, batch: RecordBatch) -> Result<()> {
-        let batch = self.files.admit(&batch)?;
+    async fn take(&mut self, rows: RecordBatch, deletes: bool) -> Result<()> {
+        let rows = if deletes {
+            self.files.admit_keys(&rows)
+        } else {
+            self.files.admit(&rows)
+        }?;
         if let Some(room) = self
             .room
-            .and_then(|room| room.checked_sub(packed_size(&batch)))
+            .and_then(|room| room.checked_sub(approximate_size(&rows)))
         {
             // A partition that cannot be tiered is refused now, with the rows that have it.
-            partitions(&batch, &self.job.files.layout)?;
+            self.job.files.layout.partitions(&rows)?;
             self.room = Some(room);
-            self.held.push(batch);
+            self.held.push(Upsert { rows, deletes });
             return Ok(());
         }
         self.room = None;
-        for batch in self.held.drain(..).chain([batch]) {
-            self.files.write_admitted(&batch).await?;
+        for upsert in self.held.drain(..).chain([Upsert { rows, deletes }]) {
+            self.files.write_admitted(upsert).await?;
         }
         Ok(())
     }
@@ -79,9 +82,14 @@ impl LiveWriter {
         if self.room.is_none() {
             return self.files.finish().await.map(Output::Files);
         }
-        let mut bytes = Vec::with_capacity(self.held.iter().map(packed_size).sum());
+        let mut bytes = Vec::with_capacity(
+            self.held
+                .iter()
+                .map(|upsert| approximate_size(&upsert.rows))
+                .sum(),
+        );
         Group::encode_all(
-            &pack(&self.held, &self.job.files.layout, self.job.shape)?,
+            &pack(self.held, &self.job.files.layout, self.job.shape)?,
             &mut bytes,
         );
         Ok(Output::Rows(bytes))
@@ -90,7 +98,11 @@ impl LiveWriter {
 
 impl DataWriter<RecordBatch, Output> for LiveWriter {
     fn write(&mut self, batch: RecordBatch) -> BoxFuture<'_, Result<()>> {
-        self.take(batch).boxed()
+        self.take(batch, false).boxed()
+    }
+
+    fn delete(&mut self, keys: RecordBatch) -> BoxFuture<'_, Result<()>> {
+        self.take(keys, true).boxed()
     }
 
     fn commit(self: Box<Self>) -> BoxFuture<'static, Result<Output>> {

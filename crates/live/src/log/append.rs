@@ -1,5 +1,7 @@
 //! Adding a frame: the lock, the repair, and the one sync.
 
+use std::time::SystemTime;
+
 use lakehead_connector::{Error, ErrorKind, Result};
 use lakehead_store::if_found;
 
@@ -134,18 +136,36 @@ impl Turn<'_> {
 
     /// Adds a frame, and returns once it is durable.
     pub(crate) fn append(&mut self, body: &Body) -> Result<()> {
+        self.append_padded(body, 0)
+    }
+
+    /// Starts a new segment, with a frame that has no rows. Another such fills the last one up.
+    pub(crate) fn roll(&mut self) -> Result<()> {
+        let span = self.appender.log.identity.span;
+        let nothing = Body::Rows {
+            written: SystemTime::now(),
+            positions: Vec::new(),
+            groups: Vec::new(),
+        };
+        if !self.end.is_multiple_of(span) {
+            self.append_padded(&nothing, (span - self.end % span) as usize)?;
+        }
+        self.append(&nothing)
+    }
+
+    fn append_padded(&mut self, body: &Body, least: usize) -> Result<()> {
         self.appender.check_trusted()?;
         self.head.lock(Locking::Wait)?;
-        let outcome = self.write(body);
+        let outcome = self.write(body, least);
         self.appender.end = outcome.is_ok().then_some(self.end);
         self.head.unlock();
         outcome
     }
 
-    fn write(&mut self, body: &Body) -> Result<()> {
+    fn write(&mut self, body: &Body, least: usize) -> Result<()> {
         let log = self.appender.log.clone();
         let position = self.end - log.base(self.end);
-        let mut bytes = body.encode(self.end, log.seed);
+        let mut bytes = body.encode(self.end, log.seed, least);
         let next = log.after(self.end, bytes.len());
 
         let access = if position == 0 {

@@ -91,8 +91,8 @@ impl Group {
 }
 
 impl Body {
-    /// The whole frame. `seed` ties it to its log.
-    pub(super) fn encode(&self, offset: u64, seed: u32) -> Vec<u8> {
+    /// The whole frame, of at `least` so many bytes. `seed` ties it to its log.
+    pub(super) fn encode(&self, offset: u64, seed: u32, least: usize) -> Vec<u8> {
         let mut bytes = vec![0; HEADER_BYTES];
         match self {
             Self::Rows {
@@ -125,7 +125,7 @@ impl Body {
                 bytes.put_u64_le(*version);
             }
         }
-        let length = bytes.len().next_multiple_of(ALIGNMENT);
+        let length = bytes.len().max(least).next_multiple_of(ALIGNMENT);
         bytes.resize(length, 0);
         bytes[4..8].copy_from_slice(&(length as u32).to_le_bytes());
         bytes[8..16].copy_from_slice(&offset.to_le_bytes());

@@ -20,7 +20,8 @@ pub(crate) use self::file::{Folder, LogFile};
 pub(crate) use self::frame::{Body, Group};
 pub(crate) use self::read::Frame;
 
-const VERSION: u32 = 1;
+/// A log of version 2 has upserts and deletes, which a reader of version 1 would take for appends.
+const VERSION: u32 = 2;
 const IDENTITY: &str = "log.json";
 const HEAD: &str = "head";
 const APPEND_LOCK: &str = "append.lock";
@@ -41,15 +42,19 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    pub(crate) fn new(table: &str, location: Option<String>, span: u64) -> Self {
+    pub(crate) fn new(table: &str, location: Option<String>, span: u64, has_upserts: bool) -> Self {
         let id = lakehead_store::unique_id();
         Self {
-            version: VERSION,
+            version: if has_upserts { VERSION } else { 1 },
             id,
             table: table.to_owned(),
             location,
             span,
         }
+    }
+
+    pub(crate) fn has_upserts(&self) -> bool {
+        self.version > 1
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {

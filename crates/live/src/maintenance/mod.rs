@@ -61,7 +61,7 @@ impl Writer {
             .checkpoint(is_thorough)
             .await?;
         compacted.removed = match self
-            .vacuum(&history, is_thorough.then(Vacuum::default))
+            .vacuum(&history, is_thorough.then(Vacuum::default), false)
             .await
         {
             // It gives way to a restore, or to another vacuum.

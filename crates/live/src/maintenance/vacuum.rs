@@ -5,23 +5,41 @@ use std::time::Duration;
 
 use lakehead_connector::{Result, Vacuum};
 use lakehead_store::blocking;
-use lakehead_table::{VacuumPlan, ago, version_at};
+use lakehead_table::{VacuumPlan, ago, purge, version_at};
 
 use crate::history::History;
 use crate::settings::{Settings, log_retention};
 use crate::tiered_offset::POSITIONS;
-use crate::write::Writer;
+use crate::write::{Tiering, Writer};
 
 /// The notes that hold the first version which each of the two has not dealt with.
 const FILES_NOTE: &str = "swept.json";
 const LOG_NOTE: &str = "trimmed.json";
 
 impl Writer {
+    /// Does what a user asks for. With no retention, it first frees the files and segments that have deleted rows.
+    pub(crate) async fn vacuum_as_asked(self: &Arc<Self>, request: Vacuum) -> Result<Vec<String>> {
+        let history = self.latest().await?;
+        let own = Settings::of(Some(history.metadata()), &history.location().options)?;
+        if request.is_dry_run || !request.retention.unwrap_or(own.retention).is_zero() {
+            return self.vacuum(&history, Some(request), false).await;
+        }
+        let _pause = self.pause().await?;
+        // A follower that has read all rows passes over the commit that follows, which has none.
+        self.tier(Tiering::All).await?;
+        self.roll().await?;
+        let (_, history) = self.tiered_history().await?;
+        purge(&self.table(), history.snapshot).await?;
+        self.vacuum(&self.latest().await?, Some(request), true)
+            .await
+    }
+
     /// Does what is asked for, in the whole table, or else what is overdue. Returns the paths.
     pub(crate) async fn vacuum(
         self: &Arc<Self>,
         history: &History,
         request: Option<Vacuum>,
+        erases: bool,
     ) -> Result<Vec<String>> {
         let (own, metadata) = (
             Settings::of(Some(history.metadata()), &history.location().options)?,
@@ -53,10 +71,13 @@ impl Writer {
                 .await?;
                 self.note_done(FILES_NOTE, plan.horizon).await?;
             }
+            if erases {
+                plan.erase().await?;
+            }
             paths = plan.paths;
         }
 
-        let retention = log_retention(retention);
+        let retention = log_retention(metadata, retention);
         if (request.is_some()
             || self
                 .overdue_since(history, LOG_NOTE, retention)

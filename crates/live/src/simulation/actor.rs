@@ -1,30 +1,31 @@
 //! One process, which does to the real table what an operation does to the model.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{Array, ArrayRef, AsArray, Int32Array, Int64Array, RecordBatch, StringArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, Int64Type};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Advance, Comparison, DataFormat, Predicate, ReadContext, Result, TableDefinition, TableSchema,
-    Task, Vacuum, WriteMode, WriteRequest,
+    Advance, Alteration, Comparison, DataFormat, Error, ErrorKind, Predicate, ReadContext, Result,
+    RowEdit, RowStatement, TableDefinition, TableSchema, Task, Vacuum, WriteMode, WriteRequest,
 };
 use lakehead_delta::Delta;
 use lakehead_files::Folder;
-use lakehead_planner::{Connectors, Query};
+use lakehead_planner::{Connectors, Query, Table};
 use lakehead_store::{Store, if_found};
 use lakehead_table::{Step, TableSink};
 
 use super::machine::{Machine, Process};
-use super::model::{Answer, Operation, Row};
+use super::model::{Answer, Filter, How, Operation, Row, key};
 use super::store::BUCKET;
-use crate::history::open_format;
+use crate::LiveSink;
+use crate::history::{History, open_format};
 use crate::log::disk::Disk;
 use crate::maintenance::Goal;
 use crate::write::Writer;
-use crate::{LiveSink, create};
 
 const STREAM: &str = "stream";
 
@@ -32,17 +33,24 @@ const STREAM: &str = "stream";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Live,
+    /// A live table with a primary key.
+    Keyed,
     Delta,
     Folder,
 }
 
 impl Kind {
+    pub(super) fn has_log(self) -> bool {
+        matches!(self, Self::Live | Self::Keyed)
+    }
+
     /// Segments roll every few appends, and whatever can be removed is removed at once.
     pub(super) fn definition(self) -> TableDefinition {
         let table = TableDefinition::new(format!("{BUCKET}table/"))
             .with_columns(vec![
-                Field::new("id", DataType::Int64, true),
+                Field::new("id", DataType::Int32, true),
                 Field::new("k", DataType::Utf8, true),
+                Field::new("key", DataType::Int32, true),
             ])
             .with_key("k", None);
         match self {
@@ -51,6 +59,7 @@ impl Kind {
                 .with_option("log", "/log/")
                 .with_option("tier_size", "1KB")
                 .with_option("retention", "0"),
+            Self::Keyed => Self::Live.definition().with_primary_key(["key"]),
             Self::Delta => table.with_format("delta"),
             Self::Folder => table.with_format("parquet"),
         }
@@ -70,8 +79,21 @@ pub(super) struct Actor {
     pub(super) cx: ReadContext,
     kind: Kind,
     writer: Arc<Mutex<Option<Arc<Writer>>>>,
-    /// The context of the statement that it has started last.
-    statement: Arc<Mutex<ReadContext>>,
+    /// The statement that it has started last.
+    statement: Arc<Mutex<Option<Statement>>>,
+}
+
+struct Statement {
+    cx: ReadContext,
+    table: Table,
+    /// What it has read, each row with its id.
+    rows: Vec<(Row, i64)>,
+}
+
+impl Drop for Statement {
+    fn drop(&mut self) {
+        self.cx.end_statement();
+    }
 }
 
 impl Actor {
@@ -106,24 +128,66 @@ impl Actor {
                     adds_column,
                 },
                 _,
-            ) => return self.append(batch(rows, *adds_column), *sequence).await,
-            (Operation::Scan, _) => return scan(&table, &self.cx).await.map(Answer::Rows),
-            (Operation::Read, _) => {
-                let cx = self.cx.clone().for_statement();
-                *self.statement.lock().unwrap() = cx.clone();
-                connectors().take_snapshot(&table, &cx).await?;
-                return scan(&table, &cx).await.map(Answer::Rows);
+            ) => {
+                return self
+                    .append(
+                        batch(rows, &further(rows, *adds_column, self.kind)),
+                        *sequence,
+                    )
+                    .await;
             }
-            (Operation::Overwrite { rows, .. }, _) => {
-                let cx = self.statement.lock().unwrap().clone();
-                write(
-                    &table,
-                    batch(rows, false),
-                    WriteMode::ReplacePartitions,
-                    None,
-                    &cx,
-                )
-                .await?;
+            (Operation::DeleteKeys(keys), _) => {
+                let keys = RecordBatch::try_from_iter([(
+                    "key",
+                    Arc::new(Int64Array::from(keys.clone())) as _,
+                )])?;
+                return self
+                    .writer()
+                    .await?
+                    .delete(keys.into(), None)
+                    .await
+                    .map(|_| Answer::Appended);
+            }
+            (Operation::Scan, _) => {
+                if self.kind == Kind::Keyed {
+                    let tiered = scan(
+                        &table.clone().with_option("history_only", "true"),
+                        None,
+                        &self.cx,
+                    )
+                    .await?;
+                    assert_eq!(
+                        BTreeSet::from_iter(tiered.iter().map(key)).len(),
+                        tiered.len(),
+                        "a key is twice in history"
+                    );
+                }
+                return scan(&table, None, &self.cx).await.map(Answer::Rows);
+            }
+            (Operation::Select(filter), _) => {
+                return scan(&table, Some(*filter), &self.cx)
+                    .await
+                    .map(Answer::Rows);
+            }
+            (Operation::Read, _) => return self.read().await.map(Answer::Rows),
+            (Operation::Change { how, rows, .. }, _) => {
+                let statement = self.statement.lock().unwrap().take().unwrap();
+                match how {
+                    How::Overwrite => {
+                        write(
+                            &table,
+                            batch(rows, &[]),
+                            WriteMode::ReplacePartitions,
+                            None,
+                            &statement.cx,
+                        )
+                        .await?
+                    }
+                    How::Merge => statement.merge(rows).await?,
+                }
+            }
+            (Operation::Alter(way), _) => {
+                alter(&connectors().open(&table, &self.cx).await?, *way).await?
             }
             (Operation::Delete(partition), _) => {
                 let condition = Predicate::compare("k", Comparison::Eq, partition.to_string());
@@ -133,8 +197,10 @@ impl Actor {
                     .delete(&[condition.into()])
                     .await?;
             }
-            (Operation::Tier, Kind::Live) => _ = self.writer().await?.maintain(Goal::Tier).await?,
-            (Operation::Compact, Kind::Live) => {
+            (Operation::Tier, Kind::Live | Kind::Keyed) => {
+                _ = self.writer().await?.maintain(Goal::Tier).await?
+            }
+            (Operation::Compact, Kind::Live | Kind::Keyed) => {
                 _ = self.writer().await?.maintain(Goal::Compact).await?
             }
             (Operation::Tier, Kind::Delta) => {
@@ -145,7 +211,8 @@ impl Actor {
                     .optimize()
                     .await?
             }
-            (Operation::Compact, Kind::Delta) => {
+            (Operation::Tier | Operation::Compact | Operation::Erase, Kind::Folder) => {}
+            (Operation::Compact | Operation::Erase, _) => {
                 let mut request = Vacuum::default();
                 request.retention = Some(Duration::ZERO);
                 connectors()
@@ -155,14 +222,42 @@ impl Actor {
                     .vacuum(request)
                     .await?;
             }
-            (Operation::Tier | Operation::Compact, Kind::Folder) => {}
         }
         Ok(Answer::Done)
     }
 
+    async fn read(&self) -> Result<Vec<Row>> {
+        let (mut definition, cx) = (self.kind.definition(), self.cx.clone().for_statement());
+        definition.is_edited = true;
+        let read = async {
+            connectors().take_snapshot(&definition, &cx).await?;
+            let table = connectors().open(&definition, &cx).await?;
+            if self.kind == Kind::Keyed {
+                // Others go on between its two operations, which must do no harm.
+                self.open_writer(&cx)
+                    .await?
+                    .pause_for_statement()
+                    .await?
+                    .end();
+            }
+            Ok::<_, Error>((rows_of(&table, None, &cx).await?, table))
+        };
+        let (rows, table) = read.await.inspect_err(|_| cx.end_statement())?;
+        let seen = rows.iter().map(|(row, _)| *row).collect();
+        *self.statement.lock().unwrap() = Some(Statement { cx, table, rows });
+        Ok(seen)
+    }
+
+    async fn open_writer(&self, cx: &ReadContext) -> Result<Arc<Writer>> {
+        Writer::open(
+            &History::load(&open_format::<Delta>(&self.kind.definition(), cx).await?).await?,
+        )
+        .await
+    }
+
     async fn append(&self, rows: RecordBatch, sequence: Option<u64>) -> Result<Answer> {
         let table = self.kind.definition();
-        if self.kind == Kind::Live {
+        if self.kind.has_log() {
             let step = sequence.map(|number| Step::Sequence(STREAM.to_owned(), number));
             let is_new = self.writer().await?.append(rows.into(), step).await?;
             return Ok(if is_new {
@@ -192,10 +287,62 @@ impl Actor {
         {
             return Ok(writer);
         }
-        let table = self.kind.definition();
-        let writer =
-            create::declare(&open_format::<Delta>(&table, &self.cx).await?, &table).await?;
+        let writer = self.open_writer(&self.cx).await?;
         Ok(Arc::clone(self.writer.lock().unwrap().insert(writer)))
+    }
+}
+
+impl Statement {
+    async fn merge(&self, rows: &[Row]) -> Result<()> {
+        let mut old = Vec::from_iter(
+            self.rows
+                .iter()
+                .filter(|(old, _)| How::Merge.removes(rows, old)),
+        );
+        let ids = |old: &[&(Row, i64)]| old.iter().map(|(_, id)| *id).collect();
+        // In a table with a primary key, updates are written before inserts.
+        let updated = old.split_off(old.len() - old.len().min(1));
+        let edits = [
+            RowEdit::Delete(ids(&old)),
+            RowEdit::Update(ids(&updated), batch(&rows[..updated.len()], &[])),
+            RowEdit::Insert(batch(&rows[updated.len()..], &[])),
+        ];
+        self.table
+            .edit()?
+            .edit(RowStatement::Merge, stream::iter(edits).map(Ok).boxed())
+            .await
+            .map(drop)
+    }
+}
+
+/// Turns the features on, or once they are changes a column. `id` and `key` keep their names.
+async fn alter(table: &Table, way: u8) -> Result<()> {
+    let last = table.schema().columns().fields()[3..]
+        .last()
+        .map(|column| vec![column.name().clone()]);
+    let features = [
+        ("delta.columnMapping.mode", "name"),
+        ("delta.enableTypeWidening", "true"),
+        ("delta.enableDeletionVectors", "true"),
+        ("delta.enableChangeDataFeed", "true"),
+    ];
+    let features = features[..2 + usize::from(way % 3)]
+        .iter()
+        .map(|(name, value)| (name.to_string(), Some(value.to_string())));
+    let alteration = match (way / 3 % 4, last) {
+        (0, Some(column)) => Alteration::Rename(column.clone(), format!("{}_{way}", column[0])),
+        (1, Some(column)) => Alteration::Drop(column),
+        (2, _) => Alteration::Widen(vec!["key".to_owned()], DataType::Int64),
+        _ => Alteration::Widen(vec!["id".to_owned()], DataType::Int64),
+    };
+    match table.history()?.alter(alteration).await {
+        Err(error) if *error.kind() == ErrorKind::Unsupported => {
+            table
+                .history()?
+                .alter(Alteration::SetProperties(features.collect()))
+                .await
+        }
+        outcome => outcome,
     }
 }
 
@@ -217,45 +364,98 @@ async fn write(
         .map(drop)
 }
 
-pub(super) async fn scan(table: &TableDefinition, cx: &ReadContext) -> Result<Vec<Row>> {
+pub(super) async fn scan(
+    table: &TableDefinition,
+    filter: Option<Filter>,
+    cx: &ReadContext,
+) -> Result<Vec<Row>> {
     let Some(table) = if_found(connectors().open(table, cx).await)? else {
         return Ok(Vec::new());
     };
-    let (plan, mut rows) = (table.plan(&Query::new(vec![0, 1]), cx)?, Vec::new());
+    let rows = rows_of(&table, filter, cx)
+        .await?
+        .into_iter()
+        .map(|(row, _)| row);
+    Ok(rows
+        .filter(|row| filter.is_none_or(|filter| filter.keeps(row)))
+        .collect())
+}
+
+/// The rows in order, each with its id if it has one. The filter may leave some in that fail it.
+async fn rows_of(
+    table: &Table,
+    filter: Option<Filter>,
+    cx: &ReadContext,
+) -> Result<Vec<(Row, i64)>> {
+    let mut query = Query::new((0..table.schema().columns().fields().len()).collect());
+    query.conditions.extend(filter.map(|filter| match filter {
+        Filter::Partition(partition) => {
+            Predicate::compare("k", Comparison::Eq, partition.to_string()).into()
+        }
+        Filter::IdBelow(limit) => Predicate::compare("id", Comparison::Lt, limit).into(),
+    }));
+    let (plan, mut rows) = (table.plan(&query, cx)?, Vec::new());
     let mut batches = plan
         .splits
         .map_ok(|split| plan.reader.read(&split, DataFormat::Columnar, cx))
         .try_flatten();
     while let Some(batch) = batches.try_next().await? {
-        let keys = cast(batch.column(1), &DataType::Utf8View)?;
-        let partitions = keys
-            .as_string_view()
+        let columns: Vec<_> = batch
+            .columns()
             .iter()
-            .map(|text| text.unwrap().parse::<u8>().unwrap());
-        rows.extend(
-            batch
-                .column(0)
-                .as_primitive::<Int64Type>()
-                .values()
+            .map(|column| cast(column, &DataType::Int64))
+            .collect::<Result<_, _>>()?;
+        let columns = Vec::from_iter(
+            columns
                 .iter()
-                .copied()
-                .zip(partitions),
+                .map(|column| column.as_primitive::<Int64Type>()),
         );
+        let (further, ids) =
+            columns[3..].split_at(columns.len() - 3 - usize::from(table.edit().is_ok()));
+        for index in 0..batch.num_rows() {
+            let row = (columns[0].value(index), columns[1].value(index) as u8);
+            assert_eq!(columns[2].value(index), key(&row));
+            assert!(
+                further
+                    .iter()
+                    .all(|column| column.is_null(index) || column.value(index) == row.0)
+            );
+            rows.push((row, ids.first().map_or(0, |ids| ids.value(index))));
+        }
     }
     rows.sort_unstable();
     Ok(rows)
 }
 
-fn batch(rows: &[Row], adds_column: bool) -> RecordBatch {
-    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.0)));
-    let keys: ArrayRef = Arc::new(StringArray::from_iter_values(
+/// The names of the columns that an append has beside the declared ones. They hold its ids.
+fn further(rows: &[Row], adds_column: bool, kind: Kind) -> Vec<String> {
+    // A statement that would lose a column of a folder's file is refused.
+    let names = ["spare".to_owned(), format!("since_{}", rows[0].0)].into_iter();
+    names
+        .take(if kind == Kind::Folder {
+            0
+        } else {
+            1 + usize::from(adds_column)
+        })
+        .collect()
+}
+
+fn batch(rows: &[Row], further: &[String]) -> RecordBatch {
+    let numbers = |of: fn(&Row) -> i64| {
+        Arc::new(Int32Array::from_iter_values(
+            rows.iter().map(|row| of(row) as i32),
+        )) as ArrayRef
+    };
+    let partitions = Arc::new(StringArray::from_iter_values(
         rows.iter().map(|row| row.1.to_string()),
     ));
-    let added = adds_column.then(|| (format!("since_{}", rows[0].0), Arc::clone(&ids)));
-    RecordBatch::try_from_iter(
-        [("id".to_owned(), ids), ("k".to_owned(), keys)]
-            .into_iter()
-            .chain(added),
-    )
-    .unwrap()
+    let declared = [
+        ("id", numbers(|row| row.0)),
+        ("k", partitions),
+        ("key", numbers(key)),
+    ];
+    let further = further
+        .iter()
+        .map(|name| (name.as_str(), numbers(|row| row.0)));
+    RecordBatch::try_from_iter(declared.into_iter().chain(further)).unwrap()
 }

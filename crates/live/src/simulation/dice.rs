@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::machine::Fault;
-use super::model::{Operation, Row};
+use super::model::{Filter, How, KEYS, Operation, Row};
 
 const PARTITIONS: u8 = 3;
 
@@ -34,17 +34,38 @@ impl Dice {
     }
 
     pub(super) fn operation(&mut self) -> Operation {
-        match self.rng.u8(..24) {
+        match self.rng.u8(..36) {
             0..7 => self.append(1, true),
             7..9 => self.append(20, true),
             9 | 10 => self.sequenced.clone().unwrap_or(Operation::Scan),
-            11 | 20.. => Operation::Overwrite {
+            11..19 => Operation::Change {
+                how: if self.rng.bool() {
+                    How::Overwrite
+                } else {
+                    How::Merge
+                },
                 rows: self.rows(1),
+                read: 0,
                 seen: Vec::new(),
             },
-            12 => Operation::Delete(self.rng.u8(..PARTITIONS)),
-            13..16 => Operation::Tier,
-            16 | 17 => Operation::Compact,
+            19 => Operation::Delete(self.rng.u8(..PARTITIONS)),
+            20..23 => Operation::Tier,
+            23 | 24 => Operation::Compact,
+            25 => Operation::Erase,
+            26..29 => Operation::Alter(self.rng.u8(..)),
+            29..32 => Operation::DeleteKeys(
+                (0..self.rng.usize(1..30))
+                    .map(|_| self.rng.i64(0..KEYS))
+                    .collect(),
+            ),
+            _ => self.scan(),
+        }
+    }
+
+    pub(super) fn scan(&mut self) -> Operation {
+        match self.rng.u8(..4) {
+            0 => Operation::Select(Filter::Partition(self.rng.u8(..PARTITIONS))),
+            1 => Operation::Select(Filter::IdBelow(self.rng.i64(0..=self.last_id))),
             _ => Operation::Scan,
         }
     }
@@ -62,11 +83,12 @@ impl Dice {
     }
 
     fn rows(&mut self, least: usize) -> Vec<Row> {
-        let first = self.last_id + 1;
-        self.last_id += self.rng.usize(least..least + 8) as i64;
-        (first..=self.last_id)
-            .map(|id| (id, self.rng.u8(..PARTITIONS)))
-            .collect()
+        let count = self.rng.usize(least..least + 8);
+        let row = |_| {
+            self.last_id += self.rng.i64(1..=KEYS);
+            (self.last_id, self.rng.u8(..PARTITIONS))
+        };
+        (0..count).map(row).collect()
     }
 
     pub(super) fn fault(&mut self) -> Option<(usize, Fault)> {

@@ -1,6 +1,6 @@
-//! A seeded simulation. Processes append, load, overwrite, delete, tier, compact, vacuum and scan, on a
-//! disk and a store that fail, and a plain model says which answers are possible. The table is a live
-//! one, a Delta table or a folder.
+//! A seeded simulation. Processes append, upsert, load, overwrite, merge, delete, change columns, tier, compact,
+//! vacuum and scan, on a disk and a store that fail, and a plain model says which answers are possible. The
+//! table is a live one with or without a primary key, a Delta table or a folder.
 //!
 //! A seed fixes the operations and the faults. `LAKEHEAD_SCHEDULES=10000` runs that many seeds, and
 //! `LAKEHEAD_FIRST_SEED` says where to start.
@@ -68,6 +68,13 @@ fn assert_sound(kind: Kind, weather: fn(u64) -> Weather) {
 #[test]
 fn live_table_loses_repeats_and_takes_back_no_row() {
     assert_sound(Kind::Live, |seed| {
+        [Weather::Errors, Weather::PowerCuts, Weather::Both][seed as usize % 3]
+    });
+}
+
+#[test]
+fn primary_key_always_has_the_row_of_its_last_write() {
+    assert_sound(Kind::Keyed, |seed| {
         [Weather::Errors, Weather::PowerCuts, Weather::Both][seed as usize % 3]
     });
 }

@@ -3,10 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use lakehead_connector::Result;
-
 /// A row's id, and its partition.
 pub(super) type Row = (i64, u8);
+
+/// How many primary keys there are. A row's is the remainder of its id.
+pub(super) const KEYS: i64 = 32;
+
+pub(super) fn key(row: &Row) -> i64 {
+    row.0 % KEYS
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Operation {
@@ -15,22 +20,63 @@ pub(super) enum Operation {
         sequence: Option<u64>,
         adds_column: bool,
     },
-    /// The start of a statement that overwrites: it takes its snapshot, and scans that.
+    DeleteKeys(Vec<i64>),
+    /// The start of a statement that overwrites or merges: it takes its snapshot, and scans that.
     Read,
-    /// Its end, any time later. It removes only rows that it has `seen`.
-    Overwrite {
+    /// Its end, any time after the operation `read`. It removes only rows that it has `seen`.
+    Change {
+        how: How,
         rows: Vec<Row>,
+        read: usize,
         seen: Vec<Row>,
     },
     Delete(u8),
     Scan,
+    Select(Filter),
     Tier,
     Compact,
+    Erase,
+    /// The next of the ways to change columns or properties.
+    Alter(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum How {
+    /// It replaces the partitions of its rows.
+    Overwrite,
+    /// It replaces the rows that have their keys, and deletes those that have the next key.
+    Merge,
+}
+
+impl How {
+    /// Whether a statement with the new `rows` removes an `old` one.
+    pub(super) fn removes(self, rows: &[Row], old: &Row) -> bool {
+        rows.iter().any(|new| match self {
+            Self::Overwrite => new.1 == old.1,
+            Self::Merge => key(old) == key(new) || key(old) == (key(new) + 1) % KEYS,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Filter {
+    Partition(u8),
+    IdBelow(i64),
+}
+
+impl Filter {
+    pub(super) fn keeps(self, row: &Row) -> bool {
+        match self {
+            Self::Partition(partition) => row.1 == partition,
+            Self::IdBelow(limit) => row.0 < limit,
+        }
+    }
 }
 
 impl Operation {
+    /// Whether it may make a statement start again.
     fn removes(&self) -> bool {
-        matches!(self, Self::Overwrite { .. } | Self::Delete(_))
+        matches!(self, Self::Change { .. } | Self::Delete(_) | Self::Alter(_))
     }
 }
 
@@ -46,6 +92,9 @@ pub(super) enum Answer {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct World {
+    has_primary_key: bool,
+    /// The keys that were upserted or deleted since each `Read`. Its statement counts as earlier than that.
+    touched: BTreeMap<usize, BTreeSet<i64>>,
     rows: Vec<Row>,
     sequence: Option<u64>,
     /// The rows that overwrites have added.
@@ -55,7 +104,7 @@ struct World {
 }
 
 impl World {
-    fn apply(&mut self, operation: &Operation) -> Answer {
+    fn apply(&mut self, id: usize, operation: &Operation) -> Answer {
         let mut answer = Answer::Done;
         match operation {
             Operation::Append {
@@ -63,35 +112,70 @@ impl World {
                 ..
             } if self.sequence >= *given => return Answer::Repeat,
             Operation::Append { rows, sequence, .. } => {
-                self.rows.extend(rows);
+                self.touch(rows.iter().map(key));
+                rows.iter().for_each(|row| self.add(*row));
                 (self.sequence, answer) = (sequence.or(self.sequence), Answer::Appended);
             }
-            Operation::Overwrite { rows, seen } => {
-                let is_in_scope = |old: &&Row| rows.iter().any(|new| new.1 == old.1);
-                let has_gone = seen
-                    .iter()
-                    .filter(is_in_scope)
-                    .any(|old| !self.rows.contains(old));
-                if has_gone
-                    || self
-                        .overwritten
-                        .iter()
-                        .filter(is_in_scope)
-                        .any(|old| self.rows.contains(old) && !seen.contains(old))
+            Operation::DeleteKeys(keys) => {
+                self.touch(keys.iter().copied());
+                self.rows.retain(|row| !keys.contains(&key(row)));
+                answer = Answer::Appended;
+            }
+            Operation::Change {
+                how,
+                rows,
+                read,
+                seen,
+            } => {
+                let touched = self.touched.remove(read).unwrap_or_default();
+                let goes = |old: &&Row| how.removes(rows, old) && !touched.contains(&key(old));
+                let is_rival = |old: &Row| {
+                    *how == How::Overwrite && self.rows.contains(old) && !seen.contains(old)
+                };
+                if seen.iter().filter(goes).any(|old| !self.rows.contains(old))
+                    || self.overwritten.iter().filter(goes).any(is_rival)
                 {
                     return Answer::Conflict;
                 }
-                self.rows
-                    .retain(|old| !(is_in_scope(&old) && seen.contains(old)));
-                self.rows.extend(rows);
-                self.overwritten.extend(rows);
+                self.rows.retain(|old| !(goes(&old) && seen.contains(old)));
+                rows.iter()
+                    .filter(|row| !touched.contains(&key(row)))
+                    .for_each(|row| self.add(*row));
+                self.overwritten
+                    .extend(rows.iter().filter(|_| *how == How::Overwrite));
             }
             Operation::Delete(partition) => self.rows.retain(|row| row.1 != *partition),
-            Operation::Scan | Operation::Read => return Answer::Rows(self.rows.clone()),
-            Operation::Tier | Operation::Compact => {}
+            Operation::Read => {
+                self.touched
+                    .extend(self.has_primary_key.then(|| (id, BTreeSet::new())));
+                return Answer::Rows(self.rows.clone());
+            }
+            Operation::Scan => return Answer::Rows(self.rows.clone()),
+            Operation::Select(filter) => {
+                return Answer::Rows(
+                    self.rows
+                        .iter()
+                        .copied()
+                        .filter(|row| filter.keeps(row))
+                        .collect(),
+                );
+            }
+            Operation::Tier | Operation::Compact | Operation::Erase | Operation::Alter(_) => {}
         }
         self.rows.sort_unstable();
         answer
+    }
+
+    fn add(&mut self, row: Row) {
+        self.rows
+            .retain(|old| !self.has_primary_key || key(old) != key(&row));
+        self.rows.push(row);
+    }
+
+    fn touch(&mut self, keys: impl Iterator<Item = i64> + Clone) {
+        self.touched
+            .values_mut()
+            .for_each(|touched| touched.extend(keys.clone()));
     }
 }
 
@@ -105,9 +189,13 @@ pub(super) struct Model {
 }
 
 impl Model {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(has_primary_key: bool) -> Self {
         Self {
-            worlds: [World::default()].into(),
+            worlds: [World {
+                has_primary_key,
+                ..World::default()
+            }]
+            .into(),
             open: BTreeMap::new(),
             started: 0,
             last_removal: 0,
@@ -125,7 +213,7 @@ impl Model {
                 .filter(|(id, _)| !world.answers.contains_key(id))
             {
                 let mut next = world.clone();
-                let answer = next.apply(operation);
+                let answer = next.apply(*id, operation);
                 next.answers.insert(*id, answer);
                 unseen.extend(self.worlds.insert(next.clone()).then_some(next));
             }
@@ -163,10 +251,14 @@ impl Model {
     /// The operation has ended, and may have taken effect, or may yet.
     pub(super) fn doubt(&mut self, id: usize) {
         match self.open.get_mut(&id).unwrap() {
-            (Operation::Scan | Operation::Read | Operation::Tier | Operation::Compact, _) => {
-                self.forget(id)
-            }
-            (_, runs) => *runs = false,
+            (
+                Operation::Append { .. }
+                | Operation::DeleteKeys(_)
+                | Operation::Change { .. }
+                | Operation::Delete(_),
+                runs,
+            ) => *runs = false,
+            _ => self.forget(id),
         }
     }
 

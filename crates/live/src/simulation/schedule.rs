@@ -41,7 +41,7 @@ pub(super) async fn run(
         kind,
         actors,
         reads: Mutex::default(),
-        model: Mutex::new(Model::new()),
+        model: Mutex::new(Model::new(kind == Kind::Keyed)),
         story: Mutex::default(),
     });
 
@@ -65,7 +65,7 @@ pub(super) async fn run(
             plan.fault = dice.fault();
             if dice.rng.bool() {
                 let inner = if dice.rng.bool() {
-                    Operation::Scan
+                    dice.scan()
                 } else {
                     dice.operation()
                 };
@@ -108,13 +108,14 @@ pub(super) async fn run(
             .await;
     }
     stage.verdict()?;
-    if kind != Kind::Live {
+    if !kind.has_log() {
         return Ok(());
     }
     let last = Actor::start(&stage.machine, kind);
     let ending = async {
         let tiered = scan(
             &kind.definition().with_option("history_only", "true"),
+            None,
             &last.cx,
         )
         .await?;
@@ -122,7 +123,7 @@ pub(super) async fn run(
             LiveTable::<Delta>::check(&kind.definition(), &last.cx)
                 .await?
                 .log_rows,
-            tiered == scan(&kind.definition(), &last.cx).await?,
+            tiered == scan(&kind.definition(), None, &last.cx).await?,
         ))
     };
     match ending.await {
@@ -135,7 +136,7 @@ struct Stage {
     machine: Arc<Mutex<Machine>>,
     actors: Mutex<Vec<Actor>>,
     kind: Kind,
-    /// For each actor whose statement has yet to overwrite, the operation that read and its rows.
+    /// For each actor whose statement has yet to end, the operation that read and its rows.
     reads: Mutex<BTreeMap<usize, (usize, Vec<Row>)>>,
     model: Mutex<Model>,
     /// What has happened, and the first violation.
@@ -160,14 +161,22 @@ impl Stage {
         };
         let mut read = None;
         let operation = match operation {
-            Operation::Overwrite { rows, .. } => match self.reads.lock().unwrap().remove(&who) {
+            Operation::Change { how, rows, .. } => match self.reads.lock().unwrap().remove(&who) {
                 Some((id, seen)) => {
                     read = Some(id);
-                    Operation::Overwrite { rows, seen }
+                    Operation::Change {
+                        how,
+                        rows,
+                        read: id,
+                        seen,
+                    }
                 }
                 None => Operation::Read,
             },
-            Operation::Delete(_) if self.kind == Kind::Folder => Operation::Scan,
+            Operation::Delete(_) | Operation::Alter(_) if self.kind == Kind::Folder => {
+                Operation::Scan
+            }
+            Operation::DeleteKeys(_) if self.kind != Kind::Keyed => Operation::Scan,
             other => other,
         };
         let planned = (
@@ -188,10 +197,13 @@ impl Stage {
             self.reads.lock().unwrap().insert(who, (id, seen.clone()));
         }
         let mut model = self.model.lock().unwrap();
-        // Only a rival makes an overwrite fail, or a vacuum that keeps none of the files which it read.
+        // Only a rival makes a statement fail, or a vacuum that keeps none of the files which it read. With a
+        // primary key, so does tiering, since the statement has let go of its pause.
         let has_cause = |error: &Error| {
             *error.kind() == ErrorKind::Conflict
-                && read.is_some_and(|read| model.has_rival(read, id) || error.path().is_some())
+                && read.is_some_and(|read| {
+                    model.has_rival(read, id) || error.path().is_some() || self.kind == Kind::Keyed
+                })
         };
         let verdict = match &outcome {
             _ if actor.process.is_dead() => {

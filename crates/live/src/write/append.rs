@@ -6,12 +6,15 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::{StreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Result, Row, Value};
-use lakehead_table::{Operation, PartitionedWriter, Purpose, Step, Transaction, with_columns};
+use lakehead_table::{
+    Operation, PartitionedWriter, Purpose, Step, Transaction, Upsert, approximate_size,
+    with_columns,
+};
 
 use super::Writer;
 use crate::Data;
 use crate::log::Group;
-use crate::rows::{Shape, pack, packed_size};
+use crate::rows::{Shape, pack};
 
 impl Writer {
     /// Adds all of `data` or none. Returns false if `step` shows it to be a repeat.
@@ -20,13 +23,62 @@ impl Writer {
             Data::Columns(batches) => batches,
             Data::Rows(rows) => vec![self.to_columns(rows).await?],
         };
-        let shape = self.shape();
-        match self
-            .append_as(Arc::clone(&shape), &batches, step.clone())
+        self.in_latest_shape(|shape| self.append_as(shape, &batches, step.clone()))
             .await
-        {
-            Err(error) if self.was_redefined(&shape, &error) => {
-                self.append_as(self.shape(), &batches, step).await
+    }
+
+    /// Deletes the rows that have the primary keys in `data`. Returns false for a repeat.
+    pub(crate) async fn delete(self: &Arc<Self>, data: Data, step: Option<Step>) -> Result<bool> {
+        let delete = |shape: Arc<Shape>| async {
+            let layout = Arc::clone(&shape.layout);
+            self.check_has_primary_key()?;
+            let batches = match &data {
+                Data::Columns(batches) => batches.clone(),
+                Data::Rows(rows) => vec![Row::to_columns(
+                    rows,
+                    &Arc::new(layout.schema.columns().project(&layout.key_positions())?),
+                )?],
+            };
+            let checker = layout
+                .rules
+                .checker(layout.schema.columns(), &self.format.location().cx)?;
+            let admit = |batch| {
+                let rows = layout.fit_keys(batch)?;
+                checker.check_keys(&rows).map(|()| Upsert {
+                    rows,
+                    deletes: true,
+                })
+            };
+            let upserts = batches.iter().map(admit).collect::<Result<_>>()?;
+            self.write(shape, upserts, step.clone()).await
+        };
+        self.in_latest_shape(delete).await
+    }
+
+    pub(crate) fn check_has_primary_key(&self) -> Result<()> {
+        match self.shape().layout.has_primary_key() {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "{} has no primary key, by which to find a row.",
+                self.format.location().root
+            ))
+            .with_hint("Use UPDATE, DELETE or MERGE, or copy it to a table that has one.")),
+        }
+    }
+
+    /// Does `work`, and once more if it may have failed because another writer has changed the table's columns.
+    pub(crate) async fn in_latest_shape<T, F: Future<Output = Result<T>>>(
+        self: &Arc<Self>,
+        work: impl Fn(Arc<Shape>) -> F,
+    ) -> Result<T> {
+        let known = self.shape();
+        match work(Arc::clone(&known)).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Conflict) => {
+                let is_current = self.exclusively(|_| Ok(())).await.is_ok();
+                match is_current && !Arc::ptr_eq(&known, &self.shape()) {
+                    true => work(self.shape()).await,
+                    false => Err(error),
+                }
             }
             outcome => outcome,
         }
@@ -39,18 +91,14 @@ impl Writer {
         groups: Vec<Group>,
         step: Option<Step>,
     ) -> Result<bool> {
-        let known = self.shape();
-        if shape.hash != known.hash && known.layout.check_takes(&shape.layout).is_err() {
+        if !Arc::ptr_eq(shape, &self.shape())
+            && shape.hashes.rows != self.shape().hashes.rows
+            && self.check_takes(shape).is_err()
+        {
             self.alter_to(Arc::clone(&shape.layout), BTreeMap::new())
                 .await?;
         }
         self.enqueue(Arc::clone(shape), groups, step).await
-    }
-
-    /// Whether `error` may be due to another writer, who has changed the table since it had the shape `known`.
-    pub(crate) fn was_redefined(&self, known: &Arc<Shape>, error: &Error) -> bool {
-        matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Conflict)
-            && !Arc::ptr_eq(known, &self.shape())
     }
 
     async fn to_columns(self: &Arc<Self>, mut rows: Vec<Row>) -> Result<RecordBatch> {
@@ -90,7 +138,7 @@ impl Writer {
                 shape.schema(),
                 batch.schema_ref().fields(),
             )? {
-                shape = Shape::new(Arc::new(snapshot.layout_of(&wider)?));
+                shape = Arc::new(Shape::new(Arc::new(snapshot.layout_of(&wider)?)));
             }
         }
         let layout = &shape.layout;
@@ -98,20 +146,36 @@ impl Writer {
         let admit = |batch| {
             layout
                 .fit(batch)
-                .and_then(|batch| checker.check(&batch).map(|()| batch))
+                .and_then(|batch| checker.check(&batch).map(|()| Upsert::of(batch)))
         };
-        let batches: Vec<_> = batches.iter().map(admit).collect::<Result<_>>()?;
-        if batches.iter().map(packed_size).sum::<usize>() <= self.settings.bulk_size() {
+        let upserts = batches.iter().map(admit).collect::<Result<_>>()?;
+        self.write(shape, upserts, step).await
+    }
+
+    async fn write(
+        self: &Arc<Self>,
+        shape: Arc<Shape>,
+        upserts: Vec<Upsert>,
+        step: Option<Step>,
+    ) -> Result<bool> {
+        let (layout, size) = (
+            &shape.layout,
+            upserts
+                .iter()
+                .map(|upsert| approximate_size(&upsert.rows))
+                .sum::<usize>(),
+        );
+        if size <= self.settings.bulk_size() {
             return self
-                .append_groups(&shape, pack(&batches, layout, shape.hash)?, step)
+                .append_groups(&shape, pack(upserts, layout, shape.hashes)?, step)
                 .await;
         }
-        let files = PartitionedWriter::new(layout, Purpose::Load, 0, cx)?
-            .write_all(stream::iter(batches).map(Ok).boxed())
+        let files = PartitionedWriter::new(layout, Purpose::Load, 0, &self.format.location().cx)?
+            .upsert_all(stream::iter(upserts).map(Ok).boxed())
             .await?;
         let table = self.table();
-        let load =
-            Transaction::new(&table, snapshot, Operation::Append).adding(Arc::clone(layout), files);
+        let load = Transaction::new(&table, self.snapshot(), Operation::Append)
+            .adding(Arc::clone(layout), files);
         Ok(load.moving(step).commit().await?.is_some())
     }
 }

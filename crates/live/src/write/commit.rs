@@ -17,6 +17,7 @@ use super::Writer;
 use super::view::{Exclusive, View, wait};
 use crate::history::History;
 use crate::log::Body;
+use crate::log_rows::LogRows;
 use crate::tiered_offset::OFFSET;
 
 pub(crate) struct LiveFormat(pub(super) Arc<Writer>);
@@ -132,6 +133,14 @@ impl Snapshot for LiveSnapshot {
             let is_committed = if is_quiet {
                 self.commit_quietly(change).await?
             } else {
+                let is_load = matches!(change.operation, Operation::Append | Operation::Create);
+                let _pause = if is_load {
+                    Some(self.writer.pause().await?)
+                } else {
+                    None
+                };
+                // Appends must not wait for this.
+                change.search_keys(&self.history.snapshot).await?;
                 let (change, version, seen) = (
                     change.clone(),
                     self.history.version(),
@@ -170,6 +179,31 @@ impl Snapshot for LiveSnapshot {
 }
 
 impl Exclusive<'_> {
+    /// Tries once to tier `rows`, which are all that the log has beyond the view's history.
+    fn tier(&mut self, rows: LogRows) -> Result<bool> {
+        let (
+            View {
+                history, positions, ..
+            },
+            log,
+        ) = (&self.view, &self.writer.log);
+        let mut change = Change::new(Operation::Tier);
+        change.added = wait(rows.write_files(history, log, &Arc::new(history.layout()?)))?;
+        let (files, moved) = (
+            change.added.clone(),
+            (!rows.positions.is_empty()).then(|| positions.clone()),
+        );
+        let outcome = wait(history.commit(log, change, rows.end, moved));
+        if !outcome
+            .as_ref()
+            .map_or_else(Error::is_outcome_unknown, |&is_committed| is_committed)
+        {
+            wait(history.location().discard(&files));
+        }
+        // Whatever has become of it, the change that was to follow it is not made by this.
+        outcome.map_err(|error| Error::new(error.kind().clone(), error.to_string()))
+    }
+
     /// Tries once to make `change` follow `version`, at which the streams were `seen`.
     fn commit(&mut self, mut change: Change, version: u64, seen: &Positions) -> Result<bool> {
         let (rows, log) = (self.reload()?, &self.writer.log);
@@ -202,6 +236,13 @@ impl Exclusive<'_> {
             change.operation,
             Operation::Append | Operation::Create | Operation::Retype
         ) || !change.positions.is_empty();
+        if tiers && history.has_primary_key() && rows.rows() > 0 {
+            // A follower has had the log's rows, and could not tell them from these in one commit.
+            return match self.tier(rows)? && change.operation == Operation::Append {
+                true => self.commit(change, version + 1, seen),
+                false => Ok(false),
+            };
+        }
         let tiered = match &change.layout {
             Some(layout) if tiers => wait(rows.write_files(history, log, layout))?,
             _ => Vec::new(),

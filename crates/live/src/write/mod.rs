@@ -2,6 +2,7 @@
 
 mod append;
 mod commit;
+mod pause;
 mod queue;
 mod tier;
 mod view;
@@ -15,10 +16,11 @@ use lakehead_store::blocking;
 use lakehead_table::{Layout, Operation, Positions, Transaction, VersionedSnapshot, with_columns};
 
 pub(crate) use self::commit::LiveFormat;
+pub(crate) use self::pause::Pause;
 pub use self::queue::BlockingCallers;
 use self::queue::Request;
 pub use self::tier::Tiered;
-pub(crate) use self::tier::Tiering;
+pub(crate) use self::tier::{LogEnd, Tiering};
 use self::view::{Exclusive, State};
 use crate::backlog::Backlog;
 use crate::history::{Format, History};
@@ -41,7 +43,8 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub(crate) async fn open(history: &History) -> Result<Arc<Self>> {
-        let shape = Shape::new(Arc::new(history.layout()?));
+        history.check_primary_key()?;
+        let shape = Arc::new(Shape::new(Arc::new(history.layout()?)));
         let (log, settings) = (
             history.open_log().await?,
             Settings::of(Some(history.metadata()), &history.location().options)?,
@@ -105,6 +108,11 @@ impl Writer {
             Transaction::new(&table, self.snapshot(), Operation::Alter).adding(layout, Vec::new());
         transaction.change.properties = properties;
         transaction.commit().await.map(drop)
+    }
+
+    /// Starts a new segment, so that all before it can be removed once they are tiered.
+    pub(crate) async fn roll(self: &Arc<Self>) -> Result<()> {
+        self.exclusively(|exclusive| exclusive.turn.roll()).await
     }
 
     #[cfg(test)]

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use lakehead_connector::{Error, Result};
-use lakehead_table::{Operation, Purpose, Transaction, commits, rerun};
+use lakehead_store::canonical;
+use lakehead_table::{Operation, Purpose, TableLocation, Transaction, commits, pinned, rerun};
 
-use super::Writer;
+use super::{Pause, Writer};
 use crate::history::History;
 use crate::log_rows::LogRows;
 use crate::tiered_offset::OFFSET;
@@ -21,6 +22,10 @@ pub struct Tiered {
     pub files: u64,
     pub(crate) is_committed: bool,
 }
+
+/// Where the log ends for one statement. One that changes its rows has tiered it, and reads none.
+#[derive(Clone, Copy)]
+pub(crate) struct LogEnd(pub(crate) Option<u64>);
 
 /// Which rows to tier.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,12 +46,33 @@ impl Writer {
         Ok((self.tier(Tiering::All).await?, self.latest().await?))
     }
 
-    /// The version that has just the rows which a query saw, in `version` and in the log up to `end`.
-    pub(crate) async fn history_as_read(
+    /// History alone, with just the rows that the statement reads, or that another process has `read`.
+    pub(crate) async fn base_of_statement(
         self: &Arc<Self>,
-        version: u64,
-        end: u64,
-    ) -> Result<History> {
+        read: Option<&str>,
+    ) -> Result<(History, Pause)> {
+        let parse = |id: &str| {
+            id.split_once(':')
+                .and_then(|(version, end)| Some((version.parse().ok()?, end.parse().ok()?)))
+        };
+        let pause = self.pause_for_statement().await?;
+        let (version, end) = match read.and_then(parse) {
+            Some(read) => read,
+            None => {
+                let TableLocation { root, cx, .. } = self.format.location();
+                let tier = async { self.tier(Tiering::All).await.map(|_| LogEnd(None)) };
+                let LogEnd(end) = cx.snapshot(&canonical(root), tier).await?;
+                (
+                    pinned(self.format.as_ref()).await?.metadata().version,
+                    end.unwrap_or(0),
+                )
+            }
+        };
+        Ok((self.history_as_read(version, end).await?, pause))
+    }
+
+    /// The version that has just the rows which a query saw, in `version` and in the log up to `end`.
+    async fn history_as_read(self: &Arc<Self>, version: u64, end: u64) -> Result<History> {
         let read = History::load_at(&self.format, version).await?;
         let mut untiered = LogRows::after(&read, &self.log, Some(end)).await?.rows();
         if untiered == 0 {
@@ -56,13 +82,16 @@ impl Writer {
         let latest = self.latest().await?;
         let mut later = commits(Arc::clone(&latest.snapshot), version + 1..=latest.version());
         while let Some((version, Some(commit))) = later.try_next().await? {
+            if commit.operation == Operation::Tier && commit.markers.get(OFFSET) == Some(&end) {
+                return History::load_at(&self.format, version).await;
+            }
             let rows = commit
                 .added
                 .iter()
                 .map(|file| file.rows.filter(|_| file.purpose() == Some(Purpose::Tier)));
             match rows
                 .sum::<Option<u64>>()
-                .filter(|_| commit.removed.is_empty())
+                .filter(|_| commit.removed.is_empty() && !read.has_primary_key())
                 .and_then(|rows| untiered.checked_sub(rows))
             {
                 Some(0) => return History::load_at(&self.format, version).await,
@@ -94,13 +123,21 @@ impl Writer {
         }
         let (table, layout) = (self.table(), Arc::new(history.layout()?));
         let files = rows.write_files(&history, &self.log, &layout).await?;
+        let kept = files
+            .iter()
+            .filter(|file| file.purpose() == Some(Purpose::Tier));
         let tiered = Tiered {
-            rows: rows.rows(),
-            files: files.len() as u64,
+            rows: kept.clone().filter_map(|file| file.rows).sum(),
+            files: kept.count() as u64,
             is_committed: true,
         };
+        let operation = if layout.has_primary_key() {
+            Operation::Tier
+        } else {
+            Operation::Append
+        };
         let transaction =
-            Transaction::new(&table, history.snapshot, Operation::Append).adding(layout, files);
+            Transaction::new(&table, history.snapshot, operation).adding(layout, files);
         let mut transaction = transaction.guarding(OFFSET, Some(history.tiered.offset));
         transaction
             .change

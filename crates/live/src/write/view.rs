@@ -54,7 +54,10 @@ impl State {
 
     /// Takes the lock for the next turn, if an append of `shape` has only its sync to wait for.
     pub(super) fn reserve(&mut self, shape: &Shape) -> bool {
-        self.schemas.iter().any(|(own, _)| *own == shape.hash) && self.appender.reserve()
+        self.schemas
+            .iter()
+            .any(|(own, _)| *own == shape.hashes.rows)
+            && self.appender.reserve()
     }
 
     pub(super) fn exclusively<T>(
@@ -130,7 +133,7 @@ impl View {
         if (&layout.schema, &layout.stored, &layout.rules)
             != (shape.schema(), &shape.layout.stored, &shape.layout.rules)
         {
-            *shape = Shape::new(Arc::new(layout));
+            *shape = Arc::new(Shape::new(Arc::new(layout)));
         }
         *snapshot = Arc::clone(&history.snapshot);
         writer.backlog.learn(history.tiered.offset, &rows);
@@ -156,19 +159,43 @@ impl Exclusive<'_> {
     /// Makes sure that a frame can name `shape`: history has its columns, and the log its file.
     pub(super) fn admit(&mut self, shape: &Arc<Shape>) -> Result<()> {
         let known = self.writer.shape();
-        if self.schemas.contains(&(shape.hash, known.hash))
-            && shape.layout.rules == known.layout.rules
+        // A rename leaves the hash as it is.
+        if self
+            .schemas
+            .contains(&(shape.hashes.rows, known.hashes.rows))
+            && (Arc::ptr_eq(shape, &known)
+                || (shape.schema(), &shape.layout.rules) == (known.schema(), &known.layout.rules))
         {
             return Ok(());
         }
-        if known.layout.check_takes(&shape.layout).is_err() {
+        if self.writer.check_takes(shape).is_err() {
             // The view may be behind by commits that no intent announces.
             self.reload()?;
-            self.writer.shape().layout.check_takes(&shape.layout)?;
+            self.writer.check_takes(shape)?;
         }
-        self.writer.log.keep_schema(shape.hash, &shape.json)?;
-        self.schemas.insert((shape.hash, self.writer.shape().hash));
+        let hashes = (shape.hashes.rows, self.writer.shape().hashes.rows);
+        for (hash, json) in shape
+            .schemas
+            .iter()
+            .filter(|_| !self.schemas.contains(&hashes))
+        {
+            self.writer.log.keep_schema(*hash, json)?;
+        }
+        self.schemas.insert(hashes);
         Ok(())
+    }
+}
+
+impl Writer {
+    /// Refuses rows of `shape` unless the table, as last seen, has their columns and their rules.
+    pub(super) fn check_takes(&self, shape: &Shape) -> Result<()> {
+        let (snapshot, known) = locked(&self.known).clone();
+        match shape.follows_columns {
+            true => known
+                .layout
+                .check_takes(shape.layout.carried_to(snapshot.as_ref())?.as_ref()),
+            false => known.layout.check_takes(&shape.layout),
+        }
     }
 }
 

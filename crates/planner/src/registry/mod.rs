@@ -8,7 +8,8 @@ use std::fmt;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    Error, Options, ReadContext, Result, Sink, Source, TableDefinition, Version, WriteRequest,
+    Error, Options, PRIMARY_KEY, ReadContext, Result, Sink, Source, TableDefinition, Version,
+    WriteRequest,
 };
 
 use self::streams::StreamConnector;
@@ -215,8 +216,11 @@ impl Connectors {
     /// See [`Sink::take_snapshot`].
     #[doc(hidden)]
     pub async fn take_snapshot(&self, table: &TableDefinition, cx: &ReadContext) -> Result<()> {
-        let (sink, table) = self.sink(table, cx).await?;
-        (sink.take_snapshot)(&table, cx).await
+        let (connector, table) = self.prepare(table, cx).await?;
+        match connector.sink {
+            Some(sink) => (sink.take_snapshot)(&table, cx).await,
+            None => Ok(()),
+        }
     }
 
     /// See [`Sink::position`].
@@ -292,6 +296,13 @@ impl Connectors {
         cx: &ReadContext,
     ) -> Result<(&Connector, TableDefinition)> {
         let connector = self.find(table, cx).await?;
+        if table.options.get(PRIMARY_KEY).is_some() && !connector.options.contains(&PRIMARY_KEY) {
+            return Err(Error::unsupported(format!(
+                "{} cannot have a primary key, since the {} connector keeps none.",
+                table.location, connector.name
+            ))
+            .with_hint("A live table can: make one with STORED AS LIVE."));
+        }
         table.options.check(connector.options)?;
         Ok((connector, self.completed(table, connector.options)))
     }

@@ -4,13 +4,15 @@ use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::alter::AlterColumns;
 use super::create::{CreateTable, split_query, with_brackets_apart};
+use super::edit::Edit;
 use super::grammar::Grammar;
 use super::history::HistoryCommand;
 use super::words::{
     Parsing, PartitionSpec, eat, expect, key_value, list, table_name, word_or_text,
 };
-use super::write::{CopyTo, Delete, Insert};
+use super::write::{CopyTo, Insert};
 use crate::error::near_secret;
 use crate::settings::TIME_ZONE;
 
@@ -20,27 +22,18 @@ const VALUES_FOLLOW: [&str; 4] = ["OPTIONS", "TBLPROPERTIES", "SERDEPROPERTIES",
 pub(crate) enum Command {
     Query,
     Create(Box<CreateTable>),
-    Drop {
-        name: Ident,
-        if_exists: bool,
-    },
+    Drop { name: Ident, if_exists: bool },
     Alter(AlterTable),
-    AddColumns {
-        table: Ident,
-        columns: Vec<TokenWithSpan>,
-    },
+    AlterColumns(Ident, AlterColumns),
     Repair(Ident),
     Copy(CopyTo),
     Insert(Insert),
-    Delete(Delete),
+    Edit(Box<Edit>),
     History(Ident, HistoryCommand),
     Describe(Ident),
     ShowTables,
     ShowPartitions(Ident),
-    Set {
-        name: String,
-        value: String,
-    },
+    Set { name: String, value: String },
 }
 
 /// `ALTER TABLE … ADD | DROP PARTITION`
@@ -60,7 +53,9 @@ impl Command {
             let precedes_values = |token: &TokenWithSpan| {
                 matches!(&token.token, Token::Word(word) if VALUES_FOLLOW.iter().any(|known| word.value.eq_ignore_ascii_case(known)))
             };
-            match tokens.iter().take(parser.index()).any(precedes_values) {
+            // After the `SET` of an update there are expressions.
+            let is_word = |token: &TokenWithSpan, own| matches!(&token.token, Token::Word(word) if word.value.eq_ignore_ascii_case(own));
+            match tokens.iter().take(parser.index()).take_while(|token| !is_word(token, "UPDATE")).any(precedes_values) {
                 true => near_secret(error),
                 false => error,
             }
@@ -94,19 +89,18 @@ impl Command {
             }
         } else if eat(parser, "ALTER TABLE") {
             let table = table_name(parser)?;
-            if eat(parser, "ADD COLUMNS") || eat(parser, "ADD COLUMN") {
-                let columns = tokens.get(parser.index()..).unwrap_or_default().to_vec();
-                return Ok(Self::AddColumns { table, columns });
+            match AlterColumns::parse(parser, tokens)? {
+                Some(alteration) => Self::AlterColumns(table, alteration),
+                None => Self::Alter(AlterTable::parse(parser, table)?),
             }
-            Self::Alter(AlterTable::parse(parser, table)?)
         } else if eat(parser, "MSCK REPAIR TABLE") {
             Self::Repair(table_name(parser)?)
         } else if eat(parser, "COPY") {
             Self::Copy(CopyTo::parse(parser, tokens)?)
         } else if eat(parser, "INSERT") {
             Self::Insert(Insert::parse(parser, tokens)?)
-        } else if eat(parser, "DELETE FROM") {
-            Self::Delete(Delete::parse(parser, tokens)?)
+        } else if let Some(edit) = Edit::parse(parser, tokens)? {
+            Self::Edit(Box::new(edit))
         } else if eat(parser, "SHOW TABLES") {
             Self::ShowTables
         } else if eat(parser, "SHOW PARTITIONS") {
@@ -143,7 +137,7 @@ impl AlterTable {
         let adds = eat(parser, "ADD");
         if !adds && !eat(parser, "DROP") {
             return parser.expected(
-                "ADD COLUMN, ADD PARTITION or DROP PARTITION",
+                "ADD, RENAME, DROP or ALTER COLUMN, SET TBLPROPERTIES, ADD PARTITION or DROP PARTITION",
                 parser.peek_token(),
             );
         }

@@ -1,5 +1,7 @@
 //! `CREATE TABLE`.
 
+use std::collections::BTreeMap;
+
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{self, Ident};
@@ -35,6 +37,7 @@ pub(crate) struct Storage {
     pub(crate) format: Option<String>,
     pub(crate) keys: Vec<Column>,
     pub(crate) options: Options,
+    pub(crate) primary_key: Vec<String>,
 }
 
 pub(crate) struct Column {
@@ -59,6 +62,8 @@ impl Storage {
             self.format = Some(word_or_text(parser)?.to_lowercase());
         } else if self.keys.is_empty() && eat(parser, "PARTITIONED BY") {
             self.keys = list(parser, column)?;
+        } else if self.primary_key.is_empty() && eat(parser, "PRIMARY KEY") {
+            self.primary_key = names(parser)?;
         } else if eat(parser, "OPTIONS") {
             for (name, value) in list(parser, option)? {
                 self.options.set(&name, value);
@@ -78,13 +83,28 @@ impl CreateTable {
         query: Option<Statement>,
     ) -> Parsing<Self> {
         let (if_not_exists, name) = (eat(parser, "IF NOT EXISTS"), table_name(parser)?);
-        let columns = if parser.peek_token() == Token::LParen {
-            list(parser, column)?
-        } else {
-            Vec::new()
-        };
         let (mut location, mut storage, mut hive) =
             (None, Storage::default(), HiveClauses::default());
+        let element = |parser: &mut Parser<'_>| {
+            let start = parser.peek_token();
+            let (column, key) = match eat(parser, "PRIMARY KEY") {
+                true => (None, names(parser)?),
+                false => {
+                    let column = column(parser)?;
+                    let is_key = eat(parser, "PRIMARY KEY NOT NULL") || eat(parser, "PRIMARY KEY");
+                    let key = Vec::from_iter(is_key.then(|| column.name.clone()));
+                    (Some(column), key)
+                }
+            };
+            if !key.is_empty() && !std::mem::replace(&mut storage.primary_key, key).is_empty() {
+                return parser.expected("one primary key, such as PRIMARY KEY (a, b)", start);
+            }
+            Ok(column)
+        };
+        let elements = (parser.peek_token() == Token::LParen)
+            .then(|| list(parser, element))
+            .transpose()?;
+        let columns = elements.into_iter().flatten().flatten().collect();
         while parser.peek_token() != Token::EOF {
             if location.is_none() && eat(parser, "LOCATION") {
                 location = Some(parser.parse_literal_string()?);
@@ -127,8 +147,23 @@ impl CreateTable {
         definition.format = self
             .hive
             .format(self.storage.format.as_deref(), &mut definition.options)?;
-        Ok(definition)
+        Ok(definition.with_primary_key(&self.storage.primary_key))
     }
+
+    /// Those of its `TBLPROPERTIES` that a new Delta or live table is to have.
+    pub(crate) fn properties(&self) -> BTreeMap<String, Option<String>> {
+        let own = self
+            .hive
+            .properties
+            .iter()
+            .filter(|(name, _)| name.starts_with("delta.") || *name == "retention");
+        own.map(|(name, value)| (name.to_owned(), Some(value.to_owned())))
+            .collect()
+    }
+}
+
+fn names(parser: &mut Parser<'_>) -> Parsing<Vec<String>> {
+    list(parser, |parser| Ok(parser.parse_identifier()?.value))
 }
 
 /// A list of columns, perhaps in parentheses.

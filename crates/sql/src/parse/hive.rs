@@ -9,7 +9,7 @@ use super::words::{eat, list, option, word_or_text};
 pub(super) struct HiveClauses {
     serde: Option<String>,
     /// Those of the table and of its SerDe. A `ROW FORMAT` is kept as the properties it stands for.
-    properties: Options,
+    pub(super) properties: Options,
 }
 
 impl HiveClauses {

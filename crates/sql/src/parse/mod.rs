@@ -1,7 +1,9 @@
 //! Text becomes statements. Queries are parsed by the engine, and the rest here.
 
+mod alter;
 mod command;
 mod create;
+pub(crate) mod edit;
 mod grammar;
 mod history;
 mod hive;
@@ -18,12 +20,13 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use lakehead_connector::{Error, Result};
 
+pub(crate) use self::alter::AlterColumns;
 pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::{CreateTable, columns};
 use self::grammar::Grammar;
 pub(crate) use self::history::HistoryCommand;
 pub(crate) use self::words::PartitionSpec;
-pub(crate) use self::write::{CopyTo, Delete, Insert};
+pub(crate) use self::write::{CopyTo, Insert};
 use crate::error::from_engine;
 
 /// One SQL statement. It is parsed when it is executed.
@@ -123,8 +126,8 @@ impl Parsed {
         }
         let opening: Vec<_> = text.split_whitespace().take(2).collect();
         Err(Error::unsupported(format!(
-            "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, DELETE, \
-             CREATE TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW TABLES, \
+            "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, UPDATE, DELETE FROM, \
+             MERGE INTO, TRUNCATE, CREATE TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW TABLES, \
              SHOW PARTITIONS, RESTORE, OPTIMIZE, VACUUM and SET.",
             opening.join(" ")
         )))

@@ -2,7 +2,7 @@
 
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(super) type Parsing<T> = Result<T, ParserError>;
 
@@ -40,6 +40,15 @@ pub(super) fn table_name(parser: &mut Parser<'_>) -> Parsing<Ident> {
     Ok(name)
 }
 
+/// The name of a column, and those of any fields within it.
+pub(super) fn column_path(parser: &mut Parser<'_>) -> Parsing<Vec<String>> {
+    let mut path = vec![parser.parse_identifier()?.value];
+    while parser.consume_token(&Token::Period) {
+        path.push(parser.parse_identifier()?.value);
+    }
+    Ok(path)
+}
+
 /// A quoted text, a number, or words joined by dots.
 pub(super) fn word_or_text(parser: &mut Parser<'_>) -> Parsing<String> {
     let sign = if parser.consume_token(&Token::Minus) {
@@ -62,7 +71,7 @@ pub(super) fn word_or_text(parser: &mut Parser<'_>) -> Parsing<String> {
 /// Items in parentheses, parted by commas.
 pub(super) fn list<'a, T>(
     parser: &mut Parser<'a>,
-    item: fn(&mut Parser<'a>) -> Parsing<T>,
+    mut item: impl FnMut(&mut Parser<'a>) -> Parsing<T>,
 ) -> Parsing<Vec<T>> {
     parser.expect_token(&Token::LParen)?;
     let mut items = vec![item(parser)?];
@@ -95,4 +104,15 @@ pub(super) fn key_value(parser: &mut Parser<'_>) -> Parsing<(String, Option<Stri
         key,
         Some(word_or_text(parser)?).filter(|value| value != "__HIVE_DEFAULT_PARTITION__"),
     ))
+}
+
+/// The tokens that `parse` takes.
+pub(super) fn taken<'a, T>(
+    parser: &mut Parser<'a>,
+    tokens: &[TokenWithSpan],
+    parse: impl FnOnce(&mut Parser<'a>) -> Parsing<T>,
+) -> Parsing<Vec<TokenWithSpan>> {
+    let start = parser.index().min(tokens.len());
+    parse(parser)?;
+    Ok(tokens[start..parser.index().min(tokens.len())].to_vec())
 }

@@ -1,4 +1,4 @@
-//! `COPY`, `INSERT` and `DELETE`. The query or the condition inside each is kept as its tokens.
+//! `COPY` and `INSERT`. The query inside each is kept as its tokens.
 
 use datafusion::sql::sqlparser::ast::Ident;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Statement;
 use super::create::Storage;
-use super::words::{Parsing, PartitionSpec, eat, expect, key_value, list, table_name};
+use super::words::{Parsing, PartitionSpec, eat, expect, key_value, list, table_name, taken};
 
 pub(crate) struct CopyTo {
     pub(crate) query: Statement,
@@ -87,34 +87,6 @@ impl Insert {
     }
 }
 
-pub(crate) struct Delete {
-    pub(crate) table: Ident,
-    pub(crate) condition: Option<Vec<TokenWithSpan>>,
-}
-
-impl Delete {
-    /// Parses what follows `DELETE FROM`. `tokens` are the parser's.
-    pub(super) fn parse(parser: &mut Parser<'_>, tokens: &[TokenWithSpan]) -> Parsing<Self> {
-        let table = table_name(parser)?;
-        let condition = eat(parser, "WHERE").then(|| taken(parser, tokens, Parser::parse_expr));
-        Ok(Self {
-            table,
-            condition: condition.transpose()?,
-        })
-    }
-}
-
 fn query(parser: &mut Parser<'_>, tokens: &[TokenWithSpan]) -> Parsing<Statement> {
     taken(parser, tokens, Parser::parse_query).map(Statement)
-}
-
-/// The tokens that `parse` takes.
-fn taken<'a, T>(
-    parser: &mut Parser<'a>,
-    tokens: &[TokenWithSpan],
-    parse: fn(&mut Parser<'a>) -> Parsing<T>,
-) -> Parsing<Vec<TokenWithSpan>> {
-    let start = parser.index().min(tokens.len());
-    parse(parser)?;
-    Ok(tokens[start..parser.index().min(tokens.len())].to_vec())
 }

@@ -32,6 +32,8 @@ use crate::{Rows, Session, Statement, memory, mentions, optimize, syntax};
 
 /// The table that stands for a stream's rows.
 pub(crate) const SOURCE: &str = "source";
+/// The table that stands for the one whose rows a statement edits.
+pub(crate) const TARGET: &str = "the table to edit";
 /// More rows than a stream gives at once, so that the engine does not cut them up.
 const STREAM_BATCH_ROWS: usize = 1 << 16;
 pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows> {
@@ -51,7 +53,7 @@ pub(crate) async fn over_stream(
     columns: &SchemaRef,
     hidden: &[FieldRef],
 ) -> Result<(SessionState, LogicalPlan, HashMap<String, String>)> {
-    let mut query = Query::read(session, statement, true)?;
+    let mut query = Query::read(session, statement, true, None)?;
     // It cannot be started again for a table that proves wider.
     query
         .relations
@@ -101,7 +103,16 @@ pub(crate) struct Query<'a> {
 
 impl<'a> Query<'a> {
     pub(crate) fn new(session: &'a Session, statement: &'a Statement) -> Result<Self> {
-        Self::read(session, statement, false)
+        Self::read(session, statement, false, None)
+    }
+
+    /// A query in which [`TARGET`] stands for `target`.
+    pub(crate) fn editing(
+        session: &'a Session,
+        statement: &'a Statement,
+        target: &Relation,
+    ) -> Result<Self> {
+        Self::read(session, statement, false, Some(target))
     }
 
     /// Plans it for the tables of one attempt, and runs it as far as its first rows.
@@ -120,7 +131,12 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn read(session: &'a Session, statement: &'a Statement, has_source: bool) -> Result<Self> {
+    fn read(
+        session: &'a Session,
+        statement: &'a Statement,
+        has_source: bool,
+        target: Option<&Relation>,
+    ) -> Result<Self> {
         let mut typed = Parsed::new(statement.0.clone())?;
         expansion::check(typed.query()?)?;
         let (mut names, mut aliases) = (Vec::new(), HashSet::new());
@@ -128,10 +144,14 @@ impl<'a> Query<'a> {
             let name = mention.name();
             let own_name = (name.quote_style != Some('\'')).then_some(name.value.as_str());
             aliases.extend(mention.alias().or(own_name).map(str::to_lowercase));
-            names.push((name, mention.version().cloned()));
+            names.push((
+                name,
+                mention.version().cloned(),
+                mention.arguments().cloned(),
+            ));
         });
         let (mut relations, mut mentions) = (Vec::<Relation>::new(), Vec::new());
-        for (name, version) in names {
+        for (name, version, arguments) in names {
             if has_source && is_source(&name)
                 || name.quote_style != Some('\'')
                     && seen.common_tables.contains(&name.value.to_lowercase())
@@ -140,16 +160,18 @@ impl<'a> Query<'a> {
                 mentions.push(None);
                 continue;
             }
-            let mut relation = Relation::resolve(session, &name)?;
+            let mut relation = match (target, arguments) {
+                (_, Some(arguments)) => session.changes_named(&arguments)?,
+                (Some(target), _) if name.value == TARGET => target.clone(),
+                _ => Relation::resolve(session, &name)?,
+            };
             if let Some(clause) = version {
                 relation = relation.at(
                     session.version_of(&clause)?,
                     clause.to_string().trim().to_owned(),
                 )?;
             }
-            let known = relations
-                .iter()
-                .position(|known| (&known.key, &known.as_of) == (&relation.key, &relation.as_of));
+            let known = relations.iter().position(|known| known.is_same(&relation));
             mentions.push(known.or(Some(relations.len())));
             relations.extend(known.is_none().then_some(relation));
         }
@@ -295,7 +317,8 @@ impl<'a> Query<'a> {
             let Relation {
                 key, alias, as_of, ..
             } = &self.relations[index];
-            let is_location = self.relations[index].is_location();
+            let is_location =
+                self.relations[index].is_location() && !self.relations[index].definition.is_edited;
             let mut name = if is_location {
                 key.clone()
             } else {

@@ -45,12 +45,17 @@ impl Session {
         })
     }
 
-    /// The rows of `source` that meet an SQL condition, as a stream's transform.
+    /// The rows of `source` that meet an SQL condition, as a stream's transform. They may say what has
+    /// become of them.
     #[doc(hidden)]
-    pub fn filter(&self, condition: &str) -> Result<Select<'_>> {
+    pub fn filter(&self, condition: &str, shows_changes: bool) -> Result<Select<'_>> {
         let mut tokens = crate::parse::tokenize(condition)?;
         crate::parse::expression(tokens.clone()).map_err(|error| error.at("the condition"))?;
-        tokens.splice(..0, crate::parse::tokenize("SELECT * FROM source WHERE ")?);
+        let first = if shows_changes { "_change_type," } else { "" };
+        tokens.splice(
+            ..0,
+            crate::parse::tokenize(&format!("SELECT {first} * FROM source WHERE "))?,
+        );
         Ok(Select {
             session: self,
             statement: Statement(tokens),

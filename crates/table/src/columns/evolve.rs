@@ -158,7 +158,14 @@ pub(crate) fn widened(snapshot: &dyn VersionedSnapshot, given: &Fields) -> Resul
     let given = twins::apart(given, own);
     let given = given
         .iter()
-        .filter(|column| find_field(known.keys(), column.name()).is_none());
+        .filter(|column| find_field(known.keys(), column.name()).is_none())
+        .filter(|column| {
+            !snapshot
+                .metadata()
+                .primary_key
+                .iter()
+                .any(|key| same_name(key, column.name()))
+        });
     let rule = |known: &DataType, given: &DataType, is_element| match (known, given) {
         (Int64, Float64 | Decimal128(..)) => Some(given.clone()),
         (Utf8, _) if is_element => Some(given.clone()),

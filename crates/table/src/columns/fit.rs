@@ -8,7 +8,7 @@ use arrow::array::{
 };
 use arrow::compute::nullif;
 use arrow::datatypes::{DataType, Decimal128Type, FieldRef, Fields, SchemaRef};
-use lakehead_connector::{Cast, Error, FieldIndex, Result, assign};
+use lakehead_connector::{Cast, Error, FieldIndex, Result, assign, find_field};
 use lakehead_formats::conform;
 
 use super::twins;
@@ -62,6 +62,31 @@ impl Layout {
             Arc::clone(self.schema.columns()),
             values,
         )?)
+    }
+
+    /// The primary keys of `rows` in the table's columns, with nulls in all the others.
+    pub fn fit_keys(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let position = |name: &String| {
+            let lacking = || {
+                Error::invalid(format!(
+                    "the rows to delete lack the column {name}, which is in the primary key."
+                ))
+                .with_hint(format!(
+                    "Give each its {}.",
+                    self.rules.primary_key.join(" and ")
+                ))
+            };
+            find_field(rows.schema_ref().fields(), name)
+                .map(|(position, _)| position)
+                .ok_or_else(lacking)
+        };
+        let positions: Vec<_> = self
+            .rules
+            .primary_key
+            .iter()
+            .map(position)
+            .collect::<Result<_>>()?;
+        self.fit(&rows.project(&positions)?)
     }
 
     fn fit_column(&self, values: &ArrayRef, column: &FieldRef) -> Result<ArrayRef> {

@@ -1,15 +1,18 @@
-//! Changes that need no new rows: deleting partitions, and widening columns.
+//! Changes that need no new rows: deleting partitions, and changing columns and properties.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::datatypes::Fields;
 use futures::{FutureExt, TryStreamExt};
-use lakehead_connector::{Partition, PartitionFilter, Result};
+use lakehead_connector::{Alteration, Partition, PartitionFilter, Result};
 
 use crate::columns::widened;
 use crate::write::merge_files;
-use crate::{At, Operation, Rewrite, Snapshot, TableFormat, Transaction, rerun, with_columns};
+use crate::{
+    At, Operation, Rewrite, Snapshot, TableFormat, Transaction, VersionedSnapshot, rerun,
+    with_columns,
+};
 
 /// Removes the rows that `base` has in the partitions which `filter` keeps, and
 /// returns those partitions.
@@ -18,7 +21,11 @@ pub async fn delete(
     base: Arc<dyn Snapshot>,
     filter: Arc<PartitionFilter>,
 ) -> Result<Vec<Partition>> {
-    let transaction = Transaction::new(table, base, Operation::Delete)
+    let operation = match filter.keeps_all() {
+        true => Operation::Truncate,
+        false => Operation::DeletePartitions,
+    };
+    let transaction = Transaction::new(table, base, operation)
         .clearing(filter)
         .await?;
     let partitions: BTreeSet<_> = transaction
@@ -29,6 +36,29 @@ pub async fn delete(
         .collect();
     transaction.commit().await?;
     Ok(partitions.into_iter().map(Partition::new).collect())
+}
+
+/// Makes an alteration, and sets `properties` of the table's own beside it.
+pub async fn alter(
+    table: &dyn TableFormat,
+    base: Arc<dyn VersionedSnapshot>,
+    alteration: Alteration,
+    properties: BTreeMap<String, String>,
+) -> Result<()> {
+    let mut transaction = Transaction::new(table, Arc::clone(&base) as _, Operation::Alter);
+    transaction.change.properties = properties;
+    match alteration {
+        Alteration::AddColumns(columns) => {
+            let wider = with_columns(base.as_ref(), &base.metadata().schema, &columns)?;
+            transaction.change.layout = wider
+                .map(|schema| base.layout_of(&schema))
+                .transpose()?
+                .map(Arc::new);
+        }
+        Alteration::SetProperties(none) if none.is_empty() => {}
+        other => transaction.change.alteration = Some(other),
+    }
+    transaction.commit().await.map(drop)
 }
 
 /// Gives the table those types of `columns` that are wider than its own. No format has a way from

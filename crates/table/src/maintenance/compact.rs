@@ -1,13 +1,15 @@
 //! Small files of a partition become one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Compacted, Partition, PartitionFilter, Result, Row};
+use lakehead_connector::{Compacted, Error, Partition, PartitionFilter, Result, Row};
 
 use crate::write::merge_files;
-use crate::{DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedSnapshot};
+use crate::{
+    DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedFormat, VersionedSnapshot,
+};
 
 /// A file of this size is left alone.
 const LARGE_BYTES: u64 = 32 << 20;
@@ -22,6 +24,7 @@ const MERGES_AT_ONCE: usize = 4;
 /// does one at a turn, so that neither a stream's tiering nor a job's end waits for them all.
 const HEAVY_BYTES: u64 = 16 << 20;
 const MERGES_PER_COMMIT: usize = 256;
+const PURGES: usize = 8;
 
 /// How much compaction is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +35,40 @@ pub enum Effort {
     Routine,
     /// All that can be merged.
     Thorough,
+    /// No merge. Each file that has deleted rows is written again without them.
+    Purge,
+}
+
+/// Leaves no row in any file that was deleted in `base`, and returns the snapshot of which that is so.
+pub async fn purge(
+    table: &dyn VersionedFormat,
+    mut base: Arc<dyn VersionedSnapshot>,
+) -> Result<Arc<dyn VersionedSnapshot>> {
+    let marked = async |snapshot: &Arc<dyn VersionedSnapshot>| {
+        let all = Arc::new(PartitionFilter::all(snapshot.metadata().schema.keys()));
+        let files = Arc::clone(snapshot).files(all).try_concat().await?;
+        Ok::<_, Error>(HashSet::<_>::from_iter(
+            files
+                .into_iter()
+                .filter(|file| file.deletes.is_some())
+                .map(|file| file.path),
+        ))
+    };
+    let mut left = marked(&base).await?;
+    // It gives way to any writer that deletes from the same file meanwhile.
+    for _ in 0..PURGES {
+        if left.is_empty() {
+            return Ok(base);
+        }
+        compact(table, base, Effort::Purge).await?;
+        base = table.load(None).await?;
+        left = &left & &marked(&base).await?;
+    }
+    Err(Error::conflict(format!(
+        "other writers kept deleting rows of {}, so those are not erased yet.",
+        table.location().root
+    ))
+    .with_hint("Try again, or stop them first."))
 }
 
 /// Merges small files of `base`. Returns what it did, and whether it has left some for another turn.
@@ -58,7 +95,8 @@ pub async fn compact(
         }
     }
     let is_heavy = |set: &Vec<DataFile>| {
-        effort != Effort::Thorough && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES
+        matches!(effort, Effort::Light | Effort::Routine)
+            && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES
     };
     let sets = partitions
         .into_values()
@@ -118,10 +156,20 @@ fn choose(
     mut files: Vec<DataFile>,
     effort: Effort,
 ) -> Vec<Vec<DataFile>> {
-    if files.iter().any(|file| base.must_rewrite(file)) {
+    let is_due = |file: &DataFile| match (effort, &file.deletes) {
+        (Effort::Purge, deletes) => deletes.is_some(),
+        // It is read for more rows that are deleted than for others.
+        (Effort::Routine, Some(deletes))
+            if Some(deletes.rows) > file.rows && file.size >= LARGE_BYTES =>
+        {
+            true
+        }
+        _ => base.must_rewrite(file),
+    };
+    if effort == Effort::Purge || files.iter().any(is_due) {
         return files
             .into_iter()
-            .filter(|file| base.must_rewrite(file))
+            .filter(is_due)
             .map(|file| vec![file])
             .collect();
     }

@@ -5,28 +5,26 @@ mod compact;
 mod restore;
 mod vacuum;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::datatypes::Fields;
 use async_stream::try_stream;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lakehead_connector::{
-    Compacted, DeletePartitions, History, Partition, PartitionFilter, Restored, Result, Vacuum,
-    Version, VersionInfo,
+    Alteration, ChangeFeed, Compacted, DeletePartitions, History, Partition, PartitionFilter,
+    Restored, Result, Vacuum, Version, VersionInfo,
 };
 
-pub use self::alter::{delete, widen_columns};
-pub use self::compact::{Effort, compact};
+pub use self::alter::{alter, delete, widen_columns};
+pub use self::compact::{Effort, compact, purge};
 pub use self::restore::restore;
 pub use self::vacuum::{DEFAULT_RETENTION, VACUUMED, VacuumPlan};
+use crate::feed::change_feed;
 use crate::versions::check_has_no_log;
-use crate::{
-    Metadata, Operation, Transaction, VersionedFormat, VersionedSnapshot, commits, pinned,
-    with_columns,
-};
+use crate::{Metadata, VersionedFormat, VersionedSnapshot, commits, pinned};
 
 /// How long a commit stays where the table's properties do not say, as other engines assume.
 const DEFAULT_COMMIT_RETENTION: Duration = Duration::from_hours(30 * 24);
@@ -64,19 +62,21 @@ impl History for Maintenance {
         async move { restore(self.0.as_ref(), self.base().await?, to).await }.boxed()
     }
 
-    fn add_columns(&self, columns: Fields) -> BoxFuture<'_, Result<()>> {
-        async move {
-            let base = self.base().await?;
-            let Some(schema) = with_columns(base.as_ref(), &base.metadata().schema, &columns)?
-            else {
-                return Ok(());
-            };
-            let layout = Arc::new(base.layout_of(&schema)?);
-            let mut transaction = Transaction::new(self.0.as_ref(), base, Operation::Alter);
-            transaction.change.layout = Some(layout);
-            transaction.commit().await.map(drop)
+    fn alter(&self, alteration: Alteration) -> BoxFuture<'_, Result<()>> {
+        async {
+            alter(
+                self.0.as_ref(),
+                self.base().await?,
+                alteration,
+                BTreeMap::new(),
+            )
+            .await
         }
         .boxed()
+    }
+
+    fn changes(&self, from: Version, to: Version) -> BoxFuture<'_, Result<ChangeFeed>> {
+        change_feed(self.0.as_ref(), from, to).boxed()
     }
 
     fn optimize(&self) -> BoxFuture<'_, Result<Compacted>> {
@@ -95,7 +95,7 @@ impl History for Maintenance {
 
     fn vacuum(&self, request: Vacuum) -> BoxFuture<'_, Result<Vec<String>>> {
         async move {
-            let latest = self.latest().await?;
+            let mut latest = self.latest().await?;
             let Metadata {
                 file_retention,
                 commit_retention,
@@ -105,6 +105,10 @@ impl History for Maintenance {
                 .retention
                 .or(file_retention)
                 .unwrap_or(DEFAULT_RETENTION);
+            let erases = retention.is_zero() && !request.is_dry_run;
+            if erases {
+                latest = purge(self.0.as_ref(), latest).await?;
+            }
             let plan = VacuumPlan::new(latest, retention, None).await?;
             if !request.is_dry_run {
                 plan.carry_out(
@@ -112,6 +116,9 @@ impl History for Maintenance {
                     commit_retention.unwrap_or(DEFAULT_COMMIT_RETENTION),
                 )
                 .await?;
+            }
+            if erases {
+                plan.erase().await?;
             }
             Ok(plan.paths)
         }

@@ -15,7 +15,8 @@ use lakehead_store::{Entry, Kind, if_found, is_hidden};
 use crate::hive::Segment;
 use crate::transaction::ORPHAN_AGE;
 use crate::{
-    Operation, Purpose, TableFormat, TableLocation, Transaction, VersionedSnapshot, ago, commits,
+    DataFile, Operation, Purpose, TableFormat, TableLocation, Transaction, VersionedSnapshot, ago,
+    commits,
 };
 
 /// How long a replaced file stays where nothing else is asked for, as other engines assume.
@@ -34,6 +35,8 @@ pub struct VacuumPlan {
     pub horizon: Option<u64>,
     /// The files, sorted.
     pub paths: Vec<String>,
+    /// A file of Lakehead's that no commit names, and that is too young to be taken for a dead task's.
+    unclaimed: Option<String>,
 }
 
 /// What some commits say of files.
@@ -67,7 +70,9 @@ impl VacuumPlan {
         let mut files =
             Arc::clone(&base).files(Arc::new(PartitionFilter::all(metadata.schema.keys())));
         while let Some(some) = files.try_next().await? {
-            ledger.needed.extend(some.into_iter().map(|file| file.path));
+            ledger
+                .needed
+                .extend(some.iter().flat_map(DataFile::paths).cloned());
         }
         ledger
             .folders
@@ -77,7 +82,7 @@ impl VacuumPlan {
         } else {
             &[]
         };
-        let mut paths = ledger.removable(location, keys, orphaned).await?;
+        let (mut paths, unclaimed) = ledger.removable(location, keys, orphaned).await?;
         if paths.iter().any(|path| !ledger.replaced.contains(path)) {
             // What looks like an orphan may have been replaced by a commit that has been cleaned up.
             let recent: HashSet<_> = base
@@ -95,7 +100,18 @@ impl VacuumPlan {
             gives_up_versions,
             horizon: ledger.horizon,
             paths,
+            unclaimed,
         })
+    }
+
+    /// Once it is carried out with no retention, takes the values of the removed files out of the metadata too.
+    pub async fn erase(&self) -> Result<()> {
+        if let Some(path) = &self.unclaimed {
+            self.base.location().cx.warn(format!(
+                "{path} stays, since a running writer may be about to commit it. If its writer has died, a vacuum removes it after a day."
+            ));
+        }
+        Arc::clone(&self.base).erase().await
     }
 
     /// Removes the files, and the commits that are older than `commit_retention` too.
@@ -142,15 +158,25 @@ impl Ledger {
         let mut undecided = Vec::new();
         while let Some((version, commit)) = all.try_next().await? {
             let Some(commit) = commit else { continue };
-            undecided.extend(commit.leaving().map(|file| file.path.clone()));
+            undecided.extend(
+                commit
+                    .leaving()
+                    .chain(&commit.feed)
+                    .flat_map(DataFile::paths)
+                    .cloned(),
+            );
             is_recent |= commit.info.time.is_some_and(|time| time > cutoff);
             if !is_recent && commit.info.time.is_some() {
                 ledger.horizon = Some(version);
                 ledger.replaced.extend(undecided.drain(..));
-                let files = commit.entering().chain(commit.leaving());
-                ledger.folders.extend(
-                    files.filter_map(|file| Some(file.path.strip_suffix(file.name())?.to_owned())),
-                );
+                let files = commit
+                    .entering()
+                    .chain(commit.leaving())
+                    .chain(&commit.feed);
+                let folder = |path: &String| Some(path[..=path.rfind('/')?].to_owned());
+                ledger
+                    .folders
+                    .extend(files.flat_map(DataFile::paths).filter_map(folder));
             }
         }
         ledger.needed.extend(undecided);
@@ -159,18 +185,20 @@ impl Ledger {
 
     /// The files in its folders that can go. Those that lie outside the table's folder never do.
     /// It descends through the folders of `keys`. A task that began before `orphaned` is dead.
+    /// It also returns one file of a task that may not be.
     async fn removable(
         &self,
         location: &TableLocation,
         keys: &[FieldRef],
         orphaned: SystemTime,
-    ) -> Result<Vec<String>> {
+    ) -> Result<(Vec<String>, Option<String>)> {
         let is_inside = |path: &&String| {
             path.strip_prefix(&location.root)
                 .is_some_and(|below| below.split('/').all(|name| name != ".."))
         };
         let mut seen: BTreeSet<_> = self.folders.iter().filter(is_inside).cloned().collect();
-        let (mut level, mut paths) = (Vec::from_iter(seen.clone()), Vec::new());
+        let (mut level, mut paths, mut unclaimed) =
+            (Vec::from_iter(seen.clone()), Vec::new(), None);
         while !level.is_empty() {
             let folders = std::mem::take(&mut level);
             for (folder, listing) in folders.iter().zip(location.store.list(&folders).await) {
@@ -206,11 +234,16 @@ impl Ledger {
                         Ok(Kind::File(_)) if is_dead && !self.needed.contains(&path) => {
                             paths.push(path)
                         }
+                        Ok(Kind::File(_))
+                            if started.is_some() && !is_shared && !self.needed.contains(&path) =>
+                        {
+                            unclaimed = Some(path)
+                        }
                         _ => {}
                     }
                 }
             }
         }
-        Ok(paths)
+        Ok((paths, unclaimed))
     }
 }

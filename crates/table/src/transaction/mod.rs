@@ -12,9 +12,7 @@ use lakehead_connector::{
     Error, ErrorKind, Partition, PartitionFilter, Result, WriteMode, WriteRequest,
 };
 
-use crate::{
-    At, Attempt, Change, Commit, DataFile, Layout, Operation, Snapshot, Step, TableFormat, ago,
-};
+use crate::{At, Attempt, Change, DataFile, Layout, Operation, Snapshot, Step, TableFormat, ago};
 
 /// Each try that fails means that another writer committed, so this is reached only under a flood.
 const MAX_TRIES: u32 = 500;
@@ -35,8 +33,8 @@ pub struct Transaction<'a> {
     base: Arc<dyn Snapshot>,
     /// What it is to do. Until the commit, that is as of the base.
     pub change: Change,
-    /// The layout that its files were written in, and the request that finds the table's own.
-    written: Option<(Arc<Layout>, WriteRequest)>,
+    /// The layout that its files were written in, and the mode that finds the table's own.
+    written: Option<(Arc<Layout>, WriteMode)>,
     /// The partitions in which it removes rows.
     scope: Option<Arc<PartitionFilter>>,
     step: Option<Step>,
@@ -82,9 +80,8 @@ impl<'a> Transaction<'a> {
             Operation::Replace => WriteMode::Replace,
             _ => WriteMode::Append,
         };
-        let request = WriteRequest::new(layout.schema.clone(), mode);
         self.change.added = files;
-        self.written = Some((layout, request));
+        self.written = Some((layout, mode));
         self
     }
 
@@ -160,8 +157,8 @@ impl<'a> Transaction<'a> {
         if let Ok(commits) = since.await {
             let named: HashSet<_> = commits
                 .iter()
-                .flat_map(Commit::entering)
-                .map(|file| &file.path)
+                .flat_map(|commit| commit.entering().chain(&commit.feed))
+                .flat_map(DataFile::paths)
                 .collect();
             files.retain(|file| !named.contains(&file.path));
             self.table.location().discard(&files).await;
@@ -222,9 +219,20 @@ impl<'a> Transaction<'a> {
         {
             return Ok(Verdict::Refused(self.conflict(head.version())));
         }
-        if let Some((written, request)) = &self.written {
-            let current = Arc::clone(head).layout(request).await?;
-            if let Err(error) = current.check_takes(written) {
+        let versioned = Arc::clone(head).versioned();
+        if let Some((table, alteration)) = versioned.as_ref().zip(self.change.alteration.as_ref())
+            && let Err(error) = table.check_alteration(alteration)
+        {
+            return Ok(Verdict::Refused(error));
+        }
+        if let Some((written, mode)) = &self.written {
+            let written = match versioned.filter(|_| *mode != WriteMode::Replace) {
+                Some(table) => written.carried_to(table.as_ref())?,
+                None => Arc::clone(written),
+            };
+            let request = WriteRequest::new(written.schema.clone(), *mode);
+            let current = Arc::clone(head).layout(&request).await?;
+            if let Err(error) = current.check_takes(&written) {
                 return Ok(Verdict::Refused(error));
             }
             self.change.redefines = current.redefines;
@@ -265,6 +273,7 @@ impl<'a> Transaction<'a> {
             properties,
             positions,
             markers,
+            alteration,
             ..
         } = &self.change;
         let Some(head) = Arc::clone(head).versioned() else {
@@ -272,6 +281,7 @@ impl<'a> Transaction<'a> {
         };
         let metadata = head.metadata();
         !matches!(operation, Operation::Restore(_))
+            && alteration.is_none()
             && added.len() + removed.len() + rewrites.len() + positions.len() + markers.len() == 0
             && layout
                 .as_ref()

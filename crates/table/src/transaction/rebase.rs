@@ -34,14 +34,35 @@ impl Transaction<'_> {
             .unwrap_or_else(|| Arc::new(PartitionFilter::all(&Fields::empty())));
         let (mut removed, mut carried) = (self.change.removed.clone(), Vec::new());
         let commits = head.commits_since(self.checked, &scope).await?;
+        // Which rows its keys displace was not known to what it has read.
+        let has_primary_key = Arc::clone(head)
+            .versioned()
+            .is_some_and(|table| !table.metadata().primary_key.is_empty());
+        let writes_rows = |commit: &Commit| {
+            commit.operation == Operation::Tier || commit.added.len() + commit.removed.len() > 0
+        };
         for commit in &commits {
-            if self.clashes_with(commit, &removed)?
+            if has_primary_key && self.scope.is_some() && writes_rows(commit)
+                || self.clashes_with(commit, &removed)?
                 || !follow_moves(commit, &scope, &mut removed, &mut carried)?
             {
                 return Ok(Some(self.conflict(Some(commit.info.version))));
             }
         }
+        // A file that was only to get a deletion vector has been merged into one that goes.
+        let [before, after] = [&self.change.removed, &removed]
+            .map(|files| HashSet::<_>::from_iter(files.iter().map(|file| file.path.clone())));
+        let has_moved =
+            |file: &DataFile| before.contains(&file.path) && !after.contains(&file.path);
+        carried.extend(
+            self.change
+                .added
+                .iter()
+                .filter(|file| has_moved(file))
+                .cloned(),
+        );
         let copies = self.copy(head, carried).await?;
+        self.change.added.retain(|file| !has_moved(file));
         self.change.added.extend(copies);
         self.change.removed = removed;
         // Compaction gives way where its files have gone, and where its columns may have.
@@ -98,6 +119,8 @@ impl Transaction<'_> {
         };
         let paths: HashSet<_> = removed.iter().map(|file| &file.path).collect();
         Ok(matches!(theirs, Replace | Restore(_) | Retype)
+            // Each may have inserted what the other did not find.
+            || (ours, theirs) == (&Merge, &Merge) && !commit.added.is_empty()
             || commit.removed.iter().any(|file| paths.contains(&file.path))
             || *theirs == Overwrite && !within_scope(commit.added.clone(), scope)?.is_empty())
     }

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use arrow::datatypes::Schema;
-use futures::TryStreamExt;
-use lakehead_connector::{DataFormat, Partition, ReaderFactory, Result, ScanRequest, TableSchema};
+use futures::{StreamExt, TryStreamExt, stream};
+use lakehead_connector::{Partition, Result, ScanRequest, TableSchema};
 use lakehead_formats::relabel;
 
-use super::bounds::Measurer;
-use super::partitioned::{gave_up, path_of};
+use super::partitioned::{gave_up, path_of, sort_key};
+use crate::bounds::Measurer;
 use crate::file::attempt_name;
-use crate::{DataFile, Layout, Purpose, TableLocation, VersionedSnapshot, converted, splits_of};
+use crate::keys::merge_sorted;
+use crate::split::{Pick, read};
+use crate::{DataFile, Layout, Purpose, TableLocation, VersionedSnapshot, converted};
+
+/// Up to this many files that are sorted by a primary key stay so when they are merged.
+const SORTED_AT_ONCE: usize = 32;
 
 /// Writes the rows of `files`, which share a partition, as one file in `layout`. Its columns are the
 /// snapshot's, or wider. It holds that file in memory, and none of the rows.
@@ -28,15 +33,16 @@ pub(crate) async fn merge_files(
         Measurer::new(stored.fields()),
         0,
     );
-    let mut splits = splits_of(
-        snapshot,
-        files.to_vec(),
-        &ScanRequest::new(Arc::clone(&own), cx),
-    );
-    while let Some(split) = splits.try_next().await? {
-        let mut batches = Arc::new(split)
-            .open(DataFormat::Columnar, cx)
-            .into_columns(Arc::clone(&own));
+    let (request, key) = (ScanRequest::new(own, cx), sort_key(layout));
+    let at_once = if key.is_empty() { 1 } else { SORTED_AT_ONCE };
+    for files in files.chunks(at_once) {
+        let readers = files
+            .iter()
+            .map(|file| read(snapshot, file, Pick::Live, &request));
+        let mut batches = match key.is_empty() {
+            true => stream::iter(Vec::from_iter(readers)).flatten().boxed(),
+            false => merge_sorted(readers.collect(), key.clone()).boxed(),
+        };
         while let Some(batch) = batches.try_next().await? {
             let batch = relabel(&converted(&batch, &wider)?, &stored)?;
             rows += batch.num_rows() as u64;
@@ -56,12 +62,7 @@ pub(crate) async fn merge_files(
     let keys = Partition::to_columns(&[Partition::new(values)], layout.schema.keys())?;
     let (place, bytes) = (layout.place_of(keys.columns(), 0)?, encoder.finish()?);
     let file = DataFile {
-        path: path_of(
-            layout,
-            &place,
-            &format!("{}{}", Purpose::Merge.prefix(), attempt_name()),
-            0,
-        ),
+        path: path_of(layout, &place, Purpose::Merge, &attempt_name(), 0),
         size: bytes.len() as u64,
         partition: place.values,
         rows: Some(rows),

@@ -1,6 +1,5 @@
 //! Rows become files that no commit names yet.
 
-mod bounds;
 mod buffer;
 mod merge;
 mod partitioned;

@@ -12,21 +12,31 @@ use lakehead_store::Store;
 use tokio::sync::Semaphore;
 use tokio::task::{JoinError, JoinSet};
 
-use super::bounds::Measurer;
 use super::buffer::{Buffer, Load, RUN_BYTES};
+use crate::bounds::Measurer;
 use crate::file::attempt_name;
+use crate::keys::{Upsert, approximate_size, latest, sorted};
 use crate::layout::Place;
 use crate::{DataFile, Layout, Placement, Purpose};
 
 /// The most files that are open, or on their way to S3.
 const FILES_AT_ONCE: usize = 32;
+/// In a table with a primary key, rows of this size make one round of files.
+const ROUND_BYTES: usize = 64 << 20;
 
 /// Spreads rows over the files of their partitions. Shuffled input makes few files.
+///
+/// In a table with a primary key it writes in rounds. The files of one have each key once, and are sorted by it.
+/// A key in a later file outranks that in an earlier one.
 pub struct PartitionedWriter {
     layout: Arc<Layout>,
     store: Arc<dyn Store>,
-    /// What each file's path has between its partition's folder and its number.
+    purpose: Purpose,
+    /// What each file's path has between its partition's folder and its number, but for its purpose.
     stem: String,
+    /// The rows of this round, and their size.
+    round: Vec<Upsert>,
+    round_bytes: usize,
     /// The positions among the table's columns of the partition columns, and of the encoder's.
     keys: Vec<usize>,
     data: Vec<usize>,
@@ -59,8 +69,11 @@ impl PartitionedWriter {
         Ok(Self {
             layout: Arc::clone(layout),
             store: layout.access.store(&layout.root, cx)?,
+            purpose,
+            round: Vec::new(),
+            round_bytes: 0,
             stem: match &layout.placement {
-                Placement::InPlace { .. } => format!("{}{}", purpose.prefix(), attempt_name()),
+                Placement::InPlace { .. } => attempt_name(),
                 Placement::Staged { folder, .. } => format!("{folder}{}/{task:05}", attempt_name()),
             },
             keys: positions(layout.stored.keys()),
@@ -76,29 +89,44 @@ impl PartitionedWriter {
 
     /// Takes rows that [fit](Layout::fit). An error of the kind `Invalid` takes none.
     pub async fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        let rows = in_stored_names(rows, &self.layout)?;
-        let keys = rows.project(&self.keys)?;
-        let stored = self.layout.encoder.prepare(&rows.project(&self.data)?)?;
-        let place = |row| self.layout.place_of(keys.columns(), row).map(Arc::new);
-        for load in self.buffer.push(stored, keys.columns(), place)? {
-            // By now it is earlier rows that fail, which is no refusal of these.
-            self.start(load).await.map_err(|error| match error.kind() {
-                ErrorKind::Invalid => error.with_kind(ErrorKind::Unsupported),
-                _ => error,
-            })?;
+        self.upsert(Upsert::of(rows.clone())).await
+    }
+
+    /// The same, or in a table with a primary key the keys that go. Those become files of their [own](Purpose::Keys).
+    pub async fn upsert(&mut self, upsert: Upsert) -> Result<()> {
+        if !self.layout.has_primary_key() {
+            let loads = self.push(&upsert.rows)?;
+            return self
+                .start_all(loads, self.purpose)
+                .await
+                .map_err(of_earlier_rows);
         }
-        Ok(())
+        self.layout.partitions(&upsert.rows)?;
+        self.round_bytes += approximate_size(&upsert.rows);
+        self.round.push(upsert);
+        match self.round_bytes < ROUND_BYTES {
+            true => Ok(()),
+            false => self.end_round().await.map_err(of_earlier_rows),
+        }
     }
 
     /// Writes all of `batches`, and then does what [`PartitionedWriter::finish`] does.
     pub async fn write_all(
-        mut self,
+        self,
         batches: impl Stream<Item = Result<RecordBatch>>,
     ) -> Result<Vec<DataFile>> {
-        let mut batches = std::pin::pin!(batches);
+        self.upsert_all(batches.map_ok(Upsert::of)).await
+    }
+
+    /// The same for `upserts`.
+    pub async fn upsert_all(
+        mut self,
+        upserts: impl Stream<Item = Result<Upsert>>,
+    ) -> Result<Vec<DataFile>> {
+        let mut upserts = std::pin::pin!(upserts);
         let pour = async {
-            while let Some(rows) = batches.try_next().await? {
-                self.write(&rows).await?;
+            while let Some(upsert) = upserts.try_next().await? {
+                self.upsert(upsert).await?;
             }
             Ok(())
         };
@@ -119,7 +147,7 @@ impl PartitionedWriter {
         self.store.remove(&self.paths, &self.layout.root).await
     }
 
-    async fn finish_after(
+    pub(crate) async fn finish_after(
         mut self,
         poured: Result<()>,
         keeps_columns: bool,
@@ -137,11 +165,12 @@ impl PartitionedWriter {
     }
 
     async fn flush(&mut self, keeps_columns: bool) -> Result<()> {
-        for load in self.buffer.finish()? {
-            self.start(load).await?;
-        }
+        self.end_round().await?;
+        let loads = self.buffer.finish()?;
+        self.start_all(loads, self.purpose).await?;
         if self.paths.is_empty() && keeps_columns {
-            self.start(Load::empty(Arc::default())).await?;
+            self.start(Load::empty(Arc::default()), self.purpose)
+                .await?;
         }
         while let Some(outcome) = self.encoding.join_next().await {
             self.written.push(outcome.map_err(gave_up)??);
@@ -157,8 +186,45 @@ impl PartitionedWriter {
         }
     }
 
+    async fn end_round(&mut self) -> Result<()> {
+        self.round_bytes = 0;
+        let round = latest(
+            std::mem::take(&mut self.round),
+            &self.layout.key_positions(),
+        )?;
+        let (gone, kept): (Vec<_>, Vec<_>) = round.into_iter().partition(|upsert| upsert.deletes);
+        for (upserts, purpose) in [(gone, Purpose::Keys), (kept, self.purpose)] {
+            if upserts.is_empty() {
+                continue;
+            }
+            let mut loads = Vec::new();
+            for upsert in upserts {
+                loads.extend(self.push(&upsert.rows)?);
+            }
+            loads.extend(self.buffer.finish()?);
+            self.start_all(loads, purpose).await?;
+        }
+        Ok(())
+    }
+
+    /// Buffers rows, and returns the files that are ready.
+    fn push(&mut self, rows: &RecordBatch) -> Result<Vec<Load<Arc<Place>>>> {
+        let rows = in_stored_names(rows, &self.layout)?;
+        let keys = rows.project(&self.keys)?;
+        let stored = self.layout.encoder.prepare(&rows.project(&self.data)?)?;
+        let place = |row| self.layout.place_of(keys.columns(), row).map(Arc::new);
+        self.buffer.push(stored, keys.columns(), place)
+    }
+
+    async fn start_all(&mut self, loads: Vec<Load<Arc<Place>>>, purpose: Purpose) -> Result<()> {
+        for load in loads {
+            self.start(load, purpose).await?;
+        }
+        Ok(())
+    }
+
     /// Starts a file, once there is memory for it.
-    async fn start(&mut self, load: Load<Arc<Place>>) -> Result<()> {
+    async fn start(&mut self, load: Load<Arc<Place>>, purpose: Purpose) -> Result<()> {
         let share = load.bytes.max(self.least_share).min(RUN_BYTES) as u32;
         let permit = Arc::clone(&self.memory).acquire_many_owned(share).await;
         while let Some(outcome) = self.encoding.try_join_next() {
@@ -170,14 +236,14 @@ impl PartitionedWriter {
             Arc::clone(&self.store),
         );
         let mut file = DataFile {
-            path: path_of(&layout, &load.label, &self.stem, number),
+            path: path_of(&layout, &load.label, purpose, &self.stem, number),
             partition: load.label.values.clone(),
             ..DataFile::default()
         };
         self.paths.push(file.path.clone());
         let is_staged = matches!(layout.placement, Placement::Staged { .. });
         let encode = move || -> Result<_> {
-            let batches = load.into_batches()?;
+            let batches = sorted(load.into_batches()?, &sort_key(&layout))?;
             file.rows = Some(batches.iter().map(|batch| batch.num_rows() as u64).sum());
             if !is_staged {
                 let mut measurer = Measurer::new(layout.encoder.schema().fields());
@@ -203,13 +269,48 @@ impl PartitionedWriter {
     }
 }
 
-pub(super) fn path_of(layout: &Layout, place: &Place, stem: &str, number: usize) -> String {
+pub(super) fn path_of(
+    layout: &Layout,
+    place: &Place,
+    purpose: Purpose,
+    stem: &str,
+    number: usize,
+) -> String {
     match layout.placement {
         Placement::InPlace { .. } => {
-            format!("{}{}{stem}-{number:06}.parquet", layout.root, place.folder)
+            format!(
+                "{}{}{}{stem}-{number:06}.parquet",
+                layout.root,
+                place.folder,
+                purpose.prefix()
+            )
         }
         // With no extension, it escapes the globs of other tools.
         Placement::Staged { .. } => format!("{}{stem}-{number:06}", layout.root),
+    }
+}
+
+/// The positions among a file's columns of those of the primary key.
+pub(super) fn sort_key(layout: &Layout) -> Vec<usize> {
+    let in_file = |position| {
+        layout
+            .encoder
+            .schema()
+            .index_of(layout.stored.columns().field(position).name())
+            .ok()
+    };
+    layout
+        .key_positions()
+        .into_iter()
+        .filter_map(in_file)
+        .collect()
+}
+
+/// By the time that a file is written, a failure is no refusal of the rows at hand.
+fn of_earlier_rows(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Invalid => error.with_kind(ErrorKind::Unsupported),
+        _ => error,
     }
 }
 

@@ -13,7 +13,7 @@ use lakehead_store::unique_id;
 use serde::{Deserialize, Serialize};
 
 use super::partitioned::PartitionedWriter;
-use crate::{Checker, DataFile, Layout, Placement, Purpose};
+use crate::{Checker, DataFile, Layout, Placement, Purpose, Upsert};
 
 /// Makes the writers of a job's tasks.
 #[derive(Clone, Serialize, Deserialize)]
@@ -77,9 +77,16 @@ impl TableWriter {
             .map(|()| rows)
     }
 
+    /// The same for rows whose primary keys are to be deleted. Only those are kept of them.
+    pub fn admit_keys(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let keys = self.job.layout.fit_keys(rows)?;
+        let checker = self.checker.as_ref().map_err(Error::clone)?;
+        checker.check_keys(&keys).map(|()| keys)
+    }
+
     /// Takes rows that it has admitted.
-    pub async fn write_admitted(&mut self, rows: &RecordBatch) -> Result<()> {
-        self.files().await?.write(rows).await
+    pub async fn write_admitted(&mut self, upsert: Upsert) -> Result<()> {
+        self.files().await?.upsert(upsert).await
     }
 
     /// Makes the files durable. If that fails, they are removed.
@@ -147,7 +154,7 @@ impl TableWriter {
 
 impl DataWriter<RecordBatch, Written> for TableWriter {
     fn write(&mut self, rows: RecordBatch) -> BoxFuture<'_, Result<()>> {
-        async move { self.write_admitted(&self.admit(&rows)?).await }.boxed()
+        async move { self.write_admitted(Upsert::of(self.admit(&rows)?)).await }.boxed()
     }
 
     fn commit(self: Box<Self>) -> BoxFuture<'static, Result<Written>> {

@@ -4,28 +4,14 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
 
 use super::table;
 use crate::lake::Lake;
-use crate::process::{finish, spawn};
+use crate::process::{finish, killed, spawn};
 
 const KILLS: i64 = 25;
 /// Each insert writes one id to all of these partitions, so that a part of one would show.
 const READ: &str = "SELECT id, count(*) AS n FROM t GROUP BY id";
-
-/// What a command had written to standard error by the time that it was killed.
-fn killed(lake: &Lake, arguments: &[&str]) -> String {
-    let mut child = spawn(lake, arguments);
-    thread::sleep(Duration::from_millis(fastrand::u64(20..900)));
-    child.kill().unwrap();
-    let errors = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
-    assert!(
-        !errors.contains("error") && !errors.contains("warning"),
-        "{errors}"
-    );
-    errors
-}
 
 fn read(lake: &Lake) -> BTreeSet<i64> {
     let (code, output, errors) = finish(spawn(lake, &["sql", "--format", "csv", READ]));

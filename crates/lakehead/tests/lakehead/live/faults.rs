@@ -97,7 +97,7 @@ fn a_full_disk_fails_the_append_and_keeps_every_earlier_row() {
     assert_eq!(lake.rows(IDS), "1; 2; 3; 4; 5");
 }
 
-const NEWER: &str = r#"{"version": 2, "streams": [], "span": "other"}"#;
+const NEWER: &str = r#"{"version": 9, "streams": [], "span": "other"}"#;
 
 #[test]
 fn newer_formats_are_refused() {
@@ -110,7 +110,7 @@ fn newer_formats_are_refused() {
         } else {
             "INSERT INTO t VALUES (5, 'a')"
         };
-        lake.refuses(statement, &[file, "version 2", "Upgrade"]);
+        lake.refuses(statement, &[file, "version 9", "Upgrade"]);
         lake.fails(&["check", "t", "--reset-log"], &[]);
     }
 }

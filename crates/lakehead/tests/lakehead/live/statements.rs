@@ -64,7 +64,7 @@ fn overwrite_and_delete_tier_the_log_and_then_commit_once() {
             "sql",
             "DELETE FROM t WHERE upper(k) IN ('A', 'D') OR k IS NULL"
         ]),
-        "Deleted 3 partitions from t."
+        "Deleted 4 rows from t, as 3 partitions."
     );
     assert_eq!(
         (lake.rows(IDS), fact(&lake, "version")),
@@ -77,23 +77,11 @@ fn overwrite_and_delete_tier_the_log_and_then_commit_once() {
 }
 
 #[test]
-fn delete_takes_only_fixed_conditions_on_keys() {
+fn delete_of_partitions_fails_where_its_condition_does() {
     let mut lake = half_tiered();
-    lake.refuses(
-        "DELETE FROM t WHERE k = 'a' AND id = 1",
-        &["id is not a partition column", "INSERT OVERWRITE"],
-    );
-    lake.refuses(
-        "DELETE FROM t WHERE random() < 0.5",
-        &["may differ each time"],
-    );
     lake.refuses(
         "DELETE FROM t WHERE CAST(k AS INT) = 1",
         &["cannot be read as INT"],
-    );
-    lake.refuses(
-        "COPY t TO '@plain/'; DELETE FROM '@plain/'",
-        &["cannot delete"],
     );
     assert_eq!(lake.rows(IDS), "1; 2; 3; 4");
 }

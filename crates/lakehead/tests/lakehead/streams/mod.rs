@@ -40,7 +40,7 @@ fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 impl Lake {
-    fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
+    pub(crate) fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
         File::options()
             .append(true)
             .create(true)
@@ -73,7 +73,7 @@ impl Lake {
         self.fails(&[&["ingest", source, "t/"], flags].concat(), parts);
     }
 
-    fn follow(&self, source: &str, flags: &[&str]) -> Job {
+    pub(crate) fn follow(&self, source: &str, flags: &[&str]) -> Job {
         Job(Some(spawn(
             self,
             &[&["ingest", source, "t/", "--follow"], flags].concat(),
@@ -82,7 +82,7 @@ impl Lake {
 
     /// Waits until a query gives these rows.
     #[track_caller]
-    fn until(&mut self, query: &str, expected: &str) {
+    pub(crate) fn until(&mut self, query: &str, expected: &str) {
         let started = Instant::now();
         while self.batches(query).is_err() || self.rows(query) != expected {
             assert!(
@@ -96,7 +96,7 @@ impl Lake {
 }
 
 /// A process that goes on, and is killed when this is dropped.
-struct Job(Option<Child>);
+pub(crate) struct Job(Option<Child>);
 
 impl Job {
     fn child(&mut self) -> &mut Child {

@@ -39,7 +39,7 @@ fn a_chained_table_gets_every_added_row_once_however_it_was_added() {
     lake.until(totals, "106|106|2");
     drop(job);
     lake.rows("INSERT INTO s VALUES (7, 'a', NULL); INSERT OVERWRITE s VALUES (8, 'a', NULL)");
-    lake.ingest("s", &[]);
+    lake.ingest("s", &["--option", "on_change=append"]);
     assert_eq!(lake.rows(totals), "108|108|2");
 }
 

@@ -1,6 +1,9 @@
 //! A table's protocol and metadata: what they say of its columns, what they ask of a writer, and
 //! how they change with the columns.
 
+mod alter;
+mod settings;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -14,12 +17,18 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde_json::{Value as Json, json};
 
 use crate::actions::{Protocol, TableMetadata, milliseconds, unreadable};
+use crate::features::{DELETION_VECTORS, TYPE_WIDENING};
 use crate::types::foreign_type;
 
 const MAPPING_MODE: &str = "delta.columnMapping.mode";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 const COLUMN_ID: &str = "delta.columnMapping.id";
 const STORED_NAME: &str = "delta.columnMapping.physicalName";
+const ENABLES_VECTORS: &str = "delta.enableDeletionVectors";
+pub(crate) const ENABLES_FEED: &str = "delta.enableChangeDataFeed";
+/// Properties that list stored names, as JSON.
+const PRIMARY_KEY: &str = "lakehead.primaryKey";
+const DROPPED: &str = "lakehead.droppedColumns";
 
 /// What a field's metadata holds when it asks a writer to compute values.
 const COMPUTED: [(&str, &str); 3] = [
@@ -49,11 +58,14 @@ impl Definition {
 
     /// That of a new table with the id `id`, at the lowest protocol that its types allow.
     pub(crate) fn for_layout(id: &str, layout: &Layout) -> Self {
+        let key = &layout.rules.primary_key;
         let required = layout
             .rules
             .not_null
             .iter()
-            .map(|column| json!({"name": column.name(), "nullable": false}));
+            .map(|column| column.name())
+            .chain(key);
+        let required = required.map(|name| json!({"name": name, "nullable": false}));
         let metadata = TableMetadata {
             id: id.to_owned(),
             format: json!({"provider": "parquet", "options": {}}),
@@ -72,12 +84,17 @@ impl Definition {
             ..TableMetadata::default()
         };
         let schema = json!({"fields": required.collect::<Json>()});
-        Self {
+        let mut definition = Self {
             protocol: Protocol::lowest(),
             metadata,
             schema,
+        };
+        if !key.is_empty() {
+            definition.protocol = definition.protocol.with(DELETION_VECTORS);
+            definition.set(ENABLES_VECTORS, "true");
+            definition.set(PRIMARY_KEY, &json!(key).to_string());
         }
-        .with_columns(layout.schema.columns().fields())
+        definition.with_columns(layout.schema.columns().fields())
     }
 
     /// This definition with other [storable](crate::types::storable) columns. What it makes up for
@@ -91,8 +108,11 @@ impl Definition {
                 if field["metadata"][COLUMN_ID].is_null() {
                     last += 1;
                     field["metadata"][COLUMN_ID] = last.into();
-                    field["metadata"][STORED_NAME] =
-                        format!("col-{last}-{:.8}", self.metadata.id).into();
+                    // Two writers that each add another column must not give those one name.
+                    let hash = crc32fast::hash(
+                        format!("{}{}", self.metadata.id, field["name"]).as_bytes(),
+                    );
+                    field["metadata"][STORED_NAME] = format!("col-{last}-{hash:08x}").into();
                 }
             });
             new.set(MAX_COLUMN_ID, &last.to_string());
@@ -199,9 +219,53 @@ impl Definition {
         names
     }
 
-    /// What every row must meet.
+    /// The columns of the primary key.
+    pub(crate) fn primary_key(&self) -> Vec<String> {
+        let columns = self.schema["fields"].as_array().into_iter().flatten();
+        let named = |stored: String| {
+            let column = columns
+                .clone()
+                .find(|column| self.stored_name(column) == stored);
+            column
+                .and_then(|column| column["name"].as_str())
+                .map_or(stored, str::to_owned)
+        };
+        self.listed(PRIMARY_KEY).into_iter().map(named).collect()
+    }
+
+    /// The stored names of the columns and fields that Lakehead has dropped.
+    pub(crate) fn dropped(&self) -> Vec<String> {
+        match self.maps_columns() {
+            true => self.listed(DROPPED),
+            false => Vec::new(),
+        }
+    }
+
+    pub(crate) fn writes_vectors(&self) -> bool {
+        self.protocol.has(DELETION_VECTORS) && self.metadata.says(ENABLES_VECTORS, "true")
+    }
+
+    pub(crate) fn widens_types(&self) -> bool {
+        self.protocol.has(TYPE_WIDENING) || self.protocol.has("typeWidening-preview")
+    }
+
+    fn listed(&self, property: &str) -> Vec<String> {
+        let names = self.metadata.property(property).map(serde_json::from_str);
+        names.and_then(Result::ok).unwrap_or_default()
+    }
+
+    fn stored_name<'a>(&self, field: &'a Json) -> &'a str {
+        let mapped = field["metadata"][STORED_NAME]
+            .as_str()
+            .filter(|_| self.maps_columns());
+        mapped.or(field["name"].as_str()).unwrap_or_default()
+    }
+
+    /// What every row must meet, apart from having its primary key.
     pub(crate) fn rules(&self) -> Result<Rules> {
-        let mut rules = Rules::of_columns(&self.declared()?);
+        let (columns, key) = (self.declared()?, self.primary_key());
+        let others = columns.iter().filter(|column| !key.contains(column.name()));
+        let mut rules = Rules::of_columns(&others.cloned().collect());
         for (name, sql) in &self.metadata.configuration {
             let name = name
                 .to_lowercase()
@@ -291,7 +355,7 @@ impl Definition {
         spark_schema::read(&self.schema, &spark_schema::own_name)
     }
 
-    fn maps_columns(&self) -> bool {
+    pub(crate) fn maps_columns(&self) -> bool {
         self.protocol.allows_column_mapping()
             && ["name", "id"]
                 .iter()

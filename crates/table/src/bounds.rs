@@ -15,32 +15,32 @@ const MAX_COLUMNS: usize = 32;
 /// A longer text is bounded by its start.
 const MAX_CHARACTERS: usize = 32;
 
-pub(super) struct Measurer(Vec<Column>);
+pub(crate) struct Measurer(Vec<Column>);
 
 struct Column {
     position: usize,
-    name: String,
+    field: FieldRef,
     nulls: usize,
     /// The least and the greatest value of each batch.
     extremes: Vec<ArrayRef>,
 }
 
 impl Measurer {
-    pub(super) fn new(columns: &Fields) -> Self {
+    pub(crate) fn new(columns: &Fields) -> Self {
         let flat = columns
             .iter()
             .enumerate()
             .filter(|(_, field)| !field.data_type().is_nested());
         let column = |(position, field): (usize, &FieldRef)| Column {
             position,
-            name: field.name().clone(),
+            field: Arc::clone(field),
             nulls: 0,
             extremes: Vec::new(),
         };
         Self(flat.take(MAX_COLUMNS).map(column).collect())
     }
 
-    pub(super) fn observe(&mut self, batch: &RecordBatch) {
+    pub(crate) fn observe(&mut self, batch: &RecordBatch) {
         for column in &mut self.0 {
             let values = batch.column(column.position);
             column.nulls += values.null_count();
@@ -48,7 +48,7 @@ impl Measurer {
         }
     }
 
-    pub(super) fn finish(self) -> Result<FileStatistics> {
+    pub(crate) fn finish(self) -> Result<FileStatistics> {
         let bounds = |column: Column| {
             let parts: Vec<_> = column.extremes.iter().map(AsRef::as_ref).collect();
             let both = if parts.is_empty() {
@@ -59,7 +59,8 @@ impl Measurer {
             let both = both.map(|both| Value::from_column(&both)).transpose()?;
             let extremes = both.and_then(|both| shortened(both.try_into().ok()?));
             Ok(Bounds {
-                column: column.name,
+                column: column.field.name().clone(),
+                data_type: column.field.data_type().clone(),
                 nulls: column.nulls as u64,
                 extremes,
             })

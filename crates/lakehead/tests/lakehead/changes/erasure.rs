@@ -1,0 +1,54 @@
+//! After `DELETE` and `VACUUM … RETAIN 0 HOURS`, no file has the values.
+
+use super::{ALL, FIRST, KINDS, table};
+use crate::lake::Lake;
+
+/// The files of `t` whose names or content have the word, once Parquet is decoded.
+fn holders(lake: &Lake) -> String {
+    lake.python(
+        "import pathlib, pyarrow.parquet
+def text(path):
+    decoded = pyarrow.parquet.ParquetFile(path).read().to_pylist() if path.suffix == '.parquet' else ''
+    return f'{path} {path.read_bytes()} {decoded}'
+print(*(path for path in pathlib.Path('t').rglob('*') if 'secret' in (text(path) if path.is_file() else str(path))))",
+    )
+}
+
+#[test]
+fn no_file_has_a_deleted_or_overwritten_value() {
+    for kind in KINDS {
+        let mut lake = table(kind);
+        lake.rows("INSERT INTO t VALUES (5, 'a secret', 'y'), (6, 'z', 'y'), (7, 'g', 'secret'); UPDATE t SET v = 'z secret' WHERE id = 1");
+        if kind != "PARQUET" {
+            lake.rows("OPTIMIZE t");
+        }
+        lake.rows("INSERT INTO t VALUES (8, 'secret too', 'x')");
+        assert_ne!(holders(&lake), "");
+        lake.rows("DELETE FROM t WHERE id > 4; UPDATE t SET v = 'a' WHERE id = 1");
+        if kind != "PARQUET" {
+            lake.rows("VACUUM t RETAIN 0 HOURS");
+            assert_eq!(lake.as_others_read("id, v, k"), FIRST, "{kind}");
+        }
+        assert_eq!(
+            (holders(&lake), lake.rows(ALL)),
+            (String::new(), FIRST.to_owned()),
+            "{kind}"
+        );
+        lake.rows("INSERT INTO t VALUES (9, 'i', 'x'); DELETE FROM t WHERE id < 4");
+        assert_eq!(lake.rows(ALL), "4|∅|y; 9|i|x", "{kind}");
+    }
+}
+
+#[test]
+fn erased_version_is_an_error_and_never_fewer_rows() {
+    let mut lake = table("DELTA");
+    lake.rows("DELETE FROM t WHERE k = 'x'; VACUUM t RETAIN 0 HOURS");
+    lake.refuses(
+        "SELECT id FROM t VERSION AS OF 1 WHERE k = 'x'",
+        &["erased", "later version"],
+    );
+    assert_eq!(
+        lake.rows("SELECT id FROM t VERSION AS OF 2 ORDER BY id"),
+        "3; 4"
+    );
+}

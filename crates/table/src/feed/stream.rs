@@ -1,0 +1,267 @@
+//! Any table that keeps versions, as a stream of its commits.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use arrow::datatypes::Fields;
+use async_stream::try_stream;
+use futures::{StreamExt, TryStreamExt};
+use lakehead_connector::{
+    ChangeType, Error, ErrorKind, Latest, MicroBatches, PartitionFilter, ReadContext, Result,
+    ScanRequest, Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema,
+};
+use lakehead_store::{Access, canonical, is_url, option_names};
+use serde::{Deserialize, Serialize};
+
+use super::{ON_CHANGE, OnChange, StreamSplit, is_readable};
+use crate::versions::check_declared;
+use crate::{
+    Commit, OpenFormat, Operation, TableSplit, VersionedFormat, VersionedSnapshot, commits,
+    splits_of,
+};
+
+/// What to do about a position from which a stream cannot go on.
+pub const START_HINT: &str =
+    "Go on from its newest row with --start latest, or read all of it again with --start earliest.";
+/// How often a store that is not a disk is asked for commits.
+const REMOTE_POLL: Duration = Duration::from_secs(2);
+/// The most commits in an epoch.
+const EPOCH_COMMITS: u64 = 64;
+
+/// The rows of a table in the format `F`, and then what each commit does to them.
+pub struct VersionedStream<F> {
+    table: Arc<dyn VersionedFormat>,
+    /// The snapshot that was opened, or the last one whose columns have been needed since.
+    known: Arc<Mutex<Arc<dyn VersionedSnapshot>>>,
+    /// When it last found no commit.
+    quiet_since: Mutex<Option<Instant>>,
+    format: PhantomData<F>,
+}
+
+/// The offset of a [`VersionedStream`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct VersionOffset {
+    /// The table's id.
+    table: String,
+    /// The last version that was read. `None` is before the table's first row.
+    version: Option<u64>,
+    /// Whether it starts with the rows of the first version, and not of the latest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    replays: bool,
+}
+
+impl<F> VersionedStream<F> {
+    fn known(&self) -> Arc<dyn VersionedSnapshot> {
+        Arc::clone(&self.known.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn offset(&self, version: Option<u64>) -> VersionOffset {
+        let table = self.known().metadata().id.clone();
+        VersionOffset {
+            table,
+            version,
+            replays: false,
+        }
+    }
+
+    /// Whether all is still stored from this `version` on.
+    async fn reaches(&self, version: u64) -> Result<bool> {
+        let snapshot = self.known();
+        let mut later = commits(Arc::clone(&snapshot), version..=snapshot.metadata().version);
+        while let Some((_, commit)) = later.try_next().await? {
+            match commit {
+                Some(commit) if is_readable(snapshot.as_ref(), &commit).await? => {}
+                _ => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+}
+
+impl<F: OpenFormat + VersionedFormat> StreamSource for VersionedStream<F> {
+    const NAME: &str = F::NAME;
+    const OPTIONS: &[&str] = option_names![[ON_CHANGE, "compression"], Access::OPTIONS];
+    const SECRETS: &[&str] = &Access::SECRETS;
+
+    type Offset = VersionOffset;
+
+    async fn recognizes(source: &TableDefinition, cx: &ReadContext) -> Result<bool> {
+        F::open(source, cx).await?.exists().await
+    }
+
+    async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
+        OnChange::chosen(&source.options)?;
+        let table = F::open(source, cx).await?;
+        let snapshot = table.load(None).await?;
+        check_declared(snapshot.as_ref(), source)?;
+        Ok(Self {
+            table: Arc::new(table),
+            known: Arc::new(Mutex::new(snapshot)),
+            quiet_since: Mutex::default(),
+            format: PhantomData,
+        })
+    }
+
+    fn identity(&self) -> Option<String> {
+        Some(canonical(&self.table.location().root))
+    }
+
+    async fn start(
+        &self,
+        stored: Option<VersionOffset>,
+        start: Option<Start>,
+    ) -> Result<VersionOffset> {
+        let (snapshot, location) = (self.known(), self.table.location());
+        let latest = snapshot.metadata().version;
+        if let Some(stored) = stored {
+            let problem = match stored.version {
+                _ if stored.table != snapshot.metadata().id || stored.version > Some(latest) => {
+                    "has been made anew"
+                }
+                // Without `start`, the epoch that needs a missing file says so.
+                Some(version) if start.is_some() && !self.reaches(version + 1).await? => {
+                    "has removed rows that were not read, its retention being over"
+                }
+                _ => return Ok(stored),
+            };
+            let problem = format!("the source {} {problem}.", location.root);
+            start.ok_or_else(|| Error::invalid(&problem).with_hint(START_HINT))?;
+            location.cx.warn(format!(
+                "{problem} The stream starts again where --start says."
+            ));
+        }
+        Ok(VersionOffset {
+            replays: start == Some(Start::FirstChange) && self.reaches(0).await?,
+            ..self.offset((start == Some(Start::Latest)).then_some(latest))
+        })
+    }
+
+    async fn schema(&self, _: &VersionOffset, _: &Fields) -> Result<TableSchema> {
+        Ok(self.known().metadata().schema.clone())
+    }
+
+    fn metadata(&self) -> Fields {
+        vec![ChangeType::field()].into()
+    }
+}
+
+impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
+    type Split = StreamSplit<TableSplit>;
+
+    async fn latest(&self, from: &VersionOffset) -> Result<Latest<VersionOffset>> {
+        let Some(start) = from.version else {
+            let first = self
+                .table
+                .load(from.replays.then_some(0))
+                .await?
+                .metadata()
+                .version;
+            let mut latest = Latest::at(self.offset(Some(first)));
+            latest.has_more = from.replays;
+            return Ok(latest);
+        };
+        let quiet_since = || {
+            self.quiet_since
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+        };
+        if is_url(&self.table.location().root)
+            && quiet_since().is_some_and(|time| time.elapsed() < REMOTE_POLL)
+        {
+            return Ok(Latest::at(from.clone()));
+        }
+        let (snapshot, mut version) = (self.known(), start);
+        let has_more = loop {
+            match snapshot.commit(version + 1).await? {
+                // The rows before a change of columns are read with the columns that they had.
+                Some(commit)
+                    if version > start
+                        && (commit.alters_table || version - start >= EPOCH_COMMITS) =>
+                {
+                    break true;
+                }
+                Some(_) => version += 1,
+                None if version < snapshot.metadata().version => {
+                    return Err(overtaken(expired(snapshot.as_ref(), version + 1)));
+                }
+                None => break false,
+            }
+        };
+        *quiet_since() = (!has_more).then(Instant::now);
+        if version > start {
+            snapshot.sync(start + 1..version + 1).await?;
+        }
+        let mut latest = Latest::at(self.offset(Some(version)));
+        latest.has_more = has_more;
+        Ok(latest)
+    }
+
+    fn splits(
+        &self,
+        from: &VersionOffset,
+        to: &VersionOffset,
+        request: &StreamRequest,
+    ) -> Splits<Self::Split> {
+        let (from, to, request) = (from.version, to.version, request.clone());
+        let (table, known, mut snapshot) = (
+            Arc::clone(&self.table),
+            Arc::clone(&self.known),
+            self.known(),
+        );
+        let splits = try_stream! {
+            let Some(to) = to.filter(|_| to != from) else { return };
+            let mut epoch: Vec<Commit> = Vec::new();
+            for await commit in commits(Arc::clone(&snapshot), from.unwrap_or(to) + 1..=to) {
+                let (version, commit) = commit?;
+                epoch.push(commit.ok_or_else(|| overtaken(expired(snapshot.as_ref(), version)))?);
+            }
+            if from.is_none() || to < snapshot.metadata().version || epoch.iter().any(|commit| commit.alters_table) {
+                snapshot = table.load(Some(to)).await?;
+                *known.lock().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&snapshot);
+            }
+            let schema = &snapshot.metadata().schema;
+            if *schema != request.schema {
+                Err(Error::new(ErrorKind::NarrowSchema(Arc::new(schema.clone())), "the table's columns have changed"))?;
+            }
+            let (on_change, scan) = (OnChange::of(&table.location().options, &request)?, ScanRequest::new(Arc::clone(schema.columns()), &request.context));
+            let inserted = |files| splits_of(&snapshot, files, &scan).map_ok(StreamSplit::inserted(&request)).boxed();
+            if from.is_none() {
+                let mut files = Arc::clone(&snapshot).files(Arc::new(PartitionFilter::all(schema.keys()))).try_concat().await?;
+                files.sort_by_cached_key(|file| (file.started(), file.path.clone()));
+                for await split in inserted(files) {
+                    yield split?;
+                }
+            }
+            for commit in epoch {
+                let splits = match commit.operation {
+                    _ if commit.changes_rows() => on_change.of_commit(&snapshot, commit, &request),
+                    Operation::DeletePartitions => continue,
+                    _ => inserted(commit.added),
+                };
+                for await split in splits {
+                    yield split?;
+                }
+            }
+        };
+        splits.boxed()
+    }
+}
+
+fn expired(snapshot: &dyn VersionedSnapshot, version: u64) -> Error {
+    Error::conflict(format!(
+        "version {version} of {} is gone.",
+        snapshot.location().root
+    ))
+}
+
+/// To a stream, a part of its source that has gone is no reason to try again.
+pub fn overtaken(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Conflict => error
+            .with_kind(ErrorKind::Invalid)
+            .at("the stream fell behind its source's retention")
+            .with_hint(START_HINT),
+        _ => error,
+    }
+}
