@@ -247,6 +247,26 @@ def appends(engine: str, path: str, count: int) -> Work:
     return lambda: appenders.timed(engine, path, count)
 
 
+def changer(function: str, *arguments: object) -> Work:
+    import changers
+
+    return lambda: getattr(changers, function)(*arguments)
+
+
+def deltalake_delete(path: str, condition: str) -> Work:
+    from deltalake import DeltaTable
+
+    return lambda: DeltaTable(path).delete(condition)
+
+
+def deltalake_merge(path: str, source: str) -> Work:
+    import changers
+    from pyarrow import parquet
+
+    merge = changers.merger(path)
+    return lambda: merge(parquet.read_table(source))
+
+
 def plain(answer: Any) -> object:
     return tuples([answer]) if hasattr(answer, "to_pylist") else str(answer)
 

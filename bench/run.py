@@ -6,6 +6,7 @@ It prints a table. A run that names no part also draws `docs/performance.svg`.
 import sys
 from pathlib import Path
 
+import changes
 import chart
 import growth
 import live
@@ -32,13 +33,15 @@ PARTS = {
     "ingest": loads.ingest,
     "repartition": loads.repartition,
     "appends": live.appends,
+    "changes": changes.jobs,
     "latency": streams.latency,
     "backlog": streams.backlog,
     "growth": growth.jobs,
     "tenfold": tenfold.jobs,
+    "changes10": changes.at_ten_times,
 }
 # They need 22 GB more.
-ON_REQUEST = ("growth", "tenfold")
+ON_REQUEST = ("growth", "tenfold", "changes10")
 
 
 def main(binaries: str, folder: str, *chosen: str) -> None:

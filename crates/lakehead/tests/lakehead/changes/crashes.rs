@@ -73,7 +73,7 @@ fn every_read_is_one_whole_round_under_kill_9() {
         }
     };
     let alter =
-        "ALTER TABLE t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name', 'retention' = '1h')";
+        "ALTER TABLE t SET TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true', 'retention' = '1h')";
     let chores: [&[&str]; 3] = [&["tier", "t"], &["compact", "t"], &["sql", alter]];
     thread::scope(|scope| {
         scope.spawn(|| {

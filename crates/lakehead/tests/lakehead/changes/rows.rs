@@ -80,9 +80,10 @@ fn only_files_with_a_matching_row_are_touched() {
     for kind in ["PARQUET", "DELTA"] {
         let mut lake = table(kind);
         lake.restart();
-        lake.rows("UPDATE t SET v = 'new' WHERE k = 'x' AND id = 1");
-        assert!(!lake.opened().contains("k=y"), "{}", lake.opened());
-        assert_eq!(lake.rows(ALL), "1|new|x; 2|b|x; 3|c|y; 4|∅|y");
+        lake.rows("UPDATE t SET v = 'new' WHERE k = 'y' AND id = 3");
+        let opened = lake.opened();
+        assert!(!opened.contains("k=x"), "{kind}: {opened}");
+        assert_eq!(lake.rows(ALL), "1|a|x; 2|b|x; 3|new|y; 4|∅|y");
     }
 }
 
