@@ -340,3 +340,21 @@ def test_overwrite_removes_only_the_rows_that_its_frame_has_read(spark, folder, 
     if stored_as != "parquet":
         first = [(1,)] if stored_as == "delta" else []
         assert load(spark.read, table, versionAsOf=0).collect() == first
+
+
+def test_writes_to_a_table_with_a_primary_key_are_upserts(spark, folder):
+    def rows(first, last):
+        return spark.range(first, last, numPartitions=2).selectExpr("id % 6 AS id", "id AS v")
+
+    save(rows(0, 8), folder / "t", primary_key="id")
+    save(rows(14, 16), folder / "t")
+    users = lakehead.table(folder / "t")
+    users.upsert({"id": 4, "v": -1})
+    users.delete({"id": 5})
+    expected = [(0, 6), (1, 7), (2, 14), (3, 15), (4, -1)]
+    assert sorted(load(spark.read, folder / "t").collect()) == expected
+    assert load(spark.read, folder / "t", where="v = 4", columns="v").collect() == []
+    pump(load(spark.readStream, folder / "t"), folder / "copy", folder / "job", primary_key="id")
+    assert lakehead.sql("FROM 'copy/' ORDER BY id").to_rows() == expected
+    save(load(spark.read, folder / "t").where("id < 2"), folder / "t", "overwrite")
+    assert lakehead.sql("FROM 't/' ORDER BY id").to_rows() == expected[:2]

@@ -189,3 +189,64 @@ def test_what_pandas_lacks_is_null_and_its_integers_stay_exact():
     assert rows_of("t") == rows
     lakehead.create("u", "id BIGINT").append(lakehead.sql("FROM 't'").to_pandas())
     assert rows_of("u") == rows
+
+
+def test_upserts_and_deletes_go_by_the_primary_key():
+    schema = 'id BIGINT, "a,b" VARCHAR, name VARCHAR'
+    with lakehead.create("users/", schema, primary_key=["id", "a,b"]) as users:
+        assert users.primary_key == ["id", "a,b"]
+        users.upsert([{"id": it % 3, "a,b": "", "name": str(it)} for it in range(5)])
+        users.tier()
+        users.append(pa.table({"id": [0], "a,b": [""]}))
+        users.delete(pl.DataFrame({"ID": [1, 9], "a,b": ["", ""], "other": [1, 2]}))
+        expected = [(0, "", None), (2, "", "2")]
+        assert lakehead.sql("FROM 'users/' ORDER BY id").to_rows() == expected
+        assert users.scan_polars().sort("id").collect().rows() == expected
+    assert pl.read_delta("users/").sort("id").rows() == expected
+
+
+@pytest.mark.parametrize("method", ["upsert", "delete"])
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [({"id": None}, "never null"), ({"name": "a"}, "primary key"), ({"id": 1.5}, "does not fit")],
+)
+def test_bad_key_changes_nothing(method, row, words):
+    users = lakehead.create("users/", "id BIGINT, name VARCHAR", primary_key="id")
+    users.upsert({"id": 1, "name": "kept"})
+    with pytest.raises(lakehead.InvalidError, match=words):
+        getattr(users, method)([{"id": 1}, row])
+    assert rows_of("users/") == [{"id": 1, "name": "kept"}]
+    with pytest.raises(lakehead.InvalidError, match="no primary key"):
+        getattr(lakehead.create("plain/", "id BIGINT"), method)({"id": 1})
+
+
+def test_open_table_takes_the_names_and_types_that_another_has_given_its_columns():
+    users = lakehead.create("users/", "id INT, a VARCHAR", primary_key="id")
+    users.upsert({"id": 1, "a": "x"})
+    lakehead.sql("""
+        ALTER TABLE 'users/' SET TBLPROPERTIES
+          ('delta.columnMapping.mode' = 'name', 'delta.enableTypeWidening' = 'true');
+        ALTER TABLE 'users/' RENAME COLUMN a TO b""")
+    users.upsert({"id": 2, "b": "y"})
+    lakehead.sql("ALTER TABLE 'users/' ALTER COLUMN id TYPE BIGINT")
+    users.upsert({"id": 1 << 40, "b": "z"})
+    assert lakehead.sql("FROM 'users/' ORDER BY id").to_rows() == [
+        (1, "x"),
+        (2, "y"),
+        (1 << 40, "z"),
+    ]
+
+
+def test_statements_that_change_rows_take_parameters():
+    lakehead.sql("COPY (SELECT value AS id, 'a' AS v FROM range(3)) TO 't/' STORED AS DELTA")
+    lakehead.register("new", [{"id": 2, "v": "c"}, {"id": 3, "v": "d"}])
+    done = lakehead.sql("UPDATE 't/' SET v = ? WHERE id IN ?", ["it's", [0]])
+    assert done.summary == "Updated 1 row in 't/'."
+    lakehead.sql(
+        "MERGE INTO 't/' t USING new ON t.id = new.id WHEN NOT MATCHED THEN INSERT VALUES (id, v || $1)",
+        ["!"],
+    )
+    lakehead.unregister("new")
+    assert [it["v"] for it in rows_of("t/")] == ["it's", "a", "a", "d!"]
+    changes = lakehead.sql("SELECT id FROM table_changes(?, ?)", ["t/", 2])
+    assert changes.to_rows() == [(3,)]

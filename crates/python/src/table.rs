@@ -153,6 +153,8 @@ impl Table {
         read_snapshot: Option<String>,
     ) -> Outcome<Job> {
         let columns = guard(|| crate::capsule::import_schema(columns))?;
+        let has_key = self.0.definition.options.get(PRIMARY_KEY).is_some();
+        let new_format = if has_key { LIVE } else { new_format };
         self.0.session.wait(py, async |_| {
             Job::begin(&self.0, &columns, keys, mode, new_format, read_snapshot).await
         })
