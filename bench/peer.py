@@ -260,8 +260,9 @@ def deltalake_delete(path: str, condition: str) -> Work:
 
 
 def deltalake_merge(path: str, source: str) -> Work:
-    import changers
     from pyarrow import parquet
+
+    import changers
 
     merge = changers.merger(path)
     return lambda: merge(parquet.read_table(source))

@@ -26,6 +26,8 @@ pub trait EditRows: Send + Sync {
 pub enum RowStatement {
     /// `DELETE`
     Delete,
+    /// `TRUNCATE`, or a `DELETE` with no condition
+    Truncate,
     /// `UPDATE`
     Update,
     /// `MERGE`

@@ -229,6 +229,8 @@ pub struct StreamRequest {
     pub follows: bool,
     /// Whether rows that say they are [removed](crate::ChangeType::removes) will be heeded.
     pub takes_changes: bool,
+    /// The columns of the table that the rows land in, if that is known.
+    pub target: Fields,
     /// The context of the planning.
     pub context: ReadContext,
 }
@@ -257,6 +259,7 @@ impl StreamRequest {
             columns: Arc::new(Schema::new(columns)),
             follows: false,
             takes_changes: false,
+            target: Fields::empty(),
             context: cx.clone(),
         }
     }

@@ -128,13 +128,18 @@ pub(crate) fn commit_info(change: &Change, now: u64) -> Json {
         Operation::Optimize => ("OPTIMIZE", json!({})),
         Operation::Retype => ("CHANGE COLUMN", json!({})),
         Operation::Alter => match &change.alteration {
-            Some(Alteration::Rename(column, name)) => (
-                "RENAME COLUMN",
-                json!({"oldColumnPath": column.join("."), "newName": name}),
-            ),
-            Some(Alteration::Drop(column)) => {
-                ("DROP COLUMNS", json!({"columns": column.join(".")}))
+            Some(Alteration::Rename(column, name)) => {
+                let renamed = [&column[..column.len() - 1], std::slice::from_ref(name)].concat();
+                let (old, new) = (column.join("."), renamed.join("."));
+                (
+                    "RENAME COLUMN",
+                    json!({"oldColumnPath": old, "newColumnPath": new}),
+                )
             }
+            Some(Alteration::Drop(column)) => (
+                "DROP COLUMNS",
+                json!({"columns": json!([column.join(".")]).to_string()}),
+            ),
             Some(Alteration::Widen(column, _)) => {
                 ("CHANGE COLUMN", json!({"column": column.join(".")}))
             }
@@ -234,7 +239,18 @@ pub(crate) fn commit_of(
         name if name.contains("REPLACE TABLE") => Operation::Replace,
         name => Operation::Other(name.to_owned()),
     };
+    let path = |name: &str| Vec::from_iter(name.split('.').map(str::to_owned));
+    let alteration = match info.operation.as_str() {
+        "RENAME COLUMN" => parameter("oldColumnPath")
+            .zip(parameter("newColumnPath").and_then(|new| path(new).pop()))
+            .map(|(old, new)| Alteration::Rename(path(old), new)),
+        "DROP COLUMNS" => parameter("columns")
+            .and_then(|list| serde_json::from_str::<Vec<String>>(list).ok()?.pop())
+            .map(|column| Alteration::Drop(path(&column))),
+        _ => None,
+    };
     Ok(Commit {
+        alteration,
         operation,
         added: files(&actions.added, true)?,
         removed: files(&actions.removed, true)?,

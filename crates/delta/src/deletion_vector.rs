@@ -1,6 +1,7 @@
 //! Reads and writes the positions of a file's deleted rows.
 
 use bytes::{Buf, BufMut};
+use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Result};
 use lakehead_store::unique_id;
 use lakehead_table::{Deletes, TableLocation};
@@ -17,11 +18,36 @@ const MAGIC: u32 = 1_681_511_377;
 const UUID_CHARACTERS: usize = 20;
 /// The first byte of a file of vectors.
 const FILE_VERSION: u8 = 1;
+/// A reader of one vector fetches its whole file, so that takes no more once it has this many bytes.
+const SHARED_BYTES: usize = 256 << 10;
+const FILES_AT_ONCE: usize = 16;
 
-/// Stores a vector for each set of positions, all in one file.
+/// Stores a vector for each set of positions. Small ones share a file.
 pub(crate) async fn write(
     location: &TableLocation,
     positions: Vec<RoaringTreemap>,
+) -> Result<Vec<Deletes>> {
+    let mut bytes = 0;
+    let is_full = |rows: &RoaringTreemap| {
+        bytes += rows.serialized_size();
+        let is_full = bytes >= SHARED_BYTES;
+        bytes *= usize::from(!is_full);
+        is_full
+    };
+    let files = Vec::from_iter(
+        positions
+            .split_inclusive(is_full)
+            .map(|shared| write_file(location, shared)),
+    );
+    stream::iter(files)
+        .buffered(FILES_AT_ONCE)
+        .try_concat()
+        .await
+}
+
+async fn write_file(
+    location: &TableLocation,
+    positions: &[RoaringTreemap],
 ) -> Result<Vec<Deletes>> {
     let failed = |cause: &dyn std::fmt::Display| {
         Error::invalid(format!("a deletion vector cannot be written: {cause}"))

@@ -4,16 +4,21 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Fields};
 use async_stream::try_stream;
 use futures::StreamExt;
 use lakehead_connector::{
     DataFormat, DataReader, Error, ReadContext, ReaderFactory, Result, ScanRequest,
     TableDefinition, Value, WriteMode, WriteRequest,
 };
-use lakehead_formats::{FileScan, FileTable, Format, ListedFile, narrow_schema};
+use lakehead_formats::{
+    FileEncoder, FileScan, FileTable, Format, ListedFile, narrow_schema, normalize,
+};
 use lakehead_table::{At, DataFile, Editor, Pick, ReadFiles, Rules, TableFormat, Values};
 
 use crate::folder::Folder;
+use crate::sample;
+use crate::tree::Tree;
 
 /// The files that scans have come by, each with the values of its partition.
 type Listed = Arc<Mutex<HashMap<String, (ListedFile, Arc<[Value]>)>>>;
@@ -26,6 +31,7 @@ pub(crate) struct Edited {
 impl Edited {
     pub(crate) async fn new(
         definition: &TableDefinition,
+        tree: &Tree,
         table: &FileTable,
         cx: &ReadContext,
     ) -> Result<Self> {
@@ -48,7 +54,14 @@ impl Edited {
         let folder = Folder::new(definition, Some(Format::Parquet), cx).await?;
         let base = folder.snapshot(At::Statement).await?;
         let request = WriteRequest::new(table.schema.clone(), WriteMode::ReplacePartitions);
-        let (layout, listed) = (Arc::clone(&base).layout(&request).await?, Listed::default());
+        let (mut layout, listed) = (Arc::clone(&base).layout(&request).await?, Listed::default());
+        if let Some((file, _)) = sample::descend(tree, Some(&table.options), cx).await?.found {
+            layout.encoder = encoder_like(
+                &file.written_columns(&table.options, cx).await?,
+                &layout.encoder,
+                table,
+            )?;
+        }
         let files = FolderFiles {
             table: table.clone(),
             listed: Arc::clone(&listed),
@@ -78,6 +91,26 @@ impl Edited {
     }
 }
 
+/// `own`, changed to write files that other tools take for the like of one with these `columns`. Some tools
+/// store partition columns in the files too.
+fn encoder_like(columns: &Fields, own: &FileEncoder, table: &FileTable) -> Result<FileEncoder> {
+    let is_alike = |a: &DataType, b: &DataType| {
+        a == b || a.is_integer() && b.is_integer() || a.is_string() && b.is_string()
+    };
+    let mut stored = own.schema().fields().to_vec();
+    for (position, column) in normalize(columns).iter().enumerate() {
+        if table
+            .schema
+            .keys()
+            .find(column.name())
+            .is_some_and(|(_, key)| is_alike(key.data_type(), column.data_type()))
+        {
+            stored.insert(position.min(stored.len()), Arc::clone(column));
+        }
+    }
+    Ok(FileEncoder::new(Format::Parquet, &stored.into(), &table.options)?.like(columns))
+}
+
 struct FolderFiles {
     table: FileTable,
     listed: Listed,
@@ -95,6 +128,7 @@ impl ReadFiles for FolderFiles {
         let (table, cx) = (self.table.clone(), self.cx.clone());
         let rows = try_stream! {
             let (file, keys) = listed.ok_or_else(|| Error::invalid("a file to change is not from a scan of this table"))?;
+            file.written_columns(&table.options, &cx).await?;
             let own = file.schema(None, &table.options, 0, &cx).await?;
             if let Some(column) = own.lost_in(&table.schema) {
                 let (wider, finding) = (own.widen(table.schema.clone(), |_| true), format!("{} has more in its column {column} than the table's columns hold", file.path));

@@ -159,7 +159,9 @@ impl Source for Files {
             .collect();
         layout.table.schema = schema;
         let edited = match definition.is_edited {
-            true => Some(Arc::new(Edited::new(definition, &layout.table, cx).await?)),
+            true => Some(Arc::new(
+                Edited::new(definition, &layout.tree, &layout.table, cx).await?,
+            )),
             false => None,
         };
         Ok(Self {

@@ -15,6 +15,7 @@ use lakehead_table::{
 use crate::history::History;
 use crate::log::{Body, Frame, Group, Log};
 use crate::part::{Columns, Part};
+use crate::tiered_offset::LAST_ROW;
 
 /// What a stretch of the log holds, without the rows themselves.
 #[derive(Clone, Debug, Default)]
@@ -146,6 +147,12 @@ impl LogRows {
                 }),
             }
         }
+    }
+
+    /// The marker that a commit which tiers upserts sets, if there are any.
+    pub(crate) fn last_row(&self, history: &History) -> Option<(String, u64)> {
+        let last = self.parts.last().filter(|_| history.has_primary_key())?;
+        Some((LAST_ROW.to_owned(), last.offsets.end))
     }
 
     pub(crate) fn rows(&self) -> u64 {

@@ -11,7 +11,7 @@ use arrow::compute::interleave_record_batch;
 use arrow::datatypes::SchemaRef;
 use lakehead_connector::{Error, PackedRows, Result, TableSchema};
 use lakehead_formats::relabel;
-use lakehead_table::{KeySet, Metadata, Upsert, Values, converted};
+use lakehead_table::{KeySet, Metadata, Upsert, Values, columns_named, converted};
 use serde::{Deserialize, Serialize};
 
 use crate::log::{Body, Group, Log};
@@ -131,9 +131,10 @@ impl Part {
                 .map(|rows| rows.to_columns().map(Upsert::of))
                 .collect();
         }
-        let (mut latest, columns) = (Latest::default(), table.schema.columns());
-        let key = table.primary_key.iter().map(|name| columns.index_of(name));
-        let key = Arc::new(columns.project(&key.collect::<Result<Vec<_>, _>>()?)?);
+        let (mut latest, key) = (
+            Latest::default(),
+            columns_named(table.schema.columns(), &table.primary_key)?,
+        );
         self.add_latest(
             log,
             table,

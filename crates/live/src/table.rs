@@ -56,6 +56,11 @@ impl<F: HistoryFormat> LiveTable<F> {
         self.writer.shape().schema().clone()
     }
 
+    /// Its columns as they are now.
+    pub async fn latest_schema(&self) -> Result<TableSchema> {
+        self.writer.catch_up().await.map(|()| self.schema())
+    }
+
     /// Adds all the rows or none. When it returns they are durable, and every new query sees them.
     ///
     /// If it fails they are not in the table, unless the error says that this is unknown. If the

@@ -1,10 +1,11 @@
 //! A live table that is open for appending.
 
 use arrow::array::RecordBatch;
-use lakehead::connector::{ReadContext, TableDefinition};
+use lakehead::connector::{ReadContext, TableDefinition, TableSchema};
 use lakehead::{LiveTable, Result};
 use lakehead_live::BlockingCallers;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 
 use crate::failure::Outcome;
 use crate::runtime::{Local, guard, wait};
@@ -29,13 +30,21 @@ impl Live {
 
     fn batches(&self, rows: &Bound<'_, PyAny>) -> Outcome<Vec<RecordBatch>> {
         let table = self.table.get()?;
-        guard(|| match capsule::import(rows)? {
-            Some((_, batches)) => Ok(batches),
-            None => Ok(vec![from_python::batch(
-                rows,
-                table.schema().columns().fields(),
-            )?]),
-        })
+        if let Some((_, batches)) = guard(|| capsule::import(rows))? {
+            return Ok(batches);
+        }
+        let typed = |schema: TableSchema| {
+            guard(|| Ok(vec![from_python::batch(rows, schema.columns().fields())?]))
+        };
+        match typed(table.schema()) {
+            // Another writer may have widened a column. An iterator cannot be read again.
+            Err(_) if rows.is_instance_of::<PyList>() => {
+                typed(wait(rows.py(), &self.cx, async || {
+                    table.latest_schema().await
+                })?)
+            }
+            outcome => outcome,
+        }
     }
 
     fn new(table: LiveTable, cx: ReadContext) -> Self {

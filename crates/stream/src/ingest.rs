@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use arrow::datatypes::Fields;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
-    Advance, Error, ErrorKind, ReadContext, Result, Start, StreamRequest, TableDefinition,
-    TableSchema,
+    Advance, CHANGE_TYPE, DataFormat, Error, ErrorKind, PRIMARY_KEY, ReadContext, Result, Start,
+    StreamRequest, TableDefinition, TableSchema,
 };
-use lakehead_planner::{Connectors, Offset, Stream, StreamMode};
+use lakehead_planner::{Connectors, Offset, Query, Stream, StreamMode};
 
 use crate::epochs::{Epochs, Event};
 use crate::landing::{Landing, Setting};
@@ -93,6 +93,12 @@ impl Ingest {
             request.takes_changes = sinking
                 .as_ref()
                 .is_some_and(|sinking| sinking.job.has_primary_key());
+            request.target = planner
+                .target
+                .stored
+                .iter()
+                .flat_map(|stored| stored.columns().fields().iter().cloned())
+                .collect();
             request.refused.clone_from(&planner.refused);
             let epochs = Epochs {
                 request,
@@ -183,6 +189,13 @@ impl Ingest {
                 self.start,
             )
             .await?;
+        let starts_over = self.start == Some(Start::Earliest)
+            && position
+                .as_ref()
+                .is_some_and(|position| position.offset != at);
+        if starts_over && stream.metadata().find(CHANGE_TYPE).is_some() {
+            self.check_mirrors_nothing(connectors, cx).await?;
+        }
         let known = position
             .as_ref()
             .map_or_else(Fields::empty, Position::columns);
@@ -220,6 +233,33 @@ impl Ingest {
             },
             schema,
         ))
+    }
+
+    /// Refuses to read a table anew into a mirror that has rows, some of which it may have deleted since.
+    async fn check_mirrors_nothing(&self, connectors: &Connectors, cx: &ReadContext) -> Result<()> {
+        let table = connectors.open(&self.table, cx).await?;
+        if table
+            .details()
+            .iter()
+            .all(|(label, _)| label != PRIMARY_KEY)
+        {
+            return Ok(());
+        }
+        let plan = table.plan(&Query::new(Vec::new()), cx)?;
+        let mut batches = plan
+            .splits
+            .map_ok(|split| plan.reader.read(&split, DataFormat::Columnar, cx))
+            .try_flatten();
+        while let Some(batch) = batches.try_next().await? {
+            if batch.num_rows() > 0 {
+                return Err(Error::invalid(format!(
+                    "{} would keep the rows that its source has deleted since they were read.",
+                    self.table.location
+                ))
+                .with_hint("Empty it with TRUNCATE, and run this again."));
+            }
+        }
+        Ok(())
     }
 
     /// Refuses a source that the table has read under another spelling of its location.

@@ -144,7 +144,9 @@ impl<'a> Landing<'a> {
         let rows = self.plan.step.apply(part).await?;
         let fitted = sinking.fit(&rows, &self.plan.source)?;
         if change.is_some_and(ChangeType::removes) {
-            return writer.delete(fitted).await;
+            writer.delete(fitted).await?;
+            self.rows += rows.num_rows() as u64 * u64::from(change == Some(ChangeType::Delete));
+            return Ok(());
         }
         writer.write_columns(fitted).await?;
         sinking.note(&rows);

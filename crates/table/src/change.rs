@@ -163,6 +163,8 @@ pub struct Commit {
     pub moved: Rewrite,
     /// Files that tell which rows it changed, if it wrote any.
     pub feed: Vec<DataFile>,
+    /// How it renamed or dropped a column, if it says.
+    pub alteration: Option<Alteration>,
     /// Whether it deleted rows outright, beside any that it updated, if it says.
     pub deletes_rows: Option<bool>,
     /// The markers that it set.
@@ -184,6 +186,14 @@ impl Commit {
     /// Every file that it made a part of the table.
     pub fn entering(&self) -> impl Iterator<Item = &DataFile> {
         self.added.iter().chain(&self.moved.to)
+    }
+
+    /// The paths that the table had before it, and not after.
+    pub fn gone(&self) -> HashSet<&String> {
+        let mut paths: HashSet<_> = self.leaving().map(|file| &file.path).collect();
+        self.entering()
+            .for_each(|file| _ = paths.remove(&file.path));
+        paths
     }
 
     /// Every file that it took out of the table.

@@ -134,6 +134,14 @@ impl DataFile {
         Some(Purpose::of(self.name())?.1)
     }
 
+    /// Sorts the files that Lakehead wrote from the oldest to the newest, after those of other writers.
+    pub fn age(&self) -> (bool, &str) {
+        let own = self
+            .purpose()
+            .and_then(|purpose| self.name().strip_prefix(purpose.prefix()));
+        (own.is_some(), own.unwrap_or(&self.path))
+    }
+
     /// Its own path, and that of its deletion vector.
     pub fn paths(&self) -> impl Iterator<Item = &String> {
         let vector = self
@@ -160,9 +168,13 @@ impl DataFile {
     }
 }
 
-/// A name for one try of a task, unique to it. It starts with the time, in seconds.
+/// A name for one try of a task, unique to it. It starts with the time in seconds, and names sort by time.
 pub(crate) fn attempt_name() -> String {
-    let started = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    let id = unique_id();
-    format!("{started}-{}", id.rsplit('-').next().unwrap_or(&id))
+    let (started, id) = (UNIX_EPOCH.elapsed().unwrap_or_default(), unique_id());
+    let random = id.rsplit('-').next().unwrap_or(&id);
+    format!(
+        "{}-{:05x}{random}",
+        started.as_secs(),
+        started.subsec_micros()
+    )
 }

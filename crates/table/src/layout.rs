@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
-use lakehead_connector::{Error, FieldIndex, Result, TableSchema, find_field, type_name};
+use lakehead_connector::{
+    Error, FieldIndex, Partition, Result, TableSchema, find_field, type_name,
+};
 use lakehead_formats::{FileEncoder, Format, normalize};
 use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
@@ -143,6 +145,12 @@ impl Layout {
             .collect()
     }
 
+    /// The partition with these values, which another writer may have spelled otherwise.
+    pub(crate) fn place_named(&self, values: &Values) -> Result<Place> {
+        let keys = Partition::to_columns(&[Partition::new(values.clone())], self.schema.keys())?;
+        self.place_of(keys.columns(), 0)
+    }
+
     pub(crate) fn place_of(&self, keys: &[ArrayRef], row: usize) -> Result<Place> {
         let named = self.schema.keys().iter().zip(keys);
         let mut values: Values = named
@@ -174,6 +182,9 @@ impl Layout {
         )?;
         let is_same = self.rules == written.rules
             && self.stored.keys() == written.stored.keys()
+            && stores_alike([self, written].map(|layout| {
+                [&layout.schema, &layout.stored].map(|schema| schema.columns().fields())
+            }))
             && self.encoder.format().mixes_with(written.encoder.format())
             && check_holds(
                 self.stored.columns().fields(),
@@ -188,6 +199,28 @@ impl Layout {
             ))
             .with_hint("Nothing was written. Run it again.")),
         }
+    }
+}
+
+/// Whether each name that two sets of fields share has one stored name in both. Each is given under both kinds of name.
+fn stores_alike([[known, known_stored], [own, own_stored]]: [[&Fields; 2]; 2]) -> bool {
+    let index = FieldIndex::new(known);
+    own.iter().zip(own_stored).all(|(field, stored)| {
+        index.find(field.name()).is_none_or(|(position, theirs)| {
+            let within =
+                [theirs, &known_stored[position], field, stored].map(|field| fields_within(field));
+            known_stored[position].name() == stored.name()
+                && stores_alike([[&within[0], &within[1]], [&within[2], &within[3]]])
+        })
+    })
+}
+
+/// The fields of a struct, of the struct that a list holds, or of a map's entries.
+pub(crate) fn fields_within(field: &Field) -> Fields {
+    match field.data_type() {
+        DataType::Struct(fields) => fields.clone(),
+        DataType::List(inner) | DataType::Map(inner, _) => fields_within(inner),
+        _ => Fields::empty(),
     }
 }
 
@@ -234,7 +267,7 @@ fn alike(keys: &[ArrayRef], rows: usize) -> Result<Vec<Vec<usize>>> {
 }
 
 /// Those of `columns` that have these `names`, in that order.
-pub(crate) fn columns_named(columns: &Schema, names: &[String]) -> Result<SchemaRef> {
+pub fn columns_named(columns: &Schema, names: &[String]) -> Result<SchemaRef> {
     let positions = names.iter().map(|name| columns.index_of(name));
     Ok(Arc::new(
         columns.project(&positions.collect::<Result<Vec<_>, _>>()?)?,

@@ -64,7 +64,7 @@ pub use self::format::{
     VersionedFormat, VersionedSnapshot,
 };
 pub use self::keys::{KeySet, Upsert, approximate_size, latest};
-pub use self::layout::{Layout, Placement, check_holds};
+pub use self::layout::{Layout, Placement, check_holds, columns_named};
 pub use self::location::TableLocation;
 pub use self::maintenance::{
     DEFAULT_RETENTION, Effort, Maintenance, VACUUMED, VacuumPlan, alter, compact, delete, purge,

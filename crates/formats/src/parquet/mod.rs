@@ -13,6 +13,7 @@ mod row_group;
 mod rows;
 mod sizes;
 mod thrift;
+mod written;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -37,6 +38,7 @@ use self::prune::{Chosen, first_row};
 pub use self::raw::ParquetFile;
 use self::row_group::RowGroup;
 use self::rows::Rows;
+pub(crate) use self::written::written_columns;
 use crate::binding::Binding;
 use crate::guard::{self, unreadable};
 use crate::input::{Cursor, Input};

@@ -34,6 +34,14 @@ impl ListedFile {
         guard::future(&self.path, read).await
     }
 
+    /// A Parquet file's columns as its writer declared them. It fails if Lakehead could not write one so.
+    pub async fn written_columns(&self, options: &FileOptions, cx: &ReadContext) -> Result<Fields> {
+        let read = async {
+            parquet::written_columns(&Input::open(self, &options.access, cx).await?).await
+        };
+        guard::future(&self.path, read).await
+    }
+
     /// The binary format that the file's name or its first bytes show.
     pub async fn sniff(&self, options: &FileOptions, cx: &ReadContext) -> Result<Option<Format>> {
         Input::open(self, &options.access, cx).await?.format().await

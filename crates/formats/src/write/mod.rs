@@ -34,6 +34,8 @@ pub struct FileEncoder {
     stored: SchemaRef,
     /// The columns that get a bloom filter.
     sought: Vec<String>,
+    /// Columns that a Parquet file declares so, for other tools to find them as in the files beside it.
+    declared: Fields,
 }
 
 impl FileEncoder {
@@ -57,6 +59,7 @@ impl FileEncoder {
             options: options.clone(),
             stored: Arc::new(Schema::new(stored)),
             sought: Vec::new(),
+            declared: Fields::empty(),
         })
     }
 
@@ -81,6 +84,23 @@ impl FileEncoder {
     #[must_use]
     pub fn with_bloom_filters(mut self, columns: Vec<String>) -> Self {
         self.sought = columns;
+        self
+    }
+
+    /// Has a Parquet file declare its dictionaries and its lists of one length as another, which has `columns`, does.
+    #[must_use]
+    pub fn like(mut self, columns: &Fields) -> Self {
+        let is_special = |column: &&FieldRef| {
+            matches!(
+                column.data_type(),
+                DataType::Dictionary(..) | DataType::FixedSizeList(..)
+            )
+        };
+        self.declared = columns
+            .iter()
+            .filter(is_special)
+            .map(|column| column.as_ref().clone().with_nullable(true))
+            .collect();
         self
     }
 
@@ -130,7 +150,17 @@ impl FileEncoder {
     }
 
     fn parquet(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
+        let declared = |own: &FieldRef| {
+            Arc::clone(
+                self.declared
+                    .find(own.name())
+                    .map_or(own, |(_, column)| column),
+            )
+        };
         let schema = without_idle_nanoseconds(&self.stored, &batches);
+        let schema = Arc::new(Schema::new(
+            schema.fields().iter().map(declared).collect::<Fields>(),
+        ));
         let rows = batches.iter().map(RecordBatch::num_rows).sum();
         let mut file = ParquetEncoder::new(schema, self.codec, &self.sought, Some(rows));
         batches

@@ -1,6 +1,6 @@
 //! The rows of some commits, found in history's files, for a follower whose part of the log is gone.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -64,7 +64,7 @@ pub(super) fn pieces_of(
             .filter(|_| Some(commit.info.version) <= vacuumed)
         {
             follow_merges(pieces, &commit.moved);
-            let gone: HashSet<_> = commit.leaving().map(|file| &file.path).collect();
+            let gone = commit.gone();
             if let Some(Piece { file, .. }) =
                 pieces.iter().find(|piece| gone.contains(&piece.file.path))
             {

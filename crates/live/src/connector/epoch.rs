@@ -89,6 +89,8 @@ impl Epoch {
     pub(super) fn splits(mut self, known: Arc<Mutex<History>>) -> EpochSplits {
         let splits = try_stream! {
             let commits = commits_between(&self.history, self.from.as_ref().unwrap_or(&self.to).version, self.to.version).await.map_err(overtaken)?;
+            let on_change = OnChange::of(&self.history.location().options, &self.request)?;
+            commits.iter().try_for_each(|commit| on_change.check_columns(commit, &self.history.location().root, &self.request))?;
             if self.needs_its_snapshot(&commits).await? {
                 self.history = History::load_at(&self.history.format, self.to.version).await?;
                 self.history.check_current(&self.log)?;
@@ -97,7 +99,6 @@ impl Epoch {
             if *self.history.schema() != self.request.schema {
                 Err(Error::new(ErrorKind::NarrowSchema(Arc::new(self.history.schema().clone())), "the table's columns have changed"))?;
             }
-            let on_change = OnChange::of(&self.history.location().options, &self.request)?;
             if self.history.has_primary_key() {
                 for await split in self.upserts(commits, on_change).await.map_err(overtaken)? {
                     yield split?;
@@ -136,9 +137,7 @@ impl Epoch {
         let last = |start: u64| (start..self.to.offset.max(start), Vec::new(), None);
         let Some(from) = &self.from else {
             let mut files = self.history.files().await?;
-            files.sort_by_cached_key(|file| {
-                (file.started(), file.partition.clone(), file.path.clone())
-            });
+            files.sort_by(|a, b| a.age().cmp(&b.age()));
             return Ok(vec![
                 (0..0, files.into_iter().map(Piece::whole).collect(), None),
                 last(self.history.tiered.offset),
@@ -225,10 +224,7 @@ pub(super) async fn is_behind(log: &Log, point: &Point, commits: &[Commit]) -> R
     let expired = commits
         .iter()
         .filter(|commit| Some(commit.info.version) <= vacuumed);
-    let gone: HashSet<_> = expired
-        .flat_map(Commit::leaving)
-        .map(|file| &file.path)
-        .collect();
+    let gone: HashSet<_> = expired.flat_map(Commit::gone).collect();
     if commits
         .iter()
         .flat_map(loaded)
@@ -247,9 +243,10 @@ pub(super) async fn has_lost(log: &Log, offset: u64) -> Result<bool> {
 
 /// The rows before such a commit are read in an epoch of their own, with the columns that they had.
 pub(super) fn may_drop_columns(commit: &Commit) -> bool {
-    commit.alters_table
-        && matches!(
-            commit.operation,
-            Operation::Overwrite | Operation::Replace | Operation::Restore(_)
-        )
+    commit.alteration.is_some()
+        || commit.alters_table
+            && matches!(
+                commit.operation,
+                Operation::Overwrite | Operation::Replace | Operation::Restore(_)
+            )
 }

@@ -215,7 +215,13 @@ impl<F: HistoryFormat> Source for Live<F> {
     }
 
     fn delete(&self) -> Option<&dyn DeletePartitions> {
-        Some(&self.table.history)
+        let (history, key) = (
+            &self.table.history,
+            &self.table.history.metadata().primary_key,
+        );
+        // Where a partition is one row, to delete it is no retention, and followers must hear of it.
+        let has_many_rows = key.is_empty() || !key.iter().all(|name| history.schema().is_key(name));
+        has_many_rows.then_some(history)
     }
 
     fn edit(&self) -> Option<&dyn EditRows> {

@@ -21,14 +21,15 @@ use crate::history::History;
 use crate::log::Log;
 use crate::log_rows::LogRows;
 use crate::overlay::Overlay;
-use crate::tiered_offset::OFFSET;
+use crate::tiered_offset::{LAST_ROW, OFFSET};
 
 /// Whether a follower is told of the rows of this commit. Those that are tiered it has had from the log.
 fn is_news(commit: &Commit) -> bool {
-    !matches!(
-        commit.operation,
-        Operation::Tier | Operation::DeletePartitions
-    ) && commit.added.len() + commit.removed.len() > 0
+    commit.alteration.is_some()
+        || !matches!(
+            commit.operation,
+            Operation::Tier | Operation::DeletePartitions
+        ) && commit.added.len() + commit.removed.len() > 0
 }
 
 impl Point {
@@ -46,15 +47,10 @@ impl Point {
     }
 
     /// The same place, past the commits that tell it nothing. Also returns the one that follows those.
-    async fn past_quiet(&self, history: &History, log: &Log) -> Result<(Self, Option<Commit>)> {
+    async fn past_quiet(&self, history: &History) -> Result<(Self, Option<Commit>)> {
         let mut point = self.clone();
         while let Some(commit) = history.snapshot.commit(point.version + 1).await? {
-            let is_ahead = commit.operation == Operation::Tier
-                && commit.markers.get(OFFSET) > Some(&point.offset);
-            // Frames that are gone are no loss if they came to nothing, as those of an erasure do.
-            let is_empty =
-                point.offset == point.tiered() && commit.added.len() + commit.removed.len() == 0;
-            if is_news(&commit) || is_ahead && !(is_empty && has_lost(log, point.offset).await?) {
+            if is_news(&commit) || commit.markers.get(LAST_ROW) > Some(&point.offset) {
                 return Ok((point, Some(commit)));
             }
             point = point.past(&commit);
@@ -64,7 +60,7 @@ impl Point {
 
     /// Whether all that follows it is still stored, and the rows that this has replaced.
     pub(super) async fn reaches_upserts(&self, history: &History, log: &Log) -> Result<bool> {
-        let (point, next) = self.past_quiet(history, log).await?;
+        let (point, next) = self.past_quiet(history).await?;
         Ok((next.is_some() || point.version >= history.version())
             && history.snapshot.marker(VACUUMED) <= Some(point.version)
             && !has_lost(log, point.tiered()).await?)
@@ -78,7 +74,7 @@ impl Point {
         polls: bool,
     ) -> Result<(Self, bool)> {
         let (point, next) = match polls {
-            true => self.past_quiet(history, log).await?,
+            true => self.past_quiet(history).await?,
             false => (self.clone(), None),
         };
         if point.version > self.version || next.is_some() {

@@ -74,7 +74,7 @@ impl Writer {
             if erases {
                 plan.erase().await?;
             }
-            paths = plan.paths;
+            paths = plan.into_paths(is_dry_run).await?;
         }
 
         let retention = log_retention(metadata, retention);

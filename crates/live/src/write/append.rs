@@ -19,12 +19,16 @@ use crate::rows::{Shape, pack};
 impl Writer {
     /// Adds all of `data` or none. Returns false if `step` shows it to be a repeat.
     pub(crate) async fn append(self: &Arc<Self>, data: Data, step: Option<Step>) -> Result<bool> {
-        let batches = match data {
-            Data::Columns(batches) => batches,
-            Data::Rows(rows) => vec![self.to_columns(rows).await?],
+        let append = |shape| async {
+            match &data {
+                Data::Columns(batches) => self.append_as(shape, batches, step.clone()).await,
+                Data::Rows(rows) => {
+                    let batch = self.to_columns(rows.clone()).await?;
+                    self.append_as(self.shape(), &[batch], step.clone()).await
+                }
+            }
         };
-        self.in_latest_shape(|shape| self.append_as(shape, &batches, step.clone()))
-            .await
+        self.in_latest_shape(append).await
     }
 
     /// Deletes the rows that have the primary keys in `data`. Returns false for a repeat.
@@ -66,6 +70,11 @@ impl Writer {
         }
     }
 
+    /// Learns what other writers have done to the table's columns.
+    pub(crate) async fn catch_up(self: &Arc<Self>) -> Result<()> {
+        self.exclusively(|_| Ok(())).await
+    }
+
     /// Does `work`, and once more if it may have failed because another writer has changed the table's columns.
     pub(crate) async fn in_latest_shape<T, F: Future<Output = Result<T>>>(
         self: &Arc<Self>,
@@ -74,8 +83,7 @@ impl Writer {
         let known = self.shape();
         match work(Arc::clone(&known)).await {
             Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Conflict) => {
-                let is_current = self.exclusively(|_| Ok(())).await.is_ok();
-                match is_current && !Arc::ptr_eq(&known, &self.shape()) {
+                match self.catch_up().await.is_ok() && !Arc::ptr_eq(&known, &self.shape()) {
                     true => work(self.shape()).await,
                     false => Err(error),
                 }

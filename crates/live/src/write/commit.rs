@@ -12,15 +12,17 @@ use lakehead_table::{
     At, Attempt, Change, Commit, Files, Layout, Operation, Positions, Snapshot, TableFormat,
     TableLocation, VersionedFormat, VersionedSnapshot, has_rows, layout_for,
 };
+use tokio::sync::OnceCell;
 
-use super::Writer;
 use super::view::{Exclusive, View, wait};
+use super::{Pause, Writer};
 use crate::history::History;
 use crate::log::Body;
 use crate::log_rows::LogRows;
 use crate::tiered_offset::OFFSET;
 
-pub(crate) struct LiveFormat(pub(super) Arc<Writer>);
+/// It has the pause of a load too, which lasts for all of its tries: a statement that it has waited for makes the first fail.
+pub(crate) struct LiveFormat(pub(super) Arc<Writer>, pub(super) Arc<OnceCell<Pause>>);
 
 impl TableFormat for LiveFormat {
     fn location(&self) -> &TableLocation {
@@ -35,7 +37,10 @@ impl TableFormat for LiveFormat {
                 At::Statement => self.0.tiered_history().await?.1,
                 At::Latest => self.0.latest().await?,
             };
-            Ok(self.0.snapshot_of(history))
+            Ok(Arc::new(LiveSnapshot {
+                pause: Arc::clone(&self.1),
+                ..LiveSnapshot::new(&self.0, history)
+            }) as _)
         }
         .boxed()
     }
@@ -60,19 +65,25 @@ struct LiveSnapshot {
     history: History,
     /// Where it has said that the streams stand.
     positions: OnceLock<Positions>,
+    pause: Arc<OnceCell<Pause>>,
 }
 
 impl Writer {
     pub(crate) fn snapshot_of(self: &Arc<Self>, history: History) -> Arc<dyn Snapshot> {
-        Arc::new(LiveSnapshot {
-            writer: Arc::clone(self),
-            history,
-            positions: OnceLock::new(),
-        })
+        Arc::new(LiveSnapshot::new(self, history))
     }
 }
 
 impl LiveSnapshot {
+    fn new(writer: &Arc<Writer>, history: History) -> Self {
+        Self {
+            writer: Arc::clone(writer),
+            history,
+            positions: OnceLock::new(),
+            pause: Arc::default(),
+        }
+    }
+
     /// Commits what no reader can tell from the version before.
     async fn commit_quietly(&self, change: &Change) -> Result<bool> {
         let offset = change
@@ -133,12 +144,9 @@ impl Snapshot for LiveSnapshot {
             let is_committed = if is_quiet {
                 self.commit_quietly(change).await?
             } else {
-                let is_load = matches!(change.operation, Operation::Append | Operation::Create);
-                let _pause = if is_load {
-                    Some(self.writer.pause().await?)
-                } else {
-                    None
-                };
+                if matches!(change.operation, Operation::Append | Operation::Create) {
+                    self.pause.get_or_try_init(|| self.writer.pause()).await?;
+                }
                 // Appends must not wait for this.
                 change.search_keys(&self.history.snapshot).await?;
                 let (change, version, seen) = (
@@ -188,6 +196,7 @@ impl Exclusive<'_> {
             log,
         ) = (&self.view, &self.writer.log);
         let mut change = Change::new(Operation::Tier);
+        change.markers.extend(rows.last_row(history));
         change.added = wait(rows.write_files(history, log, &Arc::new(history.layout()?)))?;
         let (files, moved) = (
             change.added.clone(),

@@ -62,7 +62,7 @@ impl Writer {
 
     /// The table as the table layer commits to it.
     pub(crate) fn table(self: &Arc<Self>) -> LiveFormat {
-        LiveFormat(Arc::clone(self))
+        LiveFormat(Arc::clone(self), Arc::default())
     }
 
     pub(crate) fn shape(&self) -> Arc<Shape> {

@@ -136,6 +136,7 @@ impl Writer {
         } else {
             Operation::Append
         };
+        let last_row = rows.last_row(&history);
         let transaction =
             Transaction::new(&table, history.snapshot, operation).adding(layout, files);
         let mut transaction = transaction.guarding(OFFSET, Some(history.tiered.offset));
@@ -143,6 +144,7 @@ impl Writer {
             .change
             .markers
             .insert(OFFSET.to_owned(), rows.end);
+        transaction.change.markers.extend(last_row);
         transaction.change.positions = rows.positions;
         transaction.commit().await?;
         self.backlog.learn(

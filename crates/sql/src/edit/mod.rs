@@ -76,7 +76,11 @@ impl Session {
 
     /// The conditions of a statement that deletes whole partitions, if it is one and `table` can do that.
     fn on_partitions(&self, edit: &Edit, alias: &str, table: &Table) -> Option<Vec<Condition>> {
-        if edit.statement != RowStatement::Delete || edit.source.is_some() {
+        if !matches!(
+            edit.statement,
+            RowStatement::Delete | RowStatement::Truncate
+        ) || edit.source.is_some()
+        {
             return None;
         }
         let mut conditions = Vec::new();
@@ -145,7 +149,7 @@ fn summary(statement: RowStatement, counts: RowCounts, name: &str) -> String {
     let [inserted, updated, deleted] =
         [counts.inserted, counts.updated, counts.deleted].map(|rows| counted(rows, "row"));
     match statement {
-        RowStatement::Delete => format!("Deleted {deleted} from {name}."),
+        RowStatement::Delete | RowStatement::Truncate => format!("Deleted {deleted} from {name}."),
         RowStatement::Update => format!("Updated {updated} in {name}."),
         _ => format!(
             "Merged into {name}: inserted {inserted}, updated {updated} and deleted {deleted}."

@@ -136,6 +136,12 @@ impl Edit {
                 .then(|| taken(parser, tokens, Parser::parse_expr))
                 .transpose()?;
         }
+        if edit.statement == RowStatement::Delete
+            && edit.condition.is_none()
+            && edit.source.is_none()
+        {
+            edit.statement = RowStatement::Truncate;
+        }
         edit.clauses.push(Clause {
             when: When::Matched,
             condition: None,

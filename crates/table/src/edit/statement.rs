@@ -17,8 +17,8 @@ use super::remove::Removal;
 use crate::feed::with_label;
 use crate::rules::shown;
 use crate::{
-    Change, DataFile, Layout, Operation, PartitionedWriter, Pick, Placement, Purpose, RowIds,
-    Rules, Snapshot, TableFormat, Transaction, row_id,
+    Change, DataFile, Layout, Operation, PartitionedWriter, Pick, Purpose, RowIds, Rules, Snapshot,
+    TableFormat, Transaction, row_id,
 };
 
 /// How many of a row's columns a message shows.
@@ -84,6 +84,7 @@ impl Editor {
     async fn run(&self, statement: RowStatement, edits: DataReader<RowEdit>) -> Result<RowCounts> {
         let operation = match statement {
             RowStatement::Delete => Operation::Delete,
+            RowStatement::Truncate => Operation::Truncate,
             RowStatement::Update => Operation::Update,
             _ => Operation::Merge,
         };
@@ -130,7 +131,7 @@ impl Editor {
         let mut new = Vec::new();
         for writer in writers {
             match writer
-                .finish_after(outcome.as_ref().map(drop).map_err(Error::clone), false)
+                .finish_after(outcome.as_ref().map(drop).map_err(Error::clone), None)
                 .await
             {
                 Ok(files) => new.push(files),
@@ -161,15 +162,17 @@ impl Editor {
         Removal::new(self.files.as_ref(), rows.collect(), &self.layout, cx)
             .await?
             .join(change);
-        let keeps_columns = matches!(
-            self.layout.placement,
-            Placement::Staged {
-                keeps_columns: true,
-                ..
-            }
-        );
-        if keeps_columns && change.added.is_empty() && !change.removed.is_empty() {
-            change.added = writer(Purpose::Load, 0)?.finish(true).await?;
+        // A folder has its columns only in its files.
+        let may_be_empty = change.added.is_empty()
+            && (statement == RowStatement::Truncate || self.layout.schema.keys().is_empty());
+        if let Some(last) = change
+            .removed
+            .last()
+            .filter(|_| may_be_empty && self.files.versioned().is_none())
+        {
+            change.added = writer(Purpose::Load, 0)?
+                .finish(Some(&last.partition))
+                .await?;
         }
         Ok(())
     }

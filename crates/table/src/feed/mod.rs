@@ -19,8 +19,12 @@ use lakehead_connector::{
 pub use self::derive::{Changes, changes_of, is_readable, labelled};
 pub use self::on_change::{ON_CHANGE, OnChange};
 pub use self::split::StreamSplit;
-pub use self::stream::{START_HINT, VersionedStream, overtaken};
+pub use self::stream::VersionedStream;
 use crate::{VersionedFormat, commits, load_version, version_at};
+
+/// What to do about a position from which a stream cannot go on.
+pub const START_HINT: &str =
+    "Go on from its newest row with --start latest, or read all of it again with --start earliest.";
 
 /// See [`History::changes`](lakehead_connector::History::changes).
 pub(crate) async fn change_feed(
@@ -48,7 +52,7 @@ pub(crate) async fn change_feed(
         return Err(Error::invalid(format!(
             "{root} has no changes from version {first} to {last}."
         ))
-        .with_hint(format!("Start at one from {oldest} to {last}.")));
+        .with_hint(format!("The first must be from {oldest} to {last}.")));
     }
     let own = snapshot.metadata().schema.columns().fields();
     let further = [
@@ -114,4 +118,15 @@ pub(crate) fn with_label(
     let mut values = rows.columns().to_vec();
     values.extend((columns.fields().len() > values.len()).then(|| label.column(rows.num_rows())));
     Ok(RecordBatch::try_new(Arc::clone(columns), values)?)
+}
+
+/// To a stream, a part of its source that has gone is no reason to try again.
+pub fn overtaken(error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::Conflict => error
+            .with_kind(ErrorKind::Invalid)
+            .at("the stream fell behind its source's retention")
+            .with_hint(START_HINT),
+        _ => error,
+    }
 }

@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Fields};
 use futures::{StreamExt, TryStreamExt, future, stream};
-use lakehead_connector::{ChangeType, Error, Options, Result, Splits, StreamRequest};
+use lakehead_connector::{
+    Alteration, ChangeType, Error, Options, Result, Splits, StreamRequest, find_field,
+};
 
 use super::{Changes, StreamSplit, changes_of, overtaken};
 use crate::{Commit, VersionedSnapshot};
@@ -46,6 +49,28 @@ impl OnChange {
             Self::Error
         };
         Ok(Self::chosen(options)?.unwrap_or(default))
+    }
+
+    /// Stops a job at a commit that renames or drops a column, until its target has gone through the same.
+    pub fn check_columns(self, commit: &Commit, root: &str, request: &StreamRequest) -> Result<()> {
+        let has = |column: &[String]| has_column(&request.target, column);
+        let (done, statement) = match (self, &commit.alteration) {
+            (Self::Error | Self::Mirror, Some(Alteration::Rename(old, name)))
+                if has(old)
+                    && !has(&[&old[..old.len() - 1], std::slice::from_ref(name)].concat()) =>
+            {
+                (
+                    "renamed",
+                    format!("RENAME COLUMN {} TO {name}", old.join(".")),
+                )
+            }
+            (Self::Mirror, Some(Alteration::Drop(old))) if has(old) => {
+                ("dropped", format!("DROP COLUMN {}", old.join(".")))
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::unsupported(format!("version {} of {root} has {done} a column that the target has.", commit.info.version))
+            .with_hint(format!("Run ALTER TABLE … {statement} on the target, and go on. Or set the option {ON_CHANGE} to skip or append.")))
     }
 
     /// The splits for a commit that [changes rows](Commit::changes_rows), in a table with no primary key. Without
@@ -93,6 +118,16 @@ impl OnChange {
         };
         changes.map_err(overtaken).try_filter_map(split).boxed()
     }
+}
+
+fn has_column(columns: &Fields, path: &[String]) -> bool {
+    let Some((name, within)) = path.split_first() else {
+        return false;
+    };
+    find_field(columns, name).is_some_and(|(_, column)| match column.data_type() {
+        DataType::Struct(fields) if !within.is_empty() => has_column(fields, within),
+        _ => within.is_empty(),
+    })
 }
 
 fn refusal(place: &str) -> Error {

@@ -10,7 +10,7 @@ use lakehead_connector::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::with_label;
+use super::{overtaken, with_label};
 
 /// A share of the stream of a table whose own splits are of the type `S`.
 #[derive(Serialize, Deserialize)]
@@ -51,8 +51,10 @@ impl<S: ReaderFactory> ReaderFactory for StreamSplit<S> {
                     Arc::clone(all),
                 );
                 Reader::Columnar(
-                    rows.map(move |rows| with_label(&rows?, ChangeType::Insert, &all))
-                        .boxed(),
+                    rows.map(move |rows| {
+                        with_label(&rows.map_err(overtaken)?, ChangeType::Insert, &all)
+                    })
+                    .boxed(),
                 )
             }
         }

@@ -14,16 +14,13 @@ use lakehead_connector::{
 use lakehead_store::{Access, canonical, is_url, option_names};
 use serde::{Deserialize, Serialize};
 
-use super::{ON_CHANGE, OnChange, StreamSplit, is_readable};
+use super::{ON_CHANGE, OnChange, START_HINT, StreamSplit, is_readable, overtaken};
 use crate::versions::check_declared;
 use crate::{
     Commit, OpenFormat, Operation, TableSplit, VersionedFormat, VersionedSnapshot, commits,
     splits_of,
 };
 
-/// What to do about a position from which a stream cannot go on.
-pub const START_HINT: &str =
-    "Go on from its newest row with --start latest, or read all of it again with --start earliest.";
 /// How often a store that is not a disk is asked for commits.
 const REMOTE_POLL: Duration = Duration::from_secs(2);
 /// The most commits in an epoch.
@@ -220,15 +217,16 @@ impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
                 snapshot = table.load(Some(to)).await?;
                 *known.lock().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&snapshot);
             }
-            let schema = &snapshot.metadata().schema;
+            let (schema, on_change) = (&snapshot.metadata().schema, OnChange::of(&table.location().options, &request)?);
+            epoch.iter().try_for_each(|commit| on_change.check_columns(commit, &table.location().root, &request))?;
             if *schema != request.schema {
                 Err(Error::new(ErrorKind::NarrowSchema(Arc::new(schema.clone())), "the table's columns have changed"))?;
             }
-            let (on_change, scan) = (OnChange::of(&table.location().options, &request)?, ScanRequest::new(Arc::clone(schema.columns()), &request.context));
+            let scan = ScanRequest::new(Arc::clone(schema.columns()), &request.context);
             let inserted = |files| splits_of(&snapshot, files, &scan).map_ok(StreamSplit::inserted(&request)).boxed();
             if from.is_none() {
                 let mut files = Arc::clone(&snapshot).files(Arc::new(PartitionFilter::all(schema.keys()))).try_concat().await?;
-                files.sort_by_cached_key(|file| (file.started(), file.path.clone()));
+                files.sort_by(|a, b| a.age().cmp(&b.age()));
                 for await split in inserted(files) {
                     yield split?;
                 }
@@ -253,15 +251,4 @@ fn expired(snapshot: &dyn VersionedSnapshot, version: u64) -> Error {
         "version {version} of {} is gone.",
         snapshot.location().root
     ))
-}
-
-/// To a stream, a part of its source that has gone is no reason to try again.
-pub fn overtaken(error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::Conflict => error
-            .with_kind(ErrorKind::Invalid)
-            .at("the stream fell behind its source's retention")
-            .with_hint(START_HINT),
-        _ => error,
-    }
 }

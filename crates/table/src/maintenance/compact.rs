@@ -1,15 +1,13 @@
 //! Small files of a partition become one.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Compacted, Error, Partition, PartitionFilter, Result, Row};
+use lakehead_connector::{Compacted, Partition, PartitionFilter, Result, Row};
 
 use crate::write::merge_files;
-use crate::{
-    DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedFormat, VersionedSnapshot,
-};
+use crate::{DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedSnapshot};
 
 /// A file of this size is left alone.
 const LARGE_BYTES: u64 = 32 << 20;
@@ -24,7 +22,6 @@ const MERGES_AT_ONCE: usize = 4;
 /// does one at a turn, so that neither a stream's tiering nor a job's end waits for them all.
 const HEAVY_BYTES: u64 = 16 << 20;
 const MERGES_PER_COMMIT: usize = 256;
-const PURGES: usize = 8;
 
 /// How much compaction is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,40 +32,6 @@ pub enum Effort {
     Routine,
     /// All that can be merged.
     Thorough,
-    /// No merge. Each file that has deleted rows is written again without them.
-    Purge,
-}
-
-/// Leaves no row in any file that was deleted in `base`, and returns the snapshot of which that is so.
-pub async fn purge(
-    table: &dyn VersionedFormat,
-    mut base: Arc<dyn VersionedSnapshot>,
-) -> Result<Arc<dyn VersionedSnapshot>> {
-    let marked = async |snapshot: &Arc<dyn VersionedSnapshot>| {
-        let all = Arc::new(PartitionFilter::all(snapshot.metadata().schema.keys()));
-        let files = Arc::clone(snapshot).files(all).try_concat().await?;
-        Ok::<_, Error>(HashSet::<_>::from_iter(
-            files
-                .into_iter()
-                .filter(|file| file.deletes.is_some())
-                .map(|file| file.path),
-        ))
-    };
-    let mut left = marked(&base).await?;
-    // It gives way to any writer that deletes from the same file meanwhile.
-    for _ in 0..PURGES {
-        if left.is_empty() {
-            return Ok(base);
-        }
-        compact(table, base, Effort::Purge).await?;
-        base = table.load(None).await?;
-        left = &left & &marked(&base).await?;
-    }
-    Err(Error::conflict(format!(
-        "other writers kept deleting rows of {}, so those are not erased yet.",
-        table.location().root
-    ))
-    .with_hint("Try again, or stop them first."))
 }
 
 /// Merges small files of `base`. Returns what it did, and whether it has left some for another turn.
@@ -78,7 +41,6 @@ pub async fn compact(
     effort: Effort,
 ) -> Result<(Compacted, bool)> {
     let (schema, mut partitions) = (&base.metadata().schema, BTreeMap::<_, Vec<_>>::new());
-    let layout = base.layout_of(schema)?;
     let mut files = Arc::clone(&base).files(Arc::new(PartitionFilter::all(schema.keys())));
     while let Some(some) = files.try_next().await? {
         // Writers differ in how they spell a value.
@@ -95,8 +57,7 @@ pub async fn compact(
         }
     }
     let is_heavy = |set: &Vec<DataFile>| {
-        matches!(effort, Effort::Light | Effort::Routine)
-            && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES
+        effort != Effort::Thorough && set.iter().map(|file| file.size).sum::<u64>() > HEAVY_BYTES
     };
     let sets = partitions
         .into_values()
@@ -114,11 +75,23 @@ pub async fn compact(
         // Each has its turn, so one that always fails does not hold the others up.
         sets.push(heavy.swap_remove(due[base.metadata().version as usize % due.len()]));
     }
-    let mut compacted = Compacted::default();
+    Ok((rewrite(table, &base, &sets).await?, !heavy.is_empty()))
+}
+
+/// Makes one file of each set of `base`'s, unless another writer changes one of those first.
+pub(super) async fn rewrite(
+    table: &dyn TableFormat,
+    base: &Arc<dyn VersionedSnapshot>,
+    sets: &[Vec<DataFile>],
+) -> Result<Compacted> {
+    let (layout, mut compacted) = (
+        base.layout_of(&base.metadata().schema)?,
+        Compacted::default(),
+    );
     for sets in sets.chunks(MERGES_PER_COMMIT) {
         let merges: Vec<_> = sets
             .iter()
-            .map(|from| merge_files(&base, from, &layout))
+            .map(|from| merge_files(base, from, &layout))
             .collect();
         let outcomes: Vec<_> = stream::iter(merges)
             .buffered(MERGES_AT_ONCE)
@@ -134,7 +107,7 @@ pub async fn compact(
                 to: vec![to.ok()?],
             })
         };
-        let mut transaction = Transaction::new(table, Arc::clone(&base) as _, Operation::Optimize);
+        let mut transaction = Transaction::new(table, Arc::clone(base) as _, Operation::Optimize);
         transaction.change.rewrites = sets.iter().zip(outcomes).filter_map(rewrite).collect();
         for rewrite in transaction
             .commit()
@@ -147,7 +120,7 @@ pub async fn compact(
         }
         failure.map_or(Ok(()), Err)?;
     }
-    Ok((compacted, !heavy.is_empty()))
+    Ok(compacted)
 }
 
 /// The sets of one partition's files that are each worth merging.
@@ -157,7 +130,6 @@ fn choose(
     effort: Effort,
 ) -> Vec<Vec<DataFile>> {
     let is_due = |file: &DataFile| match (effort, &file.deletes) {
-        (Effort::Purge, deletes) => deletes.is_some(),
         // It is read for more rows that are deleted than for others.
         (Effort::Routine, Some(deletes))
             if Some(deletes.rows) > file.rows && file.size >= LARGE_BYTES =>
@@ -166,7 +138,7 @@ fn choose(
         }
         _ => base.must_rewrite(file),
     };
-    if effort == Effort::Purge || files.iter().any(is_due) {
+    if files.iter().any(is_due) {
         return files
             .into_iter()
             .filter(is_due)
@@ -188,7 +160,7 @@ fn choose(
         }
     }
     // Rows that came at about the same time stay together, which keeps statistics sharp.
-    files.sort_by_cached_key(|file| (file.started(), file.path.clone()));
+    files.sort_by(|a, b| a.age().cmp(&b.age()));
     let (mut sets, mut bytes) = (Vec::<Vec<DataFile>>::new(), 0);
     for file in files {
         bytes += file.size;

@@ -2,6 +2,7 @@
 
 mod alter;
 mod compact;
+mod purge;
 mod restore;
 mod vacuum;
 
@@ -19,7 +20,8 @@ use lakehead_connector::{
 };
 
 pub use self::alter::{alter, delete, widen_columns};
-pub use self::compact::{Effort, compact, purge};
+pub use self::compact::{Effort, compact};
+pub use self::purge::purge;
 pub use self::restore::restore;
 pub use self::vacuum::{DEFAULT_RETENTION, VACUUMED, VacuumPlan};
 use crate::feed::change_feed;
@@ -120,7 +122,7 @@ impl History for Maintenance {
             if erases {
                 plan.erase().await?;
             }
-            Ok(plan.paths)
+            plan.into_paths(request.is_dry_run).await
         }
         .boxed()
     }

@@ -5,13 +5,14 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use arrow::datatypes::FieldRef;
 use futures::TryStreamExt;
-use lakehead_connector::{PartitionFilter, Result, same_name};
+use lakehead_connector::{Error, PartitionFilter, Result, same_name};
 use lakehead_store::{Entry, Kind, if_found, is_hidden};
 
+use super::purge::to_purge;
 use crate::hive::Segment;
 use crate::transaction::ORPHAN_AGE;
 use crate::{
@@ -34,8 +35,8 @@ pub struct VacuumPlan {
     /// The newest version that is older than the retention period.
     pub horizon: Option<u64>,
     /// The files, sorted.
-    pub paths: Vec<String>,
-    /// A file of Lakehead's that no commit names, and that is too young to be taken for a dead task's.
+    paths: Vec<String>,
+    /// A data file that no commit names, and that is another tool's or too young to be taken for a dead task's.
     unclaimed: Option<String>,
 }
 
@@ -82,14 +83,21 @@ impl VacuumPlan {
         } else {
             &[]
         };
+        // The commit that replaced a file may have been cleaned up.
+        let recent = async || {
+            Ok::<_, Error>(HashSet::<_>::from_iter(
+                base.removed_since(ago(retention)).await?,
+            ))
+        };
+        if since.is_none() && first > 0 {
+            let (all, recent) = (base.removed_since(UNIX_EPOCH).await?, recent().await?);
+            ledger
+                .replaced
+                .extend(all.into_iter().filter(|path| !recent.contains(path)));
+        }
         let (mut paths, unclaimed) = ledger.removable(location, keys, orphaned).await?;
         if paths.iter().any(|path| !ledger.replaced.contains(path)) {
-            // What looks like an orphan may have been replaced by a commit that has been cleaned up.
-            let recent: HashSet<_> = base
-                .removed_since(ago(retention))
-                .await?
-                .into_iter()
-                .collect();
+            let recent = recent().await?;
             paths.retain(|path| !recent.contains(path));
         }
         paths.sort_unstable();
@@ -104,11 +112,27 @@ impl VacuumPlan {
         })
     }
 
+    /// Its files. If it `is_dry_run` and has no retention, those too that a [purge](super::purge) would have freed first.
+    pub async fn into_paths(mut self, is_dry_run: bool) -> Result<Vec<String>> {
+        if is_dry_run && self.retention.is_zero() {
+            self.paths.extend(
+                to_purge(&self.base)
+                    .await?
+                    .iter()
+                    .flat_map(DataFile::paths)
+                    .cloned(),
+            );
+            self.paths.sort_unstable();
+            self.paths.dedup();
+        }
+        Ok(self.paths)
+    }
+
     /// Once it is carried out with no retention, takes the values of the removed files out of the metadata too.
     pub async fn erase(&self) -> Result<()> {
         if let Some(path) = &self.unclaimed {
             self.base.location().cx.warn(format!(
-                "{path} stays, since a running writer may be about to commit it. If its writer has died, a vacuum removes it after a day."
+                "{path} stays and may hold deleted rows: no commit names it, and a running writer may be about to. If none is, remove it."
             ));
         }
         Arc::clone(&self.base).erase().await
@@ -235,7 +259,9 @@ impl Ledger {
                             paths.push(path)
                         }
                         Ok(Kind::File(_))
-                            if started.is_some() && !is_shared && !self.needed.contains(&path) =>
+                            if (started.is_some() || name.ends_with(".parquet"))
+                                && !is_shared
+                                && !self.needed.contains(&path) =>
                         {
                             unclaimed = Some(path)
                         }

@@ -63,6 +63,12 @@ impl Transaction<'_> {
         );
         let copies = self.copy(head, carried).await?;
         self.change.added.retain(|file| !has_moved(file));
+        let used: HashSet<_> = self.change.added.iter().flat_map(DataFile::paths).collect();
+        self.spare.extend(
+            self.change
+                .vectors
+                .extract_if(.., |file| !used.contains(&file.path)),
+        );
         self.change.added.extend(copies);
         self.change.removed = removed;
         // Compaction gives way where its files have gone, and where its columns may have.

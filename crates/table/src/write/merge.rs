@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::Schema;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Partition, Result, ScanRequest, TableSchema};
+use lakehead_connector::{Result, ScanRequest, TableSchema};
 use lakehead_formats::relabel;
 
 use super::partitioned::{gave_up, path_of, sort_key};
@@ -59,8 +59,7 @@ pub(crate) async fn merge_files(
         .first()
         .map(|file| file.partition.clone())
         .unwrap_or_default();
-    let keys = Partition::to_columns(&[Partition::new(values)], layout.schema.keys())?;
-    let (place, bytes) = (layout.place_of(keys.columns(), 0)?, encoder.finish()?);
+    let (place, bytes) = (layout.place_named(&values)?, encoder.finish()?);
     let file = DataFile {
         path: path_of(layout, &place, Purpose::Merge, &attempt_name(), 0),
         size: bytes.len() as u64,

@@ -17,7 +17,7 @@ use crate::bounds::Measurer;
 use crate::file::attempt_name;
 use crate::keys::{Upsert, approximate_size, latest, sorted};
 use crate::layout::Place;
-use crate::{DataFile, Layout, Placement, Purpose};
+use crate::{DataFile, Layout, Placement, Purpose, Values};
 
 /// The most files that are open, or on their way to S3.
 const FILES_AT_ONCE: usize = 32;
@@ -131,13 +131,13 @@ impl PartitionedWriter {
             Ok(())
         };
         let poured = pour.await;
-        self.finish_after(poured, false).await
+        self.finish_after(poured, None).await
     }
 
     /// Writes the rows that remain, and returns every file, in the order of their numbers. If that
-    /// fails, the files are removed. With `keeps_columns`, no rows make a file that has only the columns.
-    pub async fn finish(self, keeps_columns: bool) -> Result<Vec<DataFile>> {
-        self.finish_after(Ok(()), keeps_columns).await
+    /// fails, the files are removed. No rows make a file with only the columns in the partition `empty`, if one is given.
+    pub async fn finish(self, empty: Option<&Values>) -> Result<Vec<DataFile>> {
+        self.finish_after(Ok(()), empty).await
     }
 
     /// Removes the files.
@@ -150,12 +150,9 @@ impl PartitionedWriter {
     pub(crate) async fn finish_after(
         mut self,
         poured: Result<()>,
-        keeps_columns: bool,
+        empty: Option<&Values>,
     ) -> Result<Vec<DataFile>> {
-        if let Err(error) = future::ready(poured)
-            .and_then(|()| self.flush(keeps_columns))
-            .await
-        {
+        if let Err(error) = future::ready(poured).and_then(|()| self.flush(empty)).await {
             // What cannot be removed now goes once it is an orphan.
             let _ = self.discard().await;
             return Err(error);
@@ -164,13 +161,13 @@ impl PartitionedWriter {
         Ok(self.written.into_iter().map(|(_, file)| file).collect())
     }
 
-    async fn flush(&mut self, keeps_columns: bool) -> Result<()> {
+    async fn flush(&mut self, empty: Option<&Values>) -> Result<()> {
         self.end_round().await?;
         let loads = self.buffer.finish()?;
         self.start_all(loads, self.purpose).await?;
-        if self.paths.is_empty() && keeps_columns {
-            self.start(Load::empty(Arc::default()), self.purpose)
-                .await?;
+        if let Some(values) = empty.filter(|_| self.paths.is_empty()) {
+            let place = Arc::new(self.layout.place_named(values)?);
+            self.start(Load::empty(place), self.purpose).await?;
         }
         while let Some(outcome) = self.encoding.join_next().await {
             self.written.push(outcome.map_err(gave_up)??);

@@ -102,7 +102,7 @@ impl TableWriter {
             self.files().await?;
         }
         let files = match self.files {
-            Some(files) => files.finish(keeps_columns).await?,
+            Some(files) => files.finish(keeps_columns.then_some(&Vec::new())).await?,
             None => Vec::new(),
         };
         Ok(Written {

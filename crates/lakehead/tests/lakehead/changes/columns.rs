@@ -1,5 +1,8 @@
 //! Columns are renamed, dropped and widened where they lie.
 
+use lakehead::LiveTable;
+use lakehead::connector::{Row, TableDefinition};
+
 use super::{ALL, FIRST, KEYED, table};
 use crate::lake::Lake;
 
@@ -150,4 +153,29 @@ fn running_job_goes_on_with_the_columns_that_it_began_with() {
         lake.append("in.jsonl", "{\"id\":2,\"a\":\"y\",\"b\":2}\n");
         lake.until("SELECT * FROM '@t/' ORDER BY n", "1|x; 2|y");
     }
+}
+
+#[test]
+fn open_handle_goes_by_the_names_and_positions_that_the_table_has_now() {
+    let (mut lake, runtime) = (Lake::new(), tokio::runtime::Runtime::new().unwrap());
+    lake.rows(&format!(
+        "CREATE TABLE t (a BIGINT, b BIGINT) STORED AS LIVE LOCATION '@t/'; {TURN_ON}"
+    ));
+    let definition = TableDefinition::new(lake.path("t").to_string_lossy());
+    let handle = runtime
+        .block_on(LiveTable::open(&definition, &Default::default()))
+        .unwrap();
+    runtime
+        .block_on(handle.append(lake.batches("SELECT 1 AS a, 2 AS b").unwrap()))
+        .unwrap();
+    lake.rows("ALTER TABLE t RENAME COLUMN a TO c; ALTER TABLE t RENAME COLUMN b TO a; ALTER TABLE t RENAME COLUMN c TO b");
+    runtime
+        .block_on(handle.append(lake.batches("SELECT 3 AS a, 4 AS b").unwrap()))
+        .unwrap();
+    assert_eq!(lake.rows("SELECT a, b FROM t ORDER BY a"), "2|1; 3|4");
+    lake.rows("ALTER TABLE t DROP COLUMN b");
+    runtime
+        .block_on(handle.append(vec![Row(vec![5.into()])]))
+        .unwrap();
+    assert_eq!(lake.rows("FROM t ORDER BY a"), "2; 3; 5");
 }

@@ -72,8 +72,7 @@ fn every_read_is_one_whole_round_under_kill_9() {
             assert!(seen >= due);
         }
     };
-    let alter =
-        "ALTER TABLE t SET TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true', 'retention' = '1h')";
+    let alter = "ALTER TABLE t SET TBLPROPERTIES ('delta.enableChangeDataFeed' = 'true', 'retention' = '1h')";
     let chores: [&[&str]; 3] = [&["tier", "t"], &["compact", "t"], &["sql", alter]];
     thread::scope(|scope| {
         scope.spawn(|| {

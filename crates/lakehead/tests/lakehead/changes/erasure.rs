@@ -52,3 +52,41 @@ fn erased_version_is_an_error_and_never_fewer_rows() {
         "3; 4"
     );
 }
+
+#[test]
+fn dropped_column_is_erased_too() {
+    let mut lake = table("DELTA");
+    lake.rows(
+        "UPDATE t SET v = 'secret' WHERE id = 1; ALTER TABLE t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name');
+         ALTER TABLE t DROP COLUMN v",
+    );
+    let listed = lake
+        .rows("VACUUM t RETAIN 0 HOURS DRY RUN")
+        .split("; ")
+        .count();
+    assert_eq!(
+        lake.says("VACUUM t RETAIN 0 HOURS"),
+        format!("Removed {listed} files from t.")
+    );
+    assert_eq!(
+        (holders(&lake), lake.rows("SELECT count(*) FROM t")),
+        (String::new(), "4".into())
+    );
+}
+
+#[test]
+fn file_whose_commit_another_tool_has_cleaned_up_is_erased() {
+    let mut lake = Lake::new();
+    lake.python(
+        "import deltalake, pyarrow
+rows = pyarrow.table({'id': [1, 2], 'v': ['secret', 'a']})
+deltalake.write_deltalake('t', rows, configuration={'delta.logRetentionDuration': 'interval 0 seconds'})
+table = deltalake.DeltaTable('t')
+table.update({'id': '3'}, predicate='id = 2')
+deltalake.write_deltalake(table, rows.slice(1), mode='append')
+table.create_checkpoint()
+table.cleanup_metadata()",
+    );
+    lake.rows("DELETE FROM '@t/' WHERE id = 1; VACUUM '@t/' RETAIN 0 HOURS");
+    assert_eq!(holders(&lake), "");
+}

@@ -80,7 +80,10 @@ fn rewrite_by_another_tool_shows_only_its_changes() {
         lake.rows("SELECT count(*) FROM table_changes('t', '2020-01-01', now())"),
         "5"
     );
-    lake.refuses("SELECT * FROM table_changes('t', 2, 1)", &["from 0 to 1"]);
+    lake.refuses(
+        "SELECT * FROM table_changes('t', 2, 1)",
+        &["first must be from 0 to 1"],
+    );
     lake.refuses("SELECT * FROM table_changes('t', 0, 9)", &["no version 9"]);
     lake.refuses("SELECT * FROM table_changes('t')", &["first version"]);
     lake.rows("VACUUM t RETAIN 0 HOURS");

@@ -95,15 +95,58 @@ fn follower_that_has_caught_up_outlasts_an_erasure() {
         let mirror = ["ingest", "t/", "m/", "--primary-key", "id"];
         lake.rows("DELETE FROM t WHERE id = 1; INSERT INTO t VALUES (5, 'e', 'x')");
         lake.run(&mirror);
-        lake.rows("VACUUM t RETAIN 0 HOURS; INSERT INTO t VALUES (6, 'f', 'x')");
+        lake.rows("ALTER TABLE t ADD COLUMN w INT; VACUUM t RETAIN 0 HOURS; INSERT INTO t VALUES (6, 'f', 'x', 0)");
         lake.run(&mirror);
         assert_eq!(lake.rows(MIRROR), lake.rows(ALL), "{kind}");
         lake.rows("DELETE FROM t WHERE id = 2; VACUUM t RETAIN 0 HOURS");
         lake.fails(&mirror, &["retention", "--start"]);
-        assert!(
-            lake.run(&[&mirror[..], &["--start", "latest"]].concat())
-                .contains("warning"),
+        let anew = [&mirror[..], &["--start", "earliest"]].concat();
+        lake.fails(&anew, &["has deleted", "TRUNCATE"]);
+        lake.rows("TRUNCATE '@m/'");
+        assert!(lake.run(&anew).contains("warning"), "{kind}");
+        assert_eq!(lake.rows(MIRROR), lake.rows(ALL), "{kind}");
+    }
+}
+
+#[test]
+fn mirror_stops_at_a_rename_or_a_drop_until_it_has_had_the_same() {
+    for kind in ["DELTA", "LIVE", KEYED] {
+        let (mut lake, mirror) = (table(kind), ["ingest", "t/", "m/", "--primary-key", "id"]);
+        lake.run(&mirror);
+        let steps = [
+            "SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')",
+            "RENAME COLUMN v TO w",
+            "DROP COLUMN w",
+        ];
+        lake.rows(&format!(
+            "INSERT INTO t VALUES (5, 'e', 'x'); ALTER TABLE t {}; ALTER TABLE t {}; INSERT INTO t VALUES (6, 'f', 'x');
+             ALTER TABLE t {}; ALTER TABLE t ADD COLUMN w INT; INSERT INTO t VALUES (7, 'x', 1)",
+            steps[0], steps[1], steps[2]
+        ));
+        lake.rows(&format!("ALTER TABLE '@m/' {}", steps[0]));
+        for step in &steps[1..] {
+            lake.fails(&mirror, &[step]);
+            lake.rows(&format!("ALTER TABLE '@m/' {step}"));
+        }
+        lake.run(&mirror);
+        assert_eq!(
+            lake.rows("FROM '@m/' ORDER BY id"),
+            lake.rows("FROM t ORDER BY id"),
             "{kind}"
         );
+    }
+}
+
+#[test]
+fn first_copy_of_a_table_with_repeats_keeps_the_latest_row() {
+    for kind in ["DELTA", "LIVE"] {
+        let mut lake = table(kind);
+        for v in (0..6).rev() {
+            lake.rows(&format!(
+                "INSERT INTO t VALUES (1, {v}, {v}); DELETE FROM t WHERE id = 0"
+            ));
+        }
+        lake.run(&["ingest", "t/", "m/", "--primary-key", "id"]);
+        assert_eq!(lake.rows("SELECT v FROM '@m/' WHERE id = 1"), "0", "{kind}");
     }
 }

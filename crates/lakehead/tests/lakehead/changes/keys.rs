@@ -199,3 +199,15 @@ for version in range(1, deltalake.DeltaTable('t').version() + 1):
     assert not pyarrow.table(reader.execute('SELECT name FROM t GROUP BY shard, name HAVING count(*) > 1').read_all())",
     );
 }
+
+#[test]
+fn delete_by_a_key_that_is_the_partition_column_reaches_a_mirror() {
+    let (mut lake, mirror) = (
+        table("LIVE PRIMARY KEY (k)"),
+        ["ingest", "t/", "m/", "--primary-key", "k"],
+    );
+    lake.run(&mirror);
+    lake.rows("DELETE FROM t WHERE k = 'x'");
+    lake.run(&mirror);
+    assert_eq!(lake.rows("SELECT k FROM '@m/'"), "y");
+}

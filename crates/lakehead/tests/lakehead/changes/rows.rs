@@ -170,3 +170,20 @@ fn rival_statements_each_take_effect_once() {
         assert_eq!(lake.rows("SELECT id FROM t WHERE v = 'a'"), "121", "{kind}");
     }
 }
+
+#[test]
+fn folder_stays_as_its_own_tool_wrote_it_or_is_refused() {
+    let mut lake = Lake::new();
+    let frame = "import polars as pl
+frame = pl.DataFrame({'p': [1, 1, 2], 'id': [1, 2, 3], 'c': ['a', 'b', 'a'], 'pair': [[1, 2]] * 3},
+    schema_overrides={'c': pl.Categorical, 'pair': pl.Array(pl.Int32, 2)})";
+    lake.python(&format!(
+        "{frame}\nframe.write_parquet('t', partition_by='p')\nimport duckdb\nduckdb.sql(\"COPY (SELECT 1 AS id, uuid() AS u) TO 'u' (FORMAT parquet, PER_THREAD_OUTPUT)\")"
+    ));
+    lake.rows("UPDATE '@t/' SET id = 4 WHERE id = 1");
+    let read = "read = pl.read_parquet('t/*/*.parquet')\nprint(read.schema == frame.schema, sorted(read['id']))";
+    assert_eq!(lake.python(&format!("{frame}\n{read}")), "True [2, 3, 4]");
+    lake.refuses("UPDATE '@u/' SET id = 2", &["column u is UUID"]);
+    lake.rows("TRUNCATE '@t/'");
+    assert_eq!(lake.rows("SELECT count(*), max(p) FROM '@t/'"), "0|∅");
+}
