@@ -13,7 +13,7 @@ use lakehead_table::{
 };
 
 use crate::history::History;
-use crate::log::{Body, Frame, Group, Log};
+use crate::log::{Body, Frame, Group, Log, Seal};
 use crate::part::{Columns, Part};
 use crate::tiered_offset::LAST_ROW;
 
@@ -22,6 +22,8 @@ use crate::tiered_offset::LAST_ROW;
 pub(crate) struct LogRows {
     /// Where it ends.
     pub(crate) end: u64,
+    /// The frame that ends there.
+    pub(crate) last: Option<Seal>,
     /// A part for each segment that has rows.
     pub(crate) parts: Vec<Part>,
     /// The streams that moved.
@@ -101,7 +103,11 @@ impl LogRows {
             ..Self::default()
         };
         for frame in log.frames(offsets) {
-            let Frame { offsets, body } = frame?;
+            let Frame {
+                offsets,
+                seal,
+                body,
+            } = frame?;
             match body {
                 Body::Intent(intended) if intended > version => {
                     return Ok(Self {
@@ -120,7 +126,7 @@ impl LogRows {
                     found.add(groups, offsets.clone(), log.identity.span);
                 }
             }
-            found.end = offsets.end;
+            (found.end, found.last) = (offsets.end, Some(seal));
         }
         Ok(found)
     }

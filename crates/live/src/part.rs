@@ -25,7 +25,7 @@ pub(crate) struct Part {
 }
 
 /// What it takes to give a table's columns to rows that were appended with others.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Columns {
     schema: TableSchema,
     stored: TableSchema,

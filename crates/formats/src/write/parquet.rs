@@ -26,6 +26,8 @@ const MAX_VALUES: usize = 128 << 10;
 const MANY_COLUMNS: usize = 500;
 /// The share of absent values that a bloom filter lets through.
 const FALSE_POSITIVES: f64 = 0.02;
+/// Where single rows are sought, a page has no more than these, since it is decompressed whole.
+const SOUGHT_PAGE_ROWS: usize = 8192;
 
 /// A Parquet file in the making. It holds its rows encoded.
 pub struct ParquetEncoder {
@@ -56,6 +58,7 @@ impl ParquetEncoder {
             .clamp(1, DEFAULT_MAX_ROW_GROUP_ROW_COUNT);
         for column in sought {
             properties = properties
+                .set_data_page_row_count_limit(SOUGHT_PAGE_ROWS)
                 .set_column_bloom_filter_fpp(column.as_str().into(), FALSE_POSITIVES)
                 .set_column_bloom_filter_max_ndv(column.as_str().into(), values as u64);
         }

@@ -59,6 +59,15 @@ fn row_groups_are_skipped_by_bloom_filters() {
         "1"
     );
     assert_eq!(lake.count(RowGroupsRead), 1);
+    // For this many values the filters are read whole.
+    let odd = Vec::from_iter((0..20).map(|n| (1001 + 2 * n).to_string())).join(", ");
+    assert_eq!(
+        lake.rows(&format!(
+            "SELECT count(*) FROM '@f.parquet' WHERE mixed IN (1000, {odd})"
+        )),
+        "1"
+    );
+    assert_eq!(lake.count(RowGroupsRead), 1);
 }
 
 #[test]

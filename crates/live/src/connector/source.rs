@@ -15,7 +15,7 @@ use lakehead_connector::{
 };
 use lakehead_store::{Access, blocking, canonical};
 use lakehead_table::{
-    KeySet, SnapshotScan, TableLocation, check_declared, estimate, load_version, sizes,
+    KeySet, SnapshotScan, TableLocation, Values, check_declared, estimate, load_version, sizes,
 };
 use tokio::sync::OnceCell;
 
@@ -43,7 +43,7 @@ struct Opened {
     log: Option<(Log, u64)>,
     /// Read when a scan first needs it.
     rows: OnceCell<LogRows>,
-    overlay: OnceCell<Option<Arc<Overlay>>>,
+    overlay: OnceCell<Option<Overlay>>,
     editor: Option<LiveEditor>,
 }
 
@@ -59,19 +59,26 @@ impl Opened {
     }
 
     /// What the log does to history, if the table has a primary key and the log has rows.
-    async fn overlay(&self) -> Result<Option<Arc<Overlay>>> {
+    async fn overlay(&self) -> Result<Option<&Overlay>> {
         let read = || async {
-            let rows = self.rows().await?;
-            match &self.log {
-                Some((log, _)) if self.history.has_primary_key() && rows.rows() > 0 => {
-                    Ok::<_, Error>(Some(Arc::new(
-                        Overlay::read(&self.history, log, rows).await?,
-                    )))
-                }
-                _ => Ok(None),
+            match self.log.as_ref().filter(|_| self.history.has_primary_key()) {
+                Some((log, end)) => Overlay::untiered(&self.history, log, *end).await,
+                None => Ok(None),
             }
         };
-        self.overlay.get_or_try_init(read).await.cloned()
+        Ok(self.overlay.get_or_try_init(read).await?.as_ref())
+    }
+
+    /// The partitions that have rows in the log.
+    async fn partitions_in_log(&self) -> Result<BTreeSet<Values>> {
+        Ok(match self.overlay().await? {
+            Some(overlay) => overlay
+                .rows
+                .iter()
+                .map(|(values, _)| values.clone())
+                .collect(),
+            None => self.rows().await?.counts.keys().cloned().collect(),
+        })
     }
 }
 
@@ -201,10 +208,15 @@ impl<F: HistoryFormat> Source for Live<F> {
     }
 
     async fn estimate(&self, _: &ReadContext) -> Result<Option<Estimate>> {
-        let (tiered, rows) =
-            futures::try_join!(estimate(&self.table.history.snapshot), self.table.rows())?;
+        let in_log = async {
+            Ok(match self.table.overlay().await? {
+                Some(overlay) => overlay.keys.len() as u64,
+                None => self.table.rows().await?.rows(),
+            })
+        };
+        let (tiered, in_log) = futures::try_join!(estimate(&self.table.history.snapshot), in_log)?;
         // The bounds of history need not hold for the log.
-        Ok(tiered.map(|tiered| match rows.rows() {
+        Ok(tiered.map(|tiered| match in_log {
             0 => tiered,
             more => Estimate::of_rows(tiered.rows.saturating_add(more)),
         }))
@@ -289,14 +301,7 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
     fn list_partitions(&self, filter: Arc<PartitionFilter>) -> Option<Partitions> {
         let (table, files) = (Arc::clone(&self.table), self.files());
         let list = async move {
-            let in_log = match table.overlay().await? {
-                Some(overlay) => overlay
-                    .rows
-                    .iter()
-                    .map(|(values, _)| values.clone())
-                    .collect(),
-                None => table.rows().await?.counts.keys().cloned().collect(),
-            };
+            let in_log = table.partitions_in_log().await?.into_iter().collect();
             Ok::<_, Error>(files.await?.partitions(filter, in_log))
         };
         Some(stream::once(list).try_flatten().boxed())
@@ -306,13 +311,14 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
         let (files, Self { table, request, .. }) = (self.files(), *self);
         // The log is read once for all its partitions, so its splits come last.
         let splits = try_stream! {
-            let (files, rows, overlay, mut wanted) = (files.await?, table.rows().await?, table.overlay().await?, BTreeSet::new());
+            let (files, overlay) = (files.await?, table.overlay().await?);
+            let (in_log, mut wanted) = (table.partitions_in_log().await?, BTreeSet::new());
             for await partitions in remaining {
                 let partitions = partitions?;
-                wanted.extend(partitions.iter().map(|partition| &partition.values).filter(|values| rows.counts.contains_key(*values)).cloned());
+                wanted.extend(partitions.iter().map(|partition| &partition.values).filter(|values| in_log.contains(*values)).cloned());
                 for await file in files.splits(&partitions) {
                     // Neither the filter nor the partitions have a say in which keys hide a row.
-                    yield match &overlay {
+                    yield match overlay {
                         Some(overlay) => LiveSplit::Without(Arc::new(file?), Arc::clone(&overlay.keys)),
                         None => LiveSplit::of_file(file?),
                     };
@@ -325,6 +331,7 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
                 }
                 return;
             }
+            let rows = table.rows().await?;
             if let Some(counted) = files.counted(wanted.iter().map(|values| (values.clone(), rows.counts[values]))) {
                 for await split in counted {
                     yield LiveSplit::of_file(split?);

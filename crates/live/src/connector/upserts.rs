@@ -205,6 +205,6 @@ impl Epoch {
     async fn overlay(&self, offsets: Range<u64>) -> Result<Overlay> {
         let log = self.log.clone();
         let rows = blocking(move || LogRows::index(&log, offsets, u64::MAX)).await?;
-        Overlay::read(&self.history, &self.log, &rows).await
+        Overlay::read(&self.history, &self.log, rows).await
     }
 }

@@ -18,7 +18,7 @@ pub(crate) use self::append::{Appender, Turn};
 use self::disk::{Access, Locking};
 pub(crate) use self::file::{Folder, LogFile};
 pub(crate) use self::frame::{Body, Group};
-pub(crate) use self::read::Frame;
+pub(crate) use self::read::{Frame, Seal};
 
 /// A log of version 2 has upserts and deletes, which a reader of version 1 would take for appends.
 const VERSION: u32 = 2;

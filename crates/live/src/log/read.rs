@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use bytes::Buf;
 use lakehead_connector::{Error, Result};
 use lakehead_store::if_found;
 
@@ -15,10 +16,26 @@ const NEAR_BYTES: u64 = 256 << 10;
 pub(crate) struct Frame {
     /// From its own offset to that of the next.
     pub(crate) offsets: Range<u64>,
+    pub(crate) seal: Seal,
     pub(crate) body: Body,
 }
 
+/// Tells a frame from any other that may come to have its offset.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Seal {
+    offset: u64,
+    checksum: u32,
+}
+
 impl Log {
+    /// Whether the frame with this seal is still there to be read.
+    pub(crate) fn has(&self, Seal { offset, checksum }: Seal) -> bool {
+        let (segment, mut stored) = (self.segment(offset, Access::Read), [0; 4]);
+        let read =
+            segment.and_then(|segment| segment.fill(&mut stored, offset - self.base(offset)));
+        read.is_ok() && stored == checksum.to_le_bytes()
+    }
+
     /// The frames between two offsets. A few are in memory at a time, and an error is the end.
     pub(crate) fn frames(
         &self,
@@ -71,6 +88,7 @@ impl Log {
             let length = length.ok_or_else(|| {
                 self.damage(offset, "a frame is cut short, or fails its checksum")
             })?;
+            let checksum = (&bytes[..]).get_u32_le();
             let Some(body) = Body::decode(bytes.split_to(length)) else {
                 // The log may have been taken to a newer version since it was opened.
                 Self::open(&self.folder)?;
@@ -79,6 +97,7 @@ impl Log {
             let next = self.after(offset, length);
             frames.push(Frame {
                 offsets: offset..next,
+                seal: Seal { offset, checksum },
                 body,
             });
             offset = next;

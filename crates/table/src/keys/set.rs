@@ -72,6 +72,11 @@ impl KeySet {
         &self.columns
     }
 
+    /// How many keys it has.
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
     /// Whether it has no key.
     pub fn is_empty(&self) -> bool {
         self.table.is_empty()
@@ -105,6 +110,14 @@ impl KeySet {
         self.batches
             .push(filter_record_batch(&keys, &new.clone().into())?);
         Ok(new)
+    }
+
+    /// Adds the keys of `other`.
+    pub fn extend(&mut self, other: &Self) -> Result<()> {
+        other
+            .batches
+            .iter()
+            .try_for_each(|keys| self.insert(keys).map(drop))
     }
 
     /// Which of `rows` have one of its keys.

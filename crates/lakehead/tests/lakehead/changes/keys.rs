@@ -211,3 +211,24 @@ fn delete_by_a_key_that_is_the_partition_column_reaches_a_mirror() {
     lake.run(&mirror);
     assert_eq!(lake.rows("SELECT k FROM '@m/'"), "y");
 }
+
+#[test]
+fn session_sees_each_new_change_and_a_log_that_was_put_back() {
+    let mut lake = table(KEYED);
+    let backup = Vec::from_iter(lake.files("t").into_iter().map(|file| {
+        let path = lake.path(&format!("t/{file}"));
+        (std::fs::read(&path).unwrap(), path)
+    }));
+    assert_eq!(lake.rows(ALL), FIRST);
+    for round in 0..70 {
+        lake.rows(&format!("INSERT INTO t VALUES (1, '{round}', 'z')"));
+        assert_eq!(lake.rows(ALL), format!("1|{round}|z; 2|b|x; 3|c|y; 4|∅|y"));
+    }
+    for value in ["old", "new"] {
+        backup
+            .iter()
+            .for_each(|(bytes, path)| std::fs::write(path, bytes).unwrap());
+        lake.says(&format!("INSERT INTO t VALUES (2, '{value}', 'x')"));
+        assert_eq!(lake.rows(ALL), format!("1|a|x; 2|{value}|x; 3|c|y; 4|∅|y"));
+    }
+}
