@@ -276,21 +276,35 @@ impl Model {
         self.open.len()
     }
 
-    fn forget(&mut self, id: usize) {
-        if self
-            .open
-            .remove(&id)
-            .is_some_and(|(operation, _)| operation.removes())
-        {
-            self.last_removal = self.started;
-        }
-        let without = |mut world: World| {
-            world.answers.remove(&id);
+    /// In how many ways the rows may be.
+    pub(super) fn worlds(&self) -> usize {
+        BTreeSet::from_iter(self.worlds.iter().map(|world| &world.rows)).len()
+    }
+
+    /// The statement that started with the operation `read` will have no effect from now on.
+    pub(super) fn abandon(&mut self, read: usize) {
+        self.change_all(|world| _ = world.touched.remove(&read));
+    }
+
+    fn change_all(&mut self, change: impl Fn(&mut World)) {
+        let changed = |mut world| {
+            change(&mut world);
             world
         };
         self.worlds = std::mem::take(&mut self.worlds)
             .into_iter()
-            .map(without)
+            .map(changed)
             .collect();
+    }
+
+    fn forget(&mut self, id: usize) {
+        let operation = self.open.remove(&id).map(|(operation, _)| operation);
+        if operation.as_ref().is_some_and(Operation::removes) {
+            self.last_removal = self.started;
+        }
+        if let Some(Operation::Change { read, .. }) = operation {
+            self.abandon(read);
+        }
+        self.change_all(|world| _ = world.answers.remove(&id));
     }
 }

@@ -15,6 +15,8 @@ use crate::LiveTable;
 
 const OPERATIONS: usize = 24;
 const PROCESSES: usize = 3;
+/// Once the model allows more states than this, a scan says which is true.
+const MAX_WORLDS: usize = 16;
 
 pub(super) async fn run(
     seed: u64,
@@ -61,6 +63,8 @@ pub(super) async fn run(
         );
         if stage.model.lock().unwrap().open() >= 2 {
             operation = dice.append(1, false);
+        } else if stage.model.lock().unwrap().worlds() > MAX_WORLDS {
+            operation = Operation::Scan;
         } else {
             plan.fault = dice.fault();
             if dice.rng.bool() {
@@ -155,7 +159,9 @@ impl Stage {
             let actor = &mut self.actors.lock().unwrap()[who];
             if actor.process.is_dead() {
                 *actor = Actor::start(&self.machine, self.kind);
-                self.reads.lock().unwrap().remove(&who);
+                if let Some((read, _)) = self.reads.lock().unwrap().remove(&who) {
+                    self.model.lock().unwrap().abandon(read);
+                }
             }
             actor.clone()
         };
@@ -193,10 +199,14 @@ impl Stage {
             plan.steps
         ));
 
-        if let (Operation::Read, Ok(Answer::Rows(seen))) = (&operation, &outcome) {
-            self.reads.lock().unwrap().insert(who, (id, seen.clone()));
-        }
         let mut model = self.model.lock().unwrap();
+        match (&operation, &outcome) {
+            (Operation::Read, Ok(Answer::Rows(seen))) => {
+                _ = self.reads.lock().unwrap().insert(who, (id, seen.clone()))
+            }
+            (Operation::Read, _) => model.abandon(id),
+            _ => {}
+        }
         // Only a rival makes a statement fail, or a vacuum that keeps none of the files which it read. With a
         // primary key, so does tiering, since the statement has let go of its pause.
         let has_cause = |error: &Error| {
