@@ -19,7 +19,7 @@ use crate::rows::Rows;
 use crate::runtime::guard;
 use crate::schema::{Schema, conformed, names, positions};
 
-const LIVE: &str = "live";
+pub(crate) const LIVE: &str = "live";
 
 #[pyclass(frozen, module = "lakehead._engine")]
 pub(crate) struct Table(pub(crate) Named);
@@ -153,8 +153,7 @@ impl Table {
         read_snapshot: Option<String>,
     ) -> Outcome<Job> {
         let columns = guard(|| crate::capsule::import_schema(columns))?;
-        let has_key = self.0.definition.options.get(PRIMARY_KEY).is_some();
-        let new_format = if has_key { LIVE } else { new_format };
+
         self.0.session.wait(py, async |_| {
             Job::begin(&self.0, &columns, keys, mode, new_format, read_snapshot).await
         })

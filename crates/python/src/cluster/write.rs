@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{Field, Fields, SchemaRef};
 use lakehead::connector::{
-    Advance, DataFormat, Inference, TableDefinition, TableSchema, Task, WriteMode, WriteRequest,
+    Advance, DataFormat, Inference, PRIMARY_KEY, TableDefinition, TableSchema, Task, WriteMode,
+    WriteRequest,
 };
 use lakehead::{Error, ErrorKind, Result};
 use lakehead_planner::Message;
@@ -15,6 +16,7 @@ use crate::failure::Outcome;
 use crate::handle::{Handle, Named};
 use crate::runtime::wait;
 use crate::schema::{Schema, conformed, names};
+use crate::table::LIVE;
 
 #[pyclass(frozen, module = "lakehead._engine")]
 pub(crate) struct Job {
@@ -40,7 +42,12 @@ impl Job {
                 table.name
             )));
         }
-        match table.open(Inference::Sample).await {
+        if definition.options.get(PRIMARY_KEY).is_some() {
+            definition.format.get_or_insert_with(|| LIVE.to_owned());
+        }
+        let mut sampled = definition.clone();
+        sampled.inference = Inference::Sample;
+        match session.table_as(&table.name, sampled).await {
             Ok(open) if keys.is_empty() => {
                 keys.extend(open.schema().keys().iter().map(|key| key.name().clone()))
             }
