@@ -93,8 +93,8 @@ pub(super) enum Answer {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct World {
     has_primary_key: bool,
-    /// The keys that were upserted or deleted since each `Read`. Its statement counts as earlier than that.
-    touched: BTreeMap<usize, BTreeSet<i64>>,
+    /// The rows of each `Read`, and the keys that were upserted or deleted since. Its statement counts as earlier than that.
+    touched: BTreeMap<usize, (Vec<Row>, BTreeSet<i64>)>,
     rows: Vec<Row>,
     sequence: Option<u64>,
     /// The rows that overwrites have added.
@@ -127,7 +127,13 @@ impl World {
                 read,
                 seen,
             } => {
-                let touched = self.touched.remove(read).unwrap_or_default();
+                let (_, touched) = self.touched.remove(read).unwrap_or_default();
+                // A row that gives way to a later one is never written, and so replaces no partition.
+                let is_last = |row: &&Row| {
+                    !self.has_primary_key
+                        || rows.iter().rfind(|other| key(other) == key(row)) == Some(row)
+                };
+                let rows = &Vec::from_iter(rows.iter().filter(is_last).copied());
                 let goes = |old: &&Row| how.removes(rows, old) && !touched.contains(&key(old));
                 let is_rival = |old: &Row| {
                     *how == How::Overwrite && self.rows.contains(old) && !seen.contains(old)
@@ -146,8 +152,10 @@ impl World {
             }
             Operation::Delete(partition) => self.rows.retain(|row| row.1 != *partition),
             Operation::Read => {
-                self.touched
-                    .extend(self.has_primary_key.then(|| (id, BTreeSet::new())));
+                self.touched.extend(
+                    self.has_primary_key
+                        .then(|| (id, (self.rows.clone(), BTreeSet::new()))),
+                );
                 return Answer::Rows(self.rows.clone());
             }
             Operation::Scan => return Answer::Rows(self.rows.clone()),
@@ -175,7 +183,21 @@ impl World {
     fn touch(&mut self, keys: impl Iterator<Item = i64> + Clone) {
         self.touched
             .values_mut()
-            .for_each(|touched| touched.extend(keys.clone()));
+            .for_each(|(_, touched)| touched.extend(keys.clone()));
+    }
+
+    /// While the rows are those that a statement has read, it may as well count as later than all so far.
+    fn reordered(&self) -> impl Iterator<Item = Self> {
+        let unchanged = self
+            .touched
+            .iter()
+            .filter(|(_, (seen, _))| *seen == self.rows);
+        unchanged.map(|(read, _)| {
+            let mut next = self.clone();
+            next.touched
+                .insert(*read, (self.rows.clone(), BTreeSet::new()));
+            next
+        })
     }
 }
 
@@ -207,6 +229,11 @@ impl Model {
         self.open.insert(self.started, (operation.clone(), true));
         let mut unseen: Vec<_> = self.worlds.iter().cloned().collect();
         while let Some(world) = unseen.pop() {
+            unseen.extend(
+                world
+                    .reordered()
+                    .filter(|next| self.worlds.insert(next.clone())),
+            );
             for (id, (operation, _)) in self
                 .open
                 .iter()

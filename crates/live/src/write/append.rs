@@ -80,10 +80,13 @@ impl Writer {
         self: &Arc<Self>,
         work: impl Fn(Arc<Shape>) -> F,
     ) -> Result<T> {
-        let known = self.shape();
+        // A version may also change how a new column is stored.
+        let (version, known) = (self.snapshot().version(), self.shape());
+        let is_stale =
+            || self.snapshot().version() != version || !Arc::ptr_eq(&known, &self.shape());
         match work(Arc::clone(&known)).await {
             Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Conflict) => {
-                match self.catch_up().await.is_ok() && !Arc::ptr_eq(&known, &self.shape()) {
+                match self.catch_up().await.is_ok() && is_stale() {
                     true => work(self.shape()).await,
                     false => Err(error),
                 }
