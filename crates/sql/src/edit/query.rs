@@ -3,8 +3,9 @@
 //! Its columns are the number of the clause that applies to a row, the values that all clauses assign, the source's
 //! columns if a `*` needs them, and then the table's.
 
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-use lakehead_connector::{Error, ROW_ID, Result, RowStatement};
+use lakehead_connector::{Error, ROW_ID, Result, RowStatement, same_name};
 
 use crate::parse::edit::{Action, Assignments, Clause, Edit, Expression, Tokens, When};
 use crate::parse::{is_significant, tokenize};
@@ -80,6 +81,27 @@ impl Clause {
             _ => &[],
         }
     }
+
+    /// Refuses a column of the table that has no row in this clause. A subquery may mean another by its name.
+    fn check_lacks(&self, absent: &str) -> Result<()> {
+        let names_it = |expression: &Expression| {
+            let is_query = |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if word.keyword == Keyword::FROM);
+            let (tokens, is_absent) = (&expression.tokens, |name: &str| same_name(name, absent));
+            let starts_name = |at: usize| at == 0 || tokens[at - 1].token != Token::Period;
+            !tokens.iter().any(is_query)
+                && tokens
+                    .windows(2)
+                    .enumerate()
+                    .any(|(at, pair)| starts_name(at) && is_pair(pair, is_absent, &Token::Period))
+        };
+        match self.condition.iter().chain(self.values()).any(names_it) {
+            true => Err(Error::invalid(format!(
+                "a WHEN NOT MATCHED names a column of {absent}, which has no row there."
+            ))
+            .with_hint("Use the other table's column, or NULL.")),
+            false => Ok(()),
+        }
+    }
 }
 
 impl Edit {
@@ -107,6 +129,13 @@ pub(super) fn finding(session: &Session, edit: &Edit, target: &str) -> Result<St
         When::NotMatched => Some(source.as_str()),
         When::NotMatchedBySource => Some(target),
     };
+    for clause in &edit.clauses {
+        match clause.when {
+            When::Matched => {}
+            When::NotMatched => clause.check_lacks(target)?,
+            When::NotMatchedBySource => clause.check_lacks(&source)?,
+        }
+    }
     let (is_merge, choice) = (
         edit.statement == RowStatement::Merge,
         choice(edit, target, &source, scope)?,

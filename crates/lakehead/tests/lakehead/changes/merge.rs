@@ -69,6 +69,14 @@ fn mistakes_change_nothing() {
             &["may differ"],
         );
         lake.refuses(&merge("WHEN NOT MATCHED THEN DELETE"), &["INSERT"]);
+        lake.refuses(
+            &merge("WHEN NOT MATCHED THEN INSERT VALUES (s.id, t.v, 'x')"),
+            &["column of t", "no row"],
+        );
+        lake.refuses(
+            &merge("WHEN NOT MATCHED BY SOURCE THEN UPDATE SET v = s.v"),
+            &["column of s", "no row"],
+        );
         lake.refuses(&merge(""), &["WHEN MATCHED"]);
         assert_eq!(lake.rows(ALL), FIRST, "{kind}");
     }
