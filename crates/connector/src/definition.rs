@@ -11,6 +11,9 @@ use crate::{Options, Result, TableSchema};
 /// quote is in double quotes.
 pub const PRIMARY_KEY: &str = "primary_key";
 
+/// The option that names the branch or the tag to read, as `VERSION AS OF` does with a name.
+pub const REFERENCE: &str = "ref";
+
 /// A table as the user named it: by a location alone, or with `CREATE EXTERNAL TABLE`.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]

@@ -61,7 +61,9 @@ pub use self::catalog::{Catalog, NamedTable, PartitionChange};
 pub use self::changes::{CHANGE_TYPE, ChangeFeed, ChangeType};
 pub use self::condition::{Condition, Expressions, Leaf};
 pub use self::context::ReadContext;
-pub use self::definition::{Inference, KeyDefinition, PRIMARY_KEY, TableDefinition, Version};
+pub use self::definition::{
+    Inference, KeyDefinition, PRIMARY_KEY, REFERENCE, TableDefinition, Version,
+};
 pub use self::edit::{EditRows, ROW_ID, RowCounts, RowEdit, RowStatement};
 pub use self::error::{Error, ErrorKind, Result, panic_message};
 pub use self::filter::{KeyOrder, PartitionFilter};

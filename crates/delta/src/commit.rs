@@ -295,6 +295,7 @@ pub(crate) fn data_file(action: FileAction, root: &str, keys: &Fields) -> Result
         statistics: action
             .stats
             .map_or(FileStatistics::Unknown, FileStatistics::Stored),
+        implied: Vec::new(),
         spelling: Some(action.path),
     })
 }

@@ -1,10 +1,9 @@
 //! Reads and writes the positions of a file's deleted rows.
 
-use bytes::{Buf, BufMut};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Result};
 use lakehead_store::unique_id;
-use lakehead_table::{Deletes, TableLocation};
+use lakehead_table::{Deletes, TableLocation, vector};
 use roaring::RoaringTreemap;
 use serde_json::json;
 use uuid::Uuid;
@@ -12,8 +11,6 @@ use uuid::Uuid;
 use crate::actions::{DeletionVector, unreadable};
 use crate::paths;
 
-/// What a bitmap in the portable format starts with.
-const MAGIC: u32 = 1_681_511_377;
 /// A relative path ends in a UUID of this many characters.
 const UUID_CHARACTERS: usize = 20;
 /// The first byte of a file of vectors.
@@ -55,9 +52,6 @@ async fn write_file(
     let id = Uuid::parse_str(&unique_id()).map_err(|error| failed(&error))?;
     let (mut file, mut all) = (vec![FILE_VERSION], Vec::new());
     for rows in positions {
-        let mut bitmap = MAGIC.to_le_bytes().to_vec();
-        rows.serialize_into(&mut bitmap)
-            .map_err(|error| failed(&error))?;
         let vector = DeletionVector {
             storage_type: "u".to_owned(),
             path_or_inline_dv: z85::encode(id.as_bytes()),
@@ -66,12 +60,9 @@ async fn write_file(
                     .map_err(|error| failed(&error))?
                     .unsigned_abs(),
             ),
-            size_in_bytes: bitmap.len() as u32,
+            size_in_bytes: vector::append(rows, &mut file).map_err(|error| failed(&error))?,
             cardinality: rows.len(),
         };
-        file.put_u32(vector.size_in_bytes);
-        file.put_slice(&bitmap);
-        file.put_u32(crc32fast::hash(&bitmap));
         all.push(vector.to_deletes(&location.root));
     }
     if let Some(path) = all.first().and_then(|deletes| deletes.path.as_ref()) {
@@ -107,8 +98,7 @@ impl DeletionVector {
         };
         if self.storage_type == "i" {
             let bytes = z85::decode(&self.path_or_inline_dv).map_err(|_| malformed())?;
-            return self
-                .positions(&bytes)
+            return vector::positions(&bytes, self.cardinality)
                 .map_err(|error| error.at(format_args!("a deletion vector in the log of {root}")));
         }
         let path = self.path(root).ok_or_else(malformed)?;
@@ -126,37 +116,10 @@ impl DeletionVector {
             }
             outcome => outcome,
         }?;
-        let bitmap = self
-            .framed(&bytes)
-            .ok_or_else(|| unreadable("it is cut short, or fails its checksum"));
-        bitmap
-            .and_then(|bitmap| self.positions(bitmap))
+        let framed = bytes.get(self.offset.unwrap_or(1) as usize..);
+        vector::unframed(framed.unwrap_or_default())
+            .and_then(|bitmap| vector::positions(bitmap, self.cardinality))
             .map_err(|error| error.in_file(&path))
-    }
-
-    /// In a file, a bitmap lies between its length and its checksum.
-    fn framed<'a>(&self, file: &'a [u8]) -> Option<&'a [u8]> {
-        let mut rest = file.get(self.offset.unwrap_or(1) as usize..)?;
-        let length = rest
-            .try_get_u32()
-            .ok()
-            .filter(|&length| length == self.size_in_bytes)?;
-        let (bitmap, mut rest) = rest.split_at_checked(length as usize)?;
-        (rest.try_get_u32().ok()? == crc32fast::hash(bitmap)).then_some(bitmap)
-    }
-
-    fn positions(&self, mut bitmap: &[u8]) -> Result<RoaringTreemap> {
-        if bitmap.try_get_u32_le() != Ok(MAGIC) {
-            return Err(unreadable("it is no bitmap in the portable format"));
-        }
-        match RoaringTreemap::deserialize_from(bitmap).map_err(unreadable)? {
-            rows if rows.len() == self.cardinality => Ok(rows),
-            rows => Err(unreadable(format_args!(
-                "it has {} rows, and the log says {}",
-                rows.len(),
-                self.cardinality
-            ))),
-        }
     }
 }
 

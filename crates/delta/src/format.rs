@@ -41,7 +41,7 @@ impl TableFormat for Delta {
                 At::Version(None) => None,
                 At::Version(version) => Some(self.load(version).await?),
             };
-            Ok(found.map_or_else(|| self.vacant(unique_id()), |snapshot| snapshot as _))
+            found.map_or_else(|| self.vacant(unique_id()), |snapshot| Ok(snapshot as _))
         }
         .boxed()
     }
@@ -73,10 +73,10 @@ impl VersionedFormat for Delta {
         .boxed()
     }
 
-    fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
-        Arc::new(Vacant {
+    fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>> {
+        Ok(Arc::new(Vacant {
             log: self.0.clone(),
             id,
-        })
+        }))
     }
 }

@@ -134,7 +134,7 @@ impl Source for Files {
                 inferred,
                 format,
                 options,
-                names_by_id: Default::default(),
+                field_ids: Default::default(),
             },
             keys_inferred: definition.keys.is_empty(),
             untyped_keys: Vec::new(),

@@ -10,6 +10,7 @@ use lakehead_connector::{
     Error, Predicate, ROW_ID, ReadContext, Result, Statistics, TableSchema, Value, Zone, type_name,
 };
 
+use crate::field_ids::called_as;
 use crate::fixes::Fixes;
 use crate::schema::is_finer;
 use crate::split::narrow_schema;
@@ -25,7 +26,7 @@ enum Origin {
     Stored(usize),
     /// The row's position, which the decoder puts in last.
     Position,
-    /// Nowhere: the file lacks the column, so it is null.
+    /// Nowhere: the file lacks the column, so it is null unless the split implies a value.
     Missing,
 }
 
@@ -201,23 +202,30 @@ impl Binding {
         rows: usize,
         stored: impl Fn(usize) -> &'a ArrayRef,
     ) -> Result<ArrayRef> {
-        match origin {
-            Origin::Position | Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
-            Origin::Key(level) => {
-                let value = Value::to_column(self.split.keys.get(level), field.data_type())?;
-                Ok(take(&value, &UInt32Array::from_value(0, rows), None)?)
-            }
-            Origin::Stored(position) => conform(
-                &self.fixes.apply(position, stored(position))?,
-                field.data_type(),
-            )
-            .map_err(|error| {
-                Error::invalid(format!(
-                    "column {}: {error}. Declare a wider type for it with CREATE EXTERNAL TABLE.",
-                    field.name()
-                ))
-            }),
+        let repeated = |value: Option<&Value>| match value {
+            None => Ok(new_null_array(field.data_type(), rows)),
+            value => Ok(take(
+                &Value::to_column(value, field.data_type())?,
+                &UInt32Array::from_value(0, rows),
+                None,
+            )?),
+        };
+        let position = match origin {
+            Origin::Position => return repeated(None),
+            Origin::Missing => return repeated(self.split.implied(field.name())),
+            Origin::Key(level) => return repeated(self.split.keys.get(level)),
+            Origin::Stored(position) => position,
+        };
+        let mut values = self.fixes.apply(position, stored(position))?;
+        if !self.split.scan.table.field_ids.names.is_empty() {
+            values = called_as(&values, self.file_columns[position].data_type())?;
         }
+        conform(&values, field.data_type()).map_err(|error| {
+            Error::invalid(format!(
+                "column {}: {error}. Declare a wider type for it with CREATE EXTERNAL TABLE.",
+                field.name()
+            ))
+        })
     }
 
     /// Batches of `rows` rows in all, for a scan that needs no stored column.
@@ -334,7 +342,9 @@ impl<Z: Zone> Zone for WithKeys<'_, Z> {
         match self.binding.origin(column) {
             Origin::Stored(_) => self.stored.statistics(column),
             Origin::Position => Statistics::default(),
-            Origin::Missing => Statistics::constant(Value::Null),
+            Origin::Missing => {
+                Statistics::constant(self.binding.split.implied(column).cloned().into())
+            }
             Origin::Key(_) => self.binding.split.key_statistics(column),
         }
     }

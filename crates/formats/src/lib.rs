@@ -19,6 +19,7 @@
 
 mod binding;
 mod csv;
+mod field_ids;
 mod fixes;
 mod format;
 mod guard;
@@ -41,6 +42,7 @@ mod types;
 mod varint;
 mod write;
 
+pub use self::field_ids::{FieldIds, MappedName};
 pub use self::format::{Format, Naming};
 pub use self::listed::ListedFile;
 pub use self::options::FileOptions;

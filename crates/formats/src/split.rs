@@ -1,6 +1,6 @@
 //! A scan of files, and the shares that it cuts them into.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
@@ -11,7 +11,7 @@ use lakehead_connector::{
 use serde::{Deserialize, Serialize};
 
 use crate::strays::Strays;
-use crate::{FileOptions, FileSchema, Format, ListedFile};
+use crate::{FieldIds, FileOptions, FileSchema, Format, ListedFile};
 
 /// A split of a Parquet or ORC file covers at least this many bytes, to be worth its footer.
 const MIN_SPLIT_BYTES: u64 = 8 << 20;
@@ -30,8 +30,8 @@ pub struct FileTable {
     pub format: Format,
     /// How to reach and read them.
     pub options: FileOptions,
-    /// The name of the column or field with each Parquet field id, if the table matches by id.
-    pub names_by_id: BTreeMap<i32, String>,
+    /// How its columns are found in Parquet.
+    pub field_ids: FieldIds,
 }
 
 /// One scan of a [`FileTable`]. Its parameters are prepared once, and all its splits share them.
@@ -70,6 +70,7 @@ impl FileScan {
             scan: Arc::clone(self),
             file: file.clone(),
             keys: Arc::clone(keys),
+            implied: Vec::new(),
             picked: Picked::default(),
             counted: None,
             // The last one takes whatever a damaged footer places past the end.
@@ -103,6 +104,7 @@ impl FileScan {
             file,
             keys,
             range: 0..u64::MAX,
+            implied: Vec::new(),
             picked: Picked::default(),
             counted: Some(rows),
         }
@@ -150,6 +152,8 @@ pub struct FileSplit {
     pub(crate) file: ListedFile,
     pub(crate) keys: Arc<[Value]>,
     pub(crate) range: Range<u64>,
+    /// The values of columns that the file may lack. The first for each counts.
+    pub(crate) implied: Vec<(String, Value)>,
     pub(crate) picked: Picked,
     pub(crate) counted: Option<usize>,
 }
@@ -167,6 +171,19 @@ impl FileSplit {
     /// The path of its file.
     pub fn path(&self) -> &str {
         &self.file.path
+    }
+
+    /// Gives these columns a value other than null if the file lacks them.
+    #[must_use]
+    pub fn implying(mut self, values: &[(String, Value)]) -> Self {
+        self.implied = values.to_vec();
+        self
+    }
+
+    /// The value of a column, if the file lacks it.
+    pub(crate) fn implied(&self, column: &str) -> Option<&Value> {
+        let named = self.implied.iter().find(|(name, _)| name == column);
+        named.map(|(_, value)| value)
     }
 
     /// Leaves out the rows at these positions in a Parquet file, which are in ascending order.

@@ -28,7 +28,7 @@ pub use lakehead_live::{Checked, Data, Tiered};
 pub use lakehead_planner::Connectors;
 pub use lakehead_sql::{Outcome, Parameters, PartitionSizes, Rows, Select, Session, Statement};
 pub use lakehead_stream::{Control, Ingest, Progress, Transform};
-use lakehead_table::{TableSink, VersionedStream};
+use lakehead_table::{TableSink, VersionedSource, VersionedStream};
 pub use {arrow, futures};
 
 /// A live table that is open for appending, with its history in Delta.
@@ -38,6 +38,7 @@ pub type LiveTable = lakehead_live::LiveTable<Delta>;
 pub fn connectors() -> Connectors {
     let connectors = Connectors::new()
         .with_sink::<TableSink<lakehead_files::Folder>>()
+        .with::<VersionedSource<lakehead_iceberg::Iceberg>>()
         .with_sink::<TableSink<Delta>>()
         .with_sink::<lakehead_live::LiveSink<Delta>>()
         .with_micro_batches::<lakehead_tail::FileStream>()

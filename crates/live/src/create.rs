@@ -34,7 +34,7 @@ pub(crate) async fn declare(format: &Format, table: &TableDefinition) -> Result<
             check_settings(format.location())?;
             create(
                 format,
-                declared_layout(&format.vacant(String::new()), table).await?,
+                declared_layout(&format.vacant(String::new())?, table).await?,
             )
             .await?
         }
@@ -103,7 +103,7 @@ pub(crate) async fn create(format: &Format, layout: Layout) -> Result<History> {
         .markers
         .extend(TieredOffset { offset: 0, record }.markers());
     match format
-        .vacant(log.identity.table.clone())
+        .vacant(log.identity.table.clone())?
         .try_commit(&change)
         .await?
     {

@@ -8,7 +8,7 @@ use datafusion::logical_expr::Expr;
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, TableFunctionArgs, TableVersion,
 };
-use lakehead_connector::{Error, Result, Version};
+use lakehead_connector::{Error, REFERENCE, Result, Version};
 
 use crate::error::refusal;
 use crate::mentions::TABLE_CHANGES;
@@ -16,6 +16,23 @@ use crate::relation::Relation;
 use crate::{Session, standalone};
 
 impl Session {
+    /// A table at the version, the time, the branch or the tag that a clause names.
+    pub(crate) fn as_of(&self, mut relation: Relation, clause: &TableVersion) -> Result<Relation> {
+        let words = clause.to_string().trim().to_owned();
+        let quoted = words
+            .strip_prefix("VERSION AS OF '")
+            .and_then(|rest| rest.strip_suffix('\''));
+        let version = match quoted.map(|name| (name, name.parse())) {
+            None => self.version_of(clause)?,
+            Some((_, Ok(number))) => Version::Number(number),
+            Some((name, Err(_))) => {
+                relation.definition.options.set(REFERENCE, name);
+                Version::Latest
+            }
+        };
+        relation.at(version, words)
+    }
+
     pub(crate) fn version_of(&self, clause: &TableVersion) -> Result<Version> {
         match clause {
             TableVersion::VersionAsOf(number) => number

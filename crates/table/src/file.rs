@@ -27,6 +27,8 @@ pub struct DataFile {
     pub statistics: FileStatistics,
     /// Its path as the metadata spells it. A file that no commit has named has none.
     pub spelling: Option<String>,
+    /// The values of columns that it may lack, by their stored names.
+    pub implied: Vec<(String, Value)>,
 }
 
 /// The rows of a file that a deletion vector hides.

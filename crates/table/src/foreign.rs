@@ -65,6 +65,9 @@ fn is_acid(name: &str) -> bool {
 fn refusal(folder: &str, format: &str) -> Error {
     let hint = match format.ends_with(MARKERS[0].1) {
         true => "Name its root folder, with no glob, and leave STORED AS out or say DELTA.",
+        false if format.contains("Iceberg") => {
+            "Name its root folder, with no glob, and leave STORED AS out or say ICEBERG."
+        }
         false => "Export it to Parquet with the tool that wrote it.",
     };
     Error::unsupported(format!(

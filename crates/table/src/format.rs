@@ -11,12 +11,17 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use lakehead_connector::{
     Alteration, PartitionFilter, ReadContext, Result, Source, Statistics, TableDefinition,
-    TableSchema, WriteRequest,
+    TableSchema, Version, VersionInfo, WriteRequest,
 };
+use lakehead_formats::FieldIds;
+use lakehead_store::{Access, option_names};
 use roaring::RoaringTreemap;
 
 use crate::layout::columns_named;
-use crate::{Attempt, Change, Commit, DataFile, Deletes, Layout, Positions, TableLocation};
+use crate::versions::numbered;
+use crate::{
+    Attempt, Change, Commit, DataFile, Deletes, Layout, ON_CHANGE, Positions, TableLocation,
+};
 
 /// The property of a table whose newest rows are in a log. It names the log's folder.
 pub const ROW_LOG: &str = "lakehead.log";
@@ -48,6 +53,9 @@ pub trait TableFormat: Send + Sync {
 pub trait OpenFormat: TableFormat + Sized + 'static {
     /// Its name in `STORED AS`, in lower case.
     const NAME: &str;
+
+    /// The options that a [`VersionedSource`](crate::VersionedSource) of it takes.
+    const OPTIONS: &[&str] = option_names![["compression", ON_CHANGE], Access::OPTIONS];
 
     /// Whether its metadata has the table's columns, so that a table exists before it has rows.
     const KEEPS_COLUMNS: bool = true;
@@ -123,8 +131,13 @@ pub trait VersionedFormat: TableFormat {
     /// The snapshot of a version, or of the latest. A missing table is `NotFound`.
     fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>>;
 
+    /// The snapshot that a statement reads at a version. The default takes versions to be numbered in a row.
+    fn as_of(&self, version: Version) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
+        numbered(self, version).boxed()
+    }
+
     /// What comes before the first commit of a table that is to have this `id`.
-    fn vacant(&self, id: String) -> Arc<dyn Snapshot>;
+    fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>>;
 }
 
 /// A snapshot of a [`VersionedFormat`].
@@ -143,6 +156,11 @@ pub trait VersionedSnapshot: Snapshot {
 
     /// The positions of the rows that are deleted from a file.
     fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<RoaringTreemap>>;
+
+    /// Its own version and those before it, newest first, if they are not numbered in a row.
+    fn lineage(&self) -> Option<Vec<VersionInfo>> {
+        None
+    }
 
     /// The ability to delete rows and leave their file as it is, if the table has it turned on.
     fn deletion_vectors(&self) -> Option<&dyn DeletionVectors> {
@@ -219,8 +237,8 @@ pub struct Metadata {
     pub widens_types: bool,
     /// The stored names of the columns and fields that an [`Alteration`] has dropped.
     pub dropped: BTreeSet<String>,
-    /// The stored name for each field id, if files are matched by id.
-    pub names_by_id: BTreeMap<i32, String>,
+    /// How files are matched to the stored names.
+    pub field_ids: FieldIds,
     /// Its properties.
     pub properties: BTreeMap<String, String>,
     /// Numbers that writers have set by name, and that no restore takes back.

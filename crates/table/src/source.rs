@@ -9,12 +9,12 @@ use lakehead_connector::{
     DeletePartitions, EditRows, Error, Estimate, History, Measure, Partition, Predicate,
     ReadContext, Result, Scan, ScanRequest, Size, Source, Support, TableDefinition, TableSchema,
 };
-use lakehead_store::{Access, option_names};
+use lakehead_store::Access;
 
 use crate::versions::check_has_no_log;
 use crate::{
-    Editor, Maintenance, ON_CHANGE, OpenFormat, ROW_LOG, SnapshotFiles, SnapshotScan, TableSplit,
-    VersionedFormat, VersionedSnapshot, check_declared, estimate, load_version, sizes,
+    Editor, Maintenance, OpenFormat, ROW_LOG, SnapshotFiles, SnapshotScan, TableSplit,
+    VersionedFormat, VersionedSnapshot, check_declared, estimate, sizes,
 };
 
 /// A table in the format `F`, as of the version that was opened.
@@ -27,7 +27,7 @@ pub struct VersionedSource<F> {
 
 impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
     const NAME: &str = F::NAME;
-    const OPTIONS: &[&str] = option_names![["compression", ON_CHANGE], Access::OPTIONS];
+    const OPTIONS: &[&str] = F::OPTIONS;
     const SECRETS: &[&str] = &Access::SECRETS;
 
     type Split = TableSplit;
@@ -38,7 +38,7 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let format = F::open(table, cx).await?;
-        let snapshot = load_version(&format, table.version).await?;
+        let snapshot = format.as_of(table.version).await?;
         if table.format.is_none() && snapshot.metadata().property(ROW_LOG).is_some() {
             let root = &format.location().root;
             return Err(Error::not_found(format!(

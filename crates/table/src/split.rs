@@ -111,7 +111,7 @@ pub fn splits_of(
             inferred: false,
             format: Format::Parquet,
             options: snapshot.location().files.clone(),
-            names_by_id: metadata.names_by_id.clone(),
+            field_ids: metadata.field_ids.clone(),
         };
         let (scan, is_mapped) = (FileScan::new(table, &stored), metadata.stored != metadata.schema);
         let split = |file| TableSplit { file: Arc::new(file), columns: Arc::clone(&request.columns), is_mapped };
@@ -132,7 +132,7 @@ pub fn splits_of(
                 None => Arc::default(),
             };
             for share in scan.splits(listed, &keys.into()) {
-                yield split(share.without_rows(&deleted));
+                yield split(share.without_rows(&deleted).implying(&file.implied));
             }
         }
     };

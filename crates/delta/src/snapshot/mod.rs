@@ -14,7 +14,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
     Alteration, Error, PartitionFilter, Result, Statistics, TableSchema, WriteRequest,
 };
-use lakehead_formats::normalize;
+use lakehead_formats::{FieldIds, normalize};
 use lakehead_table::{
     Attempt, Change, Commit, DataFile, Deletes, DeletionVectors, FileStatistics, Files, Layout,
     Metadata, Positions, Snapshot, TableLocation, VersionedSnapshot, layout_for,
@@ -124,7 +124,10 @@ impl DeltaSnapshot {
             maps_columns: definition.maps_columns(),
             widens_types: definition.widens_types(),
             dropped: definition.dropped().into_iter().collect(),
-            names_by_id: definition.names_by_id(),
+            field_ids: FieldIds {
+                names: definition.names_by_id(),
+                ..FieldIds::default()
+            },
             properties: table
                 .configuration
                 .iter()

@@ -1,7 +1,6 @@
 //! Reads a Parquet footer, and keeps those of large files.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema, TimeUnit};
@@ -9,19 +8,19 @@ use lakehead_connector::{Error, Estimate, Result};
 use lakehead_store::Stamp;
 use parquet::DecodeResult;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Type;
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
-use parquet::schema::types::TypePtr;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
 use super::flat::Shape;
 use super::{meaning, sizes};
-use crate::fixes::Fixes;
+use crate::fixes::{Fix, Fixes};
 use crate::guard::unreadable;
 use crate::input::Input;
 use crate::types::map_leaves;
-use crate::{FileOptions, FileSchema, Format};
+use crate::{FieldIds, FileOptions, FileSchema, Format};
 
 const CACHE_BYTES: u64 = 128 << 20;
 /// A smaller file is read whole to get its footer, and a lake of them would only churn the cache.
@@ -113,44 +112,27 @@ impl Footer {
         schema
     }
 
-    /// The file's schema, with each column that has a field id under the name for that id.
-    pub(super) fn named_by_id(&self, names: &BTreeMap<i32, String>) -> Result<Cow<'_, FileSchema>> {
-        if names.is_empty() {
+    /// The file's schema, with each field that has an id under the name for that id.
+    pub(super) fn named_by_id(&self, ids: &FieldIds) -> Result<Cow<'_, FileSchema>> {
+        if ids.names.is_empty() {
             return Ok(Cow::Borrowed(&self.schema));
         }
-        let roots = self.arrow.parquet_schema().root_schema().get_fields();
-        let name = |node: &TypePtr| {
-            Some(node.get_basic_info())
-                .filter(|info| info.has_id())
-                .and_then(|info| names.get(&info.id()))
-        };
-        let mut nested: Vec<_> = roots
-            .iter()
-            .filter(|root| root.is_group())
-            .flat_map(|root| root.get_fields())
-            .collect();
-        while let Some(node) = nested.pop() {
-            if name(node).is_some_and(|mapped| mapped != node.name()) {
-                return Err(Error::unsupported(format!(
-                    "its nested field {} matches the table's by id alone, which is not supported. Rewrite it.",
-                    node.name()
-                )));
-            }
-            if node.is_group() {
-                nested.extend(node.get_fields());
-            }
+        let (mut schema, tree) = (self.schema.clone(), self.arrow.parquet_schema());
+        if !ids.uuids.is_empty() {
+            let (mut usual, mut leaves) =
+                (meaning::fixes(self.arrow.metadata()), tree.columns().iter());
+            (schema.fixes, schema.columns) = Fixes::choose(self.arrow.schema().fields(), |leaf| {
+                let info = leaves.next().map(|leaf| leaf.self_type().get_basic_info());
+                let is_uuid =
+                    info.is_some_and(|info| info.has_id() && ids.uuids.contains(&info.id()));
+                usual(leaf)
+                    .or((is_uuid && *leaf == DataType::FixedSizeBinary(16)).then_some(Fix::Uuid))
+            });
         }
-        let column = |(column, node): (&FieldRef, _)| {
-            column
-                .as_ref()
-                .clone()
-                .with_name(name(node).unwrap_or(column.name()))
-        };
-        let columns = self.schema.columns.iter().zip(roots).map(column).collect();
-        Ok(Cow::Owned(FileSchema {
-            columns,
-            ..self.schema.clone()
-        }))
+        // The Arrow schema that a writer embeds need not have the ids.
+        let written = parquet_to_arrow_schema(tree, None).map_err(unreadable)?;
+        schema.columns = ids.rename(&schema.columns, written.fields())?;
+        Ok(Cow::Owned(schema))
     }
 
     /// The leaf of the column at `position`, unless that is nested.

@@ -72,7 +72,7 @@ pub(crate) fn read(
 ) -> impl Stream<Item = Result<RecordBatch>> {
     try_stream! {
         let footer = Footer::load(&input).await?;
-        let schema = footer.named_by_id(&split.scan.table.names_by_id)?;
+        let schema = footer.named_by_id(&split.scan.table.field_ids)?;
         let schema = footer.with_instants(schema, &split.scan.table.options);
         let binding = Arc::new(Binding::new(&split, &schema, false, &cx)?);
         let (footer, chosen) = prune::choose(&input, footer, &split, &binding, cx.metrics()).await?;

@@ -71,7 +71,7 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
         let writer = opened.as_ref().map(|(writer, _)| Arc::clone(writer));
         let mut pause = Pause::default();
         let base = match (opened, request.mode) {
-            (None, _) => check_settings(location).map(|()| history.vacant(String::new()))?,
+            (None, _) => check_settings(location).and_then(|()| history.vacant(String::new()))?,
             (Some((writer, latest)), WriteMode::Append | WriteMode::Create) => {
                 writer.snapshot_of(latest)
             }

@@ -15,7 +15,7 @@ use lakehead_connector::{
 };
 use lakehead_store::{Access, blocking, canonical};
 use lakehead_table::{
-    KeySet, SnapshotScan, TableLocation, Values, check_declared, estimate, load_version, sizes,
+    KeySet, SnapshotScan, TableLocation, Values, check_declared, estimate, sizes,
 };
 use tokio::sync::OnceCell;
 
@@ -98,8 +98,7 @@ impl<F: HistoryFormat> Source for Live<F> {
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let format = open_format::<F>(table, cx).await?;
-        let mut history =
-            History::untiered(&format, load_version(format.as_ref(), table.version).await)?;
+        let mut history = History::untiered(&format, format.as_of(table.version).await)?;
         check_declared(history.snapshot.as_ref(), table)?;
         let mut editor = None;
         let log = if table.is_edited {

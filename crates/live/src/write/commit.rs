@@ -55,7 +55,7 @@ impl VersionedFormat for LiveFormat {
         self.0.format.load(version)
     }
 
-    fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
+    fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>> {
         self.0.format.vacant(id)
     }
 }

@@ -5,11 +5,12 @@ mod streams;
 use std::collections::BTreeMap;
 use std::fmt;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::stream::FuturesOrdered;
+use futures::{FutureExt, StreamExt};
 use lakehead_connector::{
-    Error, Options, PRIMARY_KEY, ReadContext, Result, Sink, Source, TableDefinition, Version,
-    WriteRequest,
+    Error, Options, PRIMARY_KEY, REFERENCE, ReadContext, Result, Sink, Source, TableDefinition,
+    Version, WriteRequest,
 };
 
 use self::streams::StreamConnector;
@@ -303,6 +304,17 @@ impl Connectors {
             ))
             .with_hint("A live table can: make one with STORED AS LIVE."));
         }
+        if let Some(name) = table
+            .options
+            .get(REFERENCE)
+            .filter(|_| !connector.options.contains(&REFERENCE))
+        {
+            return Err(Error::invalid(format!(
+                "'{name}' is no version of {}, since the {} connector keeps no branches or tags.",
+                table.location, connector.name
+            ))
+            .with_hint("Give a number, or use TIMESTAMP AS OF."));
+        }
         table.options.check(connector.options)?;
         Ok((connector, self.completed(table, connector.options)))
     }
@@ -347,10 +359,18 @@ impl Connectors {
         table: &TableDefinition,
         cx: &ReadContext,
     ) -> Result<Option<&Connector>> {
-        for connector in &self.connectors {
-            if connector.refines == refined
-                && (connector.recognizes)(&self.completed(table, connector.options), cx).await?
-            {
+        // They look at once, so that a store which is far away is waited for only once.
+        let candidates = self
+            .connectors
+            .iter()
+            .filter(|connector| connector.refines == refined);
+        let mut answers = FuturesOrdered::new();
+        for connector in candidates {
+            let table = self.completed(table, connector.options);
+            answers.push_back(async move { (connector, (connector.recognizes)(&table, cx).await) });
+        }
+        while let Some((connector, recognizes)) = answers.next().await {
+            if recognizes? {
                 return Ok(Some(connector));
             }
         }

@@ -9,7 +9,13 @@ use super::is_significant;
 pub(super) fn tidied(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     check_frames(&tokens)?;
     let mut tidy: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
-    for token in tokens {
+    for mut token in tokens {
+        if let Token::SingleQuotedString(name) = &token.token
+            && ends_in_version_as_of(&tidy)
+        {
+            // The parser takes only a number there, and never looks at its digits.
+            token.token = Token::Number(format!("'{name}'"), false);
+        }
         match (tidy.last_mut().map(|last| &mut last.token), &token.token) {
             // The `_000` of `1_000` would be an alias.
             (Some(Token::Number(digits, _)), Token::Word(word)) if word.quote_style.is_none() => {
@@ -35,6 +41,16 @@ pub(super) fn tidied(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
         }
     }
     Ok(tidy)
+}
+
+fn ends_in_version_as_of(tokens: &[TokenWithSpan]) -> bool {
+    let last = tokens
+        .iter()
+        .rev()
+        .filter(|token| is_significant(token))
+        .take(3);
+    last.map(keyword)
+        .eq([Keyword::OF, Keyword::AS, Keyword::VERSION])
 }
 
 /// Drops the end of `AS MATERIALIZED` or `AS NOT MATERIALIZED`, which changes no row.

@@ -166,10 +166,7 @@ impl<'a> Query<'a> {
                 _ => Relation::resolve(session, &name)?,
             };
             if let Some(clause) = version {
-                relation = relation.at(
-                    session.version_of(&clause)?,
-                    clause.to_string().trim().to_owned(),
-                )?;
+                relation = session.as_of(relation, &clause)?;
             }
             let known = relations.iter().position(|known| known.is_same(&relation));
             mentions.push(known.or(Some(relations.len())));

@@ -20,7 +20,7 @@ pub use self::derive::{Changes, changes_of, is_readable, labelled};
 pub use self::on_change::{ON_CHANGE, OnChange};
 pub use self::split::StreamSplit;
 pub use self::stream::VersionedStream;
-use crate::{VersionedFormat, commits, load_version, version_at};
+use crate::{VersionedFormat, commits, version_at};
 
 /// What to do about a position from which a stream cannot go on.
 pub const START_HINT: &str =
@@ -32,10 +32,7 @@ pub(crate) async fn change_feed(
     from: Version,
     to: Version,
 ) -> Result<ChangeFeed> {
-    let (snapshot, root) = (
-        load_version(table, to).await?,
-        table.location().root.clone(),
-    );
+    let (snapshot, root) = (table.as_of(to).await?, table.location().root.clone());
     let (oldest, last) = (snapshot.first_version().await?, snapshot.metadata().version);
     let first = match from {
         Version::Number(number) => number,

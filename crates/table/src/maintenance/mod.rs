@@ -52,6 +52,12 @@ impl History for Maintenance {
         let table = Arc::clone(&self.0);
         let versions = try_stream! {
             let latest = table.load(None).await?;
+            if let Some(lineage) = latest.lineage() {
+                for version in lineage {
+                    yield version;
+                }
+                return;
+            }
             let mut newest_first = commits(Arc::clone(&latest), (0..=latest.metadata().version).rev());
             while let Some((_, Some(commit))) = newest_first.try_next().await? {
                 yield commit.info;

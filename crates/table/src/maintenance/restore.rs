@@ -8,9 +8,7 @@ use lakehead_connector::{Error, PartitionFilter, Restored, Result, Version};
 use lakehead_store::if_found;
 
 use super::vacuum::VACUUMED;
-use crate::{
-    At, DataFile, Operation, Transaction, VersionedFormat, VersionedSnapshot, load_version,
-};
+use crate::{At, DataFile, Operation, Transaction, VersionedFormat, VersionedSnapshot};
 
 /// How many files are looked for at once.
 const LOOKS_AT_ONCE: usize = 32;
@@ -21,7 +19,7 @@ pub async fn restore(
     base: Arc<dyn VersionedSnapshot>,
     to: Version,
 ) -> Result<Restored> {
-    let (target, root) = (load_version(table, to).await?, &table.location().root);
+    let (target, root) = (table.as_of(to).await?, &table.location().root);
     let (old, now) = (target.metadata(), base.metadata());
     let refusal = |why: &str| {
         Error::invalid(format!(

@@ -1,0 +1,79 @@
+//! Where the files lie that the metadata names. It spells their paths in full, as they were when it was written.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use lakehead_connector::{Error, Result};
+use lakehead_store::{Stamp, absolute, is_url};
+use lakehead_table::TableLocation;
+
+use crate::error::{if_gone, unreadable};
+use crate::metadata::TableMetadata;
+
+/// The property that keeps metadata files elsewhere than in the table's folder.
+const METADATA_PATH: &str = "write.metadata.path";
+
+#[derive(Clone)]
+pub(crate) struct Paths {
+    pub(crate) location: TableLocation,
+    /// The folder in which the table was written. What lay in it now lies in the table's.
+    recorded: Option<String>,
+}
+
+impl Paths {
+    pub(crate) fn new(location: &TableLocation, table: &TableMetadata) -> Self {
+        let recorded = format!("{}/", plain(&table.location).trim_end_matches('/'));
+        let is_within =
+            |folder: &String| plain(folder).trim_end_matches('/') == format!("{recorded}metadata");
+        let has_root = table.properties.get(METADATA_PATH).is_none_or(is_within);
+        Self {
+            location: location.clone(),
+            recorded: has_root.then_some(recorded),
+        }
+    }
+
+    pub(crate) fn resolve(&self, spelling: &str) -> Result<String> {
+        let (path, root) = (plain(spelling), &self.location.root);
+        match self.recorded.as_ref().and_then(|recorded| path.strip_prefix(recorded)) {
+            Some(below) => Ok(format!("{root}{}", below.trim_start_matches('/'))),
+            None if is_url(&path) || path.starts_with('/') && !is_url(root) => absolute(&path),
+            None => Err(Error::invalid(format!("the table {root} names {spelling}, which is neither in its folder nor in a store that it can reach."))
+                .with_hint("Read the table where it was written.")),
+        }
+    }
+
+    /// The whole of the file at a path that was resolved.
+    pub(crate) async fn read(&self, path: &str) -> Result<Bytes> {
+        let store = self.location.files.access.store(path, &self.location.cx)?;
+        store.read(path).await.map_err(|error| if_gone(error, path))
+    }
+
+    /// A part of one that has `size` bytes.
+    pub(crate) async fn read_part(&self, path: &str, size: u64, part: Range<u64>) -> Result<Bytes> {
+        if part.end > size {
+            return Err(unreadable("the manifest names bytes past its end").in_file(path));
+        }
+        let store = self.location.files.access.store(path, &self.location.cx)?;
+        let read = async {
+            store
+                .open(path, Stamp::of_size(size))
+                .await?
+                .read(&[part])
+                .await
+        };
+        Ok(read
+            .await
+            .map_err(|error| if_gone(error, path))?
+            .pop()
+            .unwrap_or_default())
+    }
+}
+
+/// One spelling for the several that Hadoop has of a disk and of S3.
+fn plain(path: &str) -> String {
+    match path.split_once(':') {
+        Some(("file", local)) => format!("/{}", local.trim_start_matches('/')),
+        Some(("s3a" | "s3n", rest)) => format!("s3:{rest}"),
+        _ => path.to_owned(),
+    }
+}
