@@ -183,6 +183,7 @@ def test_snapshots_branches_and_tags(folder):
     table = numbers(folder, [1])
     first, old = table.current_snapshot(), local(table.metadata_location)
     table.manage_snapshots().create_tag(first.snapshot_id, "it's").commit()
+    table.manage_snapshots().create_tag(first.snapshot_id, "2024").commit()
     table.manage_snapshots().create_branch(first.snapshot_id, "audit").commit()
     table.append(pa.table({"id": [2]}))
     table.append(pa.table({"id": [9]}), branch="audit")
@@ -190,6 +191,7 @@ def test_snapshots_branches_and_tags(folder):
     for clause, expected in [
         ("", [1, 2]),
         ("VERSION AS OF 'main'", [1, 2]),
+        ("VERSION AS OF '2024'", [1]),
         ("VERSION AS OF 'audit'", [1, 9]),
         ("VERSION AS OF 'it''s'", [1]),
         (f"VERSION AS OF {first.snapshot_id}", [1]),
@@ -199,7 +201,7 @@ def test_snapshots_branches_and_tags(folder):
     assert ids(f"(FROM 't/' EXCEPT FROM '{old}')") == [2]
     history = [it[0] for it in rows("DESCRIBE HISTORY 't/'")]
     assert history == [table.current_snapshot().snapshot_id, first.snapshot_id]
-    with pytest.raises(lakehead.Error, match="no branch or tag called x.*main, audit, it's"):
+    with pytest.raises(lakehead.Error, match="no branch or tag called x.*main, 2024, audit, it's"):
         ids("'t/' VERSION AS OF 'x'")
     lakehead.sql("COPY (FROM 't/') TO 'delta/' STORED AS DELTA")
     with pytest.raises(lakehead.Error, match="no branches or tags"):
@@ -212,17 +214,37 @@ def test_folder_means_its_hint_and_what_follows_or_else_the_highest_number(folde
     files = sorted(metadata.glob("*.json"))
     with pytest.warns(match=files[2].name):
         assert ids() == [1, 2]
-    shutil.copy(files[1], metadata / "00002-rival.metadata.json")
-    with pytest.raises(lakehead.Error, match="both"):
-        ids()
+    for rival, problem in [("00002", "only one was committed"), ("00000", "more than one table")]:
+        copy = shutil.copy(files[1], metadata / f"{rival}-rival.metadata.json")
+        with pytest.raises(lakehead.Error, match=problem):
+            ids()
+        copy.unlink()
     (metadata / "version-hint.text").write_text("1\n")
-    shutil.copy(files[1], metadata / "v1.metadata.json")
+    files[1].rename(metadata / "v1.metadata.json")
+    # A catalog has taken the table over, and numbers its files anew.
+    latest = files[2].rename(metadata / "00000-new.metadata.json")
+    files[0].unlink()
+    assert ids() == [1, 2]
+    content = latest.read_bytes()
+    latest.unlink()
     assert ids() == [1]
-    (metadata / "v2.gz.metadata.json").write_bytes(gzip.compress(files[2].read_bytes()))
+    (metadata / "v2.gz.metadata.json").write_bytes(gzip.compress(content))
     assert ids() == [1, 2]
     (metadata / "version-hint.text").write_text("3")
     with pytest.raises(lakehead.Error, match="version-hint.text.*missing"):
         ids()
+
+
+def test_metadata_file_outside_the_usual_folder(folder):
+    table = numbers(folder, [1])
+    assert ids(f"'{shutil.copy(local(table.metadata_location), folder)}'") == [1]
+    other = {"write.metadata.path": f"file://{folder}/t/other"}
+    table.transaction().set_properties(other).commit_transaction()
+    table.append(pa.table({"id": [2]}))
+    with pytest.raises(lakehead.Error, match="writes its metadata to .*/t/other/"):
+        ids()
+    (folder / "t").rename("moved")
+    assert ids(f"'moved/other/{local(table.metadata_location).name}'") == [1, 2]
 
 
 def test_table_that_was_copied_to_s3(folder, s3):
@@ -234,6 +256,19 @@ def test_table_that_was_copied_to_s3(folder, s3):
     shutil.rmtree(folder / "t")
     session = lakehead.Session(options=options)
     assert session.sql("FROM 's3://lake/iceberg/t/' WHERE id > 1").to_rows() == [(2,)]
+    assert len(session.sql("FROM 's3://lake/iceberg/t/' VERSION AS OF 'main'").to_rows()) == 2
+    assert len(session.sql("DESCRIBE HISTORY 's3://lake/iceberg/t/'").to_rows()) == 2
+    assert sorted(session.table("s3://lake/iceberg/t/").scan_polars().collect()["id"]) == [1, 2]
+    for statement in [
+        "FROM 's3://lake/iceberg/'",
+        "INSERT INTO 's3://lake/iceberg/t/' VALUES (3)",
+        "INSERT OVERWRITE 's3://lake/iceberg/t/' VALUES (3)",
+        "COPY (SELECT 3 AS id) TO 's3://lake/iceberg/t/' OPTIONS (mode 'replace')",
+        "COPY (SELECT 3 AS id) TO 's3://lake/iceberg/t/' OPTIONS (mode 'append')",
+        "DELETE FROM 's3://lake/iceberg/t/'",
+    ]:
+        with pytest.raises(lakehead.Error, match="an Iceberg table"):
+            session.sql(statement).to_rows()
 
 
 def test_what_is_not_supported_is_refused_by_name_and_changes_nothing(folder):
@@ -244,6 +279,11 @@ def test_what_is_not_supported_is_refused_by_name_and_changes_nothing(folder):
         "COPY (SELECT 2 AS id) TO 't/' OPTIONS (mode 'append')",
         "COPY (SELECT 2 AS id) TO 't/' STORED AS PARQUET OPTIONS (mode 'append')",
         "DELETE FROM 't/'",
+        "FROM 't/data/'",
+        "DELETE FROM 't/data/' WHERE id = 1",
+        "INSERT OVERWRITE 't/data/' VALUES (2)",
+        "COPY (SELECT 2 AS id) TO 't/data/k=1/'",
+        "COPY (SELECT 2 AS id) TO 't/metadata/' STORED AS PARQUET OPTIONS (mode 'replace')",
         "UPDATE 't/' SET id = 2",
         "ALTER TABLE 't/' ADD COLUMN v INT",
         "OPTIMIZE 't/'",

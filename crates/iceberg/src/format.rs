@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use lakehead_connector::{REFERENCE, ReadContext, Result, TableDefinition, Version};
-use lakehead_store::{Access, absolute, blocking, canonical, option_names};
+use futures::future::{BoxFuture, try_join_all};
+use lakehead_connector::{
+    Error, Inference, REFERENCE, ReadContext, Result, TableDefinition, Version,
+};
+use lakehead_store::{Access, absolute, blocking, canonical, is_url, option_names};
 use lakehead_table::{
     At, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat, VersionedSnapshot,
     VersionedSource,
 };
 
 use crate::error::read_only;
-use crate::locate;
+use crate::locate::{self, Candidate};
 use crate::metadata::TableMetadata;
+use crate::paths::{Paths, moved_metadata};
 use crate::snapshot::IcebergSnapshot;
 
 /// One Iceberg table. Its versions are the ids of its snapshots.
@@ -21,19 +24,54 @@ pub struct Iceberg {
     location: TableLocation,
     /// The metadata file, if the path named one.
     file: Option<String>,
+    /// Whether a look at its folder would cost a request, and the reader of plain folders is about to list that anyway.
+    is_found_by_listing: bool,
 }
 
 impl Iceberg {
     /// The path of its metadata file, and what that says.
     async fn metadata(&self) -> Result<(String, Arc<TableMetadata>)> {
-        let path = match &self.file {
-            Some(path) => path.clone(),
-            None => locate::latest(&self.location).await?,
+        if let Some(path) = &self.file {
+            return Ok((path.clone(), self.read(path).await?));
+        }
+        let (root, candidates) = (
+            &self.location.root,
+            locate::candidates(&self.location).await?,
+        );
+        let tables = try_join_all(
+            candidates
+                .iter()
+                .map(|candidate| self.read(&candidate.path)),
+        )
+        .await?;
+        let Some((Candidate { path, is_hinted }, table)) = candidates
+            .into_iter()
+            .zip(tables)
+            .max_by_key(|(_, table)| table.last_updated_ms)
+        else {
+            return Err(Error::not_found(format!(
+                "{root} has no metadata file, so it is not an Iceberg table."
+            ))
+            .with_hint("Check the path."));
         };
-        let bytes = self.location.store.read(&path).await?;
-        blocking(move || match TableMetadata::parse(&path, &bytes) {
-            Ok(table) => Ok((path, Arc::new(table))),
-            Err(error) => Err(error.in_file(&path)),
+        if let Some(folder) = moved_metadata(&table) {
+            return Err(Error::invalid(format!(
+                "the table {root} now writes its metadata to {folder}."
+            ))
+            .with_hint("Give the path of its latest metadata file there."));
+        }
+        if !is_hinted {
+            self.location.cx.warn(format!("reading {path}, which has the highest number. Only the table's catalog knows that it was committed."));
+        }
+        Ok((path, table))
+    }
+
+    async fn read(&self, path: &str) -> Result<Arc<TableMetadata>> {
+        let (bytes, path) = (self.location.store.read(path).await?, path.to_owned());
+        blocking(move || {
+            TableMetadata::parse(&path, &bytes)
+                .map(Arc::new)
+                .map_err(|error| error.in_file(&path))
         })
         .await
     }
@@ -47,8 +85,13 @@ impl Iceberg {
             .choose(version, self.location.options.get(REFERENCE))
             .map_err(|error| error.at(&path))?;
         let id = entry.map(|entry| entry.snapshot_id);
-        let mut snapshot = IcebergSnapshot::new(&self.location, &table, id, schema)
-            .map_err(|error| error.at(&path))?;
+        let mut snapshot = IcebergSnapshot::new(
+            Paths::new(&self.location, &table, &path),
+            &table,
+            id,
+            schema,
+        )
+        .map_err(|error| error.at(&path))?;
         if let Some(entry) = entry {
             snapshot.load(entry, &path).await?;
         }
@@ -64,12 +107,17 @@ impl OpenFormat for Iceberg {
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let (mut folder, path) = (table.clone(), absolute(&table.location)?);
+        let is_remote = is_url(&path);
         let file = (locate::stem(&path).is_some() && !path.contains('*')).then_some(path);
         if let Some(file) = &file {
             folder.location = format!("{}/", locate::root_of(file));
         }
         Ok(Self {
             location: TableLocation::new(&folder, cx)?,
+            is_found_by_listing: is_remote
+                && table.inference == Inference::Sample
+                && table.columns.is_empty()
+                && table.options.get(REFERENCE).is_none(),
             file,
         })
     }
@@ -93,12 +141,11 @@ impl TableFormat for Iceberg {
 impl VersionedFormat for Iceberg {
     fn exists(&self) -> BoxFuture<'_, Result<bool>> {
         async {
-            let Some(path) = &self.file else {
-                return locate::is_table(&self.location).await;
-            };
-            // Any JSON may have such a name.
-            let name = path.rsplit('/').next().and_then(locate::stem);
-            Ok(name.and_then(locate::number).is_some())
+            match &self.file {
+                Some(path) => Ok(locate::is_metadata(path)),
+                None if self.is_found_by_listing => Ok(false),
+                None => locate::is_table(&self.location).await,
+            }
         }
         .boxed()
     }

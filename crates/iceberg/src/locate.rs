@@ -1,6 +1,8 @@
 //! Finds the metadata file that a path means.
+//!
+//! A table at a path commits `v7.metadata.json`, if that is absent. A catalog's writers each make a file such as
+//! `00007-` and an id, and the catalog knows which of them counts.
 
-use futures::future::try_join_all;
 use lakehead_connector::{Error, Result};
 use lakehead_store::if_found;
 use lakehead_table::TableLocation;
@@ -9,18 +11,32 @@ pub(crate) const FOLDER: &str = "metadata";
 const HINT: &str = "version-hint.text";
 /// The longer first, since a name with the first ends in the second too.
 const ENDINGS: [&str; 3] = [".gz.metadata.json", ".metadata.json", ".metadata.json.gz"];
+const ASK_CATALOG: &str =
+    "Ask the table's catalog for its metadata file, and give the path of that.";
+
+/// A metadata file that may be the table's latest.
+pub(crate) struct Candidate {
+    pub(crate) path: String,
+    /// Whether the hint names it, or one that it follows for certain.
+    pub(crate) is_hinted: bool,
+}
 
 /// The name of a metadata file without its ending.
 pub(crate) fn stem(name: &str) -> Option<&str> {
     ENDINGS.iter().find_map(|ending| name.strip_suffix(ending))
 }
 
-/// That of `v7`, or of `00007-` and an id.
-pub(crate) fn number(stem: &str) -> Option<u64> {
+fn number(stem: &str) -> Option<u64> {
     stem.trim_start_matches('v').split('-').next()?.parse().ok()
 }
 
-/// The folder of the table whose metadata file this is.
+/// Whether a path with one of the endings is Iceberg's. Any JSON may end so.
+pub(crate) fn is_metadata(file: &str) -> bool {
+    let (folder, name) = file.rsplit_once('/').unwrap_or_default();
+    folder.rsplit('/').next() == Some(FOLDER) || stem(name).and_then(number).is_some()
+}
+
+/// The folder of the table whose metadata file this is, as far as its path tells.
 pub(crate) fn root_of(file: &str) -> &str {
     let folder = file.rsplit_once('/').map_or("", |(folder, _)| folder);
     folder
@@ -30,63 +46,70 @@ pub(crate) fn root_of(file: &str) -> &str {
 }
 
 pub(crate) async fn is_table(location: &TableLocation) -> Result<bool> {
-    Ok(location.has_folder(FOLDER).await?
+    Ok(location.has_folder(&format!("{FOLDER}/")).await?
         && (hint(location).await?.is_some() || !numbered(location).await?.is_empty()))
 }
 
-/// The path of the latest metadata file in a table's folder.
-pub(crate) async fn latest(location: &TableLocation) -> Result<String> {
-    let (folder, hint) = (format!("{}{FOLDER}/", location.root), hint(location).await?);
-    let (hinted, mut found) = (hint.as_deref().and_then(number), None);
-    // A writer sets the hint after its commit, so it may be behind.
-    for version in hinted.into_iter().flat_map(|first| first..=u64::MAX) {
-        let exists = async |path: String| {
-            Ok::<_, Error>(if_found(location.store.kind(&path).await)?.map(|_| path))
-        };
-        let paths =
-            try_join_all(ENDINGS.map(|ending| exists(format!("{folder}v{version}{ending}"))))
-                .await?;
-        match paths.into_iter().flatten().next() {
-            Some(path) => found = Some(path),
-            None => break,
-        }
-    }
-    if let Some(path) = found {
-        return Ok(path);
-    }
-    let mut names = numbered(location).await?;
-    let highest = names.iter().map(|(number, _)| *number).max();
-    if let Some(hint) = hint.as_ref().filter(|_| hinted > highest) {
+/// The last file of each kind in a table's folder. One that has entered or left a catalog has both, which are numbered apart.
+pub(crate) async fn candidates(location: &TableLocation) -> Result<Vec<Candidate>> {
+    let folder = format!("{}{FOLDER}/", location.root);
+    // The hint is set after its commit, and so is read first.
+    let (hint, names) = (hint(location).await?, numbered(location).await?);
+    if let Some(hint) = &hint
+        && let Some(hinted) = number(hint)
+        && names.iter().all(|(number, _)| *number < hinted)
+    {
         return Err(Error::damaged(format!(
             "it names {hint}, and that metadata file is missing."
         ))
         .in_file(&format!("{folder}{HINT}"))
         .with_hint("Restore it, or name an earlier one."));
     }
-    names.retain(|(number, _)| Some(*number) == highest);
-    let is_hinted = |name: &str| {
+    let is_named = |name: &str| {
         hint.as_deref()
             .is_some_and(|hint| name == hint || stem(name) == Some(hint))
     };
-    if let Some((_, name)) = names.iter().find(|(_, name)| is_hinted(name)) {
-        return Ok(format!("{folder}{name}"));
-    }
-    match &names[..] {
-        [] => Err(Error::not_found(format!(
-            "{folder} has no metadata file, so there is no Iceberg table."
-        ))
-        .with_hint("Check the path.")),
-        [(_, name)] => {
-            location.cx.warn(format!(
-                "reading {folder}{name}, which has the highest number. Only the table's catalog knows that it was committed."
-            ));
-            Ok(format!("{folder}{name}"))
+    let (at_path, in_catalog): (Vec<_>, Vec<_>) = names
+        .into_iter()
+        .partition(|(_, name)| name.starts_with('v'));
+    let (mut candidates, candidate) = (Vec::new(), |name: &str, is_hinted| Candidate {
+        path: format!("{folder}{name}"),
+        is_hinted,
+    });
+    let highest = in_catalog.iter().map(|(number, _)| *number).max();
+    let with = |wanted| {
+        Vec::from_iter(
+            in_catalog
+                .iter()
+                .filter(|(number, _)| Some(*number) == wanted)
+                .map(|(_, name)| name),
+        )
+    };
+    match (&with(highest)[..], &with(Some(0))[..]) {
+        (last, _) if let Some(name) = last.iter().find(|name| is_named(name)) => {
+            candidates.push(candidate(name, true))
         }
-        [(_, one), (_, other), ..] => Err(Error::invalid(format!(
-            "{folder} has both {one} and {other}, and only one was committed."
-        ))
-        .with_hint("Ask the table's catalog which, and give the path of that file.")),
+        ([one, other, ..], _) => {
+            return Err(Error::invalid(format!(
+                "{folder} has both {one} and {other}, and only one was committed."
+            ))
+            .with_hint(ASK_CATALOG));
+        }
+        (_, [one, other, ..]) => {
+            return Err(Error::invalid(format!(
+                "{folder} has both {one} and {other}, so more than one table was made there."
+            ))
+            .with_hint(ASK_CATALOG));
+        }
+        (last, _) => candidates.extend(last.iter().map(|name| candidate(name, false))),
     }
+    candidates.extend(
+        at_path
+            .iter()
+            .max()
+            .map(|(_, name)| candidate(name, hint.is_some())),
+    );
+    Ok(candidates)
 }
 
 async fn hint(location: &TableLocation) -> Result<Option<String>> {

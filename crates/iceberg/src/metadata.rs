@@ -22,6 +22,7 @@ pub(crate) struct TableMetadata {
     #[serde(default)]
     pub(crate) table_uuid: String,
     pub(crate) location: String,
+    pub(crate) last_updated_ms: u64,
     /// Version 1 may have one schema and one partition spec, in place of the lists.
     schema: Option<Schema>,
     partition_spec: Option<Vec<PartitionField>>,
@@ -135,6 +136,9 @@ impl TableMetadata {
             (Version::Latest, Some(name)) => {
                 let reference = self.reference(name)?;
                 (Some(reference.snapshot_id), reference.kind == "tag")
+            }
+            (Version::Number(number), None) if self.reference(&number.to_string()).is_ok() => {
+                return self.choose(Version::Latest, Some(&number.to_string()));
             }
             (Version::Number(number), None) => {
                 let known = number

@@ -8,6 +8,7 @@ use lakehead_store::{Stamp, absolute, is_url};
 use lakehead_table::TableLocation;
 
 use crate::error::{if_gone, unreadable};
+use crate::locate::FOLDER;
 use crate::metadata::TableMetadata;
 
 /// The property that keeps metadata files elsewhere than in the table's folder.
@@ -16,26 +17,44 @@ const METADATA_PATH: &str = "write.metadata.path";
 #[derive(Clone)]
 pub(crate) struct Paths {
     pub(crate) location: TableLocation,
-    /// The folder in which the table was written. What lay in it now lies in the table's.
-    recorded: Option<String>,
+    /// The folder in which the table was written, and the one in which all that now lies.
+    moved: Option<(String, String)>,
+}
+
+/// The folder of a table's new metadata files, unless it is the usual one.
+pub(crate) fn moved_metadata(table: &TableMetadata) -> Option<String> {
+    let usual = format!("{}{FOLDER}/", as_folder(&table.location));
+    table
+        .properties
+        .get(METADATA_PATH)
+        .map(|path| as_folder(path))
+        .filter(|folder| *folder != usual)
 }
 
 impl Paths {
-    pub(crate) fn new(location: &TableLocation, table: &TableMetadata) -> Self {
-        let recorded = format!("{}/", plain(&table.location).trim_end_matches('/'));
-        let is_within =
-            |folder: &String| plain(folder).trim_end_matches('/') == format!("{recorded}metadata");
-        let has_root = table.properties.get(METADATA_PATH).is_none_or(is_within);
+    /// Those of the table whose metadata `file` this is. The table lies around that file, if it did when that was written.
+    pub(crate) fn new(location: &TableLocation, table: &TableMetadata, file: &str) -> Self {
+        let (recorded, folder) = (
+            as_folder(&table.location),
+            &file[..file.rfind('/').map_or(0, |slash| slash + 1)],
+        );
+        let below = match moved_metadata(table) {
+            Some(moved) => moved.strip_prefix(&recorded).map(str::to_owned),
+            None => Some(format!("{FOLDER}/")),
+        };
+        let root = below
+            .and_then(|below| folder.strip_suffix(&below))
+            .filter(|root| root.ends_with('/'));
         Self {
             location: location.clone(),
-            recorded: has_root.then_some(recorded),
+            moved: root.map(|root| (recorded, root.to_owned())),
         }
     }
 
     pub(crate) fn resolve(&self, spelling: &str) -> Result<String> {
         let (path, root) = (plain(spelling), &self.location.root);
-        match self.recorded.as_ref().and_then(|recorded| path.strip_prefix(recorded)) {
-            Some(below) => Ok(format!("{root}{}", below.trim_start_matches('/'))),
+        match self.moved.as_ref().and_then(|(from, to)| Some((to, path.strip_prefix(from)?))) {
+            Some((to, below)) => Ok(format!("{to}{}", below.trim_start_matches('/'))),
             None if is_url(&path) || path.starts_with('/') && !is_url(root) => absolute(&path),
             None => Err(Error::invalid(format!("the table {root} names {spelling}, which is neither in its folder nor in a store that it can reach."))
                 .with_hint("Read the table where it was written.")),
@@ -76,4 +95,8 @@ fn plain(path: &str) -> String {
         Some(("s3a" | "s3n", rest)) => format!("s3:{rest}"),
         _ => path.to_owned(),
     }
+}
+
+fn as_folder(path: &str) -> String {
+    format!("{}/", plain(path).trim_end_matches('/'))
 }

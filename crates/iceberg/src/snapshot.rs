@@ -54,7 +54,7 @@ pub(crate) struct IcebergSnapshot {
 impl IcebergSnapshot {
     /// It has no files until it has [loaded](Self::load) them.
     pub(crate) fn new(
-        location: &TableLocation,
+        paths: Paths,
         table: &Arc<TableMetadata>,
         id: Option<i64>,
         schema: &Schema,
@@ -86,7 +86,7 @@ impl IcebergSnapshot {
         Ok(Self {
             table: Arc::clone(table),
             id,
-            paths: Paths::new(location, table),
+            paths,
             keys: keys.iter().map(|key| key.id).collect(),
             sources: sources(&columns.fields),
             columns,

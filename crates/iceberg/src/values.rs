@@ -155,6 +155,9 @@ impl Primitive {
         let text = json
             .as_str()
             .map_or_else(|| json.to_string(), str::to_owned);
+        if self == Self::Uuid {
+            return Some(Uuid::try_parse(&text).ok()?.to_string().into());
+        }
         if self == Self::Binary {
             let byte = |start| u8::from_str_radix(text.get(start..start + 2)?, 16).ok();
             return (0..text.len())

@@ -32,6 +32,9 @@ impl Handle {
     }
 }
 
+/// The format of a live table.
+pub(crate) const LIVE: &str = "live";
+
 /// A table as it was named.
 pub(crate) struct Named {
     pub(crate) session: Handle,

@@ -13,13 +13,11 @@ use pyo3::prelude::*;
 use crate::cluster::{self, Job, Planned, Selection, Stream};
 use crate::failure::Outcome;
 use crate::filter::Filter;
-use crate::handle::Named;
+use crate::handle::{LIVE, Named};
 use crate::live::Live;
 use crate::rows::Rows;
 use crate::runtime::guard;
 use crate::schema::{Schema, conformed, names, positions};
-
-pub(crate) const LIVE: &str = "live";
 
 #[pyclass(frozen, module = "lakehead._engine")]
 pub(crate) struct Table(pub(crate) Named);

@@ -9,6 +9,8 @@ use crate::hive::Segment;
 /// Folders at a table's root that give its format away.
 const MARKERS: [(&str, &str); 2] = [("_delta_log", "a Delta table"), (".hoodie", "a Hudi table")];
 
+const ICEBERG: &str = "an Iceberg table";
+
 /// Refuses a folder whose `entries` show it to be such a table.
 pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) -> Result<()> {
     for Entry { name, .. } in entries
@@ -21,14 +23,8 @@ pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) ->
         if is_acid(name) {
             return Err(refusal(folder, "part of a Hive ACID table"));
         }
-        if name == "metadata" {
-            let inside = store.list_one(&format!("{folder}metadata/")).await?;
-            if inside
-                .iter()
-                .any(|entry| entry.name.contains(".metadata.json"))
-            {
-                return Err(refusal(folder, "an Iceberg table"));
-            }
+        if name == "metadata" && has_iceberg_metadata(store, folder).await? {
+            return Err(refusal(folder, ICEBERG).with_other_format("iceberg"));
         }
     }
     Ok(())
@@ -47,7 +43,24 @@ pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
             }
         }
     }
+    // One who may not look above the folder can still use it.
+    if let Some(root) = ["/data", "/metadata"]
+        .iter()
+        .find_map(|own| table.strip_suffix(own))
+        && has_iceberg_metadata(store, &format!("{root}/"))
+            .await
+            .unwrap_or(false)
+    {
+        return Err(refusal(folder, &format!("part of {ICEBERG}")));
+    }
     Ok(())
+}
+
+async fn has_iceberg_metadata(store: &dyn Store, root: &str) -> Result<bool> {
+    let inside = store.list_one(&format!("{root}metadata/")).await?;
+    Ok(inside
+        .iter()
+        .any(|entry| entry.name.contains(".metadata.json")))
 }
 
 /// `base_0000005`, `delta_0000001_0000001_0000` and their like. Hive pads to seven digits.
@@ -65,8 +78,8 @@ fn is_acid(name: &str) -> bool {
 fn refusal(folder: &str, format: &str) -> Error {
     let hint = match format.ends_with(MARKERS[0].1) {
         true => "Name its root folder, with no glob, and leave STORED AS out or say DELTA.",
-        false if format.contains("Iceberg") => {
-            "Name its root folder, with no glob, and leave STORED AS out or say ICEBERG."
+        false if format.ends_with(ICEBERG) => {
+            "It can only be read: name its root folder, with no glob, and leave STORED AS out or say ICEBERG."
         }
         false => "Export it to Parquet with the tool that wrote it.",
     };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use lakehead_connector::{Error, ReadContext, Result};
 use lakehead_formats::{Format, Naming, RecordFormat};
 use lakehead_store::{Access, Entry, Glob, Kind, Stamp, Store, if_found, is_hidden, is_url};
-use lakehead_table::foreign::check_folder;
+use lakehead_table::foreign::{check_above, check_folder};
 use lakehead_table::hive::Segment;
 
 use crate::rotation;
@@ -119,6 +119,9 @@ impl Location {
                 };
                 if !matches!(self.scope, Scope::Log(_)) {
                     check_folder(self.store.as_ref(), folder, &entries).await?;
+                    if depth == 0 {
+                        check_above(self.store.as_ref(), folder).await?;
+                    }
                 }
                 for Entry { name, kind } in entries {
                     let path = format!("{}{name}", &folder[self.folder.len()..]);

@@ -5,12 +5,11 @@ mod streams;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::stream::FuturesOrdered;
-use futures::{FutureExt, StreamExt};
 use lakehead_connector::{
-    Error, Options, PRIMARY_KEY, REFERENCE, ReadContext, Result, Sink, Source, TableDefinition,
-    Version, WriteRequest,
+    Error, ErrorKind, Options, PRIMARY_KEY, REFERENCE, ReadContext, Result, Sink, Source,
+    TableDefinition, Version, WriteRequest,
 };
 
 use self::streams::StreamConnector;
@@ -158,7 +157,7 @@ impl Connectors {
     /// scheme, else the one that recognises what lies at its location.
     pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
         let (connector, prepared) = self.prepare(table, cx).await?;
-        let failure = match (connector.open)(&prepared, cx).await {
+        let failure = match self.open_with(connector, &prepared, cx).await {
             Ok(open) if table.version == Version::Latest => return Ok(open),
             Ok(open) => {
                 return open
@@ -184,7 +183,31 @@ impl Connectors {
         if let Some(sink) = connector.sink {
             (sink.create)(&table, cx).await?;
         }
-        (connector.open)(&table, cx).await
+        self.open_with(connector, &table, cx).await
+    }
+
+    /// Opens it with `connector`, or with the one that its refusal points to.
+    async fn open_with(
+        &self,
+        connector: &Connector,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<Table> {
+        let refusal = match (connector.open)(table, cx).await {
+            Err(error) if table.format.is_none() => error,
+            outcome => return outcome,
+        };
+        let Some(other) = refusal
+            .other_format()
+            .and_then(|name| self.named(name).ok())
+        else {
+            return Err(refusal);
+        };
+        match (other.open)(table, cx).await {
+            // The table lies further down.
+            Err(error) if *error.kind() == ErrorKind::NotFound => Err(refusal),
+            outcome => outcome,
+        }
     }
 
     /// `table` as its connector would get it: with that connector as its format, unless it names
@@ -359,18 +382,10 @@ impl Connectors {
         table: &TableDefinition,
         cx: &ReadContext,
     ) -> Result<Option<&Connector>> {
-        // They look at once, so that a store which is far away is waited for only once.
-        let candidates = self
-            .connectors
-            .iter()
-            .filter(|connector| connector.refines == refined);
-        let mut answers = FuturesOrdered::new();
-        for connector in candidates {
-            let table = self.completed(table, connector.options);
-            answers.push_back(async move { (connector, (connector.recognizes)(&table, cx).await) });
-        }
-        while let Some((connector, recognizes)) = answers.next().await {
-            if recognizes? {
+        for connector in &self.connectors {
+            if connector.refines == refined
+                && (connector.recognizes)(&self.completed(table, connector.options), cx).await?
+            {
                 return Ok(Some(connector));
             }
         }

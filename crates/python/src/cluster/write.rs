@@ -13,10 +13,9 @@ use pyo3::prelude::*;
 
 use crate::capsule::import_rows;
 use crate::failure::Outcome;
-use crate::handle::{Handle, Named};
+use crate::handle::{Handle, LIVE, Named};
 use crate::runtime::wait;
 use crate::schema::{Schema, conformed, names};
-use crate::table::LIVE;
 
 #[pyclass(frozen, module = "lakehead._engine")]
 pub(crate) struct Job {
