@@ -241,8 +241,6 @@ def test_metadata_file_outside_the_usual_folder(folder):
     other = {"write.metadata.path": f"file://{folder}/t/other"}
     table.transaction().set_properties(other).commit_transaction()
     table.append(pa.table({"id": [2]}))
-    with pytest.raises(lakehead.Error, match="writes its metadata to .*/t/other/"):
-        ids()
     (folder / "t").rename("moved")
     assert ids(f"'moved/other/{local(table.metadata_location).name}'") == [1, 2]
 

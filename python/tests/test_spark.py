@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from datetime import date, datetime, timezone
 from decimal import Decimal
 
+import icebergs
 import pyarrow as pa
 import pytest
 from conftest import SECRET
@@ -358,3 +359,12 @@ def test_writes_to_a_table_with_a_primary_key_are_upserts(spark, folder):
     assert lakehead.sql("FROM 'copy/' ORDER BY id").to_rows() == expected
     save(load(spark.read, folder / "t").where("id < 2"), folder / "t", "overwrite")
     assert lakehead.sql("FROM 't/' ORDER BY id").to_rows() == expected[:2]
+
+
+def test_reads_an_iceberg_table_without_its_deleted_rows(spark, folder):
+    data = pa.table({"id": [1, 2, 3]})
+    table = icebergs.create(folder, "t", data.schema)
+    table.append(data)
+    table.update_schema().rename_column("id", "n").commit()
+    icebergs.Edited(table).delete_at(0, 1, [1])
+    assert sorted(it.n for it in load(spark.read, folder / "t").collect()) == [1, 3]

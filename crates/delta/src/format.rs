@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakehead_connector::{Error, ErrorKind, ReadContext, Result, TableDefinition};
-use lakehead_store::{if_found, unique_id};
+use lakehead_connector::{Error, ErrorKind, ReadContext, Result, TableDefinition, Version};
+use lakehead_store::{Access, if_found, option_names, unique_id};
 use lakehead_table::{
-    At, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat, VersionedSnapshot,
-    VersionedSource, pinned,
+    At, ON_CHANGE, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat,
+    VersionedSnapshot, VersionedSource, numbered, pinned,
 };
 
 use crate::log::{FOLDER, Log};
@@ -20,6 +20,7 @@ pub struct Delta(Log);
 
 impl OpenFormat for Delta {
     const NAME: &str = "delta";
+    const OPTIONS: &[&str] = option_names![["compression", ON_CHANGE], Access::OPTIONS];
 
     type Source = VersionedSource<Self>;
 
@@ -71,6 +72,10 @@ impl VersionedFormat for Delta {
             Ok(Arc::new(snapshot?.ok_or_else(missing)?) as _)
         }
         .boxed()
+    }
+
+    fn as_of(&self, version: Version) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
+        numbered(self, version).boxed()
     }
 
     fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>> {

@@ -16,7 +16,7 @@ use lakehead_table::{
 use crate::error::read_only;
 use crate::locate::{self, Candidate};
 use crate::metadata::TableMetadata;
-use crate::paths::{Paths, moved_metadata};
+use crate::paths::Paths;
 use crate::snapshot::IcebergSnapshot;
 
 /// One Iceberg table. Its versions are the ids of its snapshots.
@@ -54,12 +54,6 @@ impl Iceberg {
             ))
             .with_hint("Check the path."));
         };
-        if let Some(folder) = moved_metadata(&table) {
-            return Err(Error::invalid(format!(
-                "the table {root} now writes its metadata to {folder}."
-            ))
-            .with_hint("Give the path of its latest metadata file there."));
-        }
         if !is_hinted {
             self.location.cx.warn(format!("reading {path}, which has the highest number. Only the table's catalog knows that it was committed."));
         }

@@ -21,16 +21,6 @@ pub(crate) struct Paths {
     moved: Option<(String, String)>,
 }
 
-/// The folder of a table's new metadata files, unless it is the usual one.
-pub(crate) fn moved_metadata(table: &TableMetadata) -> Option<String> {
-    let usual = format!("{}{FOLDER}/", as_folder(&table.location));
-    table
-        .properties
-        .get(METADATA_PATH)
-        .map(|path| as_folder(path))
-        .filter(|folder| *folder != usual)
-}
-
 impl Paths {
     /// Those of the table whose metadata `file` this is. The table lies around that file, if it did when that was written.
     pub(crate) fn new(location: &TableLocation, table: &TableMetadata, file: &str) -> Self {
@@ -38,8 +28,8 @@ impl Paths {
             as_folder(&table.location),
             &file[..file.rfind('/').map_or(0, |slash| slash + 1)],
         );
-        let below = match moved_metadata(table) {
-            Some(moved) => moved.strip_prefix(&recorded).map(str::to_owned),
+        let below = match table.properties.get(METADATA_PATH) {
+            Some(path) => as_folder(path).strip_prefix(&recorded).map(str::to_owned),
             None => Some(format!("{FOLDER}/")),
         };
         let root = below

@@ -14,14 +14,10 @@ use lakehead_connector::{
     TableSchema, Version, VersionInfo, WriteRequest,
 };
 use lakehead_formats::FieldIds;
-use lakehead_store::{Access, option_names};
 use roaring::RoaringTreemap;
 
 use crate::layout::columns_named;
-use crate::versions::numbered;
-use crate::{
-    Attempt, Change, Commit, DataFile, Deletes, Layout, ON_CHANGE, Positions, TableLocation,
-};
+use crate::{Attempt, Change, Commit, DataFile, Deletes, Layout, Positions, TableLocation};
 
 /// The property of a table whose newest rows are in a log. It names the log's folder.
 pub const ROW_LOG: &str = "lakehead.log";
@@ -55,7 +51,7 @@ pub trait OpenFormat: TableFormat + Sized + 'static {
     const NAME: &str;
 
     /// The options that a [`VersionedSource`](crate::VersionedSource) of it takes.
-    const OPTIONS: &[&str] = option_names![["compression", ON_CHANGE], Access::OPTIONS];
+    const OPTIONS: &[&str] = &[];
 
     /// Whether its metadata has the table's columns, so that a table exists before it has rows.
     const KEEPS_COLUMNS: bool = true;
@@ -131,10 +127,8 @@ pub trait VersionedFormat: TableFormat {
     /// The snapshot of a version, or of the latest. A missing table is `NotFound`.
     fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>>;
 
-    /// The snapshot that a statement reads at a version. The default takes versions to be numbered in a row.
-    fn as_of(&self, version: Version) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
-        numbered(self, version).boxed()
-    }
+    /// The snapshot that a statement reads at a version. [`numbered`](crate::numbered) finds it where versions are numbered in a row.
+    fn as_of(&self, version: Version) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>>;
 
     /// What comes before the first commit of a table that is to have this `id`.
     fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>>;

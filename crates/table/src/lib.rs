@@ -79,5 +79,5 @@ pub use self::sink::{TableSink, WriteJob, declared_layout};
 pub use self::source::VersionedSource;
 pub use self::split::{Pick, TableSplit, row_id, splits_of};
 pub use self::transaction::{Transaction, attempt, rerun};
-pub use self::versions::{ago, check_declared, commits, pinned, version_at};
+pub use self::versions::{ago, check_declared, commits, numbered, pinned, version_at};
 pub use self::write::{PartitionedWriter, TableWriter, TableWriters, Written};

@@ -14,7 +14,7 @@ use crate::{Commit, ROW_LOG, VersionedFormat, VersionedSnapshot};
 const READ_AHEAD: usize = 16;
 
 /// The latest snapshot, or the one that the statement has taken of this table already.
-pub async fn pinned(table: &(impl VersionedFormat + ?Sized)) -> Result<Arc<dyn VersionedSnapshot>> {
+pub async fn pinned(table: &dyn VersionedFormat) -> Result<Arc<dyn VersionedSnapshot>> {
     let location = table.location();
     location
         .cx
@@ -23,8 +23,8 @@ pub async fn pinned(table: &(impl VersionedFormat + ?Sized)) -> Result<Arc<dyn V
 }
 
 /// The snapshot of a version, where each has the number after the last.
-pub(crate) async fn numbered(
-    table: &(impl VersionedFormat + ?Sized),
+pub async fn numbered(
+    table: &dyn VersionedFormat,
     version: Version,
 ) -> Result<Arc<dyn VersionedSnapshot>> {
     let number = match version {

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
-use lakehead_connector::{Error, PartitionFilter, Result, WriteRequest};
+use lakehead_connector::{Error, PartitionFilter, Result, Version, WriteRequest};
 use lakehead_table::{
     At, Attempt, Change, Commit, Files, Layout, Operation, Positions, Snapshot, TableFormat,
     TableLocation, VersionedFormat, VersionedSnapshot, has_rows, layout_for,
@@ -53,6 +53,10 @@ impl VersionedFormat for LiveFormat {
 
     fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
         self.0.format.load(version)
+    }
+
+    fn as_of(&self, version: Version) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
+        self.0.format.as_of(version)
     }
 
     fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>> {
