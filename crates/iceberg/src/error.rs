@@ -7,8 +7,10 @@ use lakehead_table::TableLocation;
 
 /// The error for metadata that breaks the format.
 pub(crate) fn unreadable(cause: impl fmt::Display) -> Error {
-    Error::damaged(format!("it cannot be read ({cause})."))
-        .with_hint("Restore it, or name an earlier metadata file.")
+    Error::damaged(format!(
+        "it cannot be read as a part of an Iceberg table ({cause})."
+    ))
+    .with_hint("Restore it, or name an earlier metadata file.")
 }
 
 /// The error for something that a table may have, and that Lakehead does not read.

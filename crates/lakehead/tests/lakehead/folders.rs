@@ -218,10 +218,7 @@ fn layouts_that_would_give_wrong_rows_are_refused_by_name() {
     ] {
         let mut lake = lake(&["k=1"]);
         lake.write(&format!("t/{marker}"), "x");
-        lake.refuses(
-            "CREATE EXTERNAL TABLE t STORED AS CSV LOCATION '@t/'; FROM t",
-            &[name, "@t/"],
-        );
+        lake.refuses(ALL, &[name, "@t/"]);
     }
 }
 
