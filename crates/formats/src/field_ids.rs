@@ -9,6 +9,8 @@ use lakehead_connector::{Error, Result};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use serde::{Deserialize, Serialize};
 
+use crate::types::{children, with_children};
+
 /// How a table's fields are found in its Parquet files. The default finds them by name.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct FieldIds {
@@ -142,33 +144,4 @@ pub(crate) fn called_as(column: &ArrayRef, named: &DataType) -> Result<ArrayRef>
         true => rename(column.to_data(), named).map(make_array),
         false => Ok(Arc::clone(column)),
     }
-}
-
-fn children(data_type: &DataType) -> &[FieldRef] {
-    use DataType::*;
-    match data_type {
-        List(one)
-        | LargeList(one)
-        | ListView(one)
-        | LargeListView(one)
-        | FixedSizeList(one, _)
-        | Map(one, _) => std::slice::from_ref(one),
-        Struct(fields) => fields,
-        _ => &[],
-    }
-}
-
-fn with_children(field: &Field, children: Fields) -> Field {
-    use DataType::*;
-    let data_type = match (field.data_type(), children.first().cloned()) {
-        (List(_), Some(one)) => List(one),
-        (LargeList(_), Some(one)) => LargeList(one),
-        (ListView(_), Some(one)) => ListView(one),
-        (LargeListView(_), Some(one)) => LargeListView(one),
-        (FixedSizeList(_, size), Some(one)) => FixedSizeList(one, *size),
-        (Map(_, sorted), Some(one)) => Map(one, *sorted),
-        (Struct(_), _) => Struct(children),
-        (other, _) => other.clone(),
-    };
-    field.clone().with_data_type(data_type)
 }

@@ -39,7 +39,7 @@ mod split;
 mod strays;
 mod text;
 mod types;
-mod varint;
+pub mod varint;
 mod write;
 
 pub use self::field_ids::{FieldIds, MappedName};

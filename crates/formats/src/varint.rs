@@ -1,4 +1,4 @@
-//! Integers of seven bits to a byte, as Parquet and ORC both write them.
+//! Integers of seven bits to a byte, as Parquet, ORC and Avro write them.
 
 /// Takes one from the start of `bytes`.
 pub(crate) fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
@@ -14,7 +14,7 @@ pub(crate) fn unsigned(bytes: &mut &[u8]) -> Option<u64> {
 }
 
 /// Takes one whose lowest bit is its sign.
-pub(crate) fn signed(bytes: &mut &[u8]) -> Option<i64> {
+pub fn signed(bytes: &mut &[u8]) -> Option<i64> {
     unsigned(bytes).map(|number| ((number >> 1) as i64) ^ -((number & 1) as i64))
 }
 

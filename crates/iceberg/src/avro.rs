@@ -5,6 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use lakehead_connector::Result;
+use lakehead_formats::varint;
 use serde_json::Value as Json;
 
 use crate::error::{unreadable, unsupported};
@@ -92,7 +93,7 @@ impl Type {
             Self::Fixed(size) => input.split_off(..*size)?,
             Self::Bytes => sized(input)?,
             Self::Union(choices) => return choices.get(length(input)?)?.take(input),
-            Self::Integer => long(input).map(|_| start)?,
+            Self::Integer => varint::signed(input).map(|_| start)?,
             Self::Array(item) => {
                 while let count @ 1.. = block_count(input)? {
                     (0..count).try_for_each(|_| item.take(input).map(drop))?;
@@ -110,20 +111,8 @@ impl Type {
     }
 }
 
-fn long(input: &mut &[u8]) -> Option<i64> {
-    let mut zigzag = 0;
-    for shift in (0..64).step_by(7) {
-        let byte = input.split_off_first()?;
-        zigzag |= u64::from(byte & 0x7F) << shift;
-        if byte & 0x80 == 0 {
-            return Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
-        }
-    }
-    None
-}
-
 fn length(input: &mut &[u8]) -> Option<usize> {
-    long(input)?.try_into().ok()
+    varint::signed(input)?.try_into().ok()
 }
 
 fn sized<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
@@ -133,9 +122,9 @@ fn sized<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 /// How many items the next block of an array has. After a negative count stands the block's size.
 fn block_count(input: &mut &[u8]) -> Option<u64> {
-    let count = long(input)?;
+    let count = varint::signed(input)?;
     if count < 0 {
-        long(input)?;
+        varint::signed(input)?;
     }
     Some(count.unsigned_abs()).filter(|&count| count <= input.len() as u64)
 }
@@ -162,7 +151,8 @@ impl<'a> Datum<'a> {
     }
 
     pub(crate) fn integer<T: TryFrom<i64>>(mut self) -> Option<T> {
-        matches!(self.kind, Type::Integer).then(|| long(&mut self.bytes)?.try_into().ok())?
+        matches!(self.kind, Type::Integer)
+            .then(|| varint::signed(&mut self.bytes)?.try_into().ok())?
     }
 
     /// The bytes of anything that is neither an integer nor nested.

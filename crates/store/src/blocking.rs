@@ -1,5 +1,7 @@
 //! Keeps work that waits off the runtime's own threads.
 
+use std::num::NonZero;
+
 use futures::FutureExt;
 use lakehead_connector::{Error, ErrorKind, Result};
 
@@ -39,4 +41,9 @@ pub fn each_on_a_thread<T: Send, E: Send>(
         });
         own.and_then(|()| others.collect())
     })
+}
+
+/// How many threads can run at once.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
 }

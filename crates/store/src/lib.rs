@@ -25,7 +25,7 @@ mod spill;
 mod store;
 
 pub use self::access::Access;
-pub use self::blocking::{blocking, each_on_a_thread, start_blocking};
+pub use self::blocking::{blocking, cores, each_on_a_thread, start_blocking};
 pub use self::glob::{Glob, GlobProgress};
 pub use self::id::unique_id;
 pub use self::local::LocalDisk;

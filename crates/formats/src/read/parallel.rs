@@ -4,7 +4,6 @@
 //! place that it was started from. So they are those that one decoder would have given.
 
 use std::collections::VecDeque;
-use std::num::NonZero;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, LazyLock};
 
@@ -12,7 +11,7 @@ use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use futures::Stream;
 use lakehead_connector::{Error, ReadContext, Result};
-use lakehead_store::{blocking, start_blocking};
+use lakehead_store::{blocking, cores, start_blocking};
 use tokio::sync::Semaphore;
 
 use super::text_file::TextScan;
@@ -20,9 +19,7 @@ use crate::split::MAX_BATCH_BYTES;
 use crate::text::{BLOCK_BYTES, Block, Blocks, Decoder, Fault, Place};
 
 /// A permit for each block that is decoded ahead of its turn, in whichever file.
-static AHEAD: LazyLock<Semaphore> = LazyLock::new(|| {
-    Semaphore::new(2 * std::thread::available_parallelism().map_or(1, NonZero::get))
-});
+static AHEAD: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(2 * cores()));
 
 struct Decoded {
     block: Block,

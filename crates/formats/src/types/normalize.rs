@@ -55,23 +55,47 @@ pub(crate) fn map_leaves(
     field: &Field,
     replace: &mut impl FnMut(&DataType) -> DataType,
 ) -> FieldRef {
-    use DataType::*;
-    let data_type = match field.data_type() {
-        List(inner) => List(map_leaves(inner, replace)),
-        LargeList(inner) => LargeList(map_leaves(inner, replace)),
-        ListView(inner) => ListView(map_leaves(inner, replace)),
-        LargeListView(inner) => LargeListView(map_leaves(inner, replace)),
-        FixedSizeList(inner, size) => FixedSizeList(map_leaves(inner, replace), *size),
-        Map(inner, sorted) => Map(map_leaves(inner, replace), *sorted),
-        Struct(fields) => Struct(
-            fields
+    Arc::new(match (field.data_type(), children(field.data_type())) {
+        (DataType::Struct(_), within) | (_, within @ [_, ..]) => with_children(
+            field,
+            within
                 .iter()
-                .map(|field| map_leaves(field, replace))
+                .map(|child| map_leaves(child, replace))
                 .collect(),
         ),
-        leaf => replace(leaf),
+        (leaf, []) => field.clone().with_data_type(replace(leaf)),
+    })
+}
+
+/// The fields directly within a nested type.
+pub(crate) fn children(data_type: &DataType) -> &[FieldRef] {
+    use DataType::*;
+    match data_type {
+        List(one)
+        | LargeList(one)
+        | ListView(one)
+        | LargeListView(one)
+        | FixedSizeList(one, _)
+        | Map(one, _) => std::slice::from_ref(one),
+        Struct(fields) => fields,
+        _ => &[],
+    }
+}
+
+/// `field`, with these in place of its [`children`].
+pub(crate) fn with_children(field: &Field, children: Fields) -> Field {
+    use DataType::*;
+    let data_type = match (field.data_type(), children.first().cloned()) {
+        (List(_), Some(one)) => List(one),
+        (LargeList(_), Some(one)) => LargeList(one),
+        (ListView(_), Some(one)) => ListView(one),
+        (LargeListView(_), Some(one)) => LargeListView(one),
+        (FixedSizeList(_, size), Some(one)) => FixedSizeList(one, *size),
+        (Map(_, sorted), Some(one)) => Map(one, *sorted),
+        (Struct(_), _) => Struct(children),
+        (other, _) => other.clone(),
     };
-    Arc::new(field.clone().with_data_type(data_type))
+    field.clone().with_data_type(data_type)
 }
 
 /// Does for a column what [`map_leaves`] does for its field.

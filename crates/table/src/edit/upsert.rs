@@ -4,7 +4,6 @@
 //! never change, so a further try searches only those that are new.
 
 use std::collections::HashSet;
-use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
@@ -12,6 +11,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{DataReader, Error, PartitionFilter, Result, ScanRequest};
+use lakehead_store::cores;
 use roaring::RoaringTreemap;
 
 use super::SnapshotFiles;
@@ -230,10 +230,6 @@ pub fn find_rows(
         .map_ok(move |split| Arc::new(split).read(&cx))
         .try_flatten();
     batches.map(move |batch| keys.filter(&batch?, true)).boxed()
-}
-
-fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// Runs `work` on any core, until it ends or is dropped.

@@ -6,14 +6,13 @@
 
 use std::collections::HashMap;
 use std::mem::take;
-use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::compute::{concat_batches, interleave_record_batch};
 use arrow::row::{RowConverter, SortField};
 use lakehead_connector::Result;
-use lakehead_store::{Spill, Spilled, each_on_a_thread};
+use lakehead_store::{Spill, Spilled, cores, each_on_a_thread};
 
 /// The most that a run holds in memory.
 pub(super) const RUN_BYTES: usize = 96 << 20;
@@ -156,8 +155,7 @@ impl<L: Clone> Buffer<L> {
             Some(spill) => spill,
             none => none.insert(Spill::new()?),
         };
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let share = staying.len().div_ceil(cores);
+        let share = staying.len().div_ceil(cores());
         each_on_a_thread(staying.chunks_mut(share), |share| {
             share.iter_mut().try_for_each(|(places, spilled)| {
                 spill

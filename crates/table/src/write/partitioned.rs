@@ -1,6 +1,5 @@
 //! Rows of any partitions become whole files, encoded on every core, in bounded memory.
 
-use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -8,7 +7,7 @@ use arrow::datatypes::Fields;
 use futures::{Stream, TryFutureExt, TryStreamExt, future};
 use lakehead_connector::{Error, ErrorKind, FieldIndex, ReadContext, Result};
 use lakehead_formats::relabel;
-use lakehead_store::Store;
+use lakehead_store::{Store, cores};
 use tokio::sync::Semaphore;
 use tokio::task::{JoinError, JoinSet};
 
@@ -58,7 +57,7 @@ impl PartitionedWriter {
         task: u32,
         cx: &ReadContext,
     ) -> Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let cores = cores();
         let columns = FieldIndex::new(layout.stored.columns().fields());
         let positions = |fields: &Fields| {
             fields
