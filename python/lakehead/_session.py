@@ -86,7 +86,7 @@ class Session:
     ) -> Table:
         """Opens any table, by its location or its name in the catalog.
 
-        With a `version`, it reads a Delta or live table as it was then: at that number, or at that
+        With a `version`, it reads a Delta, Iceberg or live table as it was then: at that number, or at that
         time, which must have a zone.
         """
         return Table(self, os.fspath(table), spelled(options), checked_version(version))._checked()

@@ -11,6 +11,14 @@ use crate::{Options, Result, TableSchema};
 /// quote is in double quotes.
 pub const PRIMARY_KEY: &str = "primary_key";
 
+/// The option that partitions a table by transforms of its columns, as `day(ts), bucket(16, id), region` does.
+pub const PARTITIONING: &str = "partitioning";
+
+/// The names that a transform may have there.
+const TRANSFORMS: [&str; 10] = [
+    "year", "years", "month", "months", "day", "days", "hour", "hours", "bucket", "truncate",
+];
+
 /// The option that names the branch or the tag to read, as `VERSION AS OF` does with a name.
 pub const REFERENCE: &str = "ref";
 
@@ -66,6 +74,26 @@ impl TableDefinition {
         let name = name.into();
         self.keys.push(KeyDefinition { name, data_type });
         self
+    }
+
+    /// Declares how it is partitioned, if there are any `terms`. Each is a column, or a transform such as `day(ts)`.
+    /// With a transform, they become the option [`PARTITIONING`].
+    #[must_use]
+    pub fn with_partitioning(mut self, terms: &[impl AsRef<str>]) -> Self {
+        let terms = Vec::from_iter(terms.iter().map(AsRef::as_ref));
+        let is_transform = |term: &&str| {
+            term.split_once('(')
+                .is_some_and(|(name, _)| TRANSFORMS.contains(&&*name.trim_start().to_lowercase()))
+        };
+        if !terms.is_empty() {
+            self.keys.clear();
+        }
+        match terms.iter().any(is_transform) {
+            true => self.with_option(PARTITIONING, terms.join(",")),
+            false => terms
+                .into_iter()
+                .fold(self, |table, key| table.with_key(key, None)),
+        }
     }
 
     /// Declares the primary key, as the option [`PRIMARY_KEY`] does.

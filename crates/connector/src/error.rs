@@ -24,7 +24,6 @@ struct Facts {
     problem: String,
     hint: Option<String>,
     path: Option<String>,
-    format: Option<&'static str>,
     is_outcome_unknown: bool,
 }
 
@@ -96,20 +95,6 @@ impl Error {
     /// The file or folder that is at fault, if one is.
     pub fn path(&self) -> Option<&str> {
         self.facts.path.as_deref()
-    }
-
-    /// The format that a refused table has turned out to have, if the error says.
-    #[doc(hidden)]
-    pub fn other_format(&self) -> Option<&'static str> {
-        self.facts.format
-    }
-
-    /// Says which connector may open the table instead.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn with_other_format(mut self, name: &'static str) -> Self {
-        self.facts.format = Some(name);
-        self
     }
 
     /// Whether the write that failed may have taken effect all the same.

@@ -62,7 +62,7 @@ pub use self::changes::{CHANGE_TYPE, ChangeFeed, ChangeType};
 pub use self::condition::{Condition, Expressions, Leaf};
 pub use self::context::ReadContext;
 pub use self::definition::{
-    Inference, KeyDefinition, PRIMARY_KEY, REFERENCE, TableDefinition, Version,
+    Inference, KeyDefinition, PARTITIONING, PRIMARY_KEY, REFERENCE, TableDefinition, Version,
 };
 pub use self::edit::{EditRows, ROW_ID, RowCounts, RowEdit, RowStatement};
 pub use self::error::{Error, ErrorKind, Result, panic_message};

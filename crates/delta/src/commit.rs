@@ -250,6 +250,7 @@ pub(crate) fn commit_of(
         _ => None,
     };
     Ok(Commit {
+        version,
         alteration,
         operation,
         added: files(&actions.added, true)?,

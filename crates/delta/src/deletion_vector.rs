@@ -1,9 +1,12 @@
 //! Reads and writes the positions of a file's deleted rows.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Result};
 use lakehead_store::unique_id;
-use lakehead_table::{Deletes, TableLocation, vector};
+use lakehead_table::{DataFile, DeletedRows, Deletes, TableLocation, vector};
 use roaring::RoaringTreemap;
 use serde_json::json;
 use uuid::Uuid;
@@ -22,10 +25,10 @@ const FILES_AT_ONCE: usize = 16;
 /// Stores a vector for each set of positions. Small ones share a file.
 pub(crate) async fn write(
     location: &TableLocation,
-    positions: Vec<RoaringTreemap>,
+    positions: &[(DataFile, RoaringTreemap)],
 ) -> Result<Vec<Deletes>> {
     let mut bytes = 0;
-    let is_full = |rows: &RoaringTreemap| {
+    let is_full = |(_, rows): &(DataFile, RoaringTreemap)| {
         bytes += rows.serialized_size();
         let is_full = bytes >= SHARED_BYTES;
         bytes *= usize::from(!is_full);
@@ -44,14 +47,14 @@ pub(crate) async fn write(
 
 async fn write_file(
     location: &TableLocation,
-    positions: &[RoaringTreemap],
+    positions: &[(DataFile, RoaringTreemap)],
 ) -> Result<Vec<Deletes>> {
     let failed = |cause: &dyn std::fmt::Display| {
         Error::invalid(format!("a deletion vector cannot be written: {cause}"))
     };
     let id = Uuid::parse_str(&unique_id()).map_err(|error| failed(&error))?;
     let (mut file, mut all) = (vec![FILE_VERSION], Vec::new());
-    for rows in positions {
+    for (_, rows) in positions {
         let vector = DeletionVector {
             storage_type: "u".to_owned(),
             path_or_inline_dv: z85::encode(id.as_bytes()),
@@ -78,6 +81,8 @@ impl DeletionVector {
             descriptor: json!(self).to_string(),
             rows: self.cardinality,
             path: self.path(root),
+            size: self.size_in_bytes.into(),
+            source: Arc::new(self.clone()),
         }
     }
 
@@ -90,7 +95,7 @@ impl DeletionVector {
         }
     }
 
-    pub(crate) async fn read(&self, location: &TableLocation) -> Result<RoaringTreemap> {
+    async fn read(&self, location: &TableLocation) -> Result<RoaringTreemap> {
         let root = &location.root;
         let malformed = || {
             unreadable("a deletion vector has no proper place")
@@ -120,6 +125,12 @@ impl DeletionVector {
         vector::unframed(framed.unwrap_or_default())
             .and_then(|bitmap| vector::positions(bitmap, self.cardinality))
             .map_err(|error| error.in_file(&path))
+    }
+}
+
+impl DeletedRows for DeletionVector {
+    fn positions<'a>(&'a self, table: &'a TableLocation) -> BoxFuture<'a, Result<RoaringTreemap>> {
+        self.read(table).boxed()
     }
 }
 

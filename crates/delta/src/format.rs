@@ -42,7 +42,7 @@ impl TableFormat for Delta {
                 At::Version(None) => None,
                 At::Version(version) => Some(self.load(version).await?),
             };
-            found.map_or_else(|| self.vacant(unique_id()), |snapshot| Ok(snapshot as _))
+            Ok(found.map_or_else(|| self.vacant(unique_id()), |snapshot| snapshot as _))
         }
         .boxed()
     }
@@ -78,10 +78,10 @@ impl VersionedFormat for Delta {
         numbered(self, version).boxed()
     }
 
-    fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>> {
-        Ok(Arc::new(Vacant {
+    fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
+        Arc::new(Vacant {
             log: self.0.clone(),
             id,
-        }))
+        })
     }
 }

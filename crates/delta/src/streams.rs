@@ -6,10 +6,7 @@ use lakehead_table::{Change, Metadata, PositionRecords, Positions, TableLocation
 use crate::actions::{Action, Txn};
 
 /// A `txn` holds only a number, so the positions of streams lie beside the log.
-pub(crate) const STREAMS: PositionRecords = PositionRecords {
-    folder: "_lakehead/streams/",
-    marker: "lakehead.streams",
-};
+pub(crate) const STREAMS: PositionRecords = PositionRecords::STREAMS;
 /// The property under which other writers let a `txn` expire.
 const EXPIRY: &str = "delta.setTransactionRetentionDuration";
 
@@ -40,16 +37,15 @@ pub(crate) async fn record(
     if change.positions.is_empty() {
         return Ok(None);
     }
-    let (mut all, last) = match table {
+    let (all, last) = match table {
         Some(table) => (
             positions(location, table).await?,
-            table.markers.get(STREAMS.marker),
+            table.markers.get(STREAMS.marker).copied(),
         ),
         None => Default::default(),
     };
-    all.extend(change.positions.clone());
     let number = STREAMS
-        .put(location, last.map_or(0, |last| last + 1), all)
+        .put_after(location, last, all, &change.positions)
         .await?;
     let txn = Txn {
         app_id: STREAMS.marker.to_owned(),

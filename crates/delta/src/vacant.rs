@@ -38,7 +38,7 @@ impl Vacant {
             .with_hint("Make it a VARCHAR or a DECIMAL."));
         }
         // Another writer may have made the table just now.
-        if let Some(name) = location.stray_entry().await?
+        if let Some(name) = location.stray_entry(&[]).await?
             && self.log.list(0).await?.commits.is_empty()
         {
             return Err(Error::invalid(format!(
@@ -52,7 +52,7 @@ impl Vacant {
         };
         Ok(Layout {
             placement,
-            ..Layout::in_place(location, &schema, &schema)?
+            ..Layout::in_place(location, &schema, &schema, None)?
                 .with_primary_key(&location.options.names(PRIMARY_KEY))?
         })
     }

@@ -95,6 +95,25 @@ impl FieldIds {
     }
 }
 
+/// The names that lead to each of `fields`, and to those within them, that has an id. They lie at `above`.
+pub(crate) fn paths_by_id<'a>(
+    fields: &'a [FieldRef],
+    above: &[&'a str],
+) -> BTreeMap<i32, Vec<&'a str>> {
+    let paths = |field: &'a FieldRef| {
+        let path = [above, &[field.name()]].concat();
+        paths_by_id(children(field.data_type()), &path)
+            .into_iter()
+            .chain(id_of(field).map(|id| (id, path)))
+    };
+    fields.iter().flat_map(paths).collect()
+}
+
+/// `field` with the id that a Parquet file is to give it.
+pub fn with_field_id(field: Field, id: i32) -> Field {
+    field.with_metadata([(PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string())].into())
+}
+
 fn id_of(field: &Field) -> Option<i32> {
     field
         .metadata()

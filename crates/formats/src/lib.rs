@@ -42,7 +42,7 @@ mod types;
 pub mod varint;
 mod write;
 
-pub use self::field_ids::{FieldIds, MappedName};
+pub use self::field_ids::{FieldIds, MappedName, with_field_id};
 pub use self::format::{Format, Naming};
 pub use self::listed::ListedFile;
 pub use self::options::FileOptions;

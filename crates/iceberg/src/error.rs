@@ -3,7 +3,6 @@
 use std::fmt;
 
 use lakehead_connector::{Error, ErrorKind};
-use lakehead_table::TableLocation;
 
 /// The error for metadata that breaks the format.
 pub(crate) fn unreadable(cause: impl fmt::Display) -> Error {
@@ -19,21 +18,20 @@ pub(crate) fn unsupported(what: impl fmt::Display) -> Error {
         .with_hint("Rewrite or export the table with the tool that wrote it.")
 }
 
-/// Makes the failure to read a file that the metadata names say so.
+/// Makes the failure to read a file that the metadata names say so. It is a conflict, since its snapshot may have just expired.
 pub(crate) fn if_gone(error: Error, path: &str) -> Error {
     match error.kind() {
-        ErrorKind::NotFound => Error::damaged("it is missing.")
+        ErrorKind::NotFound => Error::conflict("it is missing.")
             .in_file(path)
             .with_hint("Restore it. If its snapshot has just expired, run the query again."),
         _ => error,
     }
 }
 
-/// The error for anything but a query.
-pub(crate) fn read_only(table: &TableLocation) -> Error {
+/// The error for a property or a part of a summary that a later Lakehead has written.
+pub(crate) fn too_new(name: &str, version: u32) -> Error {
     Error::unsupported(format!(
-        "{} is an Iceberg table, of which Lakehead only reads snapshots.",
-        table.root
+        "{name} has version {version}, which this Lakehead does not read."
     ))
-    .with_hint("Use the tool that wrote it, or copy it to a Delta or live table with COPY.")
+    .with_hint("Upgrade Lakehead.")
 }

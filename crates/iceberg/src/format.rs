@@ -1,176 +1,195 @@
 //! A table's folder, or one of its metadata files, as the table layer sees it.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use futures::FutureExt;
-use futures::future::{BoxFuture, try_join_all};
+use futures::future::BoxFuture;
 use lakehead_connector::{
-    Error, Inference, REFERENCE, ReadContext, Result, TableDefinition, Version,
+    Error, ErrorKind, PARTITIONING, REFERENCE, ReadContext, Result, TableDefinition, Version,
 };
-use lakehead_store::{Access, absolute, blocking, canonical, is_url, option_names};
+use lakehead_store::{Access, absolute, canonical, is_url, option_names, unique_id};
 use lakehead_table::{
-    At, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat, VersionedSnapshot,
-    VersionedSource,
+    At, ON_CHANGE, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat,
+    VersionedSnapshot, VersionedSource, pinned,
 };
 
-use crate::error::read_only;
-use crate::locate::{self, Candidate};
-use crate::metadata::TableMetadata;
-use crate::paths::Paths;
+use crate::locate;
+use crate::metadata::{MAIN, moment_of};
 use crate::snapshot::IcebergSnapshot;
+use crate::table::{Folder, Table};
+use crate::timeline::Entry;
+use crate::vacant::Vacant;
 
-/// One Iceberg table. Its versions are the ids of its snapshots.
-pub struct Iceberg {
-    location: TableLocation,
-    /// The metadata file, if the path named one.
-    file: Option<String>,
-    /// Whether a look at its folder would cost a request, and the reader of plain folders is about to list that anyway.
-    is_found_by_listing: bool,
-}
+/// One Iceberg table, which need not exist.
+pub struct Iceberg(Arc<Folder>);
 
 impl Iceberg {
-    /// The path of its metadata file, and what that says.
-    async fn metadata(&self) -> Result<(String, Arc<TableMetadata>)> {
-        if let Some(path) = &self.file {
-            return Ok((path.clone(), self.read(path).await?));
+    /// The branch or the tag that it was opened at, unless that is the main branch.
+    fn reference(&self) -> Option<&str> {
+        self.0
+            .location
+            .options
+            .get(REFERENCE)
+            .filter(|&name| name != MAIN)
+    }
+
+    /// The snapshot of a version, or of the latest.
+    async fn numbered(&self, version: Option<u64>) -> Result<IcebergSnapshot> {
+        let mut table = self.0.latest().await?;
+        loop {
+            let failure = match (self.reference(), version) {
+                (Some(name), _) => named(&table, name).await,
+                (None, Some(version)) => IcebergSnapshot::at(&table, version).await,
+                (None, None) => IcebergSnapshot::latest(&table).await,
+            };
+            let failure = match failure {
+                Err(error) if *error.kind() == ErrorKind::Conflict && version.is_none() => error,
+                outcome => return outcome,
+            };
+            // A manifest list is missing: a vacuum has overtaken the metadata file, unless that is still the latest.
+            let earlier = std::mem::replace(&mut table, self.0.latest().await?);
+            if earlier.file.path == table.file.path {
+                return Err(failure.with_kind(ErrorKind::Damaged));
+            }
         }
-        let (root, candidates) = (
-            &self.location.root,
-            locate::candidates(&self.location).await?,
-        );
-        let tables = try_join_all(
-            candidates
-                .iter()
-                .map(|candidate| self.read(&candidate.path)),
-        )
-        .await?;
-        let Some((Candidate { path, is_hinted }, table)) = candidates
-            .into_iter()
-            .zip(tables)
-            .max_by_key(|(_, table)| table.last_updated_ms)
-        else {
-            return Err(Error::not_found(format!(
-                "{root} has no metadata file, so it is not an Iceberg table."
-            ))
-            .with_hint("Check the path."));
+    }
+
+    /// The snapshot that a user names.
+    async fn chosen(&self, version: Version) -> Result<IcebergSnapshot> {
+        let name = self
+            .0
+            .file
+            .clone()
+            .unwrap_or_else(|| canonical(&self.0.location.root));
+        let table = &self.0.location.cx.snapshot(&name, self.0.latest()).await?;
+        let entry = match (version, self.reference()) {
+            (Version::Latest, None) => return IcebergSnapshot::latest(table).await,
+            (Version::Latest, Some(name)) => return named(table, name).await,
+            (Version::Number(number), None)
+                if table.metadata().reference(&number.to_string()).is_ok() =>
+            {
+                return named(table, &number.to_string()).await;
+            }
+            (Version::Number(label), None) => table.labelled(label).await?,
+            (Version::AsOf(time), None) => current_at(table, time).await?,
+            _ => {
+                return Err(
+                    Error::invalid("a branch or a tag cannot be read as of a version.")
+                        .with_hint("Name only one.")
+                        .at(&table.file.path),
+                );
+            }
         };
-        if !is_hinted {
-            self.location.cx.warn(format!("reading {path}, which has the highest number. Only the table's catalog knows that it was committed."));
-        }
-        Ok((path, table))
+        IcebergSnapshot::new(table, Some(Arc::clone(&entry)), entry.schema_id).await
     }
+}
 
-    async fn read(&self, path: &str) -> Result<Arc<TableMetadata>> {
-        let (bytes, path) = (self.location.store.read(path).await?, path.to_owned());
-        blocking(move || {
-            TableMetadata::parse(&path, &bytes)
-                .map(Arc::new)
-                .map_err(|error| error.in_file(&path))
-        })
-        .await
-    }
+/// A tag in its own columns, or a branch in today's.
+async fn named(table: &Arc<Table>, name: &str) -> Result<IcebergSnapshot> {
+    let reference = table
+        .metadata()
+        .reference(name)
+        .map_err(|error| error.at(&table.file.path))?;
+    let entry = table.snapshot(reference.snapshot_id)?;
+    IcebergSnapshot::new(
+        table,
+        Some(Arc::clone(&entry)),
+        entry.schema_id.filter(|_| reference.is_tag()),
+    )
+    .await
+}
 
-    async fn snapshot_in(
-        &self,
-        (path, table): (String, Arc<TableMetadata>),
-        version: Version,
-    ) -> Result<Arc<dyn VersionedSnapshot>> {
-        let (entry, schema) = table
-            .choose(version, self.location.options.get(REFERENCE))
-            .map_err(|error| error.at(&path))?;
-        let id = entry.map(|entry| entry.snapshot_id);
-        let mut snapshot = IcebergSnapshot::new(
-            Paths::new(&self.location, &table, &path),
-            &table,
-            id,
-            schema,
-        )
-        .map_err(|error| error.at(&path))?;
-        if let Some(entry) = entry {
-            snapshot.load(entry, &path).await?;
-        }
-        Ok(Arc::new(snapshot))
-    }
+async fn current_at(table: &Arc<Table>, time: SystemTime) -> Result<Entry> {
+    let found = match table
+        .metadata()
+        .snapshot_log
+        .iter()
+        .rfind(|moment| moment_of(moment.timestamp_ms) <= time)
+    {
+        Some(moment) => table.file.timeline.snapshot(moment.snapshot_id).cloned(),
+        None => table.find_archived(|entry| entry.time() <= time).await?,
+    };
+    found.ok_or_else(|| {
+        Error::invalid("the table has no snapshot that is so old.")
+            .with_hint("DESCRIBE HISTORY lists its snapshots.")
+            .at(&table.file.path)
+    })
 }
 
 impl OpenFormat for Iceberg {
     const NAME: &str = "iceberg";
-    const OPTIONS: &[&str] = option_names![[REFERENCE], Access::OPTIONS];
+    const OPTIONS: &[&str] = option_names![
+        ["compression", ON_CHANGE, PARTITIONING, REFERENCE],
+        Access::OPTIONS
+    ];
 
     type Source = VersionedSource<Self>;
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let (mut folder, path) = (table.clone(), absolute(&table.location)?);
-        let is_remote = is_url(&path);
         let file = (locate::stem(&path).is_some() && !path.contains('*')).then_some(path);
         if let Some(file) = &file {
             folder.location = format!("{}/", locate::root_of(file));
         }
-        Ok(Self {
-            location: TableLocation::new(&folder, cx)?,
-            is_found_by_listing: is_remote
-                && table.inference == Inference::Sample
-                && table.columns.is_empty()
-                && table.options.get(REFERENCE).is_none(),
-            file,
-        })
+        Ok(Self(Folder::new(TableLocation::new(&folder, cx)?, file)))
     }
 }
 
 impl TableFormat for Iceberg {
     fn location(&self) -> &TableLocation {
-        &self.location
+        &self.0.location
     }
 
     fn snapshot(&self, at: At) -> BoxFuture<'_, Result<Arc<dyn Snapshot>>> {
-        let snapshot = match at {
-            At::Latest => self.load(None),
-            At::Statement => self.as_of(Version::Latest),
-            At::Version(version) => self.load(version),
-        };
-        snapshot.map(|snapshot| Ok(snapshot? as _)).boxed()
+        async move {
+            let found = match at {
+                At::Latest => self.load(None).await,
+                At::Statement => self.as_of(Version::Latest).await,
+                At::Version(None) => return Ok(self.vacant(unique_id())),
+                At::Version(version) => self.load(version).await,
+            };
+            match found {
+                Err(error) if *error.kind() == ErrorKind::NotFound && self.0.file.is_none() => {
+                    Ok(self.vacant(unique_id()))
+                }
+                outcome => Ok(outcome? as _),
+            }
+        }
+        .boxed()
     }
 }
 
 impl VersionedFormat for Iceberg {
     fn exists(&self) -> BoxFuture<'_, Result<bool>> {
         async {
-            match &self.file {
+            match &self.0.file {
                 Some(path) => Ok(locate::is_metadata(path)),
-                None if self.is_found_by_listing => Ok(false),
-                None => locate::is_table(&self.location).await,
+                None => locate::is_table(&self.0.location).await,
             }
         }
         .boxed()
     }
 
+    fn is_found_by_listing(&self) -> bool {
+        is_url(&self.0.location.root) && self.0.file.is_none()
+    }
+
     fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
-        async move {
-            self.snapshot_in(
-                self.metadata().await?,
-                version.map_or(Version::Latest, Version::Number),
-            )
-            .await
-        }
-        .boxed()
+        async move { Ok(Arc::new(self.numbered(version).await?) as _) }.boxed()
     }
 
     fn as_of(&self, version: Version) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {
-        async move {
-            let name = self
-                .file
-                .clone()
-                .unwrap_or_else(|| canonical(&self.location.root));
-            self.snapshot_in(
-                self.location.cx.snapshot(&name, self.metadata()).await?,
-                version,
-            )
-            .await
+        match (version, self.reference(), &self.0.file) {
+            (Version::Latest, None, None) => pinned(self).boxed(),
+            _ => async move { Ok(Arc::new(self.chosen(version).await?) as _) }.boxed(),
         }
-        .boxed()
     }
 
-    fn vacant(&self, _: String) -> Result<Arc<dyn Snapshot>> {
-        Err(read_only(&self.location))
+    fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
+        Arc::new(Vacant {
+            folder: Arc::clone(&self.0),
+            id,
+        })
     }
 }

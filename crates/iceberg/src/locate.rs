@@ -4,11 +4,12 @@
 //! `00007-` and an id, and the catalog knows which of them counts.
 
 use lakehead_connector::{Error, Result};
-use lakehead_store::if_found;
+use lakehead_store::{Entry, Kind, Stamp, if_found};
 use lakehead_table::TableLocation;
+use lakehead_table::foreign::is_mark;
 
 pub(crate) const FOLDER: &str = "metadata";
-const HINT: &str = "version-hint.text";
+pub(crate) const HINT: &str = "version-hint.text";
 /// The longer first, since a name with the first ends in the second too.
 const ENDINGS: [&str; 3] = [".gz.metadata.json", ".metadata.json", ".metadata.json.gz"];
 const ASK_CATALOG: &str =
@@ -17,6 +18,9 @@ const ASK_CATALOG: &str =
 /// A metadata file that may be the table's latest.
 pub(crate) struct Candidate {
     pub(crate) path: String,
+    pub(crate) stamp: Stamp,
+    /// Its number, if it was committed by its path.
+    pub(crate) number: Option<u64>,
     /// Whether the hint names it, or one that it follows for certain.
     pub(crate) is_hinted: bool,
 }
@@ -45,9 +49,13 @@ pub(crate) fn root_of(file: &str) -> &str {
         .unwrap_or(folder)
 }
 
+/// Whether the folder has a table, or a load that is about to make one.
 pub(crate) async fn is_table(location: &TableLocation) -> Result<bool> {
+    let is_own = |Entry { name, .. }: &Entry| {
+        name == HINT || is_mark(name) || stem(name).and_then(number).is_some()
+    };
     Ok(location.has_folder(&format!("{FOLDER}/")).await?
-        && (hint(location).await?.is_some() || !numbered(location).await?.is_empty()))
+        && entries(location).await?.iter().any(is_own))
 }
 
 /// The last file of each kind in a table's folder. One that has entered or left a catalog has both, which are numbered apart.
@@ -57,7 +65,7 @@ pub(crate) async fn candidates(location: &TableLocation) -> Result<Vec<Candidate
     let (hint, names) = (hint(location).await?, numbered(location).await?);
     if let Some(hint) = &hint
         && let Some(hinted) = number(hint)
-        && names.iter().all(|(number, _)| *number < hinted)
+        && names.iter().all(|(number, ..)| *number < hinted)
     {
         return Err(Error::damaged(format!(
             "it names {hint}, and that metadata file is missing."
@@ -71,43 +79,47 @@ pub(crate) async fn candidates(location: &TableLocation) -> Result<Vec<Candidate
     };
     let (at_path, in_catalog): (Vec<_>, Vec<_>) = names
         .into_iter()
-        .partition(|(_, name)| name.starts_with('v'));
-    let (mut candidates, candidate) = (Vec::new(), |name: &str, is_hinted| Candidate {
-        path: format!("{folder}{name}"),
-        is_hinted,
-    });
-    let highest = in_catalog.iter().map(|(number, _)| *number).max();
+        .partition(|(_, name, _)| name.starts_with('v'));
+    let (mut candidates, candidate) =
+        (Vec::new(), |(number, name, stamp): &Numbered, is_hinted| {
+            Candidate {
+                path: format!("{folder}{name}"),
+                stamp: *stamp,
+                number: name.starts_with('v').then_some(*number),
+                is_hinted,
+            }
+        });
+    let highest = in_catalog.iter().map(|(number, ..)| *number).max();
     let with = |wanted| {
         Vec::from_iter(
             in_catalog
                 .iter()
-                .filter(|(number, _)| Some(*number) == wanted)
-                .map(|(_, name)| name),
+                .filter(|(number, ..)| Some(*number) == wanted),
         )
     };
     match (&with(highest)[..], &with(Some(0))[..]) {
-        (last, _) if let Some(name) = last.iter().find(|name| is_named(name)) => {
-            candidates.push(candidate(name, true))
+        (last, _) if let Some(file) = last.iter().find(|(_, name, _)| is_named(name)) => {
+            candidates.push(candidate(file, true))
         }
-        ([one, other, ..], _) => {
+        ([(_, one, _), (_, other, _), ..], _) => {
             return Err(Error::invalid(format!(
                 "{folder} has both {one} and {other}, and only one was committed."
             ))
             .with_hint(ASK_CATALOG));
         }
-        (_, [one, other, ..]) => {
+        (_, [(_, one, _), (_, other, _), ..]) => {
             return Err(Error::invalid(format!(
                 "{folder} has both {one} and {other}, so more than one table was made there."
             ))
             .with_hint(ASK_CATALOG));
         }
-        (last, _) => candidates.extend(last.iter().map(|name| candidate(name, false))),
+        (last, _) => candidates.extend(last.iter().map(|file| candidate(file, false))),
     }
     candidates.extend(
         at_path
             .iter()
-            .max()
-            .map(|(_, name)| candidate(name, hint.is_some())),
+            .max_by_key(|(number, name, _)| (number, name))
+            .map(|file| candidate(file, hint.is_some())),
     );
     Ok(candidates)
 }
@@ -122,16 +134,25 @@ async fn hint(location: &TableLocation) -> Result<Option<String>> {
     Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned()))
 }
 
-/// The names of the metadata files, each with its number.
-async fn numbered(location: &TableLocation) -> Result<Vec<(u64, String)>> {
-    let entries = if_found(
-        location
-            .store
-            .list_one(&format!("{}{FOLDER}/", location.root))
-            .await,
-    )?;
-    let names = entries.into_iter().flatten().map(|entry| entry.name);
-    Ok(names
-        .filter_map(|name| Some((number(stem(&name)?)?, name)))
+/// A metadata file's number, name and stamp.
+pub(crate) type Numbered = (u64, String, Stamp);
+
+pub(crate) async fn numbered(location: &TableLocation) -> Result<Vec<Numbered>> {
+    let file = |Entry { name, kind }| match kind {
+        Ok(Kind::File(stamp)) => Some((number(stem(&name)?)?, name, stamp)),
+        _ => None,
+    };
+    Ok(entries(location)
+        .await?
+        .into_iter()
+        .filter_map(file)
         .collect())
+}
+
+async fn entries(location: &TableLocation) -> Result<Vec<Entry>> {
+    let entries = location
+        .store
+        .list_one(&format!("{}{FOLDER}/", location.root))
+        .await;
+    Ok(if_found(entries)?.unwrap_or_default())
 }

@@ -1,20 +1,20 @@
 //! A table's metadata file.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use lakehead_connector::{Error, Result, Version, VersionInfo};
+use lakehead_connector::{Error, Result, VersionInfo};
 use lakehead_formats::MappedName;
 use serde::Deserialize;
 
 use crate::error::unreadable;
+use crate::note::{NOTE, Note};
 use crate::schema::{Field, Schema, all_fields};
-use crate::transform::Transform;
 
 const VERSIONS: std::ops::RangeInclusive<u64> = 1..=3;
 const NAME_MAPPING: &str = "schema.name-mapping.default";
-const MAIN: &str = "main";
+pub(crate) const MAIN: &str = "main";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -22,12 +22,23 @@ pub(crate) struct TableMetadata {
     #[serde(default)]
     pub(crate) table_uuid: String,
     pub(crate) location: String,
+    pub(crate) format_version: u64,
     pub(crate) last_updated_ms: u64,
+    #[serde(default)]
+    pub(crate) last_sequence_number: u64,
+    #[serde(default)]
+    pub(crate) last_column_id: i32,
+    #[serde(default)]
+    pub(crate) default_spec_id: i32,
+    #[serde(default)]
+    sort_orders: Vec<SortOrder>,
+    #[serde(default)]
+    default_sort_order_id: i32,
     /// Version 1 may have one schema and one partition spec, in place of the lists.
     schema: Option<Schema>,
     partition_spec: Option<Vec<PartitionField>>,
     #[serde(default)]
-    schemas: Vec<Schema>,
+    pub(crate) schemas: Vec<Schema>,
     current_schema_id: Option<i32>,
     #[serde(default)]
     pub(crate) partition_specs: Vec<Spec>,
@@ -35,9 +46,9 @@ pub(crate) struct TableMetadata {
     pub(crate) properties: BTreeMap<String, String>,
     current_snapshot_id: Option<i64>,
     #[serde(default)]
-    snapshots: Vec<SnapshotEntry>,
+    pub(crate) snapshots: Vec<Arc<SnapshotEntry>>,
     #[serde(default)]
-    snapshot_log: Vec<Moment>,
+    pub(crate) snapshot_log: Vec<Moment>,
     refs: Option<BTreeMap<String, Reference>>,
 }
 
@@ -53,52 +64,66 @@ pub(crate) struct Spec {
 pub(crate) struct PartitionField {
     /// A transform of several columns has none.
     pub(crate) source_id: Option<i32>,
-    pub(crate) transform: Transform,
+    pub(crate) field_id: Option<i32>,
+    #[serde(default)]
+    pub(crate) name: String,
+    pub(crate) transform: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct SortOrder {
+    order_id: i32,
+    fields: Vec<PartitionField>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct SnapshotEntry {
     pub(crate) snapshot_id: i64,
-    parent_snapshot_id: Option<i64>,
-    timestamp_ms: u64,
+    pub(crate) parent_snapshot_id: Option<i64>,
+    /// Version 1 has none.
+    #[serde(default)]
+    pub(crate) sequence_number: u64,
+    pub(crate) timestamp_ms: u64,
     pub(crate) manifest_list: Option<String>,
     /// Version 1 may name them here, and have no list.
     pub(crate) manifests: Option<Vec<String>>,
     #[serde(default)]
-    summary: BTreeMap<String, String>,
-    schema_id: Option<i32>,
+    pub(crate) summary: BTreeMap<String, String>,
+    pub(crate) schema_id: Option<i32>,
 }
 
 /// When a snapshot became the current one.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Moment {
-    snapshot_id: i64,
-    timestamp_ms: u64,
+pub(crate) struct Moment {
+    pub(crate) snapshot_id: i64,
+    pub(crate) timestamp_ms: u64,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
-struct Reference {
-    snapshot_id: i64,
+pub(crate) struct Reference {
+    pub(crate) snapshot_id: i64,
     #[serde(rename = "type")]
     kind: String,
+    pub(crate) min_snapshots_to_keep: Option<usize>,
+    pub(crate) max_snapshot_age_ms: Option<u64>,
+}
+
+impl Reference {
+    pub(crate) fn is_tag(&self) -> bool {
+        self.kind == "tag"
+    }
 }
 
 impl TableMetadata {
-    pub(crate) fn parse(path: &str, bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         #[serde(rename_all = "kebab-case")]
         struct Head {
             format_version: u64,
-        }
-        let (mut plain, mut bytes) = (Vec::new(), bytes);
-        if path.ends_with(".gz") || path.ends_with(".gz.metadata.json") {
-            flate2::bufread::GzDecoder::new(bytes)
-                .read_to_end(&mut plain)
-                .map_err(unreadable)?;
-            bytes = &plain;
         }
         let Head { format_version } = serde_json::from_slice(bytes).map_err(unreadable)?;
         if !VERSIONS.contains(&format_version) {
@@ -124,109 +149,54 @@ impl TableMetadata {
         Ok(table)
     }
 
-    /// The snapshot that a version or the name of a branch or a tag stands for, and its columns. A new table has no snapshot.
-    pub(crate) fn choose(
-        &self,
-        version: Version,
-        name: Option<&str>,
-    ) -> Result<(Option<&SnapshotEntry>, &Schema)> {
-        let hint = "DESCRIBE HISTORY lists its snapshots.";
-        let (id, is_past) = match (version, name.filter(|&name| name != MAIN)) {
-            (Version::Latest, None) => (self.current_snapshot_id.filter(|&id| id != -1), false),
-            (Version::Latest, Some(name)) => {
-                let reference = self.reference(name)?;
-                (Some(reference.snapshot_id), reference.kind == "tag")
-            }
-            (Version::Number(number), None) if self.reference(&number.to_string()).is_ok() => {
-                return self.choose(Version::Latest, Some(&number.to_string()));
-            }
-            (Version::Number(number), None) => {
-                let known = number
-                    .try_into()
-                    .ok()
-                    .filter(|&id| self.snapshot(id).is_some());
-                (
-                    Some(known.ok_or_else(|| {
-                        Error::invalid(format!("the table has no snapshot {number}."))
-                            .with_hint(hint)
-                    })?),
-                    true,
-                )
-            }
-            (Version::AsOf(time), None) => {
-                let moment = self
-                    .snapshot_log
-                    .iter()
-                    .rfind(|moment| moment_of(moment.timestamp_ms) <= time);
-                let known = moment
-                    .map(|moment| moment.snapshot_id)
-                    .filter(|&id| self.snapshot(id).is_some());
-                (
-                    Some(known.ok_or_else(|| {
-                        Error::invalid("the table has no snapshot that is so old.").with_hint(hint)
-                    })?),
-                    true,
-                )
-            }
-            _ => {
-                return Err(
-                    Error::invalid("a branch or a tag cannot be read as of a version.")
-                        .with_hint("Name only one."),
-                );
-            }
-        };
-        let find = |id| {
-            self.snapshot(id)
-                .ok_or_else(|| unreadable(format_args!("it names the snapshot {id}, and lacks it")))
-        };
-        let snapshot = id.map(find).transpose()?;
-        let schema_id = snapshot
-            .and_then(|snapshot| snapshot.schema_id)
-            .filter(|_| is_past)
-            .or(self.current_schema_id);
+    /// A new table has none.
+    pub(crate) fn current_id(&self) -> Option<i64> {
+        self.current_snapshot_id.filter(|&id| id != -1)
+    }
+
+    /// The schema with this id, or else today's.
+    pub(crate) fn schema(&self, id: Option<i32>) -> Result<&Schema> {
+        let id = id.or(self.current_schema_id);
         let schema = self
             .schemas
             .iter()
-            .find(|schema| schema_id.is_none_or(|id| id == schema.schema_id));
-        Ok((
-            snapshot,
-            schema.ok_or_else(|| unreadable("it lacks the snapshot's schema"))?,
-        ))
+            .find(|schema| id.is_none_or(|id| id == schema.schema_id));
+        schema.ok_or_else(|| unreadable("it lacks the snapshot's schema"))
     }
 
-    fn reference(&self, name: &str) -> Result<&Reference> {
+    /// Its branches and tags, by their names.
+    pub(crate) fn references(&self) -> impl Iterator<Item = (&str, &Reference)> {
         self.refs
-            .as_ref()
-            .and_then(|refs| refs.get(name))
-            .ok_or_else(|| {
-                let others = self
-                    .refs
-                    .iter()
-                    .flat_map(BTreeMap::keys)
-                    .map(String::as_str)
-                    .filter(|&known| known != MAIN);
-                let known = Vec::from_iter([MAIN].into_iter().chain(others)).join(", ");
-                Error::invalid(format!("the table has no branch or tag called {name}."))
-                    .with_hint(format!("It has {known}."))
-            })
-    }
-
-    fn snapshot(&self, id: i64) -> Option<&SnapshotEntry> {
-        self.snapshots
             .iter()
-            .rfind(|snapshot| snapshot.snapshot_id == id)
+            .flatten()
+            .map(|(name, reference)| (name.as_str(), reference))
     }
 
-    /// The snapshot with this id and those that it came from, newest first.
-    pub(crate) fn lineage(&self, id: Option<i64>) -> Vec<VersionInfo> {
-        let by_id = BTreeMap::from_iter(
-            self.snapshots
-                .iter()
-                .map(|snapshot| (snapshot.snapshot_id, snapshot)),
-        );
-        let find = |id: Option<i64>| by_id.get(&id?).copied();
-        let lineage = std::iter::successors(find(id), |snapshot| find(snapshot.parent_snapshot_id));
-        lineage.take(by_id.len()).map(SnapshotEntry::info).collect()
+    pub(crate) fn reference(&self, name: &str) -> Result<&Reference> {
+        let found = self.references().find(|(known, _)| *known == name);
+        found.map(|(_, reference)| reference).ok_or_else(|| {
+            let others = self
+                .references()
+                .map(|(known, _)| known)
+                .filter(|&known| known != MAIN);
+            let known = Vec::from_iter([MAIN].into_iter().chain(others)).join(", ");
+            Error::invalid(format!("the table has no branch or tag called {name}."))
+                .with_hint(format!("It has {known}."))
+        })
+    }
+
+    /// Whether a partition spec or the sort order has the field with this id.
+    pub(crate) fn arranges_by(&self, id: i32) -> bool {
+        let orders = self
+            .sort_orders
+            .iter()
+            .filter(|order| order.order_id == self.default_sort_order_id);
+        let mut fields = self
+            .partition_specs
+            .iter()
+            .flat_map(|spec| &spec.fields)
+            .chain(orders.flat_map(|order| &order.fields));
+        fields.any(|field| field.source_id == Some(id))
     }
 
     /// A field as the last schema that has it says, whether or not it was dropped since.
@@ -267,16 +237,23 @@ impl SnapshotEntry {
             .unwrap_or(0)
     }
 
-    fn info(&self) -> VersionInfo {
+    /// That of a commit of Lakehead's.
+    pub(crate) fn note(&self) -> Result<Option<Note>> {
+        Note::among(&self.summary)
+    }
+
+    pub(crate) fn time(&self) -> SystemTime {
+        moment_of(self.timestamp_ms)
+    }
+
+    pub(crate) fn info(&self, note: Option<&Note>) -> VersionInfo {
         let mut info = VersionInfo::default();
         info.parameters = self.summary.clone();
-        info.operation = info
-            .parameters
-            .remove("operation")
-            .unwrap_or_default()
-            .to_uppercase();
+        info.parameters.remove(NOTE);
+        let operation = info.parameters.remove("operation").unwrap_or_default();
+        info.operation = note.map_or_else(|| operation.to_uppercase(), Note::name);
         info.engine = info.parameters.remove("engine-name");
-        (info.version, info.time) = (self.snapshot_id as u64, Some(moment_of(self.timestamp_ms)));
+        (info.version, info.time) = (self.snapshot_id as u64, Some(self.time()));
         (info.added_files, info.removed_files) = (
             self.count("added-data-files"),
             self.count("deleted-data-files"),
@@ -285,6 +262,6 @@ impl SnapshotEntry {
     }
 }
 
-fn moment_of(milliseconds: u64) -> SystemTime {
+pub(crate) fn moment_of(milliseconds: u64) -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(milliseconds)
 }

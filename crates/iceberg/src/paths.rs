@@ -5,20 +5,20 @@ use std::ops::Range;
 use bytes::Bytes;
 use lakehead_connector::{Error, Result};
 use lakehead_store::{Stamp, absolute, is_url};
-use lakehead_table::TableLocation;
+use lakehead_table::{DataFile, TableLocation};
 
 use crate::error::{if_gone, unreadable};
 use crate::locate::FOLDER;
 use crate::metadata::TableMetadata;
-
-/// The property that keeps metadata files elsewhere than in the table's folder.
-const METADATA_PATH: &str = "write.metadata.path";
+use crate::properties::METADATA_PATH;
 
 #[derive(Clone)]
 pub(crate) struct Paths {
     pub(crate) location: TableLocation,
     /// The folder in which the table was written, and the one in which all that now lies.
     moved: Option<(String, String)>,
+    /// The first as the metadata spells it.
+    spelled: String,
 }
 
 impl Paths {
@@ -38,7 +38,24 @@ impl Paths {
         Self {
             location: location.clone(),
             moved: root.map(|root| (recorded, root.to_owned())),
+            spelled: table.location.trim_end_matches('/').to_owned(),
         }
+    }
+
+    /// How the metadata is to spell a path.
+    pub(crate) fn spell(&self, path: &str) -> String {
+        let below = path.strip_prefix(&self.location.root);
+        below.map_or_else(
+            || path.to_owned(),
+            |below| format!("{}/{below}", self.spelled),
+        )
+    }
+
+    /// How it spells that of a file, or is to.
+    pub(crate) fn spelling_of(&self, file: &DataFile) -> String {
+        file.spelling
+            .clone()
+            .unwrap_or_else(|| self.spell(&file.path))
     }
 
     pub(crate) fn resolve(&self, spelling: &str) -> Result<String> {

@@ -4,33 +4,40 @@ use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::{Result, Value};
 use lakehead_formats::{FieldIds, MappedName, normalize};
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::error::{unreadable, unsupported};
 use crate::values::Primitive;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Schema {
     #[serde(default)]
     pub(crate) schema_id: i32,
     pub(crate) fields: Vec<Field>,
+    /// The fields by which other engines take two rows for the same.
+    #[serde(default)]
+    pub(crate) identifier_field_ids: Vec<i32>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) struct Field {
     pub(crate) id: i32,
     pub(crate) name: String,
     #[serde(rename = "type")]
-    kind: Type,
+    pub(crate) kind: Type,
+    #[serde(default)]
+    pub(crate) required: bool,
     /// Its value in the rows from before it was added.
     initial_default: Option<Json>,
+    write_default: Option<Json>,
+    doc: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, rename_all_fields = "kebab-case")]
-enum Type {
+pub(crate) enum Type {
     Named(String),
     Struct {
         fields: Vec<Field>,
@@ -38,17 +45,66 @@ enum Type {
     List {
         element_id: i32,
         element: Box<Type>,
+        #[serde(default)]
+        element_required: bool,
     },
     Map {
         key_id: i32,
         key: Box<Type>,
         value_id: i32,
         value: Box<Type>,
+        #[serde(default)]
+        value_required: bool,
     },
 }
 
+impl Schema {
+    pub(crate) fn json(&self) -> Json {
+        let mut json = Type::Struct {
+            fields: self.fields.clone(),
+        }
+        .json();
+        json["schema-id"] = self.schema_id.into();
+        json["identifier-field-ids"] = self.identifier_field_ids.clone().into();
+        json
+    }
+}
+
 impl Type {
-    fn arrow(&self) -> Result<DataType> {
+    fn json(&self) -> Json {
+        match self {
+            Self::Named(name) => name.as_str().into(),
+            Self::Struct { fields } => {
+                json!({"type": "struct", "fields": Vec::from_iter(fields.iter().map(Field::json))})
+            }
+            Self::List {
+                element_id,
+                element,
+                element_required,
+            } => {
+                json!({"type": "list", "element-id": element_id, "element": element.json(), "element-required": element_required})
+            }
+            Self::Map {
+                key_id,
+                key,
+                value_id,
+                value,
+                value_required,
+            } => json!({
+                "type": "map", "key-id": key_id, "key": key.json(), "value-id": value_id, "value": value.json(), "value-required": value_required,
+            }),
+        }
+    }
+
+    pub(crate) fn primitive(&self) -> Option<Primitive> {
+        match self {
+            Self::Named(name) => Primitive::named(name),
+            _ => None,
+        }
+    }
+
+    /// What is required in it is not nullable.
+    pub(crate) fn arrow(&self) -> Result<DataType> {
         use arrow::datatypes::Field;
         Ok(match self {
             Self::Named(name) => Primitive::named(name)
@@ -63,11 +119,20 @@ impl Type {
                 }
                 DataType::Struct(columns(fields)?)
             }
-            Self::List { element, .. } => DataType::new_list(element.arrow()?, true),
-            Self::Map { key, value, .. } => {
+            Self::List {
+                element,
+                element_required,
+                ..
+            } => DataType::new_list(element.arrow()?, !element_required),
+            Self::Map {
+                key,
+                value,
+                value_required,
+                ..
+            } => {
                 let (key, value) = (
                     Field::new("key", key.arrow()?, false),
-                    Field::new("value", value.arrow()?, true),
+                    Field::new("value", value.arrow()?, !value_required),
                 );
                 Field::new_map("", "entries", key, value, false, true)
                     .data_type()
@@ -83,34 +148,62 @@ impl Type {
             Self::List {
                 element_id,
                 element,
+                ..
             } => element.uuids(*element_id),
             Self::Map {
                 key_id,
                 key,
                 value_id,
                 value,
+                ..
             } => [key.uuids(*key_id), value.uuids(*value_id)].concat(),
             _ => Vec::new(),
         }
     }
 
-    /// The fields of the structs in it, at any depth.
-    fn fields(&self) -> Vec<&Field> {
+    /// The fields of each struct in it, at any depth.
+    fn structs(&self) -> Vec<&[Field]> {
         match self {
             Self::Named(_) => Vec::new(),
-            Self::Struct { fields } => all_fields(fields),
-            Self::List { element, .. } => element.fields(),
-            Self::Map { key, value, .. } => [key.fields(), value.fields()].concat(),
+            Self::Struct { fields } => structs(fields),
+            Self::List { element, .. } => element.structs(),
+            Self::Map { key, value, .. } => [key.structs(), value.structs()].concat(),
         }
     }
 }
 
 impl Field {
-    pub(crate) fn primitive(&self) -> Option<Primitive> {
-        match &self.kind {
-            Type::Named(name) => Primitive::named(name),
-            _ => None,
+    /// One that may be null.
+    pub(crate) fn new(id: i32, name: &str, kind: Type) -> Self {
+        Self {
+            id,
+            name: name.to_owned(),
+            kind,
+            required: false,
+            initial_default: None,
+            write_default: None,
+            doc: None,
         }
+    }
+
+    pub(crate) fn primitive(&self) -> Option<Primitive> {
+        self.kind.primitive()
+    }
+
+    fn json(&self) -> Json {
+        let mut json = json!({"id": self.id, "name": self.name, "required": self.required, "type": self.kind.json()});
+        let further = [
+            ("doc", &self.doc.as_deref().map(Json::from)),
+            ("initial-default", &self.initial_default),
+            ("write-default", &self.write_default),
+        ];
+        for (name, value) in further
+            .into_iter()
+            .filter_map(|(name, value)| Some((name, value.clone()?)))
+        {
+            json[name] = value;
+        }
+        json
     }
 
     fn default(&self) -> Result<Option<Value>> {
@@ -128,21 +221,31 @@ impl Field {
     }
 }
 
-/// `fields`, each followed by those within it.
-pub(crate) fn all_fields(fields: &[Field]) -> Vec<&Field> {
-    fields
-        .iter()
-        .flat_map(|field| [field].into_iter().chain(field.kind.fields()))
+/// `fields`, and then the fields of each struct within them.
+pub(crate) fn structs(fields: &[Field]) -> Vec<&[Field]> {
+    [fields]
+        .into_iter()
+        .chain(fields.iter().flat_map(|field| field.kind.structs()))
         .collect()
 }
 
-fn columns(fields: &[Field]) -> Result<Fields> {
+/// `fields`, and all that are within them.
+pub(crate) fn all_fields(fields: &[Field]) -> Vec<&Field> {
+    structs(fields).into_iter().flatten().collect()
+}
+
+/// What is required is not nullable.
+pub(crate) fn columns(fields: &[Field]) -> Result<Fields> {
     let column = |field: &Field| {
         let data_type = field
             .kind
             .arrow()
             .map_err(|error| error.at(format_args!("column {}", field.name)))?;
-        Ok(arrow::datatypes::Field::new(&field.name, data_type, true))
+        Ok(arrow::datatypes::Field::new(
+            &field.name,
+            data_type,
+            !field.required,
+        ))
     };
     fields.iter().map(column).collect()
 }
@@ -203,28 +306,22 @@ impl Columns {
         named.chain(self.defaults.iter().cloned()).collect()
     }
 
-    /// Those of a file of position deletes.
-    pub(crate) fn of_positions() -> Result<Self> {
-        let field = |id, name: &str, kind: &str| Field {
-            id,
-            name: name.to_owned(),
-            kind: Type::Named(kind.to_owned()),
-            initial_default: None,
-        };
-        let fields = [
+    /// Those of a file of position deletes, with or without the data file's path.
+    pub(crate) fn of_positions(has_path: bool) -> Result<Self> {
+        let field = |id, name, kind: &str| Field::new(id, name, Type::Named(kind.to_owned()));
+        let fields = &[
             field(FILE_PATH, "file_path", "string"),
             field(POSITION, "pos", "long"),
-        ];
+        ][usize::from(!has_path)..];
         let mapped = |field: &Field| MappedName {
             names: vec![field.name.clone()],
             field_id: Some(field.id),
             fields: Vec::new(),
         };
-        let mapping = fields.each_ref().map(mapped);
-        Self::new(fields.into(), &mapping)
+        Self::new(fields.into(), &Vec::from_iter(fields.iter().map(mapped)))
     }
 }
 
 /// The ids that the format reserves for the columns of position deletes.
 pub(crate) const FILE_PATH: i32 = 2_147_483_546;
-const POSITION: i32 = 2_147_483_545;
+pub(crate) const POSITION: i32 = 2_147_483_545;

@@ -4,6 +4,7 @@ use arrow::array::StringArray;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
 use lakehead_connector::Value;
+use lakehead_table::partitioning::{decimal_bytes, spell_hidden};
 use serde_json::Value as Json;
 use uuid::Uuid;
 
@@ -28,8 +29,9 @@ pub(crate) enum Primitive {
     String,
     /// A query sees it as text.
     Uuid,
-    /// Of any length, or a fixed one.
     Binary,
+    /// Bytes of one length.
+    Fixed(usize),
 }
 
 impl Primitive {
@@ -52,7 +54,9 @@ impl Primitive {
             "string" => Self::String,
             "uuid" => Self::Uuid,
             "binary" => Self::Binary,
-            _ if name.starts_with("fixed[") => Self::Binary,
+            _ if let Some(rest) = name.strip_prefix("fixed[") => {
+                Self::Fixed(rest.strip_suffix(']')?.trim().parse::<u16>().ok()?.into())
+            }
             _ => {
                 let (digits, scale) = name
                     .strip_prefix("decimal(")?
@@ -81,7 +85,46 @@ impl Primitive {
                 DataType::Timestamp(unit, is_instant.then(|| "UTC".into()))
             }
             Self::String | Self::Uuid => DataType::Utf8,
-            Self::Binary => DataType::Binary,
+            Self::Binary | Self::Fixed(_) => DataType::Binary,
+        }
+    }
+
+    /// The type in which a file has it.
+    pub(crate) fn in_files(self) -> DataType {
+        match self {
+            Self::Uuid => DataType::FixedSizeBinary(16),
+            Self::Fixed(length) => DataType::FixedSizeBinary(length as i32),
+            other => other.arrow(),
+        }
+    }
+
+    /// The name of the one that a table gives back as `data_type`, which is storable.
+    pub(crate) fn name_for(data_type: &DataType) -> String {
+        use DataType::*;
+        let name = match data_type {
+            Decimal128(digits, scale) => &format!("decimal({digits}, {scale})"),
+            Boolean => "boolean",
+            Int32 => "int",
+            Int64 => "long",
+            Float32 => "float",
+            Float64 => "double",
+            Date32 => "date",
+            Time64(_) => "time",
+            Timestamp(_, None) => "timestamp",
+            Timestamp(_, Some(_)) => "timestamptz",
+            Binary => "binary",
+            _ => "string",
+        };
+        name.to_owned()
+    }
+
+    /// Whether a column may become `wider` where it lies.
+    pub(crate) fn promotes_to(self, wider: Self) -> bool {
+        match (self, wider) {
+            (Self::Decimal(own, own_scale), Self::Decimal(digits, scale)) => {
+                own < digits && own_scale == scale
+            }
+            pair => matches!(pair, (Self::Int, Self::Long) | (Self::Float, Self::Double)),
         }
     }
 
@@ -128,13 +171,58 @@ impl Primitive {
             }
             Self::String => str::from_utf8(bytes).ok().map(Value::from),
             Self::Uuid => Some(Uuid::from_slice(bytes).ok()?.to_string().into()),
-            Self::Binary => Some(Value::Bytes(bytes.to_vec())),
+            Self::Binary | Self::Fixed(_) => Some(Value::Bytes(bytes.to_vec())),
             Self::Int | Self::Long | Self::Date | Self::Time | Self::Timestamp { .. } => {
                 let narrow = |bytes| {
                     i64::from(i32::from_le_bytes(bytes)).checked_mul(self.per_day().unwrap_or(1))
                 };
                 self.of_integer(four.and_then(narrow).or(eight.map(i64::from_le_bytes))?)
             }
+        }
+    }
+
+    /// The bytes of a bound.
+    pub(crate) fn to_bytes(self, value: &Value) -> Option<Vec<u8>> {
+        Some(match (self, value) {
+            (_, Value::Bool(truth)) => vec![u8::from(*truth)],
+            (Self::Int, Value::Int(number)) => i32::try_from(*number).ok()?.to_le_bytes().into(),
+            (_, Value::Date(day)) => day.to_le_bytes().into(),
+            (_, Value::Int(number) | Value::Timestamp(number)) => number.to_le_bytes().into(),
+            (Self::Float, Value::Float(float)) => (*float as f32).to_le_bytes().into(),
+            (_, Value::Float(float)) => float.to_le_bytes().into(),
+            (_, Value::Decimal(digits)) => decimal_bytes(*digits),
+            (Self::Uuid, Value::Text(text)) => Uuid::try_parse(text).ok()?.into_bytes().into(),
+            (_, Value::Text(text)) => text.as_bytes().into(),
+            (_, Value::Bytes(bytes)) => bytes.clone(),
+            _ => return None,
+        })
+    }
+
+    /// The text of a hidden level's value, as a writer of rows spells it.
+    pub(crate) fn to_hidden(self, value: &Value) -> Option<String> {
+        match self {
+            Self::Uuid => spell_hidden(&Value::Bytes(self.to_bytes(value)?)),
+            _ => spell_hidden(value),
+        }
+    }
+
+    /// The value that is spelled so.
+    pub(crate) fn of_hidden(self, text: &str) -> Option<Value> {
+        match self {
+            Self::Boolean => text.parse().ok().map(Value::Bool),
+            Self::Float | Self::Double => text.parse().ok().map(Value::Float),
+            Self::Decimal(..) => text.parse().ok().map(Value::Decimal),
+            Self::String => Some(text.into()),
+            Self::Uuid | Self::Binary | Self::Fixed(_) => {
+                let byte = |start| u8::from_str_radix(text.get(start..start + 2)?, 16).ok();
+                self.of_bytes(
+                    &(0..text.len())
+                        .step_by(2)
+                        .map(byte)
+                        .collect::<Option<Vec<_>>>()?,
+                )
+            }
+            _ => self.of_integer(text.parse().ok()?),
         }
     }
 
@@ -158,13 +246,8 @@ impl Primitive {
         if self == Self::Uuid {
             return Some(Uuid::try_parse(&text).ok()?.to_string().into());
         }
-        if self == Self::Binary {
-            let byte = |start| u8::from_str_radix(text.get(start..start + 2)?, 16).ok();
-            return (0..text.len())
-                .step_by(2)
-                .map(byte)
-                .collect::<Option<_>>()
-                .map(Value::Bytes);
+        if self.arrow() == DataType::Binary {
+            return self.of_hidden(&text);
         }
         let typed = cast(&StringArray::from(vec![text]), &self.arrow()).ok()?;
         Value::from_column(&typed)
@@ -186,13 +269,9 @@ impl Primitive {
             (Self::Int | Self::Long | Self::Time, Value::Int(number))
             | (Self::Timestamp { .. }, Value::Timestamp(number)) => number.to_le_bytes().into(),
             (Self::Date, Value::Date(day)) => i64::from(*day).to_le_bytes().into(),
-            (Self::Decimal(..), Value::Decimal(digits)) => {
-                let spare_bits = digits.leading_zeros().max(digits.leading_ones()) - 1;
-                digits.to_be_bytes()[spare_bits as usize / 8..].into()
-            }
-            (Self::String, Value::Text(text)) => text.as_bytes().into(),
-            (Self::Uuid, Value::Text(text)) => Uuid::try_parse(text).ok()?.into_bytes().into(),
-            (Self::Binary, Value::Bytes(bytes)) => bytes.clone(),
+            (Self::Decimal(..), Value::Decimal(_))
+            | (Self::String | Self::Uuid, Value::Text(_))
+            | (Self::Binary | Self::Fixed(_), Value::Bytes(_)) => self.to_bytes(value)?,
             _ => return None,
         })
     }

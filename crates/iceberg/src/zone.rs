@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use lakehead_connector::{Statistics, Value, Zone};
+use lakehead_table::partitioning::Transform;
 
 use crate::avro::Datum;
-use crate::metadata::{Spec, TableMetadata};
 use crate::schema::Field;
-use crate::transform::Transform;
+use crate::spec::Level;
+use crate::transform::{may_contain, of_source};
 use crate::values::Primitive;
 
 /// The id and the type of each column that is not nested, by its name.
@@ -18,40 +19,6 @@ pub(crate) fn sources(columns: &[Field]) -> Sources {
         .iter()
         .filter_map(|column| Some((column.name.clone(), (column.id, column.primitive()?))))
         .collect()
-}
-
-/// A field of a partition spec.
-#[derive(Clone, Copy)]
-pub(crate) struct Level {
-    /// The id of its column.
-    pub(crate) source: Option<i32>,
-    pub(crate) transform: Transform,
-    /// The type of its values, if they tell anything.
-    pub(crate) result: Option<Primitive>,
-}
-
-impl Level {
-    pub(crate) fn all(spec: &Spec, table: &TableMetadata) -> Vec<Self> {
-        let levels = spec.fields.iter().map(|field| {
-            let source = field.source_id.and_then(|id| table.field(id)?.primitive());
-            Self {
-                source: field.source_id,
-                transform: field.transform,
-                result: source.and_then(|source| field.transform.result(source)),
-            }
-        });
-        levels.collect()
-    }
-
-    /// What a manifest list says of its values in one manifest.
-    pub(crate) fn summarized(self, summary: Datum<'_>) -> Statistics {
-        let [has_null, has_nan, lower, upper] = summary.get([509, 518, 510, 511]);
-        let bound = |bound: Datum<'_>| self.result?.of_bytes(bound.bytes()?);
-        let mut known = Statistics::between(bound(lower).into(), bound(upper).into());
-        known.may_hold_null = has_null.boolean().unwrap_or(true);
-        known.may_hold_nan = has_nan.boolean().unwrap_or(true);
-        known
-    }
 }
 
 /// A file's counts and bounds. Each is a map from the ids of its columns.
@@ -103,7 +70,7 @@ impl Known<'_> {
         let levels = self.levels.iter().zip(self.partitions);
         levels
             .filter(move |(level, _)| level.source == Some(id))
-            .map(|(level, known)| (level.transform, known))
+            .filter_map(|(level, known)| Some((level.transform?, known)))
     }
 }
 
@@ -114,7 +81,7 @@ impl Zone for Known<'_> {
         };
         let derived = self
             .derived(id)
-            .map(|(transform, known)| transform.of_source(known, kind));
+            .map(|(transform, known)| of_source(transform, known, kind));
         derived
             .chain(self.metrics.map(|metrics| metrics.of(id, kind)))
             .reduce(both)
@@ -124,7 +91,7 @@ impl Zone for Known<'_> {
     fn may_contain(&self, column: &str, value: &Value) -> bool {
         self.sources.get(column).is_none_or(|&(id, kind)| {
             self.derived(id)
-                .all(|(transform, known)| transform.may_contain(known, kind, value))
+                .all(|(transform, known)| may_contain(transform, known, kind, value))
         })
     }
 }

@@ -24,26 +24,31 @@ pub mod connector;
 
 pub use lakehead_connector::{Compacted, Error, ErrorKind, Result, RowCounts};
 use lakehead_delta::Delta;
+use lakehead_iceberg::Iceberg;
 pub use lakehead_live::{Checked, Data, Tiered};
+use lakehead_live::{LiveSink, LiveStream};
 pub use lakehead_planner::Connectors;
 pub use lakehead_sql::{Outcome, Parameters, PartitionSizes, Rows, Select, Session, Statement};
 pub use lakehead_stream::{Control, Ingest, Progress, Transform};
-use lakehead_table::{TableSink, VersionedSource, VersionedStream};
+use lakehead_table::{TableSink, VersionedStream};
 pub use {arrow, futures};
 
-/// A live table that is open for appending, with its history in Delta.
-pub type LiveTable = lakehead_live::LiveTable<Delta>;
+/// A live table that is open for appending. Its history is in Delta, unless the option `history` has made it Iceberg.
+pub type LiveTable = lakehead_live::LiveTable<(Delta, Iceberg)>;
 
 /// The built-in connectors, of those that the crate's features have chosen.
 pub fn connectors() -> Connectors {
     let connectors = Connectors::new()
         .with_sink::<TableSink<lakehead_files::Folder>>()
-        .with::<VersionedSource<lakehead_iceberg::Iceberg>>()
+        .with_sink::<TableSink<Iceberg>>()
         .with_sink::<TableSink<Delta>>()
-        .with_sink::<lakehead_live::LiveSink<Delta>>()
+        // Each finds the live tables among those of one format. A new table is the second's.
+        .with_sink::<LiveSink<(Iceberg, Delta)>>()
+        .with_sink::<LiveSink<(Delta, Iceberg)>>()
         .with_micro_batches::<lakehead_tail::FileStream>()
+        .with_micro_batches::<VersionedStream<Iceberg>>()
         .with_micro_batches::<VersionedStream<Delta>>()
-        .with_micro_batches::<lakehead_live::LiveStream<Delta>>()
+        .with_micro_batches::<LiveStream<(Delta, Iceberg)>>()
         .with_continuous::<lakehead_tail::StandardInput>();
     #[cfg(feature = "kafka")]
     let connectors = connectors

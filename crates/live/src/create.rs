@@ -6,8 +6,8 @@ use arrow::datatypes::FieldRef;
 use lakehead_connector::{Error, ErrorKind, Result, TableDefinition, find_field};
 use lakehead_store::{blocking, canonical, if_found};
 use lakehead_table::{
-    Attempt, Change, Layout, Operation, Positions, ROW_LOG, TableLocation, check_holds, check_keys,
-    declared_layout, with_columns,
+    Attempt, Change, Layout, Operation, Positions, ROW_LOG, TableLocation, check_holds,
+    check_partitioning, declared_layout, with_columns,
 };
 
 use crate::history::{Format, History, LOG_ID};
@@ -34,16 +34,15 @@ pub(crate) async fn declare(format: &Format, table: &TableDefinition) -> Result<
             check_settings(format.location())?;
             create(
                 format,
-                declared_layout(&format.vacant(String::new())?, table).await?,
+                declared_layout(&format.vacant(String::new()), table).await?,
             )
             .await?
         }
         outcome => outcome?,
     };
     let known = history.schema();
-    check_keys(
-        &history.location().root,
-        known.keys(),
+    check_partitioning(
+        history.snapshot.as_ref(),
         table.keys.iter().map(|key| key.name.as_str()),
     )?;
     let as_spelled = |column: &FieldRef| match find_field(known.columns().fields(), column.name()) {
@@ -103,7 +102,7 @@ pub(crate) async fn create(format: &Format, layout: Layout) -> Result<History> {
         .markers
         .extend(TieredOffset { offset: 0, record }.markers());
     match format
-        .vacant(log.identity.table.clone())?
+        .vacant(log.identity.table.clone())
         .try_commit(&change)
         .await?
     {

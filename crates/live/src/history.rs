@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use lakehead_connector::{
-    Error, PRIMARY_KEY, PartitionFilter, ReadContext, Result, TableDefinition, TableSchema,
-    same_name,
-};
+use lakehead_connector::{Error, PRIMARY_KEY, PartitionFilter, Result, TableSchema};
 use lakehead_store::{blocking, if_found, is_url};
 use lakehead_table::{
-    Attempt, Change, DataFile, Layout, Metadata, OpenFormat, Operation, Positions, ROW_LOG,
-    TableLocation, VersionedFormat, VersionedSnapshot, attempt,
+    Attempt, Change, DataFile, Layout, Metadata, Operation, Positions, ROW_LOG, TableLocation,
+    VersionedFormat, VersionedSnapshot, attempt,
 };
 
 use crate::log::Log;
@@ -18,20 +15,8 @@ use crate::tiered_offset::{POSITIONS, TieredOffset};
 
 pub(crate) const LOG_ID: &str = "lakehead.logId";
 
-/// A table format in which a live table can keep its history.
-pub trait HistoryFormat: OpenFormat + VersionedFormat {}
-
-impl<F: OpenFormat + VersionedFormat> HistoryFormat for F {}
-
 /// The history of one table, whatever its format.
 pub(crate) type Format = Arc<dyn VersionedFormat>;
-
-pub(crate) async fn open_format<F: HistoryFormat>(
-    table: &TableDefinition,
-    cx: &ReadContext,
-) -> Result<Format> {
-    Ok(Arc::new(F::open(table, cx).await?))
-}
 
 #[derive(Clone)]
 pub(crate) struct History {
@@ -110,23 +95,11 @@ impl History {
 
     /// Refuses an option that names another primary key than the table's.
     pub(crate) fn check_primary_key(&self) -> Result<()> {
-        let (
-            given,
-            Metadata {
-                primary_key: own,
-                schema,
-                stored,
-                ..
-            },
-        ) = (self.location().options.names(PRIMARY_KEY), self.metadata());
-        // A job that is running has the names from before a rename.
-        let is_called = |(own, given): (&String, &String)| {
-            same_name(own, given)
-                || schema
-                    .columns()
-                    .index_of(own)
-                    .is_ok_and(|position| same_name(stored.columns().field(position).name(), given))
-        };
+        let (given, own) = (
+            self.location().options.names(PRIMARY_KEY),
+            &self.metadata().primary_key,
+        );
+        let is_called = |(own, given): (&String, &String)| self.metadata().is_called(own, given);
         if given.is_empty() || given.len() == own.len() && own.iter().zip(&given).all(is_called) {
             return Ok(());
         }

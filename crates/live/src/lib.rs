@@ -7,7 +7,7 @@
 //! - In a table with a primary key every append is an upsert, and every version of history has one row for each key.
 //!
 //! [`Live`], [`LiveSink`] and [`LiveStream`] are the connector, and [`LiveTable`] is a handle. Each
-//! takes the format of history as its parameter.
+//! takes the formats of history as its parameter.
 //! `docs/live-format.md` has the bytes, the order of the syncs, and each crash case.
 //!
 //! ```
@@ -21,7 +21,7 @@
 //! let definition = TableDefinition::new(folder.path().to_string_lossy())
 //!     .with_columns(vec![Field::new("id", DataType::Int64, true)])
 //!     .with_key("region", Some(DataType::Utf8));
-//! let table = LiveTable::<lakehead_delta::Delta>::create(&definition, &Default::default()).await?;
+//! let table = LiveTable::<(lakehead_delta::Delta, lakehead_iceberg::Iceberg)>::create(&definition, &Default::default()).await?;
 //! table.append(vec![Row(vec![1.into(), "eu".into()])]).await?;
 //! assert_eq!(table.tier().await?.rows, 1);
 //! # Ok(()) }
@@ -31,6 +31,7 @@ mod backlog;
 mod check;
 mod connector;
 mod create;
+mod formats;
 mod history;
 mod log;
 mod log_folder;
@@ -49,7 +50,7 @@ mod write;
 
 pub use self::check::Checked;
 pub use self::connector::{Live, LiveSink, LiveStream, NAME};
-pub use self::history::HistoryFormat;
+pub use self::formats::HistoryFormat;
 pub use self::rows::Data;
 pub use self::table::LiveTable;
 pub use self::write::{BlockingCallers, Tiered};

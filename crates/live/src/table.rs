@@ -10,7 +10,8 @@ use lakehead_connector::{
 use lakehead_table::Step;
 
 use crate::connector::OPTIONS;
-use crate::history::{Format, History, open_format};
+use crate::formats::open_format;
+use crate::history::{Format, History};
 use crate::maintenance::{Background, Goal};
 use crate::write::Writer;
 use crate::{Checked, Data, HistoryFormat, Tiered, check, create};

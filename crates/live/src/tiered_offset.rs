@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{Error, Result};
-use lakehead_table::{Operation, PositionRecords, VersionedSnapshot, commits};
+use lakehead_table::{Operation, PositionRecords, VersionedSnapshot, summaries};
 use serde::{Deserialize, Serialize};
 
 use crate::log::Log;
@@ -64,10 +64,14 @@ impl TieredOffset {
     pub(crate) async fn find(snapshot: &Arc<dyn VersionedSnapshot>) -> Result<Self> {
         let (latest, root) = (snapshot.metadata().version, &snapshot.location().root);
         // The last commit is mostly Lakehead's, so no other is fetched ahead of it.
-        let each = |versions: Range<u64>| commits(Arc::clone(snapshot), versions.rev());
+        let each = |versions: Range<u64>| summaries(Arc::clone(snapshot), versions.rev());
         let mut commits = each(latest..latest + 1).chain(each(0..latest));
         // The last restore by another writer that counts, and the version that it went back to.
-        let (mut restore, mut found, mut reached) = (None::<(u64, u64)>, None, latest);
+        let mut restore = snapshot
+            .metadata()
+            .rolled_back_to
+            .map(|target| (latest + 1, target));
+        let (mut found, mut reached) = (None, latest);
         while found.is_none()
             && let Some((version, commit)) = commits.try_next().await?
         {

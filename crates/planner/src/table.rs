@@ -86,7 +86,9 @@ impl Table {
                 "the {} connector keeps no versions.",
                 self.connector()
             ))
-            .with_hint("Delta and live tables do: copy it to one with COPY and STORED AS DELTA.")
+            .with_hint(
+                "Delta, Iceberg and live tables do: copy it to one with COPY and STORED AS DELTA.",
+            )
         })
     }
 
@@ -97,7 +99,7 @@ impl Table {
                 "the {} connector cannot update or delete rows.",
                 self.connector()
             ))
-            .with_hint("Live tables, Delta tables and folders of Parquet can.")
+            .with_hint("Live, Delta and Iceberg tables and folders of Parquet can.")
         })
     }
 

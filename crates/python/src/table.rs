@@ -175,18 +175,13 @@ impl Table {
     /// Makes it, as a live table, and opens it for appending.
     fn create(&self, py: Python<'_>, keys: Vec<String>, primary_key: Vec<String>) -> Outcome<Live> {
         self.0.session.wait(py, async |session| {
-            let mut definition = self
+            let definition = self
                 .0
                 .definition
                 .clone()
                 .with_format(LIVE)
+                .with_partitioning(&keys)
                 .with_primary_key(&primary_key);
-            if !keys.is_empty() {
-                definition.keys.clear();
-            }
-            let definition = keys
-                .iter()
-                .fold(definition, |table, key| table.with_key(key, None));
             let definition = session
                 .connectors()
                 .resolve(&definition, session.context())

@@ -1,7 +1,7 @@
 //! `ALTER TABLE`, on columns and properties.
 
 use datafusion::sql::sqlparser::ast::Ident;
-use lakehead_connector::{Alteration, Error, PRIMARY_KEY, Result, find_field};
+use lakehead_connector::{Alteration, Error, PARTITIONING, PRIMARY_KEY, Result, find_field};
 use lakehead_planner::Table;
 use lakehead_store::{absolute, canonical};
 
@@ -30,7 +30,7 @@ impl Session {
                 )));
             }
             let history = table.history().map_err(|_| {
-                Error::unsupported(format!("{key} does not keep its own columns and properties, as Delta and live tables do."))
+                Error::unsupported(format!("{key} does not keep its own columns and properties, as Delta, Iceberg and live tables do."))
                     .with_hint("Declare them all with CREATE OR REPLACE EXTERNAL TABLE, or copy it to such a table.")
             })?;
             history.alter(alteration.clone()).await
@@ -88,7 +88,7 @@ impl Session {
             Alteration::SetProperties(properties) => properties
                 .keys()
                 .any(|name| name.eq_ignore_ascii_case(option)),
-            _ => option == PRIMARY_KEY,
+            _ => [PRIMARY_KEY, PARTITIONING].contains(&option),
         };
         if matches!(alteration, Alteration::AddColumns(_)) {
             return Ok(());

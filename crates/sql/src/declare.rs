@@ -1,6 +1,6 @@
 //! `CREATE TABLE` and `DROP TABLE`.
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{Alteration, Error, Result, TableDefinition, WriteMode};
 
 use crate::parse::CreateTable;
@@ -67,11 +67,7 @@ impl Session {
         match table.history() {
             Ok(history)
                 if has_loaded
-                    || history
-                        .versions()
-                        .try_next()
-                        .await?
-                        .is_some_and(|latest| latest.version == 0) =>
+                    || matches!(&history.versions().take(2).try_collect::<Vec<_>>().await?[..], [only] if only.version == 0 || only.operation == "CREATE") =>
             {
                 history.alter(Alteration::SetProperties(properties)).await
             }

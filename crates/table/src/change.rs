@@ -1,17 +1,21 @@
 //! What a commit is to do, and what one did.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use lakehead_connector::{Alteration, Error, RowCounts, VersionInfo};
 use lakehead_store::unique_id;
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::{DataFile, Layout, Positions};
 
 /// What a commit does, as far as other writers must know.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+///
+/// Iceberg's snapshots store these names.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Operation {
     /// It adds rows to a table that has none.
     Create,
@@ -90,6 +94,8 @@ pub struct Change {
     pub positions: Positions,
     /// The [markers](crate::Metadata::markers) that it sets.
     pub markers: BTreeMap<String, u64>,
+    /// The labels of the versions that it gives up.
+    pub expired: BTreeSet<u64>,
     /// What its tries so far have found out about the rows that have its primary keys.
     pub(crate) displaced: Arc<Mutex<Displaced>>,
 }
@@ -121,6 +127,7 @@ impl Change {
             properties: BTreeMap::new(),
             positions: Positions::new(),
             markers: BTreeMap::new(),
+            expired: BTreeSet::new(),
         }
     }
 
@@ -151,7 +158,9 @@ pub enum Attempt {
 /// A change that was committed, by any writer.
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
-    /// What its writer said of it.
+    /// The version that it made.
+    pub version: u64,
+    /// What its writer said of it. That has the version's [label](crate::Metadata::label).
     pub info: VersionInfo,
     /// What it did.
     pub operation: Operation,
@@ -167,7 +176,7 @@ pub struct Commit {
     pub alteration: Option<Alteration>,
     /// Whether it deleted rows outright, beside any that it updated, if it says.
     pub deletes_rows: Option<bool>,
-    /// The markers that it set.
+    /// The markers that it set, and perhaps those that it left as they were.
     pub markers: BTreeMap<String, u64>,
     /// Whether it changed the table's columns, properties or features.
     pub alters_table: bool,

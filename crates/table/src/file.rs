@@ -1,13 +1,20 @@
 //! A data file, as a table's metadata knows it.
 
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use arrow::datatypes::DataType;
-use lakehead_connector::Value;
-use lakehead_store::unique_id;
+use futures::future::BoxFuture;
+use lakehead_connector::{Result, Value};
+use lakehead_store::{Entry, Kind, if_found, is_hidden, unique_id};
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
-/// The value of each partition column as text, outermost first, with `None` for null.
+use crate::TableLocation;
+
+/// The value of each partition column as text, outermost first, with `None` for null. Any [hidden](crate::partitioning) ones follow.
 pub type Values = Vec<Option<String>>;
 
 /// A data file that a snapshot has, or that a commit is to add.
@@ -22,6 +29,7 @@ pub struct DataFile {
     /// Its rows that are not deleted, if that is known.
     pub rows: Option<u64>,
     /// Its rows that are.
+    #[serde(skip)]
     pub deletes: Option<Deletes>,
     /// What is known of its values.
     pub statistics: FileStatistics,
@@ -32,14 +40,36 @@ pub struct DataFile {
 }
 
 /// The rows of a file that a deletion vector hides.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct Deletes {
-    /// Where the vector is, in the format's own words.
+    /// Which vector it is, in the format's own words.
     pub descriptor: String,
     /// How many rows it hides.
     pub rows: u64,
-    /// The file that holds it, unless the metadata does.
+    /// The file that holds it, if there is one such.
     pub path: Option<String>,
+    /// The bytes that it takes there.
+    pub size: u64,
+    /// Reads it.
+    pub source: Arc<dyn DeletedRows>,
+}
+
+/// The means to find the rows that are deleted from one file.
+pub trait DeletedRows: Send + Sync {
+    /// Their positions. It is a conflict for what holds them to have gone.
+    fn positions<'a>(&'a self, table: &'a TableLocation) -> BoxFuture<'a, Result<RoaringTreemap>>;
+}
+
+impl PartialEq for Deletes {
+    fn eq(&self, other: &Self) -> bool {
+        self.descriptor == other.descriptor
+    }
+}
+
+impl fmt::Debug for Deletes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Deletes").field(&self.descriptor).finish()
+    }
 }
 
 /// What is known of a file's values.
@@ -82,6 +112,12 @@ pub enum Purpose {
     Keys,
     /// It belongs to a change feed.
     Feed,
+    /// It has the positions of deleted rows.
+    Deletes,
+    /// It lists data files.
+    Manifest,
+    /// It lists manifests.
+    ManifestList,
 }
 
 impl Purpose {
@@ -93,7 +129,15 @@ impl Purpose {
             Self::Update => "lakehead-update-",
             Self::Keys => "lakehead-keys-",
             Self::Feed => "lakehead-feed-",
+            Self::Deletes => "lakehead-deletes-",
+            Self::Manifest => "lakehead-manifest-",
+            Self::ManifestList => "snap-lakehead-",
         }
+    }
+
+    /// A name that no file has, for one that a format writes itself. A vacuum knows it for an orphan's.
+    pub fn new_name(self, extension: &str) -> String {
+        format!("{}{}.{extension}", self.prefix(), attempt_name())
     }
 
     /// What a file's name says of its purpose, and of when its task began.
@@ -105,12 +149,15 @@ impl Purpose {
             Self::Update,
             Self::Keys,
             Self::Feed,
+            Self::Deletes,
+            Self::Manifest,
+            Self::ManifestList,
         ]
         .into_iter()
         .find_map(|purpose| {
             let rest = name
                 .strip_prefix(purpose.prefix())
-                .filter(|rest| rest.contains(".parquet"))?;
+                .filter(|rest| rest.contains(".parquet") || rest.contains(".avro"))?;
             let seconds = rest.split('-').next()?.parse().ok()?;
             Some((
                 purpose,
@@ -165,8 +212,31 @@ impl DataFile {
     }
 
     /// Equal for one file with one deletion vector, and so for the same rows.
-    pub fn identity(&self) -> (&str, Option<&Deletes>) {
-        (&self.path, self.deletes.as_ref())
+    pub fn identity(&self) -> (&str, Option<&str>) {
+        (
+            &self.path,
+            self.deletes
+                .as_ref()
+                .map(|deletes| deletes.descriptor.as_str()),
+        )
+    }
+
+    /// The positions of its rows that are deleted. It is one of this `table`'s files, or was.
+    pub async fn deleted_rows(&self, table: &TableLocation) -> Result<RoaringTreemap> {
+        match &self.deletes {
+            Some(deletes) => deletes.source.positions(table).await,
+            None => Ok(RoaringTreemap::new()),
+        }
+    }
+
+    /// Those of `files` that are not among the `others`.
+    pub fn lacking(files: &[Self], others: &[Self]) -> Vec<Self> {
+        let others: HashSet<_> = others.iter().map(Self::identity).collect();
+        files
+            .iter()
+            .filter(|file| !others.contains(&file.identity()))
+            .cloned()
+            .collect()
     }
 }
 
@@ -179,4 +249,39 @@ pub(crate) fn attempt_name() -> String {
         started.as_secs(),
         started.subsec_micros()
     )
+}
+
+impl TableLocation {
+    /// Removes files that no commit names. What cannot be removed now goes once it is an orphan.
+    pub async fn discard(&self, files: &[DataFile]) {
+        let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
+        if let Err(error) = self.store.remove(&paths, &self.root).await {
+            tracing::debug!(table = self.root, %error, "unused files stay");
+        }
+    }
+
+    /// Something in the folder that is not hidden, and is no file of a load that is to make a table. Such a table has the folders `own`.
+    pub async fn stray_entry(&self, own: &[&str]) -> Result<Option<String>> {
+        use Purpose::*;
+        let mut folders = vec![String::new()];
+        while let Some(folder) = folders.pop() {
+            let entries = if_found(self.store.list_one(&format!("{}{folder}", self.root)).await)?;
+            for Entry { name, kind } in entries.unwrap_or_default() {
+                let within = format!("{folder}{name}/");
+                if matches!(kind, Ok(Kind::Folder))
+                    && (name.contains('=') || own.contains(&within.as_str()))
+                {
+                    folders.push(within);
+                } else if !is_hidden(&name)
+                    && !matches!(
+                        Purpose::of(&name),
+                        Some((Load | Keys | Manifest | ManifestList, _))
+                    )
+                {
+                    return Ok(Some(folder + &name));
+                }
+            }
+        }
+        Ok(None)
+    }
 }

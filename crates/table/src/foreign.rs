@@ -4,6 +4,7 @@
 use lakehead_connector::{Error, Result};
 use lakehead_store::{Entry, Kind, Store};
 
+use crate::TableLocation;
 use crate::hive::Segment;
 
 /// Folders at a table's root that give its format away.
@@ -24,7 +25,7 @@ pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) ->
             return Err(refusal(folder, "part of a Hive ACID table"));
         }
         if name == "metadata" && has_iceberg_metadata(store, folder).await? {
-            return Err(refusal(folder, ICEBERG).with_other_format("iceberg"));
+            return Err(refusal(folder, ICEBERG));
         }
     }
     Ok(())
@@ -56,11 +57,26 @@ pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
     Ok(())
 }
 
+/// The hidden folder that shows a table's location to be taken by such a format, if one does.
+pub async fn marker(location: &TableLocation) -> Result<Option<String>> {
+    for (marker, _) in MARKERS {
+        if location.has_folder(&format!("{marker}/")).await? {
+            return Ok(Some(marker.to_owned()));
+        }
+    }
+    Ok(None)
+}
+
 async fn has_iceberg_metadata(store: &dyn Store, root: &str) -> Result<bool> {
     let inside = store.list_one(&format!("{root}metadata/")).await?;
     Ok(inside
         .iter()
-        .any(|entry| entry.name.contains(".metadata.json")))
+        .any(|entry| entry.name.contains(".metadata.json") || is_mark(&entry.name)))
+}
+
+/// Whether this is the name of the hidden file by which a load marks a table that it is yet to make.
+pub fn is_mark(name: &str) -> bool {
+    name.starts_with('.') && name.ends_with(".load")
 }
 
 /// `base_0000005`, `delta_0000001_0000001_0000` and their like. Hive pads to seven digits.
@@ -79,7 +95,7 @@ fn refusal(folder: &str, format: &str) -> Error {
     let hint = match format.ends_with(MARKERS[0].1) {
         true => "Name its root folder, with no glob, and leave STORED AS out or say DELTA.",
         false if format.ends_with(ICEBERG) => {
-            "It can only be read: name its root folder, with no glob, and leave STORED AS out or say ICEBERG."
+            "Name its root folder, with no glob, and leave STORED AS out or say ICEBERG."
         }
         false => "Export it to Parquet with the tool that wrote it.",
     };

@@ -1,22 +1,23 @@
 //! The traits that a table format implements.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use arrow::datatypes::{Fields, SchemaRef};
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{self, BoxFuture};
 use futures::stream::BoxStream;
 use lakehead_connector::{
     Alteration, PartitionFilter, ReadContext, Result, Source, Statistics, TableDefinition,
-    TableSchema, Version, VersionInfo, WriteRequest,
+    TableSchema, Version, VersionInfo, WriteRequest, same_name,
 };
 use lakehead_formats::FieldIds;
 use roaring::RoaringTreemap;
 
 use crate::layout::columns_named;
+use crate::partitioning::{Partitioning, Term};
 use crate::{Attempt, Change, Commit, DataFile, Deletes, Layout, Positions, TableLocation};
 
 /// The property of a table whose newest rows are in a log. It names the log's folder.
@@ -68,6 +69,11 @@ pub trait OpenFormat: TableFormat + Sized + 'static {
 pub trait Snapshot: Send + Sync {
     /// The number of that commit. A table that is yet to be made has none.
     fn version(&self) -> Option<u64>;
+
+    /// The number that the commit after it is to have.
+    fn next_version(&self) -> u64 {
+        self.version().map_or(0, |version| version + 1)
+    }
 
     /// Its files. The format prunes its metadata by `filter`, and may give some that it rules out.
     fn files(self: Arc<Self>, filter: Arc<PartitionFilter>) -> Files;
@@ -124,14 +130,19 @@ pub trait VersionedFormat: TableFormat {
     /// Whether the location is marked as a table of this format.
     fn exists(&self) -> BoxFuture<'_, Result<bool>>;
 
+    /// Whether that would take a request, which a query can save: the reader of plain folders refuses such a table.
+    fn is_found_by_listing(&self) -> bool {
+        false
+    }
+
     /// The snapshot of a version, or of the latest. A missing table is `NotFound`.
     fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>>;
 
-    /// The snapshot that a statement reads at a version. [`numbered`](crate::numbered) finds it where versions are numbered in a row.
+    /// The snapshot that a statement reads at a version. [`numbered`](crate::numbered) finds it where each version's [label](Metadata::label) is its number.
     fn as_of(&self, version: Version) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>>;
 
     /// What comes before the first commit of a table that is to have this `id`.
-    fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>>;
+    fn vacant(&self, id: String) -> Arc<dyn Snapshot>;
 }
 
 /// A snapshot of a [`VersionedFormat`].
@@ -148,11 +159,18 @@ pub trait VersionedSnapshot: Snapshot {
     /// What the metadata says of the values in a file, by the name of their column.
     fn statistics<'a>(&'a self, file: &DataFile) -> Box<dyn Fn(&str) -> Statistics + 'a>;
 
-    /// The positions of the rows that are deleted from a file.
-    fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<RoaringTreemap>>;
+    /// Its own version and those that it came from, newest first, unless those are all the earlier ones.
+    fn lineage(&self) -> Option<BoxStream<'static, Result<VersionInfo>>> {
+        None
+    }
 
-    /// Its own version and those before it, newest first, if they are not numbered in a row.
-    fn lineage(&self) -> Option<Vec<VersionInfo>> {
+    /// The version that has this [label](Metadata::label).
+    fn version_labelled(&self, label: u64) -> BoxFuture<'_, Result<u64>> {
+        future::ok(label).boxed()
+    }
+
+    /// The ability to give up versions in a commit, if its metadata lists them.
+    fn expiry(&self) -> Option<&dyn Expiry> {
         None
     }
 
@@ -177,12 +195,20 @@ pub trait VersionedSnapshot: Snapshot {
     /// How to write files for the table once it has `schema`, which is storable.
     fn layout_of(&self, schema: &TableSchema) -> Result<Layout>;
 
-    /// Any commit of its table, unless that is yet to be made or has expired.
+    /// Any commit of its table, unless that is yet to be made or has expired. It may be a conflict for one to have
+    /// expired that is later than its own.
     fn commit(&self, version: u64) -> BoxFuture<'_, Result<Option<Commit>>>;
+
+    /// The same, for one who has no use for its files.
+    fn summary(&self, version: u64) -> BoxFuture<'_, Result<Option<Commit>>> {
+        self.commit(version)
+    }
 
     /// The files that were removed after `cutoff`, as far as its metadata remembers that even where
     /// their commits have expired.
-    fn removed_since(&self, cutoff: SystemTime) -> BoxFuture<'_, Result<Vec<String>>>;
+    fn removed_since(&self, _cutoff: SystemTime) -> BoxFuture<'_, Result<Vec<String>>> {
+        future::ok(Vec::new()).boxed()
+    }
 
     /// The oldest version whose commit has not expired.
     fn first_version(&self) -> BoxFuture<'_, Result<u64>>;
@@ -199,8 +225,11 @@ pub trait VersionedSnapshot: Snapshot {
     /// Sums the metadata up for readers, if that is due or `even_early`.
     fn checkpoint(self: Arc<Self>, even_early: bool) -> BoxFuture<'static, Result<()>>;
 
-    /// Removes the metadata that only versions before `version` need, and that is older than `cutoff`.
-    fn expire(&self, version: u64, cutoff: SystemTime) -> BoxFuture<'_, Result<()>>;
+    /// Removes the metadata that only versions before `version` need, and that is older than `cutoff`. With an
+    /// [`Expiry`], a vacuum has done so.
+    fn expire(&self, _version: u64, _cutoff: SystemTime) -> BoxFuture<'_, Result<()>> {
+        future::ok(()).boxed()
+    }
 
     /// Takes out of the metadata all that it says of the values in files which this version lacks.
     fn erase(self: Arc<Self>) -> BoxFuture<'static, Result<()>>;
@@ -208,8 +237,36 @@ pub trait VersionedSnapshot: Snapshot {
 
 /// The ability to mark rows of a file as deleted.
 pub trait DeletionVectors: Send + Sync {
-    /// Durably stores a vector for each set of positions. No commit names them yet.
-    fn write(&self, positions: Vec<RoaringTreemap>) -> BoxFuture<'_, Result<Vec<Deletes>>>;
+    /// Durably stores a vector for each file, with these positions. No commit names them yet.
+    fn write<'a>(
+        &'a self,
+        rows: &'a [(DataFile, RoaringTreemap)],
+    ) -> BoxFuture<'a, Result<Vec<Deletes>>>;
+}
+
+/// The ability of a format whose metadata lists its versions, some of which may have names, to tell a vacuum which can go.
+pub trait Expiry: Send + Sync {
+    /// What goes with the versions that were replaced by `cutoff`, and what the others need.
+    fn ledger(&self, cutoff: SystemTime) -> BoxFuture<'_, Result<Ledger>>;
+
+    /// Whether this version's own metadata tells of rows that it lacks. A commit that optimizes no file leaves less of that.
+    fn has_traces(&self) -> BoxFuture<'_, Result<bool>>;
+}
+
+/// What a vacuum must know of a table's past.
+#[derive(Default)]
+pub struct Ledger {
+    /// The newest version that is older than the retention period.
+    pub horizon: Option<u64>,
+    /// The labels of the versions that a commit must [give up](Change::expired) first.
+    pub expired: BTreeSet<u64>,
+    /// The paths that earlier versions had.
+    pub replaced: HashSet<String>,
+    /// The folders that were written up to that version. A task that dies is tried again on the
+    /// same partitions, so these are where its orphans lie.
+    pub folders: BTreeSet<String>,
+    /// The paths that a later version has.
+    pub needed: HashSet<String>,
 }
 
 /// What a version says of its table.
@@ -217,12 +274,18 @@ pub trait DeletionVectors: Send + Sync {
 pub struct Metadata {
     /// The version's number.
     pub version: u64,
+    /// The number by which users know it.
+    pub label: u64,
+    /// The earlier version that another writer has gone back to with no commit, so that this one now has its rows.
+    pub rolled_back_to: Option<u64>,
     /// Unique to the table.
     pub id: String,
     /// Its columns.
     pub schema: TableSchema,
     /// The same, under the names that the files have for them.
     pub stored: TableSchema,
+    /// How its new files are partitioned, unless the names of their folders tell that.
+    pub partitioning: Option<Partitioning>,
     /// The columns of its primary key, if it has one.
     pub primary_key: Vec<String>,
     /// Whether a stored name stays with its column, and is never given to another.
@@ -231,7 +294,7 @@ pub struct Metadata {
     pub widens_types: bool,
     /// The stored names of the columns and fields that an [`Alteration`] has dropped.
     pub dropped: BTreeSet<String>,
-    /// How files are matched to the stored names.
+    /// How files are matched to [its columns](Self::in_files).
     pub field_ids: FieldIds,
     /// Its properties.
     pub properties: BTreeMap<String, String>,
@@ -247,6 +310,49 @@ impl Metadata {
     /// The columns of its primary key, with their types.
     pub fn key_columns(&self) -> Result<SchemaRef> {
         columns_named(self.schema.columns(), &self.primary_key)
+    }
+
+    /// Whether a file's columns are found by their ids alone.
+    pub fn goes_by_ids(&self) -> bool {
+        self.field_ids.mapping.is_some()
+    }
+
+    /// Its columns under the names that they are read by.
+    pub fn in_files(&self) -> &TableSchema {
+        if self.goes_by_ids() {
+            &self.schema
+        } else {
+            &self.stored
+        }
+    }
+
+    /// Its partitioning as a user spells it.
+    pub fn partition_terms(&self) -> Vec<Term> {
+        match &self.partitioning {
+            Some(partitioning) => partitioning.terms(&self.schema, &self.stored),
+            None => self
+                .schema
+                .keys()
+                .iter()
+                .map(|key| Term::identity(key.name()))
+                .collect(),
+        }
+    }
+
+    /// The same as one text, if it has more than the partition columns.
+    pub fn transforms(&self) -> Option<String> {
+        let terms = Vec::from_iter(self.partition_terms().iter().map(Term::to_string));
+        (terms.len() > self.schema.keys().len()).then(|| terms.join(", "))
+    }
+
+    /// Whether a user's name is that of the column called `own`, or was. A job that is running has the names from before a rename.
+    pub fn is_called(&self, own: &str, given: &str) -> bool {
+        let stored = self
+            .schema
+            .columns()
+            .index_of(own)
+            .map(|position| self.stored.columns().field(position).name());
+        same_name(own, given) || stored.is_ok_and(|stored| same_name(stored, given))
     }
 
     /// A property, whose name matches in any letter case.

@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
-use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use lakehead_connector::{
-    Error, FieldIndex, Partition, Result, TableSchema, find_field, type_name,
+    Error, FieldIndex, Partition, Result, TableSchema, Value, find_field, type_name,
 };
 use lakehead_formats::{FileEncoder, Format, normalize};
 use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::partitioning::{Partitioning, spell_hidden};
 use crate::{Rules, TableLocation, Values, hive};
 
 /// S3's limit on a key, less what a file's name takes. Disks allow more, but tables get copied.
@@ -29,7 +30,9 @@ pub struct Layout {
     pub schema: TableSchema,
     /// The same, under the names that files and folders have for them.
     pub stored: TableSchema,
-    /// Encodes those of the stored columns that are no partition columns.
+    /// Their partitions, unless the names of their folders tell those.
+    pub partitioning: Option<Partitioning>,
+    /// Encodes the stored columns, less any whose values are in the names of folders.
     pub encoder: FileEncoder,
     /// Where the files go.
     pub placement: Placement,
@@ -73,8 +76,12 @@ impl Layout {
         location: &TableLocation,
         schema: &TableSchema,
         stored: &TableSchema,
+        partitioning: Option<Partitioning>,
     ) -> Result<Self> {
-        let columns = stored.data_columns();
+        let columns = match partitioning {
+            Some(_) => stored.columns().fields().clone(),
+            None => stored.data_columns(),
+        };
         let encoder =
             FileEncoder::new(Format::Parquet, &columns, &location.files)?.with_field_ids(&columns);
         let keys = stored.keys().iter().map(|key| key.name());
@@ -83,6 +90,7 @@ impl Layout {
             access: location.files.access.clone(),
             schema: schema.clone(),
             stored: TableSchema::new(normalize(stored.columns().fields())).partitioned_by(keys)?,
+            partitioning,
             encoder,
             placement: Placement::InPlace { marks: Vec::new() },
             rules: Rules::default(),
@@ -134,10 +142,7 @@ impl Layout {
     /// The partitions of rows that [fit](Layout::fit), each with the positions of its rows, in the order
     /// of their first. Values that the table cannot have are refused.
     pub fn partitions(&self, rows: &RecordBatch) -> Result<Vec<(Values, Vec<usize>)>> {
-        let keys = self.schema.keys().iter();
-        let keys: Vec<_> = keys
-            .filter_map(|key| rows.column_by_name(key.name()).cloned())
-            .collect();
+        let keys = self.partition_columns(rows)?;
         let spell = |members: Vec<usize>| Ok((self.place_of(&keys, members[0])?.values, members));
         alike(&keys, rows.num_rows())?
             .into_iter()
@@ -145,17 +150,55 @@ impl Layout {
             .collect()
     }
 
+    /// The values that part `rows`, which have its columns in order: those of its partition columns, and of any hidden levels.
+    pub(crate) fn partition_columns(&self, rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+        let key = |key: &FieldRef| {
+            Ok(Arc::clone(
+                rows.column(self.schema.columns().index_of(key.name())?),
+            ))
+        };
+        let mut columns: Vec<_> = self.schema.keys().iter().map(key).collect::<Result<_>>()?;
+        if let Some(partitioning) = &self.partitioning {
+            columns.extend(partitioning.hidden_columns(
+                rows,
+                &self.stored,
+                self.encoder.schema(),
+            )?);
+        }
+        Ok(columns)
+    }
+
     /// The partition with these values, which another writer may have spelled otherwise.
     pub(crate) fn place_named(&self, values: &Values) -> Result<Place> {
+        if let Some(partitioning) = &self.partitioning {
+            let folder = partitioning.folder(values, self.schema.keys().len());
+            return Ok(Place {
+                values: values.clone(),
+                folder,
+            });
+        }
         let keys = Partition::to_columns(&[Partition::new(values.clone())], self.schema.keys())?;
         self.place_of(keys.columns(), 0)
     }
 
+    /// The partition of one row, given its [values](Self::partition_columns).
     pub(crate) fn place_of(&self, keys: &[ArrayRef], row: usize) -> Result<Place> {
         let named = self.schema.keys().iter().zip(keys);
         let mut values: Values = named
             .map(|(key, column)| hive::spell(key, column, row))
             .collect::<Result<_>>()?;
+        if let Some(partitioning) = &self.partitioning {
+            let hidden = &keys[values.len()..];
+            values.extend(partitioning.mark.clone().map(Some));
+            for column in hidden {
+                values.extend(
+                    Value::from_column(&column.slice(row, 1))?
+                        .iter()
+                        .map(spell_hidden),
+                );
+            }
+            return self.place_named(&values);
+        }
         let folder = hive::folder(self.stored.keys(), &values)?;
         if self.root.len() + folder.len() > MAX_FOLDER_BYTES {
             return Err(
@@ -182,6 +225,7 @@ impl Layout {
         )?;
         let is_same = self.rules == written.rules
             && self.stored.keys() == written.stored.keys()
+            && self.partitioning == written.partitioning
             && stores_alike([self, written].map(|layout| {
                 [&layout.schema, &layout.stored].map(|schema| schema.columns().fields())
             }))
@@ -191,15 +235,16 @@ impl Layout {
                 written.stored.columns().fields(),
             )
             .is_ok();
-        match is_same {
-            true => Ok(()),
-            false => Err(Error::conflict(format!(
-                "another writer has changed the definition of {}.",
-                self.root
-            ))
-            .with_hint("Nothing was written. Run it again.")),
-        }
+        is_same.then_some(()).ok_or_else(|| redefined(&self.root))
     }
+}
+
+/// The error for files that no longer fit the table at `root`.
+pub(crate) fn redefined(root: &str) -> Error {
+    Error::conflict(format!(
+        "another writer has changed the definition of {root}."
+    ))
+    .with_hint("Nothing was written. Run it again.")
 }
 
 /// Whether each name that two sets of fields share has one stored name in both. Each is given under both kinds of name.

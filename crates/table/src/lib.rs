@@ -35,6 +35,7 @@ mod keys;
 mod layout;
 mod location;
 mod maintenance;
+pub mod partitioning;
 mod positions;
 mod row_ids;
 mod rules;
@@ -50,8 +51,8 @@ mod write;
 
 pub use self::change::{Attempt, Change, Commit, Operation, Rewrite};
 pub use self::columns::{
-    INFERRED_TYPES, check_keys, converted, declared, has_rows, is_widening, layout_for, new_schema,
-    with_columns,
+    INFERRED_TYPES, check_partitioning, converted, declared, has_rows, is_widening, layout_for,
+    new_schema, storable, with_columns,
 };
 pub use self::edit::{Editor, ReadFiles, Resolved, SnapshotFiles, find_rows};
 pub use self::estimate::estimate;
@@ -59,17 +60,17 @@ pub use self::feed::{
     Changes, ON_CHANGE, OnChange, START_HINT, StreamSplit, VersionedStream, changes_of,
     is_readable, labelled, overtaken,
 };
-pub use self::file::{Bounds, DataFile, Deletes, FileStatistics, Purpose, Values};
+pub use self::file::{Bounds, DataFile, DeletedRows, Deletes, FileStatistics, Purpose, Values};
 pub use self::format::{
-    At, DeletionVectors, Files, Metadata, OpenFormat, ROW_LOG, Snapshot, TableFormat,
-    VersionedFormat, VersionedSnapshot,
+    At, DeletionVectors, Expiry, Files, Ledger, Metadata, OpenFormat, ROW_LOG, Snapshot,
+    TableFormat, VersionedFormat, VersionedSnapshot,
 };
 pub use self::keys::{KeySet, Upsert, approximate_size, latest};
 pub use self::layout::{Layout, Placement, check_holds, columns_named};
 pub use self::location::TableLocation;
 pub use self::maintenance::{
-    DEFAULT_RETENTION, Effort, Maintenance, VACUUMED, VacuumPlan, alter, compact, delete, purge,
-    restore, widen_columns,
+    DEFAULT_RETENTION, Effort, Maintenance, VACUUMED, VacuumPlan, alter, compact, delete,
+    keep_alike, purge, restore, widen_columns,
 };
 pub use self::positions::{PositionRecords, Positions, Step};
 pub use self::row_ids::RowIds;
@@ -79,5 +80,7 @@ pub use self::sink::{TableSink, WriteJob, declared_layout};
 pub use self::source::VersionedSource;
 pub use self::split::{Pick, TableSplit, row_id, splits_of};
 pub use self::transaction::{Transaction, attempt, rerun};
-pub use self::versions::{ago, check_declared, commits, numbered, pinned, version_at};
+pub use self::versions::{
+    ago, check_declared, commits, commits_between, numbered, pinned, summaries, version_at,
+};
 pub use self::write::{PartitionedWriter, TableWriter, TableWriters, Written};

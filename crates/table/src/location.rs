@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use lakehead_connector::{Options, ReadContext, Result, TableDefinition};
+use lakehead_connector::{Error, Options, ReadContext, Result, TableDefinition};
 use lakehead_formats::FileOptions;
-use lakehead_store::{Entry, Kind, Store, absolute, if_found, is_hidden};
-
-use crate::{DataFile, Purpose};
+use lakehead_store::{Kind, Store, absolute, if_found};
 
 /// A table's folder, with the store and the options that it was opened with.
 #[derive(Clone)]
@@ -38,35 +36,14 @@ impl TableLocation {
         })
     }
 
+    /// The conflict for one who needs a version that the table has given up.
+    pub fn expired(&self, version: u64) -> Error {
+        Error::conflict(format!("version {version} of {} is gone.", self.root)).about(&self.root)
+    }
+
     /// Whether there is a folder at this path below the table's.
     pub async fn has_folder(&self, folder: &str) -> Result<bool> {
         let kind = self.store.kind(&format!("{}{folder}", self.root)).await;
         Ok(if_found(kind)? == Some(Kind::Folder))
-    }
-
-    /// Removes files that no commit names. What cannot be removed now goes once it is an orphan.
-    pub async fn discard(&self, files: &[DataFile]) {
-        let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
-        if let Err(error) = self.store.remove(&paths, &self.root).await {
-            tracing::debug!(table = self.root, %error, "unused files stay");
-        }
-    }
-
-    /// Something in the folder that is not hidden, and is no file of a load that is to make a table.
-    pub async fn stray_entry(&self) -> Result<Option<String>> {
-        let mut folders = vec![String::new()];
-        while let Some(folder) = folders.pop() {
-            let entries = if_found(self.store.list_one(&format!("{}{folder}", self.root)).await)?;
-            for Entry { name, kind } in entries.unwrap_or_default() {
-                if matches!(kind, Ok(Kind::Folder)) && name.contains('=') {
-                    folders.push(format!("{folder}{name}/"));
-                } else if !is_hidden(&name)
-                    && !matches!(Purpose::of(&name), Some((Purpose::Load | Purpose::Keys, _)))
-                {
-                    return Ok(Some(folder + &name));
-                }
-            }
-        }
-        Ok(None)
     }
 }

@@ -81,6 +81,25 @@ struct Record<T> {
 }
 
 impl PositionRecords {
+    /// Those of a table that has no log.
+    pub const STREAMS: Self = Self {
+        folder: "_lakehead/streams/",
+        marker: "lakehead.streams",
+    };
+
+    /// Stores the positions `now`, which the record `last` has, with some that have `moved`. Returns the new record's number.
+    pub async fn put_after(
+        &self,
+        location: &TableLocation,
+        last: Option<u64>,
+        mut now: Positions,
+        moved: &Positions,
+    ) -> Result<u64> {
+        now.extend(moved.clone());
+        self.put(location, last.map_or(0, |last| last + 1), now)
+            .await
+    }
+
     /// The record with this number.
     pub async fn read(&self, location: &TableLocation, number: u64) -> Result<Positions> {
         let path = self.path(location, number);

@@ -9,6 +9,7 @@ use lakehead_connector::{
     Partition, PartitionFilter, PartitionPushDown, Partitions, Result, ScanRequest, Size, Splits,
 };
 
+use crate::partitioning::visible;
 use crate::{DataFile, RowIds, TableSplit, Values, VersionedSnapshot, splits_of};
 
 /// How many files are listed before any is read, unless the table has fewer.
@@ -122,17 +123,23 @@ impl SnapshotScan {
     }
 
     /// Returns the partitions that are new.
-    fn note(&self, mut files: Vec<DataFile>, mut new: BTreeSet<Values>) -> Vec<Partition> {
+    fn note(&self, mut files: Vec<DataFile>, others: BTreeSet<Values>) -> Vec<Partition> {
         let Listed { waiting, ready } = &mut *self.listed();
+        let schema = &self.snapshot.metadata().schema;
+        let mut new: BTreeSet<_> = others
+            .iter()
+            .map(|values| visible(values, schema).to_vec())
+            .collect();
         waiting.extend(new.iter().map(|values| (values.clone(), Some(Vec::new()))));
         files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         for file in files {
-            match waiting.get_mut(&file.partition) {
+            let values = visible(&file.partition, schema);
+            match waiting.get_mut(values) {
                 Some(Some(earlier)) => earlier.push(file),
                 Some(None) => ready.push(file),
                 None => {
-                    new.insert(file.partition.clone());
-                    waiting.insert(file.partition.clone(), Some(vec![file]));
+                    new.insert(values.to_vec());
+                    waiting.insert(values.to_vec(), Some(vec![file]));
                 }
             }
         }
@@ -168,8 +175,11 @@ pub async fn sizes(
         HashMap::<_, Size>::new(),
     );
     while let Some(some) = files.try_next().await? {
-        some.into_iter()
-            .for_each(|file| *sizes.entry(file.partition).or_default() += Size::of_file(file.size));
+        some.into_iter().for_each(|file| {
+            *sizes
+                .entry(visible(&file.partition, &snapshot.metadata().schema).to_vec())
+                .or_default() += Size::of_file(file.size)
+        });
     }
     Ok(partitions
         .iter()

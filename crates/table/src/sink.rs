@@ -244,6 +244,11 @@ impl WriteJob {
         if let Some(scope) = scope {
             transaction = transaction.clearing(Arc::new(scope)).await?;
         }
+        if self.request.mode == WriteMode::ReplacePartitions
+            && self.request.named_partition.is_none()
+        {
+            transaction = transaction.sparing_hidden().await?;
+        }
         let outcome = transaction.commit().await;
         if !outcome.as_ref().is_err_and(Error::is_outcome_unknown) {
             // A mark that stays does no harm.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    DeletePartitions, EditRows, Error, Estimate, History, Measure, Partition, Predicate,
-    ReadContext, Result, Scan, ScanRequest, Size, Source, Support, TableDefinition, TableSchema,
+    DeletePartitions, EditRows, Error, Estimate, History, Inference, Measure, PARTITIONING,
+    Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source, Support,
+    TableDefinition, TableSchema,
 };
 use lakehead_store::Access;
 
@@ -33,7 +34,9 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
     type Split = TableSplit;
 
     async fn recognizes(table: &TableDefinition, cx: &ReadContext) -> Result<bool> {
-        F::open(table, cx).await?.exists().await
+        let format = F::open(table, cx).await?;
+        let will_be_listed = table.inference == Inference::Sample && table.columns.is_empty();
+        Ok(!(will_be_listed && format.is_found_by_listing()) && format.exists().await?)
     }
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
@@ -93,11 +96,17 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
         let details = [
             ("location", self.snapshot.location().root.clone()),
             ("format", F::NAME[..1].to_uppercase() + &F::NAME[1..]),
-            ("version", self.snapshot.metadata().version.to_string()),
+            ("version", self.snapshot.metadata().label.to_string()),
         ];
+        let details = details.into_iter().chain(
+            self.snapshot
+                .metadata()
+                .transforms()
+                .map(|terms| (PARTITIONING, terms)),
+        );
         details
             .map(|(label, value)| (label.to_owned(), value))
-            .to_vec()
+            .collect()
     }
 
     fn snapshot_id(&self) -> Option<String> {

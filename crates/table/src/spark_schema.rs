@@ -91,6 +91,7 @@ fn read_type(spelled: &Json, label: Label<'_>) -> Result<DataType> {
         "date" => Date32,
         "timestamp" => Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
         "timestamp_ntz" => Timestamp(TimeUnit::Microsecond, None),
+        "time(6)" => Time64(TimeUnit::Microsecond),
         // Files hold these as months, and as microseconds.
         _ if name.starts_with("interval year") || name.starts_with("interval month") => Int32,
         _ if name.starts_with("interval ") => Int64,
@@ -154,6 +155,7 @@ pub fn spell(data_type: &DataType, earlier: &Json) -> Json {
         Date32 => "date".into(),
         Timestamp(_, Some(_)) => "timestamp".into(),
         Timestamp(_, None) => "timestamp_ntz".into(),
+        Time64(_) => "time(6)".into(),
         _ => "string".into(),
     }
 }

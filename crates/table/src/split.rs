@@ -113,7 +113,7 @@ pub fn splits_of(
             options: snapshot.location().files.clone(),
             field_ids: metadata.field_ids.clone(),
         };
-        let (scan, is_mapped) = (FileScan::new(table, &stored), metadata.stored != metadata.schema);
+        let (scan, is_mapped) = (FileScan::new(table, &stored), *metadata.in_files() != metadata.schema);
         let split = |file| TableSplit { file: Arc::new(file), columns: Arc::clone(&request.columns), is_mapped };
         let partitions: Vec<_> = files.iter().map(|file| Partition::new(file.partition.clone())).collect();
         let keys = Row::from_columns(&Partition::to_columns(&partitions, metadata.schema.keys())?)?;
@@ -122,15 +122,12 @@ pub fn splits_of(
                 cx.metrics().add(Counter::FilesSkipped, 1);
                 continue;
             }
-            let listed = ListedFile { path: file.path, stamp: Stamp::of_size(file.size), format: Some(Format::Parquet), staged: None };
+            let listed = ListedFile { path: file.path.clone(), stamp: Stamp::of_size(file.size), format: Some(Format::Parquet), staged: None };
             if scan.only_counts() && let Some(rows) = file.rows {
                 yield split(scan.counted(listed, keys.into(), rows as usize));
                 continue;
             }
-            let deleted = match &file.deletes {
-                Some(deletes) => snapshot.deleted_rows(deletes).await?.iter().collect(),
-                None => Arc::default(),
-            };
+            let deleted = file.deleted_rows(snapshot.location()).await?.iter().collect();
             for share in scan.splits(listed, &keys.into()) {
                 yield split(share.without_rows(&deleted).implying(&file.implied));
             }
@@ -143,8 +140,8 @@ pub fn splits_of(
 fn columns_of_files(request: &ScanRequest, metadata: &Metadata) -> TableSchema {
     let has_label = |columns: &Schema| columns.fields().find(CHANGE_TYPE).is_some();
     match has_label(&request.columns) && !has_label(metadata.schema.columns()) {
-        true => metadata.stored.clone().followed_by(ChangeType::field()),
-        false => metadata.stored.clone(),
+        true => metadata.in_files().clone().followed_by(ChangeType::field()),
+        false => metadata.in_files().clone(),
     }
 }
 
@@ -166,9 +163,17 @@ fn may_match(
 
 fn in_stored_names(request: &ScanRequest, metadata: &Metadata) -> ScanRequest {
     let mut stored = request.clone();
-    if metadata.stored != metadata.schema {
+    if *metadata.in_files() != metadata.schema {
         let index = FieldIndex::new(metadata.schema.columns().fields());
-        let field = |name: &str| Some(metadata.stored.columns().field(index.find(name)?.0).clone());
+        let field = |name: &str| {
+            Some(
+                metadata
+                    .in_files()
+                    .columns()
+                    .field(index.find(name)?.0)
+                    .clone(),
+            )
+        };
         let columns: Fields = request
             .columns
             .fields()

@@ -1,13 +1,18 @@
 //! Finds a version by its number, by a time, or as the one that a statement reads.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
-use lakehead_connector::{Error, Result, TableDefinition, Version, find_field};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use lakehead_connector::{
+    Error, KeyDefinition, Result, TableDefinition, Version, find_field, same_name,
+};
 use lakehead_store::canonical;
 
+use crate::partitioning::Transform;
 use crate::{Commit, ROW_LOG, VersionedFormat, VersionedSnapshot};
 
 /// How many commits are fetched at once.
@@ -51,7 +56,7 @@ pub async fn version_at(snapshot: &dyn VersionedSnapshot, time: SystemTime) -> R
         let middle = low.midpoint(high);
         // One that has expired just now is older than any that is left.
         let committed = snapshot
-            .commit(middle)
+            .summary(middle)
             .await?
             .map_or(Some(UNIX_EPOCH), |commit| commit.info.time);
         let committed = committed.ok_or_else(|| {
@@ -69,18 +74,59 @@ pub async fn version_at(snapshot: &dyn VersionedSnapshot, time: SystemTime) -> R
     Ok((low > first).then(|| low - 1))
 }
 
+type Read = fn(&dyn VersionedSnapshot, u64) -> BoxFuture<'_, Result<Option<Commit>>>;
+type Commits = BoxStream<'static, Result<(u64, Option<Commit>)>>;
+
 /// The commits with these versions, in this order. One that is missing is `None`.
 pub fn commits(
     snapshot: Arc<dyn VersionedSnapshot>,
     versions: impl Iterator<Item = u64> + Send + 'static,
-) -> BoxStream<'static, Result<(u64, Option<Commit>)>> {
+) -> Commits {
+    each(snapshot, versions, |snapshot, version| {
+        snapshot.commit(version)
+    })
+}
+
+/// The same, perhaps without their files.
+pub fn summaries(
+    snapshot: Arc<dyn VersionedSnapshot>,
+    versions: impl Iterator<Item = u64> + Send + 'static,
+) -> Commits {
+    each(snapshot, versions, |snapshot, version| {
+        snapshot.summary(version)
+    })
+}
+
+fn each(
+    snapshot: Arc<dyn VersionedSnapshot>,
+    versions: impl Iterator<Item = u64> + Send + 'static,
+    read: Read,
+) -> Commits {
     let read = move |version| {
         let snapshot = Arc::clone(&snapshot);
-        async move { Ok((version, snapshot.commit(version).await?)) }
+        async move { Ok((version, read(snapshot.as_ref(), version).await?)) }
     };
     stream::iter(versions)
         .map(read)
         .buffered(READ_AHEAD)
+        .boxed()
+}
+
+/// The commits with these versions. It is a conflict for one to have expired.
+pub fn commits_between(
+    snapshot: &dyn VersionedSnapshot,
+    versions: RangeInclusive<u64>,
+) -> BoxFuture<'_, Result<Vec<Commit>>> {
+    let read = move |version| async move {
+        snapshot
+            .commit(version)
+            .await?
+            .ok_or_else(|| snapshot.location().expired(version))
+    };
+    stream::iter(versions)
+        .map(read)
+        .buffered(READ_AHEAD)
+        .try_collect()
         .boxed()
 }
 
@@ -108,6 +154,12 @@ pub(crate) fn check_has_no_log(snapshot: &dyn VersionedSnapshot) -> Result<()> {
 /// Refuses a definition that declares a column or a partition column which the table lacks.
 pub fn check_declared(snapshot: &dyn VersionedSnapshot, table: &TableDefinition) -> Result<()> {
     let schema = &snapshot.metadata().schema;
+    let terms = snapshot.metadata().partition_terms();
+    let is_foreign = |key: &&KeyDefinition| {
+        !terms
+            .iter()
+            .any(|term| term.transform == Transform::Identity && same_name(&term.column, &key.name))
+    };
     let columns = table
         .columns
         .iter()
@@ -116,6 +168,7 @@ pub fn check_declared(snapshot: &dyn VersionedSnapshot, table: &TableDefinition)
         table
             .keys
             .iter()
+            .filter(is_foreign)
             .map(|key| (&key.name, schema.keys(), "partition column")),
     );
     match declared.find(|(name, known, _)| find_field(known, name).is_none()) {

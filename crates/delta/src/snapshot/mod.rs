@@ -17,13 +17,13 @@ use lakehead_connector::{
 use lakehead_formats::{FieldIds, normalize};
 use lakehead_table::{
     Attempt, Change, Commit, DataFile, Deletes, DeletionVectors, FileStatistics, Files, Layout,
-    Metadata, Positions, Snapshot, TableLocation, VersionedSnapshot, layout_for,
+    Metadata, Positions, Snapshot, TableLocation, VersionedSnapshot, commits_between, layout_for,
 };
 use roaring::RoaringTreemap;
 use serde_json::Value as Json;
 
 use self::erase::ERASED;
-use crate::actions::{Actions, DeletionVector, FileAction, unreadable};
+use crate::actions::{Actions, FileAction, unreadable};
 use crate::checkpoint::{Checkpoint, Pruner};
 use crate::commit::{commit_of, data_file, markers};
 use crate::definition::Definition;
@@ -117,6 +117,9 @@ impl DeltaSnapshot {
         let stored = TableSchema::new(normalize(labelled.columns().fields()));
         let metadata = Metadata {
             version,
+            label: version,
+            rolled_back_to: None,
+            partitioning: None,
             id: table.id.clone(),
             stored: stored.partitioned_by(labelled.keys().iter().map(|key| key.name()))?,
             schema,
@@ -198,33 +201,27 @@ impl Snapshot for DeltaSnapshot {
         version: Option<u64>,
         _: &'a Arc<PartitionFilter>,
     ) -> BoxFuture<'a, Result<Vec<Commit>>> {
-        let read = move |version| async move {
-            let expired = || {
-                Error::conflict(format!(
-                    "version {version} of {} has expired.",
-                    self.log.location.root
-                ))
-            };
-            // What an erasure has left of it no longer says which files it changed.
-            let is_whole = |commit: &Commit| {
-                let mut files = commit.entering().chain(commit.leaving());
-                !files.any(|file| {
-                    file.spelling
-                        .as_ref()
-                        .is_some_and(|path| path.starts_with(ERASED))
-                })
-            };
-            self.commit(version)
-                .await?
-                .filter(is_whole)
-                .ok_or_else(expired)
+        // What an erasure has left of a commit no longer says which files it changed.
+        let is_erased = |commit: &&Commit| {
+            let mut files = commit.entering().chain(commit.leaving());
+            files.any(|file| {
+                file.spelling
+                    .as_ref()
+                    .is_some_and(|path| path.starts_with(ERASED))
+            })
         };
-        let versions = version.map_or(0, |version| version + 1)..self.metadata.version + 1;
-        stream::iter(versions)
-            .map(read)
-            .buffered(READ_AHEAD)
-            .try_collect()
-            .boxed()
+        async move {
+            let commits = commits_between(
+                self,
+                version.map_or(0, |version| version + 1)..=self.metadata.version,
+            )
+            .await?;
+            match commits.iter().find(is_erased) {
+                Some(erased) => Err(self.log.location.expired(erased.version)),
+                None => Ok(commits),
+            }
+        }
+        .boxed()
     }
 
     fn try_commit<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<Attempt>> {
@@ -282,15 +279,6 @@ impl VersionedSnapshot for DeltaSnapshot {
             Ok(position) => statistics::of_column(&json, stored.columns().field(position)),
             Err(_) => Statistics::default(),
         })
-    }
-
-    fn deleted_rows<'a>(&'a self, deletes: &'a Deletes) -> BoxFuture<'a, Result<RoaringTreemap>> {
-        async {
-            let vector: DeletionVector =
-                serde_json::from_str(&deletes.descriptor).map_err(unreadable)?;
-            vector.read(&self.log.location).await
-        }
-        .boxed()
     }
 
     fn deletion_vectors(&self) -> Option<&dyn DeletionVectors> {
@@ -390,7 +378,10 @@ impl VersionedSnapshot for DeltaSnapshot {
 }
 
 impl DeletionVectors for DeltaSnapshot {
-    fn write(&self, positions: Vec<RoaringTreemap>) -> BoxFuture<'_, Result<Vec<Deletes>>> {
-        deletion_vector::write(&self.log.location, positions).boxed()
+    fn write<'a>(
+        &'a self,
+        rows: &'a [(DataFile, RoaringTreemap)],
+    ) -> BoxFuture<'a, Result<Vec<Deletes>>> {
+        deletion_vector::write(&self.log.location, rows).boxed()
     }
 }

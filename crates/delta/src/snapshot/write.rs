@@ -43,7 +43,12 @@ impl DeltaSnapshot {
             ))
             .with_hint("Rename yours."));
         }
-        let layout = Layout::in_place(&self.log.location, schema, &definition.stored(schema)?)?;
+        let layout = Layout::in_place(
+            &self.log.location,
+            schema,
+            &definition.stored(schema)?,
+            None,
+        )?;
         let rules = definition.rules()?;
         Layout { rules, ..layout }.with_primary_key(&definition.primary_key())
     }
@@ -56,7 +61,7 @@ impl DeltaSnapshot {
         let schema = &self.metadata.schema;
         let [schema, stored] = [schema.clone(), self.definition.stored(schema)?]
             .map(|schema| schema.followed_by(ChangeType::field()));
-        let mut layout = Layout::in_place(&self.log.location, &schema, &stored)?;
+        let mut layout = Layout::in_place(&self.log.location, &schema, &stored, None)?;
         layout.root.push_str(FEED_FOLDER);
         Ok(layout)
     }

@@ -57,6 +57,7 @@ impl FolderSnapshot {
         let format = named.or(existing.format()).unwrap_or(Format::Parquet);
         let keeps_columns = schema.keys().is_empty() && request.mode != WriteMode::Append;
         Ok(Layout {
+            partitioning: None,
             root: root.clone(),
             access: files.access.clone(),
             schema: schema.clone(),
@@ -110,7 +111,7 @@ impl FolderSnapshot {
                 added,
                 ..Commit::default()
             };
-            commit.info.version = version;
+            (commit.version, commit.info.version) = (version, version);
             commit
         };
         let staged = |file: &Added| DataFile {

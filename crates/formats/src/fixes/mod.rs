@@ -128,11 +128,7 @@ impl Fix {
 }
 
 fn uuid_text(bytes: &[u8]) -> Option<String> {
-    let mut text = format!("{:032x}", u128::from_be_bytes(bytes.try_into().ok()?));
-    [20, 16, 12, 8]
-        .into_iter()
-        .for_each(|at| text.insert(at, '-'));
-    Some(text)
+    Some(uuid::Uuid::from_slice(bytes).ok()?.to_string())
 }
 
 fn interval(bytes: &[u8]) -> Option<IntervalMonthDayNano> {

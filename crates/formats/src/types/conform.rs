@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StructArray, new_null_array,
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, RecordBatchOptions, StringArray,
+    StructArray, new_null_array,
 };
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Fields, Float32Type, Float64Type, SchemaRef};
@@ -65,6 +66,9 @@ impl Cast for Reading {
             (from, _) if from.is_string() && column.null_count() == column.len() => {
                 new_null_array(to, column.len())
             }
+            (from, FixedSizeBinary(16)) if from.is_string() => {
+                uuids(cast(column, &Utf8)?.as_string())?
+            }
             // An instant stays the same instant, where a cast would shift it into the new zone.
             (&Timestamp(from, _), &Timestamp(unit, _)) => {
                 let ticks = cast(&cast(column, &Int64)?, &Timestamp(from, None))?;
@@ -78,6 +82,20 @@ impl Cast for Reading {
     fn sources(&self, given: &StructArray, wanted: &Fields) -> Result<Vec<Option<usize>>> {
         Ok(counterparts(wanted, given.fields()))
     }
+}
+
+/// The bytes of UUIDs, which a query sees as text.
+fn uuids(texts: &StringArray) -> Result<ArrayRef> {
+    let parse = |text: &str| {
+        uuid::Uuid::try_parse(text).map_err(|_| Error::invalid(format!("'{text:.60}' is no UUID")))
+    };
+    let all: Vec<_> = texts
+        .iter()
+        .map(|text| text.map(parse).transpose())
+        .collect::<Result<_>>()?;
+    Ok(Arc::new(
+        FixedSizeBinaryArray::try_from_sparse_iter_with_size(all.into_iter(), 16)?,
+    ))
 }
 
 struct Relabeling;

@@ -4,6 +4,7 @@ mod csv;
 mod json;
 mod parquet;
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::csv::CsvEncoder;
 pub use self::json::JsonEncoder;
 pub use self::parquet::ParquetEncoder;
+use crate::field_ids::paths_by_id;
 use crate::format::HEADLESS;
 use crate::guard::refused;
 use crate::options::Codec;
@@ -68,16 +70,26 @@ impl FileEncoder {
     pub fn with_field_ids(mut self, columns: &Fields) -> Self {
         let stored = self.stored.fields().iter().zip(columns);
         let stored = stored.map(|(own, labelled)| {
-            labelled
-                .as_ref()
-                .clone()
-                .with_data_type(match own.data_type().is_nested() {
+            labelled.as_ref().clone().with_data_type(
+                match matches!(labelled.data_type(), DataType::FixedSizeBinary(_))
+                    || own.data_type().is_nested()
+                {
                     true => labelled.data_type().clone(),
                     false => own.data_type().clone(),
-                })
+                },
+            )
         });
         self.stored = Arc::new(Schema::new(stored.collect::<Fields>()));
         self
+    }
+
+    /// Whether no field has another id in its files than in those of `other`, and no id another field.
+    pub fn agrees_on_ids(&self, other: &Self) -> bool {
+        let [own, theirs] = [self, other].map(|encoder| paths_by_id(encoder.stored.fields(), &[]));
+        let known: HashSet<_> = own.values().collect();
+        theirs
+            .iter()
+            .all(|(id, path)| own.get(id).map_or(!known.contains(path), |own| own == path))
     }
 
     /// Has a Parquet file hold bloom filters for these columns, whose single values will be sought.

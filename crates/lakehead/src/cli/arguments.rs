@@ -72,12 +72,12 @@ pub(super) enum Command {
     Tail(Tail),
     /// Move a live table's log rows to its history, where other tools see them
     Tier(Named),
-    /// Merge the small files of a Delta or live table
+    /// Merge the small files of a Delta, Iceberg or live table
     Compact(Named),
-    /// Remove the files that a Delta or live table no longer needs
+    /// Remove the files that a Delta, Iceberg or live table no longer needs
     #[command(after_help = examples::VACUUM)]
     Vacuum(Vacuum),
-    /// List the versions of a Delta or live table, newest first
+    /// List the versions of a Delta, Iceberg or live table, newest first
     #[command(after_help = examples::HISTORY)]
     History(History),
     /// Look for damage in a live table's log and history
@@ -145,7 +145,7 @@ pub(super) struct Ingest {
     /// A path, an s3:// URL, or a name in the catalog. It is made if it is missing
     pub(super) table: String,
 
-    /// The partition columns of a new table
+    /// The partition columns of a new table. Iceberg also takes transforms, such as day(ts)
     #[arg(long, value_name = "K1,K2", value_delimiter = ',')]
     pub(super) partition_by: Vec<String>,
 
@@ -194,6 +194,7 @@ pub(super) struct Ingest {
 pub(super) enum Destination {
     Live,
     Delta,
+    Iceberg,
     Parquet,
     Orc,
 }

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use lakehead_connector::{Start, TableDefinition};
 use lakehead_delta::Delta;
+use lakehead_iceberg::Iceberg;
 use lakehead_stream::Transform;
 use lakehead_table::OpenFormat;
 
@@ -15,13 +16,15 @@ use crate::{Control, Error, Ingest, Result, Session};
 
 const LIVE: &str = "a live table";
 const DELTA: &str = "a Delta table";
-const FOLDER: &str = "no live table and no Delta table";
+const ICEBERG: &str = "an Iceberg table";
+const FOLDER: &str = "no live table, and no Delta or Iceberg table";
 
 impl Destination {
     fn format_and_kind(self) -> (&'static str, &'static str) {
         match self {
             Self::Live => (lakehead_live::NAME, LIVE),
             Self::Delta => (Delta::NAME, DELTA),
+            Self::Iceberg => (Iceberg::NAME, ICEBERG),
             Self::Parquet => ("parquet", FOLDER),
             Self::Orc => ("orc", FOLDER),
         }
@@ -71,14 +74,8 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
     if let Some(format) = &flags.from {
         source.options.set("from", format);
     }
-    let mut table = table(session, flags).await?;
-    if !flags.partition_by.is_empty() {
-        table.keys.clear();
-        table = flags
-            .partition_by
-            .iter()
-            .fold(table, |table, key| table.with_key(key.trim(), None));
-    }
+    let terms = Vec::from_iter(flags.partition_by.iter().map(|term| term.trim()));
+    let table = table(session, flags).await?.with_partitioning(&terms);
     let table = table.with_primary_key(flags.primary_key.iter().map(|key| key.trim()));
     check_apart(&source, &table, flags)?;
     let mut job = Ingest::new(source, table);
@@ -103,6 +100,7 @@ async fn table(session: &Session, flags: &arguments::Ingest) -> Result<TableDefi
     let kind = match found.as_deref() {
         Some(lakehead_live::NAME) => LIVE,
         Some(Delta::NAME) => DELTA,
+        Some(Iceberg::NAME) => ICEBERG,
         _ => FOLDER,
     };
     let exists = has_data || kind != FOLDER || table.format.is_some();

@@ -3,6 +3,7 @@
 use futures::TryStreamExt;
 use lakehead_connector::Result;
 use lakehead_delta::Delta;
+use lakehead_iceberg::Iceberg;
 use lakehead_stream::{Tail, Transform};
 use lakehead_table::{ON_CHANGE, OpenFormat};
 
@@ -19,7 +20,7 @@ pub(super) async fn tail(
     let control = Control::new();
     stop_on_signal(&control, console)?;
     let mut source = session.definition(&flags.table).await?;
-    if source.format.as_deref() != Some(Delta::NAME) {
+    if !matches!(source.format.as_deref(), Some(Delta::NAME | Iceberg::NAME)) {
         source = maintenance::live(session, &flags.table).await?;
     }
     if !flags.changes && source.options.get(ON_CHANGE).is_none() {

@@ -2,15 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::Arc;
 
-use futures::{TryStreamExt, future};
 use lakehead_connector::{Error, Result};
-use lakehead_table::{
-    Commit, DataFile, Operation, Pick, Purpose, Rewrite, VACUUMED, Values, commits,
-};
+use lakehead_table::{Commit, DataFile, Operation, Pick, Purpose, Rewrite, VACUUMED, Values};
 
-use crate::history::History;
 use crate::tiered_offset::OFFSET;
 
 /// Some of the rows of one file.
@@ -33,21 +28,6 @@ impl Piece {
     }
 }
 
-/// The commits after the version `from`, up to `to`. It is a conflict for one to have expired.
-pub(super) async fn commits_between(history: &History, from: u64, to: u64) -> Result<Vec<Commit>> {
-    let gone = |version| {
-        Error::conflict(format!(
-            "version {version} of {} is gone.",
-            history.location().root
-        ))
-    };
-    let found = commits(Arc::clone(&history.snapshot), from + 1..=to);
-    found
-        .and_then(|(version, commit)| future::ready(commit.ok_or_else(|| gone(version))))
-        .try_collect()
-        .await
-}
-
 /// The rows that `commits` have added, less those that the follower has `had` from the log before
 /// `offset`. Each commit that changes rows follows those that came before it. It is a conflict for a
 /// vacuum to have removed some.
@@ -59,10 +39,7 @@ pub(super) fn pieces_of(
     let vacuumed = last_marker(commits, VACUUMED);
     let mut runs = vec![(Vec::new(), None)];
     for commit in commits {
-        for (pieces, _) in runs
-            .iter_mut()
-            .filter(|_| Some(commit.info.version) <= vacuumed)
-        {
+        for (pieces, _) in runs.iter_mut().filter(|_| Some(commit.version) <= vacuumed) {
             follow_merges(pieces, &commit.moved);
             let gone = commit.gone();
             if let Some(Piece { file, .. }) =

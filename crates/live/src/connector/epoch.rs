@@ -8,10 +8,12 @@ use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Partition, Result, ScanRequest, Splits, StreamRequest};
 use lakehead_store::blocking;
-use lakehead_table::{Commit, OnChange, Operation, StreamSplit, VACUUMED, Values, overtaken};
+use lakehead_table::{
+    Commit, OnChange, Operation, StreamSplit, VACUUMED, Values, commits_between, overtaken,
+};
 use serde::{Deserialize, Serialize};
 
-use super::catch_up::{Piece, commits_between, last_marker, loaded, pieces_of, without_tiered};
+use super::catch_up::{Piece, last_marker, loaded, pieces_of, without_tiered};
 use super::split::LiveSplit;
 use crate::history::History;
 use crate::log::Log;
@@ -88,11 +90,11 @@ impl Epoch {
     /// Its splits, in order. If the table's columns have changed, it puts the new snapshot in `known`.
     pub(super) fn splits(mut self, known: Arc<Mutex<History>>) -> EpochSplits {
         let splits = try_stream! {
-            let commits = commits_between(&self.history, self.from.as_ref().unwrap_or(&self.to).version, self.to.version).await.map_err(overtaken)?;
+            let commits = commits_between(self.history.snapshot.as_ref(), self.from.as_ref().unwrap_or(&self.to).version + 1..=self.to.version).await.map_err(overtaken)?;
             let on_change = OnChange::of(&self.history.location().options, &self.request)?;
             commits.iter().try_for_each(|commit| on_change.check_columns(commit, &self.history.location().root, &self.request))?;
             if self.needs_its_snapshot(&commits).await? {
-                self.history = History::load_at(&self.history.format, self.to.version).await?;
+                self.history = History::load_at(&self.history.format, self.to.version).await.map_err(overtaken)?;
                 self.history.check_current(&self.log)?;
                 *known.lock().unwrap_or_else(PoisonError::into_inner) = self.history.clone();
             }
@@ -123,14 +125,14 @@ impl Epoch {
             return Ok(known != self.to.version);
         }
         let next = match self.to.version < known {
-            true => self.history.snapshot.commit(self.to.version + 1).await?,
+            true => self.history.snapshot.summary(self.to.version + 1).await?,
             false => None,
         };
         Ok(self.from.is_none()
             || next.as_ref().is_some_and(may_drop_columns)
             || commits
                 .iter()
-                .any(|commit| commit.alters_table && commit.info.version > known))
+                .any(|commit| commit.alters_table && commit.version > known))
     }
 
     async fn stretches(&self, commits: &[Commit]) -> Result<Vec<Stretch>> {
@@ -223,7 +225,7 @@ pub(super) async fn is_behind(log: &Log, point: &Point, commits: &[Commit]) -> R
     let vacuumed = last_marker(commits, VACUUMED);
     let expired = commits
         .iter()
-        .filter(|commit| Some(commit.info.version) <= vacuumed);
+        .filter(|commit| Some(commit.version) <= vacuumed);
     let gone: HashSet<_> = expired.flat_map(Commit::gone).collect();
     if commits
         .iter()

@@ -15,17 +15,18 @@ use lakehead_connector::{
 use lakehead_store::{Access, blocking, canonical, is_url};
 use lakehead_table::{
     OnChange, Operation, START_HINT, StreamSplit, TableLocation, VACUUMED, check_declared,
-    is_readable, overtaken,
+    commits_between, is_readable, overtaken,
 };
 use serde::{Deserialize, Serialize};
 
-use super::catch_up::{commits_between, pieces_of};
+use super::catch_up::pieces_of;
 use super::epoch::{Epoch, Point, is_behind, may_drop_columns};
 use super::source::Live;
 use super::split::LiveSplit;
 use super::{NAME, OPTIONS};
 use crate::HistoryFormat;
-use crate::history::{History, open_format};
+use crate::formats::open_format;
+use crate::history::History;
 use crate::log::Log;
 use crate::log_rows::LogRows;
 use crate::tiered_offset::{OFFSET, TieredOffset};
@@ -86,12 +87,18 @@ impl<F> LiveStream<F> {
             return point.reaches_upserts(&history, &self.log).await;
         }
         if point.version < history.version()
-            && history.snapshot.commit(point.version + 1).await?.is_none()
+            && history.snapshot.summary(point.version + 1).await?.is_none()
         {
             return Ok(false);
         }
         let commits = match history.snapshot.marker(VACUUMED) > Some(point.version) {
-            true => commits_between(&history, point.version, history.version()).await?,
+            true => {
+                commits_between(
+                    history.snapshot.as_ref(),
+                    point.version + 1..=history.version(),
+                )
+                .await?
+            }
             false => Vec::new(),
         };
         for commit in commits
@@ -142,7 +149,7 @@ impl<F> LiveStream<F> {
     /// it back. It stops before a commit that may drop columns, and then says that there are more.
     async fn version_after(&self, known: u64, mut tiered: u64) -> Result<(u64, u64, bool)> {
         let (snapshot, mut version, mut has_more) = (self.history().snapshot, known, false);
-        while let Some(commit) = snapshot.commit(version + 1).await? {
+        while let Some(commit) = snapshot.summary(version + 1).await? {
             has_more = version > known && may_drop_columns(&commit);
             if has_more {
                 break;

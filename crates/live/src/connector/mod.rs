@@ -10,13 +10,14 @@ mod task;
 mod upserts;
 mod versions;
 
-use lakehead_connector::PRIMARY_KEY;
+use lakehead_connector::{PARTITIONING, PRIMARY_KEY};
 use lakehead_store::{Access, option_names};
 use lakehead_table::ON_CHANGE;
 
 pub use self::follow::LiveStream;
 pub use self::sink::LiveSink;
 pub use self::source::Live;
+use crate::formats::HISTORY;
 
 /// The connector's name.
 pub const NAME: &str = "live";
@@ -29,6 +30,8 @@ pub(crate) const OPTIONS: &[&str] = option_names![
         "tier_age",
         "retention",
         "compression",
+        HISTORY,
+        PARTITIONING,
         PRIMARY_KEY,
         ON_CHANGE
     ],

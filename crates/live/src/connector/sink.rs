@@ -18,7 +18,8 @@ use super::source::Live;
 use super::task::{LiveWriters, Output};
 use crate::HistoryFormat;
 use crate::create::{check_settings, create, declare};
-use crate::history::{Format, History, open_format};
+use crate::formats::open_format;
+use crate::history::{Format, History};
 use crate::log::Group;
 use crate::maintenance::{Background, Goal};
 use crate::part::joined;
@@ -71,7 +72,7 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
         let writer = opened.as_ref().map(|(writer, _)| Arc::clone(writer));
         let mut pause = Pause::default();
         let base = match (opened, request.mode) {
-            (None, _) => check_settings(location).and_then(|()| history.vacant(String::new()))?,
+            (None, _) => check_settings(location).map(|()| history.vacant(String::new()))?,
             (Some((writer, latest)), WriteMode::Append | WriteMode::Create) => {
                 writer.snapshot_of(latest)
             }

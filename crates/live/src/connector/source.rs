@@ -9,13 +9,14 @@ use async_stream::try_stream;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Counter, DeletePartitions, EditRows, Error, Estimate, InlineRows, Measure, PRIMARY_KEY,
-    Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext, Result,
-    Scan, ScanRequest, Size, Source, Splits, Support, TableDefinition, TableSchema, Version,
+    Counter, DeletePartitions, EditRows, Error, Estimate, InlineRows, Measure, PARTITIONING,
+    PRIMARY_KEY, Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext,
+    Result, Scan, ScanRequest, Size, Source, Splits, Support, TableDefinition, TableSchema,
+    Version,
 };
 use lakehead_store::{Access, blocking, canonical};
 use lakehead_table::{
-    KeySet, SnapshotScan, TableLocation, Values, check_declared, estimate, sizes,
+    KeySet, OpenFormat, SnapshotScan, TableLocation, Values, check_declared, estimate, sizes,
 };
 use tokio::sync::OnceCell;
 
@@ -23,7 +24,8 @@ use super::split::LiveSplit;
 use super::versions::LiveEditor;
 use super::{NAME, OPTIONS};
 use crate::HistoryFormat;
-use crate::history::{History, open_format};
+use crate::formats::open_format;
+use crate::history::History;
 use crate::log::Log;
 use crate::log_rows::LogRows;
 use crate::overlay::Overlay;
@@ -31,7 +33,7 @@ use crate::settings::Settings;
 use crate::tiered_offset::POSITIONS;
 use crate::write::LogEnd;
 
-/// A live table with its history in the format `F`, as of the moment when it was opened.
+/// A live table with its history in one of the formats `F`, as of the moment when it was opened.
 pub struct Live<F> {
     table: Arc<Opened>,
     format: PhantomData<F>,
@@ -84,7 +86,7 @@ impl Opened {
 
 impl<F: HistoryFormat> Source for Live<F> {
     const NAME: &str = NAME;
-    const REFINES: Option<&str> = Some(F::NAME);
+    const REFINES: Option<&str> = Some(F::Usual::NAME);
     const OPTIONS: &[&str] = OPTIONS;
     const SECRETS: &[&str] = &Access::SECRETS;
 
@@ -154,13 +156,19 @@ impl<F: HistoryFormat> Source for Live<F> {
         let mut details = vec![
             ("location", location.root.clone()),
             ("format", NAME.to_owned()),
-            ("version", history.version().to_string()),
+            ("version", history.metadata().label.to_string()),
         ];
         let key = TableDefinition::default().with_primary_key(&history.metadata().primary_key);
         details.extend(
             key.options
                 .get(PRIMARY_KEY)
                 .map(|names| (PRIMARY_KEY, names.to_owned())),
+        );
+        details.extend(
+            history
+                .metadata()
+                .transforms()
+                .map(|terms| (PARTITIONING, terms)),
         );
         if let Some((log, end)) = &self.table.log {
             details.extend([
@@ -314,7 +322,10 @@ impl PartitionPushDown<LiveSplit> for LiveScan {
             let (in_log, mut wanted) = (table.partitions_in_log().await?, BTreeSet::new());
             for await partitions in remaining {
                 let partitions = partitions?;
-                wanted.extend(partitions.iter().map(|partition| &partition.values).filter(|values| in_log.contains(*values)).cloned());
+                for Partition { values, .. } in &partitions {
+                    // The log has any hidden partitions within it apart.
+                    wanted.extend(in_log.range::<Values, _>(values..).take_while(|own| own.starts_with(values)).cloned());
+                }
                 for await file in files.splits(&partitions) {
                     // Neither the filter nor the partitions have a say in which keys hide a row.
                     yield match overlay {

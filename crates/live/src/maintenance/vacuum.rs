@@ -113,13 +113,15 @@ impl Writer {
             Some(version) => version,
             None => history.snapshot.first_version().await?,
         };
+        if first > history.version() {
+            return Ok(None);
+        }
         let time = history
             .snapshot
-            .commit(first)
+            .summary(first)
             .await?
             .and_then(|commit| commit.info.time);
-        let is_early = first > history.version()
-            || time.is_some_and(|time| time > ago(retention.saturating_add(retention / 4)));
+        let is_early = time.is_some_and(|time| time > ago(retention.saturating_add(retention / 4)));
         Ok((!is_early).then_some(first))
     }
 

@@ -14,6 +14,7 @@ use lakehead_connector::{
 };
 use lakehead_delta::Delta;
 use lakehead_files::Folder;
+use lakehead_iceberg::Iceberg;
 use lakehead_planner::{Connectors, Query, Table};
 use lakehead_store::{Store, if_found};
 use lakehead_table::{Step, TableSink};
@@ -22,26 +23,33 @@ use super::machine::{Machine, Process};
 use super::model::{Answer, Filter, How, Operation, Row, key};
 use super::store::BUCKET;
 use crate::LiveSink;
-use crate::history::{History, open_format};
+use crate::formats::open_format;
+use crate::history::History;
 use crate::log::disk::Disk;
 use crate::maintenance::Goal;
 use crate::write::Writer;
 
 const STREAM: &str = "stream";
 
-/// The kind of a schedule's table.
+/// The kind of a schedule's table, and its format or that of its history.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(super) struct Kind(pub(super) Shape, pub(super) &'static str);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shape {
     Live,
     /// A live table with a primary key.
     Keyed,
-    Delta,
+    /// A table that keeps versions, and has no log.
+    Plain,
     Folder,
 }
 
+pub(super) type Formats = (Delta, Iceberg);
+
 impl Kind {
     pub(super) fn has_log(self) -> bool {
-        matches!(self, Self::Live | Self::Keyed)
+        matches!(self.0, Shape::Live | Shape::Keyed)
     }
 
     /// Segments roll every few appends, and whatever can be removed is removed at once.
@@ -53,15 +61,17 @@ impl Kind {
                 Field::new("key", DataType::Int32, true),
             ])
             .with_key("k", None);
-        match self {
-            Self::Live => table
+        match self.0 {
+            Shape::Live => table
                 .with_format("live")
+                .with_option("history", self.1)
                 .with_option("log", "/log/")
                 .with_option("tier_size", "1KB")
                 .with_option("retention", "0"),
-            Self::Keyed => Self::Live.definition().with_primary_key(["key"]),
-            Self::Delta => table.with_format("delta"),
-            Self::Folder => table.with_format("parquet"),
+            Shape::Keyed => Self(Shape::Live, self.1)
+                .definition()
+                .with_primary_key(["key"]),
+            Shape::Plain | Shape::Folder => table.with_format(self.1),
         }
     }
 }
@@ -70,7 +80,8 @@ fn connectors() -> Connectors {
     Connectors::new()
         .with_sink::<TableSink<Folder>>()
         .with_sink::<TableSink<Delta>>()
-        .with_sink::<LiveSink<Delta>>()
+        .with_sink::<TableSink<Iceberg>>()
+        .with_sink::<LiveSink<Formats>>()
 }
 
 #[derive(Clone)]
@@ -120,7 +131,7 @@ impl Actor {
 
     pub(super) async fn perform(&self, operation: &Operation) -> Result<Answer> {
         let table = self.kind.definition();
-        match (operation, self.kind) {
+        match (operation, self.kind.0) {
             (
                 Operation::Append {
                     rows,
@@ -149,7 +160,7 @@ impl Actor {
                     .map(|_| Answer::Appended);
             }
             (Operation::Scan, _) => {
-                if self.kind == Kind::Keyed {
+                if self.kind.0 == Shape::Keyed {
                     let tiered = scan(
                         &table.clone().with_option("history_only", "true"),
                         None,
@@ -187,7 +198,7 @@ impl Actor {
                 }
             }
             (Operation::Alter(way), _) => {
-                alter(&connectors().open(&table, &self.cx).await?, *way).await?
+                alter(&connectors().open(&table, &self.cx).await?, *way, self.kind).await?
             }
             (Operation::Delete(partition), _) => {
                 let condition = Predicate::compare("k", Comparison::Eq, partition.to_string());
@@ -197,13 +208,13 @@ impl Actor {
                     .delete(&[condition.into()])
                     .await?;
             }
-            (Operation::Tier, Kind::Live | Kind::Keyed) => {
+            (Operation::Tier, Shape::Live | Shape::Keyed) => {
                 _ = self.writer().await?.maintain(Goal::Tier).await?
             }
-            (Operation::Compact, Kind::Live | Kind::Keyed) => {
+            (Operation::Compact, Shape::Live | Shape::Keyed) => {
                 _ = self.writer().await?.maintain(Goal::Compact).await?
             }
-            (Operation::Tier, Kind::Delta) => {
+            (Operation::Tier, Shape::Plain) => {
                 _ = connectors()
                     .open(&table, &self.cx)
                     .await?
@@ -211,7 +222,7 @@ impl Actor {
                     .optimize()
                     .await?
             }
-            (Operation::Tier | Operation::Compact | Operation::Erase, Kind::Folder) => {}
+            (Operation::Tier | Operation::Compact | Operation::Erase, Shape::Folder) => {}
             (Operation::Compact | Operation::Erase, _) => {
                 let mut request = Vacuum::default();
                 request.retention = Some(Duration::ZERO);
@@ -232,7 +243,7 @@ impl Actor {
         let read = async {
             connectors().take_snapshot(&definition, &cx).await?;
             let table = connectors().open(&definition, &cx).await?;
-            if self.kind == Kind::Keyed {
+            if self.kind.0 == Shape::Keyed {
                 // Others go on between its two operations, which must do no harm.
                 self.open_writer(&cx)
                     .await?
@@ -250,7 +261,7 @@ impl Actor {
 
     async fn open_writer(&self, cx: &ReadContext) -> Result<Arc<Writer>> {
         Writer::open(
-            &History::load(&open_format::<Delta>(&self.kind.definition(), cx).await?).await?,
+            &History::load(&open_format::<Formats>(&self.kind.definition(), cx).await?).await?,
         )
         .await
     }
@@ -316,7 +327,7 @@ impl Statement {
 }
 
 /// Turns the features on, or once they are changes a column. `id` and `key` keep their names.
-async fn alter(table: &Table, way: u8) -> Result<()> {
+async fn alter(table: &Table, way: u8, kind: Kind) -> Result<()> {
     let last = table.schema().columns().fields()[3..]
         .last()
         .map(|column| vec![column.name().clone()]);
@@ -330,6 +341,13 @@ async fn alter(table: &Table, way: u8) -> Result<()> {
         .iter()
         .map(|(name, value)| (name.to_string(), Some(value.to_string())));
     let alteration = match (way / 3 % 4, last) {
+        _ if kind.1 == "iceberg" && way.is_multiple_of(3) => Alteration::SetProperties(
+            [(
+                "write.delete.mode".to_owned(),
+                Some("merge-on-read".to_owned()),
+            )]
+            .into(),
+        ),
         (0, Some(column)) => Alteration::Rename(column.clone(), format!("{}_{way}", column[0])),
         (1, Some(column)) => Alteration::Drop(column),
         (2, _) => Alteration::Widen(vec!["key".to_owned()], DataType::Int64),
@@ -432,7 +450,7 @@ fn further(rows: &[Row], adds_column: bool, kind: Kind) -> Vec<String> {
     // A statement that would lose a column of a folder's file is refused.
     let names = ["spare".to_owned(), format!("since_{}", rows[0].0)].into_iter();
     names
-        .take(if kind == Kind::Folder {
+        .take(if kind.0 == Shape::Folder {
             0
         } else {
             1 + usize::from(adds_column)

@@ -1,6 +1,6 @@
 //! A seeded simulation. Processes append, upsert, load, overwrite, merge, delete, change columns, tier, compact,
 //! vacuum and scan, on a disk and a store that fail, and a plain model says which answers are possible. The
-//! table is a live one with or without a primary key, a Delta table or a folder.
+//! table is a live one with or without a primary key, a table with no log, or a folder. All but the last are tried in Delta and in Iceberg.
 //!
 //! A seed fixes the operations and the faults. `LAKEHEAD_SCHEDULES=10000` runs that many seeds, and
 //! `LAKEHEAD_FIRST_SEED` says where to start.
@@ -18,7 +18,7 @@ use std::panic;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use self::actor::Kind;
+use self::actor::{Kind, Shape};
 use self::dice::Weather;
 use self::schedule::run;
 
@@ -65,37 +65,63 @@ fn assert_sound(kind: Kind, weather: fn(u64) -> Weather) {
     }
 }
 
+fn any_weather(seed: u64) -> Weather {
+    [Weather::Errors, Weather::PowerCuts, Weather::Both][seed as usize % 3]
+}
+
 #[test]
 fn live_table_loses_repeats_and_takes_back_no_row() {
-    assert_sound(Kind::Live, |seed| {
-        [Weather::Errors, Weather::PowerCuts, Weather::Both][seed as usize % 3]
-    });
+    assert_sound(Kind(Shape::Live, "delta"), any_weather);
+}
+
+#[test]
+fn live_table_on_iceberg_loses_repeats_and_takes_back_no_row() {
+    assert_sound(Kind(Shape::Live, "iceberg"), any_weather);
 }
 
 #[test]
 fn primary_key_always_has_the_row_of_its_last_write() {
-    assert_sound(Kind::Keyed, |seed| {
-        [Weather::Errors, Weather::PowerCuts, Weather::Both][seed as usize % 3]
-    });
+    assert_sound(Kind(Shape::Keyed, "delta"), any_weather);
+}
+
+#[test]
+fn primary_key_on_iceberg_always_has_the_row_of_its_last_write() {
+    assert_sound(Kind(Shape::Keyed, "iceberg"), any_weather);
 }
 
 /// Only a live table promises that no reader sees what a power cut can take back, so there are none
 /// here. Processes are still killed.
 #[test]
 fn delta_table_loses_and_repeats_no_row() {
-    assert_sound(Kind::Delta, |_| Weather::Errors);
+    assert_sound(Kind(Shape::Plain, "delta"), |_| Weather::Errors);
+}
+
+#[test]
+fn iceberg_table_loses_and_repeats_no_row() {
+    assert_sound(Kind(Shape::Plain, "iceberg"), |_| Weather::Errors);
 }
 
 #[test]
 fn folder_loses_and_repeats_no_row() {
-    assert_sound(Kind::Folder, |_| Weather::Errors);
+    assert_sound(Kind(Shape::Folder, "parquet"), |_| Weather::Errors);
 }
 
 #[test]
 fn a_sync_that_is_left_out_is_found() {
-    for skipped in [".seg", "/log/", "_delta_log/"] {
+    for (format, skipped) in [
+        ("delta", ".seg"),
+        ("delta", "/log/"),
+        ("delta", "_delta_log/"),
+        ("iceberg", "metadata/"),
+    ] {
         assert!(
-            search(Kind::Live, 0..100, |_| Weather::PowerCuts, Some(skipped)).is_some(),
+            search(
+                Kind(Shape::Live, format),
+                0..100,
+                |_| Weather::PowerCuts,
+                Some(skipped)
+            )
+            .is_some(),
             "{skipped}"
         );
     }

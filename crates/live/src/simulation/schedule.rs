@@ -5,9 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use futures::FutureExt;
 use lakehead_connector::{Error, ErrorKind, Result};
-use lakehead_delta::Delta;
 
-use super::actor::{Actor, Kind, scan};
+use super::actor::{Actor, Formats, Kind, Shape, scan};
 use super::dice::{Dice, Weather};
 use super::machine::{Machine, Plan};
 use super::model::{Answer, Model, Operation, Row};
@@ -43,7 +42,7 @@ pub(super) async fn run(
         kind,
         actors,
         reads: Mutex::default(),
-        model: Mutex::new(Model::new(kind == Kind::Keyed)),
+        model: Mutex::new(Model::new(kind.0 == Shape::Keyed)),
         story: Mutex::default(),
     });
 
@@ -124,7 +123,7 @@ pub(super) async fn run(
         )
         .await?;
         Ok::<_, lakehead_connector::Error>((
-            LiveTable::<Delta>::check(&kind.definition(), &last.cx)
+            LiveTable::<Formats>::check(&kind.definition(), &last.cx)
                 .await?
                 .log_rows,
             tiered == scan(&kind.definition(), None, &last.cx).await?,
@@ -179,10 +178,10 @@ impl Stage {
                 }
                 None => Operation::Read,
             },
-            Operation::Delete(_) | Operation::Alter(_) if self.kind == Kind::Folder => {
+            Operation::Delete(_) | Operation::Alter(_) if self.kind.0 == Shape::Folder => {
                 Operation::Scan
             }
-            Operation::DeleteKeys(_) if self.kind != Kind::Keyed => Operation::Scan,
+            Operation::DeleteKeys(_) if self.kind.0 != Shape::Keyed => Operation::Scan,
             other => other,
         };
         let planned = (
@@ -212,7 +211,9 @@ impl Stage {
         let has_cause = |error: &Error| {
             *error.kind() == ErrorKind::Conflict
                 && read.is_some_and(|read| {
-                    model.has_rival(read, id) || error.path().is_some() || self.kind == Kind::Keyed
+                    model.has_rival(read, id)
+                        || error.path().is_some()
+                        || self.kind.0 == Shape::Keyed
                 })
         };
         let verdict = match &outcome {

@@ -59,7 +59,7 @@ impl VersionedFormat for LiveFormat {
         self.0.format.as_of(version)
     }
 
-    fn vacant(&self, id: String) -> Result<Arc<dyn Snapshot>> {
+    fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
         self.0.format.vacant(id)
     }
 }
@@ -115,6 +115,10 @@ impl LiveSnapshot {
 impl Snapshot for LiveSnapshot {
     fn version(&self) -> Option<u64> {
         Some(self.history.version())
+    }
+
+    fn next_version(&self) -> u64 {
+        self.history.snapshot.next_version()
     }
 
     fn files(self: Arc<Self>, filter: Arc<PartitionFilter>) -> Files {
@@ -250,14 +254,20 @@ impl Exclusive<'_> {
             Operation::Append | Operation::Create | Operation::Retype
         ) || !change.positions.is_empty();
         if tiers && history.has_primary_key() && rows.rows() > 0 {
+            let next = history.snapshot.next_version();
             // A follower has had the log's rows, and could not tell them from these in one commit.
             return match self.tier(rows)? && change.operation == Operation::Append {
-                true => self.commit(change, version + 1, seen),
+                true => self.commit(change, next, seen),
                 false => Ok(false),
             };
         }
         let tiered = match &change.layout {
-            Some(layout) if tiers => wait(rows.write_files(history, log, layout))?,
+            // The change's own encoder lacks any column that the log's rows have brought since it began.
+            Some(layout) if tiers => wait(rows.write_files(
+                history,
+                log,
+                &Arc::new(history.snapshot.layout_of(&layout.schema)?),
+            ))?,
             _ => Vec::new(),
         };
         change.added.splice(0..0, tiered.iter().cloned());

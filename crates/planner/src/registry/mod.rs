@@ -8,8 +8,8 @@ use std::fmt;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    Error, ErrorKind, Options, PRIMARY_KEY, REFERENCE, ReadContext, Result, Sink, Source,
-    TableDefinition, Version, WriteRequest,
+    Error, Inference, Options, PARTITIONING, PRIMARY_KEY, REFERENCE, ReadContext, Result, Sink,
+    Source, TableDefinition, Version, WriteRequest,
 };
 
 use self::streams::StreamConnector;
@@ -156,8 +156,12 @@ impl Connectors {
     /// Opens a table with the connector that its format names, else the one that owns its URL
     /// scheme, else the one that recognises what lies at its location.
     pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
-        let (connector, prepared) = self.prepare(table, cx).await?;
-        let failure = match self.open_with(connector, &prepared, cx).await {
+        let (connector, prepared) = match self.prepare_by(table.inference.clone(), table, cx).await
+        {
+            Ok(guess) => guess,
+            Err(_) => self.prepare(table, cx).await?,
+        };
+        let failure = match (connector.open)(&prepared, cx).await {
             Ok(open) if table.version == Version::Latest => return Ok(open),
             Ok(open) => {
                 return open
@@ -168,7 +172,7 @@ impl Connectors {
             }
             Err(error) => error,
         };
-        // A table of another kind may have been made there since it was looked at.
+        // A closer look may find a table of another kind, which may also have been made since.
         match self.prepare(table, cx).await {
             Ok((other, prepared)) if other.name != connector.name => {
                 (other.open)(&prepared, cx).await
@@ -183,31 +187,7 @@ impl Connectors {
         if let Some(sink) = connector.sink {
             (sink.create)(&table, cx).await?;
         }
-        self.open_with(connector, &table, cx).await
-    }
-
-    /// Opens it with `connector`, or with the one that its refusal points to.
-    async fn open_with(
-        &self,
-        connector: &Connector,
-        table: &TableDefinition,
-        cx: &ReadContext,
-    ) -> Result<Table> {
-        let refusal = match (connector.open)(table, cx).await {
-            Err(error) if table.format.is_none() => error,
-            outcome => return outcome,
-        };
-        let Some(other) = refusal
-            .other_format()
-            .and_then(|name| self.named(name).ok())
-        else {
-            return Err(refusal);
-        };
-        match (other.open)(table, cx).await {
-            // The table lies further down.
-            Err(error) if *error.kind() == ErrorKind::NotFound => Err(refusal),
-            outcome => outcome,
-        }
+        (connector.open)(&table, cx).await
     }
 
     /// `table` as its connector would get it: with that connector as its format, unless it names
@@ -319,7 +299,26 @@ impl Connectors {
         table: &TableDefinition,
         cx: &ReadContext,
     ) -> Result<(&Connector, TableDefinition)> {
-        let connector = self.find(table, cx).await?;
+        self.prepare_by(Inference::WideSample, table, cx).await
+    }
+
+    /// The same, where connectors spend this `effort` on recognising it.
+    async fn prepare_by(
+        &self,
+        effort: Inference,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<(&Connector, TableDefinition)> {
+        let mut sought = table.clone();
+        sought.inference = effort;
+        let connector = self.find(&sought, cx).await?;
+        if table.options.get(PARTITIONING).is_some() && !connector.options.contains(&PARTITIONING) {
+            return Err(Error::unsupported(format!(
+                "{} cannot be partitioned by a transform, since the {} connector has none.",
+                table.location, connector.name
+            ))
+            .with_hint("Say STORED AS ICEBERG, or make a column of the transform's values."));
+        }
         if table.options.get(PRIMARY_KEY).is_some() && !connector.options.contains(&PRIMARY_KEY) {
             return Err(Error::unsupported(format!(
                 "{} cannot have a primary key, since the {} connector keeps none.",
@@ -403,11 +402,14 @@ impl Connectors {
     }
 
     fn names(&self) -> Vec<&'static str> {
-        self.connectors
+        let mut names: Vec<_> = self
+            .connectors
             .iter()
             .rev()
             .flat_map(Connector::names)
-            .collect()
+            .collect();
+        names.dedup();
+        names
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{Field, Fields, SchemaRef};
 use lakehead::connector::{
-    Advance, DataFormat, Inference, PRIMARY_KEY, TableDefinition, TableSchema, Task, WriteMode,
-    WriteRequest,
+    Advance, DataFormat, Inference, PARTITIONING, PRIMARY_KEY, TableDefinition, TableSchema, Task,
+    WriteMode, WriteRequest,
 };
 use lakehead::{Error, ErrorKind, Result};
 use lakehead_planner::Message;
@@ -35,6 +35,14 @@ impl Job {
         read_snapshot: Option<String>,
     ) -> Result<Self> {
         let (session, mut definition) = (table.session.get()?, table.definition.clone());
+        if let Some(terms) = TableDefinition::default()
+            .with_partitioning(&keys)
+            .options
+            .get(PARTITIONING)
+        {
+            definition.options.set(PARTITIONING, terms);
+            keys.clear();
+        }
         if definition.lists_partitions_in_catalog()? {
             return Err(Error::unsupported(format!(
                 "the catalog lists the partitions of {}, so only INSERT can write it. Write to its location, and run MSCK REPAIR TABLE.",

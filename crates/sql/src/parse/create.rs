@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-use lakehead_connector::{Error, Options, Result, TableDefinition, same_name};
+use lakehead_connector::{Error, Options, PARTITIONING, Result, TableDefinition, same_name};
 
 use super::hive::HiveClauses;
 use super::words::{Parsing, eat, list, option, table_name, word_or_text};
@@ -60,8 +60,20 @@ impl Storage {
         if self.format.is_none() && eat(parser, "STORED AS") {
             eat(parser, "INPUTFORMAT");
             self.format = Some(word_or_text(parser)?.to_lowercase());
-        } else if self.keys.is_empty() && eat(parser, "PARTITIONED BY") {
-            self.keys = list(parser, column)?;
+        } else if self.keys.is_empty()
+            && self.options.get(PARTITIONING).is_none()
+            && eat(parser, "PARTITIONED BY")
+        {
+            let (terms, keys): (Vec<_>, Vec<_>) = list(parser, partition_term)?.into_iter().unzip();
+            let has_transform = keys.iter().any(Option::is_none);
+            if has_transform {
+                self.options.set(PARTITIONING, terms.join(", "));
+            }
+            self.keys = keys
+                .into_iter()
+                .flatten()
+                .filter(|key| !has_transform || key.sql_type.is_some())
+                .collect();
         } else if self.primary_key.is_empty() && eat(parser, "PRIMARY KEY") {
             self.primary_key = names(parser)?;
         } else if eat(parser, "OPTIONS") {
@@ -150,13 +162,19 @@ impl CreateTable {
         Ok(definition.with_primary_key(&self.storage.primary_key))
     }
 
-    /// Those of its `TBLPROPERTIES` that a new Delta or live table is to have.
+    /// Those of its `TBLPROPERTIES` that a new table is to have, if it keeps any.
     pub(crate) fn properties(&self) -> BTreeMap<String, Option<String>> {
-        let own = self
-            .hive
-            .properties
+        let own = self.hive.properties.iter().filter(|(name, _)| {
+            [
+                "delta.",
+                "write.",
+                "history.",
+                "format-version",
+                "retention",
+            ]
             .iter()
-            .filter(|(name, _)| name.starts_with("delta.") || *name == "retention");
+            .any(|known| name.starts_with(known))
+        });
         own.map(|(name, value)| (name.to_owned(), Some(value.to_owned())))
             .collect()
     }
@@ -238,6 +256,29 @@ impl Column {
             .transpose()
             .map_err(|error| error.at(format_args!("column {}", self.name)))
     }
+}
+
+/// A part of `PARTITIONED BY` as the option [`PARTITIONING`] spells it, and its column unless it is a transform.
+fn partition_term(parser: &mut Parser<'_>) -> Parsing<(String, Option<Column>)> {
+    let spelled = |name: String| match name
+        .chars()
+        .all(|letter| letter.is_alphanumeric() || letter == '_')
+    {
+        true => name,
+        false => format!("\"{}\"", name.replace('"', "\"\"")),
+    };
+    if parser.peek_nth_token(1) != Token::LParen {
+        return column(parser).map(|column| (spelled(column.name.clone()), Some(column)));
+    }
+    let argument = |parser: &mut Parser<'_>| match parser.peek_token().token {
+        Token::Number(..) => Ok(parser.parse_literal_uint()?.to_string()),
+        _ => Ok(spelled(parser.parse_identifier()?.value)),
+    };
+    let (transform, arguments) = (
+        spelled(parser.parse_identifier()?.value),
+        list(parser, argument)?,
+    );
+    Ok((format!("{transform}({})", arguments.join(", ")), None))
 }
 
 /// A name, and perhaps a type.

@@ -12,6 +12,7 @@ use lakehead_formats::merge_fields;
 
 use super::twins;
 use crate::layout::holds;
+use crate::partitioning::{Term, Transform};
 use crate::{Layout, VersionedSnapshot};
 
 /// The property of a table whose types came from a stream's records, and may widen.
@@ -79,9 +80,8 @@ pub async fn layout_for(
         request.schema.columns().fields(),
     );
     let root = &snapshot.location().root;
-    check_keys(
-        root,
-        known.keys(),
+    check_partitioning(
+        snapshot.as_ref(),
         request.schema.keys().iter().map(|key| key.name().as_str()),
     )?;
     if request.mode == WriteMode::Create {
@@ -155,10 +155,17 @@ pub(crate) fn widened(snapshot: &dyn VersionedSnapshot, given: &Fields) -> Resul
     use DataType::*;
     let known = &snapshot.metadata().schema;
     let own = known.columns().fields();
-    let given = twins::apart(given, own);
+    let (given, terms) = (
+        twins::apart(given, own),
+        snapshot.metadata().partition_terms(),
+    );
     let given = given
         .iter()
-        .filter(|column| find_field(known.keys(), column.name()).is_none())
+        .filter(|column| {
+            !terms
+                .iter()
+                .any(|term| same_name(&term.column, column.name()))
+        })
         .filter(|column| {
             !snapshot
                 .metadata()
@@ -175,25 +182,36 @@ pub(crate) fn widened(snapshot: &dyn VersionedSnapshot, given: &Fields) -> Resul
     partitioned_as(known, wider.unwrap_or_else(|| own.clone()))
 }
 
-/// Refuses other partition columns than those of the table at `root`. To name none is to take those.
-pub fn check_keys<'a>(
-    root: &str,
-    known: &Fields,
-    named: impl Iterator<Item = &'a str>,
+/// Refuses partition columns, or an option, that say another partitioning than the table's. To say none is to take that.
+pub fn check_partitioning<'a>(
+    snapshot: &dyn VersionedSnapshot,
+    keys: impl Iterator<Item = &'a str>,
 ) -> Result<()> {
-    let (known, named) = (
-        Vec::from_iter(known.iter().map(|key| key.name().as_str())),
-        Vec::from_iter(named),
+    let (table, location) = (snapshot.metadata(), snapshot.location());
+    let (named, known) = (
+        Term::declared(&location.options, keys)?,
+        table.partition_terms(),
     );
-    if named.is_empty()
-        || named.len() == known.len() && named.iter().zip(&known).all(|(a, b)| same_name(a, b))
-    {
+    let keys = Vec::from_iter(
+        table
+            .schema
+            .keys()
+            .iter()
+            .map(|key| Term::identity(key.name())),
+    );
+    let is_same = |(own, given): (&Term, &Term)| match own.transform {
+        Transform::Identity => same_name(&own.column, &given.column),
+        _ => table.is_called(&own.column, &given.column),
+    } && own.transform == given.transform;
+    let is_named = |own: &[Term]| own.len() == named.len() && own.iter().zip(&named).all(is_same);
+    if named.is_empty() || is_named(&known) || is_named(&keys) {
         return Ok(());
     }
+    let [known, named] =
+        [known, named].map(|terms| Vec::from_iter(terms.iter().map(Term::to_string)).join(", "));
     Err(Error::invalid(format!(
-        "{root} is partitioned by ({}), not by ({}).",
-        known.join(", "),
-        named.join(", ")
+        "{} is partitioned by ({known}), not by ({named}).",
+        location.root
     ))
     .with_hint("Name those columns, or write to another table."))
 }

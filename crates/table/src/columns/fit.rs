@@ -101,11 +101,15 @@ impl Layout {
                 })?;
                 Ok(values)
             }
-            // Readers take an empty partition value for null.
-            DataType::Utf8View if self.schema.is_key(column.name()) => Ok(nullif(
-                &values,
-                &BooleanArray::from_unary(values.as_string_view(), str::is_empty),
-            )?),
+            // Readers of folders and of Delta take an empty partition value for null.
+            DataType::Utf8View
+                if self.partitioning.is_none() && self.schema.is_key(column.name()) =>
+            {
+                Ok(nullif(
+                    &values,
+                    &BooleanArray::from_unary(values.as_string_view(), str::is_empty),
+                )?)
+            }
             _ => Ok(values),
         }
     }

@@ -3,11 +3,13 @@
 mod carry;
 mod evolve;
 mod fit;
+mod storable;
 mod twins;
 
 pub use self::carry::is_widening;
 pub(crate) use self::evolve::widened;
 pub use self::evolve::{
-    INFERRED_TYPES, check_keys, declared, has_rows, layout_for, new_schema, with_columns,
+    INFERRED_TYPES, check_partitioning, declared, has_rows, layout_for, new_schema, with_columns,
 };
 pub use self::fit::converted;
+pub use self::storable::storable;

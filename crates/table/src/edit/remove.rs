@@ -82,12 +82,11 @@ impl Removal {
             .and_then(|snapshot| snapshot.deletion_vectors())
         {
             // A vector needs its file's count of rows beside it.
-            let (marked, positions): (Vec<_>, Vec<_>) =
-                rows.extract_if(.., |(file, _)| file.rows.is_some()).unzip();
+            let marked = Vec::from_iter(rows.extract_if(.., |(file, _)| file.rows.is_some()));
             for (file, deletes) in marked
                 .iter()
-                .map(DataFile::whole)
-                .zip(ability.write(positions).await?)
+                .map(|(file, _)| file.whole())
+                .zip(ability.write(&marked).await?)
             {
                 let path = deletes.path.clone();
                 removal.vectors.extend(path.map(|path| DataFile {
@@ -138,8 +137,8 @@ async fn with_deleted(
     file: DataFile,
     mut rows: RoaringTreemap,
 ) -> Result<(DataFile, RoaringTreemap)> {
-    if let Some((snapshot, deletes)) = files.versioned().zip(file.deletes.as_ref()) {
-        rows |= snapshot.deleted_rows(deletes).await?;
+    if let Some(snapshot) = files.versioned() {
+        rows |= file.deleted_rows(snapshot.location()).await?;
     }
     Ok((file, rows))
 }

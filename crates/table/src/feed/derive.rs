@@ -123,10 +123,7 @@ pub fn labelled(
 
 /// The rows that left the table, and those that came. A file that is on both sides has only another deletion vector.
 async fn pieces(snapshot: &Snapshot, commit: &Commit) -> Result<(Pieces, Pieces)> {
-    let deleted = async |file: &DataFile| match &file.deletes {
-        Some(deletes) => snapshot.deleted_rows(deletes).await,
-        None => Ok(RoaringTreemap::new()),
-    };
+    let deleted = async |file: &DataFile| file.deleted_rows(snapshot.location()).await;
     let mut removed: HashMap<_, _> = commit
         .removed
         .iter()

@@ -35,7 +35,7 @@ pub(crate) async fn change_feed(
     let (snapshot, root) = (table.as_of(to).await?, table.location().root.clone());
     let (oldest, last) = (snapshot.first_version().await?, snapshot.metadata().version);
     let first = match from {
-        Version::Number(number) => number,
+        Version::Number(label) => snapshot.version_labelled(label).await?,
         Version::AsOf(time) => {
             let before = time.checked_sub(Duration::from_nanos(1)).unwrap_or(time);
             version_at(snapshot.as_ref(), before)
@@ -44,12 +44,16 @@ pub(crate) async fn change_feed(
         }
         _ => last,
     };
+    let label = snapshot.metadata().label;
     // To ask for what follows the latest version is no mistake.
     if first < oldest || first > last + u64::from(to == Version::Latest) {
         return Err(Error::invalid(format!(
-            "{root} has no changes from version {first} to {last}."
+            "{root} has no changes from version {first} to {label}."
         ))
-        .with_hint(format!("The first must be from {oldest} to {last}.")));
+        .with_hint(match label == last {
+            true => format!("The first must be from {oldest} to {last}."),
+            false => "DESCRIBE HISTORY lists its versions.".to_owned(),
+        }));
     }
     let own = snapshot.metadata().schema.columns().fields();
     let further = [
@@ -81,6 +85,7 @@ pub(crate) async fn change_feed(
             for await commit in commits(Arc::clone(&snapshot), first..=last) {
                 let (version, commit) = commit?;
                 let commit = commit.ok_or_else(|| Error::invalid(format!("version {version} of {root} has expired.")).with_hint("Start at a later one."))?;
+                let version = commit.info.version;
                 let time = commit.info.time.and_then(|time| i64::try_from(time.duration_since(UNIX_EPOCH).ok()?.as_micros()).ok());
                 for await change in changes_of(&snapshot, commit) {
                     let (label, rows) = change.map_err(|error| vacuumed(error, version))?;

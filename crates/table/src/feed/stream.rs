@@ -11,14 +11,14 @@ use lakehead_connector::{
     ChangeType, Error, ErrorKind, Latest, MicroBatches, PartitionFilter, ReadContext, Result,
     ScanRequest, Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema,
 };
-use lakehead_store::{Access, canonical, is_url, option_names};
+use lakehead_store::{Access, canonical, is_url};
 use serde::{Deserialize, Serialize};
 
-use super::{ON_CHANGE, OnChange, START_HINT, StreamSplit, is_readable, overtaken};
+use super::{OnChange, START_HINT, StreamSplit, is_readable, overtaken};
 use crate::versions::check_declared;
 use crate::{
-    Commit, OpenFormat, Operation, TableSplit, VersionedFormat, VersionedSnapshot, commits,
-    splits_of,
+    OpenFormat, Operation, TableSplit, VersionedFormat, VersionedSnapshot, commits,
+    commits_between, splits_of,
 };
 
 /// How often a store that is not a disk is asked for commits.
@@ -78,7 +78,7 @@ impl<F> VersionedStream<F> {
 
 impl<F: OpenFormat + VersionedFormat> StreamSource for VersionedStream<F> {
     const NAME: &str = F::NAME;
-    const OPTIONS: &[&str] = option_names![[ON_CHANGE, "compression"], Access::OPTIONS];
+    const OPTIONS: &[&str] = F::OPTIONS;
     const SECRETS: &[&str] = &Access::SECRETS;
 
     type Offset = VersionOffset;
@@ -170,7 +170,7 @@ impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
         }
         let (snapshot, mut version) = (self.known(), start);
         let has_more = loop {
-            match snapshot.commit(version + 1).await? {
+            match snapshot.summary(version + 1).await.map_err(overtaken)? {
                 // The rows before a change of columns are read with the columns that they had.
                 Some(commit)
                     if version > start
@@ -180,7 +180,7 @@ impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
                 }
                 Some(_) => version += 1,
                 None if version < snapshot.metadata().version => {
-                    return Err(overtaken(expired(snapshot.as_ref(), version + 1)));
+                    return Err(overtaken(snapshot.location().expired(version + 1)));
                 }
                 None => break false,
             }
@@ -208,13 +208,9 @@ impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
         );
         let splits = try_stream! {
             let Some(to) = to.filter(|_| to != from) else { return };
-            let mut epoch: Vec<Commit> = Vec::new();
-            for await commit in commits(Arc::clone(&snapshot), from.unwrap_or(to) + 1..=to) {
-                let (version, commit) = commit?;
-                epoch.push(commit.ok_or_else(|| overtaken(expired(snapshot.as_ref(), version)))?);
-            }
+            let epoch = commits_between(snapshot.as_ref(), from.unwrap_or(to) + 1..=to).await.map_err(overtaken)?;
             if from.is_none() || to < snapshot.metadata().version || epoch.iter().any(|commit| commit.alters_table) {
-                snapshot = table.load(Some(to)).await?;
+                snapshot = table.load(Some(to)).await.map_err(overtaken)?;
                 *known.lock().unwrap_or_else(PoisonError::into_inner) = Arc::clone(&snapshot);
             }
             let (schema, on_change) = (&snapshot.metadata().schema, OnChange::of(&table.location().options, &request)?);
@@ -244,11 +240,4 @@ impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
         };
         splits.boxed()
     }
-}
-
-fn expired(snapshot: &dyn VersionedSnapshot, version: u64) -> Error {
-    Error::conflict(format!(
-        "version {version} of {} is gone.",
-        snapshot.location().root
-    ))
 }

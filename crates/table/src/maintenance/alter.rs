@@ -25,6 +25,7 @@ pub async fn delete(
         true => Operation::Truncate,
         false => Operation::DeletePartitions,
     };
+    let keys = filter.keys().len();
     let transaction = Transaction::new(table, base, operation)
         .clearing(filter)
         .await?;
@@ -32,7 +33,7 @@ pub async fn delete(
         .change
         .removed
         .iter()
-        .map(|file| file.partition.clone())
+        .map(|file| Vec::from_iter(file.partition.iter().take(keys).cloned()))
         .collect();
     transaction.commit().await?;
     Ok(partitions.into_iter().map(Partition::new).collect())

@@ -50,8 +50,9 @@ pub async fn compact(
             .collect();
         let typed = Row::from_columns(&Partition::to_columns(&spelled, schema.keys())?)?;
         for (file, values) in some.into_iter().zip(typed) {
+            let hidden = file.partition.get(schema.keys().len()..);
             partitions
-                .entry(format!("{values:?}"))
+                .entry(format!("{values:?}{hidden:?}"))
                 .or_default()
                 .push(file);
         }
@@ -149,12 +150,7 @@ fn choose(
         file.size < LARGE_BYTES || effort == Effort::Thorough && file.deletes.is_some()
     });
     if effort != Effort::Thorough {
-        files.sort_by_key(|file| file.size);
-        // A file that outweighs all the smaller ones waits until they have caught up.
-        let mut total: u64 = files.iter().map(|file| file.size).sum();
-        while let Some(largest) = files.pop_if(|file| file.size * 2 > total) {
-            total -= largest.size;
-        }
+        keep_alike(&mut files, |file| file.size);
         if files.len() < ROUTINE_FILES {
             return Vec::new();
         }
@@ -174,4 +170,13 @@ fn choose(
     }
     sets.retain(|set| set.len() > 1 || set[0].deletes.is_some());
     sets
+}
+
+/// Leaves those of some small things that are of like size. One that outweighs all the smaller ones waits until they have caught up.
+pub fn keep_alike<T>(all: &mut Vec<T>, size: impl Fn(&T) -> u64) {
+    all.sort_by_key(&size);
+    let mut total: u64 = all.iter().map(&size).sum();
+    while let Some(largest) = all.pop_if(|one| size(one) * 2 > total) {
+        total -= size(&largest);
+    }
 }

@@ -20,7 +20,7 @@ use lakehead_connector::{
 };
 
 pub use self::alter::{alter, delete, widen_columns};
-pub use self::compact::{Effort, compact};
+pub use self::compact::{Effort, compact, keep_alike};
 pub use self::purge::purge;
 pub use self::restore::restore;
 pub use self::vacuum::{DEFAULT_RETENTION, VACUUMED, VacuumPlan};
@@ -53,8 +53,8 @@ impl History for Maintenance {
         let versions = try_stream! {
             let latest = table.load(None).await?;
             if let Some(lineage) = latest.lineage() {
-                for version in lineage {
-                    yield version;
+                for await version in lineage {
+                    yield version?;
                 }
                 return;
             }

@@ -11,7 +11,9 @@ use lakehead_store::Stamp;
 
 use super::compact::rewrite;
 use crate::layout::fields_within;
-use crate::{DataFile, TableLocation, VersionedFormat, VersionedSnapshot};
+use crate::{
+    At, Change, DataFile, Operation, TableLocation, VersionedFormat, VersionedSnapshot, attempt,
+};
 
 /// It gives way to any writer that deletes from the same file meanwhile, and tries again so many times.
 const TRIES: usize = 8;
@@ -25,7 +27,7 @@ pub async fn purge(
     let mut left = to_purge(&base).await?;
     for _ in 0..TRIES {
         if left.is_empty() {
-            return Ok(base);
+            return without_traces(table, base).await;
         }
         rewrite(
             table,
@@ -38,11 +40,34 @@ pub async fn purge(
         left = to_purge(&base).await?;
         left.retain(|file| paths.contains(&file.path));
     }
-    Err(Error::conflict(format!(
+    Err(outrun(table))
+}
+
+/// Has the latest version's own metadata forget the rows that have gone.
+async fn without_traces(
+    table: &dyn VersionedFormat,
+    mut base: Arc<dyn VersionedSnapshot>,
+) -> Result<Arc<dyn VersionedSnapshot>> {
+    // One commit removes the delete files that apply to nothing, and the next the note of that.
+    let mut due = 2;
+    for _ in 0..TRIES * due {
+        match base.expiry() {
+            Some(expiry) if due > 0 && expiry.has_traces().await? => {}
+            _ => return Ok(base),
+        }
+        let head = table.snapshot(At::Latest).await?;
+        due -= usize::from(attempt(head.as_ref(), &Change::new(Operation::Optimize)).await?);
+        base = table.load(None).await?;
+    }
+    Err(outrun(table))
+}
+
+fn outrun(table: &dyn VersionedFormat) -> Error {
+    Error::conflict(format!(
         "other writers kept deleting rows of {}, so those are not erased yet.",
         table.location().root
     ))
-    .with_hint("Try again, or stop them first."))
+    .with_hint("Try again, or stop them first.")
 }
 
 /// The files that hold more than the snapshot shows of them.

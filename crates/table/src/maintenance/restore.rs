@@ -1,6 +1,5 @@
 //! A new version that has the files of an earlier one.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -24,7 +23,7 @@ pub async fn restore(
     let refusal = |why: &str| {
         Error::invalid(format!(
             "{root} cannot be restored to version {}: {why}.",
-            old.version
+            old.label
         ))
     };
     if old.stored.keys() != now.stored.keys() {
@@ -36,10 +35,17 @@ pub async fn restore(
         Arc::clone(snapshot).files(Arc::clone(&all)).try_concat()
     };
     let (wanted, current) = futures::try_join!(files(&target), files(&base))?;
-    let (added, removed) = (lacking(&wanted, &current), lacking(&current, &wanted));
+    let (added, removed) = (
+        DataFile::lacking(&wanted, &current),
+        DataFile::lacking(&current, &wanted),
+    );
 
     let vacuumed = base.marker(VACUUMED);
-    if !added.is_empty() && vacuumed.is_some_and(|horizon| old.version < horizon) {
+    // Where versions expire by name, one that is still there has its files.
+    if base.expiry().is_none()
+        && !added.is_empty()
+        && vacuumed.is_some_and(|horizon| old.version < horizon)
+    {
         return Err(refusal("it is older than what the last vacuum has kept")
             .with_hint("Choose a later version."));
     }
@@ -51,15 +57,15 @@ pub async fn restore(
             refusal(&format!("its file {} is gone", file.path)).with_hint("Choose a later version.")
         })?;
     }
-    for deletes in added.iter().filter_map(|file| file.deletes.as_ref()) {
+    for file in &added {
         let unread = |error: Error| {
             refusal(error.problem().trim_end_matches('.')).with_hint("Choose a later version.")
         };
-        target.deleted_rows(deletes).await.map_err(unread)?;
+        file.deleted_rows(table.location()).await.map_err(unread)?;
     }
 
     let mut restored = Restored::default();
-    restored.target = old.version;
+    restored.target = old.label;
     restored.streams = table
         .snapshot(At::Latest)
         .await?
@@ -81,16 +87,10 @@ pub async fn restore(
         .commit()
         .await?
         .map_or(now.version, |(version, _)| version);
-    restored.replaced = restored.version.saturating_sub(1);
+    restored.replaced = match base.expiry() {
+        // It follows no commit that has changed a file.
+        Some(_) => now.label,
+        None => restored.version.saturating_sub(1),
+    };
     Ok(restored)
-}
-
-/// Those of `files` that are not among the `others`.
-fn lacking(files: &[DataFile], others: &[DataFile]) -> Vec<DataFile> {
-    let others: HashSet<_> = others.iter().map(DataFile::identity).collect();
-    files
-        .iter()
-        .filter(|file| !others.contains(&file.identity()))
-        .cloned()
-        .collect()
 }

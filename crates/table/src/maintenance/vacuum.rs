@@ -7,17 +7,17 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use arrow::datatypes::FieldRef;
 use futures::TryStreamExt;
-use lakehead_connector::{Error, PartitionFilter, Result, same_name};
+use lakehead_connector::{PartitionFilter, Result, same_name};
 use lakehead_store::{Entry, Kind, if_found, is_hidden};
 
 use super::purge::to_purge;
 use crate::hive::Segment;
+use crate::partitioning::DATA_FOLDER;
 use crate::transaction::ORPHAN_AGE;
 use crate::{
-    DataFile, Operation, Purpose, TableFormat, TableLocation, Transaction, VersionedSnapshot, ago,
-    commits,
+    DataFile, Ledger, Operation, Purpose, TableFormat, TableLocation, Transaction,
+    VersionedSnapshot, ago, commits,
 };
 
 /// How long a replaced file stays where nothing else is asked for, as other engines assume.
@@ -34,23 +34,12 @@ pub struct VacuumPlan {
     gives_up_versions: bool,
     /// The newest version that is older than the retention period.
     pub horizon: Option<u64>,
+    /// The labels of the versions that its commit gives up.
+    expired: BTreeSet<u64>,
     /// The files, sorted.
     paths: Vec<String>,
     /// A data file that no commit names, and that is another tool's or too young to be taken for a dead task's.
     unclaimed: Option<String>,
-}
-
-/// What some commits say of files.
-#[derive(Default)]
-struct Ledger {
-    horizon: Option<u64>,
-    /// The paths that were removed up to that version.
-    replaced: HashSet<String>,
-    /// The folders that were written up to that version. A task that dies is tried again on the
-    /// same partitions, so these are where its orphans lie.
-    folders: BTreeSet<String>,
-    /// The paths that a later version has.
-    needed: HashSet<String>,
 }
 
 impl VacuumPlan {
@@ -63,41 +52,33 @@ impl VacuumPlan {
         let (location, metadata, orphaned) = (base.location(), base.metadata(), ago(ORPHAN_AGE));
         // A table that Lakehead cannot write may need files that it does not know of.
         base.layout_of(&metadata.schema)?;
-        let first = match since {
-            Some(version) => version,
-            None => base.first_version().await?,
+        let mut ledger = match base.expiry() {
+            Some(expiry) => expiry.ledger(ago(retention)).await?,
+            None => Ledger::of_commits(&base, ago(retention), since).await?,
         };
-        let mut ledger = Ledger::read(&base, first, ago(retention)).await?;
-        let mut files =
-            Arc::clone(&base).files(Arc::new(PartitionFilter::all(metadata.schema.keys())));
-        while let Some(some) = files.try_next().await? {
-            ledger
-                .needed
-                .extend(some.iter().flat_map(DataFile::paths).cloned());
-        }
+        let data = if metadata.partitioning.is_some() {
+            DATA_FOLDER
+        } else {
+            ""
+        };
         ledger
             .folders
-            .extend(since.is_none().then(|| location.root.clone()));
-        let keys = if since.is_none() {
-            &metadata.stored.keys()[..]
-        } else {
-            &[]
+            .extend(since.is_none().then(|| format!("{}{data}", location.root)));
+        let is_partition = |name: &str, depth: usize| {
+            let is_key = |segment: Segment| {
+                metadata
+                    .stored
+                    .keys()
+                    .get(depth)
+                    .is_some_and(|key| same_name(&segment.key, key.name()))
+            };
+            since.is_none()
+                && Segment::parse(name)
+                    .is_some_and(|segment| metadata.partitioning.is_some() || is_key(segment))
         };
-        // The commit that replaced a file may have been cleaned up.
-        let recent = async || {
-            Ok::<_, Error>(HashSet::<_>::from_iter(
-                base.removed_since(ago(retention)).await?,
-            ))
-        };
-        if since.is_none() && first > 0 {
-            let (all, recent) = (base.removed_since(UNIX_EPOCH).await?, recent().await?);
-            ledger
-                .replaced
-                .extend(all.into_iter().filter(|path| !recent.contains(path)));
-        }
-        let (mut paths, unclaimed) = ledger.removable(location, keys, orphaned).await?;
+        let (mut paths, unclaimed) = ledger.removable(location, is_partition, orphaned).await?;
         if paths.iter().any(|path| !ledger.replaced.contains(path)) {
-            let recent = recent().await?;
+            let recent = HashSet::<_>::from_iter(base.removed_since(ago(retention)).await?);
             paths.retain(|path| !recent.contains(path));
         }
         paths.sort_unstable();
@@ -107,6 +88,7 @@ impl VacuumPlan {
             retention,
             gives_up_versions,
             horizon: ledger.horizon,
+            expired: ledger.expired,
             paths,
             unclaimed,
         })
@@ -145,14 +127,16 @@ impl VacuumPlan {
         commit_retention: Duration,
     ) -> Result<()> {
         let (location, vacuumed) = (table.location(), self.base.marker(VACUUMED));
-        if self.gives_up_versions && self.horizon > vacuumed {
+        if self.gives_up_versions && self.horizon > vacuumed || !self.expired.is_empty() {
             let transaction =
                 Transaction::new(table, Arc::clone(&self.base) as _, Operation::Vacuum);
             let mut transaction = transaction.guarding(VACUUMED, vacuumed);
-            transaction
-                .change
-                .markers
-                .extend(self.horizon.map(|version| (VACUUMED.to_owned(), version)));
+            transaction.change.markers.extend(
+                self.horizon
+                    .max(vacuumed)
+                    .map(|version| (VACUUMED.to_owned(), version)),
+            );
+            transaction.change.expired.clone_from(&self.expired);
             transaction.commit().await?;
         }
         location.store.remove(&self.paths, &location.root).await?;
@@ -171,11 +155,16 @@ impl VacuumPlan {
 }
 
 impl Ledger {
-    async fn read(
+    /// What the commits say, or those `since` a version.
+    async fn of_commits(
         base: &Arc<dyn VersionedSnapshot>,
-        first: u64,
         cutoff: SystemTime,
+        since: Option<u64>,
     ) -> Result<Self> {
+        let first = match since {
+            Some(version) => version,
+            None => base.first_version().await?,
+        };
         let mut all = commits(Arc::clone(base), first..=base.metadata().version);
         let (mut ledger, mut is_recent) = (Self::default(), false);
         // The paths of commits that do not say when they were made wait for one that does.
@@ -204,16 +193,34 @@ impl Ledger {
             }
         }
         ledger.needed.extend(undecided);
+        let mut files = Arc::clone(base).files(Arc::new(PartitionFilter::all(
+            base.metadata().schema.keys(),
+        )));
+        while let Some(some) = files.try_next().await? {
+            ledger
+                .needed
+                .extend(some.iter().flat_map(DataFile::paths).cloned());
+        }
+        // The commit that replaced a file may have been cleaned up.
+        if since.is_none() && first > 0 {
+            let (all, recent) = (
+                base.removed_since(UNIX_EPOCH).await?,
+                HashSet::<_>::from_iter(base.removed_since(cutoff).await?),
+            );
+            ledger
+                .replaced
+                .extend(all.into_iter().filter(|path| !recent.contains(path)));
+        }
         Ok(ledger)
     }
 
     /// The files in its folders that can go. Those that lie outside the table's folder never do.
-    /// It descends through the folders of `keys`. A task that began before `orphaned` is dead.
+    /// It descends into each folder that `is_partition` at its depth. A task that began before `orphaned` is dead.
     /// It also returns one file of a task that may not be.
     async fn removable(
         &self,
         location: &TableLocation,
-        keys: &[FieldRef],
+        is_partition: impl Fn(&str, usize) -> bool,
         orphaned: SystemTime,
     ) -> Result<(Vec<String>, Option<String>)> {
         let is_inside = |path: &&String| {
@@ -235,11 +242,6 @@ impl Ledger {
                     && entries.iter().any(|entry| {
                         matches!(entry.kind, Ok(Kind::Folder)) && is_hidden(&entry.name)
                     });
-                let is_partition = |name: &str| {
-                    Segment::parse(name)
-                        .zip(keys.get(depth))
-                        .is_some_and(|(segment, key)| same_name(&segment.key, key.name()))
-                };
                 for Entry { name, kind } in entries {
                     let path = format!("{folder}{name}");
                     // A file that was never finished has a dot before its name.
@@ -250,7 +252,7 @@ impl Ledger {
                     match kind {
                         Ok(Kind::Folder)
                             if !is_shared
-                                && is_partition(&name)
+                                && is_partition(&name, depth)
                                 && seen.insert(format!("{path}/")) =>
                         {
                             level.push(path + "/")

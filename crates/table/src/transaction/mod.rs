@@ -12,6 +12,7 @@ use lakehead_connector::{
     Error, ErrorKind, Partition, PartitionFilter, Result, WriteMode, WriteRequest,
 };
 
+use crate::layout::redefined;
 use crate::{At, Attempt, Change, DataFile, Layout, Operation, Snapshot, Step, TableFormat, ago};
 
 /// Each try that fails means that another writer committed, so this is reached only under a flood.
@@ -124,6 +125,41 @@ impl<'a> Transaction<'a> {
         Ok(self.within(scope))
     }
 
+    /// Of the rows that it removes, leaves those in other hidden partitions than its own files have. If that fails, it aborts.
+    pub(crate) async fn sparing_hidden(mut self) -> Result<Self> {
+        let Some((layout, _)) = &self.written else {
+            return Ok(self);
+        };
+        let keys = layout.schema.keys().len();
+        let Some(partitioning) = layout
+            .partitioning
+            .as_ref()
+            .filter(|own| own.levels.len() > keys)
+        else {
+            return Ok(self);
+        };
+        if self
+            .change
+            .removed
+            .iter()
+            .any(|file| !partitioning.made(&file.partition, keys))
+        {
+            let refusal = Error::unsupported(format!("{} has files from when it was partitioned otherwise, whose rows may or may not be in the partitions to replace.", layout.root))
+                .with_hint("DELETE the old rows and INSERT the new, or write the whole table with the mode replace.");
+            return self.abort().map(|()| Err(refusal)).await;
+        }
+        let written: HashSet<_> = self
+            .change
+            .added
+            .iter()
+            .map(|file| &file.partition)
+            .collect();
+        self.change
+            .removed
+            .retain(|file| written.contains(&file.partition));
+        Ok(self)
+    }
+
     /// Makes the change the next version, and returns it as it was committed, with that version. It
     /// returns `None` if there was nothing left to change, or if its step shows it to be a repeat.
     pub async fn commit(mut self) -> Result<Option<(u64, Change)>> {
@@ -191,7 +227,7 @@ impl<'a> Transaction<'a> {
                     );
                     self.table.location().cx.warn(warning);
                 }
-                return Ok(Some(head.version().map_or(0, |version| version + 1)));
+                return Ok(Some(head.next_version()));
             }
             tracing::debug!(table = root, tries, "another writer committed first");
         }
@@ -220,6 +256,16 @@ impl<'a> Transaction<'a> {
             return Ok(Verdict::Refused(self.conflict(head.version())));
         }
         let versioned = Arc::clone(head).versioned();
+        // What a file's partition values mean depends on the partition columns.
+        if let Some((now, then)) = versioned.as_ref().zip(Arc::clone(&self.base).versioned())
+            && now.metadata().partitioning.is_some()
+            && now.metadata().stored.keys() != then.metadata().stored.keys()
+        {
+            return Ok(Verdict::Refused(redefined(root)));
+        }
+        let goes_by_ids = versioned
+            .as_ref()
+            .is_some_and(|table| table.metadata().goes_by_ids());
         if let Some((table, alteration)) = versioned.as_ref().zip(self.change.alteration.as_ref())
             && let Err(error) = table.check_alteration(alteration)
         {
@@ -234,6 +280,13 @@ impl<'a> Transaction<'a> {
             let current = Arc::clone(head).layout(&request).await?;
             if let Err(error) = current.check_takes(&written) {
                 return Ok(Verdict::Refused(error));
+            }
+            // Another writer may have given the id of a new column to one of its own.
+            if goes_by_ids
+                && !self.change.added.is_empty()
+                && !current.encoder.agrees_on_ids(&written.encoder)
+            {
+                return Ok(Verdict::Refused(redefined(root)));
             }
             self.change.redefines = current.redefines;
             self.change.layout = Some(Arc::new(Layout {
@@ -274,6 +327,7 @@ impl<'a> Transaction<'a> {
             positions,
             markers,
             alteration,
+            expired,
             ..
         } = &self.change;
         let Some(head) = Arc::clone(head).versioned() else {
@@ -282,6 +336,7 @@ impl<'a> Transaction<'a> {
         let metadata = head.metadata();
         !matches!(operation, Operation::Restore(_))
             && alteration.is_none()
+            && expired.is_empty()
             && added.len() + removed.len() + rewrites.len() + positions.len() + markers.len() == 0
             && layout
                 .as_ref()

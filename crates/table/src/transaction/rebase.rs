@@ -171,7 +171,7 @@ fn follow_moves(
     }
     if from
         .iter()
-        .any(|file| file.partition.len() != scope.keys().len())
+        .any(|file| file.partition.len() < scope.keys().len())
     {
         return Ok(false);
     }

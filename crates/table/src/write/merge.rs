@@ -25,7 +25,10 @@ pub(crate) async fn merge_files(
     layout: &Layout,
 ) -> Result<DataFile> {
     let TableLocation { store, cx, .. } = snapshot.location();
-    let columns_of = |schema: &TableSchema| Arc::new(Schema::new(schema.data_columns()));
+    let columns_of = |schema: &TableSchema| match layout.partitioning {
+        Some(_) => Arc::clone(schema.columns()),
+        None => Arc::new(Schema::new(schema.data_columns())),
+    };
     let [own, wider, stored] =
         [&snapshot.metadata().schema, &layout.schema, &layout.stored].map(columns_of);
     let (mut encoder, mut measurer, mut rows) = (

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Fields;
 use futures::{Stream, TryFutureExt, TryStreamExt, future};
 use lakehead_connector::{Error, ErrorKind, FieldIndex, ReadContext, Result};
 use lakehead_formats::relabel;
@@ -36,8 +35,7 @@ pub struct PartitionedWriter {
     /// The rows of this round, and their size.
     round: Vec<Upsert>,
     round_bytes: usize,
-    /// The positions among the table's columns of the partition columns, and of the encoder's.
-    keys: Vec<usize>,
+    /// The positions among the table's columns of the encoder's.
     data: Vec<usize>,
     buffer: Buffer<Arc<Place>>,
     /// The path of each file that was started.
@@ -59,12 +57,7 @@ impl PartitionedWriter {
     ) -> Result<Self> {
         let cores = cores();
         let columns = FieldIndex::new(layout.stored.columns().fields());
-        let positions = |fields: &Fields| {
-            fields
-                .iter()
-                .filter_map(|field| Some(columns.find(field.name())?.0))
-                .collect()
-        };
+        let encoded = layout.encoder.schema().fields().iter();
         Ok(Self {
             layout: Arc::clone(layout),
             store: layout.access.store(&layout.root, cx)?,
@@ -75,8 +68,9 @@ impl PartitionedWriter {
                 Placement::InPlace { .. } => attempt_name(),
                 Placement::Staged { folder, .. } => format!("{folder}{}/{task:05}", attempt_name()),
             },
-            keys: positions(layout.stored.keys()),
-            data: positions(layout.encoder.schema().fields()),
+            data: encoded
+                .filter_map(|field| Some(columns.find(field.name())?.0))
+                .collect(),
             buffer: Buffer::new(),
             paths: Vec::new(),
             encoding: JoinSet::new(),
@@ -206,10 +200,10 @@ impl PartitionedWriter {
     /// Buffers rows, and returns the files that are ready.
     fn push(&mut self, rows: &RecordBatch) -> Result<Vec<Load<Arc<Place>>>> {
         let rows = in_stored_names(rows, &self.layout)?;
-        let keys = rows.project(&self.keys)?;
+        let keys = self.layout.partition_columns(&rows)?;
         let stored = self.layout.encoder.prepare(&rows.project(&self.data)?)?;
-        let place = |row| self.layout.place_of(keys.columns(), row).map(Arc::new);
-        self.buffer.push(stored, keys.columns(), place)
+        let place = |row| self.layout.place_of(&keys, row).map(Arc::new);
+        self.buffer.push(stored, &keys, place)
     }
 
     async fn start_all(&mut self, loads: Vec<Load<Arc<Place>>>, purpose: Purpose) -> Result<()> {

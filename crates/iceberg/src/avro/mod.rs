@@ -1,5 +1,7 @@
 //! Avro's container files, as manifests use them. A field is found by its id, and decoded only if it is asked for.
 
+mod write;
+
 use std::collections::HashMap;
 use std::io::Read;
 use std::sync::Arc;
@@ -8,9 +10,12 @@ use lakehead_connector::Result;
 use lakehead_formats::varint;
 use serde_json::Value as Json;
 
+pub(crate) use self::write::{Output, container, field, optional};
 use crate::error::{unreadable, unsupported};
 
 const MAGIC: &[u8] = b"Obj\x01";
+/// The note in which Lakehead's own files have the CRC-32 of their schema and their blocks. The format has no checksum.
+const CHECKSUM: &str = "lakehead.crc32";
 const SYNC_BYTES: usize = 16;
 /// Writers make blocks of well under a megabyte.
 const MAX_BLOCK_BYTES: usize = 1 << 30;
@@ -211,6 +216,13 @@ impl<'a> Datum<'a> {
     }
 }
 
+fn checksum(schema: &str, blocks: &[u8]) -> String {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(schema.as_bytes());
+    hasher.update(blocks);
+    format!("{:08x}", hasher.finalize())
+}
+
 /// A whole file.
 pub(crate) struct Container<'a> {
     notes: HashMap<String, Vec<u8>>,
@@ -236,7 +248,15 @@ impl<'a> Container<'a> {
                 blocks,
             })
         };
-        open().ok_or_else(|| unreadable("it has no sound header of Avro"))
+        let file = open().ok_or_else(|| unreadable("it has no sound header of Avro"))?;
+        match file.note(CHECKSUM) {
+            Some(noted)
+                if noted != checksum(file.note("avro.schema").unwrap_or_default(), file.blocks) =>
+            {
+                Err(unreadable("it is cut short, or fails its checksum"))
+            }
+            _ => Ok(file),
+        }
     }
 
     /// What its header says under this name.

@@ -1,32 +1,37 @@
 //! Delete files of every kind, and the rows of a data file that they come to.
 
+mod write;
+
 use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{Int64Type, Schema};
 use arrow::row::{RowConverter, SortField};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
     DataFormat, DataReader, Hints, ReaderFactory, Result, ScanRequest, TableSchema, Value,
 };
 use lakehead_formats::{FileScan, FileTable, Format, ListedFile};
 use lakehead_store::Stamp;
-use lakehead_table::{DataFile, vector};
+use lakehead_table::{DataFile, DeletedRows, Deletes, Purpose, TableLocation, vector};
 use roaring::RoaringTreemap;
 use tokio::sync::OnceCell;
 
+pub(crate) use self::write::write;
 use crate::error::{unreadable, unsupported};
 use crate::manifest::{Content, Entry, PartitionKey};
 use crate::metadata::TableMetadata;
 use crate::paths::Paths;
-use crate::schema::{Columns, FILE_PATH};
-use crate::transform::Transform;
-use crate::values::Primitive;
+use crate::schema::Columns;
+use crate::table::Table;
 
 /// Its content is read when a data file first needs it.
 pub(crate) struct DeleteFile {
-    file: DataFile,
+    pub(crate) file: DataFile,
+    scope: Scope,
     sequence: i64,
     kind: Kind,
 }
@@ -43,27 +48,19 @@ enum Kind {
 }
 
 /// Which data files a delete file is for.
-#[derive(PartialEq, Eq, Hash)]
-pub(crate) enum Scope {
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Scope {
     File(String),
     Partition(PartitionKey),
     Table,
 }
 
 impl DeleteFile {
-    pub(crate) fn new(entry: &Entry<'_>, paths: &Paths) -> Result<(Scope, Self)> {
+    pub(crate) fn new(entry: &Entry<'_>, paths: &Paths) -> Result<Arc<Self>> {
         entry.check()?;
-        let bounds = entry.metrics.of(FILE_PATH, Primitive::String);
-        let only = match (entry.referenced, bounds.min) {
-            (Some(spelling), _) => Some(spelling.to_owned()),
-            (None, Value::Text(least)) if matches!(&bounds.max, Value::Text(greatest) if *greatest == least) => {
-                Some(least)
-            }
-            _ => None,
-        };
         let partition = || Scope::Partition(entry.partition_key());
         let ids: Option<Vec<_>> = entry.equality_ids.items().map(|id| id.integer()).collect();
-        let (scope, kind) = match (entry.content, entry.vector, only, ids) {
+        let (scope, kind) = match (entry.content, entry.vector, entry.only_file(), ids) {
             (Content::Positions, Some((offset, length)), Some(only), _) => {
                 (Scope::File(only), Kind::Vector { offset, length })
             }
@@ -72,10 +69,7 @@ impl DeleteFile {
                 Kind::Positions(OnceCell::new()),
             ),
             (Content::Equalities, None, _, Some(ids)) if !ids.is_empty() => {
-                let is_global = entry
-                    .levels
-                    .iter()
-                    .all(|level| level.transform == Transform::Void);
+                let is_global = entry.levels.iter().all(|level| level.is_void);
                 (
                     if is_global { Scope::Table } else { partition() },
                     Kind::Equalities(ids, OnceCell::new()),
@@ -94,14 +88,17 @@ impl DeleteFile {
             rows: Some(entry.metrics.rows),
             ..DataFile::default()
         };
-        Ok((
+        Ok(Arc::new(Self {
+            file,
             scope,
-            Self {
-                file,
-                sequence: entry.sequence,
-                kind,
-            },
-        ))
+            sequence: entry.sequence,
+            kind,
+        }))
+    }
+
+    /// Whether it is sure to name each of its rows once, and all in one data file.
+    fn is_exact(&self) -> bool {
+        matches!(self.kind, Kind::Vector { .. }) || self.file.purpose() == Some(Purpose::Deletes)
     }
 }
 
@@ -109,15 +106,21 @@ impl DeleteFile {
 #[derive(Default)]
 pub(crate) struct Index(HashMap<Scope, Vec<Arc<DeleteFile>>>);
 
-impl Index {
-    pub(crate) fn add(&mut self, scope: Scope, file: DeleteFile) {
-        self.0.entry(scope).or_default().push(Arc::new(file));
+impl FromIterator<Arc<DeleteFile>> for Index {
+    fn from_iter<I: IntoIterator<Item = Arc<DeleteFile>>>(files: I) -> Self {
+        let mut index = Self::default();
+        files
+            .into_iter()
+            .for_each(|file| index.0.entry(file.scope.clone()).or_default().push(file));
+        index
     }
+}
 
-    /// Those that apply to a data file, if any do.
-    pub(crate) fn find(&self, data: &Entry<'_>, file: &DataFile) -> Option<Deleted> {
+impl Index {
+    /// Those that apply to a data file.
+    pub(crate) fn find(&self, data: &Entry<'_>) -> Vec<Arc<DeleteFile>> {
         if self.0.is_empty() {
-            return None;
+            return Vec::new();
         }
         let scopes = [
             Scope::File(data.spelling.to_owned()),
@@ -144,40 +147,69 @@ impl Index {
         {
             deletes.retain(|delete| !matches!(delete.kind, Kind::Positions(_)));
         }
+        deletes
+    }
+
+    /// The `file` of an entry of `table`, less the rows that they delete.
+    pub(crate) fn apply(&self, table: &Arc<Table>, data: &Entry<'_>, file: DataFile) -> DataFile {
+        let deletes = self.find(data);
+        let exact = match &deletes[..] {
+            [] => return file,
+            [only] if only.is_exact() => Some(only.file.clone()),
+            _ => None,
+        };
+        let hash = |delete: &Arc<DeleteFile>| {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(&delete.file.path)
+        };
+        let (descriptor, count) = (
+            deletes
+                .iter()
+                .map(hash)
+                .fold(0, u64::wrapping_add)
+                .to_string(),
+            exact.as_ref().and_then(|only| only.rows),
+        );
         let identities = data
             .identities()
             .map(|(id, value)| (id, value.clone()))
             .collect();
-        (!deletes.is_empty()).then(|| Deleted {
+        let source = Arc::new(Deleted {
+            table: Arc::clone(table),
             file: file.clone(),
             identities,
             deletes,
-        })
+        });
+        DataFile {
+            rows: count.and_then(|count| data.metrics.rows.checked_sub(count)),
+            deletes: Some(Deletes {
+                descriptor,
+                rows: count.unwrap_or(0),
+                size: exact.as_ref().map_or(0, |only| only.size),
+                path: exact.map(|only| only.path),
+                source,
+            }),
+            ..file
+        }
     }
 }
 
 /// A data file, and the delete files that apply to it.
-pub(crate) struct Deleted {
+struct Deleted {
+    table: Arc<Table>,
     file: DataFile,
     /// The values that its partition gives columns, by their ids.
     identities: Vec<(i32, Value)>,
     deletes: Vec<Arc<DeleteFile>>,
 }
 
-impl Deleted {
-    /// How many rows are deleted, if the metadata tells.
-    pub(crate) fn count(&self) -> Option<u64> {
-        match &self.deletes[..] {
-            [only] if matches!(only.kind, Kind::Vector { .. }) => only.file.rows,
-            _ => None,
-        }
+impl DeletedRows for Deleted {
+    fn positions<'a>(&'a self, _: &'a TableLocation) -> BoxFuture<'a, Result<RoaringTreemap>> {
+        self.find(self.table.metadata(), &self.table.paths).boxed()
     }
+}
 
-    pub(crate) async fn positions(
-        &self,
-        table: &TableMetadata,
-        paths: &Paths,
-    ) -> Result<RoaringTreemap> {
+impl Deleted {
+    async fn find(&self, table: &TableMetadata, paths: &Paths) -> Result<RoaringTreemap> {
         let (mut deleted, mut equalities) = (RoaringTreemap::new(), HashMap::<_, Vec<_>>::new());
         for delete in &self.deletes {
             let DeleteFile { file, kind, .. } = delete.as_ref();
@@ -193,6 +225,9 @@ impl Deleted {
                     let positions = vector::unframed(&framed)
                         .and_then(|bitmap| vector::positions(bitmap, file.rows.unwrap_or(0)));
                     deleted |= positions.map_err(|error| error.in_file(&file.path))?;
+                }
+                Kind::Positions(_) if matches!(delete.scope, Scope::File(_)) => {
+                    deleted |= read_own_positions(delete, paths).await?
                 }
                 Kind::Positions(known) => {
                     let known = known
@@ -234,9 +269,29 @@ impl Deleted {
     }
 }
 
+/// Those in a file that is for one data file.
+async fn read_own_positions(delete: &DeleteFile, paths: &Paths) -> Result<RoaringTreemap> {
+    let (file, mut all) = (&delete.file, RoaringTreemap::new());
+    let mut batches = read(file, &Columns::of_positions(false)?, &[], paths);
+    while let Some(batch) = batches.try_next().await? {
+        let positions = batch.column(0).as_primitive::<Int64Type>();
+        if positions.null_count() > 0 || positions.values().iter().any(|&position| position < 0) {
+            return Err(unreadable("a row has no position").in_file(&file.path));
+        }
+        all.extend(positions.values().iter().map(|&position| position as u64));
+    }
+    match delete.is_exact() && Some(all.len()) != file.rows {
+        true => Err(
+            unreadable("it does not have as many positions as its manifest says")
+                .in_file(&file.path),
+        ),
+        false => Ok(all),
+    }
+}
+
 async fn read_positions(file: &DataFile, paths: &Paths) -> Result<HashMap<String, RoaringTreemap>> {
     let (mut batches, mut all) = (
-        read(file, &Columns::of_positions()?, &[], paths),
+        read(file, &Columns::of_positions(true)?, &[], paths),
         HashMap::<String, RoaringTreemap>::new(),
     );
     while let Some(batch) = batches.try_next().await? {
