@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 COLUMNS = {
@@ -35,10 +36,10 @@ def dicts(rows: Rows) -> list[dict[str, object]]:
     return [dict(zip(COLUMNS, it, strict=True)) for it in rows]
 
 
-def lakehead(path: str) -> Appender:
+def lakehead(path: str, history: str = "delta") -> Appender:
     import lakehead
 
-    return dicts, lakehead.create(path, SCHEMA, KEYS).append
+    return dicts, lakehead.create(path, SCHEMA, KEYS, options={"history": history}).append
 
 
 def sqlite(path: str) -> Appender:
@@ -67,7 +68,13 @@ def deltalake(path: str) -> Appender:
 
 def timed(engine: str, path: str, count: int) -> list[float]:
     """The seconds that each append takes."""
-    prepare, append = {"Lakehead": lakehead, "SQLite": sqlite, "deltalake": deltalake}[engine](path)
+    engines: dict[str, Callable[[str], Appender]] = {
+        "Lakehead": lakehead,
+        "on Iceberg": partial(lakehead, history="iceberg"),
+        "SQLite": sqlite,
+        "deltalake": deltalake,
+    }
+    prepare, append = engines[engine](path)
     times = []
     for rows in map(prepare, map(events, range(count))):
         started = time.perf_counter()

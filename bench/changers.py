@@ -82,6 +82,19 @@ def lookups(path: str, rows: int, count: int) -> list[float]:
     return timed(find, random.sample(range(rows), count))
 
 
+def tierings(path: str, history: str, count: int) -> list[float]:
+    """Each moves one new row from the log to history, and does whatever maintenance is due."""
+    import lakehead
+
+    table = lakehead.create(path, "id BIGINT", options={"history": history})
+
+    def tier(number: int) -> None:
+        table.append([{"id": number}])
+        table.tier()
+
+    return timed(tier, range(count))
+
+
 def fill_sqlite(path: str, rows: int) -> list[float]:
     connection = sqlite3.connect(path)
     connection.executescript(

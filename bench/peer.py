@@ -51,6 +51,35 @@ def polars_on_delta(table: str, sql: str) -> Work:
     return lambda: [pl.SQLContext(t=pl.scan_delta(table)).execute(sql).collect().rows()]
 
 
+def latest_metadata(table: str) -> str:
+    folder = Path(table, "metadata")
+    return str(folder / f"v{(folder / 'version-hint.text').read_text()}.metadata.json")
+
+
+def polars_on_iceberg(table: str, sql: str) -> Work:
+    """With its native planner. It and pyiceberg would be imported while it is timed."""
+    import polars as pl
+    import polars_iceberg  # noqa: F401
+    import pyiceberg.io.pyarrow  # noqa: F401
+
+    path = latest_metadata(table)
+    return lambda: [pl.SQLContext(t=pl.scan_iceberg(path)).execute(sql).collect().rows()]
+
+
+def pyiceberg_query(table: str, sql: str) -> Work:
+    """It takes the query's condition, and has no aggregates of its own."""
+    import pyarrow.compute as pc
+    import pyiceberg.io.pyarrow  # noqa: F401 - It would be imported while it is timed.
+    from pyiceberg.table import StaticTable
+
+    def query() -> object:
+        scan = StaticTable.from_metadata(latest_metadata(table)).scan
+        amounts = scan(sql.partition("WHERE")[2], selected_fields=("amount",)).to_arrow()["amount"]
+        return [[[len(amounts), pc.sum(amounts).as_py()]]]
+
+    return query
+
+
 def deltalake_query(table: str, sql: str) -> Work:
     import pyarrow as pa
     from deltalake import DeltaTable, QueryBuilder

@@ -9,6 +9,7 @@ from pathlib import Path
 import changes
 import chart
 import growth
+import iceberg
 import live
 import loads
 import partitions
@@ -34,6 +35,7 @@ PARTS = {
     "repartition": loads.repartition,
     "appends": live.appends,
     "changes": changes.jobs,
+    "iceberg": iceberg.jobs,
     "latency": streams.latency,
     "backlog": streams.backlog,
     "growth": growth.jobs,

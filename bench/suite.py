@@ -18,12 +18,14 @@ class Suite:
     bench: Bench
     folder: Path
     queries: list[str]
+    # The names of its tables in the folder.
+    tables: str = "*.parquet"
     # For each peer, the seconds that each query took in each of its runs.
     seconds: dict[str, list[list[float]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.catalog = self.folder.with_suffix(".db")
-        for file in self.folder.glob("*.parquet"):
+        for file in self.folder.glob(self.tables):
             create = f"CREATE OR REPLACE EXTERNAL TABLE {file.stem} LOCATION {quoted(file)}"
             self.bench.sql(create, "--catalog", self.catalog)
 

@@ -1,9 +1,11 @@
 """Iceberg tables that pyiceberg writes, and what it cannot write: delete files and version 3."""
 
+import datetime as dt
 import json
 import struct
 import uuid
 import zlib
+from decimal import Decimal
 from pathlib import Path
 
 import fastavro
@@ -12,13 +14,55 @@ from pyarrow import parquet
 from pyiceberg.catalog.sql import SqlCatalog
 
 FILE_PATH, POSITION = 2147483546, 2147483545
+STEPS = [-100_000, -1000, -25, -1, 0, 1, 23, 24, 800, 100_000]
+EPOCH = dt.datetime(1970, 1, 1)
+COLUMNS = {
+    "int": pa.array(STEPS, pa.int32()),
+    "long": pa.array([it << 33 | 5 for it in STEPS]),
+    "decimal": pa.array([Decimal(it * 128) / 100 for it in STEPS], pa.decimal128(12, 2)),
+    "date": pa.array([EPOCH.date() + dt.timedelta(it) for it in STEPS]),
+    "time": pa.array([dt.time(it % 24, it % 59) for it in STEPS]),
+    "timestamp": pa.array([EPOCH + dt.timedelta(hours=it, microseconds=-1) for it in STEPS]),
+    "instant": pa.array([it * 3_600_000_000 for it in STEPS], pa.timestamp("us", "UTC")),
+    "text": pa.array(
+        ["", "a", "ab", "abc", "b/c", "null", "é", "écru", "\U0010ffff" * 3, "z" * 40]
+    ),
+    "bytes": pa.array([bytes([it % 256]) * (it % 4) for it in STEPS]),
+    "double": pa.array([*map(float, STEPS[2:]), float("inf"), float("-inf")]),
+    "nan": pa.array([1.0, float("nan"), 2.0, 3.0, 0.0, 5.0]),
+    "flag": pa.array([it > 0 for it in STEPS]),
+}
+TIMES = ["date", "timestamp", "instant"]
+SPECS = {
+    "identity": [it for it in COLUMNS if it != "nan"],
+    "void": ["nan", "text"],
+    "bucket[64]": ["int", "long", "decimal", "text", "bytes", *TIMES],
+    "truncate[2]": ["int", "long", "decimal", "text", "bytes"],
+    "year": TIMES,
+    "month": TIMES,
+    "day": TIMES,
+    "hour": TIMES[1:],
+}
+
+
+def catalog(folder):
+    own = SqlCatalog("test", uri=f"sqlite:///{folder}/iceberg.db", warehouse=f"file://{folder}")
+    own.create_namespace_if_not_exists("db")
+    return own
 
 
 def create(folder, name, schema, **properties):
-    catalog = SqlCatalog("test", uri=f"sqlite:///{folder}/iceberg.db", warehouse=f"file://{folder}")
-    catalog.create_namespace_if_not_exists("db")
     location = f"file://{folder}/{name}"
-    return catalog.create_table(("db", name), schema, location=location, properties=properties)
+    return catalog(folder).create_table(
+        ("db", name), schema, location=location, properties=properties
+    )
+
+
+def at_path(table):
+    """Takes a table out of its catalog."""
+    latest = local(table.metadata_location)
+    latest.rename(latest.with_name("v1.metadata.json"))
+    latest.with_name("version-hint.text").write_text("1")
 
 
 def local(url):

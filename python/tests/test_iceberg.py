@@ -7,43 +7,13 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pytest
-from icebergs import Edited, create, local, read_avro, write_avro
+from icebergs import COLUMNS, SPECS, Edited, create, local, read_avro, write_avro
 from pyarrow import parquet
 from pyiceberg import transforms, types
 
 import lakehead
 
 pytestmark = pytest.mark.filterwarnings("ignore:reading .* which has the highest number")
-
-STEPS = [-100_000, -1000, -25, -1, 0, 1, 23, 24, 800, 100_000]
-EPOCH = dt.datetime(1970, 1, 1)
-COLUMNS = {
-    "int": pa.array(STEPS, pa.int32()),
-    "long": pa.array([it << 33 | 5 for it in STEPS]),
-    "decimal": pa.array([Decimal(it * 128) / 100 for it in STEPS], pa.decimal128(12, 2)),
-    "date": pa.array([EPOCH.date() + dt.timedelta(it) for it in STEPS]),
-    "time": pa.array([dt.time(it % 24, it % 59) for it in STEPS]),
-    "timestamp": pa.array([EPOCH + dt.timedelta(hours=it, microseconds=-1) for it in STEPS]),
-    "instant": pa.array([it * 3_600_000_000 for it in STEPS], pa.timestamp("us", "UTC")),
-    "text": pa.array(
-        ["", "a", "ab", "abc", "b/c", "null", "é", "écru", "\U0010ffff" * 3, "z" * 40]
-    ),
-    "bytes": pa.array([bytes([it % 256]) * (it % 4) for it in STEPS]),
-    "double": pa.array([*map(float, STEPS[2:]), float("inf"), float("-inf")]),
-    "nan": pa.array([1.0, float("nan"), 2.0, 3.0, 0.0, 5.0]),
-    "flag": pa.array([it > 0 for it in STEPS]),
-}
-TIMES = ["date", "timestamp", "instant"]
-SPECS = {
-    "identity": [it for it in COLUMNS if it != "nan"],
-    "void": ["nan", "text"],
-    "bucket[64]": ["int", "long", "decimal", "text", "bytes", *TIMES],
-    "truncate[2]": ["int", "long", "decimal", "text", "bytes"],
-    "year": TIMES,
-    "month": TIMES,
-    "day": TIMES,
-    "hour": TIMES[1:],
-}
 
 
 def rows(query, *parameters):
@@ -265,7 +235,7 @@ def test_table_that_was_copied_to_s3(folder, s3):
         "COPY (SELECT 3 AS id) TO 's3://lake/iceberg/t/' OPTIONS (mode 'append')",
         "DELETE FROM 's3://lake/iceberg/t/'",
     ]:
-        with pytest.raises(lakehead.Error, match="an Iceberg table"):
+        with pytest.raises(lakehead.Error, match="Iceberg table"):
             session.sql(statement).to_rows()
 
 
@@ -286,9 +256,8 @@ def test_what_is_not_supported_is_refused_by_name_and_changes_nothing(folder):
         "ALTER TABLE 't/' ADD COLUMN v INT",
         "OPTIMIZE 't/'",
         "VACUUM 't/' RETAIN 0 HOURS",
-        "FROM table_changes('t/', 0)",
     ]:
-        with pytest.raises(lakehead.Error, match="(?i)an iceberg table|iceberg connector"):
+        with pytest.raises(lakehead.Error, match="Iceberg table"):
             rows(statement)
     assert sorted((folder / "t").rglob("*")) == before
     manifest = local(edited.files[0][1]["manifest_path"])

@@ -15,6 +15,7 @@ import pytest
 from conftest import SECRET
 from manual import examples
 from pyarrow import fs, parquet
+from pyiceberg.table import StaticTable
 from pyspark import TaskContext
 from pyspark.sql import SparkSession, functions
 
@@ -368,3 +369,15 @@ def test_reads_an_iceberg_table_without_its_deleted_rows(spark, folder):
     table.update_schema().rename_column("id", "n").commit()
     icebergs.Edited(table).delete_at(0, 1, [1])
     assert sorted(it.n for it in load(spark.read, folder / "t").collect()) == [1, 3]
+
+
+def test_writes_an_iceberg_table(spark, folder):
+    rows = spark.range(10).selectExpr("id", "date_add(DATE '2026-01-30', CAST(id AS INT)) AS day")
+    writer = rows.repartition(2).write.format("lakehead").option("stored_as", "iceberg")
+    writer.option("partitioning", "month(day)").mode("append").save(str(folder / "t"))
+    replacing = (
+        rows.where("id = 1").write.format("lakehead").option("partitionOverwriteMode", "dynamic")
+    )
+    replacing.mode("overwrite").save(str(folder / "t"))
+    theirs = StaticTable.from_metadata(str(folder / "t")).scan("day < '2026-02-02'").to_arrow()
+    assert sorted(theirs["id"].to_pylist()) == [1, 2]

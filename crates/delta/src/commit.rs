@@ -251,6 +251,7 @@ pub(crate) fn commit_of(
     };
     Ok(Commit {
         version,
+        is_forgotten: false,
         alteration,
         operation,
         added: files(&actions.added, true)?,

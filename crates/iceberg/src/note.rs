@@ -26,6 +26,9 @@ pub(crate) struct Note {
     pub(crate) replaced: Option<i64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) deletes_rows: Option<bool>,
+    /// If no commit since some version has changed a row or a name, except by bringing rows from a log, that version.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) quiet_since: Option<u64>,
     /// Every marker that the table has.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) markers: BTreeMap<String, u64>,

@@ -155,10 +155,9 @@ impl LogRows {
         }
     }
 
-    /// The marker that a commit which tiers upserts sets, if there are any.
-    pub(crate) fn last_row(&self, history: &History) -> Option<(String, u64)> {
-        let last = self.parts.last().filter(|_| history.has_primary_key())?;
-        Some((LAST_ROW.to_owned(), last.offsets.end))
+    /// The marker that a commit which tiers its rows sets, if there are any.
+    pub(crate) fn last_row(&self) -> Option<(String, u64)> {
+        Some((LAST_ROW.to_owned(), self.parts.last()?.offsets.end))
     }
 
     pub(crate) fn rows(&self) -> u64 {

@@ -13,7 +13,7 @@ use crate::log::Log;
 
 /// The marker that holds the offset.
 pub(crate) const OFFSET: &str = "lakehead.seam";
-/// With a primary key, the marker that holds where the last frame with rows ends that is tiered. A follower
+/// The marker that holds where the last frame with rows ends that is tiered. A follower
 /// who has got so far lacks nothing.
 pub(crate) const LAST_ROW: &str = "lakehead.lastRow";
 /// Where the streams stood at that offset. Every live table has such a record.

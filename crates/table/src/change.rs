@@ -180,6 +180,9 @@ pub struct Commit {
     pub markers: BTreeMap<String, u64>,
     /// Whether it changed the table's columns, properties or features.
     pub alters_table: bool,
+    /// Whether it has expired, and is only known to have changed no row and no name, except by bringing rows from a log.
+    /// So a follower can pass it. It has no files, and the markers of a later commit.
+    pub is_forgotten: bool,
 }
 
 impl Commit {

@@ -6,8 +6,10 @@ use std::time::UNIX_EPOCH;
 
 use futures::TryStreamExt;
 use futures::future::try_join_all;
-use lakehead_connector::{Error, PartitionFilter, Result};
-use lakehead_table::{Attempt, Change, DataFile, Operation, PositionRecords, Snapshot, VACUUMED};
+use lakehead_connector::{Alteration, Error, PartitionFilter, Result};
+use lakehead_table::{
+    Attempt, Change, DataFile, Operation, PositionRecords, Purpose, Snapshot, VACUUMED,
+};
 use serde_json::json;
 
 use super::IcebergSnapshot;
@@ -160,7 +162,31 @@ impl IcebergSnapshot {
                 .await?;
             markers.insert(streams.marker.to_owned(), record);
         }
+        let is_quiet = match (&change.operation, &change.alteration) {
+            (_, Some(Alteration::Rename(..) | Alteration::Drop(_))) => false,
+            (Operation::Optimize | Operation::Fence | Operation::Alter | Operation::Tier, _) => {
+                true
+            }
+            (operation, _) => {
+                *operation == Operation::Append
+                    && change.removed.is_empty()
+                    && change
+                        .added
+                        .iter()
+                        .all(|file| file.purpose() == Some(Purpose::Tier))
+            }
+        };
+        let last = self
+            .entry
+            .as_ref()
+            .map(|entry| entry.note())
+            .transpose()?
+            .flatten();
         Ok(Note {
+            quiet_since: (is_quiet && self.metadata.rolled_back_to.is_none()).then(|| {
+                last.and_then(|note| note.quiet_since)
+                    .unwrap_or(self.metadata.version)
+            }),
             version: VERSION,
             id: change.id.clone(),
             operation: change.operation.clone(),

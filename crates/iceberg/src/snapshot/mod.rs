@@ -165,10 +165,12 @@ impl Snapshot for IcebergSnapshot {
         version: Option<u64>,
         _: &'a Arc<PartitionFilter>,
     ) -> BoxFuture<'a, Result<Vec<Commit>>> {
-        commits_between(
-            self,
-            version.map_or(0, |version| version + 1)..=self.metadata.version,
-        )
+        match version.map_or(0, |version| version + 1) {
+            first if first < self.table().first_version() => {
+                future::err(self.location().expired(first)).boxed()
+            }
+            first => commits_between(self, first..=self.metadata.version),
+        }
     }
 
     fn try_commit<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<Attempt>> {

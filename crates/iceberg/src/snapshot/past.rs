@@ -65,8 +65,13 @@ impl IcebergSnapshot {
                 Ok(None)
             }
         };
-        if table.metadata().table_uuid != self.metadata.id || version < table.first_version() {
+        if table.metadata().table_uuid != self.metadata.id {
             return gone();
+        }
+        if version < table.first_version() {
+            return forgotten(table, version)
+                .await?
+                .map_or_else(gone, |commit| Ok(Some(commit)));
         }
         if version > table.version() {
             return Ok(None);
@@ -119,6 +124,24 @@ impl IcebergSnapshot {
         }
         Ok(Some(commit))
     }
+}
+
+/// The commit of a version that has expired, if the oldest snapshot that is left says enough of it.
+async fn forgotten(table: &Table, version: u64) -> Result<Option<Commit>> {
+    let oldest = table
+        .step(table.first_version())
+        .await?
+        .map(|step| step.entry.note())
+        .transpose()?
+        .flatten();
+    let oldest = oldest.filter(|note| note.quiet_since.is_some_and(|since| since < version));
+    Ok(oldest.map(|note| Commit {
+        version,
+        operation: Operation::Fence,
+        markers: note.markers,
+        is_forgotten: true,
+        ..Commit::default()
+    }))
 }
 
 /// Says in `commit` what the metadata file tells of a snapshot, which has this `note` if Lakehead wrote it.

@@ -1,6 +1,7 @@
 //! Whatever is cut, flipped or garbled gives rows or an error. `LAKEHEAD_FUZZ_ROUNDS` raises the
 //! count of rounds. If one ends the process, its lake stays behind in the temporary folder.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -264,6 +265,48 @@ fn checkpoint_that_is_cut_short_is_named() {
     let sound = fs::read(lake.path(CHECKPOINT)).unwrap();
     lake.write(CHECKPOINT, &sound[..sound.len() / 2]);
     lake.refuses("SELECT * FROM '@t/'", &[CHECKPOINT, "Restore it"]);
+}
+
+#[test]
+fn iceberg_metadata_gives_rows_or_an_error_that_names_its_file() {
+    let mut lake = Lake::new();
+    lake.rows(
+        "CREATE TABLE t (id BIGINT, at DATE) STORED AS ICEBERG PARTITIONED BY (year(at)) LOCATION '@t/'
+         TBLPROPERTIES ('write.delete.mode' = 'merge-on-read');
+         INSERT INTO t VALUES (1, '2026-01-01'), (2, '2026-01-02'), (3, NULL); VACUUM t RETAIN 0 HOURS; DELETE FROM t WHERE id = 1",
+    );
+    let (latest, files) = (
+        fs::read_to_string(lake.path("t/metadata/version-hint.text")).unwrap(),
+        fs::read_dir(lake.path("t/metadata")).unwrap());
+let files = BTreeSet::from_iter(files.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
+    let lists = Vec::from_iter(files.iter().filter(|name| name.starts_with("snap-")));
+    let manifests = files
+        .iter()
+        .filter(|name| name.contains("manifest"))
+        .chain(lists.last().copied());
+    let mut names = Vec::from_iter(manifests.map(|name| format!("t/metadata/{name}")));
+    assert_eq!(names.len(), 3);
+    for name in &names {
+        let sound = fs::read(lake.path(name)).unwrap();
+        // With no block, it is still a whole file of Avro.
+        let header = sound
+            .windows(16)
+            .position(|window| sound.ends_with(window))
+            .unwrap()
+            + 16;
+        for length in [0, header, sound.len() - 1] {
+            lake.write(name, &sound[..length]);
+            lake.refuses("SELECT * FROM t", &[name, "Restore it"]);
+        }
+        fs::remove_file(lake.path(name)).unwrap();
+        lake.refuses("SELECT * FROM t", &[name, "missing"]);
+        lake.write(name, sound);
+    }
+    names.extend([
+        format!("t/metadata/v{latest}.metadata.json"),
+        "t/metadata/version-hint.text".to_owned(),
+    ]);
+    fuzz_table(&mut lake, &Vec::from_iter(names.iter().map(String::as_str)));
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod damage;
 mod delta;
 mod every_row;
 mod folders;
+mod iceberg;
 mod joins;
 mod json;
 mod lake;

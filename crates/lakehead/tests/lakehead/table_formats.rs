@@ -1,4 +1,4 @@
-//! Folders, Delta and live tables pass the conformance suite for table formats.
+//! Folders, Delta, Iceberg and live tables pass the conformance suite for table formats.
 
 use arrow::datatypes::{DataType, Field};
 use lakehead::connector::{
@@ -57,6 +57,17 @@ async fn delta_conforms_as_a_table_format() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn iceberg_conforms_as_a_table_format_and_as_a_sink() {
+    assert_conforms("iceberg").await;
+    subject("iceberg", true)
+        .await
+        .0
+        .check_writes()
+        .await
+        .unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn live_table_conforms_as_a_table_format() {
     assert_conforms("live").await;
 }
@@ -108,7 +119,7 @@ async fn restore_conflicts_with_a_delete_and_names_the_version_that_undoes_it() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn replace_that_changes_a_type_conflicts_with_an_append() {
-    for format in ["PARQUET", "DELTA", "LIVE"] {
+    for format in ["PARQUET", "DELTA", "ICEBERG", "LIVE"] {
         let folder = tempfile::tempdir().unwrap();
         let (session, path) = (
             Session::new(lakehead::connectors()),

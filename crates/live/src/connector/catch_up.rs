@@ -6,7 +6,7 @@ use std::ops::Range;
 use lakehead_connector::{Error, Result};
 use lakehead_table::{Commit, DataFile, Operation, Pick, Purpose, Rewrite, VACUUMED, Values};
 
-use crate::tiered_offset::OFFSET;
+use crate::tiered_offset::{LAST_ROW, OFFSET};
 
 /// Some of the rows of one file.
 pub(super) struct Piece {
@@ -39,6 +39,20 @@ pub(super) fn pieces_of(
     let vacuumed = last_marker(commits, VACUUMED);
     let mut runs = vec![(Vec::new(), None)];
     for commit in commits {
+        if commit.is_forgotten {
+            // Whatever it has tiered, the follower must have had, and nothing beyond.
+            let [last_row, tiered] =
+                [LAST_ROW, OFFSET].map(|name| commit.markers.get(name).copied().unwrap_or(0));
+            match (last_row..=tiered).contains(&offset) {
+                true => continue,
+                false => {
+                    return Err(Error::conflict(format!(
+                        "version {} has expired.",
+                        commit.version
+                    )));
+                }
+            }
+        }
         for (pieces, _) in runs.iter_mut().filter(|_| Some(commit.version) <= vacuumed) {
             follow_merges(pieces, &commit.moved);
             let gone = commit.gone();

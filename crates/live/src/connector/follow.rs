@@ -120,7 +120,12 @@ impl<F> LiveStream<F> {
         let (history, mut has_rows) = (self.history(), false);
         for version in (history.version().saturating_sub(RECENT_COMMITS)..=history.version()).rev()
         {
-            let Some(commit) = history.snapshot.commit(version).await? else {
+            let Some(commit) = history
+                .snapshot
+                .commit(version)
+                .await?
+                .filter(|commit| !commit.is_forgotten)
+            else {
                 break;
             };
             let is_rewritten =

@@ -204,7 +204,7 @@ impl Exclusive<'_> {
             log,
         ) = (&self.view, &self.writer.log);
         let mut change = Change::new(Operation::Tier);
-        change.markers.extend(rows.last_row(history));
+        change.markers.extend(rows.last_row());
         change.added = wait(rows.write_files(history, log, &Arc::new(history.layout()?)))?;
         let (files, moved) = (
             change.added.clone(),

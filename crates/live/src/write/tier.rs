@@ -81,7 +81,9 @@ impl Writer {
         self.tier(Tiering::Until(end)).await?;
         let latest = self.latest().await?;
         let mut later = commits(Arc::clone(&latest.snapshot), version + 1..=latest.version());
-        while let Some((version, Some(commit))) = later.try_next().await? {
+        while let Some((version, Some(commit))) = later.try_next().await?
+            && !commit.is_forgotten
+        {
             if commit.operation == Operation::Tier && commit.markers.get(OFFSET) == Some(&end) {
                 return History::load_at(&self.format, version).await;
             }
@@ -136,7 +138,6 @@ impl Writer {
         } else {
             Operation::Append
         };
-        let last_row = rows.last_row(&history);
         let transaction =
             Transaction::new(&table, history.snapshot, operation).adding(layout, files);
         let mut transaction = transaction.guarding(OFFSET, Some(history.tiered.offset));
@@ -144,7 +145,7 @@ impl Writer {
             .change
             .markers
             .insert(OFFSET.to_owned(), rows.end);
-        transaction.change.markers.extend(last_row);
+        transaction.change.markers.extend(rows.last_row());
         transaction.change.positions = rows.positions;
         transaction.commit().await?;
         self.backlog.learn(

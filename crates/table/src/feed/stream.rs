@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use super::{OnChange, START_HINT, StreamSplit, is_readable, overtaken};
 use crate::versions::check_declared;
 use crate::{
-    OpenFormat, Operation, TableSplit, VersionedFormat, VersionedSnapshot, commits,
-    commits_between, splits_of,
+    Commit, OpenFormat, Operation, ROW_LOG, TableSplit, VersionedFormat, VersionedSnapshot,
+    commits, commits_between, splits_of,
 };
 
 /// How often a store that is not a disk is asked for commits.
@@ -62,13 +62,20 @@ impl<F> VersionedStream<F> {
         }
     }
 
+    /// Whether a commit may have brought rows from a log, and no longer says which.
+    fn hides_rows(&self, commit: &Commit) -> bool {
+        commit.is_forgotten && self.known().metadata().property(ROW_LOG).is_some()
+    }
+
     /// Whether all is still stored from this `version` on.
     async fn reaches(&self, version: u64) -> Result<bool> {
         let snapshot = self.known();
         let mut later = commits(Arc::clone(&snapshot), version..=snapshot.metadata().version);
         while let Some((_, commit)) = later.try_next().await? {
             match commit {
-                Some(commit) if is_readable(snapshot.as_ref(), &commit).await? => {}
+                Some(commit)
+                    if !self.hides_rows(&commit)
+                        && is_readable(snapshot.as_ref(), &commit).await? => {}
                 _ => return Ok(false),
             }
         }
@@ -168,21 +175,21 @@ impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
         {
             return Ok(Latest::at(from.clone()));
         }
-        let (snapshot, mut version) = (self.known(), start);
+        // An epoch cannot end at a version that has expired.
+        let (snapshot, mut version, mut may_end) = (self.known(), start, false);
         let has_more = loop {
             match snapshot.summary(version + 1).await.map_err(overtaken)? {
                 // The rows before a change of columns are read with the columns that they had.
                 Some(commit)
-                    if version > start
-                        && (commit.alters_table || version - start >= EPOCH_COMMITS) =>
+                    if may_end && (commit.alters_table || version - start >= EPOCH_COMMITS) =>
                 {
                     break true;
                 }
-                Some(_) => version += 1,
-                None if version < snapshot.metadata().version => {
-                    return Err(overtaken(snapshot.location().expired(version + 1)));
+                Some(commit) if !self.hides_rows(&commit) => {
+                    (version, may_end) = (version + 1, !commit.is_forgotten)
                 }
-                None => break false,
+                None if version >= snapshot.metadata().version => break false,
+                _ => return Err(overtaken(snapshot.location().expired(version + 1))),
             }
         };
         *quiet_since() = (!has_more).then(Instant::now);

@@ -6,9 +6,10 @@ use crate::lake::Lake;
 /// The files of `t` whose names or content have the word, once Parquet is decoded.
 fn holders(lake: &Lake) -> String {
     lake.python(
-        "import pathlib, pyarrow.parquet
+        "import fastavro, pathlib, pyarrow.parquet
 def text(path):
     decoded = pyarrow.parquet.ParquetFile(path).read().to_pylist() if path.suffix == '.parquet' else ''
+    decoded = list(fastavro.reader(path.open('rb'))) if path.suffix == '.avro' else decoded
     return f'{path} {path.read_bytes()} {decoded}'
 print(*(path for path in pathlib.Path('t').rglob('*') if 'secret' in (text(path) if path.is_file() else str(path))))",
     )
@@ -71,6 +72,19 @@ fn dropped_column_is_erased_too() {
     assert_eq!(
         (holders(&lake), lake.rows("SELECT count(*) FROM t")),
         (String::new(), "4".into())
+    );
+}
+
+#[test]
+fn dropped_column_is_erased_from_iceberg_s_files_and_manifests() {
+    let mut lake = table("ICEBERG");
+    lake.rows("UPDATE t SET v = 'secret' WHERE id = 1; ALTER TABLE t DROP COLUMN v; ALTER TABLE t ADD COLUMN v VARCHAR; VACUUM t RETAIN 0 HOURS");
+    assert_eq!(
+        (
+            holders(&lake),
+            lake.rows("SELECT count(*), count(v) FROM t")
+        ),
+        (String::new(), "4|0".into())
     );
 }
 
