@@ -1,7 +1,7 @@
 """Iceberg tables beside their peers, and beside Lakehead's own plain Parquet and Delta."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -43,7 +43,8 @@ def one_partition(bench: Bench) -> Figure:
 
 def tpch(bench: Bench) -> Figure:
     """Lakehead writes both sets of files, so that they differ only in what lists them."""
-    (queries, answers), suites = texts(bench), {}
+    queries, answers = texts(bench)
+    suites: dict[str, Callable[[], Run]] = {}
     for name, kind in [(OURS, "ICEBERG"), ("itself on Parquet", "PARQUET")]:
         folder = bench.folder / f"tpch-{kind.lower()}"
         for file in bench.data("tpch").glob("*.parquet"):

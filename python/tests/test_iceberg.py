@@ -3,7 +3,6 @@ import gzip
 import random
 import shutil
 import uuid
-from decimal import Decimal
 
 import pyarrow as pa
 import pytest

@@ -46,7 +46,7 @@ def write(data, clauses, name="t"):
 
 
 def ingest(*arguments):
-    return subprocess.run([COMMAND, "ingest", *arguments], capture_output=True, text=True)
+    subprocess.run([COMMAND, "ingest", *arguments], check=True)
 
 
 @pytest.mark.parametrize("kind", ["ICEBERG", "LIVE OPTIONS (history 'iceberg')"])
@@ -164,11 +164,11 @@ def test_upserts_renames_and_merged_manifests_read_the_same(folder):
 def test_what_they_append_through_a_catalog_is_read_and_followed(folder, kind):
     data = pa.table({"id": [1, 2], "at": [dt.datetime(2026, 1, 1), dt.datetime(2026, 1, 2)]})
     write(data, f"{kind} PARTITIONED BY (day(at))")
-    assert ingest("t/", "m/").returncode == 0
+    ingest("t/", "m/")
     table = catalog(folder).register_table("db.t", opened(folder / "t").metadata_location)
     table.append(data.set_column(0, "id", [[3, 4]]))
     pl.DataFrame(data.set_column(0, "id", [[5, 6]])).write_iceberg(table, "append")
-    assert ingest("t/", "m/").returncode == 0
+    ingest("t/", "m/")
     assert ids() == ids("'m/'") == [1, 2, 3, 4, 5, 6]
     with pytest.raises(lakehead.UnsupportedError, match="kept by a catalog"):
         lakehead.sql("INSERT INTO 't/' VALUES (7, NULL)")
@@ -257,7 +257,7 @@ def test_changes_of_their_table_skip_its_branches_and_show_its_rollbacks(folder)
     table.append(pa.table({"id": [9]}), branch="side")
     table.delete("id = 1")
     second = table.current_snapshot().snapshot_id
-    assert ingest("t/", "m/", "--primary-key", "id").returncode == 0
+    ingest("t/", "m/", "--primary-key", "id")
     table.append(pa.table({"id": [3]}))
     table.manage_snapshots().rollback_to_snapshot(first).commit()
     table.append(pa.table({"id": [4]}))
@@ -269,7 +269,7 @@ def test_changes_of_their_table_skip_its_branches_and_show_its_rollbacks(folder)
         ("insert", 1, first),
         ("insert", 2, first),
     ]
-    assert ingest("t/", "m/").returncode == 0
+    ingest("t/", "m/")
     assert ids() == ids("'m/'") == [1, 2, 4]
 
 
