@@ -37,8 +37,12 @@ def one_partition(bench: Bench) -> Figure:
     copied(bench, bench.data("1095-days"), table, "ICEBERG PARTITIONED BY (day, hour, region)")
     peers = {"Polars": "polars_on_iceberg", "pyiceberg": "pyiceberg_query"}
     theirs = {name: partial(bench.peer, function, table, ONE) for name, function in peers.items()}
-    runners = {OURS: ours(bench, table, ONE), **theirs}
-    return race("1 of 105,120 partitions in Iceberg", runners, ONE_ANSWER, ROUNDS)
+    return race(
+        "1 of 105,120 partitions in Iceberg",
+        {OURS: ours(bench, table, ONE), **theirs},
+        ONE_ANSWER,
+        ROUNDS,
+    )
 
 
 def tpch(bench: Bench) -> Figure:
