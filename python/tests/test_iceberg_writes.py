@@ -316,3 +316,14 @@ def test_copy_is_changed_and_vacuumed_without_touching_the_original(folder):
     shutil.copytree(folder / "original", folder / "t")
     lakehead.sql("DELETE FROM 't/' WHERE id = 1; VACUUM 't/' RETAIN 0 HOURS")
     assert (ids(), ids("'original/'")) == ([2], [1, 2])
+
+
+def test_changes_from_before_an_upgrade_are_refused(folder):
+    data = pa.table({"id": [1]})
+    table = create(folder, "t", data.schema, **{"format-version": "1"})
+    table.append(data)
+    with table.transaction() as change:
+        change.upgrade_table_version(2)
+    table.append(data)
+    with pytest.raises(lakehead.Error, match="no sequence numbers"):
+        rows(f"FROM table_changes('{local(table.metadata_location)}', 0)")

@@ -185,18 +185,24 @@ impl TableMetadata {
         })
     }
 
-    /// Whether a partition spec or the sort order has the field with this id.
-    pub(crate) fn arranges_by(&self, id: i32) -> bool {
+    /// The ids of the fields in its sort order.
+    pub(crate) fn sorted_by(&self) -> impl Iterator<Item = i32> {
         let orders = self
             .sort_orders
             .iter()
             .filter(|order| order.order_id == self.default_sort_order_id);
-        let mut fields = self
-            .partition_specs
-            .iter()
-            .flat_map(|spec| &spec.fields)
-            .chain(orders.flat_map(|order| &order.fields));
-        fields.any(|field| field.source_id == Some(id))
+        orders
+            .flat_map(|order| &order.fields)
+            .filter_map(|field| field.source_id)
+    }
+
+    /// Whether a partition spec or the sort order has the field with this id.
+    pub(crate) fn arranges_by(&self, id: i32) -> bool {
+        let levels = self.partition_specs.iter().flat_map(|spec| &spec.fields);
+        levels
+            .filter_map(|field| field.source_id)
+            .chain(self.sorted_by())
+            .any(|source| source == id)
     }
 
     /// A field as the last schema that has it says, whether or not it was dropped since.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use lakehead_connector::{Error, Result};
-use lakehead_store::{Stamp, absolute, is_url};
+use lakehead_store::{Stamp, absolute, canonical, is_url};
 use lakehead_table::{DataFile, TableLocation};
 
 use crate::error::{if_gone, unreadable};
@@ -39,6 +39,17 @@ impl Paths {
             location: location.clone(),
             moved: root.map(|root| (recorded, root.to_owned())),
             spelled: table.location.trim_end_matches('/').to_owned(),
+        }
+    }
+
+    /// New files are spelled like the old, so that all stay below one folder.
+    pub(crate) fn warn_if_moved(&self) {
+        if let Some((from, to)) = self
+            .moved
+            .as_ref()
+            .filter(|(from, to)| canonical(from) != canonical(to))
+        {
+            self.location.cx.warn(format!("{to} was made at {from}, where other engines will look for its files. For them, COPY it to a new table."));
         }
     }
 

@@ -23,6 +23,20 @@ impl<A: OpenFormat + VersionedFormat, B: OpenFormat + VersionedFormat> HistoryFo
     type Other = B;
 }
 
+/// The history of a table that is to be read. The option [`HISTORY`] may be meant for one that is written.
+pub(crate) async fn find_format<F: HistoryFormat>(
+    table: &TableDefinition,
+    cx: &ReadContext,
+) -> Result<Format> {
+    let mut read = table.clone();
+    read.options = table
+        .options
+        .iter()
+        .filter(|(name, _)| *name != HISTORY)
+        .collect();
+    open_format::<F>(&read, cx).await
+}
+
 /// The history that a table has, or else the one that it is to have.
 pub(crate) async fn open_format<F: HistoryFormat>(
     table: &TableDefinition,

@@ -116,7 +116,7 @@ impl Session {
         let keys = self.list(name, None, false).await?.keys;
         if keys.num_columns() == 0 {
             return Err(Error::invalid(format!(
-                "{name} has no partition columns. DESCRIBE shows its columns."
+                "{name} has no partition columns, or only hidden ones. DESCRIBE shows its columns."
             )));
         }
         Ok(keys)

@@ -112,6 +112,14 @@ impl Session {
         rows: Rows,
         cx: &ReadContext,
     ) -> Result<(u64, Committed)> {
+        if let Some((name, _)) = insert
+            .constants
+            .iter()
+            .find(|(name, _)| insert.overwrite && find_field(schema.keys(), name).is_none())
+        {
+            return Err(Error::invalid(format!("{name} is not among the partition columns that DESCRIBE shows, so it cannot choose the rows to replace."))
+                .with_hint("DELETE the old rows, and INSERT the new."));
+        }
         let fills = fills(insert, &schema, rows.schema.fields().len())?;
         // A column that has held only nulls takes the type of the first values that it gets.
         for (column, fill) in schema.columns().clone().fields().iter().zip(&fills) {

@@ -13,6 +13,7 @@ use lakehead_formats::{FileEncoder, Format, normalize};
 use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
 
+use crate::partitioning::Transform;
 use crate::partitioning::{Partitioning, spell_hidden};
 use crate::{Rules, TableLocation, Values, hive};
 
@@ -97,6 +98,19 @@ impl Layout {
             redefines: false,
             is_inferred: false,
         })
+    }
+
+    /// The schema that asks a new table for this layout. It has the hidden levels that are plain columns among its partition columns.
+    pub(crate) fn as_requested(&self) -> Result<TableSchema> {
+        let Some(partitioning) = &self.partitioning else {
+            return Ok(self.schema.clone());
+        };
+        let terms = partitioning.terms(&self.schema, &self.stored).into_iter();
+        self.schema.clone().partitioned_by(
+            terms
+                .filter(|term| term.transform == Transform::Identity)
+                .map(|term| term.column),
+        )
     }
 
     /// The same for a table with this primary key, if it has one. A key that no table can have is refused.

@@ -2,6 +2,7 @@
 
 mod write;
 
+pub(crate) use self::write::decimal_size;
 use std::array::from_fn;
 use std::sync::Arc;
 

@@ -330,7 +330,7 @@ fn write_value<'a>(output: &'a mut Output, kind: Primitive, value: &Value) -> &'
 }
 
 /// The fewest bytes that hold so many digits and a sign.
-fn decimal_size(precision: u8) -> usize {
+pub(crate) fn decimal_size(precision: u8) -> usize {
     ((10_i128.pow(precision.into()) - 1).ilog2() as usize + 2).div_ceil(8)
 }
 

@@ -27,6 +27,7 @@ impl IcebergSnapshot {
     /// See [`Snapshot::try_commit`].
     pub(super) async fn commit_once(&self, change: &Change) -> Result<Attempt> {
         let (table, version) = (self.table(), self.next_version() as i64);
+        table.paths.warn_if_moved();
         let restored = self.restored(change).await?;
         let definition = self.definition_after(change, restored.as_ref())?;
         let note = json!(self.note(change).await?).to_string();
@@ -108,6 +109,7 @@ impl IcebergSnapshot {
             == wanted.iter().map(DataFile::identity).collect()
         {
             true => Ok(Some(target)),
+            false if *version == 0 => Err(self.before_upgrade("only the last can be restored")),
             false => Err(self.overtaken()),
         }
     }

@@ -5,32 +5,21 @@ use lakehead_table::Layout;
 
 use super::IcebergSnapshot;
 use crate::definition::Definition;
+use crate::manifest::decimal_size;
 use crate::metadata::MAIN;
 use crate::properties::METADATA_PATH;
+use crate::schema::{Field, all_fields};
 use crate::values::Primitive;
+use lakehead_table::partitioning::Transform;
+
+const NEW_TABLE: &str = "Write to a new table.";
 
 impl IcebergSnapshot {
     /// How to write files for the table once it has this definition.
     pub(super) fn layout_in(&self, definition: &Definition) -> Result<Layout> {
         self.check_writable()?;
         let (view, table) = (&self.view, self.table());
-        let fields = &definition.schema.fields;
-        for level in table
-            .specs
-            .get(&table.metadata().default_spec_id)
-            .into_iter()
-            .flatten()
-            .filter(|level| !level.is_void)
-        {
-            if !fields.iter().any(|column| Some(column.id) == level.source) {
-                let column = level
-                    .source
-                    .and_then(|id| table.metadata().field(id))
-                    .map_or(&level.name, |field| &field.name);
-                return Err(Error::unsupported(format!("{} is partitioned by {column}, which must stay a column with its type, and cannot be a nested field.", table.location().root))
-                    .with_hint("Write to a new table."));
-            }
-        }
+        self.check_arrangement(definition)?;
         let (schema, stored) = view.schemas(definition)?;
         let layout = Layout::in_place(
             table.location(),
@@ -47,6 +36,87 @@ impl IcebergSnapshot {
             ..layout
         }
         .with_primary_key(&definition.primary_key())
+    }
+
+    /// Refuses a definition that does not go with the table's partition specs and sort order. Other engines could not load it.
+    fn check_arrangement(&self, definition: &Definition) -> Result<()> {
+        let (table, columns) = (self.table(), &definition.schema.fields);
+        let (metadata, root) = (table.metadata(), &table.location().root);
+        let refuse = |problem: String, hint| {
+            Err(Error::unsupported(format!("{root} {problem}.")).with_hint(hint))
+        };
+        let name_of = |id: i32| metadata.field(id).map_or("a field", |field| &field.name);
+        for level in table
+            .specs
+            .get(&metadata.default_spec_id)
+            .into_iter()
+            .flatten()
+            .filter(|level| !level.is_void)
+        {
+            // Values are written in the widest type that the column has had.
+            let is_narrowed = |column: &Field| {
+                column.primitive() != level.source_type
+                    && metadata.schemas.iter().any(|schema| {
+                        schema.fields.iter().any(|known| {
+                            known.id == column.id && known.primitive() == column.primitive()
+                        })
+                    })
+            };
+            if columns
+                .iter()
+                .find(|column| Some(column.id) == level.source)
+                .is_none_or(is_narrowed)
+            {
+                return refuse(
+                    format!(
+                        "is partitioned by {}, which must stay a column with its type, and cannot be a nested field",
+                        level.source.map_or(level.name.as_str(), name_of)
+                    ),
+                    NEW_TABLE,
+                );
+            }
+            if let (Some(Transform::Truncate(width)), Some(Primitive::Decimal(precision, _))) =
+                (level.transform, level.result)
+                && 10_u128.pow(precision.into()) + u128::from(width)
+                    > 1 << (8 * decimal_size(precision) - 1)
+            {
+                return refuse(
+                    format!(
+                        "has the partition field {}, whose values may not fit its type",
+                        level.name
+                    ),
+                    "Truncate by less, or give the column more digits.",
+                );
+            }
+        }
+        for level in table.specs.values().flatten() {
+            if columns
+                .iter()
+                .any(|column| column.name == level.name && Some(column.id) != level.source)
+            {
+                return refuse(
+                    format!(
+                        "has a partition field called {}, so no other column can have that name",
+                        level.name
+                    ),
+                    "Choose another.",
+                );
+            }
+        }
+        let kept = all_fields(columns);
+        match metadata
+            .sorted_by()
+            .find(|&id| kept.iter().all(|field| field.id != id))
+        {
+            Some(id) => refuse(
+                format!(
+                    "is sorted by {}, which must stay a column with its type",
+                    name_of(id)
+                ),
+                NEW_TABLE,
+            ),
+            None => Ok(()),
+        }
     }
 
     /// The table's definition after `alteration`.

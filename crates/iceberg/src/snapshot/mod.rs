@@ -27,8 +27,8 @@ use roaring::RoaringTreemap;
 use crate::definition::storable;
 use crate::deletes;
 use crate::manifest::Status;
-use crate::metadata::MAIN;
 use crate::note::Note;
+use crate::properties::KEPT_SNAPSHOTS;
 use crate::table::Table;
 use crate::timeline::Entry;
 use crate::view::{Manifests, View};
@@ -332,24 +332,23 @@ impl VersionedSnapshot for IcebergSnapshot {
         .boxed()
     }
 
-    /// The purge has left no [traces](Expiry::has_traces), so only what a name keeps can have any.
+    /// The purge has left no [traces](Expiry::has_traces), so only the snapshots that the vacuum has spared can have any.
     fn erase(self: Arc<Self>) -> BoxFuture<'static, Result<()>> {
-        let others = self
-            .table()
-            .metadata()
-            .references()
-            .filter(|(name, reference)| {
-                *name != MAIN && reference.snapshot_id as u64 != self.metadata.label
-            });
-        let names = Vec::from_iter(others.map(|(name, _)| name));
-        if !names.is_empty() {
-            self.location().cx.warn(format!(
-                "these branches or tags of {} keep their rows, which may be deleted ones: {}.",
-                self.location().root,
-                names.join(", ")
-            ));
+        async move {
+            let (latest, location) = (self.table().folder.latest().await?, self.location());
+            let is_old = |id: i64| id as u64 != self.metadata.label && self.table().file.timeline.snapshot(id).is_some();
+            let named = latest.metadata().references().filter(|(_, reference)| is_old(reference.snapshot_id));
+            let names = Vec::from_iter(named.map(|(name, _)| name));
+            let spared = latest.metadata().snapshots.iter().filter(|entry| is_old(entry.snapshot_id)).count();
+            if !names.is_empty() {
+                location.cx.warn(format!("these branches or tags of {} keep their rows, which may be deleted ones: {}.", location.root, names.join(", ")));
+            }
+            if spared > names.len() {
+                location.cx.warn(format!("{} keeps earlier snapshots, which may have deleted rows: {KEPT_SNAPSHOTS} or a branch's own limits spare them.", location.root));
+            }
+            Ok(())
         }
-        future::ok(()).boxed()
+        .boxed()
     }
 }
 

@@ -45,6 +45,12 @@ impl IcebergSnapshot {
         }
     }
 
+    /// The refusal of snapshots from when the table had version 1 of the format.
+    pub(super) fn before_upgrade(&self, consequence: &str) -> Error {
+        Error::unsupported(format!("the first snapshots of {} are from version 1 of Iceberg's format, and have no sequence numbers, so {consequence}.", self.table().location().root))
+            .with_hint("Choose a later one. VERSION AS OF still reads them.")
+    }
+
     /// The commit of a version, `with_files` or without.
     pub(super) async fn read_commit(
         &self,
@@ -88,6 +94,9 @@ impl IcebergSnapshot {
         };
         let note = step.entry.note()?;
         commit.info = step.entry.info(note.as_ref());
+        if version == 0 && with_files {
+            return Err(self.before_upgrade("their changes cannot be followed"));
+        }
         if step.entry.sequence_number != version || version == 0 {
             return Ok(Some(commit));
         }

@@ -139,7 +139,7 @@ pub(super) struct Partitions {
 
 #[derive(Args)]
 pub(super) struct Ingest {
-    /// A file, a folder, a glob, s3://…, kafka://HOST:PORT/TOPIC, a live table, or - for standard input
+    /// A file, a folder, a glob, s3://…, kafka://HOST:PORT/TOPIC, a live, Delta or Iceberg table, or - for standard input
     pub(super) source: String,
 
     /// A path, an s3:// URL, or a name in the catalog. It is made if it is missing

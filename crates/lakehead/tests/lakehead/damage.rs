@@ -277,8 +277,10 @@ fn iceberg_metadata_gives_rows_or_an_error_that_names_its_file() {
     );
     let (latest, files) = (
         fs::read_to_string(lake.path("t/metadata/version-hint.text")).unwrap(),
-        fs::read_dir(lake.path("t/metadata")).unwrap());
-let files = BTreeSet::from_iter(files.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
+        fs::read_dir(lake.path("t/metadata")).unwrap(),
+    );
+    let files =
+        BTreeSet::from_iter(files.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
     let lists = Vec::from_iter(files.iter().filter(|name| name.starts_with("snap-")));
     let manifests = files
         .iter()

@@ -172,7 +172,7 @@ fn restore_brings_back_rows_and_columns_and_can_be_undone() {
     );
     assert_eq!(
         (lake.rows(IDS), lake.names("FROM t")),
-        ("1,2,3".into(), lake.names("FROM t VERSION AS OF 1"))
+        ("1,2,3".into(), "id|ts|k".into())
     );
     assert_eq!(
         lake.rows("SELECT _change_type, id FROM table_changes(t, 6) ORDER BY 1"),
@@ -209,7 +209,9 @@ fn stream_lands_once_though_its_types_widen_and_its_snapshots_expire() {
         "--to",
         "iceberg",
         "--partition-by",
-        "day(ts),bucket(2, id)", "--select", "SELECT * REPLACE (CAST(ts AS TIMESTAMP) AS ts) FROM source",
+        "day(ts),bucket(2, id)",
+        "--select",
+        "SELECT * REPLACE (CAST(ts AS TIMESTAMP) AS ts) FROM source",
     ];
     lake.run(&ingest);
     lake.write(
@@ -292,7 +294,10 @@ async fn new_columns_of_two_writers_never_share_an_id() {
     job.commit(&written, None).await.unwrap();
     let (first, second) = (begin("a").await, begin("b").await);
     first.0.commit(&first.1, None).await.unwrap();
-    assert_eq!(*second.0.commit(&second.1, None).await.unwrap_err().kind(), lakehead::ErrorKind::Conflict);
+    assert_eq!(
+        *second.0.commit(&second.1, None).await.unwrap_err().kind(),
+        lakehead::ErrorKind::Conflict
+    );
 }
 
 /// The live table `t` after so many tierings of one row each, with ids from 0 up.
@@ -410,4 +415,70 @@ fn writer_that_has_stalled_does_not_commit_into_the_past() {
             .unwrap()
     );
     assert_eq!(lake.files("t/metadata"), before);
+}
+
+#[test]
+fn load_makes_a_table_whose_partition_column_is_hidden() {
+    for value in [
+        "CAST(1.5 AS DECIMAL(4, 2))",
+        "TIMESTAMP '2026-01-01 10:00'",
+        "TIME '10:00:00'",
+        "CAST(1.5 AS DOUBLE)",
+    ] {
+        let mut lake = Lake::new();
+        lake.rows(&format!(
+            "COPY (SELECT 1 id, 'a' k, {value} x) TO '@t/' STORED AS ICEBERG PARTITIONED BY (x, k)"
+        ));
+        assert_eq!(
+            lake.rows(&format!("SELECT id FROM '@t/' WHERE x = {value}")),
+            "1"
+        );
+        lake.refuses(
+            "INSERT OVERWRITE '@t/' PARTITION (x = '1') SELECT 2, 'a'",
+            &["x is not among the partition columns"],
+        );
+    }
+}
+
+#[test]
+fn definition_that_other_engines_could_not_use_is_refused() {
+    let mut lake = Lake::new();
+    lake.rows(BY_DAY);
+    lake.refuses(
+        "ALTER TABLE t ADD COLUMN ts_day INT",
+        &["a partition field called ts_day"],
+    );
+    lake.rows(
+        "CREATE TABLE n (x INT) STORED AS ICEBERG PARTITIONED BY (truncate(10, x)) LOCATION '@n/';
+        INSERT INTO n VALUES (1); ALTER TABLE n ALTER COLUMN x TYPE BIGINT",
+    );
+    lake.refuses("RESTORE n TO VERSION AS OF 2", &["partitioned by x"]);
+    lake.refuses("CREATE TABLE d (x DECIMAL(2, 0)) STORED AS ICEBERG PARTITIONED BY (truncate(1000, x)) LOCATION '@d/'", &["may not fit"]);
+}
+
+#[test]
+fn erasure_reaches_the_log_past_archives_and_warns_of_spared_snapshots() {
+    let mut lake = tiered(135, "");
+    lake.rows("INSERT INTO t (id) VALUES (-1); DELETE FROM t WHERE id = -1");
+    lake.run(&["vacuum", "t/", "--retain", "0s"]);
+    assert_eq!(
+        (snapshots(&lake), lake.rows("SELECT count(*) FROM t")),
+        (1, "135".into())
+    );
+
+    let mut lake = Lake::new();
+    lake.rows(BY_DAY);
+    lake.rows("ALTER TABLE t SET TBLPROPERTIES ('history.expire.min-snapshots-to-keep' = '9'); DELETE FROM t WHERE id = 1; VACUUM t RETAIN 0 HOURS");
+    assert!(lake.warnings().contains("keeps earlier snapshots"));
+}
+
+#[test]
+fn option_history_leaves_a_source_alone() {
+    let mut lake = Lake::new();
+    lake.rows("CREATE TABLE s (id INT) STORED AS LIVE LOCATION '@s/'; INSERT INTO s VALUES (1)");
+    lake.run(&["ingest", "s/", "t/", "--option", "history=iceberg"]);
+    assert_eq!(
+        (lake.rows(IDS), metadata(&lake)["format-version"].as_u64()),
+        ("1".into(), Some(2))
+    );
 }

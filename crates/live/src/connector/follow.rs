@@ -25,7 +25,7 @@ use super::source::Live;
 use super::split::LiveSplit;
 use super::{NAME, OPTIONS};
 use crate::HistoryFormat;
-use crate::formats::open_format;
+use crate::formats::find_format;
 use crate::history::History;
 use crate::log::Log;
 use crate::log_rows::LogRows;
@@ -245,7 +245,7 @@ impl<F: HistoryFormat> StreamSource for LiveStream<F> {
 
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         OnChange::chosen(&source.options)?;
-        let history = History::load(&open_format::<F>(source, cx).await?).await?;
+        let history = History::load(&find_format::<F>(source, cx).await?).await?;
         check_declared(history.snapshot.as_ref(), source)?;
         let log = history.open_log().await?;
         Ok(Self {

@@ -24,7 +24,7 @@ use super::split::LiveSplit;
 use super::versions::LiveEditor;
 use super::{NAME, OPTIONS};
 use crate::HistoryFormat;
-use crate::formats::open_format;
+use crate::formats::find_format;
 use crate::history::History;
 use crate::log::Log;
 use crate::log_rows::LogRows;
@@ -99,7 +99,7 @@ impl<F: HistoryFormat> Source for Live<F> {
     }
 
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
-        let format = open_format::<F>(table, cx).await?;
+        let format = find_format::<F>(table, cx).await?;
         let mut history = History::untiered(&format, format.as_of(table.version).await)?;
         check_declared(history.snapshot.as_ref(), table)?;
         let mut editor = None;

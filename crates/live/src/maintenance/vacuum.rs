@@ -52,6 +52,7 @@ impl Writer {
         } = request.unwrap_or_default();
         let (retention, mut paths) = (retention.unwrap_or(own.retention), Vec::new());
 
+        let mut vacuumed = None;
         let since = self.overdue_since(history, FILES_NOTE, retention).await?;
         if request.is_some() || since.is_some() {
             let plan = VacuumPlan::new(
@@ -70,6 +71,8 @@ impl Writer {
                 )
                 .await?;
                 self.note_done(FILES_NOTE, plan.horizon).await?;
+                // The earlier snapshot may name versions that are gone now.
+                vacuumed = Some(self.latest().await?);
             }
             if erases {
                 plan.erase().await?;
@@ -77,7 +80,10 @@ impl Writer {
             paths = plan.into_paths(is_dry_run).await?;
         }
 
-        let retention = log_retention(metadata, retention);
+        let (history, retention) = (
+            vacuumed.as_ref().unwrap_or(history),
+            log_retention(metadata, retention),
+        );
         if (request.is_some()
             || self
                 .overdue_since(history, LOG_NOTE, retention)

@@ -271,6 +271,7 @@ impl Exclusive<'_> {
             _ => Vec::new(),
         };
         change.added.splice(0..0, tiered.iter().cloned());
+        change.markers.extend(rows.last_row().filter(|_| tiers));
         let has_moved = tiers && rows.positions.len() + change.positions.len() > 0;
         let moved = has_moved.then(|| {
             positions

@@ -235,6 +235,11 @@ fn of_times(values: &[&Operand], zone: &Zone) -> Option<DataType> {
     let unit = types.iter().map(|own| unit_of(own)).max()?;
     if types.iter().all(|own| **own == DataType::Date32) {
         Some(DataType::Date32)
+    } else if types
+        .iter()
+        .all(|own| matches!(own, DataType::Time32(_) | DataType::Time64(_)))
+    {
+        Some(DataType::Time64(TimeUnit::Nanosecond))
     } else if types.iter().all(|own| is_moment(own)) {
         Some(match types.iter().any(|own| is_zoned(own)) {
             true => zone.timestamp(unit),

@@ -276,7 +276,11 @@ impl<'a> Transaction<'a> {
                 Some(table) => written.carried_to(table.as_ref())?,
                 None => Arc::clone(written),
             };
-            let request = WriteRequest::new(written.schema.clone(), *mode);
+            let schema = match head.version() {
+                Some(_) => written.schema.clone(),
+                None => written.as_requested()?,
+            };
+            let request = WriteRequest::new(schema, *mode);
             let current = Arc::clone(head).layout(&request).await?;
             if let Err(error) = current.check_takes(&written) {
                 return Ok(Verdict::Refused(error));

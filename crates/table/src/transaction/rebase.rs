@@ -25,6 +25,9 @@ impl Transaction<'_> {
             && !redefines
             && *operation != Operation::Vacuum
             && !self.sets_columns();
+        if !only_adds && self.misses_change_without_version(head) {
+            return Ok(Some(self.conflict(head.version())));
+        }
         if only_adds || head.version() == self.checked {
             return Ok(None);
         }
@@ -104,6 +107,20 @@ impl Transaction<'_> {
     /// Whether it gives the table columns that were worked out from the base, once and for all.
     fn sets_columns(&self) -> bool {
         self.written.is_none() && self.change.layout.is_some()
+    }
+
+    /// Whether another engine has changed what it builds on in a way that no commit shows: the columns, or by a rollback the rows.
+    fn misses_change_without_version(&self, head: &Arc<dyn Snapshot>) -> bool {
+        let [Some(now), Some(then)] =
+            [head, &self.base].map(|snapshot| Arc::clone(snapshot).versioned())
+        else {
+            return false;
+        };
+        let (now, then) = (now.metadata(), then.metadata());
+        (self.sets_columns() || self.change.redefines)
+            && (&now.schema, &now.stored) != (&then.schema, &then.stored)
+            || (now.rolled_back_to.is_some() || now.version == then.version)
+                && now.label != then.label
     }
 
     fn clashes_with(&self, commit: &Commit, removed: &[DataFile]) -> Result<bool> {
