@@ -37,12 +37,14 @@ class Session:
         stored_as: str | None = None,
         columns: str | ArrowSchema | None = None,
         version: int | datetime | None = None,
+        is_to_be_made: bool = False,
     ) -> Table: ...
     def read(
-        self, schema: Schema, selection: Selection, splits: list[bytes], metadata: int | None
+        self, table: str, schema: Schema, selection: Selection, splits: list[bytes], metadata: int | None
     ) -> Rows: ...
     def write(
         self,
+        table: str,
         writers: bytes,
         schema: Schema,
         task: tuple[int, int | None],

@@ -16,7 +16,7 @@ from lakehead.errors import NotFoundError
 class Session:
     """A catalog, some options, and the data that has been registered. Threads may share one.
 
-    `catalog` is the file that keeps named tables: by default `LAKEHEAD_CATALOG`, or else
+    `catalog` is the file that keeps named tables, or a catalog's URL: by default `LAKEHEAD_CATALOG`, or else
     `lakehead.db`. `options` apply to every table whose connector takes them. `memory_limit` is
     what one query may hold before it spills to disk, in bytes or as in `"8GB"`.
     """
@@ -28,7 +28,8 @@ class Session:
         options: Options | None = None,
         memory_limit: int | str | None = None,
     ) -> None:
-        self._catalog = None if catalog is None else os.path.abspath(catalog)
+        is_file = catalog is not None and "://" not in os.fspath(catalog)
+        self._catalog = os.path.abspath(catalog) if catalog and is_file else catalog
         self._options = spelled(options)
         self._memory_limit = memory_limit
         self._attached: dict[str, tuple[str, engine.Attachment]] = {}
@@ -115,7 +116,7 @@ class Session:
 
     def _open(self) -> engine.Session:
         catalog = self._catalog or os.environ.get("LAKEHEAD_CATALOG") or "lakehead.db"
-        session = engine.ENGINE.session(catalog, self._options)
+        session = engine.ENGINE.session(os.fspath(catalog), self._options)
         if self._memory_limit is not None:
             session.set("lakehead.memory_limit", str(self._memory_limit))
         elif limit := os.environ.get("LAKEHEAD_MEMORY_LIMIT"):

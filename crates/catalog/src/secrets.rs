@@ -19,7 +19,8 @@ fn refusal(what: &str) -> Error {
 /// A location as it is stored: absolute, and with no login.
 pub(crate) fn storable(location: &str) -> Result<String> {
     let location = lakehead_store::absolute(location)?;
-    match has_login(&location) {
+    // A cloud's location has passed that check, and Azure's has an `@` of its own.
+    match has_login(&location) && !lakehead_store::is_in_a_store(&location) {
         true => Err(refusal("the location")),
         false => Ok(location),
     }

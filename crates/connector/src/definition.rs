@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use arrow::datatypes::{DataType, Fields};
 
-use crate::{Options, Result, TableSchema};
+use crate::{CatalogEntry, CatalogRole, Options, Result, TableSchema};
 
 /// The option that names the columns of a primary key, parted by commas. A name that has a comma or a
 /// quote is in double quotes.
@@ -42,6 +42,10 @@ pub struct TableDefinition {
     pub version: Version,
     /// Whether it is opened by a statement that [edits](crate::EditRows) its rows.
     pub is_edited: bool,
+    /// The catalog in which it was found by its name.
+    pub entry: Option<CatalogEntry>,
+    /// What that is to it.
+    pub role: CatalogRole,
 }
 
 impl TableDefinition {
@@ -122,6 +126,16 @@ impl TableDefinition {
             .options
             .parse("partitions", "store or catalog", parse)?
             == Some(1))
+    }
+
+    /// Its entry, if the catalog lists its partitions.
+    #[doc(hidden)]
+    pub fn partition_list(&self) -> Result<Option<&CatalogEntry>> {
+        Ok(if self.lists_partitions_in_catalog()? {
+            self.entry.as_ref()
+        } else {
+            None
+        })
     }
 
     /// Sets an option.

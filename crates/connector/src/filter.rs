@@ -81,12 +81,18 @@ impl PartitionFilter {
         &self.metrics
     }
 
-    /// False only if no partition can remain whose values lie within the statistics of `zone`.
-    pub fn may_match(&self, zone: &impl Zone) -> bool {
+    /// What is known to hold of every row that is wanted. Some may name other columns than the partition columns.
+    pub fn predicates(&self) -> Vec<Predicate> {
         let own = [&self.on_keys, &self.mixed]
             .into_iter()
             .filter_map(Condition::implied);
-        own.chain(self.hints.predicates())
+        own.chain(self.hints.predicates()).collect()
+    }
+
+    /// False only if no partition can remain whose values lie within the statistics of `zone`.
+    pub fn may_match(&self, zone: &impl Zone) -> bool {
+        self.predicates()
+            .iter()
             .all(|predicate| predicate.may_match(zone))
     }
 

@@ -53,11 +53,15 @@ mod source;
 mod stream;
 mod write;
 
+pub use async_trait::async_trait;
 pub use {arrow, futures};
 
 pub use self::blocking::RowSender;
 pub use self::cast::Cast;
-pub use self::catalog::{Catalog, NamedTable, PartitionChange};
+pub use self::catalog::{
+    Catalog, CatalogEntry, CatalogRole, Decide, Grant, IcebergCommit, IcebergMetadata, NamedTable,
+    OpenCatalog, PartitionChange,
+};
 pub use self::changes::{CHANGE_TYPE, ChangeFeed, ChangeType};
 pub use self::condition::{Condition, Expressions, Leaf};
 pub use self::context::ReadContext;
@@ -73,7 +77,7 @@ pub use self::inline::InlineRows;
 pub use self::metrics::{Counter, Metrics};
 pub use self::options::Options;
 pub use self::packed::PackedRows;
-pub use self::partition::Partition;
+pub use self::partition::{Partition, Storage};
 pub use self::predicate::{Comparison, Predicate, Statistics, Zone};
 pub use self::pushdown::{DeletePartitions, PartitionPushDown, Partitions, Splits};
 pub use self::reader::{Batch, DataFormat, DataReader, Mode, Reader, ReaderFactory, Streaming};

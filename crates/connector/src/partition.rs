@@ -1,5 +1,6 @@
 //! Partitions, and the columns by which a table is cut into them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
@@ -19,6 +20,18 @@ pub struct Partition {
     pub values: Vec<Option<String>>,
     /// Where its data lies, if the values alone do not tell the source.
     pub location: Option<String>,
+    /// How its files are stored, if that is not as the table says.
+    pub storage: Option<Arc<Storage>>,
+}
+
+/// The format of some files, and the options that they are read with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Storage {
+    /// As `STORED AS` would name it.
+    pub format: String,
+    /// Such as `delimiter`.
+    pub options: BTreeMap<String, String>,
 }
 
 impl Partition {
@@ -26,7 +39,7 @@ impl Partition {
     pub fn new(values: Vec<Option<String>>) -> Self {
         Self {
             values,
-            location: None,
+            ..Self::default()
         }
     }
 

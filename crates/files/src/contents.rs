@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_stream::try_stream;
 use futures::Stream;
 use lakehead_connector::{Partition, ReadContext, Result};
-use lakehead_formats::ListedFile;
+use lakehead_formats::{Format, ListedFile};
 use lakehead_table::hive::{self, Segment};
 
 use crate::layout::Layout;
@@ -23,10 +23,11 @@ pub(crate) fn files<T: Clone>(
     try_stream! {
         let tree = &layout.tree;
         // Beside its tag, a folder notes the first `key=value` above it that is not a known partition column.
-        let mut frontier = Frontier::<(T, Option<(Segment, String)>)>::new();
+        let mut frontier = Frontier::<((T, Format), Option<(Segment, String)>)>::new();
         for await partitions in partitions {
             let mut folders = Vec::new();
-            for (Partition { values, location, .. }, tag) in partitions? {
+            for (Partition { values, location, storage, .. }, tag) in partitions? {
+                let tag = (tag, storage.and_then(|own| Format::named(&own.format)).unwrap_or(layout.table.format));
                 // Only a catalog's entry for a partition that had no folder yet lacks a location.
                 let location = match location {
                     Some(location) => location,
@@ -35,7 +36,7 @@ pub(crate) fn files<T: Clone>(
                 match location.ends_with('/') {
                     true => folders.push((location, (tag, None))),
                     false => match tree.file(&location, &cx).await? {
-                        Some(file) => yield (file.into_file(), tag),
+                        Some(file) => yield (file.into_file(), tag.0),
                         None => folders.push((location + "/", (tag, None))),
                     },
                 }
@@ -45,13 +46,13 @@ pub(crate) fn files<T: Clone>(
                 let mut deeper = Vec::new();
                 for ((tag, unknown_key), listing) in round {
                     for file in listing.files {
-                        if !layout.takes(&file, &cx)? {
+                        if !layout.takes_as(tag.1, &file, &cx)? {
                             continue;
                         }
                         if let Some((segment, path)) = unknown_key.as_ref().filter(|_| layout.keys_inferred) {
                             Err(layout.deeper_key(segment, path))?;
                         }
-                        yield (file.into_file(), tag.clone());
+                        yield (file.into_file(), tag.0.clone());
                     }
                     for path in listing.folders {
                         deeper.push((path, (tag.clone(), unknown_key.clone())));

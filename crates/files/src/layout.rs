@@ -3,8 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
-use lakehead_connector::{Error, ReadContext, Result, TableSchema, find_field, same_name};
-use lakehead_formats::{FileTable, Naming, narrow_schema, widen_key};
+use lakehead_connector::{
+    Error, Options, ReadContext, Result, Storage, TableDefinition, TableSchema, find_field,
+    same_name,
+};
+use lakehead_formats::{FileOptions, FileTable, Format, Naming, narrow_schema, widen_key};
 use lakehead_table::hive::Segment;
 
 use crate::sample::Siblings;
@@ -20,6 +23,7 @@ pub(crate) struct Layout {
     /// Whether a file such as `a.txt` is data, and not a note beside the data.
     pub(crate) takes_any_text: bool,
     pub(crate) siblings: Siblings,
+    pub(crate) definition: TableDefinition,
 }
 
 impl Layout {
@@ -29,11 +33,21 @@ impl Layout {
 
     /// Whether a file is one of the table's. One that may hold its rows, and cannot be read, is an error.
     pub(crate) fn takes(&self, file: &Candidate, cx: &ReadContext) -> Result<bool> {
-        let (format, path) = (self.table.format, &file.path);
+        self.takes_as(self.table.format, file, cx)
+    }
+
+    /// The same in a partition whose files have this `format`.
+    pub(crate) fn takes_as(
+        &self,
+        format: Format,
+        file: &Candidate,
+        cx: &ReadContext,
+    ) -> Result<bool> {
+        let path = &file.path;
         let is_chosen = self.tree.root.format.is_some();
         match file.naming {
             Naming::Says(said) if said.mixes_with(format) => return Ok(true),
-            Naming::Text if self.takes_any_text => return Ok(true),
+            Naming::Text if self.takes_any_text && format.is_text() => return Ok(true),
             // Its first bytes will tell.
             Naming::Silent => return Ok(true),
             Naming::Unknown if !format.is_text() => return Ok(true),
@@ -52,6 +66,25 @@ impl Layout {
             "skipped {path}: the table's files are {format}. The option format chooses others."
         ));
         Ok(false)
+    }
+
+    /// The table as it is read in a partition that has a `storage` of its own.
+    pub(crate) fn stored_as(&self, storage: &Storage) -> Result<FileTable> {
+        let is_kept = |(option, _): &(&str, &str)| !FileOptions::TEXT_OPTIONS.contains(option);
+        let mut options: Options = self.definition.options.iter().filter(is_kept).collect();
+        options.extend(&storage.options);
+        let format = Format::named(&storage.format).ok_or_else(|| {
+            Error::unsupported(format!(
+                "it is stored as {}, which Lakehead does not read.",
+                storage.format
+            ))
+            .with_hint("Rewrite it as Parquet, or filter it out.")
+        })?;
+        Ok(FileTable {
+            format,
+            options: FileOptions::new(&options)?,
+            ..self.table.clone()
+        })
     }
 
     /// Checks that the folders in one listing name the column `key`, with values of its type.

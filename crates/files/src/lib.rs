@@ -26,6 +26,7 @@ mod contents;
 mod edit;
 mod folder;
 mod layout;
+mod listed;
 mod partitions;
 mod sample;
 mod scan;

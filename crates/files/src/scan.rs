@@ -1,5 +1,6 @@
 //! One scan of a table: partitions become files, and files become splits.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -7,7 +8,7 @@ use async_stream::try_stream;
 use futures::{Stream, StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{
     Partition, PartitionFilter, PartitionPushDown, Partitions, ReadContext, Result, Row,
-    ScanRequest, Splits, Value,
+    ScanRequest, Splits, Storage, Value,
 };
 use lakehead_formats::{FileScan, FileSchema, FileSplit, ListedFile, narrow_schema};
 use lakehead_table::Values;
@@ -15,6 +16,7 @@ use lakehead_table::Values;
 use crate::contents::{self, Tagged};
 use crate::edit::Edited;
 use crate::layout::Layout;
+use crate::listed::Registration;
 use crate::partitions;
 use crate::sample::MIN_TEXT_BYTES;
 
@@ -23,8 +25,15 @@ const SETTLING_FILES: usize = 16;
 /// How much text is inferred before the first row. All of it would take as long as the scan.
 const SETTLING_TEXT_BYTES: u64 = 16 << 20;
 
-/// The values of the partition columns in one partition, and how they are spelled if its rows are to be edited.
-type Keys = (Arc<[Value]>, Option<Arc<Values>>);
+/// What the files of one partition share.
+#[derive(Clone)]
+struct Shared {
+    /// The values of the partition columns.
+    keys: Arc<[Value]>,
+    /// How they are spelled, if its rows are to be edited.
+    spelled: Option<Arc<Values>>,
+    scan: Arc<FileScan>,
+}
 
 pub(crate) struct FolderScan {
     pub(crate) layout: Arc<Layout>,
@@ -34,6 +43,22 @@ pub(crate) struct FolderScan {
 
 impl PartitionPushDown<FileSplit> for FolderScan {
     fn list_partitions(&self, filter: Arc<PartitionFilter>) -> Option<Partitions> {
+        let Layout {
+            tree, definition, ..
+        } = self.layout.as_ref();
+        if let Ok(Some(entry)) = definition.partition_list()
+            && tree.view.head.record.is_pending()
+        {
+            return Some(
+                Registration::new(
+                    entry,
+                    &tree.root.folder,
+                    self.layout.schema().keys(),
+                    &tree.view.head.record,
+                )
+                .laid_over(filter),
+            );
+        }
         let list = || {
             partitions::list(
                 Arc::clone(&self.layout),
@@ -52,17 +77,28 @@ impl PartitionPushDown<FileSplit> for FolderScan {
             request,
         } = *self;
         let scan = FileScan::new(layout.table.clone(), &request);
-        let (typing, is_edited) = (Arc::clone(&layout), edited.is_some());
-        let tagged =
-            remaining.and_then(move |chosen| future::ready(with_keys(chosen, &typing, is_edited)));
+        let mut scans = Scans {
+            layout: Arc::clone(&layout),
+            request: request.clone(),
+            by_storage: HashMap::from([(None, Arc::clone(&scan))]),
+        };
+        let is_edited = edited.is_some();
+        let tagged = remaining.and_then(move |chosen| future::ready(scans.tag(chosen, is_edited)));
         let files = contents::files(Arc::clone(&layout), tagged, request.context.clone());
         // Where commits are made, a listing that runs ahead of the rows cannot be overtaken late.
         let may_change = layout.schema().is_provisional() || layout.tree.view.head.number > 0;
         let files = match request.settle_first && may_change {
-            true => resolve_schema(files, layout, Arc::clone(&scan), request).boxed(),
+            true => resolve_schema(files, layout, scan, request).boxed(),
             false => files.boxed(),
         };
-        let splits = move |(file, (keys, spelled)): (ListedFile, Keys)| {
+        let splits = move |(
+            file,
+            Shared {
+                keys,
+                spelled,
+                scan,
+            },
+        ): (ListedFile, Shared)| {
             let first_id = edited
                 .as_ref()
                 .zip(spelled)
@@ -75,23 +111,52 @@ impl PartitionPushDown<FileSplit> for FolderScan {
     }
 }
 
-fn with_keys(partitions: Vec<Partition>, layout: &Layout, is_edited: bool) -> Result<Tagged<Keys>> {
-    let keys = Row::from_columns(&Partition::to_columns(&partitions, layout.schema().keys())?)?;
-    let tag = |(partition, Row(keys)): (Partition, Row)| {
-        let spelled = is_edited.then(|| Arc::new(partition.values.clone()));
-        (partition, (keys.into(), spelled))
-    };
-    Ok(partitions.into_iter().zip(keys).map(tag).collect())
+/// A scan for each way in which partitions are stored.
+struct Scans {
+    layout: Arc<Layout>,
+    request: ScanRequest,
+    by_storage: HashMap<Option<Arc<Storage>>, Arc<FileScan>>,
+}
+
+impl Scans {
+    fn tag(&mut self, partitions: Vec<Partition>, is_edited: bool) -> Result<Tagged<Shared>> {
+        let keys = Row::from_columns(&Partition::to_columns(
+            &partitions,
+            self.layout.schema().keys(),
+        )?)?;
+        let tag = |(partition, Row(keys)): (Partition, Row)| {
+            if let Some(storage) = partition
+                .storage
+                .as_ref()
+                .filter(|_| !self.by_storage.contains_key(&partition.storage))
+            {
+                let table = self.layout.stored_as(storage).map_err(|error| {
+                    error.at(partition.location.as_deref().unwrap_or("a partition"))
+                })?;
+                self.by_storage.insert(
+                    partition.storage.clone(),
+                    FileScan::new(table, &self.request),
+                );
+            }
+            let shared = Shared {
+                keys: keys.into(),
+                spelled: is_edited.then(|| Arc::new(partition.values.clone())),
+                scan: Arc::clone(&self.by_storage[&partition.storage]),
+            };
+            Ok((partition, shared))
+        };
+        partitions.into_iter().zip(keys).map(tag).collect()
+    }
 }
 
 /// Holds the files back until they are known to fit the schema: all of them, or under a limit
 /// enough to reach it. One error then carries everything that the schema lacks.
 fn resolve_schema(
-    files: impl Stream<Item = Result<(ListedFile, Keys)>>,
+    files: impl Stream<Item = Result<(ListedFile, Shared)>>,
     layout: Arc<Layout>,
     scan: Arc<FileScan>,
     request: ScanRequest,
-) -> impl Stream<Item = Result<(ListedFile, Keys)>> {
+) -> impl Stream<Item = Result<(ListedFile, Shared)>> {
     try_stream! {
         let mut files = pin!(files.fuse());
         let (mut held, mut wider, mut culprit) = (Vec::new(), layout.schema().clone(), None);
@@ -105,7 +170,7 @@ fn resolve_schema(
                 break;
             }
             if layout.table.inferred && text_budget > 0 {
-                let look = |(file, _): &(ListedFile, Keys)| inspect(file, &layout, text_budget, &request.context);
+                let look = |(file, _): &(ListedFile, Shared)| inspect(file, &layout, text_budget, &request.context);
                 let schemas = future::join_all(round.iter().map(look)).await;
                 for ((file, _), schema) in round.iter().zip(schemas) {
                     let Some(schema) = schema else { continue };

@@ -127,8 +127,7 @@ impl Source for Files {
             )));
         }
         let mut layout = Layout {
-            takes_any_text: format.is_text()
-                && (root.format.is_some() || naming == Some(Naming::Text)),
+            takes_any_text: root.format.is_some() || naming == Some(Naming::Text),
             table: FileTable {
                 schema: TableSchema::new(columns),
                 inferred,
@@ -140,6 +139,7 @@ impl Source for Files {
             untyped_keys: Vec::new(),
             siblings,
             tree,
+            definition: definition.clone(),
         };
         let is_open = inferred || !knows_keys;
         let schema = match &definition.inference {

@@ -23,7 +23,8 @@ pub struct FileSchema {
 }
 
 impl FileSchema {
-    pub(crate) fn new(format: Format, columns: Fields) -> Self {
+    /// That of a file with these columns, of which nothing else is known.
+    pub fn new(format: Format, columns: Fields) -> Self {
         Self {
             format,
             columns,

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use lakehead_connector::{
     Error, ErrorKind, PARTITIONING, REFERENCE, ReadContext, Result, TableDefinition, Version,
 };
-use lakehead_store::{Access, absolute, canonical, is_url, option_names, unique_id};
+use lakehead_store::{Access, absolute, if_found, is_url, option_names, unique_id};
 use lakehead_table::{
     At, ON_CHANGE, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat,
     VersionedSnapshot, VersionedSource, pinned,
@@ -61,7 +61,7 @@ impl Iceberg {
             .0
             .file
             .clone()
-            .unwrap_or_else(|| canonical(&self.0.location.root));
+            .unwrap_or_else(|| self.0.location.identity());
         let table = &self.0.location.cx.snapshot(&name, self.0.latest()).await?;
         let entry = match (version, self.reference()) {
             (Version::Latest, None) => return IcebergSnapshot::latest(table).await,
@@ -165,6 +165,9 @@ impl VersionedFormat for Iceberg {
         async {
             match &self.0.file {
                 Some(path) => Ok(locate::is_metadata(path)),
+                None if self.0.location.keeper.is_some() => {
+                    Ok(if_found(self.0.latest().await)?.is_some())
+                }
                 None => locate::is_table(&self.0.location).await,
             }
         }
@@ -172,7 +175,7 @@ impl VersionedFormat for Iceberg {
     }
 
     fn is_found_by_listing(&self) -> bool {
-        is_url(&self.0.location.root) && self.0.file.is_none()
+        is_url(&self.0.location.root) && self.0.file.is_none() && self.0.location.keeper.is_none()
     }
 
     fn load(&self, version: Option<u64>) -> BoxFuture<'_, Result<Arc<dyn VersionedSnapshot>>> {

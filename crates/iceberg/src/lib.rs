@@ -12,6 +12,7 @@ mod deletes;
 mod error;
 mod expiry;
 mod format;
+mod kept;
 mod locate;
 mod manifest;
 mod metadata;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use lakehead_connector::{Error, Result};
-use lakehead_store::{Stamp, absolute, canonical, is_url};
+use lakehead_store::{Stamp, absolute, canonical, from_hadoop, is_url};
 use lakehead_table::{DataFile, TableLocation};
 
 use crate::error::{if_gone, unreadable};
@@ -34,12 +34,17 @@ impl Paths {
         };
         let root = below
             .and_then(|below| folder.strip_suffix(&below))
-            .filter(|root| root.ends_with('/'));
+            .filter(|root| root.ends_with('/') && location.keeper.is_none());
         Self {
             location: location.clone(),
             moved: root.map(|root| (recorded, root.to_owned())),
             spelled: table.location.trim_end_matches('/').to_owned(),
         }
+    }
+
+    /// Whether the metadata has the table in the folder that it was opened at.
+    pub(crate) fn is_at_home(&self) -> bool {
+        absolute(&as_folder(&self.spelled)).is_ok_and(|folder| folder == self.location.root)
     }
 
     /// New files are spelled like the old, so that all stay below one folder.
@@ -70,7 +75,7 @@ impl Paths {
     }
 
     pub(crate) fn resolve(&self, spelling: &str) -> Result<String> {
-        let (path, root) = (plain(spelling), &self.location.root);
+        let (path, root) = (from_hadoop(spelling), &self.location.root);
         match self.moved.as_ref().and_then(|(from, to)| Some((to, path.strip_prefix(from)?))) {
             Some((to, below)) => Ok(format!("{to}{}", below.trim_start_matches('/'))),
             None if is_url(&path) || path.starts_with('/') && !is_url(root) => absolute(&path),
@@ -106,15 +111,6 @@ impl Paths {
     }
 }
 
-/// One spelling for the several that Hadoop has of a disk and of S3.
-fn plain(path: &str) -> String {
-    match path.split_once(':') {
-        Some(("file", local)) => format!("/{}", local.trim_start_matches('/')),
-        Some(("s3a" | "s3n", rest)) => format!("s3:{rest}"),
-        _ => path.to_owned(),
-    }
-}
-
 fn as_folder(path: &str) -> String {
-    format!("{}/", plain(path).trim_end_matches('/'))
+    format!("{}/", from_hadoop(path).trim_end_matches('/'))
 }

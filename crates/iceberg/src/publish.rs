@@ -62,6 +62,9 @@ impl Table {
         settings: Settings<'_>,
     ) -> Result<bool> {
         let (location, next) = (self.location(), self.next_number());
+        if location.keeper.is_some() {
+            return self.has_had(change).await;
+        }
         let mut is_ours = is_written;
         if !is_written
             && let Some(file) = if_found(self.folder.read(&self.path_of(next), None).await)?
@@ -93,8 +96,8 @@ impl Table {
     /// Whether the table as it is now has the snapshot that `change` was to make.
     async fn has_had(&self, change: &Change) -> Result<bool> {
         let (latest, version) = (self.folder.latest().await?, self.next_version());
-        // A vacuum makes none, and can be done again.
-        if change.operation == Operation::Vacuum
+        // A vacuum may make none, and can be done again.
+        if change.operation == Operation::Vacuum && self.location().keeper.is_none()
             || latest.metadata().table_uuid != self.metadata().table_uuid
         {
             return Ok(false);

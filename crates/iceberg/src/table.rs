@@ -29,7 +29,9 @@ pub(crate) const BLOCK: u64 = 32;
 /// How many manifests or archives are read at once.
 pub(crate) const READ_AHEAD: usize = 8;
 /// How often the latest metadata file is sought, if writers remove each before it is read.
-const TRIES: usize = 8;
+pub(crate) const TRIES: usize = 8;
+
+const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Where a table's metadata files are found.
 pub(crate) struct Folder {
@@ -37,7 +39,7 @@ pub(crate) struct Folder {
     /// The one file, if the path named one.
     pub(crate) file: Option<String>,
     /// The last that was the latest.
-    known: Mutex<Option<(Stamp, Arc<Document>)>>,
+    pub(crate) known: Mutex<Option<(Stamp, Arc<Document>)>>,
 }
 
 /// A metadata file.
@@ -60,7 +62,7 @@ pub(crate) struct Table {
 impl Document {
     pub(crate) fn parse(path: &str, number: Option<u64>, mut json: Bytes) -> Result<Arc<Self>> {
         let mut parse = || {
-            if path.ends_with(".gz") || path.ends_with(".gz.metadata.json") {
+            if json.starts_with(&GZIP) {
                 let mut plain = Vec::new();
                 flate2::bufread::GzDecoder::new(&json[..])
                     .read_to_end(&mut plain)
@@ -98,6 +100,9 @@ impl Folder {
     pub(crate) async fn latest(self: &Arc<Self>) -> Result<Arc<Table>> {
         if let Some(path) = &self.file {
             return Ok(Table::new(self, self.read(path, None).await?));
+        }
+        if let Some(keeper) = &self.location.keeper {
+            return Ok(Table::new(self, self.ask(keeper).await?));
         }
         let mut tries = 1..TRIES;
         let (

@@ -61,6 +61,14 @@ impl Vacant {
             None => foreign::marker(location).await?,
             found => found,
         };
+        // Its vacuum would take the other table's files for orphans.
+        if location.keeper.is_some() && locate::has_snapshots(location).await? {
+            return Err(Error::invalid(format!(
+                "{} holds another Iceberg table, or one that was dropped.",
+                location.root
+            ))
+            .with_hint("Give the new one an empty folder as its LOCATION."));
+        }
         // Another writer may have made the table just now.
         if let Some(name) = stray
             && locate::numbered(location).await?.is_empty()

@@ -50,6 +50,10 @@ pub fn connectors() -> Connectors {
         .with_micro_batches::<VersionedStream<Delta>>()
         .with_micro_batches::<LiveStream<(Delta, Iceberg)>>()
         .with_continuous::<lakehead_tail::StandardInput>();
+    #[cfg(feature = "catalogs")]
+    let connectors = connectors
+        .with_catalog::<lakehead_catalog::HiveCatalog>()
+        .with_catalog::<lakehead_catalog::RestCatalog>();
     #[cfg(feature = "kafka")]
     let connectors = connectors
         .with_micro_batches::<lakehead_kafka::Kafka>()

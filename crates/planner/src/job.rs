@@ -9,8 +9,9 @@ use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    Advance, Committed, DataFormat, DataWriter, PackedRows, ReadContext, Result, Row, Sink, Source,
-    TableDefinition, Task, WriteRequest, Writer, WriterFactory, check_not_null,
+    Advance, CatalogEntry, Committed, DataFormat, DataWriter, PackedRows, ReadContext, Result, Row,
+    Sink, Source, TableDefinition, Task, WriteMode, WriteRequest, Writer, WriterFactory,
+    check_not_null,
 };
 use serde::Serialize;
 
@@ -29,23 +30,31 @@ pub struct Job {
     widens_columns: bool,
     has_primary_key: bool,
     writers: Writers,
+    /// The catalog that is to learn of each commit's partitions, and what the job writes.
+    listed: Option<(CatalogEntry, WriteRequest)>,
 }
 
 impl Job {
-    pub(crate) fn new<K: Sink>(sink: K, table: &TableDefinition, request: &WriteRequest) -> Self {
+    pub(crate) fn new<K: Sink>(
+        sink: K,
+        table: &TableDefinition,
+        request: &WriteRequest,
+    ) -> Result<Self> {
         let required = table.columns.iter().filter(|column| !column.is_nullable());
         let required = required.map(|column| column.name().clone()).collect();
         let writers = Writers::new::<K>(
             sink.factory(),
             (Arc::clone(request.schema.columns()), required),
         );
-        Self {
+        let entry = table.partition_list()?.filter(|_| !K::REGISTERS_PARTITIONS);
+        Ok(Self {
+            listed: entry.map(|entry| (entry.clone(), request.clone())),
             widens_columns: sink.widens_columns(),
             has_primary_key: sink.has_primary_key(),
             sink: Box::new(sink),
             interval: K::INTERVAL,
             writers,
-        }
+        })
     }
 
     /// The factory for the job's tasks.
@@ -74,7 +83,20 @@ impl Job {
         messages: &[Message],
         advance: Option<&Advance>,
     ) -> Result<Committed> {
-        self.sink.commit(messages, advance).await
+        let committed = self.sink.commit(messages, advance).await?;
+        if let Some((entry, request)) = &self.listed {
+            let registered = entry
+                .register(
+                    request.schema.keys(),
+                    &committed.partitions,
+                    request.mode != WriteMode::Append,
+                )
+                .await;
+            registered.map_err(|error| {
+                error.at("the rows are written, and MSCK REPAIR TABLE must list their partitions")
+            })?;
+        }
+        Ok(committed)
     }
 
     /// See [`Sink::abort`].

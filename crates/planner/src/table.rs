@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{
-    Catalog, Condition, Counter, EditRows, Error, Estimate, History, KeyOrder, Measure, Metrics,
-    Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext, Result,
-    Scan, ScanRequest, Size, Source, Splits, Support, TableSchema,
+    CatalogEntry, Condition, Counter, EditRows, Error, Estimate, History, KeyOrder, Measure,
+    Metrics, Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext,
+    Result, Scan, ScanRequest, Size, Source, Splits, Support, TableSchema,
 };
 
 use crate::source::AnySource;
@@ -17,8 +17,7 @@ use crate::{Query, Split, SplitReader};
 #[derive(Clone)]
 pub struct Table {
     source: Arc<dyn AnySource>,
-    /// With the name that it has there.
-    catalog: Option<(Arc<dyn Catalog>, String)>,
+    entry: Option<CatalogEntry>,
 }
 
 /// A planned scan: splits to share among workers, and the way to read them.
@@ -42,15 +41,15 @@ impl Table {
     pub fn new(source: impl Source) -> Self {
         Self {
             source: Arc::new(source),
-            catalog: None,
+            entry: None,
         }
     }
 
     /// Says where to find the partitions if the source does not list them.
     #[must_use]
     #[doc(hidden)]
-    pub fn with_catalog(mut self, catalog: Arc<dyn Catalog>, name: &str) -> Self {
-        self.catalog = Some((catalog, name.to_owned()));
+    pub fn with_entry(mut self, entry: Option<CatalogEntry>) -> Self {
+        self.entry = entry;
         self
     }
 
@@ -279,9 +278,12 @@ impl Table {
             cx,
         ));
         let from_catalog = || {
-            let ((catalog, name), filter) = (self.catalog.clone()?, Arc::clone(&filter));
-            let lazily = stream::once(async move { catalog.list_partitions(&name, filter) });
-            Some(lazily.flatten().boxed())
+            let (entry, filter) = (self.entry.clone()?, Arc::clone(&filter));
+            Some(
+                stream::once(async move { entry.partitions(filter) })
+                    .flatten()
+                    .boxed(),
+            )
         };
         let listed = source
             .list_partitions(Arc::clone(&filter))

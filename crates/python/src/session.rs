@@ -12,7 +12,7 @@ use pyo3::types::PyString;
 
 use crate::cluster::{self, Selection};
 use crate::failure::Outcome;
-use crate::handle::{Handle, Named};
+use crate::handle::{Handle, LIVE, Named};
 use crate::memory::Attachment;
 use crate::rows::Rows;
 use crate::runtime::guard;
@@ -88,7 +88,8 @@ impl Session {
     }
 
     /// A table by its name or its location. `columns` are declared: SQL, or an Arrow schema.
-    #[pyo3(signature = (name, options, stored_as = None, columns = None, version = None))]
+    #[pyo3(signature = (name, options, stored_as = None, columns = None, version = None, is_to_be_made = false))]
+    #[expect(clippy::too_many_arguments, reason = "Python gives most by name")]
     fn table(
         &self,
         py: Python<'_>,
@@ -97,10 +98,12 @@ impl Session {
         stored_as: Option<&str>,
         columns: Option<Bound<'_, PyAny>>,
         version: Option<Past>,
+        is_to_be_made: bool,
     ) -> Outcome<Table> {
-        let mut definition = self
-            .0
-            .wait(py, async |session| session.declaration(&name))?;
+        let mut definition = self.0.wait(py, async |session| match is_to_be_made {
+            true => session.destination(&name, LIVE).await,
+            false => session.declaration(&name).await,
+        })?;
         definition.options.extend(options);
         definition.format = stored_as.map(str::to_lowercase).or(definition.format);
         definition.columns = guard(|| match columns {
@@ -126,14 +129,20 @@ impl Session {
     /// A stream's splits have `metadata` columns at their end.
     fn read(
         &self,
+        py: Python<'_>,
+        table: &str,
         schema: &schema::Schema,
         selection: Selection,
         splits: Vec<Vec<u8>>,
         metadata: Option<usize>,
     ) -> Outcome<Rows> {
+        let cx = self
+            .0
+            .wait(py, async |session| session.context_for(table).await)?;
         guard(|| {
             Ok(cluster::read(
                 self.0.get()?,
+                &cx,
                 &schema.0,
                 &selection,
                 &splits,
@@ -145,12 +154,25 @@ impl Session {
     /// Runs one task of a job that another process began, and gives its message.
     fn write(
         &self,
+        table: &str,
         writers: &[u8],
         schema: &schema::Schema,
         task: (u32, Option<u64>),
         batches: &Bound<'_, PyAny>,
     ) -> Outcome<Vec<u8>> {
-        guard(|| cluster::write(self.0.get()?, writers, schema.0.columns(), task, batches))
+        let cx = self.0.wait(batches.py(), async |session| {
+            session.context_for(table).await
+        })?;
+        guard(|| {
+            cluster::write(
+                self.0.get()?,
+                &cx,
+                writers,
+                schema.0.columns(),
+                task,
+                batches,
+            )
+        })
     }
 }
 

@@ -1,7 +1,9 @@
 //! `ALTER TABLE`, on columns and properties.
 
 use datafusion::sql::sqlparser::ast::Ident;
-use lakehead_connector::{Alteration, Error, PARTITIONING, PRIMARY_KEY, Result, find_field};
+use lakehead_connector::{
+    Alteration, Catalog, Error, PARTITIONING, PRIMARY_KEY, Result, find_field,
+};
 use lakehead_planner::Table;
 use lakehead_store::{absolute, canonical};
 
@@ -16,7 +18,7 @@ impl Session {
         table: &Ident,
         statement: AlterColumns,
     ) -> Result<String> {
-        let relation = &Relation::stored(self, table)?;
+        let relation = &Relation::stored(self, table).await?;
         let (key, alteration) = (&relation.key, &self.alteration(statement)?);
         let alter = |table: Table| async move {
             if let Alteration::AddColumns(columns) = alteration
@@ -36,7 +38,8 @@ impl Session {
             history.alter(alteration.clone()).await
         };
         self.with_table(relation, alter).await?;
-        self.forget_declared(&relation.definition.location, alteration)?;
+        self.forget_declared(&relation.definition.location, alteration)
+            .await?;
         Ok(match alteration {
             Alteration::AddColumns(columns) => format!(
                 "Added {} to {key}.",
@@ -78,7 +81,7 @@ impl Session {
     }
 
     /// Takes out of the catalog what was declared of the table at `location` and no longer holds. The table itself knows.
-    fn forget_declared(&self, location: &str, alteration: &Alteration) -> Result<()> {
+    async fn forget_declared(&self, location: &str, alteration: &Alteration) -> Result<()> {
         let identity = |location: &str| {
             absolute(location)
                 .map(|path| canonical(&format!("{}/", path.trim_end_matches('/'))))
@@ -93,7 +96,7 @@ impl Session {
         if matches!(alteration, Alteration::AddColumns(_)) {
             return Ok(());
         }
-        for mut table in self.catalog.tables()? {
+        for mut table in self.local.all_tables()? {
             if identity(&table.definition.location) == identity(location) {
                 let definition = &mut table.definition;
                 (definition.columns, definition.keys) = Default::default();
@@ -102,7 +105,9 @@ impl Session {
                     .iter()
                     .filter(|(option, _)| !is_outdated(option))
                     .collect();
-                self.catalog.create_table(&table.name, definition, true)?;
+                self.local
+                    .create_table(&table.name, definition, true)
+                    .await?;
             }
         }
         Ok(())

@@ -54,7 +54,7 @@ impl Session {
     }
 
     /// What `table_changes` stands for with these arguments: a table, its first version, and perhaps its last.
-    pub(crate) fn changes_named(&self, arguments: &TableFunctionArgs) -> Result<Relation> {
+    pub(crate) async fn changes_named(&self, arguments: &TableFunctionArgs) -> Result<Relation> {
         let usage = || {
             Error::invalid(format!(
                 "{TABLE_CHANGES} takes a table, its first version or a time, and perhaps its last."
@@ -74,13 +74,19 @@ impl Session {
         let ([table, from, to @ ..], ..=3) = (&given[..], given.len()) else {
             return Err(usage());
         };
-        let name = match table {
-            ast::Expr::Identifier(name) => name.clone(),
+        let relation = match table {
+            ast::Expr::Identifier(name) => Relation::resolve(self, name).await?,
+            ast::Expr::CompoundIdentifier(parts) => {
+                Relation::resolve(
+                    self,
+                    &ast::Ident::new(
+                        Vec::from_iter(parts.iter().map(|part| part.value.as_str())).join("."),
+                    ),
+                )
+                .await?
+            }
             ast::Expr::Value(value) if let ast::Value::SingleQuotedString(text) = &value.value => {
-                match self.has_table(text)? {
-                    true => ast::Ident::new(text),
-                    false => ast::Ident::with_quote('\'', text),
-                }
+                self.name_or_location(text).await?
             }
             _ => return Err(usage()),
         };
@@ -92,8 +98,7 @@ impl Session {
                 .map_err(|error| error.at(TABLE_CHANGES)),
         };
         let words = Vec::from_iter(given.iter().map(ToString::to_string)).join(", ");
-        let mut relation =
-            Relation::resolve(self, &name)?.at(Version::Latest, format!("({words})"))?;
+        let mut relation = relation.at(Version::Latest, format!("({words})"))?;
         relation.changes = Some((
             version(from)?,
             to.first().map_or(Ok(Version::Latest), version)?,

@@ -1,8 +1,11 @@
 //! `CREATE TABLE` and `DROP TABLE`.
 
 use futures::{StreamExt, TryStreamExt};
-use lakehead_connector::{Alteration, Error, Result, TableDefinition, WriteMode};
+use lakehead_connector::{
+    Alteration, CatalogRole, Error, Inference, NamedTable, Result, TableDefinition, WriteMode,
+};
 
+use crate::catalogs::Place;
 use crate::parse::CreateTable;
 use crate::{Session, Statement};
 
@@ -19,37 +22,132 @@ impl Session {
             ))
             .with_hint("Give it with --options-file, or in the environment."));
         }
-        let mut loaded = None;
-        match &table.query {
-            _ if !table.or_replace && self.catalog.table(name)?.is_some() => {}
-            Some(query) => {
-                loaded = Some(
-                    self.load(name, &definition, query, table.or_replace)
-                        .await?,
-                );
-                self.configure(&definition, table, true).await?;
-            }
-            None => {
-                self.connectors.create(&definition, &self.cx).await?;
-                self.configure(&definition, table, false).await?;
-            }
-        }
-        match (
-            self.catalog
-                .create_table(name, &definition, table.or_replace)?,
-            loaded,
-        ) {
-            (true, None) => Ok(format!("Created table {name}.")),
-            (true, Some(loaded)) => {
-                if definition.lists_partitions_in_catalog()? {
-                    self.repair(&table.name).await?;
-                }
-                Ok(format!("Created table {name}. {loaded}"))
-            }
-            (false, _) if table.if_not_exists => Ok(format!("Table {name} exists already.")),
-            (false, _) => Err(Error::invalid(format!("table {name} exists already."))
+        let place = self.place(name).await?;
+        let taken = || match table.if_not_exists {
+            true => Ok(format!("Table {name} exists already.")),
+            false => Err(Error::invalid(format!("table {name} exists already."))
                 .with_hint("Use CREATE OR REPLACE, or DROP TABLE first.")),
+        };
+        let NamedTable {
+            name: own,
+            definition,
+            ..
+        } = match self.table_at(&place).await? {
+            Some(_) if !table.or_replace => return taken(),
+            Some(old) if old.definition.role == CatalogRole::Commits => {
+                replacement(old, definition, table)?
+            }
+            _ => self.prepare(&place, definition).await?,
+        };
+        // Until a catalog that only describes it has an entry, it is a table at a path.
+        let mut stored = definition.clone();
+        if definition.role != CatalogRole::Commits {
+            (stored.entry, stored.role) = Default::default();
+        } else if table.query.is_none() && definition.columns.is_empty() {
+            return Err(
+                Error::invalid(format!("table {name} needs its columns, or a query.")).with_hint(
+                    "To bring an Iceberg table into a catalog, copy it with CREATE TABLE … AS.",
+                ),
+            );
         }
+        let loaded = match &table.query {
+            Some(query) => Some(self.load(name, &stored, query, table.or_replace).await?),
+            None => self
+                .connectors
+                .create(&stored, &self.cx)
+                .await
+                .map(|_| None)?,
+        };
+        self.configure(&stored, table, loaded.is_some()).await?;
+        let is_made = match definition.role {
+            CatalogRole::Commits => true,
+            CatalogRole::Describes => {
+                place
+                    .catalog
+                    .create_table(&own, &self.described(stored).await?, table.or_replace)
+                    .await?
+            }
+            _ => {
+                place
+                    .catalog
+                    .create_table(&own, &definition, table.or_replace)
+                    .await?
+            }
+        };
+        if !is_made {
+            return taken();
+        }
+        let is_described_from_files =
+            definition.role == CatalogRole::Describes && definition.columns.is_empty();
+        if loaded.is_some() || is_described_from_files {
+            self.repair(&table.name).await?;
+        }
+        Ok(loaded
+            .into_iter()
+            .fold(format!("Created table {name}."), |created, loaded| {
+                format!("{created} {loaded}")
+            }))
+    }
+
+    /// A table that is about to be made at `place`, as its catalog completes it.
+    async fn prepare(&self, place: &Place, declared: TableDefinition) -> Result<NamedTable> {
+        let mut table = place.entered(place.catalog.prepare_table(&place.name, declared).await?);
+        let definition = &mut table.definition;
+        if definition.location.is_empty() {
+            return Err(Error::invalid(format!(
+                "table {} needs a LOCATION, which is the folder for its files",
+                place.full(&place.name)
+            )));
+        }
+        if definition.role == CatalogRole::Commits && definition.format.as_deref() == Some("live") {
+            definition.options.set("history", "iceberg");
+        }
+        Ok(table)
+    }
+
+    /// The table that a stream or a program is to write. If an attached catalog lacks it, it is to be made there in this `format`.
+    #[doc(hidden)]
+    pub async fn destination(&self, table: &str, format: &str) -> Result<TableDefinition> {
+        let place = self.place(table).await?;
+        if table.contains('/') || place.label.is_none() || self.table_at(&place).await?.is_some() {
+            return self.declaration(table).await;
+        }
+        let definition = self
+            .prepare(&place, TableDefinition::default().with_format(format))
+            .await?
+            .definition;
+        match definition.role {
+            CatalogRole::Commits => Ok(definition),
+            _ => Err(Error::not_found(format!("no table is called {table}, and its catalog must know its columns before it has rows.")).with_hint("Make it with CREATE TABLE.")),
+        }
+    }
+
+    /// `table` with all that it has left to be found out.
+    async fn described(&self, mut table: TableDefinition) -> Result<TableDefinition> {
+        table.inference = Inference::WideSample;
+        table.options = table
+            .options
+            .iter()
+            .filter(|(option, _)| *option != "partitions")
+            .collect();
+        let open = self.connectors.open(&table, &self.cx).await?;
+        let of_files = || {
+            open.details()
+                .into_iter()
+                .find(|(label, _)| label == "format")
+                .map(|(_, format)| format.to_lowercase())
+        };
+        table.format = if open.history().is_ok() {
+            Some(open.connector().to_owned())
+        } else {
+            of_files()
+        };
+        table.keys.clear();
+        let keys = open.schema().keys().iter();
+        Ok(keys.fold(
+            table.with_columns(open.schema().columns().fields().clone()),
+            |table, key| table.with_key(key.name(), None),
+        ))
     }
 
     /// Gives a table its `TBLPROPERTIES` if it keeps any, and if the statement `has_loaded` it or it has no second version yet.
@@ -75,8 +173,9 @@ impl Session {
         }
     }
 
-    pub(crate) fn drop_table(&self, name: &str, if_exists: bool) -> Result<String> {
-        match self.catalog.drop_table(name)? {
+    pub(crate) async fn drop_table(&self, name: &str, if_exists: bool) -> Result<String> {
+        let place = self.place(name).await?;
+        match place.catalog.drop_table(&place.name).await? {
             true => Ok(format!("Dropped table {name}. Its data stays.")),
             false if if_exists => Ok(format!("There is no table {name}.")),
             false => Err(Error::not_found(format!(
@@ -105,6 +204,7 @@ impl Session {
             .format
             .iter()
             .fold(target, |target, format| target.with_format(format));
+        (target.entry, target.role) = (table.entry.clone(), table.role);
         target.options = table
             .options
             .iter()
@@ -122,4 +222,24 @@ impl Session {
         )
         .await
     }
+}
+
+/// What `CREATE OR REPLACE` writes in the place of an `old` table whose catalog commits for it. That stays one table, with its history.
+fn replacement(
+    mut old: NamedTable,
+    declared: TableDefinition,
+    statement: &CreateTable,
+) -> Result<NamedTable> {
+    if statement.query.is_none()
+        || !declared.location.is_empty()
+        || declared.format.is_some() && declared.format != old.definition.format
+    {
+        return Err(Error::unsupported(format!(
+            "{} can be replaced only by the rows of a query, in its own location and format.",
+            statement.name.value
+        ))
+        .with_hint("DROP TABLE first."));
+    }
+    (old.definition.keys, old.definition.options) = (declared.keys, declared.options);
+    Ok(old)
 }

@@ -27,7 +27,7 @@ impl Session {
             Command::Query => Outcome::Rows(query::run(self, statement).await?),
             Command::Create(table) => Outcome::done(self.create(&table).await?),
             Command::Drop { name, if_exists } => {
-                Outcome::done(self.drop_table(&name.value, if_exists)?)
+                Outcome::done(self.drop_table(&name.value, if_exists).await?)
             }
             Command::Alter(alter) => Outcome::done(self.alter(&alter).await?),
             Command::AlterColumns(table, alteration) => {
@@ -39,7 +39,7 @@ impl Session {
             Command::Edit(edit) => self.edit(&edit).await?,
             Command::History(table, command) => self.on_history(&table, &command).await?,
             Command::Describe(name) => self.describe(&name).await?.into(),
-            Command::ShowTables => self.show_tables()?.into(),
+            Command::Catalog(command) => self.on_catalogs(command).await?,
             Command::ShowPartitions(name) => self.show_partitions(&name).await?.into(),
             Command::Set { name, value } => {
                 self.set(&name, &value)?;

@@ -32,7 +32,7 @@ impl Session {
         table: &Ident,
         command: &HistoryCommand,
     ) -> Result<Outcome> {
-        let relation = &Relation::stored(self, table)?;
+        let relation = &Relation::stored(self, table).await?;
         let run = |table: Table| async move {
             let (history, name) = (
                 table.history().map_err(|error| error.at(&relation.key))?,

@@ -10,9 +10,13 @@ use arrow::datatypes::{Fields, Schema};
 use arrow::row::{RowConverter, SortField};
 use datafusion::sql::sqlparser::ast::Ident;
 use futures::TryStreamExt;
-use lakehead_connector::{Condition, Error, Partition, Result, Size, TableDefinition, type_name};
+use lakehead_connector::{
+    CatalogEntry, Condition, Error, Partition, ReadContext, Result, Size, TableDefinition,
+    type_name,
+};
 use lakehead_planner::Table;
 
+use crate::catalogs::Place;
 use crate::relation::Relation;
 use crate::replan::{Attempt, Setback};
 use crate::{Session, parse};
@@ -32,20 +36,37 @@ pub struct PartitionSizes {
 impl Session {
     /// Opens a table by its name, or else as a location.
     pub async fn table(&self, table: &str) -> Result<Table> {
-        self.open_named(&self.name_or_location(table)?).await
+        self.open(&self.name_or_location(table).await?).await
     }
 
     /// Opens it with a `definition` that was made from its [declaration](Session::declaration).
     #[doc(hidden)]
     pub async fn table_as(&self, table: &str, definition: TableDefinition) -> Result<Table> {
-        let mut relation = Relation::resolve(self, &self.name_or_location(table)?)?;
+        let mut relation = match definition.entry {
+            Some(_) => Relation::new(
+                table.to_owned(),
+                table.to_owned(),
+                TableDefinition::default(),
+            ),
+            None => self.name_or_location(table).await?,
+        };
         relation.definition = definition;
         self.open(&relation).await
     }
 
-    /// What the catalog has under a name, or else the location with nothing declared.
-    pub fn declaration(&self, table: &str) -> Result<TableDefinition> {
-        Ok(Relation::resolve(self, &self.name_or_location(table)?)?.definition)
+    /// What a catalog has under a name, or else the location with nothing declared.
+    pub async fn declaration(&self, table: &str) -> Result<TableDefinition> {
+        Ok(self.name_or_location(table).await?.definition)
+    }
+
+    /// The context for a process that reads the splits of a table, or runs its writers. They find its catalog there.
+    #[doc(hidden)]
+    pub async fn context_for(&self, table: &str) -> Result<ReadContext> {
+        let Place { catalog, name, .. } = self.place(table).await?;
+        Ok(self
+            .cx
+            .clone()
+            .with_resource(CatalogEntry::new(catalog, name)))
     }
 
     /// Reads a list of columns, such as `id BIGINT, day DATE`.
@@ -57,13 +78,13 @@ impl Session {
     /// What [`Session::table`] would open, [resolved](lakehead_planner::Connectors::resolve).
     pub async fn definition(&self, table: &str) -> Result<TableDefinition> {
         self.connectors
-            .resolve(&self.declaration(table)?, &self.cx)
+            .resolve(&self.declaration(table).await?, &self.cx)
             .await
     }
 
     /// The partitions of a table that an SQL `condition` on its partition columns leaves, or all of them.
     pub async fn partitions(&self, table: &str, condition: Option<&str>) -> Result<PartitionSizes> {
-        self.list(&self.name_or_location(table)?, condition, true)
+        self.list(self.name_or_location(table).await?, condition, true)
             .await
     }
 
@@ -83,37 +104,11 @@ impl Session {
         ])?)
     }
 
-    pub(crate) fn show_tables(&self) -> Result<RecordBatch> {
-        let stored = self.catalog.tables()?.into_iter();
-        let mut tables: BTreeMap<_, _> = stored
-            .map(|table| {
-                (
-                    table.name.to_lowercase(),
-                    [
-                        Some(table.name),
-                        table.definition.format,
-                        Some(table.definition.location),
-                    ],
-                )
-            })
-            .collect();
-        for (key, (name, table)) in &self.state().attached {
-            tables.insert(
-                key.clone(),
-                [Some(name.clone()), Some(table.connector().to_owned()), None],
-            );
-        }
-        let columns = ["name", "format", "location"].into_iter().enumerate();
-        Ok(RecordBatch::try_from_iter(columns.map(|(index, name)| {
-            (
-                name,
-                texts(tables.values().map(|table| table[index].as_ref())),
-            )
-        }))?)
-    }
-
     pub(crate) async fn show_partitions(&self, name: &Ident) -> Result<RecordBatch> {
-        let keys = self.list(name, None, false).await?.keys;
+        let keys = self
+            .list(Relation::resolve(self, name).await?, None, false)
+            .await?
+            .keys;
         if keys.num_columns() == 0 {
             return Err(Error::invalid(format!(
                 "{name} has no partition columns, or only hidden ones. DESCRIBE shows its columns."
@@ -122,19 +117,24 @@ impl Session {
         Ok(keys)
     }
 
-    pub(crate) fn has_table(&self, name: &str) -> Result<bool> {
-        let is_attached = self.state().attached.contains_key(&name.to_lowercase());
-        Ok(is_attached || self.catalog.table(name)?.is_some())
-    }
-
-    fn name_or_location(&self, table: &str) -> Result<Ident> {
-        let is_name = !table.contains('/') && self.has_table(table)?;
-        Ok(Ident::with_quote(if is_name { '"' } else { '\'' }, table))
+    /// What names an attached catalog is never a location.
+    pub(crate) async fn name_or_location(&self, table: &str) -> Result<Relation> {
+        if table.contains('/') {
+            return Ok(Relation::at_location(table));
+        }
+        if let Some(named) = Relation::find(self, table).await? {
+            return Ok(named);
+        }
+        let place = self.place(table).await?;
+        match place.label.is_some() && place.name.len() < table.len() {
+            true => Err(Relation::missing(&place)),
+            false => Ok(Relation::at_location(table)),
+        }
     }
 
     async fn list(
         &self,
-        name: &Ident,
+        relation: Relation,
         condition: Option<&str>,
         measure: bool,
     ) -> Result<PartitionSizes> {
@@ -146,8 +146,7 @@ impl Session {
                 .map_err(Setback::Unplanned)?;
             Ok(self.sizes(table, condition.as_slice(), measure).await?)
         };
-        self.replan(vec![Relation::resolve(self, name)?], None, list)
-            .await
+        self.replan(vec![relation], None, list).await
     }
 
     fn on_keys(&self, table: &Table, condition: &str) -> Result<Condition> {

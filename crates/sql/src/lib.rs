@@ -15,6 +15,8 @@
 
 mod alter;
 mod as_of;
+mod attach;
+mod catalogs;
 mod condition;
 mod constraints;
 mod declare;
@@ -41,6 +43,7 @@ mod scan;
 mod select;
 mod session;
 mod settings;
+mod show;
 mod standalone;
 mod subquery;
 mod syntax;

@@ -1,13 +1,14 @@
 //! Keeps the catalog's list of a table's partitions.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
 use datafusion::sql::sqlparser::ast::Ident;
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Comparison, Condition, Error, Partition, PartitionChange, Predicate, Result, Row, Value,
-    find_field,
+    CatalogEntry, Comparison, Condition, Error, Partition, PartitionChange, PartitionFilter,
+    Predicate, ReadContext, Result, Value, find_field,
 };
 use lakehead_planner::Table;
 
@@ -17,7 +18,9 @@ use crate::relation::Relation;
 
 impl Session {
     pub(crate) async fn alter(&self, alter: &AlterTable) -> Result<String> {
-        let (name, stored) = self.as_stored(&alter.table).await?;
+        let (name, entry, stored) = self
+            .as_stored(Relation::resolve(self, &alter.table).await?)
+            .await?;
         let keys = stored.schema().keys();
         let mut named = Vec::new();
         for (spec, location) in &alter.partitions {
@@ -31,44 +34,59 @@ impl Session {
             named.push((spec, Predicate::And(conditions), added));
         }
         let mut count = 0;
-        self.catalog.change_partitions(&name, &mut |known| {
-            let (values, mut change) = (
-                Partition::to_columns(&known, keys)?,
-                PartitionChange::default(),
-            );
-            for (spec, predicate, added) in &named {
-                let truths = predicate.evaluate(&values)?;
-                let matching = known
-                    .iter()
-                    .zip(&truths)
-                    .filter(|(_, truth)| *truth == Some(true));
-                let matching: Vec<_> = matching.map(|(partition, _)| partition.clone()).collect();
-                match (alter.adds, matching.is_empty()) {
-                    (true, true) => change.added.extend_from_slice(added),
-                    (false, false) => change.removed.extend(matching),
-                    _ if alter.is_lenient => {}
-                    (true, false) => {
-                        return Err(Error::invalid(format!(
-                            "{name} has the partition {} already. Drop it first.",
-                            shown(spec)
-                        )));
-                    }
-                    (false, true) => {
-                        return Err(Error::not_found(format!(
-                            "{name} has no partition {}. SHOW PARTITIONS lists them.",
-                            shown(spec)
-                        )));
+        let any = Predicate::Or(
+            named
+                .iter()
+                .map(|(_, predicate, _)| predicate.clone())
+                .collect(),
+        );
+        let filter = Arc::new(PartitionFilter::new(
+            keys,
+            &[any.into()],
+            None,
+            &ReadContext::default(),
+        ));
+        entry
+            .catalog
+            .change_partitions(&entry.name, filter, &mut |known| {
+                let (values, mut change) = (
+                    Partition::to_columns(&known, keys)?,
+                    PartitionChange::default(),
+                );
+                for (spec, predicate, added) in &named {
+                    let truths = predicate.evaluate(&values)?;
+                    let matching = known
+                        .iter()
+                        .zip(&truths)
+                        .filter(|(_, truth)| *truth == Some(true));
+                    let matching: Vec<_> =
+                        matching.map(|(partition, _)| partition.clone()).collect();
+                    match (alter.adds, matching.is_empty()) {
+                        (true, true) => change.added.extend_from_slice(added),
+                        (false, false) => change.removed.extend(matching),
+                        _ if alter.is_lenient => {}
+                        (true, false) => {
+                            return Err(Error::invalid(format!(
+                                "{name} has the partition {} already. Drop it first.",
+                                shown(spec)
+                            )));
+                        }
+                        (false, true) => {
+                            return Err(Error::not_found(format!(
+                                "{name} has no partition {}. SHOW PARTITIONS lists them.",
+                                shown(spec)
+                            )));
+                        }
                     }
                 }
-            }
-            let changed = identified([&change.added[..], &change.removed].concat(), keys)?;
-            count = changed
-                .iter()
-                .map(|(id, _)| id)
-                .collect::<HashSet<_>>()
+                count = HashSet::<_>::from_iter(Partition::identities(
+                    &[&change.added[..], &change.removed].concat(),
+                    keys,
+                )?)
                 .len() as u64;
-            Ok(change)
-        })?;
+                Ok(change)
+            })
+            .await?;
         Ok(match alter.adds {
             true => format!("Added {} to {name}.", counted(count, "partition")),
             false => format!(
@@ -79,70 +97,77 @@ impl Session {
     }
 
     pub(crate) async fn repair(&self, table: &Ident) -> Result<String> {
-        let relation = Relation::resolve(self, table)?;
+        let relation = Relation::resolve(self, table).await?;
         if !relation.definition.lists_partitions_in_catalog()? {
             return Ok(format!(
                 "{} finds its partitions by itself, so there is nothing to repair.",
                 relation.key
             ));
         }
-        let (name, stored) = self.as_stored(table).await?;
+        let (name, entry, stored) = self.as_stored(relation).await?;
         let found: Vec<_> = stored.partitions(&[], &self.cx)?.try_concat().await?;
-        let keys = stored.schema().keys();
-        let (filled, added) = self.catalog.change_partitions(&name, &mut |known| {
+        let (keys, mut count) = (stored.schema().keys(), 0);
+        let mut decide = |known: Vec<Partition>| {
+            let [places, taken] = [&found, &known].map(|all| {
+                HashSet::<_>::from_iter(
+                    all.iter()
+                        .filter_map(|partition| partition.location.clone()),
+                )
+            });
             // A partition that was given a place elsewhere does not get its old folder back.
-            let places: HashSet<_> = found
-                .iter()
-                .map(|partition| partition.location.clone())
-                .chain([None])
+            let is_elsewhere = |partition: &Partition| {
+                partition
+                    .location
+                    .as_ref()
+                    .is_some_and(|own| !places.contains(own))
+            };
+            let moved: HashSet<_> = Partition::identities(&known, keys)?
+                .into_iter()
+                .zip(&known)
+                .filter(|(_, entry)| is_elsewhere(entry))
+                .map(|(id, _)| id)
                 .collect();
-            let known = identified(known, keys)?;
-            let moved: HashSet<_> = known
-                .iter()
-                .filter(|(_, partition)| !places.contains(&partition.location))
-                .map(|(id, _)| id.clone())
-                .collect();
-            let mut found = identified(found.clone(), keys)?;
-            found.retain(|(id, _)| !moved.contains(id));
-            Ok(merge(known, found, false))
-        })?;
-        Ok(format!(
-            "Added {} to {name}.",
-            counted(added.saturating_sub(filled) as u64, "partition")
-        ))
-    }
-
-    /// Notes the partitions that a write made. If it `replaced` them, their other places go.
-    pub(crate) fn register(
-        &self,
-        name: &str,
-        keys: &[FieldRef],
-        written: &[Partition],
-        replaced: bool,
-    ) -> Result<()> {
-        let mut decide = |known| {
-            Ok(merge(
-                identified(known, keys)?,
-                identified(written.to_vec(), keys)?,
-                replaced,
-            ))
+            let is_new = |(id, partition): &(String, &Partition)| {
+                !moved.contains(id)
+                    && partition
+                        .location
+                        .as_ref()
+                        .is_none_or(|own| !taken.contains(own))
+            };
+            let new = Vec::from_iter(
+                Partition::identities(&found, keys)?
+                    .into_iter()
+                    .zip(&found)
+                    .filter(is_new)
+                    .map(|(_, partition)| partition.clone()),
+            );
+            let change = PartitionChange::of_write(known, &new, keys, false)?;
+            count = change.added.len().saturating_sub(change.removed.len()) as u64;
+            Ok(change)
         };
-        self.catalog.change_partitions(name, &mut decide).map(drop)
+        entry
+            .catalog
+            .change_partitions(
+                &entry.name,
+                Arc::new(PartitionFilter::all(keys)),
+                &mut decide,
+            )
+            .await?;
+        Ok(format!("Added {} to {name}.", counted(count, "partition")))
     }
 
-    /// A table whose partitions the catalog lists: its name, and the table as its store shows it.
-    async fn as_stored(&self, table: &Ident) -> Result<(String, Table)> {
-        let mut relation = Relation::resolve(self, table)?;
-        if !relation.definition.lists_partitions_in_catalog()? {
+    /// A table whose partitions a catalog lists: its name, its entry, and the table as its store shows it.
+    async fn as_stored(&self, mut relation: Relation) -> Result<(String, CatalogEntry, Table)> {
+        let Some(entry) = relation.definition.partition_list()?.cloned() else {
             return Err(Error::invalid(format!(
                 "{} finds its partitions by itself. To list them by hand, create it with \
                  OPTIONS ('partitions' 'catalog').",
                 relation.key
             )));
-        }
+        };
         relation.definition.options.set("partitions", "store");
         let stored = self.open(&relation).await?;
-        Ok((relation.key, stored))
+        Ok((relation.key, entry, stored))
     }
 
     /// The entries for a new partition. With no location, its folders are looked for, since `day = 6`
@@ -219,43 +244,6 @@ fn conditions(spec: &PartitionSpec, table: &Table, whole: bool) -> Result<Vec<Pr
         )));
     }
     Ok(conditions)
-}
-
-/// Partitions, each with a text that is the same for the same typed values.
-type Identified = Vec<(String, Partition)>;
-
-fn identified(partitions: Vec<Partition>, keys: &[FieldRef]) -> Result<Identified> {
-    let values = Row::from_columns(&Partition::to_columns(&partitions, keys)?)?;
-    Ok(values
-        .iter()
-        .map(|row| format!("{row:?}"))
-        .zip(partitions)
-        .collect())
-}
-
-/// Adds `new` entries. An entry of the same partition gives way if it has no place or the same
-/// one, which would be read twice, or if the new ones `replace` it.
-fn merge(known: Identified, new: Identified, replace: bool) -> PartitionChange {
-    let ids: HashSet<_> = new.iter().map(|(id, _)| id).collect();
-    let places: HashSet<_> = new
-        .iter()
-        .map(|(id, partition)| (id, &partition.location))
-        .collect();
-    let gives_way = |(id, partition): &(String, Partition)| {
-        ids.contains(id)
-            && (replace
-                || partition.location.is_none()
-                || places.contains(&(id, &partition.location)))
-    };
-    let removed = known
-        .iter()
-        .filter(|entry| gives_way(entry))
-        .map(|(_, partition)| partition.clone())
-        .collect();
-    PartitionChange {
-        removed,
-        added: new.into_iter().map(|(_, partition)| partition).collect(),
-    }
 }
 
 fn shown(spec: &PartitionSpec) -> String {

@@ -1,15 +1,14 @@
 //! What a name in a statement stands for.
 
-use std::sync::Arc;
-
 use datafusion::sql::sqlparser::ast::Ident;
 use lakehead_connector::{
-    ChangeFeed, Error, Inference, InlineRows, ReadContext, Result, Scan, ScanRequest, Source,
-    TableDefinition, TableSchema, Version,
+    ChangeFeed, Error, Inference, InlineRows, NamedTable, ReadContext, Result, Scan, ScanRequest,
+    Source, TableDefinition, TableSchema, Version,
 };
 use lakehead_planner::Table;
 
 use crate::Session;
+use crate::catalogs::Place;
 
 /// A table in one statement, and what that statement has learned about it.
 #[derive(Clone)]
@@ -29,52 +28,70 @@ pub(crate) struct Relation {
 impl Relation {
     /// A name in single quotes is a location. So is one in other quotes that looks like a path
     /// and is no table's name.
-    pub(crate) fn resolve(session: &Session, name: &Ident) -> Result<Self> {
+    pub(crate) async fn resolve(session: &Session, name: &Ident) -> Result<Self> {
         let text = &name.value;
-        let is_name = name.quote_style != Some('\'');
-        let attached = session
-            .state()
-            .attached
-            .get(&text.to_lowercase())
-            .filter(|_| is_name)
-            .cloned();
+        if name.quote_style != Some('\'')
+            && let Some(named) = Self::find(session, text).await?
+        {
+            return Ok(named);
+        }
+        match name
+            .quote_style
+            .is_some_and(|quote| quote == '\'' || text.contains(['/', '.']))
+        {
+            true => Ok(Self::at_location(text)),
+            false => Err(Self::missing(&session.place(text).await?)),
+        }
+    }
+
+    /// The table that has this name.
+    pub(crate) async fn find(session: &Session, name: &str) -> Result<Option<Self>> {
+        let attached = session.state().attached.get(&name.to_lowercase()).cloned();
         if let Some((name, table)) = attached {
-            return Ok(Self {
+            return Ok(Some(Self {
                 attached: Some(table),
                 ..Self::new(name.clone(), name, TableDefinition::default())
-            });
+            }));
         }
-        let named = if is_name {
-            session.catalog.table(text)?
-        } else {
-            None
+        let place = session.place(name).await?;
+        let relation = |table: NamedTable| {
+            let alias = place
+                .label
+                .as_ref()
+                .and_then(|_| table.name.rsplit('.').next())
+                .unwrap_or(&table.name);
+            Self::new(
+                place.full(&table.name),
+                alias.to_owned(),
+                table.definition.clone(),
+            )
         };
-        let is_location = name
-            .quote_style
-            .is_some_and(|quote| quote == '\'' || text.contains(['/', '.']));
-        let (key, alias, definition) = match named {
-            Some(table) => (table.name.clone(), table.name, table.definition),
-            None if is_location => {
-                let last = text
-                    .rsplit('/')
-                    .find(|part| !part.is_empty())
-                    .unwrap_or(text);
-                let alias = last.split('.').next().unwrap_or(last).to_owned();
-                (format!("'{text}'"), alias, TableDefinition::new(text))
-            }
-            None => {
-                return Err(Error::not_found(format!(
-                    "no table is called {text}. Write a path in single quotes, as in FROM 'sales/', \
-                     or name it with CREATE EXTERNAL TABLE."
-                )));
-            }
-        };
-        Ok(Self::new(key, alias, definition))
+        Ok(session.table_at(&place).await?.map(relation))
+    }
+
+    pub(crate) fn at_location(location: &str) -> Self {
+        let last = location
+            .rsplit('/')
+            .find(|part| !part.is_empty())
+            .unwrap_or(location);
+        let alias = last.split('.').next().unwrap_or(last).to_owned();
+        Self::new(
+            format!("'{location}'"),
+            alias,
+            TableDefinition::new(location),
+        )
+    }
+
+    pub(crate) fn missing(place: &Place) -> Error {
+        Error::not_found(format!("no table is called {}.", place.full(&place.name))).with_hint(match place.label {
+            None => "Write a path in single quotes, as in FROM 'sales/', or name it with CREATE EXTERNAL TABLE.",
+            Some(_) => "SHOW TABLES FROM its schema lists those that are there.",
+        })
     }
 
     /// A table that is to be written, which an attached one cannot be.
-    pub(crate) fn stored(session: &Session, name: &Ident) -> Result<Self> {
-        match Self::resolve(session, name)? {
+    pub(crate) async fn stored(session: &Session, name: &Ident) -> Result<Self> {
+        match Self::resolve(session, name).await? {
             Self {
                 attached: Some(_),
                 key,
@@ -86,7 +103,7 @@ impl Relation {
         }
     }
 
-    fn new(key: String, alias: String, definition: TableDefinition) -> Self {
+    pub(crate) fn new(key: String, alias: String, definition: TableDefinition) -> Self {
         Self {
             key,
             alias,
@@ -99,7 +116,7 @@ impl Relation {
 
     /// Whether it is a location, and not a table of the catalog.
     pub(crate) fn is_location(&self) -> bool {
-        self.key != self.alias
+        self.attached.is_none() && self.definition.entry.is_none()
     }
 
     /// Whether one opening serves both.
@@ -117,10 +134,7 @@ impl Relation {
             let history = table.history().map_err(|error| error.at(&self.key))?;
             return Ok(Table::new(Changes(history.changes(from, to).await?)));
         }
-        Ok(match self.is_location() {
-            true => table,
-            false => table.with_catalog(Arc::clone(&session.catalog), &self.key),
-        })
+        Ok(table)
     }
 
     /// The same table at the past `version` which a clause, spelled `as_of`, names.

@@ -147,7 +147,7 @@ impl Session {
     }
 
     pub(crate) async fn open_named(&self, name: &Ident) -> Result<Table> {
-        self.open(&Relation::resolve(self, name)?).await
+        self.open(&Relation::resolve(self, name).await?).await
     }
 
     async fn open_all(

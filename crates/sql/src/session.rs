@@ -9,6 +9,7 @@ use lakehead_catalog::SqliteCatalog;
 use lakehead_connector::{Catalog, ReadContext, Result};
 use lakehead_planner::{Connectors, Table};
 
+use crate::catalogs::{Catalogs, MAIN, Main};
 use crate::constraints::with_expressions;
 use crate::engine::engine;
 use crate::settings::Settings;
@@ -17,7 +18,7 @@ use crate::settings::Settings;
 /// runtime, and uses as many cores as the machine has. Any number of tasks may share it.
 pub struct Session {
     pub(crate) connectors: Connectors,
-    pub(crate) catalog: Arc<dyn Catalog>,
+    pub(crate) local: Arc<SqliteCatalog>,
     pub(crate) cx: ReadContext,
     state: Mutex<State>,
 }
@@ -25,6 +26,7 @@ pub struct Session {
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) settings: Settings,
+    pub(crate) catalogs: Catalogs,
     /// Made when it is first needed after a setting has changed.
     engine: Option<Arc<SessionState>>,
     /// Each by its name in lower case, with that name as it was given.
@@ -36,22 +38,38 @@ impl Session {
     pub fn new(connectors: Connectors) -> Self {
         Self {
             connectors,
-            catalog: Arc::new(SqliteCatalog::in_memory()),
+            local: Arc::new(SqliteCatalog::in_memory()),
             state: Mutex::default(),
             cx: with_expressions(ReadContext::default()),
         }
     }
 
-    /// Keeps tables in the catalog at `path`, which the first statement that stores one creates.
+    /// Keeps tables in the catalog at `path`, which the first statement that stores one creates. It may also
+    /// be a URL that `ATTACH` would take, whose options are the defaults that start with `catalog.`.
     #[must_use]
-    pub fn with_catalog(self, path: impl Into<PathBuf>) -> Self {
-        self.with_own_catalog(SqliteCatalog::at(path))
+    pub fn with_catalog(mut self, path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        match path.to_str().filter(|path| lakehead_store::is_url(path)) {
+            Some(url) => self.with_main(Main::Unopened(url.to_owned())),
+            None => {
+                self.local = Arc::new(SqliteCatalog::at(path));
+                self
+            }
+        }
     }
 
     /// Keeps tables in any catalog.
     #[must_use]
-    pub fn with_own_catalog(mut self, catalog: impl Catalog + 'static) -> Self {
-        self.catalog = Arc::new(catalog);
+    pub fn with_own_catalog(self, catalog: impl Catalog) -> Self {
+        self.with_main(Main::Open(Arc::new(catalog)))
+    }
+
+    fn with_main(self, main: Main) -> Self {
+        self.state().catalogs = Catalogs {
+            main: Some(main),
+            current: Some(MAIN.to_owned()),
+            ..Catalogs::default()
+        };
         self
     }
 

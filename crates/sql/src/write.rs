@@ -7,8 +7,9 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Committed, DataFormat, Error, Options, Partition, ReadContext, Result, TableDefinition,
-    TableSchema, Task, WriteMode, WriteRequest, assign, find_field, same_name,
+    Committed, DataFormat, Error, Options, Partition, PartitionChange, PartitionFilter,
+    ReadContext, Result, TableDefinition, TableSchema, Task, WriteMode, WriteRequest, assign,
+    find_field, same_name,
 };
 
 use crate::error::from_engine;
@@ -44,7 +45,7 @@ impl Session {
         mode: WriteMode,
         query: &Statement,
     ) -> Result<String> {
-        let query = &Query::new(self, query)?;
+        let query = &Query::new(self, query).await?;
         let copy = |attempt: Attempt| async move {
             let (cx, rows) = (attempt.cx.clone(), query.start(attempt).await?);
             check_distinct(rows.schema.fields())?;
@@ -62,8 +63,8 @@ impl Session {
 
     pub(crate) async fn insert(&self, insert: &Insert) -> Result<String> {
         let (target, query) = (
-            &Relation::stored(self, &insert.table)?,
-            &Query::new(self, &insert.query)?,
+            &Relation::stored(self, &insert.table).await?,
+            &Query::new(self, &insert.query).await?,
         );
         let attempt = |mut attempt: Attempt| async move {
             let (table, cx) = (
@@ -90,16 +91,24 @@ impl Session {
                 attempt,
             )
             .await?;
-        if target.definition.lists_partitions_in_catalog()? {
-            let registered = self.register(
-                &target.key,
-                table.schema().keys(),
-                &committed.partitions,
-                insert.overwrite,
-            );
-            registered.map_err(|error| {
-                error.at("the rows are written, and MSCK REPAIR TABLE must list their partitions")
-            })?;
+        // It may have rows in another folder than the one that is now empty.
+        if let Some((entry, emptied)) = target
+            .definition
+            .partition_list()?
+            .zip(named_partition(insert, table.schema().keys()))
+            .filter(|_| count == 0)
+        {
+            let filter = Arc::new(PartitionFilter::only(table.schema().keys(), &[emptied])?);
+            let mut forget = |known| {
+                Ok(PartitionChange {
+                    removed: filter.retain(known)?,
+                    added: Vec::new(),
+                })
+            };
+            entry
+                .catalog
+                .change_partitions(&entry.name, Arc::clone(&filter), &mut forget)
+                .await?;
         }
         Ok(summary(count, &committed, &target.key))
     }
@@ -244,13 +253,7 @@ fn check_not_meant_for_source(target: &TableDefinition, mode: WriteMode) -> Resu
             .iter()
             .any(|format| same_name(format, named)),
         // A new folder is of Parquet, and another connector's table has a scheme of its own.
-        None => {
-            mode == WriteMode::Create
-                && matches!(
-                    target.location.split_once("://"),
-                    None | Some(("s3" | "s3a", _))
-                )
-        }
+        None => mode == WriteMode::Create && lakehead_store::is_in_a_store(&target.location),
     };
     match OF_TEXT
         .iter()

@@ -1,4 +1,4 @@
-//! Where a table's files live. A location becomes a [`Store`], on the local disk or on S3, which
+//! Where a table's files live. A location becomes a [`Store`], on the local disk or in a cloud, which
 //! lists folders, reads byte ranges and writes durably. Stores run on a Tokio runtime.
 //!
 //! ```
@@ -12,24 +12,28 @@
 
 mod access;
 mod blocking;
+#[cfg(feature = "s3")]
+mod cloud;
 mod glob;
 mod id;
 mod local;
 mod location;
 mod open;
 mod option_names;
-#[cfg(feature = "s3")]
-mod s3;
 mod settings;
 mod spill;
 mod store;
 
 pub use self::access::Access;
 pub use self::blocking::{blocking, cores, each_on_a_thread, start_blocking};
+#[cfg(feature = "s3")]
+pub use self::cloud::Aws;
 pub use self::glob::{Glob, GlobProgress};
 pub use self::id::unique_id;
 pub use self::local::LocalDisk;
-pub use self::location::{absolute, canonical, is_hidden, is_url, origin};
+pub use self::location::{
+    absolute, canonical, from_hadoop, is_hidden, is_in_a_store, is_url, origin,
+};
 pub use self::option_names::joined;
 pub use self::spill::{Spill, Spilled};
 pub use self::store::{Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};

@@ -6,18 +6,90 @@ use lakehead_connector::{Error, Result};
 
 use crate::settings::is_plain;
 
-/// The path that `location` means in any working folder. It may start with `~/`, `file://`, `s3://`
-/// or `s3a://`.
+/// A kind of object store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Cloud {
+    S3,
+    Azure,
+    Gcs,
+}
+
+impl Cloud {
+    pub(crate) fn of(location: &str) -> Option<Self> {
+        match origin(location)?.0.to_lowercase().as_str() {
+            "s3" | "s3a" | "s3n" => Some(Self::S3),
+            "az" | "abfs" | "abfss" | "wasb" | "wasbs" => Some(Self::Azure),
+            "gs" => Some(Self::Gcs),
+            _ => None,
+        }
+    }
+
+    /// Its name in messages. In lower case, it starts the names of its options, and is its cargo feature.
+    pub(crate) fn title(self) -> &'static str {
+        match self {
+            Self::S3 => "S3",
+            Self::Azure => "Azure",
+            Self::Gcs => "GCS",
+        }
+    }
+
+    #[cfg(not(all(feature = "azure", feature = "gcs")))]
+    pub(crate) fn not_built(self) -> Error {
+        let title = self.title();
+        Error::unsupported(format!("this Lakehead was built without {title}.")).with_hint(format!(
+            "Turn the cargo feature {} on.",
+            title.to_lowercase()
+        ))
+    }
+
+    fn check_bucket(self, bucket: &str) -> Result<()> {
+        let form = match self {
+            Self::Azure
+                if let Some((container, host)) = bucket.split_once('@')
+                    && !container.is_empty()
+                    && is_plain(container)
+                    && azure_account(host).is_some() =>
+            {
+                return Ok(());
+            }
+            _ if !bucket.is_empty() && is_plain(bucket) => return Ok(()),
+            Self::S3 => "an S3 location is s3://BUCKET/PATH",
+            Self::Azure => {
+                "an Azure location is az://CONTAINER/PATH or abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/PATH"
+            }
+            Self::Gcs => "a GCS location is gs://BUCKET/PATH",
+        };
+        Err(Error::invalid(format!(
+            "{form}. Keys and endpoints go in variables or options."
+        )))
+    }
+}
+
+/// The storage account with this host, if that is one of Azure's.
+pub(crate) fn azure_account(host: &str) -> Option<&str> {
+    let (account, domain) = host
+        .split_once('.')
+        .filter(|(account, _)| !account.is_empty() && is_plain(account))?;
+    ["dfs.core.windows.net", "blob.core.windows.net"]
+        .contains(&domain)
+        .then_some(account)
+}
+
+/// The path that `location` means in any working folder. It may start with `~/`, `file://`, or a
+/// cloud's scheme.
 pub fn absolute(location: &str) -> Result<String> {
     let location = location.strip_prefix("file://").unwrap_or(location);
     if let Some((scheme, host)) = origin(location) {
-        return match scheme.to_lowercase().as_str() {
-            "s3" | "s3a" if host.is_empty() || !is_plain(host) => Err(Error::invalid(
-                "an S3 location is s3://BUCKET/PATH. Keys and endpoints go in variables or options.",
-            )),
-            "s3" | "s3a" => Ok(format!("s3{}", &location[scheme.len()..])),
-            _ => Ok(location.to_owned()),
+        let Some(cloud) = Cloud::of(location) else {
+            return Ok(location.to_owned());
         };
+        cloud.check_bucket(host)?;
+        let own = if cloud == Cloud::S3 {
+            "s3".to_owned()
+        } else {
+            scheme.to_lowercase()
+        };
+        return Ok(own + &location[scheme.len()..]);
     }
     let path = match (Path::new(location).strip_prefix("~"), std::env::home_dir()) {
         (Ok(rest), Some(home)) => home.join(rest),
@@ -28,6 +100,20 @@ pub fn absolute(location: &str) -> Result<String> {
     let path = std::path::absolute(path).map_err(|error| unusable(error.to_string()))?;
     let path = path.into_os_string().into_string();
     path.map_err(|_| unusable("the working folder's name is not UTF-8".to_owned()))
+}
+
+/// One spelling for the several that Hadoop has of a disk and of S3.
+pub fn from_hadoop(path: &str) -> String {
+    match path.split_once(':') {
+        Some(("file", local)) => format!("/{}", local.trim_start_matches('/')),
+        Some(("s3a" | "s3n", rest)) => format!("s3:{rest}"),
+        _ => path.to_owned(),
+    }
+}
+
+/// Whether a location is on a disk or in a cloud, and not another connector's URL.
+pub fn is_in_a_store(location: &str) -> bool {
+    !is_url(location) || Cloud::of(location).is_some()
 }
 
 /// Whether a location starts with a scheme, and so is not on the local disk.

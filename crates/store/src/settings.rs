@@ -9,12 +9,12 @@ pub(crate) fn is_plain(name: &str) -> bool {
         .all(|letter| letter.is_ascii_alphanumeric() || "._-".contains(letter))
 }
 
-pub(crate) fn check_endpoint(endpoint: &str) -> Result<()> {
+pub(crate) fn check_endpoint(endpoint: &str, service: &str) -> Result<()> {
     let rest = endpoint.strip_prefix("https://");
     let Some(rest) = rest.or(endpoint.strip_prefix("http://")) else {
-        return Err(Error::invalid(
-            "the S3 endpoint must start with https:// or http://",
-        ));
+        return Err(Error::invalid(format!(
+            "the {service} endpoint must start with https:// or http://"
+        )));
     };
     let (server, path) = rest.split_once('/').unwrap_or((rest, ""));
     let host = match server.rsplit_once(':') {
@@ -30,8 +30,8 @@ pub(crate) fn check_endpoint(endpoint: &str) -> Result<()> {
     };
     match is_host && path.split('/').all(is_plain) {
         true => Ok(()),
-        false => Err(Error::invalid(
-            "the S3 endpoint must be like https://HOST:PORT, with no login. Keys go in variables or options.",
-        )),
+        false => Err(Error::invalid(format!(
+            "the {service} endpoint must be like https://HOST:PORT, with no login. Keys go in variables or options."
+        ))),
     }
 }

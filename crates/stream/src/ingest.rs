@@ -154,13 +154,6 @@ impl Ingest {
         connectors: &Connectors,
         cx: &ReadContext,
     ) -> Result<(State, TableSchema)> {
-        if self.table.lists_partitions_in_catalog()? {
-            return Err(Error::unsupported(format!(
-                "the catalog lists the partitions of {}, and a stream does not add to that list. Ingest \
-             into its folder, and run MSCK REPAIR TABLE.",
-                self.table.location
-            )));
-        }
         let stream = connectors
             .stream(&self.source, StreamMode::Continuous, cx)
             .await?;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use lakehead_connector::{Error, Options, ReadContext, Result, TableDefinition};
+use lakehead_connector::{
+    CatalogEntry, CatalogRole, Error, Options, ReadContext, Result, TableDefinition,
+};
 use lakehead_formats::FileOptions;
-use lakehead_store::{Kind, Store, absolute, if_found};
+use lakehead_store::{Access, Kind, Store, absolute, canonical, if_found};
 
 /// A table's folder, with the store and the options that it was opened with.
 #[derive(Clone)]
@@ -19,13 +21,22 @@ pub struct TableLocation {
     pub store: Arc<dyn Store>,
     /// The context that it was opened in.
     pub cx: ReadContext,
+    /// The catalog that commits for it, if one does.
+    pub keeper: Option<CatalogEntry>,
 }
 
 impl TableLocation {
     /// The folder that a definition names, which need not exist.
     pub fn new(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let root = format!("{}/", absolute(&table.location)?.trim_end_matches('/'));
-        let files = FileOptions::new(&table.options)?;
+        let (mut files, keeper) = (
+            FileOptions::new(&table.options)?,
+            table
+                .entry
+                .clone()
+                .filter(|_| table.role == CatalogRole::Commits),
+        );
+        files.access = keeper.iter().cloned().fold(files.access, Access::vended_by);
         let store = files.access.store(&root, cx)?;
         Ok(Self {
             root,
@@ -33,6 +44,15 @@ impl TableLocation {
             files,
             store,
             cx: cx.clone(),
+            keeper,
+        })
+    }
+
+    /// Under what a statement keeps its snapshot. By its path alone, a catalog's table may be at another.
+    pub fn identity(&self) -> String {
+        let folder = canonical(&self.root);
+        self.keeper.iter().fold(folder, |folder, entry| {
+            format!("{folder} as {}", entry.name)
         })
     }
 

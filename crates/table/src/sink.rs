@@ -31,6 +31,8 @@ impl<F: OpenFormat> Sink for TableSink<F> {
     /// Each commit makes a file in each partition, and nothing merges them unasked.
     const INTERVAL: Duration = Duration::from_secs(5);
 
+    const REGISTERS_PARTITIONS: bool = true;
+
     async fn create(definition: &TableDefinition, cx: &ReadContext) -> Result<()> {
         if definition.columns.is_empty() || !F::KEEPS_COLUMNS {
             return Ok(());

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    DeletePartitions, EditRows, Error, Estimate, History, Inference, Measure, PARTITIONING,
-    Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source, Support,
-    TableDefinition, TableSchema,
+    CatalogRole, DeletePartitions, EditRows, Error, Estimate, History, Inference, Measure,
+    PARTITIONING, Partition, Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source,
+    Support, TableDefinition, TableSchema,
 };
 use lakehead_store::Access;
 
@@ -42,7 +42,9 @@ impl<F: OpenFormat + VersionedFormat> Source for VersionedSource<F> {
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let format = F::open(table, cx).await?;
         let snapshot = format.as_of(table.version).await?;
-        if table.format.is_none() && snapshot.metadata().property(ROW_LOG).is_some() {
+        if (table.format.is_none() || table.role != CatalogRole::Names)
+            && snapshot.metadata().property(ROW_LOG).is_some()
+        {
             let root = &format.location().root;
             return Err(Error::not_found(format!(
                 "{root} is the history of a live table, whose log is not at hand."

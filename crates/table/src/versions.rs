@@ -10,7 +10,6 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use lakehead_connector::{
     Error, KeyDefinition, Result, TableDefinition, Version, find_field, same_name,
 };
-use lakehead_store::canonical;
 
 use crate::partitioning::Transform;
 use crate::{Commit, ROW_LOG, VersionedFormat, VersionedSnapshot};
@@ -23,7 +22,7 @@ pub async fn pinned(table: &dyn VersionedFormat) -> Result<Arc<dyn VersionedSnap
     let location = table.location();
     location
         .cx
-        .snapshot(&canonical(&location.root), table.load(None))
+        .snapshot(&location.identity(), table.load(None))
         .await
 }
 

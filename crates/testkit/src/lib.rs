@@ -4,6 +4,7 @@
 //! predicates, limits and choices of partitions, in every format, and compares each answer with
 //! that of a plain model, which tests one row at a time. [`Subject::check_writes`] does as much for
 //! a sink, [`Subject::check_table`] for a table format, and [`Subject::check_stream`] for a stream.
+//! [`check_catalog`] tries a catalog.
 //!
 //! ```no_run
 //! # use lakehead_connector::{Row, TableDefinition};
@@ -14,6 +15,7 @@
 //! # }
 //! ```
 
+mod catalogs;
 mod model;
 mod random;
 mod store;
@@ -23,6 +25,7 @@ mod tables;
 mod trial;
 mod writes;
 
+pub use self::catalogs::check_catalog;
 // It watches only the built-in connectors.
 #[doc(hidden)]
 pub use self::store::{Fault, WatchedStore};

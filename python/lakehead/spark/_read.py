@@ -36,4 +36,4 @@ class Reader(spark.DataSourceReader):
         return tasks
 
     def read(self, partition: spark.InputPartition) -> Iterator[pa.RecordBatch]:
-        return _tasks.read(self._request.session(), partition)
+        return _tasks.read(self._request, partition)

@@ -42,6 +42,10 @@ class Request:
         return value
 
     @property
+    def path(self) -> str:
+        return self._own["path"]
+
+    @property
     def condition(self) -> str | None:
         return self._own.get("where")
 
@@ -83,8 +87,9 @@ class Request:
         return self._session.get(lambda: engine.ENGINE.session(catalog, defaults))
 
     def table(self, columns: ArrowSchema | None = None) -> engine.Table:
-        path, stored_as = self._own["path"], self._own.get("stored_as")
-        return self.session().table(path, self._options, stored_as, columns, self.version)
+        own = [(name, text) for name, text in self._options if not name.startswith("catalog.")]
+        stored_as = self._own.get("stored_as")
+        return self.session().table(self.path, own, stored_as, columns, self.version)
 
     def infer(self) -> tuple[engine.Schema, engine.Schema | None]:
         """The columns and any metadata. Spark asks before it says whether it wants a stream."""

@@ -53,7 +53,7 @@ class StreamReader(DataSourceStreamReader, SupportsTriggerAvailableNow):
         return _tasks.share(planned, selection, self._request.tasks, len(stream.metadata.columns))
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
-        return _tasks.read(self._request.session(), partition)
+        return _tasks.read(self._request, partition)
 
     def commit(self, end: Offset) -> None:
         self._stream().committed(end["position"])

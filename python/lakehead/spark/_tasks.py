@@ -12,6 +12,7 @@ import pyarrow as pa
 from pyspark.sql.datasource import InputPartition
 
 from lakehead._native import engine
+from lakehead.spark._request import Request
 
 MEGABYTE = 1 << 20
 # What opening a split costs, and what one of unknown size is taken for, in bytes to read.
@@ -57,9 +58,9 @@ def share(
     return [Task(schema, selection, run, metadata) for run in runs.values()]
 
 
-def read(session: engine.Session, task: InputPartition) -> Iterator[pa.RecordBatch]:
+def read(request: Request, task: InputPartition) -> Iterator[pa.RecordBatch]:
     # Where there are no tasks, Spark makes one of `None`.
     if task.value is not None:
         schema, selection, splits, metadata = pickle.loads(zlib.decompress(task.value))
-        rows = session.read(engine.Schema.from_bytes(schema), selection, splits, metadata)
+        rows = request.session().read(request.path, engine.Schema.from_bytes(schema), selection, splits, metadata)
         yield from map(pa.record_batch, rows)

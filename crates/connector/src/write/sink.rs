@@ -19,6 +19,10 @@ pub trait Sink: Sized + Send + Sync + 'static {
     /// The least time between a stream's commits that suits its tables, unless the user says.
     const INTERVAL: Duration = Duration::from_millis(50);
 
+    /// Whether a commit tells the table's [catalog](TableDefinition::entry) of its partitions. If not, the engine does so after it.
+    #[doc(hidden)]
+    const REGISTERS_PARTITIONS: bool = false;
+
     /// Makes a declared table exist, as `CREATE EXTERNAL TABLE` asks, unless it does. Most tables
     /// need nothing before their first write.
     fn create(

@@ -90,8 +90,13 @@ impl Log {
             .await
     }
 
-    /// Takes a record's steps. Any writer may, at any time and more than once.
-    pub(crate) async fn finish(&self, number: u64, record: &Record) -> Result<()> {
+    /// Takes a record's steps. Any writer may, at any time and more than once. `announce` is the last.
+    pub(crate) async fn finish(
+        &self,
+        number: u64,
+        record: &Record,
+        announce: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
         let (store, root) = (&self.store, &self.root);
         let absolute = |path: &String| format!("{root}{path}");
         let moves: Vec<_> = record
@@ -122,6 +127,7 @@ impl Log {
         if !record.added.is_empty() || !record.removed.is_empty() {
             store.put(&format!("{root}_SUCCESS"), Bytes::new()).await?;
         }
+        announce.await?;
         store
             .put(
                 &self.path(number, "json"),

@@ -3,9 +3,10 @@
 use arrow::datatypes::{FieldRef, Fields};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Error, ReadContext, Result, WriteMode, WriteRequest, find_field, same_name, type_name,
+    Error, ReadContext, Result, TableDefinition, WriteMode, WriteRequest, find_field, same_name,
+    type_name,
 };
-use lakehead_formats::{FileOptions, Format, Naming};
+use lakehead_formats::{FileOptions, FileSchema, Format, Naming};
 use lakehead_table::Layout;
 
 use crate::sample::{self, MIN_TEXT_BYTES, Sample};
@@ -21,6 +22,73 @@ impl Existing {
     /// What the names of its files show.
     pub(super) async fn by_names(tree: &Tree, cx: &ReadContext) -> Result<Self> {
         sample::descend(tree, None, cx).await.map(Self)
+    }
+
+    /// Goes by what a catalog says of `table`, whose partitions may each be stored otherwise. Refuses a request that this rules out.
+    pub(super) fn described(
+        table: &TableDefinition,
+        format: Format,
+        request: &WriteRequest,
+    ) -> Result<Self> {
+        let refuse = |problem: String, hint| {
+            Err(Error::invalid(format!("{} {problem}.", table.location)).with_hint(hint))
+        };
+        let (declared, keys) = (lakehead_table::declared(table)?, request.schema.keys());
+        if keys.len() != declared.keys().len()
+            || keys
+                .iter()
+                .zip(declared.keys())
+                .any(|(a, b)| !same_name(a.name(), b.name()))
+        {
+            return refuse(
+                "has other partition columns than the new rows".to_owned(),
+                "DESCRIBE shows them.",
+            );
+        }
+        let (file, stored) = (
+            FileSchema::new(format, declared.data_columns()),
+            request.schema.data_columns(),
+        );
+        if let Some(column) = stored
+            .iter()
+            .find(|column| find_field(&file.columns, column.name()).is_none())
+        {
+            return refuse(
+                format!("has no column {} in its catalog", column.name()),
+                "Add it there, or leave it out.",
+            );
+        }
+        // Hive finds the columns of text by their positions.
+        if let Some(column) = file
+            .columns
+            .iter()
+            .find(|column| format == Format::Csv && find_field(&stored, column.name()).is_none())
+        {
+            return refuse(
+                format!("has the column {}, which the new rows lack", column.name()),
+                "Give it, if only as null.",
+            );
+        }
+        if let Some((column, theirs)) = stored.iter().find_map(|column| {
+            Some((
+                column,
+                find_field(&file.columns, column.name())?.1.data_type(),
+            ))
+            .filter(|(column, theirs)| type_name(column.data_type()) != type_name(theirs))
+        }) {
+            return refuse(
+                format!(
+                    "has the column {} as {}, and the new rows as {}",
+                    column.name(),
+                    type_name(theirs),
+                    type_name(column.data_type())
+                ),
+                "Cast it.",
+            );
+        }
+        let mut sample = Sample::default();
+        sample.schema = Some(file);
+        Ok(Self(sample))
     }
 
     /// Refuses a request that the table's data rules out. `format` is the one that was asked for.

@@ -23,6 +23,7 @@ pub struct Folder {
     root: Arc<Root>,
     /// The format that the user named.
     format: Option<Format>,
+    definition: Arc<TableDefinition>,
 }
 
 impl Folder {
@@ -37,6 +38,7 @@ impl Folder {
             location,
             root,
             format,
+            definition: Arc::new(table.clone()),
         })
     }
 }

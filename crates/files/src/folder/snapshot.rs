@@ -5,9 +5,12 @@
 
 use std::sync::{Arc, OnceLock};
 
+use arrow::datatypes::Fields;
 use futures::future::{self, BoxFuture};
-use futures::{FutureExt, StreamExt, stream};
-use lakehead_connector::{Error, ErrorKind, PartitionFilter, Result, WriteMode, WriteRequest};
+use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+use lakehead_connector::{
+    CatalogRole, Error, ErrorKind, PartitionFilter, Result, WriteMode, WriteRequest,
+};
 use lakehead_formats::{FileEncoder, Format};
 use lakehead_table::{
     Attempt, Change, Commit, DataFile, Files, Layout, Operation, Placement, Positions, Rules,
@@ -19,6 +22,7 @@ use super::draft::draft;
 use super::existing::Existing;
 use super::walk::walk;
 use crate::commit::{Added, Record, STAGING, commit_of};
+use crate::listed::Registration;
 use crate::tree::{Candidate, Tree};
 
 pub(super) struct FolderSnapshot {
@@ -53,7 +57,12 @@ impl FolderSnapshot {
                 "every column is a partition column, and a file needs one that is not",
             ));
         }
-        let existing = Existing::check(tree, request, named, files, cx).await?;
+        let existing = match (&self.folder.definition, named) {
+            (table, Some(format)) if table.role == CatalogRole::Describes => {
+                Existing::described(table, format, request)?
+            }
+            _ => Existing::check(tree, request, named, files, cx).await?,
+        };
         let format = named.or(existing.format()).unwrap_or(Format::Parquet);
         let keeps_columns = schema.keys().is_empty() && request.mode != WriteMode::Append;
         Ok(Layout {
@@ -74,6 +83,23 @@ impl FolderSnapshot {
                     .await,
             is_inferred: false,
         })
+    }
+
+    /// What a record means for the catalog, if one lists the partitions of a table with these `keys`.
+    fn registration(&self, record: &Record, keys: Option<&Fields>) -> Result<Option<Registration>> {
+        let listed = self.folder.definition.partition_list()?.zip(keys);
+        Ok(listed.map(|(entry, keys)| {
+            Registration::new(entry, &self.folder.location.root, keys, record)
+        }))
+    }
+
+    async fn finish(&self, number: u64, record: &Record, keys: Option<&Fields>) -> Result<()> {
+        let registration = self.registration(record, keys)?;
+        let announce = future::try_join_all(registration.iter().map(Registration::carry_out));
+        self.tree
+            .log
+            .finish(number, record, announce.map_ok(drop))
+            .await
     }
 
     /// The files that are there now, less those that have come since this snapshot.
@@ -143,6 +169,10 @@ impl FolderSnapshot {
     }
 }
 
+fn keys_of(change: &Change) -> Option<&Fields> {
+    Some(change.layout.as_ref()?.schema.keys())
+}
+
 fn data_file((file, partition): (Candidate, Values)) -> DataFile {
     DataFile {
         spelling: Some(file.path.clone()),
@@ -176,6 +206,12 @@ impl Snapshot for FolderSnapshot {
 
     fn layout(self: Arc<Self>, request: &WriteRequest) -> BoxFuture<'_, Result<Layout>> {
         async move {
+            // A stream that has no new rows never commits.
+            let head = &self.tree.view.head;
+            if head.record.is_pending() && self.folder.definition.partition_list()?.is_some() {
+                self.finish(head.number, &head.record, Some(request.schema.keys()))
+                    .await?;
+            }
             match self.layout_in(&self.tree, request).await {
                 // What has replaced its files is as good a sample.
                 Err(error) if *error.kind() == ErrorKind::Conflict => {
@@ -208,9 +244,15 @@ impl Snapshot for FolderSnapshot {
                     .await);
             }
             if head.record.is_pending() {
-                log.finish(head.number, &head.record).await?;
+                self.finish(head.number, &head.record, keys_of(change))
+                    .await?;
             }
             let record = draft(log, head, change).await?;
+            if self.folder.definition.role == CatalogRole::Describes
+                && let Some(registration) = self.registration(&record, keys_of(change))?
+            {
+                registration.check_reaches_readers().await?;
+            }
             Ok(log
                 .try_commit(head.number + 1, self.drafted.get_or_init(|| record))
                 .await)
@@ -228,13 +270,13 @@ impl Snapshot for FolderSnapshot {
         .boxed()
     }
 
-    fn after_commit<'a>(&'a self, _: &'a Change) -> BoxFuture<'a, Result<()>> {
+    fn after_commit<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<()>> {
         async {
             let Some(record) = self.drafted.get() else {
                 return Ok(());
             };
-            self.tree.log.finish(self.number + 1, record).await.map_err(|error| {
-                error.with_hint("Not all of its files are in place. Lakehead reads the table whole, and other tools will once it is next written.")
+            self.finish(self.number + 1, record, keys_of(change)).await.map_err(|error| {
+                error.with_hint("Not all of its files are in place, or in the catalog. Lakehead reads the table whole, and other tools will once it is next written.")
             })
         }
         .boxed()

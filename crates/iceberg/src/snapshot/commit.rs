@@ -42,9 +42,15 @@ impl IcebergSnapshot {
         };
         update.properties.insert(NOTE.to_owned(), note.clone());
         let mut draft = Draft::new(table.manifest_folder(Settings(&update.properties)));
-        if change.operation == Operation::Vacuum {
+        let (is_vacuum, keeper) = (
+            change.operation == Operation::Vacuum,
+            &table.location().keeper,
+        );
+        if is_vacuum {
             update.unlisted = self.expire_listed(change, &mut update.properties)?;
-        } else {
+        }
+        // A REST catalog sees two commits clash only if both move the branch.
+        if !is_vacuum || keeper.is_some() {
             // Engines remove the files that an expired ancestor deleted. So a restore descends from its target, as a rollback does.
             let parent = restored.as_ref().unwrap_or(self);
             let (manifests, tally) = match restored {
@@ -68,13 +74,27 @@ impl IcebergSnapshot {
                 "summary": summary,
             }));
             parent_id.inspect(|&id| snapshot["parent-snapshot-id"] = id.into());
+        }
+        if !is_vacuum {
             update.unlisted = self.archive(&mut update.properties).await?;
         }
         let properties = update.properties.clone();
         let send = async {
             let json = update.apply(table)?;
             draft.store(table.location()).await?;
-            table.publish(json, change, Settings(&properties)).await
+            match keeper {
+                Some(keeper) => {
+                    table
+                        .publish_in(
+                            keeper,
+                            &json,
+                            self.view.schemas(&definition)?.0.columns().fields(),
+                            Settings(&properties),
+                        )
+                        .await
+                }
+                None => table.publish(json, change, Settings(&properties)).await,
+            }
         };
         let outcome = send.await;
         if !matches!(outcome, Ok(Attempt::Committed | Attempt::Unknown(_))) {
@@ -166,9 +186,14 @@ impl IcebergSnapshot {
         }
         let is_quiet = match (&change.operation, &change.alteration) {
             (_, Some(Alteration::Rename(..) | Alteration::Drop(_))) => false,
-            (Operation::Optimize | Operation::Fence | Operation::Alter | Operation::Tier, _) => {
-                true
-            }
+            (
+                Operation::Optimize
+                | Operation::Fence
+                | Operation::Alter
+                | Operation::Tier
+                | Operation::Vacuum,
+                _,
+            ) => true,
             (operation, _) => {
                 *operation == Operation::Append
                     && change.removed.is_empty()

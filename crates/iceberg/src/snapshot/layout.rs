@@ -145,8 +145,12 @@ impl IcebergSnapshot {
                 "is named by one of its metadata files".to_owned(),
                 "Name its folder.",
             ),
-            _ if table.file.number.is_none() => (
+            _ if table.file.number.is_none() && location.keeper.is_none() => (
                 "is kept by a catalog, which would never learn of a commit by its path".to_owned(),
+                "ATTACH the catalog, and use the table's name.",
+            ),
+            _ if location.keeper.is_some() && !table.paths.is_at_home() => (
+                "has another location in its metadata than in its catalog".to_owned(),
                 COPY,
             ),
             _ if location

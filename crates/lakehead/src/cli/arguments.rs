@@ -18,10 +18,11 @@ pub(super) struct Arguments {
     #[command(subcommand)]
     pub(super) command: Command,
 
-    /// The file that keeps named tables. The first statement that stores one creates it
+    /// The file that keeps named tables, which the first statement that stores one creates. Or a catalog's URL: https://…, glue:// or thrift://…
     #[arg(
         long,
         value_name = "PATH",
+        hide_env_values = true,
         env = "LAKEHEAD_CATALOG",
         default_value = "lakehead.db",
         global = true,
@@ -108,7 +109,7 @@ pub(super) struct Sql {
 
 #[derive(Args)]
 pub(super) struct Describe {
-    /// A path, an s3:// URL, or a name in the catalog
+    /// A path, a cloud's URL, or a name in a catalog
     pub(super) table: String,
 
     /// How to write the description
@@ -125,7 +126,7 @@ pub(super) enum DescribeFormat {
 
 #[derive(Args)]
 pub(super) struct Partitions {
-    /// A path, an s3:// URL, or a name in the catalog
+    /// A path, a cloud's URL, or a name in a catalog
     pub(super) table: String,
 
     /// List only the partitions that this SQL condition on the partition columns leaves
@@ -142,7 +143,7 @@ pub(super) struct Ingest {
     /// A file, a folder, a glob, s3://…, kafka://HOST:PORT/TOPIC, a live, Delta or Iceberg table, or - for standard input
     pub(super) source: String,
 
-    /// A path, an s3:// URL, or a name in the catalog. It is made if it is missing
+    /// A path, a cloud's URL, or a name in a catalog. It is made if it is missing
     pub(super) table: String,
 
     /// The partition columns of a new table. Iceberg also takes transforms, such as day(ts)
@@ -207,7 +208,7 @@ pub(super) enum Begin {
 
 #[derive(Args)]
 pub(super) struct Tail {
-    /// A path, an s3:// URL, or a name in the catalog
+    /// A path, a cloud's URL, or a name in a catalog
     pub(super) table: String,
 
     /// Keep running, and show rows as they come
@@ -237,13 +238,13 @@ pub(super) struct Tail {
 
 #[derive(Args)]
 pub(super) struct Named {
-    /// A path, an s3:// URL, or a name in the catalog
+    /// A path, a cloud's URL, or a name in a catalog
     pub(super) table: String,
 }
 
 #[derive(Args)]
 pub(super) struct Vacuum {
-    /// A path, an s3:// URL, or a name in the catalog
+    /// A path, a cloud's URL, or a name in a catalog
     pub(super) table: String,
     /// Keep the files of versions this recent, as in 36h [default: the table's retention, or 7d]
     #[arg(long, value_name = "TIME", value_parser = time)]
@@ -255,7 +256,7 @@ pub(super) struct Vacuum {
 
 #[derive(Args)]
 pub(super) struct History {
-    /// A path, an s3:// URL, or a name in the catalog
+    /// A path, a cloud's URL, or a name in a catalog
     pub(super) table: String,
     /// Show only this many
     #[arg(short = 'n', long)]
@@ -267,7 +268,7 @@ pub(super) struct History {
 
 #[derive(Args)]
 pub(super) struct Check {
-    /// A path, an s3:// URL, or a name in the catalog
+    /// A path, a cloud's URL, or a name in a catalog
     pub(super) table: String,
 
     /// Give up the rows of a log that is lost or damaged, and go on from history

@@ -65,7 +65,7 @@ pub(super) async fn ingest(
 }
 
 async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
-    let mut source = session.declaration(&flags.source)?;
+    let mut source = session.declaration(&flags.source).await?;
     if let Some(columns) = &flags.schema {
         source.columns = session
             .columns(columns)
@@ -94,9 +94,17 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
 
 /// The table to write, in the format that it has, or else that `--to` gives it.
 async fn table(session: &Session, flags: &arguments::Ingest) -> Result<TableDefinition> {
-    let mut table = session.declaration(&flags.table)?;
-    let has_data = lakehead_store::if_found(session.table(&flags.table).await)?.is_some();
-    let found = session.definition(&flags.table).await?.format;
+    let wanted = flags
+        .to
+        .map_or(lakehead_live::NAME, |to| to.format_and_kind().0);
+    let mut table = session.destination(&flags.table, wanted).await?;
+    let has_data =
+        lakehead_store::if_found(session.table_as(&flags.table, table.clone()).await)?.is_some();
+    let found = session
+        .connectors()
+        .resolve(&table, session.context())
+        .await?
+        .format;
     let kind = match found.as_deref() {
         Some(lakehead_live::NAME) => LIVE,
         Some(Delta::NAME) => DELTA,

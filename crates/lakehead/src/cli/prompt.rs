@@ -36,8 +36,11 @@ pub(super) async fn run(session: &Session, flags: &Sql, console: &Console) -> Re
             Err(error) => return Err(failed(error)),
         };
         if !may_hold_secret(&script, session.connectors()) {
-            let _ = editor.add_history_entry(&script);
-            let _ = history.as_ref().map(|path| editor.append_history(path));
+            // Its options may be secrets.
+            if !script.to_lowercase().contains("attach") {
+                let _ = editor.add_history_entry(&script);
+                let _ = history.as_ref().map(|path| editor.append_history(path));
+            }
         }
         tokio::select! {
             outcome = script::run(session, &script, flags, console) => match outcome {

@@ -3,6 +3,7 @@
 mod answers;
 mod api;
 mod atomicity;
+mod attached;
 mod catalog;
 mod changes;
 mod columnar;

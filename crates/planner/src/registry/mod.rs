@@ -1,5 +1,6 @@
 //! Finds the connector for a table, a stream or a split.
 
+mod catalogs;
 mod streams;
 
 use std::collections::BTreeMap;
@@ -8,10 +9,11 @@ use std::fmt;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    Error, Inference, Options, PARTITIONING, PRIMARY_KEY, REFERENCE, ReadContext, Result, Sink,
-    Source, TableDefinition, Version, WriteRequest,
+    CatalogRole, Error, Inference, Options, PARTITIONING, PRIMARY_KEY, REFERENCE, ReadContext,
+    Result, Sink, Source, TableDefinition, Version, WriteMode, WriteRequest,
 };
 
+use self::catalogs::{CATALOG_OPTIONS, CatalogConnector};
 use self::streams::StreamConnector;
 pub use self::streams::StreamMode;
 use crate::split::STREAM_PREFIX;
@@ -75,6 +77,7 @@ pub struct Connectors {
     /// The latest is first.
     connectors: Vec<Connector>,
     streams: Vec<StreamConnector>,
+    catalogs: Vec<CatalogConnector>,
     defaults: Options,
 }
 
@@ -97,7 +100,9 @@ impl Connectors {
             recognizes: |table, cx| S::recognizes(table, cx).boxed(),
             open: |table, cx| {
                 S::open(table, cx)
-                    .map(|source| source.map(Table::new))
+                    .map(|source| {
+                        source.map(|source| Table::new(source).with_entry(table.entry.clone()))
+                    })
                     .boxed()
             },
             decode: Split::decode::<S>,
@@ -116,7 +121,7 @@ impl Connectors {
             take_snapshot: |table, cx| K::take_snapshot(table, cx).boxed(),
             begin: |table, request, cx| {
                 K::begin(table, request, cx)
-                    .map(|sink| Ok(Job::new(sink?, table, request)))
+                    .map(|sink| Job::new(sink?, table, request))
                     .boxed()
             },
             position: |table, stream, cx| K::position(table, stream, cx).boxed(),
@@ -136,6 +141,7 @@ impl Connectors {
             .flat_map(|connector| connector.options)
             .chain(of_streams)
             .copied()
+            .chain((!self.catalogs.is_empty()).then_some(CATALOG_OPTIONS))
             .collect();
         defaults.check(&known)?;
         self.defaults = defaults;
@@ -156,6 +162,9 @@ impl Connectors {
     /// Opens a table with the connector that its format names, else the one that owns its URL
     /// scheme, else the one that recognises what lies at its location.
     pub async fn open(&self, table: &TableDefinition, cx: &ReadContext) -> Result<Table> {
+        if table.is_edited {
+            check_write(table).await?;
+        }
         let (connector, prepared) = match self.prepare_by(table.inference.clone(), table, cx).await
         {
             Ok(guess) => guess,
@@ -205,6 +214,22 @@ impl Connectors {
         Ok(table)
     }
 
+    /// Gives `table` the format of the connector that refines its own, if one recognises it.
+    #[doc(hidden)]
+    pub async fn refine(&self, table: &mut TableDefinition, cx: &ReadContext) -> Result<()> {
+        let Some(general) = table
+            .format
+            .as_deref()
+            .and_then(|format| self.named(format).ok())
+        else {
+            return Ok(());
+        };
+        if let Some(special) = self.recognize(Some(general.name), table, cx).await? {
+            table.format = Some(special.name.to_owned());
+        }
+        Ok(())
+    }
+
     /// Starts to write a table, with the connector that [`Connectors::open`] would choose.
     #[doc(hidden)]
     pub async fn write(
@@ -214,6 +239,14 @@ impl Connectors {
         cx: &ReadContext,
     ) -> Result<Job> {
         let (sink, table) = self.sink(table, cx).await?;
+        if request.mode == WriteMode::Replace && table.partition_list()?.is_some() {
+            return Err(Error::unsupported(format!(
+                "the catalog lists the partitions of {}, so it cannot be replaced whole.",
+                table.location
+            ))
+            .with_hint("Replace the partitions that get rows, and drop the others."));
+        }
+        check_write(&table).await?;
         (sink.begin)(&table, request, cx).await
     }
 
@@ -410,6 +443,15 @@ impl Connectors {
             .collect();
         names.dedup();
         names
+    }
+}
+
+async fn check_write(table: &TableDefinition) -> Result<()> {
+    match &table.entry {
+        Some(entry) if table.role == CatalogRole::Describes => {
+            entry.catalog.check_write(&entry.name).await
+        }
+        _ => Ok(()),
     }
 }
 

@@ -98,34 +98,27 @@ impl PartitionPushDown<Pair> for Probe {
 /// It has only partitions, which are all that the planner asks for.
 struct Listed(Vec<Partition>);
 
+#[async_trait]
 impl Catalog for Listed {
-    fn list_partitions(&self, _: &str, _: Arc<PartitionFilter>) -> Partitions {
+    fn list_partitions(self: Arc<Self>, _: String, _: Arc<PartitionFilter>) -> Partitions {
         stream::iter([Ok(self.0.clone())]).boxed()
     }
 
-    fn table(&self, _: &str) -> Result<Option<NamedTable>> {
+    async fn schemas(&self) -> Result<Vec<String>> {
         unreachable!()
     }
 
-    fn tables(&self) -> Result<Vec<NamedTable>> {
+    async fn tables(&self, _: &str) -> Result<Vec<NamedTable>> {
         unreachable!()
     }
 
-    fn create_table(&self, _: &str, _: &TableDefinition, _: bool) -> Result<bool> {
+    async fn table(&self, _: &str) -> Result<Option<NamedTable>> {
         unreachable!()
     }
+}
 
-    fn drop_table(&self, _: &str) -> Result<bool> {
-        unreachable!()
-    }
-
-    fn change_partitions(
-        &self,
-        _: &str,
-        _: &mut dyn FnMut(Vec<Partition>) -> Result<PartitionChange>,
-    ) -> Result<(usize, usize)> {
-        unreachable!()
-    }
+fn listed(partitions: Vec<Partition>) -> Option<CatalogEntry> {
+    Some(CatalogEntry::new(Arc::new(Listed(partitions)), "t"))
 }
 
 fn probe(ability: Ability) -> Probe {
@@ -193,9 +186,9 @@ async fn null_partition_is_neither_equal_nor_unequal() {
 
 #[tokio::test]
 async fn list_comes_from_the_source_else_the_catalog_else_is_an_error() {
-    let catalog = Arc::new(Listed(partitions(&[Some("2")])));
+    let catalog = listed(partitions(&[Some("2")]));
     let all = Query::new(vec![0]);
-    let listing = Table::new(probe(Ability::ListsAndApplies)).with_catalog(catalog.clone(), "t");
+    let listing = Table::new(probe(Ability::ListsAndApplies)).with_entry(catalog.clone());
     assert_eq!(ids(&listing, &all).await.unwrap().len(), 8);
     let silent = Table::new(probe(Ability::Applies));
     assert!(
@@ -206,7 +199,7 @@ async fn list_comes_from_the_source_else_the_catalog_else_is_an_error() {
             .contains("no catalog")
     );
     assert_eq!(
-        ids(&silent.with_catalog(catalog, "t"), &all).await.unwrap(),
+        ids(&silent.with_entry(catalog), &all).await.unwrap(),
         [20, 21]
     );
 }
@@ -327,8 +320,7 @@ async fn later_leaf_never_sees_what_an_earlier_one_ruled_out() {
 
 #[tokio::test]
 async fn value_that_is_not_of_the_keys_type_is_named() {
-    let table = Table::new(probe(Ability::Applies))
-        .with_catalog(Arc::new(Listed(partitions(&[Some("x")]))), "t");
+    let table = Table::new(probe(Ability::Applies)).with_entry(listed(partitions(&[Some("x")])));
     let error = ids(&table, &Query::new(vec![0])).await.unwrap_err();
     assert!(
         error

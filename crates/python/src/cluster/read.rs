@@ -8,7 +8,8 @@ use arrow::datatypes::SchemaRef;
 use arrow::util::display::array_value_to_string;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead::connector::{
-    BAD_REASON, BAD_RECORD, Condition, DataFormat, DataReader, Splits, Table, TableSchema,
+    BAD_REASON, BAD_RECORD, Condition, DataFormat, DataReader, ReadContext, Splits, Table,
+    TableSchema,
 };
 use lakehead::{Error, Result, Session};
 use lakehead_planner::{Query, Split, SplitReader};
@@ -80,12 +81,13 @@ pub(super) async fn gather(schema: TableSchema, splits: Splits<Split>) -> Result
 /// A task has one core, so it reads its splits in turn, unless they mostly wait for a network.
 pub(crate) fn read(
     session: &Session,
+    cx: &ReadContext,
     schema: &TableSchema,
     selection: &Selection,
     splits: &[Vec<u8>],
     metadata: Option<usize>,
 ) -> Result<Rows> {
-    let (cx, columns) = (session.context().clone(), Arc::clone(schema.columns()));
+    let (cx, columns) = (cx.clone(), Arc::clone(schema.columns()));
     let splits: Vec<_> = splits
         .iter()
         .map(|split| session.connectors().split(split))

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{Field, Fields, SchemaRef};
 use lakehead::connector::{
-    Advance, DataFormat, Inference, PARTITIONING, PRIMARY_KEY, TableDefinition, TableSchema, Task,
-    WriteMode, WriteRequest,
+    Advance, DataFormat, Inference, PARTITIONING, PRIMARY_KEY, ReadContext, TableDefinition,
+    TableSchema, Task, WriteMode, WriteRequest,
 };
 use lakehead::{Error, ErrorKind, Result};
 use lakehead_planner::Message;
@@ -42,12 +42,6 @@ impl Job {
         {
             definition.options.set(PARTITIONING, terms);
             keys.clear();
-        }
-        if definition.lists_partitions_in_catalog()? {
-            return Err(Error::unsupported(format!(
-                "the catalog lists the partitions of {}, so only INSERT can write it. Write to its location, and run MSCK REPAIR TABLE.",
-                table.name
-            )));
         }
         if definition.options.get(PRIMARY_KEY).is_some() {
             definition.format.get_or_insert_with(|| LIVE.to_owned());
@@ -151,12 +145,13 @@ impl Job {
 
 pub(crate) fn write(
     session: &lakehead::Session,
+    cx: &ReadContext,
     writers: &[u8],
     columns: &SchemaRef,
     (id, epoch): (u32, Option<u64>),
     batches: &Bound<'_, PyAny>,
 ) -> Outcome<Vec<u8>> {
-    let (py, cx) = (batches.py(), session.context());
+    let py = batches.py();
     let (writers, task) = (
         session.connectors().writers(writers)?,
         epoch.map_or(Task::new(id), |epoch| Task::in_epoch(id, epoch)),

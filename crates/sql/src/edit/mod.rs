@@ -23,7 +23,7 @@ use crate::{Outcome, Session};
 
 impl Session {
     pub(crate) async fn edit(&self, edit: &Edit) -> Result<Outcome> {
-        let mut target = Relation::stored(self, &edit.table)?;
+        let mut target = Relation::stored(self, &edit.table).await?;
         target.definition.is_edited = true;
         let (target, alias) = (
             &target,
@@ -31,8 +31,8 @@ impl Session {
                 .as_ref()
                 .map_or(&target.alias, |alias| &alias.value),
         );
-        let statement = query::finding(self, edit, alias)?;
-        let query = &Query::editing(self, &statement, target)?;
+        let statement = query::finding(edit, alias)?;
+        let query = &Query::editing(self, &statement, target).await?;
         let position = query
             .relations
             .iter()

@@ -7,11 +7,11 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakehead_connector::{Error, ROW_ID, Result, RowStatement, same_name};
 
+use crate::Statement;
 use crate::parse::edit::{Action, Assignments, Clause, Edit, Expression, Tokens, When};
 use crate::parse::{is_significant, tokenize};
 use crate::query::TARGET;
 use crate::relation::Relation;
-use crate::{Session, Statement};
 
 /// A column that is true in each row of the source, and so null where a join has found none.
 const IN_SOURCE: &str = "_lakehead_source";
@@ -118,9 +118,9 @@ impl Edit {
 }
 
 /// The query for `edit`, whose table goes by `target`.
-pub(super) fn finding(session: &Session, edit: &Edit, target: &str) -> Result<Statement> {
+pub(super) fn finding(edit: &Edit, target: &str) -> Result<Statement> {
     let source = match &edit.source_name {
-        Some(name) if name.quote_style == Some('\'') => Relation::resolve(session, name)?.alias,
+        Some(name) if name.quote_style == Some('\'') => Relation::at_location(&name.value).alias,
         Some(name) => name.value.clone(),
         None => "source".to_owned(),
     };

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::alter::AlterColumns;
+use super::catalog::CatalogCommand;
 use super::create::{CreateTable, split_query, with_brackets_apart};
 use super::edit::Edit;
 use super::grammar::Grammar;
@@ -17,7 +18,13 @@ use crate::error::near_secret;
 use crate::settings::TIME_ZONE;
 
 /// The words after which a statement gives options or settings.
-const VALUES_FOLLOW: [&str; 4] = ["OPTIONS", "TBLPROPERTIES", "SERDEPROPERTIES", "SET"];
+const VALUES_FOLLOW: [&str; 5] = [
+    "ATTACH",
+    "OPTIONS",
+    "TBLPROPERTIES",
+    "SERDEPROPERTIES",
+    "SET",
+];
 
 pub(crate) enum Command {
     Query,
@@ -31,7 +38,7 @@ pub(crate) enum Command {
     Edit(Box<Edit>),
     History(Ident, HistoryCommand),
     Describe(Ident),
-    ShowTables,
+    Catalog(CatalogCommand),
     ShowPartitions(Ident),
     Set { name: String, value: String },
 }
@@ -101,8 +108,8 @@ impl Command {
             Self::Insert(Insert::parse(parser, tokens)?)
         } else if let Some(edit) = Edit::parse(parser, tokens)? {
             Self::Edit(Box::new(edit))
-        } else if eat(parser, "SHOW TABLES") {
-            Self::ShowTables
+        } else if let Some(command) = CatalogCommand::parse(parser)? {
+            Self::Catalog(command)
         } else if eat(parser, "SHOW PARTITIONS") {
             Self::ShowPartitions(table_name(parser)?)
         } else if ["SHOW COLUMNS FROM", "DESCRIBE", "DESC"]

@@ -140,9 +140,7 @@ impl CreateTable {
     pub(crate) fn definition(&self, state: &SessionState) -> Result<TableDefinition> {
         let refuse =
             |problem: String| Error::invalid(format!("table {} {problem}", self.name.value));
-        let location = self.location.as_ref().ok_or_else(|| {
-            refuse("needs a LOCATION, which is the folder for its files".to_owned())
-        })?;
+        let location = self.location.clone().unwrap_or_default();
         let columns = fields(&self.columns, state)
             .map_err(|error| error.at(format_args!("table {}", self.name.value)))?;
         let mut definition = TableDefinition::new(location).with_columns(columns);

@@ -1,6 +1,7 @@
 //! Text becomes statements. Queries are parsed by the engine, and the rest here.
 
 mod alter;
+mod catalog;
 mod command;
 mod create;
 pub(crate) mod edit;
@@ -21,6 +22,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use lakehead_connector::{Error, Result};
 
 pub(crate) use self::alter::AlterColumns;
+pub(crate) use self::catalog::CatalogCommand;
 pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::{CreateTable, columns};
 use self::grammar::Grammar;

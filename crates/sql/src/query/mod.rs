@@ -37,7 +37,7 @@ pub(crate) const TARGET: &str = "the table to edit";
 /// More rows than a stream gives at once, so that the engine does not cut them up.
 const STREAM_BATCH_ROWS: usize = 1 << 16;
 pub(crate) async fn run(session: &Session, statement: &Statement) -> Result<Rows> {
-    let query = Query::new(session, statement)?;
+    let query = Query::new(session, statement).await?;
     session
         .replan(query.relations.clone(), None, |attempt| {
             query.start(attempt)
@@ -53,7 +53,7 @@ pub(crate) async fn over_stream(
     columns: &SchemaRef,
     hidden: &[FieldRef],
 ) -> Result<(SessionState, LogicalPlan, HashMap<String, String>)> {
-    let mut query = Query::read(session, statement, true, None)?;
+    let mut query = Query::read(session, statement, true, None).await?;
     // It cannot be started again for a table that proves wider.
     query
         .relations
@@ -102,17 +102,17 @@ pub(crate) struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
-    pub(crate) fn new(session: &'a Session, statement: &'a Statement) -> Result<Self> {
-        Self::read(session, statement, false, None)
+    pub(crate) async fn new(session: &'a Session, statement: &'a Statement) -> Result<Self> {
+        Self::read(session, statement, false, None).await
     }
 
     /// A query in which [`TARGET`] stands for `target`.
-    pub(crate) fn editing(
+    pub(crate) async fn editing(
         session: &'a Session,
         statement: &'a Statement,
         target: &Relation,
     ) -> Result<Self> {
-        Self::read(session, statement, false, Some(target))
+        Self::read(session, statement, false, Some(target)).await
     }
 
     /// Plans it for the tables of one attempt, and runs it as far as its first rows.
@@ -131,7 +131,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    fn read(
+    async fn read(
         session: &'a Session,
         statement: &'a Statement,
         has_source: bool,
@@ -155,15 +155,15 @@ impl<'a> Query<'a> {
             if has_source && is_source(&name)
                 || name.quote_style != Some('\'')
                     && seen.common_tables.contains(&name.value.to_lowercase())
-                    && !session.has_table(&name.value)?
+                    && Relation::find(session, &name.value).await?.is_none()
             {
                 mentions.push(None);
                 continue;
             }
             let mut relation = match (target, arguments) {
-                (_, Some(arguments)) => session.changes_named(&arguments)?,
+                (_, Some(arguments)) => session.changes_named(&arguments).await?,
                 (Some(target), _) if name.value == TARGET => target.clone(),
-                _ => Relation::resolve(session, &name)?,
+                _ => Relation::resolve(session, &name).await?,
             };
             if let Some(clause) = version {
                 relation = session.as_of(relation, &clause)?;
@@ -298,8 +298,8 @@ impl<'a> Query<'a> {
         })
     }
 
-    /// Returns the name under which the statement now looks for each relation. A location gets
-    /// its last part as an alias, where that is free.
+    /// Returns the name under which the statement now looks for each relation. A location, and a name in an
+    /// attached catalog, gets its last part as an alias, where that is free.
     fn bind(
         &self,
         parsed: &mut Parsed,
@@ -321,7 +321,11 @@ impl<'a> Query<'a> {
             } else {
                 mention.name().value
             };
-            if is_location && mention.alias().is_none() && aliases.insert(alias.to_lowercase()) {
+            let is_qualified = name.contains('.') && key != alias;
+            if (is_location || is_qualified)
+                && mention.alias().is_none()
+                && aliases.insert(alias.to_lowercase())
+            {
                 mention.set_alias(spellings.of(alias));
             }
             if let Some(clause) = as_of {

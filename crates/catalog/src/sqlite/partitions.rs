@@ -3,7 +3,7 @@
 use lakehead_connector::{Error, Partition, PartitionChange, Result};
 use rusqlite::{Transaction, params};
 
-use crate::database::Outcome;
+use super::database::Outcome;
 use crate::secrets::storable;
 
 /// Runs a statement for each partition. An empty location is the table's default one.
@@ -12,16 +12,18 @@ fn each(
     statement: &str,
     table: &str,
     partitions: &[Partition],
-) -> Outcome<usize> {
+) -> Outcome<()> {
     let mut statement = db.prepare(statement)?;
     let run = |partition: &Partition| {
         let (values, location) = (
             serde_json::to_string(&partition.values)?,
             partition.location.as_deref().unwrap_or_default(),
         );
-        Ok(statement.execute(params![table, values, location])?)
+        Ok(statement
+            .execute(params![table, values, location])
+            .map(drop)?)
     };
-    partitions.iter().map(run).sum()
+    partitions.iter().try_for_each(run)
 }
 
 pub(crate) fn select(db: &Transaction<'_>, table: &str) -> Outcome<Vec<Partition>> {
@@ -38,7 +40,7 @@ pub(crate) fn change(
     db: &Transaction<'_>,
     table: &str,
     decide: impl FnOnce(Vec<Partition>) -> Result<PartitionChange>,
-) -> Outcome<(usize, usize)> {
+) -> Outcome<()> {
     let folded = table.to_lowercase();
     if !db
         .prepare("SELECT 1 FROM tables WHERE folded_name = ?")?
@@ -55,8 +57,6 @@ pub(crate) fn change(
     }
     let remove = "DELETE FROM partitions WHERE folded_name = ? AND key_values = ? AND location = ?";
     let add = "INSERT OR IGNORE INTO partitions VALUES (?, ?, ?)";
-    Ok((
-        each(db, remove, &folded, &removed)?,
-        each(db, add, &folded, &added)?,
-    ))
+    each(db, remove, &folded, &removed)?;
+    each(db, add, &folded, &added)
 }

@@ -8,7 +8,7 @@ use arrow::ipc::writer::StreamWriter;
 use lakehead_connector::{NamedTable, TableDefinition};
 use rusqlite::{Transaction, params};
 
-use crate::database::Outcome;
+use super::database::Outcome;
 
 pub(crate) fn remove(db: &Transaction<'_>, name: &str) -> Outcome<bool> {
     db.execute(

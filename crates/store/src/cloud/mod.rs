@@ -1,9 +1,15 @@
-//! S3, and servers that speak its protocol.
+//! S3, Azure and GCS. They differ only in how a client is set up, and in how they refuse.
 
+mod aws;
+#[cfg(feature = "azure")]
+mod azure;
 mod client;
 mod errors;
+#[cfg(feature = "gcs")]
+mod gcs;
 mod http;
 mod object;
+mod s3;
 
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -13,15 +19,16 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::Result;
-use object_store::aws::AmazonS3;
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::list::PaginatedListOptions;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{ObjectMeta, ObjectStoreExt, PutMode};
 use tokio::runtime::{self, Handle};
-use tokio::sync::OnceCell;
 
+pub use self::aws::Aws;
+use self::client::{Client, Connection};
 use self::errors::{explain, missing};
 use self::object::Object;
+use crate::location::Cloud;
 use crate::{Access, Entry, FlatPage, Kind, OpenFile, Stamp, Store, if_found};
 
 /// How many listings or copies are under way at once.
@@ -36,16 +43,12 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The most clients that are kept for their open connections.
 const MAX_SHARED: usize = 64;
 
-pub(crate) struct Bucket {
-    name: String,
-    access: Access,
-    client: OnceCell<AmazonS3>,
-}
+pub(crate) struct Bucket(Arc<Connection>);
 
 impl Bucket {
     /// A client's connections belong to the runtime that made them, so each runtime has its own.
-    pub(crate) fn shared(name: &str, access: Access) -> Arc<Self> {
-        type Key = (Option<runtime::Id>, String, Access);
+    pub(crate) fn shared(cloud: Cloud, name: &str, access: Access) -> Arc<Self> {
+        type Key = (Option<runtime::Id>, Cloud, String, Access);
         static SHARED: LazyLock<Mutex<HashMap<Key, Arc<Bucket>>>> = LazyLock::new(Mutex::default);
         let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         if shared.len() > MAX_SHARED {
@@ -53,44 +56,27 @@ impl Bucket {
         }
         let key = (
             Handle::try_current().ok().map(|runtime| runtime.id()),
+            cloud,
             name.to_owned(),
             access.clone(),
         );
-        let new = || {
-            Arc::new(Self {
-                name: name.to_owned(),
-                access,
-                client: OnceCell::new(),
-            })
-        };
+        let new = || Arc::new(Self(Arc::new(Connection::new(cloud, name, access))));
         Arc::clone(shared.entry(key).or_insert_with(new))
     }
 
-    async fn client(&self) -> Result<&AmazonS3> {
-        self.client
-            .get_or_try_init(|| client::connect(&self.name, &self.access).boxed())
-            .await
-    }
-
     /// Runs a request on the key of `path`.
-    async fn request<'a, T, F>(
-        &'a self,
-        path: &str,
-        send: impl FnOnce(&'a AmazonS3, Path) -> F,
-    ) -> Result<T>
+    async fn request<T, F>(&self, path: &str, send: impl FnOnce(Client, Path) -> F) -> Result<T>
     where
         F: Future<Output = object_store::Result<T>>,
     {
-        send(self.client().await?, key(path)?)
+        send(self.0.client().await?, key(path)?)
             .await
             .map_err(|error| explain(path, &error))
     }
 
     async fn entries(&self, folder: &str) -> Result<Vec<Entry>> {
-        let list = |client: &AmazonS3, key| {
-            let client = client.clone();
-            async move { client.list_with_delimiter(Some(&key)).await }
-        };
+        let list =
+            |client: Client, key| async move { client.list_with_delimiter(Some(&key)).await };
         let (listed, own_key) = (self.request(folder, list).await?, key(folder)?);
         let entry = |key: &Path, kind| {
             Some(Entry {
@@ -128,8 +114,8 @@ impl Bucket {
                 ..PaginatedListOptions::default()
             };
             let page = self
-                .request(folder, |client, _| {
-                    client.list_paginated(Some(&prefix), options)
+                .request(folder, async |client, _| {
+                    client.list_paginated(Some(&prefix), options).await
                 })
                 .await?;
             // Among a versioned bucket's deleted keys, a page can be empty and not be the last.
@@ -154,7 +140,7 @@ impl Bucket {
         ))
     }
 
-    async fn upload(client: &AmazonS3, key: Path, bytes: Bytes) -> object_store::Result<()> {
+    async fn upload(client: Client, key: Path, bytes: Bytes) -> object_store::Result<()> {
         if bytes.len() <= PART_BYTES {
             return client.put(&key, bytes.into()).await.map(drop);
         }
@@ -175,15 +161,19 @@ impl Bucket {
 
     /// S3 answers 412 if the key is taken, and 409 if the request clashed with another, which may
     /// leave the key free. The library has one error for both, and only a 412's wraps a second.
-    async fn create(client: &AmazonS3, key: Path, bytes: Bytes) -> object_store::Result<bool> {
+    /// The other clouds refuse only a key that is taken.
+    async fn create(&self, client: Client, key: Path, bytes: Bytes) -> object_store::Result<bool> {
         use object_store::Error as Failure;
         let mut pause = FIRST_PAUSE;
         loop {
             let put = client.put_opts(&key, bytes.clone().into(), PutMode::Create.into());
             match put.await {
-                Err(Failure::AlreadyExists { source, .. }) if source.is::<Failure>() => {
+                Err(Failure::AlreadyExists { source, .. })
+                    if source.is::<Failure>() || self.0.cloud != Cloud::S3 =>
+                {
                     return Ok(false);
                 }
+                Err(Failure::Precondition { .. }) => return Ok(false),
                 Err(Failure::AlreadyExists { .. }) if pause <= LONGEST_PAUSE => {}
                 outcome => return outcome.map(|_| true),
             }
@@ -204,7 +194,7 @@ impl Bucket {
         for batch in paths.chunks(BATCH_KEYS) {
             let keys: Vec<Path> = batch.iter().map(|path| key(path)).collect::<Result<_>>()?;
             let keys = stream::iter(keys).map(Ok).boxed();
-            let deleted = self.client().await?.delete_stream(keys);
+            let deleted = self.0.client().await?.delete_stream(keys);
             if deleted.try_collect::<Vec<_>>().await.is_err() {
                 // Keys fail singly, and are not retried. Alone, one either goes or is named.
                 let deletes: Vec<_> = batch.iter().map(|path| self.delete(path)).collect();
@@ -257,9 +247,8 @@ impl Store for Bucket {
         listed: Stamp,
     ) -> BoxFuture<'a, Result<Box<dyn OpenFile>>> {
         let open = async move {
-            let client = self.client().await?.clone();
             Ok(Box::new(Object {
-                client,
+                connection: Arc::clone(&self.0),
                 key: key(path)?,
                 path: path.to_owned(),
                 listed,
@@ -295,7 +284,7 @@ impl Store for Bucket {
     }
 
     fn put_if_absent<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<bool>> {
-        self.request(path, |client, key| Self::create(client, key, bytes))
+        self.request(path, |client, key| self.create(client, key, bytes))
             .boxed()
     }
 
@@ -326,7 +315,7 @@ impl Store for Bucket {
     ) -> BoxFuture<'a, Result<Vec<Entry>>> {
         let list = async move {
             let (own_key, offset) = (key(folder)?, key(&format!("{folder}{start}"))?);
-            let listed = |client: &AmazonS3, key| {
+            let listed = |client: Client, key| {
                 client
                     .list_with_offset(Some(&key), &offset)
                     .try_collect::<Vec<_>>()
@@ -348,6 +337,8 @@ impl Store for Bucket {
                 .iter()
                 .filter_map(entry)
                 .collect();
+            // Not every server skips them.
+            entries.retain(|entry| entry.name.as_str() > start);
             entries.sort_by(|a, b| a.name.cmp(&b.name));
             entries.dedup_by(|a, b| a.name == b.name);
             Ok(entries)

@@ -1,15 +1,16 @@
 //! One object, read by ranges for as long as it is the one that was listed.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::Result;
-use object_store::aws::AmazonS3;
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectStore, coalesce_ranges};
+use object_store::{GetOptions, coalesce_ranges};
 
+use super::client::Connection;
 use super::errors::{changed, explain};
 use super::stamp;
 use crate::{OpenFile, Stamp};
@@ -18,7 +19,7 @@ use crate::{OpenFile, Stamp};
 const MAX_GAP_BYTES: u64 = 1 << 20;
 
 pub(super) struct Object {
-    pub(super) client: AmazonS3,
+    pub(super) connection: Arc<Connection>,
     pub(super) key: Path,
     pub(super) path: String,
     pub(super) listed: Stamp,
@@ -34,7 +35,9 @@ impl Object {
             ..GetOptions::default()
         };
         let answer = self
-            .client
+            .connection
+            .client()
+            .await?
             .get_opts(&self.key, options)
             .await
             .map_err(|error| explain(&self.path, &error))?;

@@ -9,11 +9,12 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 /// "LKHD", which tells the file from other programs' databases.
 const APPLICATION_ID: i32 = 0x4c4b_4844;
-const VERSION: i32 = 1;
 /// How long to wait for another process's transaction.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-const SCHEMA: &str = "
+/// What makes each version of the one before it.
+const MIGRATIONS: [&str; 2] = [
+    "
     CREATE TABLE tables (
         folded_name TEXT PRIMARY KEY,
         name        TEXT NOT NULL,
@@ -28,7 +29,21 @@ const SCHEMA: &str = "
         key_values  TEXT NOT NULL,
         location    TEXT NOT NULL,
         PRIMARY KEY (folded_name, key_values, location)
-    ) STRICT, WITHOUT ROWID;";
+    ) STRICT, WITHOUT ROWID;",
+    "
+    CREATE TABLE schemas (
+        folded_name TEXT PRIMARY KEY,
+        name        TEXT NOT NULL,
+        location    TEXT
+    ) STRICT;
+    CREATE TABLE attachments (
+        folded_name TEXT PRIMARY KEY,
+        name        TEXT NOT NULL,
+        url         TEXT NOT NULL,
+        options     TEXT NOT NULL
+    ) STRICT;",
+];
+const VERSION: usize = MIGRATIONS.len();
 
 /// A catalog in SQLite. Its file is made by the first call that stores something, and until then it is
 /// empty. Each call is one transaction, and blocks. Clones share a connection.
@@ -81,16 +96,17 @@ impl SqliteCatalog {
         }
     }
 
-    /// Runs a query, or gives the default if nothing was ever stored.
+    /// Runs a query, or gives the default if the file lacks the tables of the version `since`.
     pub(crate) fn read<T: Default>(
         &self,
+        since: usize,
         query: impl FnOnce(&Transaction<'_>) -> Outcome<T>,
     ) -> Result<T, Error> {
         if !self.exists() {
             return Ok(T::default());
         }
         self.transact(TransactionBehavior::Deferred, |db| {
-            if has_schema(db)? {
+            if version(db)? >= since {
                 query(db)
             } else {
                 Ok(T::default())
@@ -104,10 +120,10 @@ impl SqliteCatalog {
     ) -> Result<T, Error> {
         // Taking the write lock first is what lets a second process wait, and not fail.
         self.transact(TransactionBehavior::Immediate, |db| {
-            if !has_schema(db)? {
-                db.execute_batch(SCHEMA)?;
+            for (migration, done) in MIGRATIONS.iter().zip(1..).skip(version(db)?) {
+                db.execute_batch(migration)?;
                 db.pragma_update(None, "application_id", APPLICATION_ID)?;
-                db.pragma_update(None, "user_version", VERSION)?;
+                db.pragma_update(None, "user_version", done)?;
             }
             change(db)
         })
@@ -155,15 +171,16 @@ impl SqliteCatalog {
     }
 }
 
-fn has_schema(db: &Transaction<'_>) -> Outcome<bool> {
+/// Zero if nothing was ever stored.
+fn version(db: &Transaction<'_>) -> Outcome<usize> {
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
     match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION_ID, VERSION) => Ok(true),
+        (APPLICATION_ID, known @ 1..) if known as usize <= VERSION => Ok(known as usize),
         (APPLICATION_ID, newer) => Err(Failure::Refused(Error::unsupported(format!(
             "the catalog {} has version {newer}, and this Lakehead reads {VERSION}. Upgrade Lakehead.",
             db.path().unwrap_or_default()
         )))),
-        (0, 0) if pragma("schema_version")? == 0 => Ok(false),
+        (0, 0) if pragma("schema_version")? == 0 => Ok(0),
         _ => Err(Failure::Storage("it is another program's database".into())),
     }
 }

@@ -1,11 +1,16 @@
-//! What S3 answered, as a message with a hint.
+//! What a cloud has answered, as a message with a hint.
 
 use lakehead_connector::{Error, ErrorKind};
 use object_store::Error as Failure;
 
+use crate::location::Cloud;
+
 /// The body of an answer can hold the key's id and the signed request, so only its code is shown.
 pub(super) fn explain(path: &str, failure: &Failure) -> Error {
-    let text = failure.to_string();
+    let (text, cloud) = (
+        failure.to_string(),
+        Cloud::of(path).unwrap_or(Cloud::S3).title(),
+    );
     let element = |name: &str| Some(text.split_once(&format!("<{name}>"))?.1.split_once('<')?.0);
     // A delete succeeds as a request, and the library words each key's refusal itself.
     let of_delete = text
@@ -16,15 +21,23 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
         ("NoSuchBucket", _) => {
             "its bucket does not exist. Check the name, and the endpoint.".to_owned()
         }
+        ("ContainerNotFound", _) => {
+            "its container does not exist. Check the name, and the account.".to_owned()
+        }
         (
             "InvalidAccessKeyId"
+            | "AuthenticationFailed"
+            | "InvalidAuthenticationInfo"
+            | "AuthenticationRequired"
             | "SignatureDoesNotMatch"
             | "InvalidToken"
             | "InvalidTokenId"
             | "ExpiredToken",
             _,
         ) => {
-            format!("S3 does not accept the credentials ({code}). Check the keys, or renew them.")
+            format!(
+                "{cloud} does not accept the credentials ({code}). Check the keys, or renew them."
+            )
         }
         _ if [
             "AuthorizationHeaderMalformed",
@@ -44,7 +57,7 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
         ("RequestTimeTooSkewed", _) => {
             "this machine's clock is too far from S3's. Set it right.".to_owned()
         }
-        ("InvalidObjectState", _) => {
+        ("InvalidObjectState" | "BlobArchived", _) => {
             "it is archived. Restore it, or filter out its partition.".to_owned()
         }
         // Only ranges within the listed size are asked for.
@@ -64,9 +77,13 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
             })
             .last();
             let cause = cause.map(ToString::to_string).unwrap_or_default();
-            let cause = format!("{}{code}", cause.split('<').next().unwrap_or_default());
+            // A URL's query may hold a signature.
+            let cause = format!(
+                "{}{code}",
+                cause.split(['<', '?']).next().unwrap_or_default()
+            );
             let message = format!(
-                "{path}: the request to S3 failed ({cause}). Check the endpoint, or try again."
+                "{path}: the request to {cloud} failed ({cause}). Check the endpoint, or try again."
             );
             return Error::new(ErrorKind::Io, message).about(path);
         }

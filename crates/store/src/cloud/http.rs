@@ -1,4 +1,4 @@
-//! What the S3 library lacks, added between it and its HTTP client.
+//! What the library lacks, added between it and its HTTP client.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -29,8 +29,10 @@ struct Service(HttpClient);
 impl HttpService for Service {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         // An upload with no condition does the same however often it arrives.
-        let may_repeat =
-            request.method() == "PUT" && !request.headers().contains_key("if-none-match");
+        let may_repeat = request.method() == "PUT"
+            && !["if-none-match", "x-goog-if-generation-match"]
+                .iter()
+                .any(|condition| request.headers().contains_key(*condition));
         for _ in 1..TRIES {
             match self.send(request.clone()).await {
                 // With this code, S3 has stored nothing.
@@ -57,8 +59,21 @@ impl Service {
         let is_listing = request
             .uri()
             .query()
-            .is_some_and(|query| query.contains("list-type="));
+            .is_some_and(|query| query.contains("list-type=") || query.contains("comp=list"));
+        let is_copy = request.headers().contains_key("x-ms-copy-source");
         let response = self.0.execute(request).await?;
+        // The library would take it for done, and a move would then delete the only whole copy.
+        if response
+            .headers()
+            .get("x-ms-copy-status")
+            .is_some_and(|status| status == "pending")
+            && is_copy
+        {
+            return Err(HttpError::new(
+                HttpErrorKind::Unknown,
+                std::io::Error::other("Azure has yet to finish a copy"),
+            ));
+        }
         let is_refusal = response.status() == 400;
         if !is_listing && !is_refusal {
             return Ok((response, None));

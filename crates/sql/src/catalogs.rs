@@ -1,0 +1,212 @@
+//! Which catalog a name belongs to.
+//!
+//! The local catalog is a SQLite file, which also keeps the attachments. A name of three parts or more whose first is
+//! an attachment's is in that catalog. Any other is in the current catalog, and one with no dot is in its current schema.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use lakehead_catalog::Attachment;
+use lakehead_connector::{
+    Catalog, CatalogEntry, CatalogRole, Error, NamedTable, Options, Result, same_name,
+};
+
+use crate::Session;
+
+/// The name of the local catalog.
+pub(crate) const LOCAL: &str = "local";
+/// The name of a catalog that a session was given in place of a file.
+pub(crate) const MAIN: &str = "main";
+
+/// What a session knows of the catalogs besides its local one.
+#[derive(Default)]
+pub(crate) struct Catalogs {
+    pub(crate) main: Option<Main>,
+    /// What `USE` has chosen. With no catalog, it is the local one.
+    pub(crate) current: Option<String>,
+    pub(crate) schema: Option<String>,
+    /// By their names in lower case. Secrets that `ATTACH` has given live only here.
+    pub(crate) opened: HashMap<String, (Attachment, Arc<dyn Catalog>)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Main {
+    Unopened(String),
+    Open(Arc<dyn Catalog>),
+}
+
+/// A name within one catalog.
+pub(crate) struct Place {
+    pub(crate) catalog: Arc<dyn Catalog>,
+    /// The catalog's own name, unless it is the local one.
+    pub(crate) label: Option<String>,
+    pub(crate) name: String,
+}
+
+impl Place {
+    /// A name in its catalog, as it is shown.
+    pub(crate) fn full(&self, name: &str) -> String {
+        self.label
+            .as_ref()
+            .filter(|label| *label != MAIN)
+            .map_or_else(|| name.to_owned(), |label| format!("{label}.{name}"))
+    }
+
+    /// `table` with its entry.
+    pub(crate) fn entered(&self, mut table: NamedTable) -> NamedTable {
+        table.definition.entry = Some(CatalogEntry::new(Arc::clone(&self.catalog), &table.name));
+        table
+    }
+}
+
+impl Session {
+    /// The catalog that goes by this name.
+    pub(crate) fn catalog_named(&self, label: &str) -> Result<Option<Place>> {
+        let place = |catalog, label| {
+            Some(Place {
+                catalog,
+                label,
+                name: String::new(),
+            })
+        };
+        let main = self
+            .state()
+            .catalogs
+            .main
+            .clone()
+            .filter(|_| same_name(label, MAIN));
+        if let Some(main) = main {
+            let catalog = match main {
+                Main::Open(catalog) => catalog,
+                Main::Unopened(url) => self.connectors.catalog(None, &url, &Options::default())?,
+            };
+            self.state().catalogs.main = Some(Main::Open(Arc::clone(&catalog)));
+            return Ok(place(catalog, Some(MAIN.to_owned())));
+        }
+        if same_name(label, LOCAL) {
+            return Ok(place(Arc::clone(&self.local) as _, None));
+        }
+        let Some(stored) = self
+            .local
+            .attachments()?
+            .into_iter()
+            .find(|stored| same_name(&stored.name, label))
+        else {
+            return Ok(None);
+        };
+        // Another process may have given the name to another URL, which must not get this one's secrets.
+        let known = self
+            .state()
+            .catalogs
+            .opened
+            .get(&label.to_lowercase())
+            .filter(|(own, _)| *own == stored)
+            .cloned();
+        let catalog = match known {
+            Some((_, catalog)) => catalog,
+            None => self
+                .connectors
+                .catalog(Some(&stored.name), &stored.url, &stored.options)
+                .map_err(|error| error.at(&stored.name))?,
+        };
+        self.state()
+            .catalogs
+            .opened
+            .insert(label.to_lowercase(), (stored.clone(), Arc::clone(&catalog)));
+        Ok(place(catalog, Some(stored.name)))
+    }
+
+    /// The current catalog, with the name of its current schema if it has one.
+    pub(crate) fn current(&self) -> Result<Place> {
+        let (label, schema) = {
+            let catalogs = &self.state().catalogs;
+            (
+                catalogs.current.clone().unwrap_or_else(|| LOCAL.to_owned()),
+                catalogs.schema.clone(),
+            )
+        };
+        let place = self
+            .catalog_named(&label)?
+            .ok_or_else(|| no_catalog(&label))?;
+        Ok(Place {
+            name: schema.unwrap_or_default(),
+            ..place
+        })
+    }
+
+    /// Where a schema's name points. If it is that of a catalog, the place has none.
+    pub(crate) fn schema_place(&self, name: &str) -> Result<Place> {
+        let (first, rest) = name.split_once('.').unwrap_or((name, ""));
+        Ok(match self.catalog_named(first)? {
+            Some(catalog) => Place {
+                name: rest.to_owned(),
+                ..catalog
+            },
+            None => Place {
+                name: name.to_owned(),
+                ..self.current()?
+            },
+        })
+    }
+
+    /// Where a table's name points, whether or not a table is there.
+    pub(crate) async fn place(&self, name: &str) -> Result<Place> {
+        let Some((first, rest)) = name.split_once('.') else {
+            let current = self.current()?;
+            let name = if current.name.is_empty() {
+                name.to_owned()
+            } else {
+                format!("{}.{name}", current.name)
+            };
+            return Ok(Place { name, ..current });
+        };
+        let is_local = self.state().catalogs.current.is_none();
+        let names_catalog = match same_name(first, LOCAL) {
+            true => !is_local,
+            false => rest.contains('.') && !(is_local && self.local.table(name).await?.is_some()),
+        };
+        Ok(
+            match if names_catalog {
+                self.catalog_named(first)?
+            } else {
+                None
+            } {
+                Some(catalog) => Place {
+                    name: rest.to_owned(),
+                    ..catalog
+                },
+                None => Place {
+                    name: name.to_owned(),
+                    ..self.current()?
+                },
+            },
+        )
+    }
+
+    /// The table at a place, with its entry. Only the local catalog has names that look like paths.
+    pub(crate) async fn table_at(&self, place: &Place) -> Result<Option<NamedTable>> {
+        if place.label.is_some() && place.name.contains('/') {
+            return Ok(None);
+        }
+        let mut found = place
+            .catalog
+            .table(&place.name)
+            .await?
+            .map(|table| place.entered(table));
+        // To other engines, and so to their catalogs, a live table is its history.
+        if let Some(table) = found
+            .as_mut()
+            .filter(|table| table.definition.role != CatalogRole::Names)
+        {
+            self.connectors
+                .refine(&mut table.definition, &self.cx)
+                .await?;
+        }
+        Ok(found)
+    }
+}
+
+pub(crate) fn no_catalog(label: &str) -> Error {
+    Error::not_found(format!("no catalog is attached as {label}."))
+        .with_hint("SHOW CATALOGS lists those that are, and USE local goes back to the local one.")
+}
