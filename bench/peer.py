@@ -151,18 +151,28 @@ def chdb(table: str, sql: str) -> Work:
     return lambda: [json.loads(str(session.query(query, "JSONCompact")))["data"]]
 
 
-def spark(table: str, sql: str, source: str) -> Work:
-    """Both sources are first used on a small table, so that neither pays for Spark's start."""
+def spark_session(**settings: str) -> Any:
     from pyspark.sql import SparkSession
 
+    settings |= {"spark.driver.memory": "4g", "spark.log.level": "OFF"}
+    settings |= dict.fromkeys(("spark.driver.host", "spark.driver.bindAddress"), "127.0.0.1")
+    settings |= dict.fromkeys(("spark.ui.enabled", "spark.ui.showConsoleProgress"), "false")
+    return SparkSession.builder.master("local[*]").config(map=dict(settings)).getOrCreate()
+
+
+def spark_on_metastore(url: str, sql: str) -> Work:
+    """It first runs the query on a small table, so that it does not pay for its start."""
+    hive = {"spark.sql.catalogImplementation": "hive", "spark.hadoop.hive.metastore.uris": url}
+    session = spark_session(**hive)
+    session.sql(sql.replace("default.t", "default.small")).collect()
+    return lambda: [[list(it) for it in session.sql(sql).collect()]]
+
+
+def spark(table: str, sql: str, source: str) -> Work:
+    """Both sources are first used on a small table, so that neither pays for Spark's start."""
     import lakehead
 
-    builder = SparkSession.builder.master("local[*]").config("spark.driver.memory", "4g")
-    for name in ("spark.driver.host", "spark.driver.bindAddress"):
-        builder = builder.config(name, "127.0.0.1")
-    for name in ("spark.ui.enabled", "spark.ui.showConsoleProgress"):
-        builder = builder.config(name, "false")
-    session = builder.config("spark.log.level", "OFF").getOrCreate()
+    session = spark_session()
     lakehead.spark.register(session)
 
     def query(path: str, text: str) -> object:

@@ -12,6 +12,7 @@ import growth
 import iceberg
 import live
 import loads
+import metastore
 import partitions
 import streams
 import tenfold
@@ -26,6 +27,7 @@ PARTS = {
     "every": partitions.every,
     "s3": partitions.on_s3,
     "spark": partitions.in_spark,
+    "metastore": metastore.one,
     "tpch": tpch.on_parquet,
     "tpch10": tpch.at_scale_ten,
     "tpcds": tpcds.on_parquet,

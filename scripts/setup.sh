@@ -25,15 +25,26 @@ python_with() {
     PATH=$target/venv/bin:$PATH
 }
 
-need_minio() {
-    PATH=$PATH:$target/minio/bin
-    command -v minio >/dev/null && return
+# from_conda FOLDER COMMAND PACKAGE...: installs from conda-forge unless the command is there.
+from_conda() {
+    PATH=$PATH:$target/$1/bin
+    command -v "$2" >/dev/null && return
     local conda
     conda=$(command -v micromamba || command -v mamba || command -v conda) || {
-        echo "Put minio on the path, or install micromamba, which will fetch it." >&2
+        echo "Put $2 on the path, or install micromamba, which will fetch it." >&2
         exit 1
     }
-    "$conda" create --yes --quiet --prefix "$target/minio" --override-channels -c conda-forge minio-server
+    "$conda" create --yes --quiet --prefix "$target/$1" --override-channels -c conda-forge "${@:3}"
+}
+
+need_minio() {
+    from_conda minio minio minio-server
+}
+
+need_azurite() {
+    PATH=$PATH:$target/azurite/node_modules/.bin
+    from_conda node npm nodejs
+    command -v azurite-blob >/dev/null || npm install --silent --prefix "$target/azurite" azurite
 }
 
 # Debian keeps the server's programs off the path.

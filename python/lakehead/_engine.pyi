@@ -40,7 +40,12 @@ class Session:
         is_to_be_made: bool = False,
     ) -> Table: ...
     def read(
-        self, table: str, schema: Schema, selection: Selection, splits: list[bytes], metadata: int | None
+        self,
+        table: str,
+        schema: Schema,
+        selection: Selection,
+        splits: list[bytes],
+        metadata: int | None,
     ) -> Rows: ...
     def write(
         self,

@@ -125,7 +125,9 @@ class Table:
         return self._anchored()
 
     def _created(self, schema: str | ArrowSchema, keys: list[str], primary_key: list[str]) -> Table:
-        declared = self._session._native().table(self._name, self._options, columns=schema, is_to_be_made=True)
+        declared = self._session._native().table(
+            self._name, self._options, columns=schema, is_to_be_made=True
+        )
         self._handle.get(lambda: declared.create(keys, primary_key))
         return self._anchored()
 

@@ -96,11 +96,15 @@ def hive(folder):
             jvm = JavaGateway(gateway_parameters=GatewayParameters(port=port)).jvm
             own, thrift = jvm.org.apache.hadoop.hive, jvm.org.apache.thrift
             own.metastore.txn.TxnDbUtil.prepDb(own.conf.HiveConf())
-            handler = own.metastore.HiveMetaStore.newRetryingHMSHandler("tests", own.conf.HiveConf(), False)
+            handler = own.metastore.HiveMetaStore.newRetryingHMSHandler(
+                "tests", own.conf.HiveConf(), False
+            )
             listener = thrift.transport.TServerSocket(jvm.java.net.InetSocketAddress(LOOPBACK, 0))
             arguments = thrift.server.TThreadPoolServer.Args(listener)
             arguments.processor(own.metastore.api.ThriftHiveMetastore.Processor(handler))
-            threading.Thread(target=serve, args=[thrift.server.TThreadPoolServer(arguments)], daemon=True).start()
+            threading.Thread(
+                target=serve, args=[thrift.server.TThreadPoolServer(arguments)], daemon=True
+            ).start()
             url = f"thrift://{LOOPBACK}:{listener.getServerSocket().getLocalPort()}"
             yield {"url": url, "options": {}, "store": {}}
         finally:
@@ -122,7 +126,12 @@ def glue(folder):
     command = [sys.executable, "-m", "moto.server", "-H", LOOPBACK, "-p", str(port)]
     with running(command, folder, AWS_EC2_METADATA_DISABLED="true") as server:
         patiently(aws("glue", endpoint).get_databases, server)
-        options = {"endpoint": endpoint, "region": REGION, "access_key_id": KEY, "secret_access_key": SECRET}
+        options = {
+            "endpoint": endpoint,
+            "region": REGION,
+            "access_key_id": KEY,
+            "secret_access_key": SECRET,
+        }
         yield {"url": "glue://", "options": options, "store": {}}
 
 
@@ -140,7 +149,13 @@ def rest(folder):
         patiently(lambda: aws("s3tables", endpoint).create_table_bucket(name="lake"), server)
         url = f"http://{LOOPBACK}:{ports['s3.port.iceberg']}"
         keys = {"region": REGION, "access_key_id": KEY, "secret_access_key": SECRET}
-        options = {"warehouse": "s3://lake/", "prefix": "lake", "sigv4": "true", "signing_name": "s3", **keys}
+        options = {
+            "warehouse": "s3://lake/",
+            "prefix": "lake",
+            "sigv4": "true",
+            "signing_name": "s3",
+            **keys,
+        }
         store = {f"s3.{name}": value for name, value in {"endpoint": endpoint, **keys}.items()}
         yield {"url": url, "options": options, "store": store}
 

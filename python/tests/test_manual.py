@@ -1,4 +1,4 @@
-"""Each page's examples run in their order, on a small lake, a mock Kafka and MinIO."""
+"""Each page's examples run in their order, on a small lake, MinIO, and mocks of Kafka and a REST catalog."""
 
 import json
 import os
@@ -14,6 +14,7 @@ import pytest
 from confluent_kafka import Producer
 from conftest import COMMAND
 from manual import PAGES, ROOT, examples
+from mocks import Rest, serving
 
 import lakehead
 
@@ -39,7 +40,13 @@ def lake(folder, session, s3, monkeypatch):
     producer.produce("clicks", json.dumps(click))
     producer.flush()
     [broker] = producer.list_topics("clicks").brokers.values()
-    yield {"broker:9092": f"{broker.host}:{broker.port}", "/data/": f"{folder}/"}
+    monkeypatch.setenv("LAKEHEAD_CATALOG_LAKE_CREDENTIAL", Rest.CREDENTIAL)
+    with serving(Rest(f"file://{folder}/warehouse")) as rest:
+        yield {
+            "broker:9092": f"{broker.host}:{broker.port}",
+            "/data/": f"{folder}/",
+            "https://catalog.example.com/api": rest.url,
+        }
 
 
 @pytest.mark.parametrize("page", [it for it in PAGES if examples(it) and it != "docs/spark.md"])

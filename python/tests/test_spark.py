@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 from conftest import SECRET
 from manual import examples
+from mocks import Rest, serving
 from pyarrow import fs, parquet
 from pyiceberg.table import StaticTable
 from pyspark import TaskContext
@@ -381,3 +382,22 @@ def test_writes_an_iceberg_table(spark, folder):
     replacing.mode("overwrite").save(str(folder / "t"))
     theirs = StaticTable.from_metadata(str(folder / "t")).scan("day < '2026-02-02'").to_arrow()
     assert sorted(theirs["id"].to_pylist()) == [1, 2]
+
+
+def test_table_in_a_rest_catalog_is_read_and_written_with_its_vended_keys(spark, s3):
+    with serving(Rest("s3://lake/for-spark")) as rest:
+        keys = {name.replace("_", "-"): value for name, value in s3[0].items()}
+        rest.vend = lambda: {"config": keys}
+        options = {"catalog.warehouse": "w", "catalog.credential": Rest.CREDENTIAL}
+        session = lakehead.Session(catalog=rest.url, options=options)
+        session.sql("CREATE SCHEMA s; CREATE TABLE s.t (id BIGINT)")
+        save(spark.range(3), "s.t", catalog=rest.url, **options)
+        found = load(spark.read, "s.t", catalog=rest.url, **options).collect()
+        assert sorted(it.id for it in found) == [0, 1, 2]
+
+
+def test_write_registers_its_partitions(spark, session, folder):
+    session.sql("""CREATE TABLE t (id BIGINT) PARTITIONED BY (k BIGINT) STORED AS PARQUET
+        LOCATION 't/' OPTIONS (partitions 'catalog')""")
+    save(spark.range(2).selectExpr("id", "id AS k"), "t", catalog=str(folder / "catalog.db"))
+    assert session.sql("FROM t ORDER BY id").to_rows() == [(0, 0), (1, 1)]

@@ -82,11 +82,12 @@ impl Table {
             ledger.horizon.unwrap_or(0).max(self.first_version()),
         );
         if self.settings().is_live() {
-            let names = if_found(self.location().store.list_one(&folder).await)?
+            let (archives, ending) = self.archives();
+            let names = if_found(self.location().store.list_one(&archives).await)?
                 .into_iter()
                 .flatten()
                 .map(|entry| entry.name);
-            let blocks = names.filter_map(|name| name.strip_suffix(".json")?.parse::<u64>().ok());
+            let blocks = names.filter_map(|name| name.strip_suffix(ending)?.parse::<u64>().ok());
             ledger.replaced.extend(
                 blocks
                     .filter(|start| start.saturating_add(BLOCK) <= first)

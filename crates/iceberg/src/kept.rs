@@ -95,7 +95,12 @@ impl Table {
         let base = (!is_first).then(|| (self.file.path.as_str(), &self.file.json[..]));
         let commit = IcebergCommit::new(base, json.as_bytes(), &location.root, columns, &write);
         let (attempt, needless) = match keeper.catalog.commit_iceberg(&keeper.name, &commit).await {
-            Err(error) if error.is_outcome_unknown() => return Ok(Attempt::Unknown(error)),
+            // The transaction may yet find the outcome out.
+            Err(error) if error.is_outcome_unknown() => {
+                return Ok(Attempt::Unknown(
+                    Error::new(ErrorKind::Io, error.problem()).with_hint("Try again."),
+                ));
+            }
             Ok(true) if settings.says(REMOVES_METADATA, "true") => (
                 Ok(Attempt::Committed),
                 self.forgotten_by(json).unwrap_or_default(),

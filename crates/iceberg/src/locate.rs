@@ -61,17 +61,7 @@ pub(crate) async fn is_table(location: &TableLocation) -> Result<bool> {
 /// Whether some table has committed in the folder.
 pub(crate) async fn has_snapshots(location: &TableLocation) -> Result<bool> {
     let is_of_snapshot = |Entry { name, .. }: &Entry| name.starts_with("snap-") || name == HINT;
-    let history = if_found(
-        location
-            .store
-            .list_one(&format!("{}{FOLDER}/history/", location.root))
-            .await,
-    )?;
-    Ok(entries(location)
-        .await?
-        .iter()
-        .chain(history.iter().flatten())
-        .any(is_of_snapshot))
+    Ok(entries(location).await?.iter().any(is_of_snapshot))
 }
 
 /// The last file of each kind in a table's folder. One that has entered or left a catalog has both, which are numbered apart.

@@ -238,17 +238,29 @@ impl Table {
         format!(
             "{}{FOLDER}/{}",
             self.location().root,
-            if settings.is_live() { "history/" } else { "" }
+            if settings.is_live() && self.location().keeper.is_none() {
+                "history/"
+            } else {
+                ""
+            }
         )
+    }
+
+    /// The folder of a live table's archives, and how their names end.
+    pub(crate) fn archives(&self) -> (String, &'static str) {
+        let location = self.location();
+        let (folder, ending) = location.own_records(if location.keeper.is_some() {
+            "_lakehead/history/"
+        } else {
+            "metadata/history/"
+        });
+        (format!("{}{folder}", location.root), ending)
     }
 
     /// The archive of the block that has this version.
     pub(crate) fn archive_path(&self, version: u64) -> String {
-        format!(
-            "{}{:020}.json",
-            self.manifest_folder(self.settings()),
-            version / BLOCK * BLOCK
-        )
+        let (folder, ending) = self.archives();
+        format!("{folder}{:020}{ending}", version / BLOCK * BLOCK)
     }
 
     async fn archive(&self, version: u64) -> Result<Arc<Document>> {

@@ -80,7 +80,9 @@ impl Vacant {
             .with_hint("A new one needs an empty folder."));
         }
         Ok(Layout {
-            placement: Placement::InPlace { marks: vec![mark] },
+            placement: Placement::InPlace {
+                marks: Vec::from_iter(location.keeper.is_none().then_some(mark)),
+            },
             ..layout
         })
     }

@@ -120,6 +120,9 @@ pub enum Purpose {
     ManifestList,
 }
 
+/// What starts the UUID in the name of a manifest or a list. Some stores take only the forms of name that other engines use.
+const MANIFEST_MARK: &str = "1a4e4ead-";
+
 impl Purpose {
     pub(crate) fn prefix(self) -> &'static str {
         match self {
@@ -130,14 +133,23 @@ impl Purpose {
             Self::Keys => "lakehead-keys-",
             Self::Feed => "lakehead-feed-",
             Self::Deletes => "lakehead-deletes-",
-            Self::Manifest => "lakehead-manifest-",
-            Self::ManifestList => "snap-lakehead-",
+            Self::Manifest => MANIFEST_MARK,
+            Self::ManifestList => "snap-",
         }
     }
 
     /// A name that no file has, for one that a format writes itself. A vacuum knows it for an orphan's.
     pub fn new_name(self, extension: &str) -> String {
-        format!("{}{}.{extension}", self.prefix(), attempt_name())
+        let (seconds, id) = (
+            UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            unique_id(),
+        );
+        let id = format!("{MANIFEST_MARK}{}", &id[MANIFEST_MARK.len()..]);
+        match self {
+            Self::Manifest => format!("{id}-m{seconds}.{extension}"),
+            Self::ManifestList => format!("{}{seconds}-0-{id}.{extension}", self.prefix()),
+            _ => format!("{}{}.{extension}", self.prefix(), attempt_name()),
+        }
     }
 
     /// What a file's name says of its purpose, and of when its task began.
@@ -158,7 +170,12 @@ impl Purpose {
             let rest = name
                 .strip_prefix(purpose.prefix())
                 .filter(|rest| rest.contains(".parquet") || rest.contains(".avro"))?;
-            let seconds = rest.split('-').next()?.parse().ok()?;
+            let seconds = match purpose {
+                Self::Manifest => rest.rsplit_once("-m")?.1.split('.').next(),
+                Self::ManifestList if !rest.contains(MANIFEST_MARK) => None,
+                _ => rest.split('-').next(),
+            };
+            let seconds = seconds?.parse().ok()?;
             Some((
                 purpose,
                 UNIX_EPOCH.checked_add(Duration::from_secs(seconds))?,

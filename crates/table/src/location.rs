@@ -8,6 +8,8 @@ use lakehead_connector::{
 use lakehead_formats::FileOptions;
 use lakehead_store::{Access, Kind, Store, absolute, canonical, if_found};
 
+use crate::partitioning::DATA_FOLDER;
+
 /// A table's folder, with the store and the options that it was opened with.
 #[derive(Clone)]
 pub struct TableLocation {
@@ -54,6 +56,15 @@ impl TableLocation {
         self.keeper.iter().fold(folder, |folder, entry| {
             format!("{folder} as {}", entry.name)
         })
+    }
+
+    /// Where a `folder` of Lakehead's own records is below the table's, and how their names end. A catalog's store may take
+    /// only the files that Iceberg has, or else those in `data/` with no extension.
+    pub fn own_records(&self, folder: &str) -> (String, &'static str) {
+        match self.keeper {
+            Some(_) => (format!("{DATA_FOLDER}{folder}"), ""),
+            None => (folder.to_owned(), ".json"),
+        }
     }
 
     /// The conflict for one who needs a version that the table has given up.

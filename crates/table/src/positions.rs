@@ -151,11 +151,12 @@ impl PositionRecords {
 
     /// The numbers of the records that are stored.
     pub async fn numbers(&self, location: &TableLocation) -> Result<Vec<u64>> {
+        let (folder, ending) = location.own_records(self.folder);
         let entries = location
             .store
-            .list_one(&format!("{}{}", location.root, self.folder))
+            .list_one(&format!("{}{folder}", location.root))
             .await;
-        let number = |entry: &lakehead_store::Entry| entry.name.strip_suffix(".json")?.parse().ok();
+        let number = |entry: &lakehead_store::Entry| entry.name.strip_suffix(ending)?.parse().ok();
         Ok(if_found(entries)?
             .unwrap_or_default()
             .iter()
@@ -175,6 +176,7 @@ impl PositionRecords {
     }
 
     fn path(&self, location: &TableLocation, number: u64) -> String {
-        format!("{}{}{number:020}.json", location.root, self.folder)
+        let (folder, ending) = location.own_records(self.folder);
+        format!("{}{folder}{number:020}{ending}", location.root)
     }
 }

@@ -62,5 +62,7 @@ def read(request: Request, task: InputPartition) -> Iterator[pa.RecordBatch]:
     # Where there are no tasks, Spark makes one of `None`.
     if task.value is not None:
         schema, selection, splits, metadata = pickle.loads(zlib.decompress(task.value))
-        rows = request.session().read(request.path, engine.Schema.from_bytes(schema), selection, splits, metadata)
+        rows = request.session().read(
+            request.path, engine.Schema.from_bytes(schema), selection, splits, metadata
+        )
         yield from map(pa.record_batch, rows)

@@ -49,7 +49,9 @@ class Job:
         epoch = context.getLocalProperty("streaming.sql.batchId")
         task = (context.partitionId(), None if epoch is None else int(epoch))
         schema = engine.Schema.from_bytes(self._schema)
-        content = self._request.session().write(self._request.path, self._writers, schema, task, iterator)
+        content = self._request.session().write(
+            self._request.path, self._writers, schema, task, iterator
+        )
         query = context.getLocalProperty("sql.streaming.queryId")
         return Message(content, query, context.getLocalProperty(OVERWRITE_MODE))
 

@@ -11,8 +11,8 @@ use std::time::{Duration, SystemTime};
 
 use http::Method;
 use lakehead_connector::{
-    Catalog, CatalogRole, Error, Grant, IcebergCommit, IcebergMetadata, NamedTable, OpenCatalog,
-    Options, Result, TableDefinition, async_trait, same_name,
+    Catalog, CatalogRole, Error, ErrorKind, Grant, IcebergCommit, IcebergMetadata, NamedTable,
+    OpenCatalog, Options, Result, TableDefinition, async_trait, same_name,
 };
 use lakehead_store::{absolute, from_hadoop, option_names, unique_id};
 use serde::Deserialize;
@@ -183,32 +183,34 @@ impl RestCatalog {
 
     /// A schema as the catalog spells it, whose own names differ by their case.
     async fn find_schema(&self, schema: &str) -> Result<Option<String>> {
-        let exists = self
-            .client
-            .call(
-                Method::GET,
-                &["namespaces", &self.client.namespace(schema).await?],
-                &[],
-                None,
-                &[MISSING],
-            )
-            .await?;
-        if exists.is_some() {
-            return Ok(Some(schema.to_owned()));
-        }
-        let mut found: Option<String> = None;
-        for end in schema
-            .match_indices('.')
-            .map(|(end, _)| end)
-            .chain([schema.len()])
-        {
-            let children = self.children(found.as_deref()).await?;
-            found = the_one(&schema[..end], children)?;
-            if found.is_none() {
-                break;
+        let as_written = async || {
+            let found = self
+                .client
+                .call(
+                    Method::GET,
+                    &["namespaces", &self.client.namespace(schema).await?],
+                    &[],
+                    None,
+                    &[MISSING],
+                )
+                .await?;
+            Ok(found.map(|_| schema.to_owned()))
+        };
+        let in_any_case = async || {
+            let mut found: Option<String> = None;
+            for end in schema
+                .match_indices('.')
+                .map(|(end, _)| end)
+                .chain([schema.len()])
+            {
+                found = the_one(&schema[..end], self.children(found.as_deref()).await?)?;
+                if found.is_none() {
+                    break;
+                }
             }
-        }
-        Ok(found)
+            Ok(found)
+        };
+        search(schema, as_written(), in_any_case()).await
     }
 
     async fn names(&self, schema: &str) -> Result<Vec<String>> {
@@ -236,16 +238,17 @@ impl RestCatalog {
     async fn find_table(&self, name: &str) -> Result<Option<(String, Loaded)>> {
         let (schema, table) = split(name);
         let name = format!("{schema}.{table}");
-        if let Some(loaded) = self.load(&name).await? {
-            return Ok(Some((name, loaded)));
-        }
-        let Some(schema) = self.find_schema(schema).await? else {
-            return Ok(None);
+        let load = async |name: String| Ok(self.load(&name).await?.map(|loaded| (name, loaded)));
+        let in_any_case = async {
+            let Some(schema) = self.find_schema(schema).await? else {
+                return Ok(None);
+            };
+            match the_one(&name, self.names(&schema).await?)? {
+                Some(own) => load(own).await,
+                None => self.check_is_no_view(&schema, table).await.map(|()| None),
+            }
         };
-        match the_one(&name, self.names(&schema).await?)? {
-            Some(own) => Ok(self.load(&own).await?.map(|loaded| (own, loaded))),
-            None => self.check_is_no_view(&schema, table).await.map(|()| None),
-        }
+        search(&name, load(name.clone()), in_any_case).await
     }
 
     /// Not every catalog has views, and each says so in its own way.
@@ -263,6 +266,26 @@ impl RestCatalog {
             .with_hint("Query the tables under it.")),
             Err(_) => Ok(()),
         }
+    }
+}
+
+/// A catalog that has only names in lower case may fail on any other, and a user who may not list must ask outright.
+async fn search<T>(
+    name: &str,
+    as_written: impl Future<Output = Result<Option<T>>>,
+    in_any_case: impl Future<Output = Result<Option<T>>>,
+) -> Result<Option<T>> {
+    if name.contains(char::is_uppercase) {
+        return match in_any_case.await {
+            Err(error) if *error.kind() == ErrorKind::Invalid => {
+                as_written.await.ok().flatten().map(Some).ok_or(error)
+            }
+            outcome => outcome,
+        };
+    }
+    match as_written.await? {
+        None => in_any_case.await,
+        found => Ok(found),
     }
 }
 

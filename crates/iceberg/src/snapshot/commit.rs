@@ -271,9 +271,7 @@ impl IcebergSnapshot {
         };
         try_join_all((start / BLOCK..end / BLOCK).map(copy)).await?;
         // Another writer may have made them, and died before its sync.
-        store
-            .sync(&[table.manifest_folder(table.settings())])
-            .await?;
+        store.sync(&[table.archives().0]).await?;
         properties.insert(ARCHIVED.to_owned(), format!("{first}..{end}"));
         let named: HashSet<_> = table
             .metadata()

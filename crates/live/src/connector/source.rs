@@ -93,8 +93,9 @@ impl<F: HistoryFormat> Source for Live<F> {
     type Split = LiveSplit;
 
     async fn recognizes(table: &TableDefinition, cx: &ReadContext) -> Result<bool> {
-        TableLocation::new(table, cx)?
-            .has_folder(POSITIONS.folder)
+        let location = TableLocation::new(table, cx)?;
+        location
+            .has_folder(&location.own_records(POSITIONS.folder).0)
             .await
     }
 

@@ -62,7 +62,7 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
         }
         // Only ranges within the listed size are asked for.
         ("InvalidRange", _) => return changed(path),
-        ("AccessDenied", _)
+        ("AccessDenied" | "AuthorizationFailure" | "AuthorizationPermissionMismatch", _)
         | (_, Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. }) => {
             "access is denied. Check the credentials, and what the bucket's policy allows them."
                 .to_owned()

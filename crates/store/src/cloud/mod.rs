@@ -205,14 +205,18 @@ impl Bucket {
     }
 
     async fn copy(&self, from: &str, to: &str) -> Result<()> {
+        use object_store::Error as Failure;
         let from = key(from)?;
-        unless_gone(
-            self.request(
-                to,
-                |client, to| async move { client.copy(&from, &to).await },
-            )
-            .await,
-        )
+        let copy = async |client: Client, to| match client.copy(&from, &to).await {
+            // On GCS the library never copies over a file. One that is there is from an earlier try of this move.
+            Err(Failure::AlreadyExists { .. } | Failure::Precondition { .. })
+                if self.0.cloud == Cloud::Gcs =>
+            {
+                Ok(())
+            }
+            outcome => outcome,
+        };
+        unless_gone(self.request(to, copy).await)
     }
 }
 

@@ -15,6 +15,8 @@ use thrift::protocol::{
 use super::value::Struct;
 use crate::remote::{Backoff, CONNECT_TIMEOUT, Effect, quoted};
 
+const MAX_NESTING: usize = 32;
+
 pub(super) struct Connections {
     /// Servers of one metastore, as `HOST:PORT`.
     servers: Vec<String>,
@@ -104,7 +106,7 @@ impl Connections {
                     "Try again, or raise its option timeout.",
                 ),
                 Failure::Broken => (
-                    "has broken off, or has not answered in Thrift".to_owned(),
+                    format!("has broken {method} off, or has not answered in Thrift"),
                     "Check its address. Kerberos, TLS and Thrift over HTTP are not supported.",
                 ),
             };
@@ -144,12 +146,13 @@ impl Connections {
                 true,
             );
             let is_unforeseen = input.read_message_begin()?.message_type != TMessageType::Reply;
-            Struct::read(&mut input).map(|fields| Reply {
+            Struct::read(&mut input, MAX_NESTING).map(|fields| Reply {
                 fields,
                 is_unforeseen,
             })
         };
-        let reply = exchange().map_err(|_| {
+        let reply = exchange().map_err(|error: thrift::Error| {
+            tracing::debug!(method, ?error, "a call has failed");
             idle().clear();
             if Instant::now() >= deadline {
                 Failure::TimedOut

@@ -10,8 +10,6 @@ use thrift::{ProtocolErrorKind, new_protocol_error};
 
 use crate::hive::metastore::Parameters;
 
-const MAX_NESTING: usize = 32;
-
 #[derive(Clone)]
 pub(super) enum Value {
     Bool(bool),
@@ -80,25 +78,20 @@ impl Struct {
         }
     }
 
-    pub(super) fn read(input: &mut impl TInputProtocol) -> thrift::Result<Self> {
-        Self::read_within(input, MAX_NESTING)
-    }
-
-    // The binary protocol has no bytes for the start of a struct, or for the end of anything else.
-    fn read_within(input: &mut impl TInputProtocol, depth: usize) -> thrift::Result<Self> {
+    /// One whose values are nested at most to this `depth`.
+    pub(super) fn read(input: &mut impl TInputProtocol, depth: usize) -> thrift::Result<Self> {
+        input.read_struct_begin()?;
         let mut fields = BTreeMap::new();
-        loop {
-            match input.read_field_begin()? {
-                TFieldIdentifier {
-                    field_type: TType::Stop,
-                    ..
-                } => return Ok(Self(fields)),
-                field => fields.insert(
-                    field.id.unwrap_or_default(),
-                    Value::read(input, field.field_type, depth)?,
-                ),
-            };
+        while let field = input.read_field_begin()?
+            && field.field_type != TType::Stop
+        {
+            fields.insert(
+                field.id.unwrap_or_default(),
+                Value::read(input, field.field_type, depth)?,
+            );
+            input.read_field_end()?;
         }
+        input.read_struct_end().map(|()| Self(fields))
     }
 
     pub(super) fn write(&self, output: &mut impl TOutputProtocol) -> thrift::Result<()> {
@@ -110,8 +103,10 @@ impl Struct {
                 id: Some(id),
             })?;
             value.write(output)?;
+            output.write_field_end()?;
         }
-        output.write_field_stop()
+        output.write_field_stop()?;
+        output.write_struct_end()
     }
 }
 
@@ -155,22 +150,28 @@ impl Value {
                 .map(|_| Self::read(input, kind, depth))
                 .collect::<thrift::Result<_>>()
         };
-        Ok(match kind {
-            TType::Bool => Self::Bool(input.read_bool()?),
-            TType::I08 => Self::Byte(input.read_i8()?),
-            TType::I16 => Self::Short(input.read_i16()?),
-            TType::I32 => Self::Int(input.read_i32()?),
-            TType::I64 => Self::Long(input.read_i64()?),
-            TType::Double => Self::Double(input.read_double()?),
-            TType::String => Self::Bytes(input.read_bytes()?),
-            TType::Struct => Self::Struct(Struct::read_within(input, depth)?),
+        match kind {
+            TType::Bool => input.read_bool().map(Self::Bool),
+            TType::I08 => input.read_i8().map(Self::Byte),
+            TType::I16 => input.read_i16().map(Self::Short),
+            TType::I32 => input.read_i32().map(Self::Int),
+            TType::I64 => input.read_i64().map(Self::Long),
+            TType::Double => input.read_double().map(Self::Double),
+            TType::String => input.read_bytes().map(Self::Bytes),
+            TType::Struct => Struct::read(input, depth).map(Self::Struct),
             TType::List => {
                 let TListIdentifier { element_type, size } = input.read_list_begin()?;
-                Self::List(element_type, items(input, element_type, size)?)
+                let items = items(input, element_type, size)?;
+                input
+                    .read_list_end()
+                    .map(|()| Self::List(element_type, items))
             }
             TType::Set => {
                 let TSetIdentifier { element_type, size } = input.read_set_begin()?;
-                Self::Set(element_type, items(input, element_type, size)?)
+                let items = items(input, element_type, size)?;
+                input
+                    .read_set_end()
+                    .map(|()| Self::Set(element_type, items))
             }
             TType::Map => {
                 let TMapIdentifier {
@@ -185,18 +186,16 @@ impl Value {
                         Self::read(input, value, depth)?,
                     ])
                 };
-                Self::Map(
-                    [key, value],
-                    (0..size).map(pair).collect::<thrift::Result<_>>()?,
-                )
+                let pairs = (0..size).map(pair).collect::<thrift::Result<_>>()?;
+                input
+                    .read_map_end()
+                    .map(|()| Self::Map([key, value], pairs))
             }
-            _ => {
-                return Err(new_protocol_error(
-                    ProtocolErrorKind::InvalidData,
-                    "it has a value of an unknown type",
-                ));
-            }
-        })
+            _ => Err(new_protocol_error(
+                ProtocolErrorKind::InvalidData,
+                "it has a value of an unknown type",
+            )),
+        }
     }
 
     fn write<P: TOutputProtocol>(&self, output: &mut P) -> thrift::Result<()> {
@@ -211,15 +210,21 @@ impl Value {
             Self::Double(number) => output.write_double(*number),
             Self::Bytes(bytes) => output.write_bytes(bytes),
             Self::Struct(fields) => fields.write(output),
-            Self::List(kind, items) => output
-                .write_list_begin(&TListIdentifier::new(*kind, items.len() as i32))
-                .and_then(|()| all(items, output)),
-            Self::Set(kind, items) => output
-                .write_set_begin(&TSetIdentifier::new(*kind, items.len() as i32))
-                .and_then(|()| all(items, output)),
-            Self::Map([key, value], pairs) => output
-                .write_map_begin(&TMapIdentifier::new(*key, *value, pairs.len() as i32))
-                .and_then(|()| all(pairs.as_flattened(), output)),
+            Self::List(kind, items) => {
+                output.write_list_begin(&TListIdentifier::new(*kind, items.len() as i32))?;
+                all(items, output)?;
+                output.write_list_end()
+            }
+            Self::Set(kind, items) => {
+                output.write_set_begin(&TSetIdentifier::new(*kind, items.len() as i32))?;
+                all(items, output)?;
+                output.write_set_end()
+            }
+            Self::Map([key, value], pairs) => {
+                output.write_map_begin(&TMapIdentifier::new(*key, *value, pairs.len() as i32))?;
+                all(pairs.as_flattened(), output)?;
+                output.write_map_end()
+            }
         }
     }
 }
