@@ -313,3 +313,47 @@ def test_metastore_that_is_silent_or_down_gives_an_error(session):
     with pytest.raises(lakehead.Error, match="cannot be reached"):
         session.sql(attach)
     assert rows(session, "SHOW CATALOGS") == [("local", None)]
+
+
+def test_write_by_path_leaves_unregistered_partitions_for_the_next(glue, folder):
+    session = using(glue.served, folder)
+    session.sql("CREATE TABLE t (id BIGINT) PARTITIONED BY (k VARCHAR)")
+    glue.fault = lambda request: (
+        action(request) == "BatchCreatePartition" and (400, {"__type": "No"})
+    )
+    with pytest.warns(match="is committed"):
+        session.sql("INSERT INTO t VALUES (1, 'a'), (2, 'b')")
+    glue.fault = lambda _: None
+    session.sql("INSERT INTO 't/' VALUES (3, 'a')")
+    assert rows(session, "SELECT id FROM t ORDER BY id") == [(1,), (2,), (3,)]
+    assert rows(session, "ALTER TABLE t DROP PARTITION (k = 'a'); FROM t") == [(2, "b")]
+
+
+def test_no_statement_takes_or_loses_the_files_of_another(glue, folder):
+    session = using(glue.served, folder)
+    session.sql("""CREATE TABLE t PARTITIONED BY (k) AS SELECT 1 AS id, 'old' AS k;
+        ALTER TABLE t DROP PARTITION (k = 'old'); ALTER TABLE t ADD PARTITION (k = 'new') LOCATION 't/k=old';
+        CREATE TABLE u AS SELECT 1 AS id; DROP TABLE u""")
+    glue.client.create_table(
+        DatabaseName=folder.name, TableInput={"Name": "v", "TableType": "VIRTUAL_VIEW"}
+    )
+    for statement, why in [
+        ("INSERT INTO t VALUES (2, 'old')", "location of another partition"),
+        ("INSERT OVERWRITE t VALUES (2, 'old')", "location of another partition"),
+        ("CREATE OR REPLACE TABLE t AS SELECT 2 AS id", "DROP TABLE first"),
+        ("CREATE TABLE u (id BIGINT)", "has files already"),
+        ("DROP TABLE v", "is a view"),
+    ]:
+        with pytest.raises(lakehead.Error, match=why):
+            session.sql(statement)
+    assert rows(session, "FROM t") == [(1, "new")]
+
+
+def test_text_and_single_files_read_back(glue, folder):
+    session = using(glue.served, folder)
+    session.sql(
+        "CREATE TABLE t STORED AS CSV OPTIONS (quote '') AS SELECT 'x' AS a, '' AS b, CAST(NULL AS INT) AS c"
+    )
+    assert rows(session, "FROM t") == [("x", "", None)]
+    (folder / "one.csv").write_text("a,b\n1,2\n")
+    assert rows(session, "CREATE TABLE one LOCATION 'one.csv'; FROM one") == [(1, 2)]

@@ -188,10 +188,11 @@ def test_vended_credentials_are_used_and_renewed(rest, s3):
         config |= {"s3.session-token-expires-at-ms": str(int(time.time() * 1000) + 1000)}
         elsewhere = {"prefix": "s3://other", "config": {"s3.secret-access-key": "no"}}
         return {
-            "config": {"s3.endpoint": s3[0]["s3.endpoint"], "client.region": REGION},
+            "config": {"client.region": REGION},
             "storage-credentials": [{"prefix": "s3://lake/", "config": config}, elsewhere],
         }
 
+    rest.overrides = {"s3.endpoint": s3[0]["s3.endpoint"]}
     rest.warehouse, rest.vend = "s3://lake/vended", lambda: vend(SECRET)
     session = attached(rest)
     session.sql("CREATE TABLE lake.s.t AS SELECT 1 AS id")

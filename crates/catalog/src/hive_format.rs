@@ -49,10 +49,18 @@ pub fn hive_format(
             .unwrap_or_default(),
     };
     let class = class.rsplit('.').next().unwrap_or_default();
+    // A number is a byte's code.
+    let delimiter = property("field.delim")
+        .or(property("serialization.format"))
+        .unwrap_or("1");
+    let delimiter = delimiter.parse().map_or_else(
+        |_| delimiter.to_owned(),
+        |code: u8| char::from(code).to_string(),
+    );
     let implied = match class {
         "" => return Ok(stored_as),
         "lazysimpleserde" => [
-            ("delimiter", property("field.delim").unwrap_or("\\001")),
+            ("delimiter", delimiter.as_str()),
             ("quote", ""),
             (
                 "null",

@@ -47,7 +47,7 @@ impl PartitionPushDown<FileSplit> for FolderScan {
             tree, definition, ..
         } = self.layout.as_ref();
         if let Ok(Some(entry)) = definition.partition_list()
-            && tree.view.head.record.is_pending()
+            && !tree.view.head.record.unlisted.is_empty()
         {
             return Some(
                 Registration::new(

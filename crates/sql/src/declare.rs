@@ -5,7 +5,7 @@ use lakehead_connector::{
     Alteration, CatalogRole, Error, Inference, NamedTable, Result, TableDefinition, WriteMode,
 };
 
-use crate::catalogs::Place;
+use crate::catalogs::{Place, no_catalog};
 use crate::parse::CreateTable;
 use crate::{Session, Statement};
 
@@ -36,6 +36,12 @@ impl Session {
             Some(_) if !table.or_replace => return taken(),
             Some(old) if old.definition.role == CatalogRole::Commits => {
                 replacement(old, definition, table)?
+            }
+            Some(old) if old.definition.role == CatalogRole::Describes => {
+                return Err(Error::unsupported(format!(
+                    "{name} cannot be replaced in one step in its catalog."
+                ))
+                .with_hint("Use INSERT OVERWRITE, or DROP TABLE first."));
             }
             _ => self.prepare(&place, definition).await?,
         };
@@ -91,6 +97,7 @@ impl Session {
 
     /// A table that is about to be made at `place`, as its catalog completes it.
     async fn prepare(&self, place: &Place, declared: TableDefinition) -> Result<NamedTable> {
+        let is_placed = !declared.location.is_empty();
         let mut table = place.entered(place.catalog.prepare_table(&place.name, declared).await?);
         let definition = &mut table.definition;
         if definition.location.is_empty() {
@@ -99,18 +106,48 @@ impl Session {
                 place.full(&place.name)
             )));
         }
+        if !is_placed
+            && definition.role == CatalogRole::Describes
+            && self.has_data(&definition.location).await?
+        {
+            return Err(Error::invalid(format!(
+                "{} has files already, perhaps of a table that was dropped.",
+                definition.location
+            ))
+            .with_hint("To take them, give that folder as the LOCATION, and else another."));
+        }
         if definition.role == CatalogRole::Commits && definition.format.as_deref() == Some("live") {
             definition.options.set("history", "iceberg");
         }
         Ok(table)
     }
 
+    async fn has_data(&self, location: &str) -> Result<bool> {
+        Ok(lakehead_store::if_found(
+            self.connectors
+                .open(&TableDefinition::new(location), &self.cx)
+                .await,
+        )?
+        .is_some())
+    }
+
     /// The table that a stream or a program is to write. If an attached catalog lacks it, it is to be made there in this `format`.
     #[doc(hidden)]
     pub async fn destination(&self, table: &str, format: &str) -> Result<TableDefinition> {
         let place = self.place(table).await?;
-        if table.contains('/') || place.label.is_none() || self.table_at(&place).await?.is_some() {
+        if table.contains('/') || self.table_at(&place).await?.is_some() {
             return self.declaration(table).await;
+        }
+        if place.label.is_none() {
+            return match table.split('.').collect::<Vec<_>>()[..] {
+                [catalog, _, _, ..]
+                    if !catalog.is_empty() && !std::path::Path::new(table).exists() =>
+                {
+                    Err(no_catalog(catalog)
+                        .with_hint(format!("ATTACH it, or write ./{table} for a new folder.")))
+                }
+                _ => self.declaration(table).await,
+            };
         }
         let definition = self
             .prepare(&place, TableDefinition::default().with_format(format))

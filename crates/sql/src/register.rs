@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::Ident;
 use futures::TryStreamExt;
 use lakehead_connector::{
     CatalogEntry, Comparison, Condition, Error, Partition, PartitionChange, PartitionFilter,
-    Predicate, ReadContext, Result, Value, find_field,
+    Predicate, ReadContext, Result, Value, WriteMode, WriteRequest, find_field,
 };
 use lakehead_planner::Table;
 
@@ -165,8 +165,18 @@ impl Session {
                 relation.key
             )));
         };
+        let listed = relation.definition.clone();
         relation.definition.options.set("partitions", "store");
         let stored = self.open(&relation).await?;
+        // A job first registers what a dead one has left, which would else undo a later drop. Not every table can have one.
+        let _ = self
+            .connectors
+            .write(
+                &listed,
+                &WriteRequest::new(stored.schema().clone(), WriteMode::Append),
+                &self.cx,
+            )
+            .await;
         Ok((relation.key, entry, stored))
     }
 

@@ -141,6 +141,12 @@ impl Catalog for HiveCatalog {
         } else {
             CatalogRole::Describes
         };
+        // Text with no quotes is Hive's own, whose files must be as Hive takes them to be.
+        for (option, value) in [("header", "false"), ("delimiter", ","), ("null", "\\N")] {
+            if table.options.get("quote") == Some("") && table.options.get(option).is_none() {
+                table.options.set(option, value);
+            }
+        }
         if table.location.is_empty() && !folder.is_empty() {
             // The files of a table that was dropped stay, and a new one must not take them for its own.
             let mark = if is_iceberg {
@@ -172,6 +178,15 @@ impl Catalog for HiveCatalog {
 
     async fn drop_table(&self, name: &str) -> Result<bool> {
         let (database, own) = folded(name);
+        if self
+            .0
+            .table(&database, &own)
+            .await?
+            .is_some_and(|table| table.is_view())
+        {
+            return Err(Error::unsupported(format!("{name} is a view."))
+                .with_hint("Drop it with the tool that made it."));
+        }
         self.0.drop_table(&database, &own).await
     }
 

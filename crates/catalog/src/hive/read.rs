@@ -43,6 +43,14 @@ impl Table {
         self.says("table_type", "iceberg")
     }
 
+    pub(super) fn is_view(&self) -> bool {
+        self.table_type
+            .as_ref()
+            .is_some_and(|kind| kind.to_uppercase().contains("VIEW"))
+            || self.says("presto_view", "true")
+            || self.says("table_type", "iceberg-view")
+    }
+
     /// The data source of a table that only Spark's own parameters describe.
     fn provider(&self) -> Option<String> {
         self.parameter(PROVIDER)
@@ -79,6 +87,10 @@ impl Table {
         }
         table.options.extend(options);
         let (columns, keys) = self.columns()?;
+        if keys.is_empty() {
+            // It may be one file.
+            table.location.pop();
+        }
         if !keys.is_empty()
             && (self.provider().is_none() || self.says(PARTITION_PROVIDER, "catalog"))
         {
@@ -92,20 +104,9 @@ impl Table {
 
     fn check_is_readable(&self) -> Result<()> {
         const EXPORT: &str = "Export it to Parquet with the tool that wrote it.";
-        let (kind, input) = (
-            self.table_type
-                .as_deref()
-                .unwrap_or_default()
-                .to_uppercase(),
-            self.storage_descriptor.input_format.to_lowercase(),
-        );
+        let input = self.storage_descriptor.input_format.to_lowercase();
         let (what, hint) = match () {
-            () if kind.contains("VIEW")
-                || self.says("presto_view", "true")
-                || self.says("table_type", "iceberg-view") =>
-            {
-                ("is a view", "Query the tables under it.")
-            }
+            () if self.is_view() => ("is a view", "Query the tables under it."),
             () if self.is_iceberg() => return Ok(()),
             () if self.says("transactional", "true") => {
                 ("is a transactional table (Hive ACID)", EXPORT)

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use futures::{FutureExt, TryFutureExt};
 use http::Method;
 use lakehead_connector::{Error, Options, Result};
 use lakehead_store::{Access, Aws};
@@ -16,11 +17,11 @@ use crate::remote::{Effect, aws_access};
 pub(super) enum Auth {
     Nobody,
     Token(String),
-    OAuth(Box<OAuth>),
+    Client(Box<OAuth>),
     SigV4 {
         access: Box<Access>,
         name: String,
-        aws: OnceCell<Aws>,
+        aws: OnceCell<Box<Aws>>,
     },
 }
 
@@ -61,7 +62,7 @@ impl Auth {
                             .unwrap_or(&format!("{base}/v1/oauth/tokens")),
                         "the option oauth2_server_uri",
                     )?;
-                    Self::OAuth(Box::new(OAuth {
+                    Self::Client(Box::new(OAuth {
                         server,
                         form,
                         current: Mutex::default(),
@@ -94,13 +95,13 @@ impl Auth {
             Self::Nobody => return Ok(()),
             Self::SigV4 { access, name, aws } => {
                 return aws
-                    .get_or_try_init(|| Box::pin(Aws::new(access, "AWS")))
+                    .get_or_try_init(|| Aws::new(access, "AWS").map_ok(Box::new).boxed())
                     .await?
                     .sign(request, name)
                     .await;
             }
             Self::Token(token) => token.clone(),
-            Self::OAuth(oauth) => oauth.token(http).await?,
+            Self::Client(oauth) => oauth.token(http).await?,
         };
         let header = format!("Bearer {token}").try_into().map_err(|_| {
             Error::invalid("the token holds a line break or another control character. Remove it.")
@@ -113,7 +114,7 @@ impl Auth {
 
     /// Forgets a token that was refused, and returns whether there can be another.
     pub(super) async fn renew(&self) -> bool {
-        let Self::OAuth(oauth) = self else {
+        let Self::Client(oauth) = self else {
             return false;
         };
         *oauth.current.lock().await = None;

@@ -11,6 +11,7 @@ use serde_json::Value as Json;
 use tokio::sync::OnceCell;
 
 use super::auth::Auth;
+use super::loaded::Properties;
 use crate::http::{Answer, Http, plain_url, request};
 use crate::remote::{Effect, quoted};
 
@@ -36,6 +37,8 @@ struct Config {
     root: String,
     /// What parts the levels of a namespace.
     separator: String,
+    /// Those that hold for every table, unless it has its own.
+    properties: Properties,
 }
 
 impl Client {
@@ -68,7 +71,7 @@ impl Client {
 
     async fn config(&self) -> Result<&Config> {
         #[derive(Deserialize)]
-        struct Properties {
+        struct Given {
             defaults: Option<BTreeMap<String, Json>>,
             overrides: Option<BTreeMap<String, Json>>,
         }
@@ -90,7 +93,7 @@ impl Client {
             if !answer.status.is_success() {
                 return Err(self.refusal(&answer).with_hint("Check its URL, which ends before /v1, and its options warehouse, token and credential."));
             }
-            let Properties {
+            let Given {
                 defaults,
                 overrides,
             } = self.http.read(&answer.body)?;
@@ -110,7 +113,11 @@ impl Client {
             let prefix = property("prefix")
                 .map(|prefix| prefix.trim_matches('/').to_owned())
                 .filter(|prefix| !prefix.is_empty());
+            let texts = [&defaults, &overrides].into_iter().flatten().flatten();
             Ok(Config {
+                properties: texts
+                    .filter_map(|(name, value)| Some((name.clone(), value.as_str()?.to_owned())))
+                    .collect(),
                 root: format!(
                     "{}/v1/{}",
                     base.trim_end_matches('/'),
@@ -124,6 +131,11 @@ impl Client {
             })
         };
         self.config.get_or_try_init(fetch).await
+    }
+
+    /// What the configuration says of every table, once it has come.
+    pub(super) fn properties(&self) -> Option<&Properties> {
+        self.config.get().map(|config| &config.properties)
     }
 
     /// The levels of a schema as one text.

@@ -24,7 +24,7 @@ const OPTIONS: [(&str, &str); 10] = [
     ("adls.auth.shared-key.account.key", "azure.account_key"),
 ];
 
-type Properties = BTreeMap<String, String>;
+pub(super) type Properties = BTreeMap<String, String>;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -54,7 +54,8 @@ impl Loaded {
         self.metadata["location"].as_str()
     }
 
-    pub(super) fn lease(&self) -> Lease {
+    /// The `common` properties may name the endpoint that its keys are for.
+    pub(super) fn lease(&self, common: Option<&Properties>) -> Lease {
         let folder = format!("{}/", self.location().unwrap_or_default());
         let fitting = self
             .storage_credentials
@@ -64,9 +65,9 @@ impl Loaded {
         let closest = fitting
             .max_by_key(|credential| credential.prefix.len())
             .map(|credential| &credential.config);
-        let properties: BTreeMap<_, _> = self
-            .config
-            .iter()
+        let properties: BTreeMap<_, _> = common
+            .into_iter()
+            .chain(&self.config)
             .chain(closest)
             .flatten()
             .map(|(name, value)| (name.as_str(), value))

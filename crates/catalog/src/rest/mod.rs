@@ -109,7 +109,8 @@ impl RestCatalog {
 
     fn note(&self, name: &str, answer: &[u8]) -> Result<Loaded> {
         let loaded: Loaded = self.client.http.read(answer)?;
-        self.leases().insert(name.to_owned(), loaded.lease());
+        self.leases()
+            .insert(name.to_owned(), loaded.lease(self.client.properties()));
         Ok(loaded)
     }
 
@@ -484,7 +485,7 @@ impl Catalog for RestCatalog {
                 self.find_table(name).await,
                 known.filter(|old| old.expires > now),
             ) {
-                (Ok(Some((_, loaded))), _) => Ok(loaded.lease().grant),
+                (Ok(Some((_, loaded))), _) => Ok(loaded.lease(self.client.properties()).grant),
                 // A staged table cannot be loaded, and a catalog may be down for a while.
                 (_, Some(Lease { mut grant, .. })) => {
                     grant.renew_at = Some(now + RENEWAL_PAUSE);

@@ -90,12 +90,12 @@ impl Log {
             .await
     }
 
-    /// Takes a record's steps. Any writer may, at any time and more than once. `announce` is the last.
+    /// Takes a record's steps. Any writer may, at any time and more than once. The last is to `announce` its partitions, if the writer knows their catalog.
     pub(crate) async fn finish(
         &self,
         number: u64,
         record: &Record,
-        announce: impl Future<Output = Result<()>>,
+        announce: Option<impl Future<Output = Result<()>>>,
     ) -> Result<()> {
         let (store, root) = (&self.store, &self.root);
         let absolute = |path: &String| format!("{root}{path}");
@@ -127,12 +127,13 @@ impl Log {
         if !record.added.is_empty() || !record.removed.is_empty() {
             store.put(&format!("{root}_SUCCESS"), Bytes::new()).await?;
         }
-        announce.await?;
+        let mut left = record.finished();
+        if let Some(announce) = announce {
+            announce.await?;
+            left.unlisted.clear();
+        }
         store
-            .put(
-                &self.path(number, "json"),
-                record.finished().to_bytes()?.into(),
-            )
+            .put(&self.path(number, "json"), left.to_bytes()?.into())
             .await
     }
 

@@ -35,6 +35,9 @@ pub(crate) struct Record {
     /// The position of every stream that has ever written here.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) streams: BTreeMap<String, String>,
+    /// The folders of partitions that the table's catalog has yet to learn of, each with whether it was replaced.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) unlisted: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +64,7 @@ impl Record {
     pub(crate) fn finished(&self) -> Self {
         Self {
             streams: self.streams.clone(),
+            unlisted: self.unlisted.clone(),
             ..Self::default()
         }
     }

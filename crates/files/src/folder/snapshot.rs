@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::Fields;
 use futures::future::{self, BoxFuture};
-use futures::{FutureExt, StreamExt, TryFutureExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use lakehead_connector::{
     CatalogRole, Error, ErrorKind, PartitionFilter, Result, WriteMode, WriteRequest,
 };
@@ -22,7 +22,7 @@ use super::draft::draft;
 use super::existing::Existing;
 use super::walk::walk;
 use crate::commit::{Added, Record, STAGING, commit_of};
-use crate::listed::Registration;
+use crate::listed::{self, Registration};
 use crate::tree::{Candidate, Tree};
 
 pub(super) struct FolderSnapshot {
@@ -95,11 +95,20 @@ impl FolderSnapshot {
 
     async fn finish(&self, number: u64, record: &Record, keys: Option<&Fields>) -> Result<()> {
         let registration = self.registration(record, keys)?;
-        let announce = future::try_join_all(registration.iter().map(Registration::carry_out));
         self.tree
             .log
-            .finish(number, record, announce.map_ok(drop))
+            .finish(
+                number,
+                record,
+                registration.as_ref().map(Registration::carry_out),
+            )
             .await
+    }
+
+    /// Whether the last commit has partitions left to register, and this writer can.
+    fn owes_partitions(&self) -> Result<bool> {
+        Ok(!self.tree.view.head.record.unlisted.is_empty()
+            && self.folder.definition.partition_list()?.is_some())
     }
 
     /// The files that are there now, less those that have come since this snapshot.
@@ -208,7 +217,7 @@ impl Snapshot for FolderSnapshot {
         async move {
             // A stream that has no new rows never commits.
             let head = &self.tree.view.head;
-            if head.record.is_pending() && self.folder.definition.partition_list()?.is_some() {
+            if self.owes_partitions()? {
                 self.finish(head.number, &head.record, Some(request.schema.keys()))
                     .await?;
             }
@@ -243,15 +252,26 @@ impl Snapshot for FolderSnapshot {
                     .try_commit(head.number + 1, &head.record.finished())
                     .await);
             }
-            if head.record.is_pending() {
+            if head.record.is_pending() || self.owes_partitions()? {
                 self.finish(head.number, &head.record, keys_of(change))
                     .await?;
             }
-            let record = draft(log, head, change).await?;
+            let mut record = draft(log, head, change).await?;
+            record.unlisted = match self
+                .folder
+                .definition
+                .partition_list()?
+                .and(keys_of(change))
+            {
+                Some(_) => listed::folders(&record),
+                None => head.record.unlisted.clone(),
+            };
             if self.folder.definition.role == CatalogRole::Describes
                 && let Some(registration) = self.registration(&record, keys_of(change))?
             {
-                registration.check_reaches_readers().await?;
+                registration
+                    .check_reaches_readers(log.store.as_ref())
+                    .await?;
             }
             Ok(log
                 .try_commit(head.number + 1, self.drafted.get_or_init(|| record))

@@ -222,3 +222,19 @@ fn url_with_a_secret_is_refused_and_not_repeated() {
         .unwrap_err();
     assert!(!error.to_string().contains("hunter2"), "{error}");
 }
+
+#[test]
+fn ingest_into_a_catalog_that_is_not_attached_makes_no_folder() {
+    let lake = Lake::with(&[("in.jsonl", "{\"id\": 1}\n")]);
+    lake.fails(
+        &["ingest", "in.jsonl", "lake.raw.t"],
+        &["no catalog is attached as lake", "./lake.raw.t"],
+    );
+}
+
+#[test]
+fn hive_takes_a_number_for_the_code_of_a_delimiter() {
+    let mut lake = Lake::with(&[("t/000000_0", "a\tb\n")]);
+    lake.rows("CREATE TABLE t (x STRING, y STRING) ROW FORMAT SERDE 'a.LazySimpleSerDe' WITH SERDEPROPERTIES ('serialization.format' = '9') LOCATION '@t/'");
+    assert_eq!(lake.rows("FROM t"), "a|b");
+}
