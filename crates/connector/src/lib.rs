@@ -32,7 +32,6 @@ mod catalog;
 mod changes;
 mod condition;
 mod context;
-mod definition;
 mod edit;
 mod error;
 mod filter;
@@ -59,15 +58,13 @@ pub use {arrow, futures};
 pub use self::blocking::RowSender;
 pub use self::cast::Cast;
 pub use self::catalog::{
-    Catalog, CatalogEntry, CatalogRole, Decide, Grant, IcebergCommit, IcebergMetadata, NamedTable,
-    OpenCatalog, PartitionChange,
+    Catalog, CatalogEntry, CatalogRole, Decide, Grant, IcebergCommit, IcebergMetadata, Inference,
+    KeyDefinition, NamedTable, OpenCatalog, PARTITIONING, PRIMARY_KEY, PartitionChange, REFERENCE,
+    TableDefinition, Version,
 };
 pub use self::changes::{CHANGE_TYPE, ChangeFeed, ChangeType};
 pub use self::condition::{Condition, Expressions, Leaf};
 pub use self::context::ReadContext;
-pub use self::definition::{
-    Inference, KeyDefinition, PARTITIONING, PRIMARY_KEY, REFERENCE, TableDefinition, Version,
-};
 pub use self::edit::{EditRows, ROW_ID, RowCounts, RowEdit, RowStatement};
 pub use self::error::{Error, ErrorKind, Result, panic_message};
 pub use self::filter::{KeyOrder, PartitionFilter};

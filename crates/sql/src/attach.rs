@@ -5,9 +5,10 @@ use std::sync::Arc;
 use lakehead_catalog::Attachment;
 use lakehead_connector::{Error, Options, Result, same_name};
 
-use crate::catalogs::{LOCAL, MAIN, Place, no_catalog};
+use crate::catalogs::{Place, no_catalog};
 use crate::parse::CatalogCommand;
 use crate::register::counted;
+use crate::session::{LOCAL, MAIN};
 use crate::{Outcome, Session};
 
 impl Session {

@@ -3,37 +3,14 @@
 //! The local catalog is a SQLite file, which also keeps the attachments. A name of three parts or more whose first is
 //! an attachment's is in that catalog. Any other is in the current catalog, and one with no dot is in its current schema.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use lakehead_catalog::Attachment;
 use lakehead_connector::{
     Catalog, CatalogEntry, CatalogRole, Error, NamedTable, Options, Result, same_name,
 };
 
 use crate::Session;
-
-/// The name of the local catalog.
-pub(crate) const LOCAL: &str = "local";
-/// The name of a catalog that a session was given in place of a file.
-pub(crate) const MAIN: &str = "main";
-
-/// What a session knows of the catalogs besides its local one.
-#[derive(Default)]
-pub(crate) struct Catalogs {
-    pub(crate) main: Option<Main>,
-    /// What `USE` has chosen. With no catalog, it is the local one.
-    pub(crate) current: Option<String>,
-    pub(crate) schema: Option<String>,
-    /// By their names in lower case. Secrets that `ATTACH` has given live only here.
-    pub(crate) opened: HashMap<String, (Attachment, Arc<dyn Catalog>)>,
-}
-
-#[derive(Clone)]
-pub(crate) enum Main {
-    Unopened(String),
-    Open(Arc<dyn Catalog>),
-}
+use crate::session::{LOCAL, MAIN, Main};
 
 /// A name within one catalog.
 pub(crate) struct Place {

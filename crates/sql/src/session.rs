@@ -1,15 +1,14 @@
 //! What statements share: connectors, the catalog, attached tables and settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::execution::SessionState;
-use lakehead_catalog::SqliteCatalog;
+use lakehead_catalog::{Attachment, SqliteCatalog};
 use lakehead_connector::{Catalog, ReadContext, Result};
 use lakehead_planner::{Connectors, Table};
 
-use crate::catalogs::{Catalogs, MAIN, Main};
 use crate::constraints::with_expressions;
 use crate::engine::engine;
 use crate::settings::Settings;
@@ -31,6 +30,28 @@ pub(crate) struct State {
     engine: Option<Arc<SessionState>>,
     /// Each by its name in lower case, with that name as it was given.
     pub(crate) attached: BTreeMap<String, (String, Table)>,
+}
+
+/// The name of the local catalog.
+pub(crate) const LOCAL: &str = "local";
+/// The name of a catalog that a session was given in place of a file.
+pub(crate) const MAIN: &str = "main";
+
+/// What a session knows of the catalogs besides its local one.
+#[derive(Default)]
+pub(crate) struct Catalogs {
+    pub(crate) main: Option<Main>,
+    /// What `USE` has chosen. With no catalog, it is the local one.
+    pub(crate) current: Option<String>,
+    pub(crate) schema: Option<String>,
+    /// By their names in lower case. Secrets that `ATTACH` has given live only here.
+    pub(crate) opened: HashMap<String, (Attachment, Arc<dyn Catalog>)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Main {
+    Unopened(String),
+    Open(Arc<dyn Catalog>),
 }
 
 impl Session {

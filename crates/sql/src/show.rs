@@ -7,7 +7,8 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use lakehead_connector::{NamedTable, Result};
 
 use crate::Session;
-use crate::catalogs::{LOCAL, MAIN, no_catalog};
+use crate::catalogs::no_catalog;
+use crate::session::{LOCAL, MAIN};
 
 type Texts<const N: usize> = [Option<String>; N];
 

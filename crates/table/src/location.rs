@@ -8,7 +8,8 @@ use lakehead_connector::{
 use lakehead_formats::FileOptions;
 use lakehead_store::{Access, Kind, Store, absolute, canonical, if_found};
 
-use crate::partitioning::DATA_FOLDER;
+/// The folder of the files of a table whose partitioning is hidden, below its own.
+pub const DATA_FOLDER: &str = "data/";
 
 /// A table's folder, with the store and the options that it was opened with.
 #[derive(Clone)]

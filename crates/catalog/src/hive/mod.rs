@@ -90,7 +90,9 @@ impl Catalog for HiveCatalog {
     }
 
     async fn drop_schema(&self, schema: &str) -> Result<bool> {
-        self.0.drop_database(&schema.to_lowercase()).await
+        // Hive fails in its own way on one that is missing.
+        let database = schema.to_lowercase();
+        Ok(self.0.location(&database).await?.is_some() && self.0.drop_database(&database).await?)
     }
 
     async fn tables(&self, schema: &str) -> Result<Vec<NamedTable>> {

@@ -1,5 +1,6 @@
-//! The trait that gives tables their names.
+//! Tables by their names: what is said of one, and the trait that keeps it.
 
+mod definition;
 mod entry;
 mod iceberg;
 
@@ -9,9 +10,12 @@ use std::time::SystemTime;
 use async_trait::async_trait;
 use futures::{StreamExt, stream};
 
+pub use self::definition::{
+    Inference, KeyDefinition, PARTITIONING, PRIMARY_KEY, REFERENCE, TableDefinition, Version,
+};
 pub use self::entry::{CatalogEntry, PartitionChange};
 pub use self::iceberg::{IcebergCommit, IcebergMetadata};
-use crate::{Error, Options, Partition, PartitionFilter, Partitions, Result, TableDefinition};
+use crate::{Error, Options, Partition, PartitionFilter, Partitions, Result};
 
 /// Decides on a change, given the partitions that a catalog has.
 pub type Decide<'a> = dyn FnMut(Vec<Partition>) -> Result<PartitionChange> + Send + 'a;

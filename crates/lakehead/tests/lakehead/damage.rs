@@ -281,11 +281,12 @@ fn iceberg_metadata_gives_rows_or_an_error_that_names_its_file() {
     );
     let files =
         BTreeSet::from_iter(files.map(|entry| entry.unwrap().file_name().into_string().unwrap()));
-    let lists = Vec::from_iter(files.iter().filter(|name| name.starts_with("snap-")));
-    let manifests = files
-        .iter()
-        .filter(|name| name.contains("manifest"))
-        .chain(lists.last().copied());
+    let current =
+        fs::read_to_string(lake.path(&format!("t/metadata/v{latest}.metadata.json"))).unwrap();
+    let last_list = current.rsplit("manifest-list").next().unwrap();
+    let manifests = files.iter().filter(|name| {
+        name.ends_with(".avro") && (!name.starts_with("snap-") || last_list.contains(*name))
+    });
     let mut names = Vec::from_iter(manifests.map(|name| format!("t/metadata/{name}")));
     assert_eq!(names.len(), 3);
     for name in &names {

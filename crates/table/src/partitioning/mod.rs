@@ -15,9 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use self::terms::Term;
 pub use self::transform::{Transform, bucket, decimal_bytes};
 use crate::Values;
+pub use crate::location::DATA_FOLDER;
 
-/// The folder of such a table's files, below its own.
-pub const DATA_FOLDER: &str = "data/";
 /// A folder's name shows this many characters of a level's name, and of its value.
 const SHOWN_CHARACTERS: usize = 24;
 
