@@ -355,5 +355,7 @@ def test_text_and_single_files_read_back(glue, folder):
         "CREATE TABLE t STORED AS CSV OPTIONS (quote '') AS SELECT 'x' AS a, '' AS b, CAST(NULL AS INT) AS c"
     )
     assert rows(session, "FROM t") == [("x", "", None)]
+    session.sql("CREATE TABLE p PARTITIONED BY (k) AS SELECT 1 AS id, '7' AS k")
+    assert rows(session, "FROM p") == [(1, "7")]
     (folder / "one.csv").write_text("a,b\n1,2\n")
     assert rows(session, "CREATE TABLE one LOCATION 'one.csv'; FROM one") == [(1, 2)]

@@ -1,8 +1,10 @@
 //! `CREATE TABLE` and `DROP TABLE`.
 
+use arrow::datatypes::{FieldRef, Fields};
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
-    Alteration, CatalogRole, Error, Inference, NamedTable, Result, TableDefinition, WriteMode,
+    Alteration, CatalogRole, Error, Inference, NamedTable, Result, TableDefinition, TableSchema,
+    WriteMode, find_field,
 };
 
 use crate::catalogs::{Place, no_catalog};
@@ -64,13 +66,18 @@ impl Session {
                 .await
                 .map(|_| None)?,
         };
+        let (loaded, written) = loaded.unzip();
         self.configure(&stored, table, loaded.is_some()).await?;
         let is_made = match definition.role {
             CatalogRole::Commits => true,
             CatalogRole::Describes => {
                 place
                     .catalog
-                    .create_table(&own, &self.described(stored).await?, table.or_replace)
+                    .create_table(
+                        &own,
+                        &self.described(stored, written).await?,
+                        table.or_replace,
+                    )
                     .await?
             }
             _ => {
@@ -159,8 +166,12 @@ impl Session {
         }
     }
 
-    /// `table` with all that it has left to be found out.
-    async fn described(&self, mut table: TableDefinition) -> Result<TableDefinition> {
+    /// `table` with all that it has left to be found out. Text and the names of folders do not show the types that were `written`.
+    async fn described(
+        &self,
+        mut table: TableDefinition,
+        written: Option<TableSchema>,
+    ) -> Result<TableDefinition> {
         table.inference = Inference::WideSample;
         table.options = table
             .options
@@ -180,11 +191,28 @@ impl Session {
             of_files()
         };
         table.keys.clear();
-        let keys = open.schema().keys().iter();
-        Ok(keys.fold(
-            table.with_columns(open.schema().columns().fields().clone()),
-            |table, key| table.with_key(key.name(), None),
-        ))
+        let is_text = ["csv", "json"].contains(&table.format.as_deref().unwrap_or_default());
+        let as_written = |column: &FieldRef| {
+            written
+                .as_ref()
+                .and_then(|schema| find_field(schema.keys(), column.name()))
+                .map_or(column, |(_, key)| key)
+                .clone()
+        };
+        let columns: Fields = match &written {
+            Some(schema) if is_text => schema.columns().fields().clone(),
+            _ => open
+                .schema()
+                .columns()
+                .fields()
+                .iter()
+                .map(as_written)
+                .collect(),
+        };
+        let keys = written.as_ref().unwrap_or(open.schema()).keys().iter();
+        Ok(keys.fold(table.with_columns(columns), |table, key| {
+            table.with_key(key.name(), None)
+        }))
     }
 
     /// Gives a table its `TBLPROPERTIES` if it keeps any, and if the statement `has_loaded` it or it has no second version yet.
@@ -228,7 +256,7 @@ impl Session {
         table: &TableDefinition,
         query: &Statement,
         replaces: bool,
-    ) -> Result<String> {
+    ) -> Result<(String, TableSchema)> {
         if !table.columns.is_empty() || table.keys.iter().any(|key| key.data_type.is_some()) {
             return Err(Error::invalid(format!(
                 "table {name} takes its columns and their types from its query."

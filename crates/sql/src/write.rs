@@ -34,31 +34,33 @@ impl Session {
             .iter()
             .map(|key| key.name.as_str())
             .collect();
-        self.copy_to(&table, &keys, mode, &copy.query).await
+        Ok(self.copy_to(&table, &keys, mode, &copy.query).await?.0)
     }
 
-    /// Writes a query's rows, with their own columns, and says what it wrote.
+    /// Writes a query's rows, with their own columns, and says what it wrote, and with which columns.
     pub(crate) async fn copy_to(
         &self,
         table: &TableDefinition,
         keys: &[&str],
         mode: WriteMode,
         query: &Statement,
-    ) -> Result<String> {
+    ) -> Result<(String, TableSchema)> {
         let query = &Query::new(self, query).await?;
         let copy = |attempt: Attempt| async move {
             let (cx, rows) = (attempt.cx.clone(), query.start(attempt).await?);
             check_distinct(rows.schema.fields())?;
             let schema = TableSchema::new(rows.schema.fields().clone()).partitioned_by(keys)?;
-            Ok(self
-                .write(table, &WriteRequest::new(schema, mode), rows, Ok, &cx)
-                .await?)
+            let request = WriteRequest::new(schema, mode);
+            Ok((
+                self.write(table, &request, rows, Ok, &cx).await?,
+                request.schema,
+            ))
         };
         let overwrites = !matches!(mode, WriteMode::Append | WriteMode::Create);
-        let (count, committed) = self
+        let ((count, committed), schema) = self
             .replan(query.relations.clone(), overwrites.then_some(table), copy)
             .await?;
-        Ok(summary(count, &committed, &table.location))
+        Ok((summary(count, &committed, &table.location), schema))
     }
 
     pub(crate) async fn insert(&self, insert: &Insert) -> Result<String> {
