@@ -314,7 +314,8 @@ def test_tables_on_s3_are_written_by_their_path_alone(folder, s3):
 def test_copy_is_changed_and_vacuumed_without_touching_the_original(folder):
     write(pa.table({"id": [1, 2]}), "ICEBERG", "original")
     shutil.copytree(folder / "original", folder / "t")
-    lakehead.sql("DELETE FROM 't/' WHERE id = 1; VACUUM 't/' RETAIN 0 HOURS")
+    with pytest.warns(match="where other engines will look for its files"):
+        lakehead.sql("DELETE FROM 't/' WHERE id = 1; VACUUM 't/' RETAIN 0 HOURS")
     assert (ids(), ids("'original/'")) == ([2], [1, 2])
 
 
