@@ -6,6 +6,7 @@ It prints a table. A run that names no part also draws `docs/performance.svg`.
 import sys
 from pathlib import Path
 
+import cdc
 import changes
 import chart
 import growth
@@ -40,12 +41,16 @@ PARTS = {
     "iceberg": iceberg.jobs,
     "latency": streams.latency,
     "backlog": streams.backlog,
+    "postgres": cdc.postgres,
+    "avro": cdc.avro,
+    "files": cdc.files,
+    "soak": cdc.soak,
     "growth": growth.jobs,
     "tenfold": tenfold.jobs,
     "changes10": changes.at_ten_times,
 }
-# They need 22 GB more.
-ON_REQUEST = ("growth", "tenfold", "changes10")
+# They take half an hour, or need 22 GB more.
+ON_REQUEST = ("files", "soak", "growth", "tenfold", "changes10")
 
 
 def main(binaries: str, folder: str, *chosen: str) -> None:

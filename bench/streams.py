@@ -34,8 +34,10 @@ def event(number: int) -> str:
 
 
 @contextmanager
-def following(binary: str, source: str, table: Path) -> Iterator[subprocess.Popen[bytes]]:
-    select = "SELECT *, CAST(ts AS DATE) AS day FROM source"
+def following(
+    binary: str, source: str, table: Path, time_column: str = "ts"
+) -> Iterator[subprocess.Popen[bytes]]:
+    select = f"SELECT *, CAST({time_column} AS DATE) AS day FROM source"
     flags = ["--follow", "--partition-by", "day", "--select", select]
     command = [binary, "ingest", source, str(table), *flags]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as job:
@@ -52,10 +54,12 @@ def count(binary: str, table: Path) -> int:
     return 0 if done.returncode else int(done.stdout.split()[-1])
 
 
-def delays(binary: str, source: str, table: Path, send: Callable[[str], None]) -> list[float]:
+def delays(
+    binary: str, source: str, table: Path, send: Callable[[str], None], time_column: str = "ts"
+) -> list[float]:
     """From just before each record is sent to the end of the first query that sees it."""
     times = []
-    with following(binary, source, table) as job:
+    with following(binary, source, table, time_column) as job:
         for number in range(RECORDS + 1):
             time.sleep(random.uniform(0, 0.1))
             sent = time.perf_counter()

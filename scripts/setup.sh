@@ -11,10 +11,12 @@ need() {
         echo "Install $1, and run this again." >&2
         exit 1
     fi
-    local sudo=
-    [ "$(id -u)" = 0 ] || sudo=sudo
-    $sudo apt-get update -qq
-    $sudo apt-get install -qqy "$2"
+    as_root apt-get update -qq
+    as_root apt-get install -qqy "$2"
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
 }
 
 # python_with PACKAGE...: puts a Python that has these packages first on the path.
@@ -51,6 +53,23 @@ need_azurite() {
 need_postgres() {
     local debian=(/usr/lib/postgresql/*/bin/initdb)
     [ -x "${debian[0]}" ] || need initdb postgresql
+}
+
+# Debian's package would start a server too, so it is only unpacked.
+need_promtool() {
+    PATH=$PATH:$target/prometheus/usr/bin
+    command -v promtool >/dev/null && return
+    if ! command -v apt-get >/dev/null; then
+        echo "Install promtool, and run this again." >&2
+        exit 1
+    fi
+    mkdir -p "$target/prometheus"
+    (
+        cd "$target/prometheus"
+        package=$(apt-cache show promtool >/dev/null 2>&1 && echo promtool || echo prometheus)
+        apt-get download -qq "$package" || { as_root apt-get update -qq && apt-get download -qq "$package"; }
+        dpkg-deb --extract ./*.deb . && rm ./*.deb
+    )
 }
 
 # install_wheel PROFILE: builds the wheel, and installs it in that Python.

@@ -17,9 +17,8 @@ _SETTINGS = ["listen_addresses=", "fsync=off", "jit=off", "autovacuum=off", "sta
 
 
 @contextmanager
-def postgres_server() -> Iterator[str]:
+def postgres_server(*settings: str) -> Iterator[str]:
     """Gives the string to connect with."""
-    programs = _programs()
     with TemporaryDirectory(prefix="differential-postgres-") as folder:
         # In a session of its own, Ctrl-C does not reach it before its clients have left.
         how: dict[str, Any] = {
@@ -38,9 +37,9 @@ def postgres_server() -> Iterator[str]:
             "--encoding=UTF8",
             "--no-sync",
         ]
-        subprocess.run([programs / "initdb", *options, "data"], check=True, **how)
-        command = [str(programs / "postgres"), "-D", "data", "-k", folder]
-        command += [f"--{setting}" for setting in (*_SETTINGS, "log_min_messages=panic")]
+        subprocess.run([programs() / "initdb", *options, "data"], check=True, **how)
+        command = [str(programs() / "postgres"), "-D", "data", "-k", folder]
+        command += [f"--{setting}" for setting in (*_SETTINGS, "log_min_messages=panic", *settings)]
         address = f"host={folder} user=tester dbname=postgres"
         with subprocess.Popen(command, **how) as server:
             try:
@@ -50,7 +49,7 @@ def postgres_server() -> Iterator[str]:
                 server.send_signal(signal.SIGINT)
 
 
-def _programs() -> Path:
+def programs() -> Path:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     initdb = shutil.which("initdb") or (debian and debian[-1])
     if not initdb:

@@ -13,7 +13,7 @@ from pyarrow import fs, parquet
 import lakehead
 
 KEY, SECRET, REGION = "lakehead", "only-for-tests", "eu-north-1"
-COMMAND = str(Path(sys.executable).with_name("lakehead"))
+COMMAND = os.environ.get("LAKEHEAD") or str(Path(sys.executable).with_name("lakehead"))
 
 
 @pytest.fixture(autouse=True)
@@ -21,6 +21,12 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LAKEHEAD_CATALOG", raising=False)
     return tmp_path
+
+
+@pytest.fixture
+def rounds():
+    """How often a test that damages its input does so."""
+    return int(os.environ.get("LAKEHEAD_FUZZ_ROUNDS", "300"))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Catalogs and clouds on loopback. `python servers.py KIND FOLDER` serves one for Rust's tests.
+"""Catalogs, clouds and PostgreSQL on loopback. `python servers.py KIND FOLDER` serves one for Rust's tests.
 
 Each server gives the URL and the options that attach it, and the options that reach its store.
 """
@@ -7,9 +7,12 @@ import json
 import logging
 import os
 import random
+import shutil
+import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -176,7 +179,111 @@ def azure(folder):
         yield {"store": {f"azure.{name}": value for name, value in store.items()}}
 
 
+def certify(folder, name, subject=LOOPBACK, signer=None):
+    """Makes `name.crt` and `name.key`. With no `signer` it signs itself, as an authority does."""
+    command = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj", f"/CN={name}"]
+    command += [
+        "-keyout",
+        f"{name}.key",
+        "-out",
+        f"{name}.crt",
+        "-addext",
+        f"subjectAltName=IP:{subject}",
+    ]
+    if signer:
+        command += [
+            "-CA",
+            f"{signer}.crt",
+            "-CAkey",
+            f"{signer}.key",
+            "-addext",
+            "basicConstraints=CA:FALSE",
+        ]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
+class Postgres:
+    """A server with TLS and SCRAM, whose superuser is `admin`."""
+
+    def __init__(self, folder, *settings):
+        self.folder, [self.port] = Path(folder), free_ports(1)
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+        self.programs = Path(shutil.which("initdb") or debian[-1]).resolve().parent
+        self.settings = [
+            f"port={self.port}",
+            f"listen_addresses={LOOPBACK}",
+            f"unix_socket_directories={folder}",
+        ]
+        self.settings += ["wal_level=logical", "fsync=off", "max_replication_slots=100", "ssl=on"]
+        self.settings += [
+            f"ssl_cert_file={folder}/server.crt",
+            f"ssl_key_file={folder}/server.key",
+            *settings,
+        ]
+        certify(folder, "ca")
+        certify(folder, "server", signer="ca")
+        (self.folder / "password").write_text(SECRET)
+        # It refuses to run as root.
+        self.how = {"cwd": folder, **({"user": "nobody"} if os.geteuid() == 0 else {})}
+        for path in [self.folder, *self.folder.iterdir()] if "user" in self.how else []:
+            shutil.chown(path, "nobody")
+        options = [
+            "-U",
+            "admin",
+            "-A",
+            "scram-sha-256",
+            "--pwfile=password",
+            "--locale=C",
+            "-E",
+            "UTF8",
+            "--no-sync",
+        ]
+        subprocess.run(
+            [self.programs / "initdb", *options, "data"],
+            check=True,
+            capture_output=True,
+            **self.how,
+        )
+
+    def start(self):
+        command = [self.programs / "postgres", "-D", "data", *(f"--{it}" for it in self.settings)]
+        self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self.how)
+        patiently(lambda: self.connect().close(), self.process)
+
+    def stop(self, how=signal.SIGINT):
+        self.process.send_signal(how)
+        self.process.wait(30)
+
+    def connect(self, database="postgres"):
+        import psycopg
+
+        return psycopg.connect(self.url(database), autocommit=True)
+
+    def url(self, database="postgres", login=f"admin:{SECRET}"):
+        return f"postgres://{login}@{LOOPBACK}:{self.port}/{database}"
+
+
+@contextmanager
+def postgres_server(*settings):
+    # A test's own folder is closed to other users.
+    with tempfile.TemporaryDirectory(prefix="postgres-") as folder:
+        server = Postgres(folder, *settings)
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop(signal.SIGQUIT)
+
+
+@contextmanager
+def postgres(_):
+    with postgres_server() as server:
+        yield {"url": server.url(), "psql": str(server.programs / "psql")}
+
+
 if __name__ == "__main__":
-    with {"hive": hive, "glue": glue, "rest": rest}[sys.argv[1]](sys.argv[2]) as served:
+    with {"hive": hive, "glue": glue, "rest": rest, "postgres": postgres}[sys.argv[1]](
+        sys.argv[2]
+    ) as served:
         print(json.dumps(served), flush=True)
         sys.stdin.read()

@@ -5,11 +5,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, StatusCode};
 use lakehead_connector::{Error, ErrorKind, Options, Result};
+use lakehead_store::cause;
 use object_store::client::{HttpClient, HttpErrorKind, HttpRequest};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use crate::remote::{Backoff, CONNECT_TIMEOUT, Effect, cause, timeout};
+use crate::remote::{Backoff, CONNECT_TIMEOUT, Effect, timeout};
 
 pub(crate) struct Http {
     client: HttpClient,

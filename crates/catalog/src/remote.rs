@@ -79,14 +79,6 @@ pub(crate) fn no_schema(schema: &str) -> Error {
         .with_hint("SHOW SCHEMAS lists them, and CREATE SCHEMA makes one.")
 }
 
-/// The root of a chain of errors, which says the most.
-pub(crate) fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&cause| cause.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
-}
-
 /// What a server has said, cut to the length of a message.
 pub(crate) fn quoted(message: &str) -> String {
     let line = message

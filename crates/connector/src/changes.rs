@@ -12,6 +12,13 @@ use crate::{DataReader, InlineRows, Splits, TableSchema};
 /// [metadata](crate::StreamSource::metadata).
 pub const CHANGE_TYPE: &str = "_change_type";
 
+/// The [metadata](crate::StreamSource::metadata) column, a list of text, that names the columns which an update
+/// has left as they were, and whose values it lacks. The engine takes those from the row that had its
+/// [key](crate::StreamSource::primary_key), or the key of a preimage just before it.
+///
+/// A null in place of an empty list promises that no later row of the epoch needs this one's values.
+pub const UNCHANGED: &str = "_unchanged";
+
 /// What has become of a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeType {
@@ -23,14 +30,17 @@ pub enum ChangeType {
     UpdatePreimage,
     /// These are its values after one.
     UpdatePostimage,
+    /// It is no row, and every row before it has gone. Only a stream with a primary key may say so.
+    Truncate,
 }
 
 impl ChangeType {
-    const ALL: [Self; 4] = [
+    const ALL: [Self; 5] = [
         Self::Insert,
         Self::Delete,
         Self::UpdatePreimage,
         Self::UpdatePostimage,
+        Self::Truncate,
     ];
 
     /// Its name, as Delta's change feed has it.
@@ -40,6 +50,7 @@ impl ChangeType {
             Self::Delete => "delete",
             Self::UpdatePreimage => "update_preimage",
             Self::UpdatePostimage => "update_postimage",
+            Self::Truncate => "truncate",
         }
     }
 
@@ -58,7 +69,12 @@ impl ChangeType {
         Field::new(CHANGE_TYPE, DataType::Utf8View, true)
     }
 
-    /// Its values in that column, for so many `rows`.
+    /// The column [`UNCHANGED`].
+    pub fn unchanged_field() -> Field {
+        Field::new(UNCHANGED, DataType::new_list(DataType::Utf8, true), true)
+    }
+
+    /// Its values in the column [`CHANGE_TYPE`], for so many `rows`.
     pub fn column(self, rows: usize) -> ArrayRef {
         let (one, buffers, _) = StringViewArray::from_iter_values([self.name()]).into_parts();
         Arc::new(StringViewArray::new(

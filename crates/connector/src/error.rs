@@ -41,6 +41,8 @@ pub enum ErrorKind {
     Unsupported,
     /// The disk or the network failed. The same call may work later.
     Io,
+    /// A server that a stream needs is out of reach for now. Wait, and go on from the last commit.
+    Interrupted,
     /// Another writer changed the table meanwhile. Open it again, and start over.
     Conflict,
     /// A scan met data that its inferred schema cannot hold. Plan again with this wider one.

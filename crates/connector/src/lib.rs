@@ -62,7 +62,7 @@ pub use self::catalog::{
     KeyDefinition, NamedTable, OpenCatalog, PARTITIONING, PRIMARY_KEY, PartitionChange, REFERENCE,
     TableDefinition, Version,
 };
-pub use self::changes::{CHANGE_TYPE, ChangeFeed, ChangeType};
+pub use self::changes::{CHANGE_TYPE, ChangeFeed, ChangeType, UNCHANGED};
 pub use self::condition::{Condition, Expressions, Leaf};
 pub use self::context::ReadContext;
 pub use self::edit::{EditRows, ROW_ID, RowCounts, RowEdit, RowStatement};
@@ -79,13 +79,13 @@ pub use self::predicate::{Comparison, Predicate, Statistics, Zone};
 pub use self::pushdown::{DeletePartitions, PartitionPushDown, Partitions, Splits};
 pub use self::reader::{Batch, DataFormat, DataReader, Mode, Reader, ReaderFactory, Streaming};
 pub use self::row::{Row, Value};
-pub use self::schema::{FieldIndex, TableSchema, find_field, same_name, type_name};
+pub use self::schema::{FieldIndex, TableSchema, find_field, is_wider, same_name, type_name};
 pub use self::source::{Estimate, Measure, Scan, ScanRequest, Size, Source, Support};
 pub use self::stream::{
-    BAD_REASON, BAD_RECORD, Continuous, Lag, Latest, MicroBatches, Origin, Start, StreamRequest,
-    StreamSource,
+    BAD_FORMAT, BAD_REASON, BAD_RECORD, Boundary, Consumer, Continuous, Lag, Latest, MicroBatches,
+    Origin, Start, StreamRequest, StreamSource,
 };
 pub use self::write::{
-    Advance, Committed, DataWriter, Sink, Task, WriteMode, WriteRequest, Writer, WriterFactory,
-    assign, check_not_null,
+    Advance, Committed, DataWriter, Maintenance, Sink, Task, WriteMode, WriteRequest, Writer,
+    WriterFactory, assign, check_not_null,
 };

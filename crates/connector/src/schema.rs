@@ -67,6 +67,20 @@ impl<'a> FieldIndex<'a> {
     }
 }
 
+/// Whether a stream's column of the type `from` may become one of the type `to`, as it does when a fraction
+/// follows whole numbers, or a message's schema promotes a field.
+#[doc(hidden)]
+pub fn is_wider(to: &DataType, from: &DataType) -> bool {
+    use DataType::*;
+    match (from, to) {
+        (Int32, Int64) | (Int32 | Int64, Float64 | Decimal128(..)) | (Float32, Float64) => true,
+        (&Decimal128(digits, scale), &Decimal128(more, finer)) => {
+            from != to && finer >= scale && more as i8 - finer >= digits as i8 - scale
+        }
+        _ => false,
+    }
+}
+
 /// A type's name in SQL, for messages and descriptions.
 pub fn type_name(data_type: &DataType) -> String {
     use DataType::*;

@@ -1,6 +1,7 @@
 //! The traits that the author of a streaming connector implements.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 use serde::Serialize;
@@ -17,6 +18,10 @@ pub const BAD_REASON: &str = "_error";
 /// The metadata column that holds the bytes of such a record.
 pub const BAD_RECORD: &str = "_record";
 
+/// The metadata column that says how to read those bytes again, in JSON.
+#[doc(hidden)]
+pub const BAD_FORMAT: &str = "_record_format";
+
 /// Rows that keep coming. It is read as [`MicroBatches`], as [`Continuous`], or as either.
 ///
 /// The source keeps no position. The sink stores one with the rows, and hands it back.
@@ -32,6 +37,9 @@ pub trait StreamSource: Sized + Send + Sync + 'static {
 
     /// See [`Source::SECRETS`](crate::Source::SECRETS).
     const SECRETS: &[&str] = &[];
+
+    /// Whether [`StreamSource::start`] takes [`Start::At`].
+    const STARTS_AT_TIMES: bool = false;
 
     /// A place between rows. It is stored as JSON, so every later release must read it.
     type Offset: Send + Sync + Serialize + DeserializeOwned + 'static;
@@ -84,6 +92,14 @@ pub trait StreamSource: Sized + Send + Sync + 'static {
     /// naming it. [`BAD_REASON`], [`BAD_RECORD`] and [`CHANGE_TYPE`](crate::CHANGE_TYPE) have a meaning.
     fn metadata(&self) -> Fields {
         Fields::empty()
+    }
+
+    /// If its rows are upserts and deletes, as their [`CHANGE_TYPE`](crate::CHANGE_TYPE) says, the columns of their
+    /// primary key. A new table gets that key, and a delete needs no other value.
+    ///
+    /// There are no columns while no record has shown them. The table's own key then counts.
+    fn primary_key(&self) -> Option<Vec<String>> {
+        None
     }
 
     /// Where the record with these values of the metadata came from.
@@ -139,9 +155,45 @@ pub trait Continuous: StreamSource {
     /// The offset of the whole stream, once one split has got to `reached`.
     fn merge(&self, whole: Self::Offset, reached: Self::Offset) -> Self::Offset;
 
+    /// Whether an epoch may end once a split has got to `reached`. A source that says anything but
+    /// [`Boundary::May`] has one split.
+    fn boundary(&self, _reached: &Self::Offset) -> Boundary {
+        Boundary::May
+    }
+
     /// Returns when the splits that were last planned no longer cover the stream.
     fn splits_changed(&self) -> impl Future<Output = Result<()>> + Send {
         std::future::pending()
+    }
+}
+
+/// Whether an epoch ends at some offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Boundary {
+    /// It cannot: the offset lies within a transaction, which no reader may see a part of.
+    Within,
+    /// It may.
+    May,
+    /// It does.
+    Must,
+}
+
+/// Whom a stream is read for. A job that stores the position lends it as a [resource](ReadContext::resource).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Consumer {
+    /// The table that the rows land in, if it is a folder in which hidden files may be kept.
+    #[doc(hidden)]
+    pub folder: Option<TableDefinition>,
+    /// The same in each run of this job, and another in any other job. It is 16 hexadecimal digits.
+    pub id: String,
+}
+
+impl Consumer {
+    /// The job with this `id`.
+    #[doc(hidden)]
+    pub fn new(id: String, folder: Option<TableDefinition>) -> Self {
+        Self { folder, id }
     }
 }
 
@@ -157,6 +209,8 @@ pub enum Start {
     Recent,
     /// At a table's first version, so that all its changes follow. If those are gone, it is the earliest.
     FirstChange,
+    /// At the first record of this time or later.
+    At(SystemTime),
 }
 
 /// The end of an epoch.

@@ -35,7 +35,9 @@ pub struct Files {
 
 impl Source for Files {
     const NAME: &str = "files";
-    const ALIASES: &[&str] = &["parquet", "orc", "csv", "tsv", "json", "jsonl", "ndjson"];
+    const ALIASES: &[&str] = &[
+        "parquet", "orc", "avro", "csv", "tsv", "json", "jsonl", "ndjson",
+    ];
     const OPTIONS: &[&str] = option_names![
         [
             "format",

@@ -22,7 +22,7 @@ const NOT_DATA: &str = "_copying_ c cfg conf crc crdownload db doc docx done dvc
     inprogress ipynb jpeg jpg lck lock manifest md meta metadata ok part partial pdf pid png \
     pptx properties py r rst sh sha sql success svg swp temp tmp toml xml yaml yml";
 /// The extensions of data in formats that are not read.
-const OTHER_DATA: &str = "arrow avro feather rar tar tgz xls xlsx zip";
+const OTHER_DATA: &str = "arrow feather rar tar tgz xls xlsx zip";
 
 /// A file format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +31,8 @@ pub enum Format {
     Parquet,
     /// Apache ORC.
     Orc,
+    /// Apache Avro's container files. They are only read.
+    Avro,
     /// Delimited text.
     Csv,
     /// JSON objects, one to a line or in an array.
@@ -46,7 +48,7 @@ pub enum Naming {
     Silent,
     /// Only that it is text, as `.txt` does.
     Text,
-    /// It looks like data that cannot be read, or may be a copy: `a.avro`, `a.csv.bak`.
+    /// It looks like data that cannot be read, or may be a copy: `a.xlsx`, `a.csv.bak`.
     Doubtful,
     /// Its extension is not known.
     Unknown,
@@ -60,6 +62,7 @@ impl Format {
         match name.to_lowercase().as_str() {
             "parquet" | "parq" | "pq" => Some(Self::Parquet),
             "orc" => Some(Self::Orc),
+            "avro" => Some(Self::Avro),
             "csv" | "tsv" | "psv" => Some(Self::Csv),
             "json" | "jsonl" | "ndjson" => Some(Self::Json),
             _ => None,
@@ -80,6 +83,7 @@ impl Format {
     pub(crate) fn by_magic(head: &[u8]) -> Option<Self> {
         match head {
             [b'P', b'A', b'R', b'1' | b'E', next, ..] if !is_textual(*next) => Some(Self::Parquet),
+            [b'O', b'b', b'j', 1, ..] => Some(Self::Avro),
             // Text can start with these three letters too, so look for a byte that text lacks.
             [b'O', b'R', b'C', rest @ ..] if !rest.iter().copied().all(is_textual) => {
                 Some(Self::Orc)
@@ -98,6 +102,7 @@ impl fmt::Display for Format {
         f.write_str(match self {
             Self::Parquet => "Parquet",
             Self::Orc => "ORC",
+            Self::Avro => "Avro",
             Self::Csv => "CSV",
             Self::Json => "JSON",
         })

@@ -1,9 +1,11 @@
-//! A record of text, and what each format must offer to make columns of some.
+//! A record of a stream, and what each format must offer to make columns of some.
+
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Fields;
 use bytes::Bytes;
-use lakehead_connector::{Result, same_name};
+use lakehead_connector::{Error, Result, same_name};
 use serde::{Deserialize, Serialize};
 
 use crate::FileOptions;
@@ -11,6 +13,7 @@ use crate::text::{Fault, Typing};
 
 /// The formats that can be read a record at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum RecordFormat {
     /// One object to a line.
     Json,
@@ -18,15 +21,67 @@ pub enum RecordFormat {
     Csv,
     /// Each line is a row, with the column `line`.
     Text,
+    /// Avro's container file, in which a record's number stands for its line.
+    Avro,
 }
 
 /// One record.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct RawRecord {
     /// `None` is a record with no value, which becomes a row of nulls.
     pub bytes: Option<Bytes>,
     /// The line that it starts on, in a file.
     pub line: u64,
+    /// What it was written in, unless it is text in the format of its [`Context`].
+    pub schema: Option<Arc<dyn RecordSchema>>,
+}
+
+impl RawRecord {
+    /// A record of text that is in no file.
+    pub fn text(bytes: Option<Bytes>) -> Self {
+        Self {
+            bytes,
+            line: 1,
+            schema: None,
+        }
+    }
+
+    /// One that was written in `schema`.
+    pub fn of(schema: Arc<dyn RecordSchema>, bytes: Bytes) -> Self {
+        Self {
+            schema: Some(schema),
+            ..Self::text(Some(bytes))
+        }
+    }
+
+    /// One that is known to be bad, for this `reason`.
+    pub fn bad(reason: impl Into<String>) -> Self {
+        Self::of(
+            Arc::new(Unreadable(Error::invalid(reason), Fields::empty())),
+            Bytes::new(),
+        )
+    }
+}
+
+/// The schema of records that are not text, such as Avro's.
+pub trait RecordSchema: Send + Sync {
+    /// The columns that every record has.
+    fn columns(&self) -> &Fields;
+
+    /// The values of each of those. It fails if any of the `records` is bad.
+    fn decode(&self, records: &[&[u8]]) -> Result<Vec<ArrayRef>>;
+}
+
+struct Unreadable(Error, Fields);
+
+impl RecordSchema for Unreadable {
+    fn columns(&self) -> &Fields {
+        &self.1
+    }
+
+    fn decode(&self, _: &[&[u8]]) -> Result<Vec<ArrayRef>> {
+        Err(self.0.clone())
+    }
 }
 
 /// What some records have in common.
@@ -40,7 +95,7 @@ pub struct Context {
     pub declared: Fields,
     /// Their file, if they have one.
     pub path: String,
-    /// The first records of that file, from which CSV learns its dialect and its names.
+    /// The first records of that file, from which CSV learns its dialect and its names, and Avro its schema.
     #[serde(with = "serde_bytes")]
     pub head: Vec<u8>,
     /// Columns that have one value for them all, as a partition's keys do.

@@ -26,7 +26,7 @@ pub struct FileTable {
     /// Whether the columns were inferred. A file that does not fit them then widens the schema,
     /// and otherwise is an error.
     pub inferred: bool,
-    /// The format of the files. Parquet and ORC each stand for both.
+    /// The format of the files. Parquet, ORC and Avro each stand for all three.
     pub format: Format,
     /// How to reach and read them.
     pub options: FileOptions,

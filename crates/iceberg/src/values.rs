@@ -4,11 +4,10 @@ use arrow::array::StringArray;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, TimeUnit};
 use lakehead_connector::Value;
+use lakehead_formats::avro::Datum;
 use lakehead_table::partitioning::{decimal_bytes, spell_hidden};
 use serde_json::Value as Json;
 use uuid::Uuid;
-
-use crate::avro::Datum;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Primitive {

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use lakehead_connector::{Statistics, Value, Zone};
+use lakehead_formats::avro::Datum;
 use lakehead_table::partitioning::Transform;
 
-use crate::avro::Datum;
 use crate::schema::Field;
 use crate::spec::Level;
 use crate::transform::{may_contain, of_source};

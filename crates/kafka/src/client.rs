@@ -59,6 +59,7 @@ impl ClientContext for Complaints {
 impl ConsumerContext for Complaints {}
 
 /// What a topic holds.
+#[derive(Clone)]
 pub(crate) struct Extent {
     pub(crate) id: Option<String>,
     pub(crate) first: Offsets,

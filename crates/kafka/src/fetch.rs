@@ -1,12 +1,8 @@
 //! Records from assigned partitions, some at a time.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::array::{ArrayRef, Int32Array, Int64Array, StringViewArray, TimestampMicrosecondArray};
-use bytes::Bytes;
 use lakehead_connector::{ErrorKind, Result};
-use lakehead_formats::{RawRecord, RecordFormat};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Message, Offset};
@@ -14,6 +10,7 @@ use rdkafka::{Message, Offset};
 use crate::client::{Client, Offsets};
 use crate::epoch;
 use crate::offset::Epochs;
+use crate::records::Records;
 
 /// The most bytes of records in one item.
 const ITEM_BYTES: usize = 2 << 20;
@@ -21,80 +18,6 @@ const ITEM_BYTES: usize = 2 << 20;
 const FIRST_WAIT: Duration = Duration::from_millis(100);
 const NEXT_WAIT: Duration = Duration::from_millis(2);
 const GATHERING: Duration = Duration::from_millis(20);
-
-/// Records as they came.
-#[derive(Default)]
-pub(crate) struct Records {
-    text: Vec<u8>,
-    each: Vec<Record>,
-}
-
-struct Record {
-    partition: i32,
-    offset: i64,
-    key: Option<String>,
-    milliseconds: Option<i64>,
-    /// Where its value is in the text. A tombstone has none.
-    value: Option<std::ops::Range<usize>>,
-}
-
-impl Records {
-    fn push(&mut self, message: &impl Message) {
-        let (start, value) = (
-            self.text.len(),
-            message.payload().filter(|payload| !payload.is_empty()),
-        );
-        self.text.extend_from_slice(value.unwrap_or_default());
-        self.each.push(Record {
-            partition: message.partition(),
-            offset: message.offset(),
-            key: message.key().map(|key| {
-                str::from_utf8(key).map_or_else(|_| key.escape_ascii().to_string(), str::to_owned)
-            }),
-            milliseconds: message.timestamp().to_millis(),
-            value: value.map(|_| start..self.text.len()),
-        });
-    }
-
-    /// Unless it is plain text, a blank message has no value.
-    pub(crate) fn values(&self, format: RecordFormat) -> Vec<RawRecord> {
-        let is_value =
-            |bytes: &Bytes| format == RecordFormat::Text || !bytes.trim_ascii().is_empty();
-        let text = Bytes::copy_from_slice(&self.text);
-        self.each
-            .iter()
-            .map(|record| RawRecord {
-                bytes: record
-                    .value
-                    .clone()
-                    .map(|range| text.slice(range))
-                    .filter(is_value),
-                line: 1,
-            })
-            .collect()
-    }
-
-    pub(super) fn metadata(&self, positions: &[usize]) -> Vec<ArrayRef> {
-        let each = || positions.iter().map(|&position| &self.each[position]);
-        let times: TimestampMicrosecondArray = each()
-            .map(|record| record.milliseconds?.checked_mul(1000))
-            .collect();
-        vec![
-            Arc::new(Int32Array::from_iter_values(
-                each().map(|record| record.partition),
-            )),
-            Arc::new(Int64Array::from_iter_values(
-                each().map(|record| record.offset),
-            )),
-            Arc::new(
-                each()
-                    .map(|record| record.key.as_deref())
-                    .collect::<StringViewArray>(),
-            ),
-            Arc::new(times.with_timezone("UTC")),
-        ]
-    }
-}
 
 /// Takes records from assigned partitions. Its calls block.
 pub(crate) struct Fetcher {
@@ -154,8 +77,8 @@ impl Fetcher {
         let (before, mut records, mut first) =
             (self.next.clone(), Records::default(), None::<Instant>);
         while !self.is_done()
-            && records.each.len() < count
-            && records.text.len() < ITEM_BYTES
+            && records.len() < count
+            && records.bytes() < ITEM_BYTES
             && first.is_none_or(|start| start.elapsed() < GATHERING)
         {
             let (partition, next, epoch) = match self.client.consumer.poll(if first.is_some() {
@@ -200,6 +123,23 @@ impl Fetcher {
             )));
         }
         Ok((self.next != before).then_some(records))
+    }
+
+    /// Gives `each` all the records up to its end, until that returns something.
+    pub(crate) fn find<T>(
+        mut self,
+        count: usize,
+        mut each: impl FnMut(&Records) -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let mut found = Ok(None);
+        while !self.is_done() && matches!(found, Ok(None)) {
+            found = self
+                .next(count)
+                .and_then(|records| records.as_ref().map_or(Ok(None), &mut each));
+        }
+        // Closing a consumer waits for its brokers.
+        std::thread::spawn(move || drop(self));
+        found
     }
 
     fn end(&self, partition: i32) -> Option<i64> {

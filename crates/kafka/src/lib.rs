@@ -19,8 +19,10 @@ mod epoch;
 mod fetch;
 mod mirror;
 mod offset;
+mod records;
 mod source;
 mod split;
+mod start;
 mod topic;
 #[allow(
     unsafe_code,

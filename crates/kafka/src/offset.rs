@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lakehead_connector::{Error, ReadContext, Result, Start};
+use lakehead_connector::{Error, ReadContext, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::client::{Extent, Offsets};
@@ -29,14 +29,10 @@ impl KafkaOffset {
         mut self,
         name: &str,
         extent: &Extent,
-        start: Option<Start>,
+        start: Option<&Offsets>,
         cx: &ReadContext,
     ) -> Result<Self> {
-        let restart = if start == Some(Start::Latest) {
-            &extent.end
-        } else {
-            &extent.first
-        };
+        let restart = start.unwrap_or(&extent.first);
         let restart_or_fail = |problem: String| match start {
             Some(_) => {
                 cx.warn(format!("{problem}. It goes on from where --start says."));

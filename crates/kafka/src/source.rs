@@ -1,6 +1,5 @@
 //! The connector itself: where a topic is read from, and how that is shared among splits.
 
-use std::num::NonZero;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -10,12 +9,16 @@ use lakehead_connector::{
     Continuous, Error, ErrorKind, Lag, Latest, MicroBatches, Origin, ReadContext, Result, Row,
     Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema, Value,
 };
-use lakehead_formats::{Context, FileOptions, RecordDecoder, RecordFormat, sampled_schema};
+use lakehead_formats::{RecordDecoder, sampled_schema};
+use lakehead_messages::MessageReader;
+use lakehead_store::{cores, option_names};
+use tokio::runtime::Handle;
 
 use crate::client::{Client, Extent, Offsets};
 use crate::fetch::Fetcher;
 use crate::mirror::Mirror;
 use crate::offset::{Epochs, KafkaOffset};
+use crate::records::Records;
 use crate::split::KafkaSplit;
 use crate::topic::{SECRETS, Topic};
 
@@ -30,7 +33,7 @@ const MAX_CONSUMERS: usize = 8;
 /// A topic as a stream, at `kafka://HOST:PORT/TOPIC`.
 pub struct Kafka {
     topic: Topic,
-    context: Arc<Context>,
+    messages: Arc<MessageReader>,
     /// It reads no records. It is `None` only while it is dropped.
     client: Option<Arc<Client>>,
     mirror: Mirror,
@@ -60,7 +63,11 @@ impl Kafka {
         work: impl FnOnce(&Client) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let ((sender, answer), client) = (tokio::sync::oneshot::channel(), self.client.clone());
-        std::thread::spawn(move || client.map(|client| drop(sender.send(work(&client)))));
+        let runtime = Handle::current();
+        std::thread::spawn(move || {
+            let _entered = runtime.enter();
+            client.map(|client| drop(sender.send(work(&client))))
+        });
         answer
             .await
             .unwrap_or_else(|_| Err(Error::new(ErrorKind::Io, "the Kafka client gave up")))
@@ -82,13 +89,8 @@ impl Kafka {
                 [(partition, next)].into(),
                 [(partition, end.min(next + 1))].into(),
             );
-            let mut fetcher =
-                Fetcher::new(Client::connect(&topic, &cx)?, from, epochs, Some(until))?;
-            let mut outcome = Ok(None);
-            while !fetcher.is_done() && outcome.is_ok() {
-                outcome = fetcher.next(1);
-            }
-            std::thread::spawn(move || drop(fetcher));
+            let outcome = Fetcher::new(Client::connect(&topic, &cx)?, from, epochs, Some(until))?
+                .find(1, |_| Ok(None::<()>));
             Ok(outcome.is_err_and(|error| *error.kind() == ErrorKind::Invalid))
         })
         .await
@@ -121,14 +123,15 @@ impl Kafka {
             .filter(has_records)
             .map(|(partition, next)| (*partition, *next))
             .collect();
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+
         let (count, decoder) = (
-            partitions.len().min(cores).min(MAX_CONSUMERS),
+            partitions.len().min(cores()).min(MAX_CONSUMERS),
             Arc::new(RecordDecoder::new(request)),
         );
         let split = |index| KafkaSplit {
             topic: self.topic.clone(),
-            context: Arc::clone(&self.context),
+            messages: Arc::clone(&self.messages),
+            is_in_order: from.len() == 1,
             decoder: Arc::clone(&decoder),
             from: partitions
                 .iter()
@@ -146,39 +149,36 @@ impl Kafka {
 impl StreamSource for Kafka {
     const NAME: &str = "kafka";
     const SCHEMES: &[&str] = &["kafka"];
-    const OPTIONS: &[&str] = &[
-        "kafka.",
-        "timeout",
-        "from",
-        "delimiter",
-        "quote",
-        "escape",
-        "decimal",
-        "thousands",
-        "date_format",
-        "null",
+    const OPTIONS: &[&str] = option_names![
+        ["kafka.", "timeout", "from"],
+        [
+            "delimiter",
+            "quote",
+            "escape",
+            "decimal",
+            "thousands",
+            "date_format",
+            "null"
+        ],
+        MessageReader::OPTIONS
     ];
-
-    const SECRETS: &[&str] = &SECRETS;
+    const SECRETS: &[&str] = option_names![SECRETS, MessageReader::SECRETS];
+    const STARTS_AT_TIMES: bool = true;
 
     type Offset = KafkaOffset;
 
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let topic = Topic::new(source)?;
-        let context = Arc::new(Context {
-            format: RecordFormat::chosen(source)?.unwrap_or(RecordFormat::Json),
-            options: FileOptions::new(&source.options)?,
-            declared: source.columns.clone(),
-            path: format!("the topic {}", topic.name),
-            head: Vec::new(),
-            constants: Vec::new(),
-        });
+        let messages = Arc::new(MessageReader::new(
+            source,
+            format!("the topic {}", topic.name),
+        )?);
         let client = Arc::new(Client::connect(&topic, cx)?);
         Ok(Self {
             mirror: Mirror::start(Arc::clone(&client), cx),
             client: Some(client),
             topic,
-            context,
+            messages,
             seen: Mutex::default(),
             cx: cx.clone(),
         })
@@ -207,28 +207,29 @@ impl StreamSource for Kafka {
         start: Option<Start>,
     ) -> Result<KafkaOffset> {
         let extent = self.extent(self.topic.timeout).await?;
-        let next = if start == Some(Start::Latest) {
-            extent.end.clone()
-        } else {
-            Offsets::new()
-        };
-        let stored = stored.unwrap_or(KafkaOffset {
-            next,
+        let (found, cx) = (extent.clone(), self.cx.clone());
+        let restart = self
+            .ask(move |client| {
+                start
+                    .map(|start| crate::start::offsets(start, &found, client, &cx))
+                    .transpose()
+            })
+            .await?;
+        let stored = stored.unwrap_or_else(|| KafkaOffset {
+            next: restart.clone().unwrap_or_default(),
             ..KafkaOffset::default()
         });
-        let mut at = stored.resume(&self.topic.name, &extent, start, &self.cx)?;
+        let mut at = stored.resume(&self.topic.name, &extent, restart.as_ref(), &self.cx)?;
         // With no `start`, the read itself fails there.
-        for partition in at.epochs.clone().into_keys().filter(|_| start.is_some()) {
+        let Some(restart) = restart else {
+            return Ok(at);
+        };
+        for partition in at.epochs.clone().into_keys() {
             if self.has_diverged(&at, partition).await? {
                 self.cx.warn(format!(
                     "the topic {}, partition {partition} was cut below the offset that was read. It goes on from where --start says.",
                     self.topic.name
                 ));
-                let restart = if start == Some(Start::Latest) {
-                    &extent.end
-                } else {
-                    &extent.first
-                };
                 at.next.insert(partition, restart[&partition]);
                 at.epochs.remove(&partition);
             }
@@ -254,13 +255,13 @@ impl StreamSource for Kafka {
                 .get(partition)
                 .map_or(0, |start| (start + share).min(*end))
         });
-        let (topic, context, cx) = (
+        let (topic, messages, cx) = (
             self.topic.clone(),
-            Arc::clone(&self.context),
+            Arc::clone(&self.messages),
             self.cx.clone(),
         );
         let sample = move |_: &Client| {
-            let (mut fetcher, mut samples) = (
+            let (fetcher, mut samples) = (
                 Fetcher::new(
                     Client::connect(&topic, &cx)?,
                     from,
@@ -269,22 +270,28 @@ impl StreamSource for Kafka {
                 )?,
                 Vec::new(),
             );
-            while !fetcher.is_done() {
-                samples.extend(
-                    fetcher
-                        .next(cx.batch_size())?
-                        .map(|records| context.infer(&records.values(context.format), &cx))
-                        .transpose()?,
-                );
-            }
-            std::thread::spawn(move || drop(fetcher));
+            fetcher.find(cx.batch_size(), |records| {
+                samples.push(messages.infer(&records.messages(), &cx)?);
+                Ok(None::<()>)
+            })?;
             Ok(samples)
         };
-        sampled_schema(&self.context.declared, known, &self.ask(sample).await?)
+        sampled_schema(
+            &self.messages.context().declared,
+            known,
+            &self.ask(sample).await?,
+        )
     }
 
     fn metadata(&self) -> Fields {
-        KafkaSplit::metadata()
+        Records::fields()
+            .into_iter()
+            .chain(self.messages.metadata())
+            .collect()
+    }
+
+    fn primary_key(&self) -> Option<Vec<String>> {
+        self.messages.primary_key()
     }
 
     fn locate(&self, Row(metadata): &Row) -> Option<Origin> {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    DataFormat, DataReader, Error, ErrorKind, ReadContext, Reader, ReaderFactory, Result, Streaming,
+    Counter, DataFormat, DataReader, Error, ErrorKind, ReadContext, Reader, ReaderFactory, Result,
+    Streaming,
 };
-use lakehead_formats::{Context, RecordDecoder};
+use lakehead_formats::RecordDecoder;
+use lakehead_messages::MessageReader;
 use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
 use crate::client::{Client, Offsets};
@@ -21,7 +23,9 @@ use crate::topic::Topic;
 #[derive(Serialize, Deserialize)]
 pub struct KafkaSplit {
     pub(crate) topic: Topic,
-    pub(crate) context: Arc<Context>,
+    pub(crate) messages: Arc<MessageReader>,
+    /// Whether the topic has one partition.
+    pub(crate) is_in_order: bool,
     pub(crate) decoder: Arc<RecordDecoder>,
     pub(crate) from: Offsets,
     pub(crate) epochs: Epochs,
@@ -30,27 +34,12 @@ pub struct KafkaSplit {
 }
 
 impl KafkaSplit {
-    pub(crate) fn metadata() -> Fields {
-        let own = [
-            ("_partition", DataType::Int32),
-            ("_offset", DataType::Int64),
-            ("_key", DataType::Utf8View),
-            (
-                "_timestamp",
-                DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
-            ),
-        ];
-        own.map(|(name, data_type)| Field::new(name, data_type, true))
-            .into_iter()
-            .chain(RecordDecoder::metadata())
-            .collect()
-    }
-
     fn items(self: Arc<Self>, cx: &ReadContext) -> DataReader<(RecordBatch, KafkaOffset)> {
         let cx = cx.clone();
         let start = async move {
-            let (sender, mut receiver) = mpsc::channel(1);
+            let ((sender, mut receiver), runtime) = (mpsc::channel(1), Handle::current());
             std::thread::spawn(move || {
+                let _entered = runtime.enter();
                 if let Err(error) = self.read(&sender, &cx) {
                     // Nobody may be listening any more.
                     let _ = sender.blocking_send(Some(Err(error)));
@@ -88,10 +77,13 @@ impl KafkaSplit {
             else {
                 continue;
             };
-            let rows = self.decoder.decode(
-                &records.values(self.context.format),
-                &self.context,
-                |positions| Ok(records.metadata(positions)),
+            cx.metrics().add(Counter::BytesRead, records.bytes());
+            let metadata = |positions: &[usize]| records.metadata(positions);
+            let rows = self.messages.decode(
+                &records.messages(),
+                self.is_in_order,
+                &self.decoder,
+                metadata,
                 cx,
             )?;
             let _ = sender.blocking_send(Some(Ok((

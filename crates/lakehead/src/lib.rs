@@ -49,7 +49,10 @@ pub fn connectors() -> Connectors {
         .with_micro_batches::<VersionedStream<Iceberg>>()
         .with_micro_batches::<VersionedStream<Delta>>()
         .with_micro_batches::<LiveStream<(Delta, Iceberg)>>()
-        .with_continuous::<lakehead_tail::StandardInput>();
+        .with_continuous::<lakehead_tail::StandardInput>()
+        .with_micro_batches::<lakehead_tail::Replay>();
+    #[cfg(feature = "postgres")]
+    let connectors = connectors.with_continuous::<lakehead_postgres::Postgres>();
     #[cfg(feature = "catalogs")]
     let connectors = connectors
         .with_catalog::<lakehead_catalog::HiveCatalog>()

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use lakehead_connector::Maintenance;
 use tokio::sync::Notify;
 
 use crate::log_rows::LogRows;
@@ -34,6 +35,8 @@ struct Known {
     /// When it made its last two commits of rows straight to history.
     loaded: [Option<SystemTime>; 2],
     not_before: Option<SystemTime>,
+    /// Its routine runs so far.
+    done: Maintenance,
 }
 
 impl Backlog {
@@ -86,8 +89,22 @@ impl Backlog {
         self.known().not_before = Some(SystemTime::now() + BUSY_PAUSE);
     }
 
-    pub(crate) fn note_failure(&self) {
-        self.known().not_before = Some(SystemTime::now() + FAILURE_PAUSE);
+    pub(crate) fn note_run(&self, time: Duration, has_failed: bool) {
+        let mut known = self.known();
+        known.done.runs += 1;
+        known.done.time += time;
+        if has_failed {
+            known.done.failures += 1;
+            known.not_before = Some(SystemTime::now() + FAILURE_PAUSE);
+        }
+    }
+
+    pub(crate) fn report(&self) -> Maintenance {
+        let known = self.known();
+        let mut report = known.done;
+        (report.log_bytes, report.log_since) =
+            (known.end.saturating_sub(known.tiered), known.oldest);
+        report
     }
 
     /// Maintenance has left work for its next turn.

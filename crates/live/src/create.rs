@@ -10,7 +10,7 @@ use lakehead_table::{
     check_partitioning, declared_layout, with_columns,
 };
 
-use crate::history::{Format, History, LOG_ID};
+use crate::history::{AWAITS_STREAM, Format, History, LOG_ID};
 use crate::log::{Folder, Identity, Log};
 use crate::log_folder::{OWN_LOG, chosen_log, new_log_folder};
 use crate::settings::Settings;
@@ -35,6 +35,7 @@ pub(crate) async fn declare(format: &Format, table: &TableDefinition) -> Result<
             create(
                 format,
                 declared_layout(&format.vacant(String::new()), table).await?,
+                false,
             )
             .await?
         }
@@ -70,7 +71,13 @@ pub(crate) async fn declare(format: &Format, table: &TableDefinition) -> Result<
 }
 
 /// Makes a table for files in `layout`, and opens it. If another has made one meanwhile, it opens that.
-pub(crate) async fn create(format: &Format, layout: Layout) -> Result<History> {
+///
+/// One that `awaits_stream` is not there for a query until it has a position or a row.
+pub(crate) async fn create(
+    format: &Format,
+    layout: Layout,
+    awaits_stream: bool,
+) -> Result<History> {
     let (location, settings) = (
         format.location(),
         Settings::of(None, &format.location().options)?,
@@ -98,6 +105,9 @@ pub(crate) async fn create(format: &Format, layout: Layout) -> Result<History> {
         (ROW_LOG.to_owned(), recorded),
         (LOG_ID.to_owned(), log.identity.id.clone()),
     ]);
+    change
+        .properties
+        .extend(awaits_stream.then(|| (AWAITS_STREAM.to_owned(), "true".to_owned())));
     change
         .markers
         .extend(TieredOffset { offset: 0, record }.markers());

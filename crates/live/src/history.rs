@@ -15,6 +15,10 @@ use crate::tiered_offset::{POSITIONS, TieredOffset};
 
 pub(crate) const LOG_ID: &str = "lakehead.logId";
 
+/// The property of a table with a primary key that a stream has made. Its source never was empty, so no query may
+/// see it before that stream's first commit.
+pub(crate) const AWAITS_STREAM: &str = "lakehead.awaitsStream";
+
 /// The history of one table, whatever its format.
 pub(crate) type Format = Arc<dyn VersionedFormat>;
 

@@ -9,9 +9,9 @@ use arrow::datatypes::SchemaRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    Advance, CatalogEntry, Committed, DataFormat, DataWriter, PackedRows, ReadContext, Result, Row,
-    Sink, Source, TableDefinition, Task, WriteMode, WriteRequest, Writer, WriterFactory,
-    check_not_null,
+    Advance, CatalogEntry, Committed, DataFormat, DataWriter, Maintenance, PackedRows, ReadContext,
+    Result, Row, Sink, Source, TableDefinition, Task, WriteMode, WriteRequest, Writer,
+    WriterFactory, check_not_null,
 };
 use serde::Serialize;
 
@@ -104,6 +104,11 @@ impl Job {
         self.sink.abort(messages).await
     }
 
+    /// See [`Sink::maintenance`].
+    pub fn maintenance(&self) -> Option<Maintenance> {
+        self.sink.maintenance()
+    }
+
     /// See [`Sink::close`].
     pub async fn close(&self) -> Result<()> {
         self.sink.close().await
@@ -117,6 +122,7 @@ trait AnySink: Send + Sync {
         advance: Option<&'a Advance>,
     ) -> BoxFuture<'a, Result<Committed>>;
     fn abort<'a>(&'a self, messages: &'a [Message]) -> BoxFuture<'a, Result<()>>;
+    fn maintenance(&self) -> Option<Maintenance>;
     fn close(&self) -> BoxFuture<'_, Result<()>>;
 }
 
@@ -131,6 +137,10 @@ impl<K: Sink> AnySink for K {
 
     fn abort<'a>(&'a self, messages: &'a [Message]) -> BoxFuture<'a, Result<()>> {
         async move { Sink::abort(self, typed::<K::Factory>(messages)?).await }.boxed()
+    }
+
+    fn maintenance(&self) -> Option<Maintenance> {
+        Sink::maintenance(self)
     }
 
     fn close(&self) -> BoxFuture<'_, Result<()>> {

@@ -6,9 +6,9 @@ use arrow::datatypes::Fields;
 use futures::future::{self, BoxFuture};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    Continuous, DataFormat, DataReader, Error, Lag, Latest, MicroBatches, Origin, ReadContext,
-    Reader, ReaderFactory, Result, Row, Splits, Start, StreamRequest, StreamSource, Streaming,
-    TableSchema,
+    Boundary, Continuous, DataFormat, DataReader, Error, Lag, Latest, MicroBatches, Origin,
+    ReadContext, Reader, ReaderFactory, Result, Row, Splits, Start, StreamRequest, StreamSource,
+    Streaming, TableSchema,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -109,6 +109,11 @@ impl Stream {
         self.source.metadata()
     }
 
+    /// See [`StreamSource::primary_key`].
+    pub fn primary_key(&self) -> Option<Vec<String>> {
+        self.source.primary_key()
+    }
+
     /// See [`StreamSource::locate`].
     pub fn locate(&self, metadata: &Row) -> Option<Origin> {
         self.source.locate(metadata)
@@ -142,6 +147,7 @@ trait AnyStream: Send + Sync {
         known: &'a Fields,
     ) -> BoxFuture<'a, Result<TableSchema>>;
     fn metadata(&self) -> Fields;
+    fn primary_key(&self) -> Option<Vec<String>>;
     fn locate(&self, metadata: &Row) -> Option<Origin>;
     fn lag(&self, at: &Offset) -> Option<Lag>;
     fn committed<'a>(&'a self, at: &'a Offset, is_ending: bool) -> BoxFuture<'a, ()>;
@@ -166,6 +172,13 @@ impl<S: StreamSource> AnyStream for Erased<S> {
         start: Option<Start>,
     ) -> BoxFuture<'a, Result<Offset>> {
         async move {
+            if matches!(start, Some(Start::At(_))) && !S::STARTS_AT_TIMES {
+                return Err(Error::unsupported(format!(
+                    "the {} connector cannot start at a time.",
+                    S::NAME
+                ))
+                .with_hint("Start at the earliest, and leave the older rows out with --select."));
+            }
             Offset::of(
                 &self
                     .0
@@ -186,6 +199,10 @@ impl<S: StreamSource> AnyStream for Erased<S> {
 
     fn metadata(&self) -> Fields {
         self.0.metadata()
+    }
+
+    fn primary_key(&self) -> Option<Vec<String>> {
+        self.0.primary_key()
     }
 
     fn locate(&self, metadata: &Row) -> Option<Origin> {
@@ -255,6 +272,9 @@ pub trait ContinuousStream: Send + Sync {
     /// See [`Continuous::merge`].
     fn merge(&self, whole: &Offset, reached: &Offset) -> Result<Offset>;
 
+    /// See [`Continuous::boundary`].
+    fn boundary(&self, reached: &Offset) -> Result<Boundary>;
+
     /// See [`Continuous::splits_changed`].
     fn splits_changed(&self) -> BoxFuture<'_, Result<()>>;
 }
@@ -277,6 +297,10 @@ impl<S: Continuous> ContinuousStream for Erased<S> {
 
     fn merge(&self, whole: &Offset, reached: &Offset) -> Result<Offset> {
         Offset::of(&self.0.merge(whole.typed()?, reached.typed()?))
+    }
+
+    fn boundary(&self, reached: &Offset) -> Result<Boundary> {
+        Ok(self.0.boundary(&reached.typed()?))
     }
 
     fn splits_changed(&self) -> BoxFuture<'_, Result<()>> {

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{
-    CatalogEntry, Condition, Counter, EditRows, Error, Estimate, History, KeyOrder, Measure,
-    Metrics, Partition, PartitionFilter, PartitionPushDown, Partitions, Predicate, ReadContext,
-    Result, Scan, ScanRequest, Size, Source, Splits, Support, TableSchema,
+    CatalogEntry, Condition, Counter, DataFormat, DataReader, EditRows, Error, Estimate, History,
+    KeyOrder, Measure, Metrics, Partition, PartitionFilter, PartitionPushDown, Partitions,
+    Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source, Splits, Support, TableSchema,
 };
 
 use crate::source::AnySource;
@@ -33,6 +34,15 @@ pub struct Plan {
 impl Plan {
     fn new(splits: Splits<Split>, reader: SplitReader) -> Self {
         Self { splits, reader }
+    }
+
+    /// The rows of each split in turn.
+    pub fn rows(self, cx: &ReadContext) -> DataReader<RecordBatch> {
+        let cx = cx.clone();
+        self.splits
+            .map_ok(move |split| self.reader.read(&split, DataFormat::Columnar, &cx))
+            .try_flatten()
+            .boxed()
     }
 }
 

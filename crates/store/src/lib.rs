@@ -12,6 +12,7 @@
 
 mod access;
 mod blocking;
+mod cause;
 #[cfg(feature = "s3")]
 mod cloud;
 mod glob;
@@ -26,6 +27,7 @@ mod store;
 
 pub use self::access::Access;
 pub use self::blocking::{blocking, cores, each_on_a_thread, start_blocking};
+pub use self::cause::cause;
 #[cfg(feature = "s3")]
 pub use self::cloud::Aws;
 pub use self::glob::{Glob, GlobProgress};

@@ -1,7 +1,6 @@
 //! Readers that run on other cores, a little ahead of whoever takes their rows.
 
 use std::collections::VecDeque;
-use std::num::NonZero;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -15,7 +14,7 @@ use tokio::task::JoinSet;
 pub fn in_order<T: Send + 'static>(
     readers: impl Stream<Item = Result<DataReader<T>>> + Send + 'static,
 ) -> DataReader<T> {
-    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let cores = lakehead_store::cores();
     let mut readers = readers.map_ok(|reader| ahead([reader])).boxed().fuse();
     let items = try_stream! {
         let mut started = VecDeque::new();

@@ -1,8 +1,9 @@
 //! A running job as others see it.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
 
-use lakehead_connector::Lag;
+use lakehead_connector::{Lag, Maintenance};
 use tokio::sync::watch;
 
 /// Watches a job, and stops it. Clones are of the same job.
@@ -10,6 +11,7 @@ use tokio::sync::watch;
 pub struct Control {
     stop: watch::Sender<bool>,
     progress: Arc<Mutex<Progress>>,
+    vitals: Arc<Mutex<Vitals>>,
 }
 
 /// What a job has done so far.
@@ -26,6 +28,64 @@ pub struct Progress {
     pub epochs: u64,
     /// How far it is behind, if its source can tell.
     pub lag: Option<Lag>,
+}
+
+/// What an operator wants to know besides.
+#[derive(Clone, Copy, Debug, Default)]
+#[doc(hidden)]
+pub struct Vitals {
+    /// What it is doing.
+    pub health: Health,
+    /// How often it has failed, and was started again.
+    pub restarts: u64,
+    /// How many commits took up to each of [`Vitals::COMMIT_SECONDS`], and longer than the one before.
+    pub commits: [u64; Self::COMMIT_SECONDS.len()],
+    /// How long they took together.
+    pub commit_time: Duration,
+    /// When the last one ended.
+    pub last_commit: Option<SystemTime>,
+    /// That of the table, since the job was last planned.
+    pub maintenance: Option<Maintenance>,
+}
+
+/// What a job is doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Health {
+    /// It is opening its source for the first time.
+    #[default]
+    Starting,
+    /// It reads.
+    Running,
+    /// A server that it needs is out of reach.
+    Waiting,
+    /// It has met an error.
+    Failed,
+    /// Its source has ended, or it was stopped.
+    Finished,
+}
+
+impl Vitals {
+    /// The bounds of the buckets of `commits`.
+    pub const COMMIT_SECONDS: [f64; 10] = [
+        0.0025,
+        0.01,
+        0.025,
+        0.1,
+        0.25,
+        1.0,
+        2.5,
+        10.0,
+        60.0,
+        f64::MAX,
+    ];
+
+    pub(crate) fn note_commit(&mut self, time: Duration) {
+        self.commits[Self::COMMIT_SECONDS.partition_point(|&bound| bound < time.as_secs_f64())] +=
+            1;
+        self.commit_time += time;
+        self.last_commit = Some(SystemTime::now());
+    }
 }
 
 impl Control {
@@ -49,12 +109,19 @@ impl Control {
         self.update(|progress| *progress)
     }
 
+    /// How the job is faring.
+    #[doc(hidden)]
+    pub fn vitals(&self) -> MutexGuard<'_, Vitals> {
+        self.vitals.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Progress) -> T) -> T {
         change(&mut self.progress.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
     /// What `work` gives, unless the job is asked to stop first.
-    pub(crate) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    #[doc(hidden)]
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let mut stop = self.stop.subscribe();
         tokio::select! {
             biased;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use arrow::array::RecordBatch;
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{DataFormat, DataReader, Error, Latest, Result, StreamRequest};
+use lakehead_connector::{Boundary, DataFormat, DataReader, Error, Latest, Result, StreamRequest};
 use lakehead_planner::{ContinuousStream, MicroBatchStream, Offset, Reading, Split, Stream};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
@@ -45,7 +45,7 @@ pub(crate) struct Epochs {
 }
 
 impl Epochs {
-    /// After an error, the rows since the last end must be dropped.
+    /// Rows that no end follows must be dropped.
     pub(crate) fn read(self, stream: &Stream, from: Offset) -> DataReader<Event> {
         match stream.reading().clone() {
             Reading::MicroBatches(source) => self.micro_batches(source, from),
@@ -105,36 +105,44 @@ impl Epochs {
             'planning: while let Some(splits) = control.unless_stopped(source.splits(&at, &request)).await {
                 let open = |split: lakehead_planner::ContinuousSplit| split.open(DataFormat::Columnar, &request.context).into_columns(Arc::clone(&request.columns));
                 let (mut items, mut changed) = (ahead(splits?.into_iter().map(open)), pin!(source.splits_changed()));
-                let mut epoch: Option<Epoch> = None;
+                let (mut epoch, mut is_whole) = (None::<Epoch>, true);
                 loop {
                     let deadline = epoch.as_ref().map_or_else(|| Instant::now() + TICK, |epoch| epoch.deadline);
                     let turn = tokio::select! {
                         biased;
                         None = control.unless_stopped(std::future::pending::<()>()) => Turn::Stop,
-                        outcome = &mut changed, if request.follows => outcome.map_or_else(Turn::Fail, |()| Turn::Plan),
-                        () = sleep_until(deadline) => Turn::Timer,
+                        outcome = &mut changed, if request.follows && is_whole => outcome.map_or_else(Turn::Fail, |()| Turn::Plan),
+                        () = sleep_until(deadline), if is_whole => Turn::Timer,
                         item = items.next() => item.map_or(Turn::Finish, |item| item.map_or_else(Turn::Fail, Turn::Take)),
                     };
-                    if let Turn::Take((batch, reached)) = turn {
-                        at = source.merge(&at, &reached)?;
-                        epoch.get_or_insert_with(|| Epoch::new(earliest_end)).add(&batch);
-                        yield Event::Rows(batch);
-                        continue;
+                    if let Turn::Take((batch, reached)) = &turn {
+                        let boundary = source.boundary(reached)?;
+                        (at, is_whole) = (source.merge(&at, reached)?, boundary != Boundary::Within);
+                        epoch.get_or_insert_with(|| Epoch::new(earliest_end)).add(batch);
+                        yield Event::Rows(batch.clone());
+                        if boundary != Boundary::Must {
+                            continue;
+                        }
                     }
                     if let Turn::Stop = turn {
                         let mut last = pin!(items.by_ref().take_until(sleep(LAST_CALL)));
                         while let Ok(Some(Ok((batch, reached)))) = timeout(LAST_CALL, last.next()).await {
-                            at = source.merge(&at, &reached)?;
+                            let boundary = source.boundary(&reached)?;
+                            (at, is_whole) = (source.merge(&at, &reached)?, boundary != Boundary::Within);
                             epoch.get_or_insert_with(|| Epoch::new(earliest_end));
                             yield Event::Rows(batch);
+                            if boundary == Boundary::Must {
+                                break;
+                            }
                         }
                     }
                     // What came before a failure is sound, and a pipe could not give it again.
-                    match epoch.take() {
+                    match epoch.take().filter(|_| is_whole) {
                         Some(_) => {
                             earliest_end = Instant::now() + every;
                             yield Event::End(at.clone());
                         }
+                        None if matches!(turn, Turn::Fail(_)) => {}
                         None => yield Event::Quiet,
                     }
                     match turn {

@@ -1,25 +1,31 @@
 //! The job that lands a stream in a table.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow::datatypes::Fields;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use lakehead_connector::{
-    Advance, CHANGE_TYPE, DataFormat, Error, ErrorKind, PRIMARY_KEY, ReadContext, Result, Start,
+    CHANGE_TYPE, Consumer, Error, ErrorKind, PRIMARY_KEY, ReadContext, Result, Start,
     StreamRequest, TableDefinition, TableSchema,
 };
-use lakehead_planner::{Connectors, Offset, Query, Stream, StreamMode};
+use lakehead_planner::{Connectors, Query, Stream, StreamMode};
+use twox_hash::XxHash64;
 
-use crate::epochs::{Epochs, Event};
-use crate::landing::{Landing, Setting};
+use crate::epochs::Epochs;
+use crate::landing::Setting;
 use crate::planner::Planner;
 use crate::position::Position;
-use crate::rejects::{Reject, Rejects};
-use crate::sinking::{Sinking, plan_again};
+use crate::rejects::Rejects;
+use crate::state::State;
 use crate::target::Target;
-use crate::{Control, Transform};
+use crate::{Control, Health, Transform};
+
+/// How long a job that does not follow waits for a server that it has lost.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The pauses between its tries.
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 /// A job that lands a stream in a table, exactly once.
 #[derive(Clone, Debug)]
@@ -67,28 +73,123 @@ impl Ingest {
         cx: &ReadContext,
         control: &Control,
     ) -> Result<()> {
-        let Some(opened) = control.unless_stopped(self.open(connectors, cx)).await else {
-            return Ok(());
-        };
-        let (mut state, mut schema) = opened?;
+        let cx = &self.context(connectors, cx).await?;
+        let (mut has_opened, mut lost, mut pause) = (false, None, FIRST_PAUSE);
+        loop {
+            let attempt = async {
+                let open = async {
+                    let stream = connectors
+                        .stream(&self.source, StreamMode::Continuous, cx)
+                        .await?;
+                    has_opened = true;
+                    self.resume(stream, connectors, cx).await
+                };
+                let Some((mut state, schema)) = control.unless_stopped(open).await.transpose()?
+                else {
+                    return Ok(());
+                };
+                let name = state.name.as_deref().unwrap_or_default();
+                state.rejects = self
+                    .rejects
+                    .as_ref()
+                    .map(|path| Rejects::open(path, name))
+                    .transpose()?;
+                self.land(state, schema, connectors, transform, cx, control)
+                    .await
+            };
+            let outcome = attempt.await;
+            if control.vitals().health == Health::Running {
+                (lost, pause) = (None, FIRST_PAUSE);
+            }
+            let is_patient =
+                self.follows || lost.get_or_insert_with(Instant::now).elapsed() < PATIENCE;
+            match outcome {
+                Err(error)
+                    if *error.kind() == ErrorKind::Interrupted && has_opened && is_patient =>
+                {
+                    control.update(|progress| progress.lag = None);
+                    control.vitals().health = Health::Waiting;
+                    cx.warn(format!("{error} The job waits, and tries again."));
+                }
+                outcome => {
+                    control.vitals().health = if outcome.is_ok() {
+                        Health::Finished
+                    } else {
+                        Health::Failed
+                    };
+                    return outcome;
+                }
+            }
+            control.unless_stopped(tokio::time::sleep(pause)).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// Opens the source and plans the job, and so finds what would stop it at its start. It changes nothing.
+    pub async fn check(
+        &self,
+        connectors: &Connectors,
+        transform: Option<&dyn Transform>,
+        cx: &ReadContext,
+    ) -> Result<()> {
+        let cx = &self.context(connectors, cx).await?;
+        let stream = connectors
+            .stream(&self.source, StreamMode::Continuous, cx)
+            .await?;
+        let (state, schema) = self.resume(stream, connectors, cx).await?;
+        let (target, metadata) = (
+            Target::new(self.table.clone(), &self.source.columns),
+            state.stream.metadata(),
+        );
+        let mut planner = Planner::new(target, transform, &metadata, connectors, cx);
+        (planner.accepted, planner.source_key) = (state.known, state.stream.primary_key());
+        let (plan, _) = planner.plan(&schema).await?;
+        planner.mirror(&plan).map(drop)
+    }
+
+    /// `cx`, which tells the source whom it is read for.
+    async fn context(&self, connectors: &Connectors, cx: &ReadContext) -> Result<ReadContext> {
+        let place = lakehead_store::absolute(&self.table.location)
+            .unwrap_or_else(|_| self.table.location.clone());
+        let job = format!(
+            "{}\0{}",
+            place.trim_end_matches('/'),
+            self.name.as_deref().unwrap_or_default()
+        );
+        let id = format!("{:016x}", XxHash64::oneshot(0, job.as_bytes()));
+        Ok(cx
+            .clone()
+            .with_resource(Consumer::new(id, connectors.folder(&self.table, cx).await?)))
+    }
+
+    /// Lands the stream, and plans again whenever its columns change.
+    async fn land(
+        &self,
+        mut state: State,
+        mut schema: TableSchema,
+        connectors: &Connectors,
+        transform: Option<&dyn Transform>,
+        cx: &ReadContext,
+        control: &Control,
+    ) -> Result<()> {
         let (stream, metadata) = (state.stream.clone(), state.stream.metadata());
-        let mut planner = Planner {
-            connectors,
-            cx,
-            transform,
-            metadata: &metadata,
-            target: Target::new(self.table.clone(), &self.source.columns),
-            accepted: state.known.clone(),
-            released: HashSet::new(),
-            refused: Vec::new(),
-        };
+        let target = Target::new(self.table.clone(), &self.source.columns);
+        let mut planner = Planner::new(target, transform, &metadata, connectors, cx);
+        planner.accepted = state.known.clone();
         let sinking = loop {
+            planner.source_key = stream.primary_key();
             let (plan, sinking) = planner.plan(&schema).await?;
-            // Columns that no record has to show make the table at once.
+            // Columns that no record has to show make the table at once. A mirror is made with its rows.
             state.is_unsaved |= planner.target.stored.is_none()
+                && planner.source_key.is_none()
                 && (!schema.is_provisional() || !self.source.columns.is_empty());
-            let mut request =
-                StreamRequest::new(plan.source.clone(), &metadata, &plan.step.conditions(), cx);
+            // A row that no longer meets the conditions must still be seen to go.
+            let conditions = if planner.source_key.is_some() {
+                Vec::new()
+            } else {
+                plan.step.conditions()
+            };
+            let mut request = StreamRequest::new(plan.source.clone(), &metadata, &conditions, cx);
             (request.settled, request.follows) = (plan.settled.clone(), self.follows);
             request.takes_changes = sinking
                 .as_ref()
@@ -110,20 +211,21 @@ impl Ingest {
             };
             let setting = Setting {
                 stream: &stream,
+                name: state.name.clone(),
                 plan: &plan,
+                sinking: sinking.as_ref(),
+                mirror: planner.mirror(&plan)?,
                 metadata: &metadata,
                 sets_aside: self.rejects.is_some(),
                 cx,
             };
-            let Err(error) = state
-                .land(epochs, &setting, sinking.as_ref(), &planner)
-                .await
-            else {
+            let Err(error) = state.land(epochs, &setting, &planner).await else {
                 break sinking;
             };
             schema = match error.kind() {
                 ErrorKind::NarrowSchema(wider)
                     if **wider != plan.source
+                        || stream.primary_key() != planner.source_key
                         || sinking.is_some_and(|sinking| planner.review(&sinking)) =>
                 {
                     wider.as_ref().clone()
@@ -149,14 +251,13 @@ impl Ingest {
         Ok(())
     }
 
-    async fn open(
+    /// Finds where `stream` goes on, and the columns that it has there.
+    async fn resume(
         &self,
+        stream: Stream,
         connectors: &Connectors,
         cx: &ReadContext,
     ) -> Result<(State, TableSchema)> {
-        let stream = connectors
-            .stream(&self.source, StreamMode::Continuous, cx)
-            .await?;
         let name = stream
             .identity()
             .map(|identity| self.name.clone().unwrap_or(identity));
@@ -171,11 +272,6 @@ impl Ingest {
                 .map(|text| Position::parse(text, name, stream.connector()))
                 .transpose()?;
         }
-        let rejects = self
-            .rejects
-            .as_ref()
-            .map(|path| Rejects::open(path, name.as_deref().unwrap_or_default()))
-            .transpose()?;
         let at = stream
             .start(
                 position.as_ref().map(|position| &position.offset),
@@ -192,8 +288,9 @@ impl Ingest {
         let known = position
             .as_ref()
             .map_or_else(Fields::empty, Position::columns);
+        let passes_over = matches!(self.start, Some(Start::Latest | Start::At(_)));
         let mut schema = stream.schema(&at, &known).await?;
-        if schema.columns().fields().is_empty() && self.start == Some(Start::Latest) {
+        if schema.columns().fields().is_empty() && passes_over {
             // The rows that are passed over can still give the table its columns.
             schema = stream
                 .schema(&stream.start(None, Some(Start::Earliest)).await?, &known)
@@ -211,7 +308,9 @@ impl Ingest {
         }
         // A start that the user chose is stored at once, or a restart would choose another.
         let is_unsaved = name.is_some()
-            && self.start.is_some()
+            && self.start.is_some_and(|start| {
+                start != Start::Earliest || stream.primary_key().is_none() || position.is_some()
+            })
             && position.is_none_or(|position| position.offset != at);
         Ok((
             State {
@@ -222,7 +321,8 @@ impl Ingest {
                 known,
                 is_unsaved,
                 is_commit_refused: false,
-                rejects,
+                is_out_of_touch: false,
+                rejects: None,
             },
             schema,
         ))
@@ -238,11 +338,7 @@ impl Ingest {
         {
             return Ok(());
         }
-        let plan = table.plan(&Query::new(Vec::new()), cx)?;
-        let mut batches = plan
-            .splits
-            .map_ok(|split| plan.reader.read(&split, DataFormat::Columnar, cx))
-            .try_flatten();
+        let mut batches = table.plan(&Query::new(Vec::new()), cx)?.rows(cx);
         while let Some(batch) = batches.try_next().await? {
             if batch.num_rows() > 0 {
                 return Err(Error::invalid(format!(
@@ -273,156 +369,6 @@ impl Ingest {
                 )));
             }
         }
-        Ok(())
-    }
-}
-
-/// Refuses to set a stream's first `records` aside, if one fault has made `rejects` of them all.
-fn check_some_can_pass(rejects: &[Reject], records: u64) -> Result<()> {
-    match rejects {
-        [first, _, ..]
-            if rejects.len() as u64 == records
-                && rejects.iter().all(|other| other.reason == first.reason) =>
-        {
-            Err(Error::invalid(format!(
-                "{}: {}. All {records} records so far fail in that way, so none was set aside.",
-                first.origin.place,
-                first.reason.trim_end_matches('.')
-            )))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Where a job stands.
-struct State {
-    stream: Stream,
-    /// `None` for a source that has no position.
-    name: Option<String>,
-    /// The position that the sink has.
-    stored: Option<String>,
-    at: Offset,
-    /// The columns that the position had when the job started.
-    known: Fields,
-    is_unsaved: bool,
-    /// Whether the sink has failed a commit that can be tried again.
-    is_commit_refused: bool,
-    rejects: Option<Rejects>,
-}
-
-impl State {
-    /// Lands epochs until they end or fail.
-    async fn land(
-        &mut self,
-        epochs: Epochs,
-        setting: &Setting<'_>,
-        sinking: Option<&Sinking>,
-        planner: &Planner<'_>,
-    ) -> Result<()> {
-        let control = epochs.control.clone();
-        let start = futures::stream::iter(self.is_unsaved.then(|| Ok(Event::End(self.at.clone()))));
-        let mut events = start.chain(epochs.read(&self.stream, self.at.clone()));
-        let mut open: Option<Landing<'_>> = None;
-        let outcome = async {
-            while let Some(event) = events.next().await.transpose()? {
-                let begin = || {
-                    Landing::new(
-                        setting,
-                        sinking,
-                        control.progress().epochs,
-                        self.stored.as_deref().unwrap_or_default(),
-                    )
-                };
-                match event {
-                    Event::Rows(batch) => {
-                        control.update(|progress| progress.records += batch.num_rows() as u64);
-                        open.get_or_insert_with(begin).take(batch).await?;
-                        continue;
-                    }
-                    Event::End(offset)
-                        if offset == self.at && open.is_none() && !self.is_unsaved => {}
-                    Event::End(offset) => {
-                        let source = &setting.plan.source;
-                        let rejects = open
-                            .as_ref()
-                            .and_then(|landing| landing.rejects.as_deref())
-                            .unwrap_or_default();
-                        if self.stored.is_none() && control.progress().rows == 0 {
-                            check_some_can_pass(
-                                rejects,
-                                open.as_ref().map_or(0, |landing| landing.records),
-                            )?;
-                        }
-                        // The epoch is read again, without the columns that only bad records have.
-                        if !rejects.is_empty()
-                            && self.name.is_some()
-                            && sinking.is_some_and(|sinking| !planner.to_hold(sinking).is_empty())
-                        {
-                            return Err(plan_again(source));
-                        }
-                        let accepted = sinking
-                            .map_or_else(|| source.clone(), |sinking| sinking.accepted(source));
-                        let (landing, records) = (
-                            open.take().unwrap_or_else(begin),
-                            control.progress().records,
-                        );
-                        let before = records - landing.records;
-                        let committed = self.commit(landing, offset, &accepted, &control).await;
-                        if committed.is_err() {
-                            self.is_commit_refused = self.name.is_some();
-                            control.update(|progress| progress.records = before);
-                        }
-                        committed?;
-                    }
-                    Event::Quiet => {}
-                }
-                let lag = self.stream.lag(&self.at);
-                control.update(|progress| progress.lag = lag);
-            }
-            Ok(())
-        }
-        .await;
-        if let Some(landing) = open {
-            control.update(|progress| progress.records -= landing.records);
-            landing.abort().await;
-        }
-        outcome
-    }
-
-    async fn commit(
-        &mut self,
-        mut landing: Landing<'_>,
-        offset: Offset,
-        schema: &TableSchema,
-        control: &Control,
-    ) -> Result<()> {
-        let (rows, rejects) = (landing.rows, landing.rejects.take().unwrap_or_default());
-        let rejected = rejects.len() as u64;
-        if let Some(mut file) = self.rejects.take_if(|_| rejected > 0) {
-            let added =
-                tokio::task::spawn_blocking(move || file.add(&rejects).map(|()| file)).await;
-            self.rejects =
-                Some(added.map_err(|error| Error::new(ErrorKind::Io, error.to_string()))??);
-        }
-        let to = Position::new(self.stream.connector(), offset.clone(), schema).to_text();
-        let advance = self
-            .name
-            .clone()
-            .map(|stream| Advance::new(stream, self.stored.clone(), to));
-        if landing.commit(advance.as_ref()).await? {
-            (self.stored, self.is_unsaved) = (advance.map(|advance| advance.to), false);
-            self.stream.committed(&offset, false).await;
-        } else {
-            self.is_unsaved = self.name.is_some();
-        }
-        self.at = offset;
-        control.update(|progress| {
-            (progress.rows, progress.rejected, progress.epochs) = (
-                progress.rows + rows,
-                progress.rejected + rejected,
-                progress.epochs + 1,
-            )
-        });
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use futures::FutureExt;
 use futures::future::{self, BoxFuture};
-use lakehead_connector::{Condition, Result, TableSchema, find_field};
+use lakehead_connector::{Condition, Result, TableSchema, find_field, is_wider};
 
 use crate::target::{Target, counterpart};
 
@@ -32,6 +32,9 @@ pub trait Step: Send + Sync {
     /// Whether it gives the source's column of this name as it is.
     fn passes(&self, column: &str) -> bool;
 
+    /// Whether it does anything else with that column.
+    fn examines(&self, column: &str) -> bool;
+
     /// Conditions that a row must meet to count, for the source to prune by.
     fn conditions(&self) -> Vec<Condition>;
 
@@ -49,6 +52,10 @@ impl Step for Unchanged {
 
     fn passes(&self, _: &str) -> bool {
         true
+    }
+
+    fn examines(&self, _: &str) -> bool {
+        false
     }
 
     fn conditions(&self) -> Vec<Condition> {
@@ -158,7 +165,7 @@ impl Plan {
 }
 
 /// The table's type, with any fields that only the source has. If it `widens`, the source keeps a
-/// fraction beside the table's integer, and any elements beside the text that an empty list gets.
+/// number that is wider than the table's, and any elements beside the text that an empty list gets.
 fn as_stored(source: &DataType, stored: &DataType, widens: bool) -> DataType {
     use DataType::*;
     match (source, stored) {
@@ -179,7 +186,7 @@ fn as_stored(source: &DataType, stored: &DataType, widens: bool) -> DataType {
             as_stored(shown.data_type(), known.data_type(), widens),
             true,
         ),
-        (Float64 | Decimal128(..), Int64) if widens => source.clone(),
+        _ if widens && is_wider(source, stored) => source.clone(),
         (_, Null) => source.clone(),
         _ => stored.clone(),
     }

@@ -9,6 +9,7 @@ use lakehead_connector::{Error, ErrorKind, ReadContext, Result, TableSchema, fin
 use lakehead_planner::Connectors;
 
 use crate::Transform;
+use crate::mirror::Mirror;
 use crate::plan::Plan;
 use crate::sinking::Sinking;
 use crate::target::Target;
@@ -22,6 +23,8 @@ pub(crate) struct Planner<'a> {
     pub(crate) transform: Option<&'a dyn Transform>,
     pub(crate) metadata: &'a Fields,
     pub(crate) target: Target<'a>,
+    /// The source's primary key, as it was last planned.
+    pub(crate) source_key: Option<Vec<String>>,
     /// The source's columns as they were last planned, or else as the position has them.
     pub(crate) accepted: Fields,
     /// The columns that were [held](Target::held) and are no longer. None is held twice.
@@ -32,9 +35,33 @@ pub(crate) struct Planner<'a> {
 
 pub(crate) type Planned = (Plan, Option<Sinking>);
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    pub(crate) fn new(
+        target: Target<'a>,
+        transform: Option<&'a dyn Transform>,
+        metadata: &'a Fields,
+        connectors: &'a Connectors,
+        cx: &'a ReadContext,
+    ) -> Self {
+        Self {
+            connectors,
+            cx,
+            transform,
+            metadata,
+            target,
+            source_key: None,
+            accepted: Fields::empty(),
+            released: HashSet::new(),
+            refused: Vec::new(),
+        }
+    }
+
     pub(crate) async fn plan(&mut self, source: &TableSchema) -> Result<Planned> {
         self.target.refresh(self.connectors, self.cx).await?;
+        Mirror::adopt_key(
+            &mut self.target,
+            self.source_key.as_deref().unwrap_or_default(),
+        )?;
         let mut planned = self.despite_new_columns(source).await?;
         if !self.target.may_widen
             && planned
@@ -79,6 +106,14 @@ impl Planner<'_> {
             .filter(|name| !self.released.contains(*name))
             .cloned()
             .collect()
+    }
+
+    /// What keeps the table equal to a source that has a primary key.
+    pub(crate) fn mirror(&self, plan: &Plan) -> Result<Option<Mirror<'_>>> {
+        match self.source_key {
+            Some(_) => Mirror::new(&self.target, plan, self.connectors, self.cx),
+            None => Ok(None),
+        }
     }
 
     async fn attempt(&self, source: TableSchema) -> Result<Planned> {

@@ -8,16 +8,76 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
-use lakehead_connector::{Error, ErrorKind, Origin, Result};
-use serde_json::json;
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::json::LineDelimitedWriter;
+use lakehead_connector::{BAD_FORMAT, BAD_REASON, BAD_RECORD, Error, ErrorKind, Origin, Result};
+use serde_json::{Value as Json, json};
 use twox_hash::XxHash64;
+
+/// The name of the stream that replays such files into a table.
+#[doc(hidden)]
+pub const REPLAY: &str = "rejects";
 
 /// A record that could not be read, transformed or stored.
 pub(crate) struct Reject {
     pub(crate) origin: Origin,
     pub(crate) reason: String,
     /// As it came, or as JSON if it got as far as being a row.
-    pub(crate) record: Vec<u8>,
+    record: Vec<u8>,
+    /// What it takes to read that again, and the values of its source's metadata.
+    format: Json,
+    metadata: Json,
+}
+
+impl Reject {
+    /// That of one row, which has the source's `own` columns and then its `metadata`.
+    pub(crate) fn new(
+        own: &RecordBatch,
+        metadata: &RecordBatch,
+        reason: String,
+        origin: impl FnOnce(&[u8]) -> Origin,
+    ) -> Result<Self> {
+        let given = |name| {
+            metadata
+                .column_by_name(name)
+                .filter(|column| column.is_valid(0))
+        };
+        let record = given(BAD_RECORD)
+            .and_then(|column| Some(column.as_binary_opt::<i32>()?.value(0).to_vec()));
+        let format = given(BAD_FORMAT)
+            .and_then(|column| serde_json::from_str(column.as_string_opt::<i32>()?.value(0)).ok());
+        let (record, format) = match record {
+            Some(record) => (record, format.unwrap_or_default()),
+            None => {
+                let types = own
+                    .schema_ref()
+                    .fields()
+                    .iter()
+                    .map(|field| (field.name(), field.data_type().to_string()));
+                (to_json(own)?, json!({"row": Json::from_iter(types)}))
+            }
+        };
+        let fields = metadata.schema_ref().fields();
+        let shown = (0..fields.len()).filter(|&index| {
+            ![BAD_REASON, BAD_RECORD, BAD_FORMAT].contains(&fields[index].name().as_str())
+        });
+        let metadata =
+            serde_json::from_slice(&to_json(&metadata.project(&Vec::from_iter(shown))?)?)
+                .unwrap_or_default();
+        Ok(Self {
+            origin: origin(&record),
+            reason,
+            record,
+            format,
+            metadata,
+        })
+    }
+}
+
+fn to_json(row: &RecordBatch) -> Result<Vec<u8>> {
+    let mut writer = LineDelimitedWriter::new(Vec::new());
+    writer.write(row)?;
+    Ok(writer.into_inner().trim_ascii_end().to_vec())
 }
 
 pub(crate) struct Rejects {
@@ -67,6 +127,8 @@ impl Rejects {
             origin,
             reason,
             record,
+            format,
+            metadata,
         } in rejects
         {
             let id = XxHash64::oneshot(
@@ -88,12 +150,9 @@ impl Rejects {
                     "record": String::from_utf8_lossy(record),
                 });
                 if str::from_utf8(record).is_err() {
-                    line["record_hex"] = record
-                        .iter()
-                        .map(|byte| format!("{byte:02x}"))
-                        .collect::<String>()
-                        .into();
+                    line["record_hex"] = hex::encode(record).into();
                 }
+                (line["format"], line["metadata"]) = (format.clone(), metadata.clone());
                 text += &format!("{line}\n");
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use arrow::array::{Array, ArrayRef, RecordBatch, StructArray};
+use arrow::array::{Array, ArrayRef, RecordBatch, StructArray, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use lakehead_connector::{
     Cast, Error, ErrorKind, ReadContext, Result, TableSchema, WriteMode, WriteRequest, assign,
@@ -140,6 +140,21 @@ impl Sinking {
             Arc::clone(&self.columns),
             written.collect(),
         )?)
+    }
+
+    /// `keys` as the job takes them to delete their rows.
+    pub(crate) fn padded(&self, keys: &RecordBatch) -> Result<RecordBatch> {
+        let column = |field: &FieldRef| match find_field(keys.schema_ref().fields(), field.name()) {
+            Some((position, _)) => assign(keys.column(position), field),
+            None => Ok(new_null_array(field.data_type(), keys.num_rows())),
+        };
+        let columns = self
+            .columns
+            .fields()
+            .iter()
+            .map(column)
+            .collect::<Result<_>>()?;
+        Ok(RecordBatch::try_new(Arc::clone(&self.columns), columns)?)
     }
 
     /// Notes what the transform's `rows` need, once the sink has taken them.

@@ -4,14 +4,17 @@ use std::collections::HashSet;
 
 use arrow::datatypes::{FieldRef, Fields};
 use lakehead_connector::{
-    ErrorKind, ReadContext, Result, TableDefinition, TableSchema, find_field,
+    Options, PRIMARY_KEY, ReadContext, Result, TableDefinition, TableSchema, find_field,
 };
 use lakehead_planner::Connectors;
+use lakehead_store::if_found;
 
 pub(crate) struct Target<'a> {
     /// The table's definition with its partition columns, and its schema if it exists.
     pub(crate) table: TableDefinition,
     pub(crate) stored: Option<TableSchema>,
+    /// The columns of its primary key, or of the one that it is to get.
+    pub(crate) primary_key: Vec<String>,
     /// The source's columns whose types the user gave.
     pub(crate) declared: &'a Fields,
     /// Whether the sink has said that it widens columns.
@@ -27,6 +30,7 @@ impl<'a> Target<'a> {
         Self {
             table,
             stored: None,
+            primary_key: Vec::new(),
             declared,
             may_widen: false,
             rigid: HashSet::new(),
@@ -45,11 +49,13 @@ impl<'a> Target<'a> {
         cx: &ReadContext,
     ) -> Result<()> {
         let keys = std::mem::take(&mut self.table.keys);
-        self.stored = match connectors.open(&self.table, cx).await {
-            Ok(open) => Some(open.schema().clone()),
-            Err(error) if *error.kind() == ErrorKind::NotFound => None,
-            Err(error) => return Err(error),
-        };
+        let open = if_found(connectors.open(&self.table, cx).await)?;
+        self.stored = open.as_ref().map(|open| open.schema().clone());
+        let facts = open.map_or_else(
+            || self.table.options.clone(),
+            |open| Options::from_iter(open.details()),
+        );
+        self.primary_key = facts.names(PRIMARY_KEY);
         let stored_keys = self
             .stored
             .iter()

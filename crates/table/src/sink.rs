@@ -32,6 +32,7 @@ impl<F: OpenFormat> Sink for TableSink<F> {
     const INTERVAL: Duration = Duration::from_secs(5);
 
     const REGISTERS_PARTITIONS: bool = true;
+    const IS_FOLDER: bool = true;
 
     async fn create(definition: &TableDefinition, cx: &ReadContext) -> Result<()> {
         if definition.columns.is_empty() || !F::KEEPS_COLUMNS {

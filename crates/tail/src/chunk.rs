@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use lakehead_connector::{
     DataFormat, Origin, ReadContext, Reader, ReaderFactory, Result, Row, Value,
 };
-use lakehead_formats::{Context, RawRecord, RecordDecoder};
+use lakehead_formats::{Context, RawRecord, RecordDecoder, RecordFormat};
 use lakehead_store::blocking;
 use memchr::memchr_iter;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -59,8 +59,13 @@ impl Chunk {
         let [Value::Text(path), Value::Int(line), Value::UInt(file), ..] = &metadata[..] else {
             return None;
         };
+        let unit = if path.ends_with(".avro") {
+            "record"
+        } else {
+            "line"
+        };
         Some(Origin::new(
-            format!("{path}, line {line}"),
+            format!("{path}, {unit} {line}"),
             format!("{file:x}:{line}"),
         ))
     }
@@ -77,7 +82,10 @@ impl Chunk {
 
     /// Takes about `most` lines from its start, if it has more.
     pub(crate) fn take_front(&mut self, most: usize) -> Option<Self> {
-        if self.text.len() <= most || memchr_iter(b'\n', &self.text).count() <= most {
+        if self.context.format == RecordFormat::Avro
+            || self.text.len() <= most
+            || memchr_iter(b'\n', &self.text).count() <= most
+        {
             return None;
         }
         let end = memchr_iter(b'\n', &self.text).nth(most - 1)? + 1;
@@ -95,12 +103,12 @@ impl Chunk {
 
     /// The columns that its records show. It blocks.
     pub(crate) fn infer(&self, cx: &ReadContext) -> Result<Fields> {
-        self.context.infer(&self.records(), cx)
+        self.context.infer(&self.records()?, cx)
     }
 
     /// Its rows. It blocks.
     pub(crate) fn decode(&self, decoder: &RecordDecoder, cx: &ReadContext) -> Result<RecordBatch> {
-        let records = self.records();
+        let records = self.records()?;
         let metadata = |rows: &[usize]| {
             let path = StringViewArray::from(vec![self.context.path.as_str()]);
             let lines =
@@ -115,10 +123,8 @@ impl Chunk {
         decoder.decode(&records, &self.context, metadata, cx)
     }
 
-    fn records(&self) -> Vec<RawRecord> {
-        self.context
-            .format
-            .records(&self.text, self.line, &self.context.options)
+    fn records(&self) -> Result<Vec<RawRecord>> {
+        self.context.records(&self.text, self.line)
     }
 }
 

@@ -45,8 +45,16 @@ pub(crate) struct Learned {
     pub(crate) heads: HashMap<(String, Stamp), Option<u64>>,
     /// Whether one that has no row has the start of one.
     pub(crate) rowless: HashMap<(String, Stamp), crate::reader::Rowless>,
+    passed_over: HashSet<(String, Stamp)>,
     /// Each copy's path and stamp, and the path of its original.
     copies: HashSet<(String, Stamp, String)>,
+}
+
+impl Learned {
+    /// Whether a file has been looked at, and has no row or is a copy.
+    pub(crate) fn is_passed_over(&self, file: &Listed) -> bool {
+        self.passed_over.contains(&(file.path.clone(), file.stamp))
+    }
 }
 
 /// A role for each file, and the marks that no file has.
@@ -105,6 +113,10 @@ pub(crate) fn identify(
     // A copy's name is longer than its original's, which so comes first.
     open.sort_by_key(|&(index, _)| files[index].path.len());
 
+    // Many files may have been removed, and the searches below go through every mark.
+    let heads: HashSet<_> = open.iter().map(|(_, head)| *head).collect();
+    let all_lost = Vec::from_iter(lost.iter().map(|mark| mark.id));
+    let unclaimed = Vec::from_iter(lost.extract_if(.., |mark| !heads.contains(&mark.head)));
     // A file has its own mark if it can. Any other must have been renamed, within its partition.
     for is_renamed in [false, true] {
         for &(index, head) in &open {
@@ -186,6 +198,19 @@ pub(crate) fn identify(
     learned
         .copies
         .retain(|(path, stamp, _)| is_listed(path, stamp));
+    let passed = files
+        .iter()
+        .zip(&roles)
+        .filter(|(_, role)| matches!(role, Role::Copy(_) | Role::Unknown));
+    learned.passed_over = passed
+        .map(|(file, _)| (file.path.clone(), file.stamp))
+        .collect();
+    let mut left: HashMap<_, _> = lost
+        .into_iter()
+        .chain(unclaimed)
+        .map(|mark| (mark.id, mark))
+        .collect();
+    let lost = all_lost.iter().filter_map(|id| left.remove(id)).collect();
     Ok(Cast { roles, lost })
 }
 

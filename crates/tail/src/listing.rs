@@ -176,9 +176,10 @@ impl Location {
         let named = match Naming::of(rotation::original(name)) {
             Naming::Says(Format::Json) => Some(RecordFormat::Json),
             Naming::Says(Format::Csv) => Some(RecordFormat::Csv),
+            Naming::Says(Format::Avro) => Some(RecordFormat::Avro),
             Naming::Says(binary) if is_wanted => {
                 return Err(Error::unsupported(format!(
-                    "{}{path} is {binary}, and ingest reads JSON lines, CSV and text. Load it with \
+                    "{}{path} is {binary}, and ingest reads JSON lines, CSV, text and Avro. Load it with \
                      INSERT INTO or COPY, or name only the other files with a glob.",
                     self.folder
                 )));

@@ -12,12 +12,15 @@ use lakehead_store::{Kind, LocalDisk, Store, blocking, is_url};
 use crate::chunk::Chunk;
 use crate::held::Held;
 use crate::identify::{Cast, Learned, Role, identify, unchanged};
+use crate::ledger::Ledger;
 use crate::listing::{Listed, Location};
 use crate::position::{GONE_FILES, Mark, Position, hash};
 use crate::reader::{FileReader, Fit, Reading};
 use crate::rotation;
 
 const FILES_AT_ONCE: usize = 16;
+/// The most files that one look starts on.
+const NEW_FILES: usize = 50_000;
 /// A rotation in the middle of a look spoils it, so it is tried this often.
 const TRIES: u32 = 8;
 /// About how much larger text is than its compressed file.
@@ -46,6 +49,8 @@ impl Memory {
 pub(crate) struct Polled {
     pub(crate) position: Position,
     pub(crate) chunks: Vec<Chunk>,
+    /// The marks that it has taken out of the ledger.
+    revived: Vec<Mark>,
     /// About how many bytes were left for later, to keep within the budget.
     pub(crate) behind: u64,
     /// What is there and cannot be read.
@@ -67,6 +72,7 @@ pub(crate) struct Poller {
     pub(crate) location: Location,
     pub(crate) reader: Arc<FileReader>,
     pub(crate) held: tokio::sync::Mutex<Held>,
+    pub(crate) ledger: tokio::sync::Mutex<Ledger>,
 }
 
 impl Poller {
@@ -103,7 +109,24 @@ impl Poller {
         memory: &mut Memory,
     ) -> Result<Polled> {
         let listing = self.location.list().await?;
-        let (files, mut poll) = (listing.files, Polled::default());
+        let (mut ledger, mut poll) = (self.ledger.lock().await, Polled::default());
+        ledger.load(from).await?;
+        let most = if budget.is_some() {
+            NEW_FILES
+        } else {
+            usize::MAX
+        };
+        let (files, revived) = self
+            .active(
+                listing.files,
+                from,
+                &ledger,
+                most,
+                &mut memory.learned,
+                &mut poll,
+            )
+            .await?;
+        let from = &from.with(revived.iter().cloned());
         let Cast { roles, lost } = self.cast(&files, from, &mut memory.learned).await?;
         let mut cast: Vec<_> = files.iter().cloned().zip(roles).collect();
         cast.sort_by(|a, b| rotation::age(&a.0.path).cmp(&rotation::age(&b.0.path)));
@@ -133,7 +156,11 @@ impl Poller {
 
         let (mut errands, mut next_id) = (
             Vec::new(),
-            from.marks().map(|mark| mark.id + 1).max().unwrap_or(0),
+            from.marks()
+                .chain(ledger.marks())
+                .map(|mark| mark.id + 1)
+                .max()
+                .unwrap_or(0),
         );
         let mut passed = Vec::new();
         for (file, role) in cast {
@@ -222,7 +249,97 @@ impl Poller {
             .into_iter()
             .map(|mark| (mark.path.clone(), mark.clone()))
             .collect();
+        poll.revived = revived;
         Ok(poll)
+    }
+
+    /// Those of `files` that need a look, and the marks in the `ledger` that they may be of. Of the files that it does
+    /// not know it takes the `most` that come first, unless a mark has lost its file, which may be any of them.
+    async fn active(
+        &self,
+        mut files: Vec<Listed>,
+        from: &Position,
+        ledger: &Ledger,
+        most: usize,
+        learned: &mut Learned,
+        poll: &mut Polled,
+    ) -> Result<(Vec<Listed>, Vec<Mark>)> {
+        let is_done = |mark: &&Mark| !mark.has_rest || !self.reader.is_finished;
+        let (mut done, mut unfinished) = (HashSet::new(), Vec::new());
+        let mut settled = Vec::from_iter(files.extract_if(.., |file| {
+            let mark = ledger.unchanged(&file.path, file.stamp).filter(is_done);
+            unfinished.extend(mark.filter(|mark| mark.has_rest));
+            mark.is_some_and(|mark| done.insert(mark.id))
+        }));
+        poll.left.extend(
+            unfinished
+                .iter()
+                .take(GONE_FILES)
+                .map(|mark| self.half_written(&mark.path, mark.line)),
+        );
+        let mut revived = Vec::from_iter(
+            ledger
+                .marks()
+                .filter(|mark| !done.contains(&mark.id))
+                .cloned(),
+        );
+        let is_known = Vec::from_iter(unchanged(&files, from).iter().map(Option::is_some));
+        if revived.is_empty()
+            && is_known.iter().filter(|&&is_known| is_known).count() == from.files.len()
+        {
+            // A file that has no row yet must not keep others waiting.
+            let has_no_row = |file: &Listed| !file.is_wanted || learned.is_passed_over(file);
+            let (mut is_known, mut taken) = (is_known.into_iter(), 0);
+            files.retain(|file| {
+                let is_old = is_known.next() == Some(true) || has_no_row(file);
+                taken += usize::from(!is_old);
+                poll.behind += if is_old || taken <= most {
+                    0
+                } else {
+                    file.stamp.size.max(1)
+                };
+                is_old || taken <= most
+            });
+        }
+        // A new file may be a copy of one that is done with, or a link to it.
+        self.learn_heads(&files, &from.with(revived.iter().cloned()), learned)
+            .await?;
+        let heads: HashSet<_> = learned.heads.values().flatten().collect();
+        let namesakes = settled.extract_if(.., |file| {
+            !heads.is_empty()
+                && ledger
+                    .unchanged(&file.path, file.stamp)
+                    .is_some_and(|mark| heads.contains(&mark.head))
+        });
+        for file in namesakes {
+            revived.extend(ledger.unchanged(&file.path, file.stamp).cloned());
+            files.push(file);
+        }
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok((files, revived))
+    }
+
+    /// Moves the marks that a poll is done with to the ledger.
+    pub(crate) async fn settle(
+        &self,
+        from: &Position,
+        poll: &mut Polled,
+        memory: &mut Memory,
+    ) -> Result<()> {
+        let mut ledger = self.ledger.lock().await;
+        ledger.load(from).await?;
+        let waiting = &memory.waiting;
+        let is_done = |mark: &Mark| !mark.has_rest || waiting.get(&mark.path) == Some(mark);
+        ledger
+            .update(&mut poll.position, &poll.revived, is_done)
+            .await
+    }
+
+    /// `position` with every mark, and no ledger.
+    pub(crate) async fn in_full(&self, position: &Position) -> Result<Position> {
+        let mut ledger = self.ledger.lock().await;
+        ledger.load(position).await?;
+        Ok(position.with(ledger.marks().cloned()))
     }
 
     /// The files that are there, and for each the id of its mark in `position`, if it has one.
@@ -238,7 +355,13 @@ impl Poller {
         Ok((files, roles.iter().map(Role::id).collect()))
     }
 
-    async fn cast(&self, files: &[Listed], from: &Position, learned: &mut Learned) -> Result<Cast> {
+    /// Reads the head of each file that has changed, and may matter.
+    async fn learn_heads(
+        &self,
+        files: &[Listed],
+        from: &Position,
+        learned: &mut Learned,
+    ) -> Result<()> {
         let marks = unchanged(files, from);
         let may_have_moved = marks.iter().flatten().count() < from.marks().count();
         let changed = files
@@ -263,6 +386,11 @@ impl Poller {
             .try_collect()
             .await?;
         learned.heads.extend(heads);
+        Ok(())
+    }
+
+    async fn cast(&self, files: &[Listed], from: &Position, learned: &mut Learned) -> Result<Cast> {
+        self.learn_heads(files, from, learned).await?;
         let (files, from, reader, mut taken) = (
             files.to_vec(),
             from.clone(),
@@ -444,7 +572,7 @@ impl Poller {
 
     fn half_written(&self, path: &str, line: u64) -> String {
         let folder = &self.reader.folder;
-        match Naming::is_compressed(path) {
+        match Naming::is_compressed(path) || path.ends_with(".avro") {
             true => format!(
                 "{folder}{path} is cut short, so what it has from line {line} on waits until it is whole."
             ),

@@ -17,6 +17,23 @@ pub struct Position {
     /// The latest is first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) gone: Vec<Mark>,
+    /// The segments that have the marks of all other files.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) ledger: Vec<SegmentName>,
+}
+
+/// One segment of a ledger.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SegmentName {
+    /// The id of the job that wrote it, which names its folder.
+    pub(crate) job: String,
+    /// Higher than that of any before it.
+    pub(crate) number: u64,
+    /// That of its bytes.
+    pub(crate) hash: u64,
+    pub(crate) entries: usize,
+    /// When it was written, since 1970.
+    pub(crate) seconds: u64,
 }
 
 /// How far one file has been read. Offsets count bytes of text, whatever the compression.
@@ -40,6 +57,17 @@ pub(crate) struct Mark {
 }
 
 impl Position {
+    /// Its own marks and `others`, with no ledger.
+    pub(crate) fn with(&self, others: impl Iterator<Item = Mark>) -> Self {
+        let mut files = Vec::from_iter(self.files.iter().cloned().chain(others));
+        files.sort_by(|a, b| a.path.cmp(&b.path));
+        Self {
+            files,
+            gone: self.gone.clone(),
+            ledger: Vec::new(),
+        }
+    }
+
     pub(crate) fn marks(&self) -> impl Iterator<Item = &Mark> {
         self.files.iter().chain(&self.gone)
     }

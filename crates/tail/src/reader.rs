@@ -153,7 +153,7 @@ impl FileReader {
                 options: self.options.clone(),
                 declared: self.declared.clone(),
                 path: format!("{}{}", self.folder, listed.path),
-                head: if listed.format == RecordFormat::Csv {
+                head: if matches!(listed.format, RecordFormat::Csv | RecordFormat::Avro) {
                     head.into()
                 } else {
                     Vec::new()
@@ -209,7 +209,7 @@ impl FileReader {
                 before.drain(..before.len().saturating_sub(TAIL_BYTES));
                 let line = mark.line;
                 mark.offset += records.len() as u64;
-                mark.line += memchr::memchr_iter(b'\n', &records).count() as u64;
+                mark.line += listed.format.lines(&records);
                 if !records.is_empty() {
                     take(Chunk {
                         context: Arc::clone(context),
@@ -257,6 +257,9 @@ impl FileReader {
     /// How much of `bytes` is whole records. A line that may be half written is none.
     fn whole(&self, bytes: &[u8], format: RecordFormat, text: &Decoded, is_at_end: bool) -> usize {
         let ended = format.ended(bytes, &self.options);
+        if format == RecordFormat::Avro {
+            return ended;
+        }
         let is_final = self.is_finished
             || text.is_compressed
             || is_url(&self.folder)

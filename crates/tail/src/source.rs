@@ -14,6 +14,7 @@ use lakehead_formats::{FileOptions, RecordDecoder, RecordFormat, sampled_schema}
 use lakehead_store::{Access, blocking, is_url, option_names};
 
 use crate::chunk::{Chunk, ChunkSplit};
+use crate::ledger::Ledger;
 use crate::listing::{Listed, Location};
 use crate::poll::{Memory, Poller};
 use crate::position::{Mark, Position, hash};
@@ -25,7 +26,7 @@ const EPOCH_BYTES: u64 = 128 << 20;
 const SAMPLE_BYTES: u64 = 16 << 20;
 const SAMPLES_AT_ONCE: usize = 8;
 
-/// JSON lines, CSV or plain text as a stream: a file with its rotations, a folder, or a glob.
+/// JSON lines, CSV, plain text or Avro as a stream: a file with its rotations, a folder, or a glob.
 pub struct FileStream {
     poller: Arc<Poller>,
     memory: tokio::sync::Mutex<Memory>,
@@ -36,7 +37,7 @@ pub struct FileStream {
 
 impl StreamSource for FileStream {
     const NAME: &str = "files";
-    const ALIASES: &[&str] = &["csv", "tsv", "json", "jsonl", "ndjson"];
+    const ALIASES: &[&str] = &["avro", "csv", "tsv", "json", "jsonl", "ndjson"];
     const OPTIONS: &[&str] = option_names![
         ["from", "finished"],
         FileOptions::TEXT_OPTIONS,
@@ -69,6 +70,7 @@ impl StreamSource for FileStream {
             location,
             reader,
             held: Default::default(),
+            ledger: Ledger::new(cx)?.into(),
         });
         Ok(Self {
             poller,
@@ -85,7 +87,7 @@ impl StreamSource for FileStream {
     /// A mark is of a file here if it has its path, below a folder that `name` starts with, or on a
     /// disk its stamp.
     async fn overlaps(&self, name: &str, offset: &Position) -> Result<bool> {
-        let location = &self.poller.location;
+        let (location, offset) = (&self.poller.location, self.poller.in_full(offset).await?);
         let paths: HashSet<_> = offset.marks().map(|mark| mark.path.as_str()).collect();
         let stamps: HashSet<_> = offset.marks().map(|mark| mark.stamp).collect();
         let was_read = |file: &Listed| {
@@ -110,11 +112,12 @@ impl StreamSource for FileStream {
             return Ok(stored.unwrap_or_default());
         }
         let memory = &mut *self.memory.lock().await;
-        Ok(self
-            .poller
-            .poll(&Position::default(), None, memory)
-            .await?
-            .position)
+        let (nothing, poller) = (Position::default(), &self.poller);
+        let mut poll = poller.poll(&nothing, None, memory).await?;
+        poller
+            .settle(&nothing, &mut poll, memory)
+            .await
+            .map(|()| poll.position)
     }
 
     async fn schema(&self, from: &Position, known: &Fields) -> Result<TableSchema> {
@@ -149,16 +152,26 @@ impl StreamSource for FileStream {
     fn lag(&self, _: &Position) -> Option<Lag> {
         Some(Lag::Bytes(self.behind.load(Ordering::Relaxed)))
     }
+
+    async fn committed(&self, at: &Position, _: bool) {
+        // The next epoch may be reading it. What is left now goes after a later commit.
+        if let Ok(mut ledger) = self.poller.ledger.try_lock()
+            && let Err(error) = ledger.sweep(at).await
+        {
+            self.poller.reader.cx.warn(format!(
+                "old lists of landed files were not removed: {error}"
+            ));
+        }
+    }
 }
 
 impl MicroBatches for FileStream {
     type Split = ChunkSplit;
 
     async fn latest(&self, from: &Position) -> Result<Latest<Position>> {
-        let poll = self
-            .poller
-            .poll(from, Some(EPOCH_BYTES), &mut *self.memory.lock().await)
-            .await?;
+        let memory = &mut *self.memory.lock().await;
+        let mut poll = self.poller.poll(from, Some(EPOCH_BYTES), memory).await?;
+        self.poller.settle(from, &mut poll, memory).await?;
         poll.warnings
             .into_iter()
             .for_each(|warning| self.poller.reader.cx.warn(warning));
@@ -212,6 +225,7 @@ fn is_root(folder: &str, name: &str) -> bool {
 
 /// The text of an epoch that is planned a second time, wherever its files are now.
 async fn read_again(poller: &Poller, from: Position, to: Position) -> Result<Vec<Chunk>> {
+    let (from, to) = (poller.in_full(&from).await?, poller.in_full(&to).await?);
     let (files, roles) = poller.roles(&to).await?;
     let reader = Arc::clone(&poller.reader);
     blocking(move || {

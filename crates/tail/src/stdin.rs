@@ -153,6 +153,11 @@ impl StreamSource for StandardInput {
     async fn open(source: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         let (options, declared) = (FileOptions::new(&source.options)?, source.columns.clone());
         let format = RecordFormat::chosen(source)?.unwrap_or(RecordFormat::Json);
+        if format == RecordFormat::Avro {
+            return Err(lakehead_connector::Error::unsupported(
+                "Avro is not read from standard input. Name its file.",
+            ));
+        }
         let context = Context {
             format,
             options: options.clone(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use lakehead_connector::{DataFormat, Result, Row, Start, StreamRequest};
+use lakehead_connector::{Boundary, DataFormat, Result, Row, Start, StreamRequest};
 use lakehead_planner::{Offset, Reading, Stream, StreamMode};
 
 use crate::model::surplus;
@@ -150,9 +150,18 @@ impl Subject {
                     let mut items = Arc::clone(&split)
                         .open(format, &self.cx.clone().with_batch_size(3))
                         .into_rows();
+                    let mut transaction = Vec::new();
                     while let Some((rows, reached)) = items.try_next().await? {
                         at = source.merge(&at, &reached)?;
-                        runs.push((own(rows), at.clone()));
+                        transaction.extend(own(rows));
+                        if source.boundary(&reached)? != Boundary::Within {
+                            runs.push((std::mem::take(&mut transaction), at.clone()));
+                        }
+                    }
+                    if !transaction.is_empty() {
+                        return Err(Violation(
+                            "a split has ended within a transaction".to_owned(),
+                        ));
                     }
                 }
                 Ok(runs)

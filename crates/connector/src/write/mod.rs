@@ -5,5 +5,5 @@ mod sink;
 mod writer;
 
 pub use self::assign::{assign, check_not_null};
-pub use self::sink::{Advance, Committed, Sink, WriteMode, WriteRequest};
+pub use self::sink::{Advance, Committed, Maintenance, Sink, WriteMode, WriteRequest};
 pub use self::writer::{DataWriter, Task, Writer, WriterFactory};

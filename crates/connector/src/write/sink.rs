@@ -1,7 +1,7 @@
 //! The trait that makes a connector writable.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::{
     Partition, ReadContext, Result, Size, Source, TableDefinition, TableSchema, WriterFactory,
@@ -22,6 +22,10 @@ pub trait Sink: Sized + Send + Sync + 'static {
     /// Whether a commit tells the table's [catalog](TableDefinition::entry) of its partitions. If not, the engine does so after it.
     #[doc(hidden)]
     const REGISTERS_PARTITIONS: bool = false;
+
+    /// Whether a table is a folder, in which it passes over what has a name that starts with `_`.
+    #[doc(hidden)]
+    const IS_FOLDER: bool = false;
 
     /// Makes a declared table exist, as `CREATE EXTERNAL TABLE` asks, unless it does. Most tables
     /// need nothing before their first write.
@@ -98,6 +102,11 @@ pub trait Sink: Sized + Send + Sync + 'static {
         false
     }
 
+    /// How the maintenance stands that it does beside a stream, if it does any. It is asked often, and does no I/O.
+    fn maintenance(&self) -> Option<Maintenance> {
+        None
+    }
+
     /// Called when a stream has ended, to do whatever its commits put off.
     fn close(&self) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
@@ -172,6 +181,22 @@ impl Advance {
             to,
         }
     }
+}
+
+/// What a sink has put off, and how it has fared with that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Maintenance {
+    /// The bytes in its log that other engines cannot read yet.
+    pub log_bytes: u64,
+    /// When the oldest of those were written.
+    pub log_since: Option<SystemTime>,
+    /// How often maintenance has run.
+    pub runs: u64,
+    /// How many of those runs have failed.
+    pub failures: u64,
+    /// How long they have taken together.
+    pub time: Duration,
 }
 
 /// What a commit added.

@@ -6,7 +6,7 @@ use lakehead_store::blocking;
 
 use super::text_file;
 use crate::input::Input;
-use crate::{FileOptions, FileSchema, Format, ListedFile, csv, guard, orc, parquet};
+use crate::{FileOptions, FileSchema, Format, ListedFile, avro, csv, guard, orc, parquet};
 
 impl ListedFile {
     /// Reads the file's footer, or infers its columns from at least `text_bytes` of its text.
@@ -22,6 +22,7 @@ impl ListedFile {
             let input = Input::open(self, &options.access, cx).await?;
             match input.format().await? {
                 Some(Format::Parquet) => parquet::schema(&input, options).await,
+                Some(Format::Avro) => blocking(move || avro::schema(&input)).await,
                 Some(Format::Orc) => blocking(move || orc::schema(&input)).await,
                 format => {
                     let (format, options, cx) =

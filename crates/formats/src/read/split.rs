@@ -12,7 +12,7 @@ use lakehead_connector::{
 use super::text;
 use crate::binding::Binding;
 use crate::input::Input;
-use crate::{FileSchema, FileSplit, Format, Naming, guard, orc, parquet};
+use crate::{FileSchema, FileSplit, Format, Naming, avro, guard, orc, parquet};
 
 impl ReaderFactory for FileSplit {
     fn open(self: Arc<Self>, preferred: DataFormat, cx: &ReadContext) -> Reader {
@@ -98,6 +98,7 @@ impl FileSplit {
             }
             Format::Parquet => parquet::read(self, input, cx).boxed(),
             Format::Orc => orc::read(self, input, cx).boxed(),
+            Format::Avro => avro::read(self, input, cx).boxed(),
             Format::Csv | Format::Json => text::read(self, input, cx).await?.boxed(),
         })
     }

@@ -1,18 +1,22 @@
 //! Records become rows. Those that fail together are tried apart, until the bad ones stand alone.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BinaryArray, RecordBatch, StringArray, UInt32Array, new_null_array,
+    Array, ArrayBuilder, ArrayRef, BinaryBuilder, RecordBatch, StringBuilder, UInt32Array,
+    new_null_array,
 };
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
+use bytes::Bytes;
 use lakehead_connector::{
-    BAD_REASON, BAD_RECORD, Error, ErrorKind, ReadContext, Result, StreamRequest, TableSchema,
-    find_field, same_name,
+    BAD_FORMAT, BAD_REASON, BAD_RECORD, Error, ErrorKind, ReadContext, Result, StreamRequest,
+    TableSchema, find_field, same_name,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
 
 use super::growth::grown;
 use crate::record::Syntax;
@@ -43,10 +47,11 @@ struct Rows {
 
 impl RecordDecoder {
     /// The last of the metadata, which a decoder fills in.
-    pub fn metadata() -> [Field; 2] {
+    pub fn metadata() -> [Field; 3] {
         [
             Field::new(BAD_REASON, DataType::Utf8, true),
             Field::new(BAD_RECORD, DataType::Binary, true),
+            Field::new(BAD_FORMAT, DataType::Utf8, true),
         ]
     }
 
@@ -73,6 +78,26 @@ impl RecordDecoder {
         records: &[RawRecord],
         context: &Context,
         metadata: impl FnOnce(&[usize]) -> Result<Vec<ArrayRef>>,
+        cx: &ReadContext,
+    ) -> Result<RecordBatch> {
+        let format = OnceCell::new();
+        let original = |position: usize| {
+            let format = format.get_or_init(|| json!({"file": context.recipe()}));
+            (
+                records[position].bytes.clone().unwrap_or_default(),
+                format.clone(),
+            )
+        };
+        self.decode_parts(records, context, metadata, &original, cx)
+    }
+
+    /// The same, for records that are parts of others. `original` gives the whole of a bad one, and its [`BAD_FORMAT`].
+    pub fn decode_parts(
+        &self,
+        records: &[RawRecord],
+        context: &Context,
+        metadata: impl FnOnce(&[usize]) -> Result<Vec<ArrayRef>>,
+        original: &dyn Fn(usize) -> (Bytes, Json),
         cx: &ReadContext,
     ) -> Result<RecordBatch> {
         let mut attempt = Attempt {
@@ -120,20 +145,37 @@ impl RecordDecoder {
             *column = Arc::clone(shared.or_insert_with(|| Arc::clone(column)));
         }
         columns.extend(metadata(&sources)?);
-        let mut reasons = vec![None; sources.len()];
-        faults
-            .iter()
-            .for_each(|(row, reason)| reasons[*row] = Some(reason.as_str()));
-        let bytes = reasons
-            .iter()
-            .zip(&sources)
-            .map(|(reason, &source)| reason.and(records[source].bytes.as_deref()));
-        let bytes = Arc::new(bytes.collect::<BinaryArray>());
-        columns.extend([Arc::new(StringArray::from(reasons)) as ArrayRef, bytes]);
+        let (mut reasons, mut originals, mut formats) = (
+            StringBuilder::new(),
+            BinaryBuilder::new(),
+            StringBuilder::new(),
+        );
+        for (row, reason) in faults
+            .into_iter()
+            .map(|(row, reason)| (row, Some(reason)))
+            .chain([(sources.len(), None)])
+        {
+            let sound = row - reasons.len();
+            reasons.append_nulls(sound);
+            originals.append_nulls(sound);
+            formats.append_nulls(sound);
+            if let Some(reason) = reason {
+                let (bytes, format) = original(sources[row]);
+                reasons.append_value(reason);
+                originals.append_value(bytes);
+                formats.append_value(format.to_string());
+            }
+        }
+        columns.extend([
+            Arc::new(reasons.finish()) as ArrayRef,
+            Arc::new(originals.finish()),
+            Arc::new(formats.finish()),
+        ]);
         Ok(RecordBatch::try_new(Arc::clone(&self.columns), columns)?)
     }
 
-    fn fields(&self) -> &Fields {
+    /// The records' own columns.
+    pub fn fields(&self) -> &Fields {
         self.schema.columns().fields()
     }
 }

@@ -1,11 +1,11 @@
-//! Where one record of text ends and the next begins.
+//! Where one record ends and the next begins.
 
 use bytes::Bytes;
 use lakehead_connector::{Error, Result, TableDefinition};
 use memchr::{memchr, memchr_iter, memchr2, memrchr};
 
 use crate::text::BYTE_ORDER_MARK;
-use crate::{FileOptions, RawRecord, RecordFormat, json};
+use crate::{FileOptions, RawRecord, RecordFormat, avro, json};
 
 impl RecordFormat {
     /// What the option `from` says.
@@ -14,15 +14,25 @@ impl RecordFormat {
             "jsonl" | "json" | "ndjson" => Some(Self::Json),
             "csv" | "tsv" => Some(Self::Csv),
             "text" => Some(Self::Text),
+            "avro" => Some(Self::Avro),
             _ => None,
         };
-        let chosen = source.options.parse("from", "jsonl, csv or text", named)?;
+        let chosen = source
+            .options
+            .parse("from", "jsonl, csv, text or avro, for files", named)?;
         Ok(chosen.or_else(|| named(source.format.as_deref()?)))
     }
 
     /// Refuses a file whose start shows that line feeds do not part its records. Read by lines,
     /// it would give no rows, or the wrong ones.
     pub fn check_start(self, text: &[u8], options: &FileOptions) -> Result<()> {
+        if text.len() >= avro::MAGIC.len() && text.starts_with(avro::MAGIC) != (self == Self::Avro)
+        {
+            return Err(Error::invalid(match self {
+                Self::Avro => "it is no Avro file. Say what it is with --from.",
+                _ => "it is an Avro file. Read it with --from avro.",
+            }));
+        }
         let text = without_zeros(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text));
         if self.has_bare_returns(text, options) {
             return Err(Error::unsupported(
@@ -62,12 +72,15 @@ impl RecordFormat {
                 !is_quoted && pair[0] == b'\r' && !pair[1].is_ascii_control()
             }),
             Self::Json => memchr::memmem::find(line, b"}\r{").is_some(),
-            Self::Text => false,
+            Self::Text | Self::Avro => false,
         }
     }
 
     /// How much of `text`, which starts with a record, is records that have ended.
     pub fn ended(self, text: &[u8], options: &FileOptions) -> usize {
+        if self == Self::Avro {
+            return avro::pieces(text).last().map_or(0, |(end, _)| end);
+        }
         if self
             .quote(options)
             .is_none_or(|quote| memchr(quote, text).is_none())
@@ -89,6 +102,16 @@ impl RecordFormat {
         length
     }
 
+    /// How many lines `text` has, which is whole records.
+    pub fn lines(self, text: &[u8]) -> u64 {
+        match self {
+            Self::Avro => avro::pieces(text).fold(0, |sum, (_, count)| {
+                sum + count.min(u32::MAX as usize) as u64
+            }),
+            _ => memchr_iter(b'\n', text).count() as u64,
+        }
+    }
+
     /// Whether a last line is a whole record, though it has not ended. Only JSON can show that.
     pub fn is_whole(self, line: &[u8]) -> bool {
         self == Self::Json
@@ -99,7 +122,12 @@ impl RecordFormat {
     }
 
     /// The records of `text`, without their line ends. The first starts on `line`.
-    pub fn records(self, text: &Bytes, mut line: u64, options: &FileOptions) -> Vec<RawRecord> {
+    pub(super) fn records(
+        self,
+        text: &Bytes,
+        mut line: u64,
+        options: &FileOptions,
+    ) -> Vec<RawRecord> {
         let mut start = if line == 1 && text.starts_with(BYTE_ORDER_MARK) {
             BYTE_ORDER_MARK.len()
         } else {
@@ -132,6 +160,7 @@ impl RecordFormat {
                     records.push(RawRecord {
                         bytes: Some(text.slice(from..end)),
                         line,
+                        schema: None,
                     });
                     from = end;
                 }
@@ -148,6 +177,11 @@ impl RecordFormat {
     /// How much of a file's start reaches to the end of its first row, if `text` does. All of
     /// `text` is whole records.
     pub fn through_first_row(self, text: &Bytes, options: &FileOptions) -> Option<usize> {
+        if self == Self::Avro {
+            return avro::pieces(text)
+                .find(|(_, count)| *count > 0)
+                .map(|(end, _)| end);
+        }
         let headers = usize::from(self == Self::Csv && options.header != Some(false));
         let is_filled = |line: &Bytes| self == Self::Text || !line.trim_ascii().is_empty();
         let row = self

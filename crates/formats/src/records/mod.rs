@@ -1,14 +1,17 @@
-//! Records of text that come a few at a time, as a stream's do. A bad one spoils no other.
+//! Records that come a few at a time, as a stream's do. A bad one spoils no other.
 
 mod decoder;
 mod file;
 mod framing;
 mod growth;
 mod lines;
+mod recipe;
+mod typed;
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields};
+use bytes::Bytes;
 use lakehead_connector::{ReadContext, Result};
 
 pub use self::decoder::RecordDecoder;
@@ -16,10 +19,22 @@ pub use self::file::{Decoded, TextFile, decoded};
 pub use self::framing::without_zeros;
 pub use self::growth::sampled_schema;
 use self::lines::Lines;
+pub use self::recipe::Recipe;
+use self::typed::Typed;
+use crate::guard::unreadable;
 use crate::record::Syntax;
-use crate::{Context, RawRecord, RecordFormat, csv, json, widen_key};
+use crate::{Context, RawRecord, RecordFormat, avro, csv, json, widen_key};
 
 impl Context {
+    /// The records of some of its file that starts on `line`, and ends with a whole one.
+    pub fn records(&self, text: &Bytes, line: u64) -> Result<Vec<RawRecord>> {
+        match self.format {
+            RecordFormat::Avro => avro::records(&self.head, text, line)
+                .map_err(|error| unreadable(error).in_file(&self.path)),
+            format => Ok(format.records(text, line, &self.options)),
+        }
+    }
+
     /// The columns that `records` show.
     pub fn infer(&self, records: &[RawRecord], cx: &ReadContext) -> Result<Fields> {
         Ok(self.shown(self.syntax(true, cx)?.as_mut(), records))
@@ -57,14 +72,14 @@ impl Context {
     }
 
     fn syntax(&self, is_sampling: bool, cx: &ReadContext) -> Result<Box<dyn Syntax>> {
-        Ok(match self.format {
+        Ok(Box::new(Typed(match self.format {
             RecordFormat::Json => Box::new(json::JsonSyntax {
                 sample: is_sampling.then(|| (self.path.clone(), cx.clone())),
             }),
             RecordFormat::Csv => Box::new(
                 csv::CsvSyntax::new(self, is_sampling, cx).map_err(|error| error.at(&self.path))?,
             ),
-            RecordFormat::Text => Box::new(Lines),
-        })
+            RecordFormat::Text | RecordFormat::Avro => Box::new(Lines),
+        })))
     }
 }

@@ -13,8 +13,8 @@ use lakehead_connector::same_name;
 pub(crate) use self::conform::{can_read, keeps_order};
 pub use self::conform::{conform, relabel};
 pub use self::merge::merge_fields;
-pub use self::normalize::normalize;
 pub(crate) use self::normalize::{children, map_leaf_arrays, map_leaves, with_children};
+pub use self::normalize::{map_of, normalize};
 pub(crate) use self::widen::widen;
 
 /// The position in `theirs` of the field that `ours` calls `name`. Letter case does not count,

@@ -42,7 +42,8 @@ fn plain(data_type: &DataType) -> DataType {
     }
 }
 
-pub(super) fn map_of(key: DataType, value: DataType) -> DataType {
+/// The type of a map, as a table spells it.
+pub fn map_of(key: DataType, value: DataType) -> DataType {
     let entry = vec![
         Field::new("key", key, false),
         Field::new("value", value, true),

@@ -43,6 +43,9 @@ pub struct FileEncoder {
 impl FileEncoder {
     /// Refuses, by name, a column or an option that the format cannot hold.
     pub fn new(format: Format, columns: &Fields, options: &FileOptions) -> Result<Self> {
+        if format == Format::Avro {
+            return Err(no_avro());
+        }
         let codec = options.compression.unwrap_or(if format.is_text() {
             Codec::None
         } else {
@@ -152,6 +155,7 @@ impl FileEncoder {
         match self.format {
             Format::Parquet => self.parquet(batches),
             Format::Orc => orc::encode(&self.stored, self.codec, batches),
+            Format::Avro => Err(no_avro()),
             Format::Csv | Format::Json => self.text(batches),
         }
     }
@@ -296,4 +300,9 @@ fn retyped(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
 fn formatter(column: &dyn Array) -> Result<ArrayFormatter<'_>> {
     const OPTIONS: FormatOptions<'static> = FormatOptions::new();
     Ok(ArrayFormatter::try_new(column, &OPTIONS)?)
+}
+
+fn no_avro() -> Error {
+    Error::unsupported("Avro is read, and is not written.")
+        .with_hint("Write Parquet, to another table.")
 }

@@ -7,9 +7,10 @@ use std::array::from_fn;
 use std::sync::Arc;
 
 use lakehead_connector::{Result, Statistics, Value};
+use lakehead_formats::avro::{Datum, Output};
 
 pub(crate) use self::write::{Listed, Measures};
-use crate::avro::{Container, Datum, Output};
+use crate::avro::Container;
 use crate::error::{unreadable, unsupported};
 use crate::schema::FILE_PATH;
 use crate::spec::{Level, Specs};

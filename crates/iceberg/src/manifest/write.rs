@@ -4,11 +4,12 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use lakehead_connector::{Result, Value};
+use lakehead_formats::avro::Output;
 use lakehead_table::partitioning::Transform;
 use serde_json::{Value as Json, json};
 
 use super::{Content, Entry, Manifest, Status};
-use crate::avro::{Output, container, field, optional};
+use crate::avro::{container, field, optional};
 use crate::schema::Schema;
 use crate::spec::Level;
 use crate::transform::{VOID, name_of};

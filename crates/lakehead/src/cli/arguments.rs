@@ -4,9 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use arrow::compute::kernels::cast_utils::string_to_datetime;
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use lakehead_connector::Options;
+use lakehead_connector::{Options, Start};
 
+use super::console::LogFormat;
 use super::examples;
 use super::output::Format;
 use crate::{Error, ErrorKind, Result};
@@ -65,9 +67,12 @@ pub(super) enum Command {
     /// List a table's partitions, with the files and bytes of each
     #[command(after_help = examples::PARTITIONS)]
     Partitions(Partitions),
-    /// Land files, a Kafka topic or a live table in a table, exactly once
+    /// Land files, a Kafka topic, a PostgreSQL table or another table in a table, exactly once
     #[command(after_help = examples::INGEST)]
     Ingest(Ingest),
+    /// Run the jobs of a file in one process, and start any again that fails
+    #[command(after_help = examples::RUN)]
+    Run(Run),
     /// Show a live table's last rows, and those that come
     #[command(after_help = examples::TAIL)]
     Tail(Tail),
@@ -140,7 +145,7 @@ pub(super) struct Partitions {
 
 #[derive(Args)]
 pub(super) struct Ingest {
-    /// A file, a folder, a glob, s3://…, kafka://HOST:PORT/TOPIC, a live, Delta or Iceberg table, or - for standard input
+    /// A file, a folder, a glob, s3://…, kafka://HOST:PORT/TOPIC, postgres://USER@HOST/DATABASE?table=NAME, a live, Delta or Iceberg table, or - for standard input
     pub(super) source: String,
 
     /// A path, a cloud's URL, or a name in a catalog. It is made if it is missing
@@ -163,7 +168,7 @@ pub(super) struct Ingest {
     pub(super) schema: Option<String>,
 
     /// The source's format [default: what a file's name says, or else jsonl]
-    #[arg(long, value_name = "FORMAT", value_parser = ["jsonl", "csv", "text"])]
+    #[arg(long, value_name = "FORMAT", value_parser = SOURCE_FORMATS)]
     pub(super) from: Option<String>,
 
     /// The format of a new table [default: live]
@@ -182,13 +187,49 @@ pub(super) struct Ingest {
     #[arg(long)]
     pub(super) name: Option<String>,
 
-    /// Where a new stream starts, or one whose position has expired [default: earliest, for a new one]
-    #[arg(long, value_enum, value_name = "WHERE")]
-    pub(super) start: Option<Begin>,
+    /// Where a new stream starts, or one whose position has expired: earliest, latest, or for a topic a time [default: earliest, for a new one]
+    #[arg(long, value_name = "WHERE", value_parser = start)]
+    pub(super) start: Option<Start>,
 
     /// The least time between commits [default: 50ms for a live table, 5s for any other]
     #[arg(long, value_name = "TIME", value_parser = time)]
     pub(super) every: Option<Duration>,
+    #[command(flatten)]
+    pub(super) service: Service,
+}
+
+pub(super) const SOURCE_FORMATS: [&str; 9] = [
+    "jsonl",
+    "json",
+    "csv",
+    "text",
+    "avro",
+    "protobuf",
+    "json-schema",
+    "debezium",
+    "rejects",
+];
+
+#[derive(Args)]
+pub(super) struct Run {
+    /// The file of jobs, in TOML
+    pub(super) file: PathBuf,
+    /// Open each source and plan each job, and land nothing
+    #[arg(long)]
+    pub(super) check: bool,
+    #[command(flatten)]
+    pub(super) service: Service,
+}
+
+/// What a process that runs unattended tells of itself.
+#[derive(Args, Default)]
+pub(super) struct Service {
+    /// Serve /metrics and /health at this address, as in 127.0.0.1:9464
+    #[arg(long, value_name = "HOST:PORT")]
+    pub(super) metrics: Option<String>,
+    /// How to write log lines, each with its time and level [default: text, unless standard error is a terminal]
+    #[arg(long, value_enum, value_name = "FORMAT")]
+    pub(super) log_format: Option<LogFormat>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -198,12 +239,6 @@ pub(super) enum Destination {
     Iceberg,
     Parquet,
     Orc,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Begin {
-    Earliest,
-    Latest,
 }
 
 #[derive(Args)]
@@ -280,7 +315,17 @@ pub(super) struct Check {
     pub(super) accept_history: bool,
 }
 
-fn time(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn start(text: &str) -> Result<Start, &'static str> {
+    match text {
+        "earliest" => Ok(Start::Earliest),
+        "latest" => Ok(Start::Latest),
+        _ => string_to_datetime(&chrono::Utc, text)
+            .map(|time| Start::At(time.into()))
+            .map_err(|_| "it must be earliest, latest, or a time such as 2026-01-31T08:00:00Z"),
+    }
+}
+
+pub(super) fn time(text: &str) -> Result<Duration, &'static str> {
     let mut options = Options::default();
     options.set("time", text);
     options
@@ -343,7 +388,7 @@ impl Sql {
 }
 
 /// The text of a file, or else of standard input.
-fn read(path: Option<&Path>) -> Result<String> {
+pub(super) fn read(path: Option<&Path>) -> Result<String> {
     let text = path.map_or_else(|| io::read_to_string(io::stdin()), std::fs::read_to_string);
     let text = text.map_err(|error| {
         let place = path.unwrap_or(Path::new("standard input")).display();

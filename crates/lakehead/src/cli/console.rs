@@ -5,10 +5,13 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
+use chrono::{DateTime, SecondsFormat, Utc};
+use clap::ValueEnum;
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
 use lakehead_connector::{Counter, ReadContext};
+use serde_json::json;
 
 use super::Stop;
 use super::output::printable;
@@ -28,30 +31,75 @@ pub(super) struct Warned(HashMap<String, Instant>);
 #[derive(Clone)]
 pub(super) struct Console {
     bar: Arc<Mutex<Option<ProgressBar>>>,
+    /// With one, each message is a line of a log.
+    log_format: Option<LogFormat>,
+    /// The job that it speaks of, among several.
+    job: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum LogFormat {
+    /// A time, a level and a message
+    Text,
+    /// An object with time, level, job and message
+    Json,
 }
 
 impl Console {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(log_format: Option<LogFormat>) -> Self {
         Self {
             bar: Arc::default(),
+            log_format,
+            job: None,
         }
     }
 
+    /// One that speaks of this job.
+    pub(super) fn of_job(&self, name: &str) -> Self {
+        Self {
+            job: Some(name.to_owned()),
+            ..self.clone()
+        }
+    }
+
+    /// Whether it can draw progress, and need not log it.
+    pub(super) fn draws(&self) -> bool {
+        self.log_format.is_none() && io::stderr().is_terminal()
+    }
+
     pub(super) fn note(&self, text: &str) {
+        match self.log_format {
+            Some(_) => self.say("info", text),
+            None => self.write(text),
+        }
+    }
+
+    fn write(&self, text: &str) {
         self.hide_progress();
         // With standard error closed there is nowhere left to complain.
-        let _ = text
-            .lines()
-            .try_for_each(|line| writeln!(io::stderr(), "{}", printable(line)));
+        let _ = io::stderr().write_all(
+            String::from_iter(text.lines().map(|line| printable(line) + "\n")).as_bytes(),
+        );
     }
 
     pub(super) fn error(&self, error: &dyn Display) {
-        self.complain("error", &error.to_string());
+        self.say("error", &error.to_string());
     }
 
-    /// Later lines are indented, so that a name with a line break cannot pass for another message.
-    fn complain(&self, level: &str, message: &str) {
-        self.note(&format!("{level}: {}", message.replace('\n', "\n  ")));
+    /// No name with a line break in it can pass for another message.
+    fn say(&self, level: &str, message: &str) {
+        let time =
+            DateTime::<Utc>::from(SystemTime::now()).to_rfc3339_opts(SecondsFormat::Millis, true);
+        let job = self
+            .job
+            .as_ref()
+            .map(|job| format!("{job}: "))
+            .unwrap_or_default();
+        self.write(&match self.log_format {
+            None => format!("{level}: {}", message.replace('\n', "\n  ")),
+            Some(LogFormat::Text) => printable(&format!("{time} {level}: {job}{message}")).into_owned(),
+            Some(LogFormat::Json) => json!({"time": time, "level": level, "job": self.job, "message": printable(message)}).to_string(),
+        });
     }
 
     pub(super) fn cancelled(&self) {
@@ -83,7 +131,7 @@ impl Console {
             SHOWN.map(|counter| cx.metrics().get(counter)),
         );
         let mut work = pin!(work);
-        let mut pause = if io::stderr().is_terminal() {
+        let mut pause = if self.draws() {
             PATIENCE
         } else {
             Duration::MAX
@@ -111,7 +159,7 @@ impl Console {
         warned.0.retain(|_, when| when.elapsed() < REMINDER);
         for warning in cx.take_warnings() {
             warned.0.entry(warning).or_insert_with_key(|warning| {
-                self.complain("warning", warning);
+                self.say("warning", warning);
                 Instant::now()
             });
         }

@@ -26,7 +26,19 @@ pub(super) const INGEST: &str = r#"Examples:
   lakehead ingest app.log events/ --follow --rejects bad.jsonl
   lakehead ingest server.log lines/ --from text
   lakehead ingest kafka://broker:9092/clicks clicks/ --follow --partition-by day \
-      --select "SELECT *, CAST(ts AS DATE) AS day FROM source""#;
+      --select "SELECT *, CAST(ts AS DATE) AS day FROM source"
+  lakehead ingest 'postgres://me@db/shop?table=public.orders' orders/ --follow
+  lakehead ingest bad.jsonl events/ --from rejects"#;
+
+pub(super) const RUN: &str = r#"Examples:
+  lakehead run jobs.toml --check
+  lakehead run jobs.toml --metrics 127.0.0.1:9464 --log-format json
+
+A job has the flags of ingest:
+  [[job]]
+  source = "postgres://me@db/shop?table=public.orders"
+  table = "orders/"
+  options = { "postgres.password" = "${SHOP_PASSWORD}" }"#;
 
 pub(super) const TAIL: &str = r#"Examples:
   lakehead tail events/ -n 100

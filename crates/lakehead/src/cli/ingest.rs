@@ -2,17 +2,18 @@
 
 use std::time::Instant;
 
-use lakehead_connector::{Start, TableDefinition};
+use lakehead_connector::TableDefinition;
 use lakehead_delta::Delta;
 use lakehead_iceberg::Iceberg;
 use lakehead_stream::Transform;
 use lakehead_table::OpenFormat;
 
 use super::Stop;
-use super::arguments::{self, Begin, Destination};
+use super::arguments::{self, Destination};
 use super::console::Console;
+use super::metrics::{Watched, serve};
 use super::progress::{stop_on_signal, summary, watch};
-use crate::{Control, Error, Ingest, Result, Session};
+use crate::{Control, Error, Ingest, Result, Select, Session};
 
 const LIVE: &str = "a live table";
 const DELTA: &str = "a Delta table";
@@ -36,32 +37,66 @@ pub(super) async fn ingest(
     flags: &arguments::Ingest,
     console: &Console,
 ) -> Result<(), Stop> {
-    let (control, started) = (Control::new(), Instant::now());
-    stop_on_signal(&control, console)?;
-    let job = job(session, flags).await?;
-    let select = flags
-        .select
-        .as_deref()
-        .map(|query| session.select(query))
-        .transpose()
-        .map_err(|error| error.at("--select"))?;
-    let run = job.run(
-        session.connectors(),
-        select.as_ref().map(|select| select as &dyn Transform),
-        session.context(),
-        &control,
-    );
-    let outcome = watch(run, &control, session.context(), console).await;
-    let progress = control.progress();
-    if outcome.is_ok() || progress.rows > 0 {
-        console.note(&summary(progress, started.elapsed(), flags));
+    let control = Control::new();
+    stop_on_signal(vec![control.clone()], console)?;
+    if let Some(address) = &flags.service.metrics {
+        serve(
+            address,
+            vec![Watched::new(&flags.table, &control, session)],
+            console,
+        )
+        .await?;
     }
-    outcome?;
+    land(session, flags, &control, console).await?;
     // A script that goes on to remove the source must not take a part of it for the whole.
     match control.is_stopped() && !flags.follow && flags.source != "-" {
         true => Err(Stop::Unfinished),
         false => Ok(()),
     }
+}
+
+/// Runs the job once, and says what it has done.
+pub(super) async fn land(
+    session: &Session,
+    flags: &arguments::Ingest,
+    control: &Control,
+    console: &Console,
+) -> Result<()> {
+    let (started, before) = (Instant::now(), control.progress());
+    let (job, select) = (job(session, flags).await?, select(session, flags)?);
+    let run = job.run(
+        session.connectors(),
+        select.as_ref().map(|select| select as &dyn Transform),
+        session.context(),
+        control,
+    );
+    let outcome = watch(run, control, session.context(), console).await;
+    let mut done = control.progress();
+    (done.rows, done.rejected, done.epochs) = (
+        done.rows - before.rows,
+        done.rejected - before.rejected,
+        done.epochs - before.epochs,
+    );
+    if outcome.is_ok() || done.rows > 0 {
+        console.note(&summary(done, started.elapsed(), flags));
+    }
+    outcome
+}
+
+/// Finds what would stop the job at its start.
+pub(super) async fn check(session: &Session, flags: &arguments::Ingest) -> Result<()> {
+    let (job, select) = (job(session, flags).await?, select(session, flags)?);
+    job.check(
+        session.connectors(),
+        select.as_ref().map(|select| select as &dyn Transform),
+        session.context(),
+    )
+    .await
+}
+
+fn select<'a>(session: &'a Session, flags: &arguments::Ingest) -> Result<Option<Select<'a>>> {
+    let select = flags.select.as_deref().map(|query| session.select(query));
+    select.transpose().map_err(|error| error.at("--select"))
 }
 
 async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
@@ -80,13 +115,7 @@ async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
     check_apart(&source, &table, flags)?;
     let mut job = Ingest::new(source, table);
     job.every = flags.every;
-    job.start = flags.start.map(|begin| {
-        if begin == Begin::Latest {
-            Start::Latest
-        } else {
-            Start::Earliest
-        }
-    });
+    job.start = flags.start;
     (job.name, job.follows, job.rejects) =
         (flags.name.clone(), flags.follow, flags.rejects.clone());
     Ok(job)

@@ -5,10 +5,13 @@ mod console;
 mod examples;
 mod ingest;
 mod inspect;
+mod job_file;
 mod maintenance;
+mod metrics;
 mod output;
 mod progress;
 mod prompt;
+mod run;
 mod script;
 mod stats;
 mod tail;
@@ -25,8 +28,8 @@ use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use self::arguments::{Arguments, Command};
-use self::console::Console;
+use self::arguments::{Arguments, Command, Run};
+use self::console::{Console, LogFormat};
 use crate::{Connectors, Error, ErrorKind, Session};
 
 /// What shells report for a process that Ctrl-C ended.
@@ -44,7 +47,14 @@ pub fn main(connectors: Connectors) -> ExitCode {
 #[doc(hidden)]
 pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = usage::parse(&Vec::from_iter(arguments), &connectors);
-    let console = Console::new();
+    let console = Console::new(log_format(&arguments.command));
+    // A script that has just run an ingest reads its error as it does any command's.
+    let is_scripted = matches!(&arguments.command, Command::Ingest(flags) if !flags.follow && flags.service.log_format.is_none());
+    let last = if is_scripted {
+        Console::new(None)
+    } else {
+        console.clone()
+    };
     // A decoder's panic becomes an error that names the file, and any other is reported below.
     panic::set_hook(Box::new(|_| {}));
     match panic::catch_unwind(AssertUnwindSafe(|| start(arguments, connectors, &console))) {
@@ -53,15 +63,28 @@ pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsSt
             console.note("Stopped early. Run it again to land the rest.");
             return INTERRUPTED;
         }
-        Ok(Err(Stop::Failed(error))) => console.error(&error),
-        Err(panic) => {
-            let cause = lakehead_connector::panic_message(&*panic);
-            console.error(&format!(
-                "Lakehead has a bug ({cause}). Please report it with the query."
-            ));
-        }
+        Ok(Err(Stop::Failed(error))) => last.error(&error),
+        Err(panic) => last.error(&bug(&*panic)),
     }
     1
+}
+
+/// Jobs keep a log, unless someone is watching one at a terminal.
+fn log_format(command: &Command) -> Option<LogFormat> {
+    match command {
+        Command::Ingest(flags) => flags
+            .service
+            .log_format
+            .or((!io::stderr().is_terminal()).then_some(LogFormat::Text)),
+        Command::Run(flags) => flags.service.log_format.or(Some(LogFormat::Text)),
+        _ => None,
+    }
+}
+
+fn bug(panic: &(dyn std::any::Any + Send)) -> Error {
+    let cause = lakehead_connector::panic_message(panic);
+    Error::invalid(format!("Lakehead has a bug ({cause})."))
+        .with_hint("Please report it, with the query or the job.")
 }
 
 /// Why a command ended early.
@@ -123,11 +146,23 @@ fn log_as_asked() -> Result<(), Error> {
 }
 
 async fn run(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
-    let session = Session::new(connectors.with_defaults(arguments.options()?)?)
-        .with_catalog(&arguments.catalog);
-    if let Some(limit) = &arguments.memory_limit {
-        session.set("lakehead.memory_limit", limit)?;
-    }
+    // `run` changes the working folder.
+    let is_path = matches!(arguments.command, Command::Run(_))
+        && !arguments.catalog.to_string_lossy().contains("://");
+    let catalog = std::path::absolute(&arguments.catalog)
+        .ok()
+        .filter(|_| is_path)
+        .unwrap_or_else(|| arguments.catalog.clone());
+    let session_with = |options| {
+        let session =
+            Session::new(connectors.clone().with_defaults(options)?).with_catalog(&catalog);
+        arguments
+            .memory_limit
+            .iter()
+            .try_for_each(|limit| session.set("lakehead.memory_limit", limit))
+            .map(|()| session)
+    };
+    let session = session_with(arguments.options()?)?;
     if let Command::Sql(sql) = &arguments.command
         && sql.query.is_none()
         && sql.file.is_none()
@@ -136,7 +171,10 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         return prompt::run(&session, sql, console).await;
     }
     // A stream finishes its epoch first.
-    if !matches!(arguments.command, Command::Ingest(_) | Command::Tail(_)) {
+    if !matches!(
+        arguments.command,
+        Command::Ingest(_) | Command::Run(Run { check: false, .. }) | Command::Tail(_)
+    ) {
         let watcher = console.clone();
         tokio::spawn(async move {
             if tokio::signal::ctrl_c().await.is_ok() {
@@ -150,6 +188,7 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         Command::Describe(describe) => inspect::describe(&session, describe, console).await,
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
         Command::Ingest(flags) => ingest::ingest(&session, flags, console).await,
+        Command::Run(flags) => run::run(flags, arguments.options()?, session_with, console).await,
         Command::Tail(flags) => tail::tail(&session, flags, console).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

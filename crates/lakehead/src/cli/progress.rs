@@ -1,6 +1,5 @@
 //! A stream that is running, as its user sees and stops it.
 
-use std::io::{self, IsTerminal};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
@@ -19,16 +18,16 @@ const LOG_LINE: Duration = Duration::from_secs(10);
 
 /// The first SIGINT or SIGTERM finishes the epoch. A second ends the process, which loses nothing
 /// that can be read again.
-pub(super) fn stop_on_signal(control: &Control, console: &Console) -> Result<(), Stop> {
+pub(super) fn stop_on_signal(controls: Vec<Control>, console: &Console) -> Result<(), Stop> {
     let (mut interrupt, mut terminate) = (
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
     );
-    let (control, console) = (control.clone(), console.clone());
+    let console = console.clone();
     tokio::spawn(async move {
         for _ in 0..2 {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            control.stop();
+            controls.iter().for_each(Control::stop);
         }
         console.cancelled();
         std::process::exit(INTERRUPTED.into());
@@ -43,7 +42,7 @@ pub(super) async fn watch<T>(
     cx: &ReadContext,
     console: &Console,
 ) -> T {
-    let (mut work, is_terminal) = (pin!(work), io::stderr().is_terminal());
+    let (mut work, is_terminal) = (pin!(work), console.draws());
     let (mut last, mut since, mut rate) = (control.progress(), Instant::now(), 0.0);
     let mut warned = Warned::default();
     loop {
@@ -62,7 +61,10 @@ pub(super) async fn watch<T>(
             }
         {
             rate = now.records.saturating_sub(last.records) as f64 / since.elapsed().as_secs_f64();
-            if !is_terminal && now != last && now.records > 0 {
+            if !is_terminal
+                && now.records > 0
+                && progress_line(now, 0.0) != progress_line(last, 0.0)
+            {
                 console.note(&progress_line(now, rate));
             }
             (last, since) = (now, Instant::now());

@@ -18,7 +18,7 @@ pub(super) async fn tail(
     console: &Console,
 ) -> Result<(), Stop> {
     let control = Control::new();
-    stop_on_signal(&control, console)?;
+    stop_on_signal(vec![control.clone()], console)?;
     let mut source = session.definition(&flags.table).await?;
     if !matches!(source.format.as_deref(), Some(Delta::NAME | Iceberg::NAME)) {
         source = maintenance::live(session, &flags.table).await?;

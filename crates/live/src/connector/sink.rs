@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use bytes::Bytes;
 use futures::FutureExt;
 use lakehead_connector::{
-    Advance, Committed, Error, Partition, ReadContext, Result, Sink, TableDefinition, Task,
-    WriteMode, WriteRequest,
+    Advance, Committed, Error, Maintenance, Partition, ReadContext, Result, Sink, TableDefinition,
+    Task, WriteMode, WriteRequest,
 };
 use lakehead_store::if_found;
 use lakehead_table::{Positions, Step, TableWriter, Upsert, WriteJob, Written};
@@ -45,6 +45,8 @@ pub struct LiveSink<F> {
 impl<F: HistoryFormat> Sink for LiveSink<F> {
     type Source = Live<F>;
     type Factory = LiveWriters;
+
+    const IS_FOLDER: bool = true;
 
     async fn create(table: &TableDefinition, cx: &ReadContext) -> Result<()> {
         match table.options.flag("history_only")? {
@@ -129,7 +131,15 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
     async fn commit(&self, messages: Vec<Output>, advance: Option<&Advance>) -> Result<Committed> {
         let (groups, mut files) = sorted(messages)?;
         let make = || async {
-            Writer::open(&create(&self.history, self.job.layout().as_ref().clone()).await?).await
+            Writer::open(
+                &create(
+                    &self.history,
+                    self.job.layout().as_ref().clone(),
+                    advance.is_some() && self.has_primary_key(),
+                )
+                .await?,
+            )
+            .await
         };
         let writer = match self.writer.get_or_try_init(make).await {
             Ok(writer) => writer,
@@ -176,6 +186,10 @@ impl<F: HistoryFormat> Sink for LiveSink<F> {
             Some((writer, _)) => writer.positions().await,
             None => Ok(Positions::new()),
         }
+    }
+
+    fn maintenance(&self) -> Option<Maintenance> {
+        Some(self.writer.get()?.backlog.report())
     }
 
     async fn close(&self) -> Result<()> {

@@ -25,12 +25,12 @@ use super::versions::LiveEditor;
 use super::{NAME, OPTIONS};
 use crate::HistoryFormat;
 use crate::formats::find_format;
-use crate::history::History;
+use crate::history::{AWAITS_STREAM, History};
 use crate::log::Log;
 use crate::log_rows::LogRows;
 use crate::overlay::Overlay;
 use crate::settings::Settings;
-use crate::tiered_offset::POSITIONS;
+use crate::tiered_offset::{POSITIONS, TieredOffset};
 use crate::write::LogEnd;
 
 /// A live table with its history in one of the formats `F`, as of the moment when it was opened.
@@ -58,6 +58,19 @@ impl Opened {
             }
         };
         self.rows.get_or_try_init(index).await
+    }
+
+    async fn awaits_stream(&self) -> Result<bool> {
+        if self.log.is_none()
+            || self.history.version() > 1
+            || self.history.metadata().property(AWAITS_STREAM).is_none()
+        {
+            return Ok(false);
+        }
+        let rows = self.rows().await?;
+        Ok(self.history.tiered == TieredOffset::default()
+            && rows.positions.is_empty()
+            && rows.rows() == 0)
     }
 
     /// What the log does to history, if the table has a primary key and the log has rows.
@@ -123,14 +136,22 @@ impl<F: HistoryFormat> Source for Live<F> {
             end.map(|end| history.check_end(&log, end).map(|()| (log, end)))
                 .transpose()?
         };
+        let table = Arc::new(Opened {
+            history,
+            log,
+            rows: OnceCell::new(),
+            overlay: OnceCell::new(),
+            editor,
+        });
+        if table.awaits_stream().await? {
+            return Err(Error::not_found(format!(
+                "there is no table at {} yet.",
+                format.location().root
+            ))
+            .with_hint("A stream is landing its first rows. If that has stopped, run it again."));
+        }
         Ok(Self {
-            table: Arc::new(Opened {
-                history,
-                log,
-                rows: OnceCell::new(),
-                overlay: OnceCell::new(),
-                editor,
-            }),
+            table,
             format: PhantomData,
         })
     }

@@ -4,7 +4,7 @@ mod background;
 mod vacuum;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use lakehead_connector::{Compacted, ErrorKind, Result, Vacuum};
 use lakehead_store::blocking;
@@ -73,14 +73,16 @@ impl Writer {
 
     /// Does what is due now. A failure is a warning, since every row is safe where it is.
     pub(crate) async fn maintain_if_due(self: &Arc<Self>) {
-        if self.backlog.wait() == Some(Duration::ZERO)
-            && let Err(error) = self.maintain(Goal::Routine).await
-        {
+        if self.backlog.wait() != Some(Duration::ZERO) {
+            return;
+        }
+        let (started, outcome) = (Instant::now(), self.maintain(Goal::Routine).await);
+        self.backlog.note_run(started.elapsed(), outcome.is_err());
+        if let Err(error) = outcome {
             let TableLocation { root, cx, .. } = self.format.location();
             cx.warn(format!(
                 "the maintenance of {root} failed, and will be tried again: {error}"
             ));
-            self.backlog.note_failure();
         }
     }
 }

@@ -43,6 +43,7 @@ struct Connector {
 
 #[derive(Clone, Copy)]
 struct Writing {
+    is_folder: bool,
     create: Probe<()>,
     take_snapshot: Probe<()>,
     begin: for<'a> fn(
@@ -117,6 +118,7 @@ impl Connectors {
     pub fn with_sink<K: Sink>(self) -> Self {
         let mut all = self.with::<K::Source>();
         all.connectors[0].sink = Some(Writing {
+            is_folder: K::IS_FOLDER,
             create: |table, cx| K::create(table, cx).boxed(),
             take_snapshot: |table, cx| K::take_snapshot(table, cx).boxed(),
             begin: |table, request, cx| {
@@ -258,6 +260,17 @@ impl Connectors {
             Some(sink) => (sink.take_snapshot)(&table, cx).await,
             None => Ok(()),
         }
+    }
+
+    /// `table` as its sink would get it, if it [is a folder](Sink::IS_FOLDER).
+    #[doc(hidden)]
+    pub async fn folder(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<Option<TableDefinition>> {
+        let (sink, table) = self.sink(table, cx).await?;
+        Ok(sink.is_folder.then_some(table))
     }
 
     /// See [`Sink::position`].

@@ -41,6 +41,12 @@ impl Stream {
                 .stream(&source, StreamMode::MicroBatches, cx)
                 .await?;
         }
+        if stream.primary_key().is_some() {
+            return Err(Error::unsupported(
+                "the source updates and deletes rows, and a cluster's stream only adds them.",
+            )
+            .with_hint("Use lakehead ingest."));
+        }
         let Reading::MicroBatches(batches) = stream.reading().clone() else {
             return Err(Error::unsupported(format!(
                 "{} cannot be read twice, as a cluster needs. Use lakehead ingest.",

@@ -1,5 +1,7 @@
 //! What a query over a stream does with its source.
 
+use std::collections::HashSet;
+
 use arrow::datatypes::Schema;
 use datafusion::common::Column;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -113,6 +115,25 @@ fn is_from_source(plan: &LogicalPlan, column: &Column) -> bool {
             .any(|input| is_from_source(input, column)),
         _ => false,
     }
+}
+
+/// The names of the columns that the plan does more with than pass them on.
+pub(super) fn examined(plan: &LogicalPlan) -> HashSet<String> {
+    let mut names = HashSet::new();
+    let mut note = |expr: &Expr| {
+        if let Expr::Column(column) | Expr::OuterReferenceColumn(_, column) = expr {
+            names.insert(column.name.clone());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    };
+    // The visitors never fail.
+    let _ = plan.apply_with_subqueries(|node| {
+        node.apply_expressions(|expr| match (node, expr) {
+            (LogicalPlan::Projection(_), Expr::Column(_)) => Ok(TreeNodeRecursion::Continue),
+            _ => expr.apply(&mut note),
+        })
+    });
+    names
 }
 
 /// The fixed conditions that the plan puts straight on the source.

@@ -2,7 +2,7 @@
 
 mod analysis;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -20,7 +20,7 @@ use futures::future::BoxFuture;
 use lakehead_connector::{Condition, Error, Result, TableSchema, find_field, same_name};
 use lakehead_stream::{Step, Transform};
 
-use self::analysis::{conditions, is_inconstant, is_source, passes, streams};
+use self::analysis::{conditions, examined, is_inconstant, is_source, passes, streams};
 use crate::error::from_engine;
 use crate::query::{self};
 use crate::{Session, Statement};
@@ -84,6 +84,7 @@ struct Planned {
     reads_clock: bool,
     columns: SchemaRef,
     passed: Vec<String>,
+    examined: HashSet<String>,
     conditions: Vec<Condition>,
 }
 
@@ -126,7 +127,7 @@ impl Planned {
             .map(|field| field.name().clone())
             .filter(|name| passes(&plan, name))
             .collect();
-        let conditions = conditions(&plan, &table, &engine);
+        let (examined, conditions) = (examined(&plan), conditions(&plan, &table, &engine));
         let plan =
             with_tables_in_memory(engine.optimize(&plan).map_err(from_engine)?, &engine).await?;
         let positions = (0..own.len()).chain(positions).collect();
@@ -138,6 +139,7 @@ impl Planned {
             reads_clock,
             columns: Arc::new(Schema::empty()),
             passed,
+            examined,
             conditions,
         };
         let (given, _) = planned
@@ -190,6 +192,10 @@ impl Step for Planned {
 
     fn passes(&self, column: &str) -> bool {
         self.passed.iter().any(|passed| passed == column)
+    }
+
+    fn examines(&self, column: &str) -> bool {
+        self.examined.contains(column)
     }
 
     fn conditions(&self) -> Vec<Condition> {

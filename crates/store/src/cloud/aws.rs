@@ -139,10 +139,7 @@ impl Aws {
     }
 
     fn not_found(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        let cause = std::iter::successors(Some(error), |&cause| cause.source())
-            .last()
-            .map(ToString::to_string)
-            .unwrap_or_default();
+        let cause = crate::cause(error);
         let error = Error::invalid(format!(
             "found no {} credentials ({cause}). Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE.",
             self.service

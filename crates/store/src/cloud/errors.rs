@@ -72,11 +72,7 @@ pub(super) fn explain(path: &str, failure: &Failure) -> Error {
             format!("a key is not a usable path ({source}). Rename it.")
         }
         _ => {
-            let cause = std::iter::successors(Some(failure as &dyn std::error::Error), |cause| {
-                cause.source()
-            })
-            .last();
-            let cause = cause.map(ToString::to_string).unwrap_or_default();
+            let cause = crate::cause(failure);
             // A URL's query may hold a signature.
             let cause = format!(
                 "{}{code}",

@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use futures::TryStreamExt;
 use lakehead_connector::{
     Error, FieldIndex, PartitionFilter, Result, TableDefinition, TableSchema, WriteMode,
-    WriteRequest, find_field, same_name,
+    WriteRequest, find_field, is_wider, same_name,
 };
 use lakehead_formats::merge_fields;
 
@@ -149,8 +149,8 @@ pub fn with_columns(
         .transpose()
 }
 
-/// The table's schema with all that `given` adds. It has fractions where the table has integers and
-/// `given` has those, and the elements of `given` where its lists have the type that an empty one gets.
+/// The table's schema with all that `given` adds. It has the numbers of `given` where those are
+/// wider, and the elements of `given` where its lists have the type that an empty one gets.
 pub(crate) fn widened(snapshot: &dyn VersionedSnapshot, given: &Fields) -> Result<TableSchema> {
     use DataType::*;
     let known = &snapshot.metadata().schema;
@@ -174,7 +174,7 @@ pub(crate) fn widened(snapshot: &dyn VersionedSnapshot, given: &Fields) -> Resul
                 .any(|key| same_name(key, column.name()))
         });
     let rule = |known: &DataType, given: &DataType, is_element| match (known, given) {
-        (Int64, Float64 | Decimal128(..)) => Some(given.clone()),
+        _ if is_wider(given, known) => Some(given.clone()),
         (Utf8, _) if is_element => Some(given.clone()),
         _ => Some(known.clone()),
     };

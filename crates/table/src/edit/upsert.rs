@@ -3,6 +3,7 @@
 //! That is worked out for the very version that the change is to follow, so it meets no conflict. Files
 //! never change, so a further try searches only those that are new.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -18,7 +19,10 @@ use super::SnapshotFiles;
 use super::remove::Removal;
 use crate::change::Displaced;
 use crate::split::{read, with_row_id};
-use crate::{Change, DataFile, KeySet, Pick, Purpose, TableLocation, VersionedSnapshot, splits_of};
+use crate::{
+    Change, DataFile, FileStatistics, KeySet, Metadata, Pick, Purpose, TableLocation,
+    VersionedSnapshot, splits_of,
+};
 
 /// About the most keys that are in memory at once. More take further passes over the table's keys.
 const KEYS_AT_ONCE: u64 = 4 << 20;
@@ -62,6 +66,9 @@ impl Change {
         files.retain(|file| !removed.contains(&file.path));
         files.extend(kept.into_iter().cloned());
         let old = files.len();
+        if old == 0 && are_apart(&new, metadata) {
+            return Ok(new.into_iter().cloned().collect());
+        }
         files.extend(new.into_iter().cloned());
         self.displaced
             .lock()
@@ -172,6 +179,30 @@ impl Displaced {
             *self.rows.entry(file.path.clone()).or_default() |= rows;
         }
     }
+}
+
+/// Whether the bounds of some files that a load has just written show that no two share a key. Each has a key once.
+fn are_apart(files: &[&DataFile], table: &Metadata) -> bool {
+    let Ok(position) = table.schema.columns().index_of(&table.primary_key[0]) else {
+        return false;
+    };
+    let column = table.stored.columns().field(position);
+    let bounds = |file: &&DataFile| match &file.statistics {
+        FileStatistics::Measured(all)
+            if file.purpose() == Some(Purpose::Load) && !column.data_type().is_floating() =>
+        {
+            all.iter()
+                .find(|bounds| bounds.column == *column.name())?
+                .extremes
+                .clone()
+        }
+        _ => None,
+    };
+    let all: Option<Vec<_>> = files.iter().map(bounds).collect();
+    all.is_some_and(|all| {
+        all.windows(2)
+            .all(|pair| pair[0][1].compare(&pair[1][0]) == Some(Ordering::Less))
+    })
 }
 
 /// The positions of the rows in `file` that have one of `keys`, deleted or not.

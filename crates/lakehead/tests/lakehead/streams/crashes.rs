@@ -43,9 +43,9 @@ fn each_record_lands_once(mut lake: Lake, source: &str, to: &str, produce: impl 
             pause(900);
             let said = job.kill();
             assert!(
-                said.lines()
-                    .all(|line| !line.starts_with("error")
-                        || line.contains("another job has written")),
+                said.lines().all(
+                    |line| !line.contains("error:") || line.contains("another job has written")
+                ),
                 "{said}"
             );
         }

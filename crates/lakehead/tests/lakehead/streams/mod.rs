@@ -5,6 +5,7 @@ mod columns;
 mod crashes;
 mod files;
 mod kafka;
+mod keyed;
 mod once;
 mod select;
 mod tables;

@@ -1,0 +1,135 @@
+//! Debezium's envelopes become upserts and deletes.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, ListBuilder, RecordBatch, StringBuilder};
+use arrow::datatypes::DataType;
+use lakehead_connector::ChangeType;
+use lakehead_formats::RawRecord;
+use lakehead_formats::avro::Type;
+
+use crate::json::{member, members};
+use crate::payload::{Failure, Payload, bad};
+
+/// What stands for a large value that an update did not change, and that PostgreSQL has not sent.
+const UNAVAILABLE: &str = "__debezium_unavailable_value";
+const NO_ENVELOPE: &str = "it is not one of Debezium's envelopes, which has op, before and after";
+
+/// What a message does, if anything. One with no `value` is a tombstone. `key` is asked for only to delete.
+pub(crate) fn change(
+    value: Option<Payload>,
+    key: impl FnOnce() -> Result<Option<Payload>, Failure>,
+) -> Result<Option<(ChangeType, RawRecord)>, Failure> {
+    let Some(value) = value else {
+        return Ok(key()?.map(|key| (ChangeType::Delete, key.into_record())));
+    };
+    let (operation, before, after) = open(&value)?;
+    let (change, row) = match operation {
+        b'c' | b'r' => (ChangeType::Insert, after),
+        b'u' => (ChangeType::UpdatePostimage, after),
+        b'd' => (
+            ChangeType::Delete,
+            key()?
+                .filter(|key| !field_names(key).is_empty())
+                .map(Payload::into_record)
+                .or(before),
+        ),
+        b't' => (ChangeType::Truncate, Some(RawRecord::text(None))),
+        // A message that a program has put in the source's log.
+        b'm' => return Ok(None),
+        _ => return bad("its op is none of c, r, u, d, t and m"),
+    };
+    row.map_or_else(|| bad("it has no row"), |row| Ok(Some((change, row))))
+}
+
+/// An envelope's `op`, `before` and `after`.
+fn open(envelope: &Payload) -> Result<(u8, Option<RawRecord>, Option<RawRecord>), Failure> {
+    match envelope {
+        Payload::Json(text) => {
+            let Some(parts) = members(text) else {
+                return bad("it is not a JSON object");
+            };
+            let row = |name| member(&parts, name).map(|row| RawRecord::text(Some(row.clone())));
+            match member(&parts, "op").map(|text| &text[..]) {
+                Some(&[b'"', operation, b'"']) => Ok((operation, row("before"), row("after"))),
+                _ => bad(NO_ENVELOPE),
+            }
+        }
+        Payload::Avro(schema, bytes) => {
+            let mut rest = &bytes[..];
+            let Some(whole) = schema.kind.take(&mut rest).filter(|_| rest.is_empty()) else {
+                return bad("it is cut short, or does not match its Avro schema");
+            };
+            let (mut operation, mut before, mut after) = (None, None, None);
+            for (field, value) in whole.fields() {
+                let row = || {
+                    Some(RawRecord::of(
+                        schema.row(value.kind),
+                        bytes.slice_ref(value.encoded()?),
+                    ))
+                };
+                match field.name.as_str() {
+                    "op" => operation = value.bytes(),
+                    "before" if !value.is_null() => before = row(),
+                    "after" if !value.is_null() => after = row(),
+                    _ => {}
+                }
+            }
+            match operation {
+                Some(&[operation]) => Ok((operation, before, after)),
+                _ => bad(NO_ENVELOPE),
+            }
+        }
+        Payload::Protobuf(..) => {
+            bad("Debezium's envelopes are read in JSON and Avro, and it is in Protobuf")
+        }
+    }
+}
+
+/// The columns that a message's key has.
+pub(crate) fn field_names(key: &Payload) -> Vec<String> {
+    match key {
+        Payload::Json(text) => members(text)
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| name)
+            .collect(),
+        Payload::Avro(schema, _) if let Type::Record(fields) = &schema.kind => {
+            fields.iter().map(|field| field.name.clone()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The column [`UNCHANGED`](lakehead_connector::UNCHANGED) of `rows`, whose first `count` columns are their own.
+pub fn unchanged_columns(rows: &RecordBatch, count: usize) -> ArrayRef {
+    let mut lists = ListBuilder::new(StringBuilder::new());
+    for row in 0..rows.num_rows() {
+        let columns = rows
+            .schema_ref()
+            .fields()
+            .iter()
+            .zip(rows.columns())
+            .take(count);
+        lists.append_value(
+            columns
+                .filter(|(_, values)| is_unavailable(values, row))
+                .map(|(column, _)| Some(column.name())),
+        );
+    }
+    Arc::new(lists.finish())
+}
+
+fn is_unavailable(values: &ArrayRef, row: usize) -> bool {
+    values.is_valid(row)
+        && match values.data_type() {
+            DataType::Utf8View => values.as_string_view().value(row) == UNAVAILABLE,
+            DataType::Utf8 => values.as_string::<i32>().value(row) == UNAVAILABLE,
+            DataType::Binary => values.as_binary::<i32>().value(row) == UNAVAILABLE.as_bytes(),
+            DataType::List(_) => {
+                let elements = values.as_list::<i32>().value(row);
+                elements.len() == 1 && is_unavailable(&elements, 0)
+            }
+            _ => false,
+        }
+}
