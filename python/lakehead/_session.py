@@ -84,13 +84,16 @@ class Session:
         *,
         options: Options | None = None,
         version: int | datetime | None = None,
+        strict: bool = False,
     ) -> Table:
         """Opens any table, by its location or its name in the catalog.
 
         With a `version`, it reads a Delta, Iceberg or live table as it was then: at that number, or at that
-        time, which must have a zone.
+        time, which must have a zone. If it is `strict`, a write with a field that it lacks is an error.
         """
-        return Table(self, os.fspath(table), spelled(options), checked_version(version))._checked()
+        return Table(
+            self, os.fspath(table), spelled(options), checked_version(version), strict
+        )._checked()
 
     def create(
         self,
@@ -100,16 +103,19 @@ class Session:
         *,
         primary_key: str | Sequence[str] = (),
         options: Options | None = None,
+        strict: bool = False,
     ) -> Table:
         """Makes a live table, with an Arrow schema or one like `"id BIGINT, day DATE"`.
 
         If it exists, it must have these partition columns and types, and gains any column that it lacks.
-        With a `primary_key`, every write to it is an upsert.
+        With a `primary_key`, every write to it is an upsert. `strict` is as for `table`.
         """
         keys, key = (
             [one] if isinstance(one, str) else list(one) for one in (partition_by, primary_key)
         )
-        return Table(self, os.fspath(location), spelled(options))._created(schema, keys, key)
+        return Table(self, os.fspath(location), spelled(options), strict=strict)._created(
+            schema, keys, key
+        )
 
     def _native(self) -> engine.Session:
         return self._handle.get(self._open)

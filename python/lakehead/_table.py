@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from lakehead._arrow import ArrowSchema, Data, exportable
 from lakehead._native import PerProcess, engine, require
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
     from lakehead._session import Session
+
+T = TypeVar("T")
 
 
 class Table:
@@ -31,10 +35,11 @@ class Table:
         name: str,
         options: list[tuple[str, str]],
         version: int | datetime | None = None,
+        strict: bool = False,
     ) -> None:
         self._session, self._name, self._options, self._version = session, name, options, version
         self._handle: PerProcess[engine.Live] = PerProcess()
-        self._is_closed = False
+        self._is_strict, self._is_closed = strict, False
 
     @property
     def columns(self) -> dict[str, str]:
@@ -54,9 +59,9 @@ class Table:
     def append(self, rows: Data, *, stream: str | None = None, sequence: int | None = None) -> bool:
         """Adds dicts or any Arrow data: all of the rows, or none. They are durable on return.
 
-        Columns match by name. One that is missing is null, and one that is new is added. If
-        `stream` has reached `sequence` already, nothing is added and it returns false, so with a
-        sequence that rises it is always safe to try again.
+        Columns match by name. One that is missing is null, and one that is new is added unless the
+        table is open as strict. If `stream` has reached `sequence` already, nothing is added and it
+        returns false, so with a sequence that rises it is always safe to try again.
         """
         if stream is None and sequence is None:
             step = None
@@ -64,7 +69,7 @@ class Table:
             raise InvalidError("give both stream, a str, and sequence, an int from 0 up")
         else:
             step = (stream, sequence)
-        return self._live().append(_given(rows), step)
+        return self._live().append(_given(rows), step, self._is_strict)
 
     def upsert(self, rows: Data) -> None:
         """Gives each row the place of the one with its primary key, as `append` does in such a table.
@@ -72,7 +77,17 @@ class Table:
         The whole row is replaced, so a column that is missing becomes null. Of several rows with one
         key, the last wins.
         """
-        self._live().upsert(_given(rows))
+        self._live().upsert(_given(rows), self._is_strict)
+
+    async def append_async(
+        self, rows: Data, *, stream: str | None = None, sequence: int | None = None
+    ) -> bool:
+        """`append`, on a thread of the event loop's. If it is cancelled, the rows may still land."""
+        return await _on_a_thread(partial(self.append, rows, stream=stream, sequence=sequence))
+
+    async def upsert_async(self, rows: Data) -> None:
+        """`upsert`, in the same way."""
+        await _on_a_thread(partial(self.upsert, rows))
 
     def delete(self, keys: Data) -> None:
         """Deletes the rows that have these primary keys, durably. Other columns do not count."""
@@ -148,3 +163,10 @@ class Table:
 
 def _given(rows: Data) -> Data:
     return [rows] if isinstance(rows, dict) else exportable(rows)
+
+
+async def _on_a_thread(work: Callable[[], T]) -> T:
+    # A program that has no event loop should not wait for this import.
+    import asyncio
+
+    return await asyncio.to_thread(work)

@@ -25,6 +25,6 @@ mod secrets;
 mod sqlite;
 
 pub use self::hive_format::hive_format;
-pub use self::sqlite::{Attachment, SqliteCatalog};
+pub use self::sqlite::{Attachment, SqliteCatalog, View};
 #[cfg(feature = "remote")]
 pub use self::{hive::HiveCatalog, rest::RestCatalog};

@@ -86,6 +86,6 @@ pub use self::stream::{
     Origin, Start, StreamRequest, StreamSource,
 };
 pub use self::write::{
-    Advance, Committed, DataWriter, Maintenance, Sink, Task, WriteMode, WriteRequest, Writer,
-    WriterFactory, assign, check_not_null,
+    Advance, Committed, DataWriter, Export, Maintenance, Sink, Task, WriteMode, WriteRequest,
+    Writer, WriterFactory, assign, check_not_null,
 };

@@ -124,6 +124,11 @@ pub trait ReaderFactory<M: Mode = Batch>: Send + Sync {
         false
     }
 
+    /// The path of the one file that its rows come from, which a query reads as `_file`.
+    fn file(&self) -> Option<&str> {
+        None
+    }
+
     /// About how many stored bytes it covers, by which an engine makes tasks of like size.
     fn size(&self) -> Option<u64> {
         None

@@ -187,13 +187,20 @@ pub struct Consumer {
     pub folder: Option<TableDefinition>,
     /// The same in each run of this job, and another in any other job. It is 16 hexadecimal digits.
     pub id: String,
+    /// Whether the job has a query.
+    #[doc(hidden)]
+    pub has_query: bool,
 }
 
 impl Consumer {
     /// The job with this `id`.
     #[doc(hidden)]
     pub fn new(id: String, folder: Option<TableDefinition>) -> Self {
-        Self { folder, id }
+        Self {
+            folder,
+            id,
+            has_query: false,
+        }
     }
 }
 

@@ -24,6 +24,7 @@
 mod commit;
 mod contents;
 mod edit;
+mod export;
 mod folder;
 mod layout;
 mod listed;

@@ -6,8 +6,9 @@ use arrow::datatypes::{DataType, Fields};
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    EditRows, Error, Estimate, Inference, Measure, Partition, Predicate, ReadContext, Result, Scan,
-    ScanRequest, Size, Source, Support, TableDefinition, TableSchema, Value, find_field, same_name,
+    EditRows, Error, Estimate, Export, Inference, Measure, Partition, Predicate, ReadContext,
+    Result, Scan, ScanRequest, Size, Source, Support, TableDefinition, TableSchema, Value,
+    find_field, same_name,
 };
 use lakehead_formats::{FileOptions, FileSplit, FileTable, Format, ListedFile, Naming};
 use lakehead_store::{Access, option_names};
@@ -15,6 +16,7 @@ use lakehead_table::OpenFormat;
 
 use crate::contents;
 use crate::edit::Edited;
+use crate::export::OneFile;
 use crate::folder::Folder;
 use crate::layout::{Layout, or_text, with_key};
 use crate::sample::{self, Extent, Keys, MAX_FILES, MIN_TEXT_BYTES, Sample};
@@ -266,6 +268,12 @@ impl OpenFormat for Folder {
 
     type Source = Files;
 
+    async fn export(table: &TableDefinition, cx: &ReadContext) -> Result<Option<Box<dyn Export>>> {
+        Ok(OneFile::named(table, named_format(table)?, cx)
+            .await?
+            .map(|file| Box::new(file) as _))
+    }
+
     async fn open(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
         Self::new(table, named_format(table)?, cx).await
     }
@@ -297,9 +305,10 @@ impl Measure for Files {
 
 /// The format that `STORED AS` names, or else the option `format`, which may be every table's.
 fn named_format(definition: &TableDefinition) -> Result<Option<Format>> {
-    let format = definition
-        .options
-        .parse("format", "parquet, orc, csv or json", Format::named)?;
+    let format =
+        definition
+            .options
+            .parse("format", "parquet, orc, avro, csv or json", Format::named)?;
     Ok(definition
         .format
         .as_deref()

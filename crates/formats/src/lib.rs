@@ -58,4 +58,4 @@ pub use self::schema::FileSchema;
 pub use self::split::{FileScan, FileSplit, FileTable, narrow_schema};
 pub use self::text::widen_key;
 pub use self::types::{conform, map_of, merge_fields, normalize, relabel};
-pub use self::write::{CsvEncoder, FileEncoder, JsonEncoder, ParquetEncoder};
+pub use self::write::{CsvEncoder, FileEncoder, GrowingFile, JsonEncoder, ParquetEncoder};

@@ -4,7 +4,7 @@
 //! files, and only those whose partitions may have a wanted row.
 //!
 //! A version is a snapshot's sequence number, and its label is the snapshot's id. Every commit but a vacuum's makes a
-//! snapshot, whose id is its sequence number too. `docs/iceberg-format.md` has what Lakehead stores, and the order of its writes.
+//! snapshot, whose id is its sequence number too. `docs/internals/iceberg-format.md` has what Lakehead stores, and the order of its writes.
 
 mod avro;
 mod definition;

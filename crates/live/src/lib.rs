@@ -8,7 +8,7 @@
 //!
 //! [`Live`], [`LiveSink`] and [`LiveStream`] are the connector, and [`LiveTable`] is a handle. Each
 //! takes the formats of history as its parameter.
-//! `docs/live-format.md` has the bytes, the order of the syncs, and each crash case.
+//! `docs/internals/live-format.md` has the bytes, the order of the syncs, and each crash case.
 //!
 //! ```
 //! use lakehead_connector::arrow::datatypes::{DataType, Field};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, ListBuilder, RecordBatch, StringBuilder};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, ListBuilder, RecordBatch, StringBuilder};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, UInt8Type};
 use lakehead_connector::ChangeType;
 use lakehead_formats::RawRecord;
 use lakehead_formats::avro::Type;
@@ -13,6 +14,14 @@ use crate::payload::{Failure, Payload, bad};
 
 /// What stands for a large value that an update did not change, and that PostgreSQL has not sent.
 const UNAVAILABLE: &str = "__debezium_unavailable_value";
+/// What stands for it as bytes in JSON, as an hstore, and in an array of UUIDs.
+const SPELLINGS: [&str; 4] = [
+    UNAVAILABLE,
+    "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==",
+    r#"{"__debezium_unavailable_value":"__debezium_unavailable_value"}"#,
+    "b68a35a7-17ad-35b3-af2a-ae46edb4545a",
+];
+
 const NO_ENVELOPE: &str = "it is not one of Debezium's envelopes, which has op, before and after";
 
 /// What a message does, if anything. One with no `value` is a tombstone. `key` is asked for only to delete.
@@ -21,7 +30,9 @@ pub(crate) fn change(
     key: impl FnOnce() -> Result<Option<Payload>, Failure>,
 ) -> Result<Option<(ChangeType, RawRecord)>, Failure> {
     let Some(value) = value else {
-        return Ok(key()?.map(|key| (ChangeType::Delete, key.into_record())));
+        // The delete before it has named the row, if its key does not.
+        let key = key()?.filter(|key| !field_names(key).is_empty());
+        return Ok(key.map(|key| (ChangeType::Delete, key.into_record())));
     };
     let (operation, before, after) = open(&value)?;
     let (change, row) = match operation {
@@ -40,6 +51,11 @@ pub(crate) fn change(
         _ => return bad("its op is none of c, r, u, d, t and m"),
     };
     row.map_or_else(|| bad("it has no row"), |row| Ok(Some((change, row))))
+}
+
+/// The row that an update replaces. Where messages have no key, a change of key is such an update, and no delete.
+pub(crate) fn replaced(envelope: &Payload) -> Option<RawRecord> {
+    open(envelope).ok()?.1
 }
 
 /// An envelope's `op`, `before` and `after`.
@@ -123,12 +139,28 @@ pub fn unchanged_columns(rows: &RecordBatch, count: usize) -> ArrayRef {
 fn is_unavailable(values: &ArrayRef, row: usize) -> bool {
     values.is_valid(row)
         && match values.data_type() {
-            DataType::Utf8View => values.as_string_view().value(row) == UNAVAILABLE,
-            DataType::Utf8 => values.as_string::<i32>().value(row) == UNAVAILABLE,
+            DataType::Utf8View => SPELLINGS.contains(&values.as_string_view().value(row)),
+            DataType::Utf8 => SPELLINGS.contains(&values.as_string::<i32>().value(row)),
             DataType::Binary => values.as_binary::<i32>().value(row) == UNAVAILABLE.as_bytes(),
             DataType::List(_) => {
                 let elements = values.as_list::<i32>().value(row);
+                let spells_it = || {
+                    let bytes = cast(&elements, &DataType::UInt8);
+                    bytes.is_ok_and(|bytes| {
+                        bytes
+                            .as_primitive::<UInt8Type>()
+                            .iter()
+                            .eq(UNAVAILABLE.bytes().map(Some))
+                    })
+                };
                 elements.len() == 1 && is_unavailable(&elements, 0)
+                    || elements.len() == UNAVAILABLE.len()
+                        && elements.data_type().is_integer()
+                        && spells_it()
+            }
+            DataType::Map(..) => {
+                let entries = values.as_map().value(row);
+                entries.len() == 1 && is_unavailable(entries.column(0), 0)
             }
             _ => false,
         }

@@ -23,7 +23,19 @@ const ROOT: &str = "schema of the message.proto";
 const MAX_FIELDS: usize = 100_000;
 const MAX_DEPTH: usize = 32;
 /// What the registry lets a schema import without a reference, beside Protobuf's own files.
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 7] = [
+    (
+        "google/type/decimal.proto",
+        "package google.type; message Decimal { string value = 1; }",
+    ),
+    (
+        "google/type/latlng.proto",
+        "package google.type; message LatLng { double latitude = 1; double longitude = 2; }",
+    ),
+    (
+        "google/type/money.proto",
+        "package google.type; message Money { string currency_code = 1; int64 units = 2; int32 nanos = 3; }",
+    ),
     (
         "confluent/type/decimal.proto",
         "package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }",

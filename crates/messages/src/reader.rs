@@ -241,9 +241,14 @@ impl MessageReader {
             if let Some((change, record)) =
                 settled(self.open(self.content, message, in_order, &mut opener))?
             {
-                opened.records.push(record);
-                opened.positions.push(position);
-                opened.changes.push(change);
+                if let (ChangeType::UpdatePostimage, None, Some(value)) =
+                    (change, &message.key, &message.value)
+                    && let Ok(Some(envelope)) = opener.converted(value)
+                    && let Some(before) = debezium::replaced(&envelope)
+                {
+                    opened.push(ChangeType::UpdatePreimage, before, position);
+                }
+                opened.push(change, record, position);
             }
         }
         Ok(opened)
@@ -265,6 +270,7 @@ impl MessageReader {
             (Content::Debezium, _) => {
                 return self.open_envelope(message.key.as_ref(), value, in_order, opener);
             }
+            (Content::Framed, None) => return Ok(None),
             (Content::Csv | Content::Text, _) | (_, None) => RawRecord::text(value.cloned()),
             // JSON needs no schema to be read.
             (Content::Json, Some(value))
@@ -331,6 +337,14 @@ struct Opened {
     /// That of each record's message, and what it does.
     positions: Vec<usize>,
     changes: Vec<ChangeType>,
+}
+
+impl Opened {
+    fn push(&mut self, change: ChangeType, record: RawRecord, position: usize) {
+        self.records.push(record);
+        self.positions.push(position);
+        self.changes.push(change);
+    }
 }
 
 /// A message that is at fault becomes a bad record.

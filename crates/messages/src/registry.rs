@@ -54,7 +54,11 @@ impl Login {
             ))
         };
         let basic = given(USERNAME).map(|user| Self::Basic(user, given(PASSWORD)));
-        given(TOKEN).map(Self::Bearer).or(basic).or_else(in_url)
+        options
+            .get(TOKEN)
+            .map(|token| Self::Bearer(token.trim().to_owned()))
+            .or(basic)
+            .or_else(in_url)
     }
 }
 

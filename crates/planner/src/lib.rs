@@ -6,7 +6,9 @@
 //!
 //! Only what this documentation shows is part of Lakehead's API.
 
+mod file_column;
 mod job;
+mod memory;
 mod query;
 mod read;
 mod registry;
@@ -16,6 +18,7 @@ mod stream;
 mod table;
 mod wire;
 
+pub use self::file_column::FILE;
 pub use self::job::{Job, Message, TaskWriter, Writers};
 pub use self::query::Query;
 pub use self::read::SplitReader;

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::compute::filter_record_batch;
-use arrow::datatypes::{Field, SchemaRef};
-use futures::StreamExt;
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use futures::{StreamExt, stream};
 use lakehead_connector::{
-    Condition, Counter, DataFormat, DataReader, Error, ReadContext, Result, Row, TableSchema,
+    Condition, Counter, DataFormat, DataReader, Error, Hints, ReadContext, Result, Row, TableSchema,
 };
 
+use crate::file_column::{self, FILE};
 use crate::{Query, Split};
 
 /// Reads the splits of a [`Plan`](crate::Plan) as the query's columns, whatever their format. It is the one
@@ -18,6 +19,7 @@ use crate::{Query, Split};
 #[doc(hidden)]
 pub struct SplitReader(Arc<Shapes>);
 
+#[derive(Clone)]
 struct Shapes {
     /// A split delivers either every column of the table, or the requested ones.
     table: SchemaRef,
@@ -25,6 +27,8 @@ struct Shapes {
     output: SchemaRef,
     /// Conditions that neither the source nor the engine applies.
     owed: Option<Condition>,
+    /// If the query reads [`FILE`], its conditions on that alone.
+    on_file: Option<Condition>,
 }
 
 impl SplitReader {
@@ -40,7 +44,21 @@ impl SplitReader {
             requested,
             output: Arc::new(columns.project(&query.columns)?),
             owed: (!owed.is_empty()).then_some(Condition::And(owed)),
+            on_file: None,
         })))
+    }
+
+    /// The same for a table that has been given the column [`FILE`].
+    pub(crate) fn naming_files(self, query: &Query) -> Self {
+        let on_file = query
+            .conditions
+            .iter()
+            .filter(|condition| condition.columns().iter().all(|column| *column == FILE));
+        Self(Arc::new(Shapes {
+            table: file_column::without(&self.0.table),
+            on_file: Some(Condition::And(on_file.cloned().collect())),
+            ..Arc::unwrap_or_clone(self.0)
+        }))
     }
 
     /// A reader, in any process, for the [splits](crate::Table::splits) of a table with this schema.
@@ -58,7 +76,20 @@ impl SplitReader {
         preferred: DataFormat,
         cx: &ReadContext,
     ) -> DataReader<RecordBatch> {
-        let reader = split.open(preferred, cx);
+        let file = self
+            .0
+            .on_file
+            .as_ref()
+            .map(|_| split.file().map(str::to_owned));
+        let reader = match &self.0.on_file {
+            None => split.open(preferred, cx),
+            Some(wanted) if rules_out(wanted, split) => {
+                cx.metrics().add(Counter::FilesSkipped, 1);
+                return stream::empty().boxed();
+            }
+            // To the source, a hint on that column would be one on a column that is null.
+            Some(_) => split.open(preferred, &cx.clone().with_hints(Hints::default())),
+        };
         let metrics = cx.metrics().clone();
         let splits = match reader.format() {
             DataFormat::Row => Counter::RowSplits,
@@ -77,7 +108,11 @@ impl SplitReader {
         let finish = move |batch: Result<RecordBatch>| {
             let batch = batch?;
             metrics.add(Counter::RowsRead, batch.num_rows());
-            finishing.finish(&select(&batch, &finishing.requested).map_err(blame)?)
+            let batch = select(&batch, &finishing.requested).map_err(blame)?;
+            match &file {
+                Some(file) => finishing.finish(&file_column::added(&batch, file.as_deref())?),
+                None => finishing.finish(&batch),
+            }
         };
         batches.map(finish).boxed()
     }
@@ -101,6 +136,16 @@ impl Shapes {
             None => Ok(output),
         }
     }
+}
+
+fn rules_out(wanted: &Condition, split: &Split) -> bool {
+    let options = RecordBatchOptions::new().with_row_count(Some(1));
+    let matches = || {
+        let row =
+            RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options)?;
+        wanted.matches(&file_column::added(&row, split.file())?)
+    };
+    matches().is_ok_and(|kept| kept.true_count() == 0)
 }
 
 fn select(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {

@@ -54,6 +54,10 @@ impl Split {
         self.factory.is_remote()
     }
 
+    pub(crate) fn file(&self) -> Option<&str> {
+        self.factory.file()
+    }
+
     /// See [`ReaderFactory::size`].
     pub fn size(&self) -> Option<u64> {
         self.factory.size()

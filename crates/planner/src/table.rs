@@ -4,13 +4,16 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{
-    CatalogEntry, Condition, Counter, DataFormat, DataReader, EditRows, Error, Estimate, History,
-    KeyOrder, Measure, Metrics, Partition, PartitionFilter, PartitionPushDown, Partitions,
+    CatalogEntry, Condition, Counter, DataFormat, DataReader, EditRows, Error, Estimate, Hints,
+    History, KeyOrder, Measure, Metrics, Partition, PartitionFilter, PartitionPushDown, Partitions,
     Predicate, ReadContext, Result, Scan, ScanRequest, Size, Source, Splits, Support, TableSchema,
+    find_field,
 };
 
+use crate::file_column::{self, FILE};
 use crate::source::AnySource;
 use crate::{Query, Split, SplitReader};
 
@@ -19,6 +22,8 @@ use crate::{Query, Split, SplitReader};
 pub struct Table {
     source: Arc<dyn AnySource>,
     entry: Option<CatalogEntry>,
+    /// Its columns and then [`FILE`], if it has been given that.
+    with_file: Option<Arc<TableSchema>>,
 }
 
 /// A planned scan: splits to share among workers, and the way to read them.
@@ -52,6 +57,7 @@ impl Table {
         Self {
             source: Arc::new(source),
             entry: None,
+            with_file: None,
         }
     }
 
@@ -63,6 +69,18 @@ impl Table {
         self
     }
 
+    /// The same table with the column [`FILE`], unless it has one of its own.
+    #[doc(hidden)]
+    pub fn naming_files(&self) -> Option<Self> {
+        let schema = self.schema();
+        find_field(schema.columns().fields(), FILE)
+            .is_none()
+            .then(|| Self {
+                with_file: Some(Arc::new(schema.clone().followed_by(file_column::field()))),
+                ..self.clone()
+            })
+    }
+
     /// The name of its connector.
     pub fn connector(&self) -> &'static str {
         self.source.name()
@@ -70,7 +88,7 @@ impl Table {
 
     /// Its columns, and the partition columns among them.
     pub fn schema(&self) -> &TableSchema {
-        self.source.schema()
+        self.with_file.as_deref().unwrap_or(self.source.schema())
     }
 
     /// See [`Source::details`].
@@ -157,7 +175,7 @@ impl Table {
         };
         match self.offer(condition) {
             Some((_, support)) => support,
-            None if names_a_key() => Support::Inexact,
+            None if names_a_key() || self.names_file(condition) => Support::Inexact,
             None => Support::Unsupported,
         }
     }
@@ -177,7 +195,7 @@ impl Table {
             Scan::Partitioned(source) => {
                 let remaining =
                     self.remaining(source.as_ref(), &query.conditions, query.order, cx)?;
-                let reader = SplitReader::new(self.schema(), query, columns, Vec::new())?;
+                let reader = self.reader(query, columns, Vec::new())?;
                 return Ok(Plan::new(source.apply_partitions(remaining), reader));
             }
         };
@@ -186,10 +204,7 @@ impl Table {
             .iter()
             .any(|condition| self.is_on_keys(condition))
         {
-            return Ok(Plan::new(
-                whole,
-                SplitReader::new(self.schema(), query, columns, Vec::new())?,
-            ));
+            return Ok(Plan::new(whole, self.reader(query, columns, Vec::new())?));
         }
         self.plan_without_pushdown(query, cx)
     }
@@ -220,7 +235,7 @@ impl Table {
             .filter(|condition| self.is_on_keys(condition) && !exact(condition));
         let owed: Vec<_> = owed.cloned().collect();
         let request = self.request(query, query.conditions.iter(), &owed, cx)?;
-        let reader = SplitReader::new(self.schema(), query, Arc::clone(&request.columns), owed)?;
+        let reader = self.reader(query, Arc::clone(&request.columns), owed)?;
         let splits = match self.source.scan(request) {
             Scan::Whole(splits) => splits,
             Scan::Partitioned(source) => {
@@ -313,6 +328,20 @@ impl Table {
         Ok(remaining.inspect_ok(count).boxed())
     }
 
+    fn reader(
+        &self,
+        query: &Query,
+        requested: SchemaRef,
+        owed: Vec<Condition>,
+    ) -> Result<SplitReader> {
+        let reader = SplitReader::new(self.schema(), query, requested, owed)?;
+        Ok(if self.with_file.is_some() {
+            reader.naming_files(query)
+        } else {
+            reader
+        })
+    }
+
     /// The request for a query. `offered` conditions go to the source where it has a use for
     /// them, and `owed` ones are applied to what it delivers.
     fn request<'a>(
@@ -327,6 +356,10 @@ impl Table {
         let exact = |condition| self.support(condition) == Support::Exact;
         let every_row_counts = owed.is_empty() && query.conditions.iter().all(exact);
         let mut request = ScanRequest::new(Arc::new(table.project(&columns)?), cx);
+        if self.with_file.is_some() {
+            request.columns = file_column::without(&request.columns);
+            request.context = request.context.with_hints(Hints::default());
+        }
         request.predicates = offered
             .filter_map(|condition| Some(self.offer(condition)?.0))
             .collect();
@@ -337,9 +370,15 @@ impl Table {
 
     /// The predicate for `condition` and the source's answer, if the source has a use for it.
     fn offer(&self, condition: &Condition) -> Option<(Predicate, Support)> {
-        let predicate = condition.predicate()?;
+        let predicate = condition
+            .predicate()
+            .filter(|_| !self.names_file(condition))?;
         let support = self.source.support(&predicate);
         (support != Support::Unsupported).then_some((predicate, support))
+    }
+
+    fn names_file(&self, condition: &Condition) -> bool {
+        self.with_file.is_some() && condition.columns().contains(&FILE)
     }
 
     fn is_on_keys(&self, condition: &Condition) -> bool {

@@ -30,10 +30,26 @@ const COLUMNS: &str = "
         SELECT number, depth + 1, CASE typtype WHEN 'd' THEN typbasetype ELSE typelem END, greatest(modifier, typtypmod), is_array OR typtype <> 'd'
         FROM plain JOIN pg_type t ON t.oid = plain.oid
         WHERE typtype = 'd' OR NOT is_array AND t.oid = (SELECT typarray FROM pg_type WHERE oid = t.typelem AND typdelim = ','))
-    SELECT DISTINCT ON (number) number, attname, atttypid, atttypmod, oid, modifier, is_array, attgenerated <> '',
-        EXISTS (SELECT FROM pg_attribute o WHERE o.attname = a.attname AND o.atthasmissing
-                AND (o.attrelid = $1 OR o.attrelid IN (SELECT relid FROM pg_partition_tree($1))))
+    SELECT DISTINCT ON (number) number, attname, atttypid, atttypmod, oid, modifier, is_array, attgenerated <> '', EXISTS (SELECT FROM pg_attribute o WHERE o.attname = a.attname AND o.atthasmissing
+                AND (o.attrelid = $1 OR o.attrelid IN (SELECT relid FROM pg_partition_tree($1)))),
+        a.xmin
     FROM plain JOIN pg_attribute a ON attrelid = $1 AND attnum = number ORDER BY number, depth DESC";
+
+/// What its rows depend on, though the log has no word of it: its partitions, and the labels of its enums. A partition
+/// that was attached later than it was made may have come with rows.
+const PARTS: &str = "
+    SELECT c.oid, relfilenode::text, NOT i.xmin = t.xmin
+    FROM pg_partition_tree($1) JOIN pg_class c ON c.oid = relid JOIN pg_inherits i ON inhrelid = relid JOIN pg_type t ON t.oid = reltype
+    WHERE level > 0
+    UNION ALL SELECT oid, enumlabel::text, false FROM pg_enum WHERE enumtypid IN ($2)
+    ORDER BY 1, 2";
+
+#[derive(Clone, PartialEq)]
+struct Part {
+    oid: u32,
+    state: String,
+    may_bring_rows: bool,
+}
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Table {
@@ -48,6 +64,7 @@ pub(crate) struct Table {
     pub(crate) key: Vec<usize>,
     /// Changes whenever the server writes the table anew.
     files: u64,
+    parts: Vec<Part>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -62,6 +79,8 @@ pub(crate) struct SourceColumn {
     pub(crate) data_type: DataType,
     /// Whether the rows that were there when it was added got a value.
     fills_old_rows: bool,
+    /// The transaction that last altered it.
+    altered: u32,
 }
 
 impl SourceColumn {
@@ -98,6 +117,7 @@ impl SourceColumn {
             is_array,
             data_type,
             fills_old_rows: row.is_true(8),
+            altered: row.parse(9)?,
         })
     }
 }
@@ -192,7 +212,23 @@ impl Table {
                 "the primary key of {name} has a generated column, which the log leaves out"
             ))
         })?;
+        let types = Vec::from_iter(logged.iter().map(|row| row.text(4))).join(", ");
+        let parts = connection
+            .query(
+                &PARTS
+                    .replace("$1", &format!("{oid}::oid"))
+                    .replace("$2", &types),
+            )
+            .await?;
+        let part = |row: &Answer| {
+            Ok(Part {
+                oid: row.parse(0)?,
+                state: row.text(1).to_owned(),
+                may_bring_rows: row.is_true(2),
+            })
+        };
         Ok(Self {
+            parts: parts.iter().map(part).collect::<Result<_>>()?,
             oid,
             name: name.to_owned(),
             is_partitioned: table.text(2) == "p",
@@ -211,6 +247,14 @@ impl Table {
         ))
     }
 
+    /// The warning for a change that only a new copy can follow.
+    pub(crate) fn untold(&self) -> String {
+        format!(
+            "the columns or partitions of {} have changed in a way that its log does not tell, so it is copied again.",
+            self.name
+        )
+    }
+
     /// What a position keeps of it.
     pub(crate) fn shape(&self) -> Shape {
         Shape {
@@ -218,23 +262,57 @@ impl Table {
             columns: self.columns.len(),
             hash: hash(&self.columns),
             files: self.files,
+            altered: alterations(&self.columns),
+            newest_part: self.parts.last().map_or(0, |part| part.oid),
+            parts: hash_of_parts(&self.parts),
         }
     }
 
-    /// Whether the rows that were read of it in the shape `old` still hold: it has at most gained columns that they have no value in.
+    /// Whether the rows that were read of it in the shape `old` still hold: it has at most gained columns that they have no value in,
+    /// and parts that they have no need of.
     pub(crate) fn extends(&self, old: &Shape) -> bool {
         let Some((known, added)) = self.columns.split_at_checked(old.columns) else {
             return false;
         };
         let are_empty = added.is_empty()
             || self.files == old.files && added.iter().all(|column| !column.fills_old_rows);
-        self.oid == old.oid && hash(known) == old.hash && are_empty
+        // `ALTER COLUMN … USING` may give every row a new value, and leave the type as it was.
+        let is_rewritten = self.files != old.files && alterations(known) != old.altered;
+        let (old_parts, new_parts) = self.parts.split_at(
+            self.parts
+                .partition_point(|part| part.oid <= old.newest_part),
+        );
+        let has_same_rows = hash_of_parts(old_parts) == old.parts
+            && new_parts.iter().all(|part| !part.may_bring_rows);
+        self.oid == old.oid
+            && hash(known) == old.hash
+            && are_empty
+            && !is_rewritten
+            && has_same_rows
     }
 
-    /// Whether it is the same table, with the same columns and key.
+    /// Whether it is the same table, with the same columns, key and parts.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        (self.oid, hash(&self.columns), &self.key) == (other.oid, hash(&other.columns), &other.key)
+        (self.columns.len(), &self.key, &self.parts)
+            == (other.columns.len(), &other.key, &other.parts)
+            && self.extends(&other.shape())
     }
+}
+
+fn alterations(columns: &[SourceColumn]) -> u64 {
+    columns.iter().map(|column| u64::from(column.altered)).sum()
+}
+
+fn hash_of_parts(parts: &[Part]) -> u64 {
+    XxHash64::oneshot(
+        0,
+        String::from_iter(
+            parts
+                .iter()
+                .map(|part| format!("{} {}\0", part.oid, part.state)),
+        )
+        .as_bytes(),
+    )
 }
 
 /// Positions store it, so it never changes.

@@ -9,6 +9,9 @@ use crate::connection::{take, take_value};
 use crate::offset::Lsn;
 use crate::rows::{Cell, Rows};
 
+/// The server keeps no value apart from a smaller row.
+const LARGE_ROW_BYTES: usize = 1_000;
+
 /// What a message says, beside its rows.
 pub(crate) enum Event {
     None,
@@ -22,8 +25,8 @@ pub(crate) enum Event {
     },
     /// The rows that follow have a column that the table, as it was described, does not.
     OtherColumns,
-    /// They do not say which row they change.
-    NoKey,
+    /// They do not say which row they change, or may have one of the table's columns under another name.
+    Unreadable,
 }
 
 pub(crate) struct Decoder {
@@ -77,7 +80,7 @@ impl Decoder {
         take_text(input)
             .and(take_text(input))
             .and(take::<1>(input))?;
-        let (mut event, mut keys) = (Event::None, 0);
+        let (mut event, mut keys, mut has_stranger) = (Event::None, 0, false);
         self.positions = vec![None; self.table.columns.len()];
         for position in 0..u16::from_be_bytes(take(input)?) {
             let ([flags], name) = (take(input)?, take_text(input)?);
@@ -94,15 +97,18 @@ impl Decoder {
                 self.positions[own] = Some(position.into());
                 keys += usize::from(flags & 1 == 1 && self.table.key.contains(&own));
             }
+            has_stranger |= own.is_none();
             if own.is_none_or(|own| self.table.columns[own].kind != kind) {
                 event = Event::OtherColumns;
             }
         }
-        Some(if keys < self.table.key.len() {
-            Event::NoKey
-        } else {
-            event
-        })
+        Some(
+            if keys < self.table.key.len() || has_stranger && self.positions.contains(&None) {
+                Event::Unreadable
+            } else {
+                event
+            },
+        )
     }
 
     fn change(&self, tag: u8, input: &mut &[u8], rows: &mut Rows) -> Option<()> {
@@ -147,6 +153,23 @@ impl Decoder {
                     rows.push(ChangeType::UpdatePreimage, old_key);
                 }
                 rows.push(ChangeType::UpdatePostimage, after);
+                // A later update may leave a large value out, and must not get it from the row before this one.
+                let bytes = new.iter().map(|cell| {
+                    if let Cell::Text(text) = cell {
+                        text.len()
+                    } else {
+                        0
+                    }
+                });
+                if rows.is_last_bad() && bytes.sum::<usize>() > LARGE_ROW_BYTES {
+                    rows.push(ChangeType::Delete, |position| {
+                        if self.table.key.contains(&position) {
+                            after(position)
+                        } else {
+                            Cell::Null
+                        }
+                    });
+                }
             }
         }
         Some(())

@@ -54,7 +54,7 @@ impl Shared {
     }
 
     /// Returns when the stream must be planned again. A server that is out of reach is left for the split to report.
-    pub(crate) async fn watch(&self, table: &Table, slot: &Slot) {
+    pub(crate) async fn watch(&self, table: &Table, slot: &Slot, entry: u32) {
         let mut kept = None;
         loop {
             sleep(LOOK).await;
@@ -66,7 +66,7 @@ impl Shared {
                 let end = end_of_log(&mut connection).await?;
                 self.seen().end = (end, Instant::now());
                 let is_same = self.describe(&mut connection).await?.is_like(table)
-                    && slot.is_published(&mut connection, table).await?;
+                    && slot.entry(&mut connection, table).await? == Some(entry);
                 Result::Ok(is_same.then_some(connection))
             };
             match timeout(PATIENCE, look).await {

@@ -33,6 +33,8 @@ pub struct PostgresOffset {
     /// The cluster's system identifier.
     pub(crate) server: String,
     pub(crate) slot: String,
+    /// The oid of what puts the table in the publication.
+    pub(crate) entry: u32,
     pub(crate) table: Shape,
     pub(crate) stage: Stage,
     /// Every transaction that committed before it has been read.
@@ -64,4 +66,9 @@ pub(crate) struct Shape {
     pub(crate) hash: u64,
     /// A hash of the numbers of its files.
     pub(crate) files: u64,
+    /// Changes when a column is altered.
+    pub(crate) altered: u64,
+    /// The highest oid among its partitions and the labels of its enums, and a hash of all those.
+    pub(crate) newest_part: u32,
+    pub(crate) parts: u64,
 }

@@ -82,6 +82,13 @@ impl Rows {
         self.count == 0
     }
 
+    /// Whether the last row has a value that its column cannot hold.
+    pub(crate) fn is_last_bad(&self) -> bool {
+        self.faults
+            .last_key_value()
+            .is_some_and(|(row, _)| row + 1 == self.count)
+    }
+
     pub(crate) fn is_full(&self) -> bool {
         self.count >= self.batch_size || self.bytes >= BATCH_BYTES
     }

@@ -1,9 +1,11 @@
 //! The two things that a job keeps on the server: a publication of its table, and a slot that holds the log for it.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use lakehead_connector::{Error, ErrorKind, ReadContext, Result};
 use postgres_protocol::escape::{escape_identifier, escape_literal};
+use tokio::time::timeout;
 
 use crate::catalog::Table;
 use crate::connection::Connection;
@@ -11,6 +13,9 @@ use crate::error::{Failure, NO_RIGHT, NO_ROOM};
 use crate::login::quoted;
 use crate::offset::Lsn;
 use crate::settings::Settings;
+
+/// A longer wait for a snapshot is worth a warning.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The server notices a moment late that a connection has gone.
 const RELEASE_TRIES: usize = 40;
@@ -76,29 +81,31 @@ impl Slot {
         ))
     }
 
-    /// Whether the publication is there, and has `table`. One that would leave some of its changes out is an error.
-    pub(crate) async fn is_published(
+    /// The oid of what puts `table` in the publication, if it is in it. One that would leave some of its changes out is an error.
+    pub(crate) async fn entry(
         &self,
         connection: &mut Connection,
         table: &Table,
-    ) -> Result<bool> {
+    ) -> Result<Option<u32>> {
         let sql = format!(
             "SELECT pubinsert AND pubupdate AND pubdelete AND pubtruncate, to_jsonb(t) ->> 'rowfilter' IS NULL,
-                 coalesce(jsonb_array_length(to_jsonb(t) -> 'attnames') >= {}, true)
+                 coalesce(jsonb_array_length(to_jsonb(t) -> 'attnames') >= {}, true),
+                coalesce((SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND prrelid = {}), p.oid)
              FROM pg_publication p JOIN pg_publication_tables t USING (pubname)
              WHERE pubname = {} AND format('%I.%I', schemaname, tablename) = {}",
             table.columns.len(),
+table.oid,
             escape_literal(&self.publication),
             escape_literal(&table.name)
         );
         let publication = quoted(&self.publication);
         match connection.query(&sql).await?.first() {
-            None => Ok(false),
+            None => Ok(None),
             Some(found) if !found.is_true(0) => Err(Error::invalid(format!("the publication {publication} leaves some kinds of change out."))
                 .with_hint(format!("Run: ALTER PUBLICATION {publication} SET (publish = 'insert, update, delete, truncate');"))),
             Some(found) if !found.is_true(1) || !found.is_true(2) => Err(Error::invalid(format!("the publication {publication} leaves rows or columns of {} out.", table.name))
                 .with_hint("Publish the whole table, and choose from it with --select.")),
-            Some(_) => Ok(true),
+            Some(found) => found.parse(3).map(Some),
         }
     }
 
@@ -109,7 +116,7 @@ impl Slot {
         table: &Table,
         is_trial: bool,
     ) -> Result<()> {
-        if self.is_published(connection, table).await? {
+        if self.entry(connection, table).await?.is_some() {
             return Ok(());
         }
         let (publication, name) = (quoted(&self.publication), &table.name);
@@ -149,7 +156,11 @@ impl Slot {
     }
 
     /// Starts a transaction that sees the database as of the place that it gives. The slot for that goes with the connection.
-    pub(crate) async fn take_snapshot(&self, connection: &mut Connection) -> Result<(String, Lsn)> {
+    pub(crate) async fn take_snapshot(
+        &self,
+        connection: &mut Connection,
+        cx: &ReadContext,
+    ) -> Result<(String, Lsn)> {
         let name = format!(
             "lakehead_copy_{}",
             connection
@@ -160,11 +171,17 @@ impl Slot {
         connection
             .query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")
             .await?;
-        let made = connection
-            .query_one(&format!(
-                "CREATE_REPLICATION_SLOT {name} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT"
-            ))
-            .await;
+        let create =
+            format!("CREATE_REPLICATION_SLOT {name} TEMPORARY LOGICAL pgoutput USE_SNAPSHOT");
+        let mut making = pin!(connection.query_one(&create));
+        let made = match timeout(PATIENCE, &mut making).await {
+            Ok(made) => made,
+            Err(_) => {
+                cx.warn("the copy starts when the server's open transactions have ended. To see them, run: \
+                    SELECT pid, xact_start, query FROM pg_stat_activity WHERE backend_xid IS NOT NULL;".to_owned());
+                making.await
+            }
+        };
         Ok((name, made.map_err(without_room)?.parse(1)?))
     }
 

@@ -140,6 +140,7 @@ impl StreamSource for Postgres {
         let at = stored.unwrap_or_else(|| PostgresOffset {
             server: self.server.clone(),
             slot: self.slot.clone(),
+            entry: 0,
             table: table.shape(),
             stage: if start == Some(Start::Latest) {
                 Stage::Skipping
@@ -226,18 +227,23 @@ impl Continuous for Postgres {
         if opening != Opening::Nothing {
             slot.publish(&mut connection, &table, false).await?;
         }
+        let entry = slot
+            .entry(&mut connection, &table)
+            .await?
+            .unwrap_or_default();
         let (shared, watched, mut monitor) = (
             Arc::clone(&self.shared),
             (Arc::clone(&table), slot.clone()),
             JoinSet::new(),
         );
-        monitor.spawn(async move { shared.watch(&watched.0, &watched.1).await });
+        monitor.spawn(async move { shared.watch(&watched.0, &watched.1, entry).await });
         *self.monitor.lock().await = monitor;
         Ok(vec![PostgresSplit {
             shared: Arc::clone(&self.shared),
             columns: Arc::clone(&request.columns),
             from: PostgresOffset {
                 server: self.server.clone(),
+                entry,
                 ..from.clone()
             },
             until: (!request.follows).then_some(self.goal),
@@ -299,12 +305,12 @@ impl Postgres {
             Found::At(_) if from.lsn > end_of_log(connection).await? => {
                 "the server has been restored to an earlier time".to_owned()
             }
-            Found::At(_) if !slot.is_published(connection, table).await? => {
-                format!("{} is no longer in the job's publication", table.name)
+            Found::At(_) if slot.entry(connection, table).await? != Some(from.entry) => {
+                format!("{} has been taken out of the job's publication", table.name)
             }
             Found::At(_) if table.extends(&from.table) => return Ok(Opening::Nothing),
             Found::At(_) => {
-                self.cx.warn(format!("the columns of {} have changed in a way that its log does not tell, so it is copied again.", table.name));
+                self.cx.warn(table.untold());
                 return Ok(Opening::CopyAgain);
             }
         };

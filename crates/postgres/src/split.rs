@@ -1,6 +1,7 @@
 //! The one split: a copy if one is needed, and then the log.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
@@ -63,33 +64,41 @@ impl ReaderFactory<Streaming<PostgresOffset>> for PostgresSplit {
     fn open(self: Arc<Self>, _: DataFormat, cx: &ReadContext) -> Reader<Streaming<PostgresOffset>> {
         let cx = cx.clone();
         let items = try_stream! {
-            let mut connection = connect(&self.shared.settings, Purpose::Replication).await?;
-            let (mut rows, mut lsn) = (Rows::new(&self.table, &self.columns, cx.batch_size()), self.from.lsn);
-            if self.opening != Opening::Nothing {
-                let temporary;
-                (temporary, lsn) = self.slot.take_snapshot(&mut connection).await?;
-                self.check_columns(&mut connection).await?;
-                if self.opening == Opening::CopyAgain {
-                    rows.push(ChangeType::Truncate, |_| Cell::Null);
-                    yield self.item(&mut rows, Stage::Within, lsn)?;
+            let (mut opening, needs_copy) = (self.opening, AtomicBool::new(false));
+            loop {
+                let mut connection = connect(&self.shared.settings, Purpose::Replication).await?;
+                let (mut rows, mut lsn) = (Rows::new(&self.table, &self.columns, cx.batch_size()), self.from.lsn);
+                if opening != Opening::Nothing {
+                    let temporary;
+                    (temporary, lsn) = self.slot.take_snapshot(&mut connection, &cx).await?;
+                    self.check_columns(&mut connection).await?;
+                    if opening == Opening::CopyAgain {
+                        rows.push(ChangeType::Truncate, |_| Cell::Null);
+                        yield self.item(&mut rows, Stage::Within, lsn)?;
+                    }
+                    if opening != Opening::Slot {
+                        let mut copy = Copy::start(&mut connection, &self.table).await?;
+                        while let Some(batch) = copy.next(&mut rows, &cx).await? {
+                            yield (batch, self.offset(Stage::Within, lsn));
+                        }
+                    }
+                    // A copy that the job refuses must leave no slot behind, and this runs ahead of the job.
+                    yield self.item(&mut rows, Stage::Sent, lsn)?;
+                    self.shared.taken.notified().await;
+                    self.slot.keep(&mut connection, &temporary, lsn, &cx).await?;
+                    self.shared.seen().last_rows = lsn;
+                    yield self.item(&mut rows, Stage::Copied, lsn)?;
                 }
-                if self.opening != Opening::Slot {
-                    let mut copy = Copy::start(&mut connection, &self.table).await?;
-                    while let Some(batch) = copy.next(&mut rows, &cx).await? {
-                        yield (batch, self.offset(Stage::Within, lsn));
+                if self.until.is_none_or(|until| lsn < until) {
+                    for await item in self.follow(connection, rows, lsn, &needs_copy, &cx) {
+                        yield item?;
                     }
                 }
-                // A copy that the job refuses must leave no slot behind, and this runs ahead of the job.
-                yield self.item(&mut rows, Stage::Sent, lsn)?;
-                self.shared.taken.notified().await;
-                self.slot.keep(&mut connection, &temporary, lsn, &cx).await?;
-                self.shared.seen().last_rows = lsn;
-                yield self.item(&mut rows, Stage::Copied, lsn)?;
-            }
-            if self.until.is_none_or(|until| lsn < until) {
-                for await item in self.follow(connection, rows, lsn, &cx) {
-                    yield item?;
+                if !needs_copy.swap(false, Ordering::Relaxed) {
+                    break;
                 }
+                cx.warn(self.table.untold());
+                (opening, self.shared.seen().feedback) = (Opening::CopyAgain, None);
             }
         };
         Reader::Columnar(items.boxed())
@@ -101,12 +110,13 @@ impl ReaderFactory<Streaming<PostgresOffset>> for PostgresSplit {
 }
 
 impl PostgresSplit {
-    /// The transactions that commit from `lsn` on.
+    /// The transactions that commit from `lsn` on. At one that cannot be read it ends, and sets `needs_copy`.
     fn follow<'a>(
         &'a self,
         mut connection: Connection,
         mut rows: Rows,
         mut lsn: Lsn,
+        needs_copy: &'a AtomicBool,
         cx: &'a ReadContext,
     ) -> impl Stream<Item = Item> + 'a {
         try_stream! {
@@ -134,10 +144,10 @@ impl PostgresSplit {
                             }
                         }
                         Event::OtherColumns => self.check_columns(&mut connect(&self.shared.settings, Purpose::Queries).await?).await?,
-                        Event::NoKey => {
+                        Event::Unreadable => {
                             self.check_columns(&mut connect(&self.shared.settings, Purpose::Queries).await?).await?;
-                            Err(Error::invalid(format!("the log has changes to {} that were made while it did not log its primary key.", self.table.name))
-                                .with_hint("Drop the job's slot, and copy the table again with --start earliest."))?;
+                            needs_copy.store(true, Ordering::Relaxed);
+                            break;
                         }
                     },
                     Some((b'c' | b'C', _)) => Err(input.lost("it is shutting down"))?,

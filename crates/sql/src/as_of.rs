@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use lakehead_connector::{Error, REFERENCE, Result, Version};
 
+use crate::catalogs::Scope;
 use crate::error::refusal;
 use crate::mentions::TABLE_CHANGES;
 use crate::relation::Relation;
@@ -54,7 +55,11 @@ impl Session {
     }
 
     /// What `table_changes` stands for with these arguments: a table, its first version, and perhaps its last.
-    pub(crate) async fn changes_named(&self, arguments: &TableFunctionArgs) -> Result<Relation> {
+    pub(crate) async fn changes_named(
+        &self,
+        arguments: &TableFunctionArgs,
+        scope: Option<&Scope>,
+    ) -> Result<Relation> {
         let usage = || {
             Error::invalid(format!(
                 "{TABLE_CHANGES} takes a table, its first version or a time, and perhaps its last."
@@ -75,18 +80,19 @@ impl Session {
             return Err(usage());
         };
         let relation = match table {
-            ast::Expr::Identifier(name) => Relation::resolve(self, name).await?,
+            ast::Expr::Identifier(name) => Relation::resolve_in(self, name, scope).await?,
             ast::Expr::CompoundIdentifier(parts) => {
-                Relation::resolve(
+                Relation::resolve_in(
                     self,
                     &ast::Ident::new(
                         Vec::from_iter(parts.iter().map(|part| part.value.as_str())).join("."),
                     ),
+                    scope,
                 )
                 .await?
             }
             ast::Expr::Value(value) if let ast::Value::SingleQuotedString(text) = &value.value => {
-                self.name_or_location(text).await?
+                self.name_or_location(text, scope).await?
             }
             _ => return Err(usage()),
         };

@@ -71,11 +71,7 @@ impl Session {
             Error::invalid(format!("another catalog is attached as {name}."))
                 .with_hint("DETACH it first.")
         };
-        let stored = self
-            .local
-            .attachments()?
-            .into_iter()
-            .find(|stored| same_name(&stored.name, &name));
+        let stored = self.local.attachment(&name)?;
         match &stored {
             Some(stored)
                 if (&stored.url, &stored.options) == (&attachment.url, &attachment.options) =>

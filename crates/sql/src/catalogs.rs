@@ -5,12 +5,13 @@
 
 use std::sync::Arc;
 
+use lakehead_catalog::View;
 use lakehead_connector::{
     Catalog, CatalogEntry, CatalogRole, Error, NamedTable, Options, Result, same_name,
 };
 
 use crate::Session;
-use crate::session::{LOCAL, MAIN, Main};
+use crate::session::{LOCAL, MAIN, Main, Own};
 
 /// A name within one catalog.
 pub(crate) struct Place {
@@ -63,12 +64,7 @@ impl Session {
         if same_name(label, LOCAL) {
             return Ok(place(Arc::clone(&self.local) as _, None));
         }
-        let Some(stored) = self
-            .local
-            .attachments()?
-            .into_iter()
-            .find(|stored| same_name(&stored.name, label))
-        else {
+        let Some(stored) = self.local.attachment(label)? else {
             return Ok(None);
         };
         // Another process may have given the name to another URL, which must not get this one's secrets.
@@ -128,8 +124,26 @@ impl Session {
 
     /// Where a table's name points, whether or not a table is there.
     pub(crate) async fn place(&self, name: &str) -> Result<Place> {
+        self.place_from(None, name).await
+    }
+
+    /// The same where a `view` says it, for which the schema of its making is current.
+    pub(crate) async fn place_from(&self, view: Option<&View>, name: &str) -> Result<Place> {
+        let current = || match view {
+            Some(view) => {
+                let (label, schema) = view.schema.split_once('.').unwrap_or((&view.schema, ""));
+                let catalog = self
+                    .catalog_named(label)?
+                    .ok_or_else(|| no_catalog(label))?;
+                Ok(Place {
+                    name: schema.to_owned(),
+                    ..catalog
+                })
+            }
+            None => self.current(),
+        };
         let Some((first, rest)) = name.split_once('.') else {
-            let current = self.current()?;
+            let current = current()?;
             let name = if current.name.is_empty() {
                 name.to_owned()
             } else {
@@ -137,7 +151,10 @@ impl Session {
             };
             return Ok(Place { name, ..current });
         };
-        let is_local = self.state().catalogs.current.is_none();
+        let is_local = match view {
+            Some(view) => view.schema.split('.').next() == Some(LOCAL),
+            None => self.state().catalogs.current.is_none(),
+        };
         let names_catalog = match same_name(first, LOCAL) {
             true => !is_local,
             false => rest.contains('.') && !(is_local && self.local.table(name).await?.is_some()),
@@ -154,7 +171,7 @@ impl Session {
                 },
                 None => Place {
                     name: name.to_owned(),
-                    ..self.current()?
+                    ..current()?
                 },
             },
         )
@@ -180,6 +197,53 @@ impl Session {
                 .await?;
         }
         Ok(found)
+    }
+}
+
+impl Session {
+    /// The view that a name stands for, where the statement's own SQL says it, or that of a view `within` it.
+    pub(crate) async fn view(&self, name: &str, within: Option<&Scope>) -> Result<Option<Scope>> {
+        if let Some((_, own)) = self
+            .own(name)
+            .filter(|_| within.is_none_or(|scope| scope.is_temporary))
+        {
+            return Ok(match own {
+                Own::View(view) => Some(Scope {
+                    view,
+                    is_temporary: true,
+                }),
+                Own::Attached(_) | Own::Temporary(_) => None,
+            });
+        }
+        let place = self
+            .place_from(within.map(|scope| &scope.view), name)
+            .await?;
+        let stored = if place.label.is_none() {
+            self.local.views(Some(&place.name))?.pop()
+        } else {
+            None
+        };
+        Ok(stored.map(|view| Scope {
+            view,
+            is_temporary: false,
+        }))
+    }
+}
+
+/// A view, as the place in which its query's names and paths are read. A stored one sees nothing of the session's own.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub(crate) view: View,
+    pub(crate) is_temporary: bool,
+}
+
+impl Scope {
+    /// A location as the view means it.
+    pub(crate) fn location(&self, path: &str) -> String {
+        match path.starts_with(['/', '~']) || lakehead_store::is_url(path) {
+            true => path.to_owned(),
+            false => format!("{}/{path}", self.view.folder),
+        }
     }
 }
 

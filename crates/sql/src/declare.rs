@@ -9,6 +9,7 @@ use lakehead_connector::{
 
 use crate::catalogs::{Place, no_catalog};
 use crate::parse::CreateTable;
+use crate::session::Own;
 use crate::{Session, Statement};
 
 impl Session {
@@ -25,6 +26,10 @@ impl Session {
             .with_hint("Give it with --options-file, or in the environment."));
         }
         let place = self.place(name).await?;
+        if place.label.is_none() && !self.local.views(Some(&place.name))?.is_empty() {
+            return Err(Error::invalid(format!("{name} is a view."))
+                .with_hint("DROP VIEW first, or choose another name."));
+        }
         let taken = || match table.if_not_exists {
             true => Ok(format!("Table {name} exists already.")),
             false => Err(Error::invalid(format!("table {name} exists already."))
@@ -44,6 +49,17 @@ impl Session {
                     "{name} cannot be replaced in one step in its catalog."
                 ))
                 .with_hint("Use INSERT OVERWRITE, or DROP TABLE first."));
+            }
+            // Its files are replaced, so that no copy of them stays behind.
+            Some(old)
+                if table.query.is_some()
+                    && definition.location.is_empty()
+                    && definition.format == old.definition.format
+                    && self.has_chosen(&old.definition.location) =>
+            {
+                let mut definition = definition;
+                definition.location = old.definition.location;
+                self.prepare(&place, definition).await?
             }
             _ => self.prepare(&place, definition).await?,
         };
@@ -67,6 +83,14 @@ impl Session {
                 .map(|_| None)?,
         };
         let (loaded, written) = loaded.unzip();
+        let mut definition = definition;
+        // A folder with no file does not show its columns.
+        if let Some(written) = written
+            .as_ref()
+            .filter(|_| definition.format.is_none() && self.has_chosen(&definition.location))
+        {
+            definition.columns = written.columns().fields().clone();
+        }
         self.configure(&stored, table, loaded.is_some()).await?;
         let is_made = match definition.role {
             CatalogRole::Commits => true,
@@ -129,6 +153,13 @@ impl Session {
         Ok(table)
     }
 
+    /// Whether it is a folder that the local catalog has chosen for a table.
+    fn has_chosen(&self, location: &str) -> bool {
+        self.local
+            .table_folder()
+            .is_some_and(|folder| location.starts_with(&folder))
+    }
+
     async fn has_data(&self, location: &str) -> Result<bool> {
         Ok(lakehead_store::if_found(
             self.connectors
@@ -173,11 +204,7 @@ impl Session {
         written: Option<TableSchema>,
     ) -> Result<TableDefinition> {
         table.inference = Inference::WideSample;
-        table.options = table
-            .options
-            .iter()
-            .filter(|(option, _)| *option != "partitions")
-            .collect();
+        table.options = table.options.only(|option| option != "partitions");
         let open = self.connectors.open(&table, &self.cx).await?;
         let of_files = || {
             open.details()
@@ -239,9 +266,29 @@ impl Session {
     }
 
     pub(crate) async fn drop_table(&self, name: &str, if_exists: bool) -> Result<String> {
+        if let Some((_, Own::Temporary(_))) = self.own(name) {
+            self.detach(name);
+            return Ok(format!("Dropped temporary table {name}."));
+        }
+        if self.view(name, None).await?.is_some() {
+            return Err(Error::invalid(format!("{name} is a view.")).with_hint("Use DROP VIEW."));
+        }
         let place = self.place(name).await?;
+        let chosen = if place.label.is_none() {
+            self.table_at(&place).await?
+        } else {
+            None
+        };
+        let chosen = chosen
+            .map(|table| table.definition.location)
+            .filter(|location| self.has_chosen(location));
         match place.catalog.drop_table(&place.name).await? {
-            true => Ok(format!("Dropped table {name}. Its data stays.")),
+            true => Ok(format!(
+                "Dropped table {name}. Its data stays{}.",
+                chosen
+                    .map(|folder| format!(" in {folder}"))
+                    .unwrap_or_default()
+            )),
             false if if_exists => Ok(format!("There is no table {name}.")),
             false => Err(Error::not_found(format!(
                 "no table is called {name}. SHOW TABLES lists them."
@@ -270,11 +317,7 @@ impl Session {
             .iter()
             .fold(target, |target, format| target.with_format(format));
         (target.entry, target.role) = (table.entry.clone(), table.role);
-        target.options = table
-            .options
-            .iter()
-            .filter(|(option, _)| *option != "partitions")
-            .collect();
+        target.options = table.options.clone().only(|option| option != "partitions");
         self.copy_to(
             &target,
             &keys,

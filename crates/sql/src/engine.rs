@@ -7,6 +7,7 @@ use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingF
 use datafusion::prelude::SessionConfig;
 
 use crate::optimize::{self, Planner};
+use crate::reshape::Reshaper;
 use crate::settings::Settings;
 use crate::subquery::JoinSubqueries;
 use crate::types::LakeTypes;
@@ -26,11 +27,12 @@ pub(crate) fn engine(settings: &Settings) -> SessionState {
     let mut functions = SessionStateDefaults::default_scalar_functions();
     functions.extend(typing::declared());
     let mut aggregates = SessionStateDefaults::default_aggregate_functions();
-    aggregates.push(typing::declared_mean());
+    aggregates.extend(typing::declared_aggregates());
     let mut planners = SessionStateDefaults::default_expr_planners();
     planners.insert(0, Arc::new(Operators));
     let mut engine = SessionStateBuilder::new_with_default_features()
         .with_expr_planners(planners)
+        .with_relation_planners(vec![Arc::new(Reshaper)])
         .with_type_planner(Arc::new(LakeTypes))
         .with_scalar_functions(functions)
         .with_aggregate_functions(aggregates)

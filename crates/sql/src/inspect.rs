@@ -9,17 +9,19 @@ use arrow::compute::{SortOptions, take_record_batch};
 use arrow::datatypes::{Fields, Schema};
 use arrow::row::{RowConverter, SortField};
 use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use futures::TryStreamExt;
 use lakehead_connector::{
     CatalogEntry, Condition, Error, Partition, ReadContext, Result, Size, TableDefinition,
-    type_name,
+    TableSchema, type_name,
 };
 use lakehead_planner::Table;
 
 use crate::catalogs::Place;
+use crate::query::Query;
 use crate::relation::Relation;
 use crate::replan::{Attempt, Setback};
-use crate::{Session, parse};
+use crate::{Session, Statement, parse};
 
 /// A table's partitions, sorted by their partition columns.
 #[non_exhaustive]
@@ -36,7 +38,7 @@ pub struct PartitionSizes {
 impl Session {
     /// Opens a table by its name, or else as a location.
     pub async fn table(&self, table: &str) -> Result<Table> {
-        self.open(&self.name_or_location(table).await?).await
+        self.open(&self.name_or_location(table, None).await?).await
     }
 
     /// Opens it with a `definition` that was made from its [declaration](Session::declaration).
@@ -48,7 +50,7 @@ impl Session {
                 table.to_owned(),
                 TableDefinition::default(),
             ),
-            None => self.name_or_location(table).await?,
+            None => self.name_or_location(table, None).await?,
         };
         relation.definition = definition;
         self.open(&relation).await
@@ -56,7 +58,7 @@ impl Session {
 
     /// What a catalog has under a name, or else the location with nothing declared.
     pub async fn declaration(&self, table: &str) -> Result<TableDefinition> {
-        Ok(self.name_or_location(table).await?.definition)
+        Ok(self.name_or_location(table, None).await?.definition)
     }
 
     /// The context for a process that reads the splits of a table, or runs its writers. They find its catalog there.
@@ -84,15 +86,32 @@ impl Session {
 
     /// The partitions of a table that an SQL `condition` on its partition columns leaves, or all of them.
     pub async fn partitions(&self, table: &str, condition: Option<&str>) -> Result<PartitionSizes> {
-        self.list(self.name_or_location(table).await?, condition, true)
+        self.list(self.name_or_location(table, None).await?, condition, true)
             .await
     }
 
     pub(crate) async fn describe(&self, name: &Ident) -> Result<RecordBatch> {
-        let table = self.open_named(name).await?;
-        let columns = || table.schema().columns().fields().iter();
+        if name.quote_style != Some('\'') && self.view(&name.value, None).await?.is_some() {
+            let name = [TokenWithSpan::wrap(Token::make_word(
+                &name.value,
+                Some('"'),
+            ))];
+            return self
+                .describe_query(&Statement(parse::filled("SELECT * FROM ?", &[&name])?))
+                .await;
+        }
+        Self::described_columns(self.open_named(name).await?.schema())
+    }
+
+    pub(crate) async fn describe_query(&self, query: &Statement) -> Result<RecordBatch> {
+        let columns = Query::new(self, query).await?.columns().await?;
+        Self::described_columns(&TableSchema::new(columns))
+    }
+
+    fn described_columns(schema: &TableSchema) -> Result<RecordBatch> {
+        let columns = || schema.columns().fields().iter();
         let is_key: BooleanArray = columns()
-            .map(|column| Some(table.schema().is_key(column.name())))
+            .map(|column| Some(schema.is_key(column.name())))
             .collect();
         Ok(RecordBatch::try_from_iter([
             ("column", texts(columns().map(|column| Some(column.name())))),
@@ -115,21 +134,6 @@ impl Session {
             )));
         }
         Ok(keys)
-    }
-
-    /// What names an attached catalog is never a location.
-    pub(crate) async fn name_or_location(&self, table: &str) -> Result<Relation> {
-        if table.contains('/') {
-            return Ok(Relation::at_location(table));
-        }
-        if let Some(named) = Relation::find(self, table).await? {
-            return Ok(named);
-        }
-        let place = self.place(table).await?;
-        match place.label.is_some() && place.name.len() < table.len() {
-            true => Err(Relation::missing(&place)),
-            false => Ok(Relation::at_location(table)),
-        }
     }
 
     async fn list(

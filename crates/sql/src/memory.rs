@@ -28,9 +28,13 @@ static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| {
     total.map_or(u64::MAX, |total| total / 2)
 });
 
+pub(crate) fn or_default(limit: Option<u64>) -> usize {
+    usize::try_from(limit.unwrap_or_else(|| *DEFAULT_LIMIT)).unwrap_or(usize::MAX)
+}
+
 /// The context in which one query runs within `limit` bytes. What exceeds them goes to disk.
 pub(crate) fn limited(engine: &SessionState, limit: Option<u64>) -> Result<Arc<TaskContext>> {
-    let limit = usize::try_from(limit.unwrap_or_else(|| *DEFAULT_LIMIT)).unwrap_or(usize::MAX);
+    let limit = or_default(limit);
     let runtime = RuntimeEnvBuilder::from_runtime_env(engine.runtime_env())
         .with_memory_pool(Arc::new(Pool {
             fair: FairSpillPool::new(limit),
@@ -169,7 +173,7 @@ impl Holding {
 }
 
 /// A slice counts for its own rows, which are all that stay of it once it is copied.
-fn held_bytes(column: &ArrayRef) -> usize {
+pub(crate) fn held_bytes(column: &ArrayRef) -> usize {
     if let Some(width) = column.data_type().primitive_width() {
         return width * column.len();
     }

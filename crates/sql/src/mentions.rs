@@ -14,12 +14,27 @@ use datafusion::sql::sqlparser::ast::{
 /// The function that gives a table's change feed.
 pub(crate) const TABLE_CHANGES: &str = "table_changes";
 
+/// The functions that read files, each with the format that it names.
+pub(crate) const READERS: [(&str, &str); 11] = [
+    ("delta_scan", "delta"),
+    ("iceberg_scan", "iceberg"),
+    ("parquet_scan", "parquet"),
+    ("read_avro", "avro"),
+    ("read_csv", "csv"),
+    ("read_csv_auto", "csv"),
+    ("read_json", "json"),
+    ("read_json_auto", "json"),
+    ("read_ndjson", "json"),
+    ("read_orc", "orc"),
+    ("read_parquet", "parquet"),
+];
+
 /// One mention of a table in a `FROM` clause.
 pub(crate) struct Mention<'a> {
     name: &'a mut ObjectName,
     alias: &'a mut Option<TableAlias>,
     version: &'a mut Option<TableVersion>,
-    /// Those of `table_changes`.
+    /// Those of `table_changes`, or of one of the [`READERS`].
     arguments: &'a mut Option<TableFunctionArgs>,
 }
 
@@ -131,7 +146,12 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
             args: arguments,
             ..
         } = factor
-            && (arguments.is_none() || name.to_string().eq_ignore_ascii_case(TABLE_CHANGES))
+            && (arguments.is_none()
+                || READERS
+                    .iter()
+                    .map(|reader| reader.0)
+                    .chain([TABLE_CHANGES])
+                    .any(|known| name.to_string().eq_ignore_ascii_case(known)))
         {
             (self.visit)(Mention {
                 name,
@@ -207,6 +227,7 @@ impl VisitorMut for Hider<'_> {
                     .chain(hidden)
                     .map(|name| ObjectName::from(vec![name])),
             );
+            excluded.dedup();
             options.opt_exclude = Some(ExcludeSelectItem::Multiple(excluded));
         }
         ControlFlow::Continue(())

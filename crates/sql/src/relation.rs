@@ -8,7 +8,9 @@ use lakehead_connector::{
 use lakehead_planner::Table;
 
 use crate::Session;
-use crate::catalogs::Place;
+use crate::catalogs::{Place, Scope};
+use crate::session::Own;
+use crate::temporary_table::TemporaryTable;
 
 /// A table in one statement, and what that statement has learned about it.
 #[derive(Clone)]
@@ -22,16 +24,25 @@ pub(crate) struct Relation {
     pub(crate) as_of: Option<String>,
     /// The first and the last version, if it stands for their changes.
     pub(crate) changes: Option<(Version, Version)>,
-    attached: Option<Table>,
+    own: Option<Own>,
 }
 
 impl Relation {
     /// A name in single quotes is a location. So is one in other quotes that looks like a path
     /// and is no table's name.
     pub(crate) async fn resolve(session: &Session, name: &Ident) -> Result<Self> {
+        Self::resolve_in(session, name, None).await
+    }
+
+    /// The same in the query of a view.
+    pub(crate) async fn resolve_in(
+        session: &Session,
+        name: &Ident,
+        scope: Option<&Scope>,
+    ) -> Result<Self> {
         let text = &name.value;
         if name.quote_style != Some('\'')
-            && let Some(named) = Self::find(session, text).await?
+            && let Some(named) = Self::find(session, text, scope).await?
         {
             return Ok(named);
         }
@@ -39,21 +50,47 @@ impl Relation {
             .quote_style
             .is_some_and(|quote| quote == '\'' || text.contains(['/', '.']))
         {
-            true => Ok(Self::at_location(text)),
-            false => Err(Self::missing(&session.place(text).await?)),
+            true => Ok(Self::at_location(
+                &scope.map_or(text.clone(), |scope| scope.location(text)),
+            )),
+            false => Err(Self::missing(
+                &session
+                    .place_from(scope.map(|scope| &scope.view), text)
+                    .await?,
+            )),
         }
     }
 
     /// The table that has this name.
-    pub(crate) async fn find(session: &Session, name: &str) -> Result<Option<Self>> {
-        let attached = session.state().attached.get(&name.to_lowercase()).cloned();
-        if let Some((name, table)) = attached {
+    pub(crate) async fn find(
+        session: &Session,
+        name: &str,
+        scope: Option<&Scope>,
+    ) -> Result<Option<Self>> {
+        if session.view(name, scope).await?.is_some() {
+            return Err(Error::unsupported(format!(
+                "{name} is a view, which only a query can read."
+            ))
+            .with_hint("Name its table, or write its rows to one with CREATE TABLE … AS."));
+        }
+        if let Some((name, own)) = session
+            .own(name)
+            .filter(|_| scope.is_none_or(|scope| scope.is_temporary))
+        {
+            // A view may name a stored table that this one hides.
+            let key = if matches!(own, Own::Temporary(_)) {
+                format!("temp.{name}")
+            } else {
+                name.clone()
+            };
             return Ok(Some(Self {
-                attached: Some(table),
-                ..Self::new(name.clone(), name, TableDefinition::default())
+                own: Some(own),
+                ..Self::new(key, name, TableDefinition::default())
             }));
         }
-        let place = session.place(name).await?;
+        let place = session
+            .place_from(scope.map(|scope| &scope.view), name)
+            .await?;
         let relation = |table: NamedTable| {
             let alias = place
                 .label
@@ -89,11 +126,11 @@ impl Relation {
         })
     }
 
-    /// A table that is to be written, which an attached one cannot be.
-    pub(crate) async fn stored(session: &Session, name: &Ident) -> Result<Self> {
+    /// A table whose rows are to be changed, which those of an attached one cannot be.
+    pub(crate) async fn writable(session: &Session, name: &Ident) -> Result<Self> {
         match Self::resolve(session, name).await? {
             Self {
-                attached: Some(_),
+                own: Some(Own::Attached(_)),
                 key,
                 ..
             } => Err(Error::unsupported(format!(
@@ -103,12 +140,36 @@ impl Relation {
         }
     }
 
+    /// One that is not temporary either.
+    pub(crate) async fn stored(session: &Session, name: &Ident) -> Result<Self> {
+        let relation = Self::writable(session, name).await?;
+        match relation.temporary() {
+            Some(_) => Err(Error::unsupported(format!(
+                "{name} is temporary, so only its rows can change, and it has no versions."
+            ))
+            .with_hint("Make it anew with CREATE OR REPLACE TEMP TABLE.")),
+            None => Ok(relation),
+        }
+    }
+
+    pub(crate) fn temporary(&self) -> Option<&TemporaryTable> {
+        match &self.own {
+            Some(Own::Temporary(table)) => Some(table),
+            _ => None,
+        }
+    }
+
+    /// Its definition, unless it is the session's own.
+    pub(crate) fn in_store(&self) -> Option<&TableDefinition> {
+        self.own.is_none().then_some(&self.definition)
+    }
+
     pub(crate) fn new(key: String, alias: String, definition: TableDefinition) -> Self {
         Self {
             key,
             alias,
             definition,
-            attached: None,
+            own: None,
             as_of: None,
             changes: None,
         }
@@ -116,18 +177,27 @@ impl Relation {
 
     /// Whether it is a location, and not a table of the catalog.
     pub(crate) fn is_location(&self) -> bool {
-        self.attached.is_none() && self.definition.entry.is_none()
+        self.own.is_none() && self.definition.entry.is_none()
     }
 
     /// Whether one opening serves both.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        (&self.key, &self.as_of, self.definition.is_edited)
-            == (&other.key, &other.as_of, other.definition.is_edited)
+        let identity = |it: &Self| {
+            (
+                it.key.clone(),
+                it.as_of.clone(),
+                it.definition.is_edited,
+                it.own.is_some(),
+            )
+        };
+        identity(self) == identity(other)
     }
 
     pub(crate) async fn open(&self, session: &Session, cx: &ReadContext) -> Result<Table> {
-        if let Some(table) = &self.attached {
-            return Ok(table.clone());
+        match &self.own {
+            Some(Own::Attached(table)) => return Ok(table.clone()),
+            Some(Own::Temporary(table)) => return table.open(self.definition.is_edited),
+            _ => {}
         }
         let table = session.connectors.open(&self.definition, cx).await?;
         if let Some((from, to)) = self.changes {
@@ -139,7 +209,7 @@ impl Relation {
 
     /// The same table at the past `version` which a clause, spelled `as_of`, names.
     pub(crate) fn at(mut self, version: Version, as_of: String) -> Result<Self> {
-        if self.attached.is_some() {
+        if self.own.is_some() {
             return Err(Error::unsupported(format!(
                 "{} is the program's own data, and has no versions.",
                 self.key
@@ -157,6 +227,30 @@ impl Relation {
             self.definition.inference = Inference::WideSample;
         }
         is_first
+    }
+}
+
+impl Session {
+    /// What names an attached catalog is never a location.
+    pub(crate) async fn name_or_location(
+        &self,
+        table: &str,
+        scope: Option<&Scope>,
+    ) -> Result<Relation> {
+        let located = || {
+            Relation::at_location(&scope.map_or(table.to_owned(), |scope| scope.location(table)))
+        };
+        if table.contains('/') {
+            return Ok(located());
+        }
+        if let Some(named) = Relation::find(self, table, scope).await? {
+            return Ok(named);
+        }
+        let place = self.place(table).await?;
+        match place.label.is_some() && place.name.len() < table.len() {
+            true => Err(Relation::missing(&place)),
+            false => Ok(located()),
+        }
     }
 }
 

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::execution::SessionState;
-use lakehead_catalog::{Attachment, SqliteCatalog};
+use lakehead_catalog::{Attachment, SqliteCatalog, View};
 use lakehead_connector::{Catalog, ReadContext, Result};
 use lakehead_planner::{Connectors, Table};
 
 use crate::constraints::with_expressions;
 use crate::engine::engine;
 use crate::settings::Settings;
+use crate::temporary_table::TemporaryTable;
 
 /// A place to run SQL. It holds the tables that were named, and the settings. It needs a Tokio
 /// runtime, and uses as many cores as the machine has. Any number of tasks may share it.
@@ -29,7 +30,15 @@ pub(crate) struct State {
     /// Made when it is first needed after a setting has changed.
     engine: Option<Arc<SessionState>>,
     /// Each by its name in lower case, with that name as it was given.
-    pub(crate) attached: BTreeMap<String, (String, Table)>,
+    pub(crate) own: BTreeMap<String, (String, Own)>,
+}
+
+/// What has a name in one session alone. It hides what a catalog has under that name.
+#[derive(Clone)]
+pub(crate) enum Own {
+    Attached(Table),
+    Temporary(TemporaryTable),
+    View(View),
 }
 
 /// The name of the local catalog.
@@ -114,13 +123,17 @@ impl Session {
     /// Lets queries read an open table as `name`, which hides any such table in the catalog.
     pub fn attach(&self, name: &str, table: Table) {
         self.state()
-            .attached
-            .insert(name.to_lowercase(), (name.to_owned(), table));
+            .own
+            .insert(name.to_lowercase(), (name.to_owned(), Own::Attached(table)));
     }
 
     /// Forgets an attached table, and returns whether there was one.
     pub fn detach(&self, name: &str) -> bool {
-        self.state().attached.remove(&name.to_lowercase()).is_some()
+        self.state().own.remove(&name.to_lowercase()).is_some()
+    }
+
+    pub(crate) fn own(&self, name: &str) -> Option<(String, Own)> {
+        self.state().own.get(&name.to_lowercase()).cloned()
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

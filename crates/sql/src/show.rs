@@ -1,14 +1,17 @@
-//! `SHOW CATALOGS`, `SHOW SCHEMAS` and `SHOW TABLES`.
+//! `SHOW CATALOGS`, `SHOW SCHEMAS`, `SHOW TABLES` and `SHOW FUNCTIONS`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
-use lakehead_connector::{NamedTable, Result};
+use lakehead_connector::{NamedTable, Result, same_name};
 
 use crate::Session;
 use crate::catalogs::no_catalog;
-use crate::session::{LOCAL, MAIN};
+use crate::mentions::{READERS, TABLE_CHANGES};
+use crate::session::{LOCAL, MAIN, Own};
+use crate::syntax::SHORTHANDS;
+use crate::typing::INTERNAL;
 
 type Texts<const N: usize> = [Option<String>; N];
 
@@ -32,6 +35,50 @@ impl Session {
             .into_iter()
             .chain(attached)
             .collect())
+    }
+
+    pub(crate) fn show_functions(&self) -> Result<RecordBatch> {
+        let engine = self.engine();
+        let scalar = engine
+            .scalar_functions()
+            .keys()
+            .map(String::as_str)
+            .filter(|name| !INTERNAL.contains(name));
+        let kinds: [(_, Vec<&str>); 4] = [
+            ("scalar", scalar.chain(SHORTHANDS).collect()),
+            (
+                "aggregate",
+                engine
+                    .aggregate_functions()
+                    .keys()
+                    .map(String::as_str)
+                    .collect(),
+            ),
+            (
+                "window",
+                engine
+                    .window_functions()
+                    .keys()
+                    .map(String::as_str)
+                    .collect(),
+            ),
+            (
+                "table",
+                engine
+                    .table_functions()
+                    .keys()
+                    .map(String::as_str)
+                    .chain(READERS.map(|(name, _)| name))
+                    .chain([TABLE_CHANGES])
+                    .collect(),
+            ),
+        ];
+        let rows = kinds.into_iter().flat_map(|(kind, names)| {
+            names
+                .into_iter()
+                .map(move |name| [name, kind].map(|text| Some(text.to_owned())))
+        });
+        batch(["name", "kind"], &Vec::from_iter(BTreeSet::from_iter(rows)))
     }
 
     pub(crate) async fn show_schemas(&self, catalog: Option<String>) -> Result<RecordBatch> {
@@ -93,10 +140,31 @@ impl Session {
             )
         };
         let mut rows: BTreeMap<_, _> = stored.into_iter().map(row).collect();
-        for (key, (name, table)) in self.state().attached.iter().filter(|_| within.is_none()) {
+        for view in self
+            .local
+            .views(None)?
+            .into_iter()
+            .filter(|_| place.label.is_none())
+        {
+            let name = match view.name.rsplit_once('.') {
+                _ if place.name.is_empty() => &view.name,
+                Some((schema, own)) if same_name(schema, &place.name) => own,
+                _ => continue,
+            };
+            rows.insert(
+                name.to_lowercase(),
+                [Some(name.to_owned()), Some("view".to_owned()), None],
+            );
+        }
+        for (key, (name, own)) in self.state().own.iter().filter(|_| within.is_none()) {
+            let kind = match own {
+                Own::Attached(table) => table.connector(),
+                Own::Temporary(_) => "temporary table",
+                Own::View(_) => "temporary view",
+            };
             rows.insert(
                 key.clone(),
-                [Some(name.clone()), Some(table.connector().to_owned()), None],
+                [Some(name.clone()), Some(kind.to_owned()), None],
             );
         }
         batch(

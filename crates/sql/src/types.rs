@@ -38,6 +38,7 @@ impl TypePlanner for LakeTypes {
                 DataType::Timestamp(unit, Some(UTC.into()))
             }
             Float(ast::ExactNumberInfo::Precision(25..)) => DataType::Float64,
+            JSON | JSONB => DataType::Utf8View,
             Binary(_) | Varbinary(_) | Blob(_) => DataType::Binary,
             _ => return Ok(None),
         };

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
-    Committed, DataFormat, Error, Options, Partition, PartitionChange, PartitionFilter,
+    Committed, DataFormat, Error, Export, Options, Partition, PartitionChange, PartitionFilter,
     ReadContext, Result, TableDefinition, TableSchema, Task, WriteMode, WriteRequest, assign,
     find_field, same_name,
 };
@@ -27,6 +28,18 @@ impl Session {
         let mut table = TableDefinition::new(&copy.location);
         (table.format, table.options) = (copy.storage.format.clone(), options);
         let table = table.with_primary_key(&copy.storage.primary_key);
+        if copy.storage.keys.is_empty()
+            && let Some(file) = self.connectors.export(&table, &self.cx).await?
+        {
+            return match mode {
+                WriteMode::Create | WriteMode::Replace => self.export(file.as_ref(), copy).await,
+                _ => Err(Error::invalid(format!(
+                    "{} is one file, which is written whole.",
+                    copy.location
+                ))
+                .with_hint("To add to a table, write a folder, such as 'out/'.")),
+            };
+        }
         check_not_meant_for_source(&table, mode)?;
         let keys: Vec<_> = copy
             .storage
@@ -35,6 +48,26 @@ impl Session {
             .map(|key| key.name.as_str())
             .collect();
         Ok(self.copy_to(&table, &keys, mode, &copy.query).await?.0)
+    }
+
+    async fn export(&self, file: &dyn Export, copy: &CopyTo) -> Result<String> {
+        let query = &Query::new(self, &copy.query).await?;
+        let export = |attempt: Attempt| async move {
+            let (rows, count) = (query.start(attempt).await?, Arc::new(AtomicU64::new(0)));
+            check_distinct(rows.schema.fields())?;
+            let counter = Arc::clone(&count);
+            let batches = rows
+                .batches
+                .inspect_ok(move |batch| _ = counter.fetch_add(batch.num_rows() as u64, Relaxed));
+            file.write(rows.schema.fields(), batches.boxed()).await?;
+            Ok(count.load(Relaxed))
+        };
+        let count = self.replan(query.relations.clone(), None, export).await?;
+        Ok(format!(
+            "Wrote {} to {}.",
+            counted(count, "row"),
+            copy.location
+        ))
     }
 
     /// Writes a query's rows, with their own columns, and says what it wrote, and with which columns.
@@ -65,7 +98,7 @@ impl Session {
 
     pub(crate) async fn insert(&self, insert: &Insert) -> Result<String> {
         let (target, query) = (
-            &Relation::stored(self, &insert.table).await?,
+            &Relation::writable(self, &insert.table).await?,
             &Query::new(self, &insert.query).await?,
         );
         let attempt = |mut attempt: Attempt| async move {
@@ -75,13 +108,7 @@ impl Session {
             );
             let rows = query.start(attempt).await?;
             let written = self
-                .insert_rows(
-                    insert,
-                    &target.definition,
-                    table.schema().clone(),
-                    rows,
-                    &cx,
-                )
+                .insert_rows(insert, target, table.schema().clone(), rows, &cx)
                 .await?;
             Ok((table, written))
         };
@@ -89,7 +116,7 @@ impl Session {
         let (table, (count, committed)) = self
             .replan(
                 relations,
-                insert.overwrite.then_some(&target.definition),
+                target.in_store().filter(|_| insert.overwrite),
                 attempt,
             )
             .await?;
@@ -118,7 +145,7 @@ impl Session {
     async fn insert_rows(
         &self,
         insert: &Insert,
-        target: &TableDefinition,
+        target: &Relation,
         mut schema: TableSchema,
         rows: Rows,
         cx: &ReadContext,
@@ -134,14 +161,16 @@ impl Session {
         let fills = fills(insert, &schema, rows.schema.fields().len())?;
         // A column that has held only nulls takes the type of the first values that it gets.
         for (column, fill) in schema.columns().clone().fields().iter().zip(&fills) {
-            if let (DataType::Null, Fill::Given(index)) = (column.data_type(), fill) {
+            if let (DataType::Null, Fill::Given(index), None) =
+                (column.data_type(), fill, target.temporary())
+            {
                 schema = schema
                     .with_column(column.name(), rows.schema.field(*index).data_type().clone());
             }
         }
         let columns = Arc::clone(schema.columns());
         let zone = self.state().settings.zone.clone();
-        let fit = |batch: RecordBatch| {
+        let fit = move |batch: RecordBatch| {
             let filled = columns
                 .fields()
                 .iter()
@@ -152,6 +181,13 @@ impl Session {
                 filled.collect::<Result<_>>()?,
             )?)
         };
+        if let Some(table) = target.temporary() {
+            let rows = rows.batches.map(move |batch| fit(batch?)).boxed();
+            return Ok((
+                table.insert(rows, insert.overwrite).await?,
+                Committed::default(),
+            ));
+        }
         let named_partition = named_partition(insert, schema.keys());
         let mut request = WriteRequest::new(
             schema,
@@ -162,7 +198,8 @@ impl Session {
             },
         );
         request.named_partition = named_partition;
-        self.write(target, &request, rows, fit, cx).await
+        self.write(&target.definition, &request, rows, fit, cx)
+            .await
     }
 
     /// Returns the number of rows too. One task keeps their order, and the sink spreads the work.
@@ -231,8 +268,10 @@ fn split_mode(options: &Options) -> Result<(WriteMode, Options)> {
             _ => None,
         },
     )?;
-    let others = options.iter().filter(|(name, _)| *name != "mode");
-    Ok((mode.unwrap_or(WriteMode::Create), others.collect()))
+    Ok((
+        mode.unwrap_or(WriteMode::Create),
+        options.clone().only(|name| name != "mode"),
+    ))
 }
 
 /// Refuses an option of text for a folder of Parquet or ORC, which would pass it over.
@@ -273,6 +312,7 @@ fn summary(rows: u64, committed: &Committed, target: &str) -> String {
     let partitions = counted(committed.partitions.len() as u64, "partition");
     let written = format!("Wrote {} to {target}", counted(rows, "row"));
     match committed.size.files {
+        0 if committed.partitions.is_empty() && rows > 0 => format!("{written}."),
         0 if rows > 0 => format!("{written}, in {partitions}."),
         files => format!("{written}: {} in {partitions}.", counted(files, "file")),
     }

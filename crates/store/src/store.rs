@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use futures::FutureExt;
 use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, TryStreamExt};
 use lakehead_connector::{Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash64;
@@ -35,6 +36,19 @@ pub trait Store: Send + Sync {
 
     /// Writes a file, in place of any that is there. No reader sees a part of it.
     fn put<'a>(&'a self, path: &'a str, bytes: Bytes) -> BoxFuture<'a, Result<()>>;
+
+    /// The same for a file that comes in pieces. If one fails, nothing is written.
+    fn put_pieces<'a>(
+        &'a self,
+        path: &'a str,
+        pieces: BoxStream<'a, Result<Bytes>>,
+    ) -> BoxFuture<'a, Result<()>> {
+        async move {
+            self.put(path, pieces.map_ok(Vec::from).try_concat().await?.into())
+                .await
+        }
+        .boxed()
+    }
 
     /// Writes a file unless one is there, in one step, and returns whether it did. After an error,
     /// or if a retry met its own first try, the file may have been written all the same.

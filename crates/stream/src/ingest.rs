@@ -73,7 +73,7 @@ impl Ingest {
         cx: &ReadContext,
         control: &Control,
     ) -> Result<()> {
-        let cx = &self.context(connectors, cx).await?;
+        let cx = &self.context(connectors, transform.is_some(), cx).await?;
         let (mut has_opened, mut lost, mut pause) = (false, None, FIRST_PAUSE);
         loop {
             let attempt = async {
@@ -92,7 +92,7 @@ impl Ingest {
                 state.rejects = self
                     .rejects
                     .as_ref()
-                    .map(|path| Rejects::open(path, name))
+                    .map(|path| Rejects::open(path, name, transform.is_some()))
                     .transpose()?;
                 self.land(state, schema, connectors, transform, cx, control)
                     .await
@@ -132,7 +132,7 @@ impl Ingest {
         transform: Option<&dyn Transform>,
         cx: &ReadContext,
     ) -> Result<()> {
-        let cx = &self.context(connectors, cx).await?;
+        let cx = &self.context(connectors, transform.is_some(), cx).await?;
         let stream = connectors
             .stream(&self.source, StreamMode::Continuous, cx)
             .await?;
@@ -148,7 +148,12 @@ impl Ingest {
     }
 
     /// `cx`, which tells the source whom it is read for.
-    async fn context(&self, connectors: &Connectors, cx: &ReadContext) -> Result<ReadContext> {
+    async fn context(
+        &self,
+        connectors: &Connectors,
+        has_query: bool,
+        cx: &ReadContext,
+    ) -> Result<ReadContext> {
         let place = lakehead_store::absolute(&self.table.location)
             .unwrap_or_else(|_| self.table.location.clone());
         let job = format!(
@@ -157,9 +162,9 @@ impl Ingest {
             self.name.as_deref().unwrap_or_default()
         );
         let id = format!("{:016x}", XxHash64::oneshot(0, job.as_bytes()));
-        Ok(cx
-            .clone()
-            .with_resource(Consumer::new(id, connectors.folder(&self.table, cx).await?)))
+        let mut consumer = Consumer::new(id, connectors.folder(&self.table, cx).await?);
+        consumer.has_query = has_query;
+        Ok(cx.clone().with_resource(consumer))
     }
 
     /// Lands the stream, and plans again whenever its columns change.

@@ -18,6 +18,9 @@ use twox_hash::XxHash64;
 #[doc(hidden)]
 pub const REPLAY: &str = "rejects";
 
+/// That of a line. One that has none is of version 1.
+const VERSION: u32 = 1;
+
 /// A record that could not be read, transformed or stored.
 pub(crate) struct Reject {
     pub(crate) origin: Origin,
@@ -83,6 +86,7 @@ fn to_json(row: &RecordBatch) -> Result<Vec<u8>> {
 pub(crate) struct Rejects {
     path: PathBuf,
     stream: String,
+    has_query: bool,
     /// The ids in the file's first `known_bytes`.
     ids: HashSet<u64>,
     known_bytes: u64,
@@ -90,10 +94,11 @@ pub(crate) struct Rejects {
 
 impl Rejects {
     /// Makes the file now, so that a path that cannot be written stops the job at its start.
-    pub(crate) fn open(path: &Path, stream: &str) -> Result<Self> {
+    pub(crate) fn open(path: &Path, stream: &str, has_query: bool) -> Result<Self> {
         let mut rejects = Self {
             path: path.to_owned(),
             stream: stream.to_owned(),
+            has_query,
             ids: HashSet::new(),
             known_bytes: 0,
         };
@@ -153,6 +158,7 @@ impl Rejects {
                     line["record_hex"] = hex::encode(record).into();
                 }
                 (line["format"], line["metadata"]) = (format.clone(), metadata.clone());
+                (line["select"], line["version"]) = (self.has_query.into(), VERSION.into());
                 text += &format!("{line}\n");
             }
         }

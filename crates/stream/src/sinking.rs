@@ -7,7 +7,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch, StructArray, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, SchemaRef};
 use lakehead_connector::{
     Cast, Error, ErrorKind, ReadContext, Result, TableSchema, WriteMode, WriteRequest, assign,
-    find_field, same_name,
+    find_field, same_name, type_name,
 };
 use lakehead_planner::{Connectors, Job};
 
@@ -72,6 +72,8 @@ impl Sinking {
                 names.join(", ")
             )));
         }
+        // The source declares its types, and the table is to follow them.
+        let is_mirror = !target.primary_key.is_empty() && !plan.source.is_provisional();
         let (mut written, mut columns, mut novelties) = (Vec::new(), Vec::new(), Vec::new());
         for (position, column) in given.iter().enumerate() {
             let name = column.name();
@@ -80,6 +82,15 @@ impl Sinking {
                 continue;
             }
             let stored = target.stored_column(name, given).cloned();
+            // '7' and '007' would become one key, or one value.
+            if let Some(stored) = stored.as_ref().filter(|stored| {
+                is_mirror && column.data_type().is_string() && !stored.data_type().is_string()
+            }) && plan.step.passes(name)
+            {
+                let own = type_name(stored.data_type());
+                return Err(Error::invalid(format!("the column {name} is text in the source, and {own} in {}.", table.location))
+                    .with_hint(format!("Land it in a new table. To read the text as {own}, add --schema '{name} {own}'.")));
+            }
             let mut column = Some(Arc::clone(column));
             if !is_key
                 && plan.is_inferred(name, target.declared)
@@ -105,7 +116,7 @@ impl Sinking {
         let schema =
             TableSchema::new(columns).partitioned_by(table.keys.iter().map(|key| &key.name))?;
         let mut request = WriteRequest::new(schema, WriteMode::Append);
-        request.is_inferred = plan.source.is_provisional();
+        request.is_inferred = plan.source.is_provisional() || is_mirror;
         let job = connectors.write(table, &request, cx).await?;
         Ok(Some(Self {
             job,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use arrow::array::{
     Array, ArrayRef, AsArray, ListBuilder, RecordBatch, StringBuilder, UInt32Array, new_null_array,
 };
+use arrow::buffer::BooleanBuffer;
 use arrow::compute::{filter_record_batch, interleave, take_record_batch};
 use futures::TryStreamExt;
 use lakehead_connector::{ChangeType, Result, assign, find_field};
@@ -26,10 +27,12 @@ pub(crate) struct EpochRows {
     /// The position of the column [`UNCHANGED`](lakehead_connector::UNCHANGED).
     unchanged: usize,
     batches: Vec<Kept>,
+    /// For each, which of its rows are deletes.
+    deletes: Vec<BooleanBuffer>,
     bytes: usize,
     spill: Option<Spill>,
-    /// The last row of each key in the first `indexed` batches. Most epochs never need it.
-    index: HashMap<Box<[u8]>, Place>,
+    /// The last row of each key in the first `indexed` batches, unless that deletes it. Most epochs never need it.
+    index: HashMap<Box<[u8]>, Option<Place>>,
     indexed: usize,
 }
 
@@ -54,6 +57,8 @@ enum Before {
     Epoch(Place),
     /// In the table, if anywhere. This row of the batch has its key.
     Table(usize),
+    /// The epoch has deleted it.
+    Gone,
 }
 
 impl EpochRows {
@@ -61,6 +66,7 @@ impl EpochRows {
         Self {
             unchanged,
             batches: Vec::new(),
+            deletes: Vec::new(),
             bytes: 0,
             spill: None,
             index: HashMap::new(),
@@ -83,10 +89,15 @@ impl EpochRows {
         if any_names(&lists).next().is_some() {
             rows = self.fill(&rows, changes, mirror, step).await?;
         }
-        let kept = filter_record_batch(
-            &rows,
-            &Vec::from_iter(changes.iter().map(|change| !change.removes())).into(),
-        )?;
+        let is_kept = |change: &ChangeType| *change != ChangeType::UpdatePreimage;
+        let kept = filter_record_batch(&rows, &Vec::from_iter(changes.iter().map(is_kept)).into())?;
+        self.deletes.push(
+            changes
+                .iter()
+                .filter(|change| is_kept(change))
+                .map(|change| change.removes())
+                .collect(),
+        );
         self.bytes += kept.get_array_memory_size();
         self.batches.push(match &mut self.spill {
             _ if self.bytes <= HELD_BYTES => Kept::InMemory(kept),
@@ -160,6 +171,7 @@ impl EpochRows {
             for (row, before) in before.iter().enumerate() {
                 let place = match before.filter(|_| lacks((0, row))) {
                     None => Some((0, row)),
+                    Some(Before::Gone) => None,
                     Some(Before::SameBatch(earlier)) => places[earlier],
                     Some(Before::Epoch((batch, row))) => {
                         Some((numbers[&batch], row)).filter(|&place| !lacks(place))
@@ -209,25 +221,27 @@ impl EpochRows {
     ) -> Result<Vec<Option<Before>>> {
         for (number, kept) in self.batches.iter().enumerate().skip(self.indexed) {
             let keys = mirror.encode(&kept.read()?, rows)?;
-            self.index.extend(
-                keys.iter()
-                    .enumerate()
-                    .map(|(row, key)| (key.data().into(), (number, row))),
-            );
+            self.index.extend(keys.iter().enumerate().map(|(row, key)| {
+                (
+                    key.data().into(),
+                    (!self.deletes[number].value(row)).then_some((number, row)),
+                )
+            }));
         }
         self.indexed = self.batches.len();
-        let (keys, mut own) = (mirror.encode(rows, rows)?, HashMap::new());
+        let (keys, mut own) = (mirror.encode(rows, rows)?, HashMap::<_, usize>::new());
         let find = |row: usize| {
             let old = row - usize::from(row > 0 && changes[row - 1] == ChangeType::UpdatePreimage);
             let key = keys.row(old).data();
             let before = names(rows.column(self.unchanged), row).next().map(|_| {
                 match (own.get(key), self.index.get(key)) {
+                    (Some(&earlier), _) if changes[earlier] == ChangeType::Delete => Before::Gone,
                     (Some(&earlier), _) => Before::SameBatch(earlier),
-                    (None, Some(&place)) => Before::Epoch(place),
+                    (None, Some(&place)) => place.map_or(Before::Gone, Before::Epoch),
                     (None, None) => Before::Table(old),
                 }
             });
-            if !changes[row].removes() {
+            if changes[row] != ChangeType::UpdatePreimage {
                 own.insert(keys.row(row).data(), row);
             }
             before

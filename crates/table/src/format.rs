@@ -10,7 +10,7 @@ use futures::FutureExt;
 use futures::future::{self, BoxFuture};
 use futures::stream::BoxStream;
 use lakehead_connector::{
-    Alteration, PartitionFilter, ReadContext, Result, Source, Statistics, TableDefinition,
+    Alteration, Export, PartitionFilter, ReadContext, Result, Source, Statistics, TableDefinition,
     TableSchema, Version, VersionInfo, WriteRequest, same_name,
 };
 use lakehead_formats::FieldIds;
@@ -59,6 +59,14 @@ pub trait OpenFormat: TableFormat + Sized + 'static {
 
     /// What reads its tables. For a format with versions, that is a [`VersionedSource`](crate::VersionedSource).
     type Source: Source;
+
+    /// The one file that a location names, if it names no table.
+    fn export(
+        _table: &TableDefinition,
+        _cx: &ReadContext,
+    ) -> impl Future<Output = Result<Option<Box<dyn Export>>>> + Send {
+        async { Ok(None) }
+    }
 
     /// The table that a definition names.
     fn open(table: &TableDefinition, cx: &ReadContext)

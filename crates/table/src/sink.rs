@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use lakehead_connector::{
-    Advance, Committed, Error, Partition, PartitionFilter, ReadContext, Result, Sink, Size,
+    Advance, Committed, Error, Export, Partition, PartitionFilter, ReadContext, Result, Sink, Size,
     TableDefinition, WriteMode, WriteRequest, find_field,
 };
 
@@ -33,6 +33,10 @@ impl<F: OpenFormat> Sink for TableSink<F> {
 
     const REGISTERS_PARTITIONS: bool = true;
     const IS_FOLDER: bool = true;
+
+    async fn export(table: &TableDefinition, cx: &ReadContext) -> Result<Option<Box<dyn Export>>> {
+        F::export(table, cx).await
+    }
 
     async fn create(definition: &TableDefinition, cx: &ReadContext) -> Result<()> {
         if definition.columns.is_empty() || !F::KEEPS_COLUMNS {

@@ -242,6 +242,10 @@ impl ReaderFactory for TableSplit {
         self.file.is_remote()
     }
 
+    fn file(&self) -> Option<&str> {
+        self.file.file()
+    }
+
     fn size(&self) -> Option<u64> {
         self.file.size()
     }

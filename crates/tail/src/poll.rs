@@ -111,6 +111,14 @@ impl Poller {
         let listing = self.location.list().await?;
         let (mut ledger, mut poll) = (self.ledger.lock().await, Polled::default());
         ledger.load(from).await?;
+        // The folder may be a mount that is away. Only a few marks outlive their files, and all the others would land again.
+        let has_many = from.files.len() > GONE_FILES || !from.ledger.is_empty();
+        if listing.files.is_empty() && has_many && from.files.iter().all(|mark| !mark.has_rest) {
+            return Ok(Polled {
+                position: from.clone(),
+                ..poll
+            });
+        }
         let most = if budget.is_some() {
             NEW_FILES
         } else {

@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
 use arrow::json::ReaderBuilder;
 use bytes::Bytes;
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{CHANGE_TYPE, Error, Result};
 use lakehead_formats::{Recipe, RecordSchema};
 use lakehead_messages::MessageRecipe;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,10 @@ pub(crate) struct Line {
     record_hex: Option<String>,
     pub(crate) format: Option<Format>,
     pub(crate) metadata: Option<Map<String, Json>>,
+    /// Whether its job had a query.
+    #[serde(default)]
+    select: bool,
+    version: Option<u32>,
     #[serde(skip)]
     pub(crate) number: usize,
 }
@@ -35,6 +39,27 @@ pub(crate) enum Format {
 }
 
 impl Line {
+    /// Refuses one that would not land as its own job would have landed it.
+    pub(crate) fn check(&self, has_query: bool, takes_changes: bool) -> Result<()> {
+        let is_change = self
+            .metadata
+            .as_ref()
+            .is_some_and(|metadata| metadata.contains_key(CHANGE_TYPE));
+        let (problem, hint) = match self.version {
+            Some(2..) => ("it was written by a later release.", "Upgrade Lakehead."),
+            _ if self.select && !has_query => (
+                "its job had a query, and this has none.",
+                "Give the same --select.",
+            ),
+            _ if is_change && !takes_changes => (
+                "it changes a row that the source may have changed again since, which it would undo.",
+                "Write the row anew at the source. If it has not changed, add --option replay_changes=true.",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::unsupported(problem).with_hint(hint))
+    }
+
     pub(crate) fn bytes(&self) -> Bytes {
         match (
             self.record_hex

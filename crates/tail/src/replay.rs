@@ -8,8 +8,9 @@ use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef, TimeUnit};
 use arrow::json::ReaderBuilder;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{
-    CHANGE_TYPE, ChangeType, Error, InlineRows, Latest, MicroBatches, Origin, ReadContext, Result,
-    Row, Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema, Value,
+    CHANGE_TYPE, ChangeType, Consumer, Error, InlineRows, Latest, MicroBatches, Origin,
+    ReadContext, Result, Row, Splits, Start, StreamRequest, StreamSource, TableDefinition,
+    TableSchema, Value,
 };
 use lakehead_formats::{
     Context, FileOptions, RawRecord, RecordDecoder, RecordSchema, map_of, sampled_schema,
@@ -31,6 +32,7 @@ struct File {
     path: String,
     access: Access,
     messages: MessageReader,
+    takes_changes: bool,
     cx: ReadContext,
 }
 
@@ -75,6 +77,12 @@ impl File {
                 if lines.len() == most {
                     return Ok((lines, true));
                 }
+                let has_query = self
+                    .cx
+                    .resource::<Consumer>()
+                    .is_some_and(|job| job.has_query);
+                line.check(has_query, self.takes_changes)
+                    .map_err(|error| error.at(format_args!("{}, line {number}", self.path)))?;
                 line.number = number;
                 lines.push(line);
             }
@@ -207,7 +215,7 @@ fn metadata() -> SchemaRef {
 impl StreamSource for Replay {
     const NAME: &str = "rejects";
     const OPTIONS: &[&str] = option_names![
-        ["from"],
+        ["from", "replay_changes"],
         FileOptions::TEXT_OPTIONS,
         MessageReader::OPTIONS,
         Access::OPTIONS
@@ -227,6 +235,7 @@ impl StreamSource for Replay {
         Ok(Self(Arc::new(File {
             path,
             access: Access::new(&source.options)?,
+            takes_changes: source.options.flag("replay_changes")? == Some(true),
             messages,
             cx: cx.clone(),
         })))

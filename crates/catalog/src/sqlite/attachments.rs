@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use lakehead_connector::{Options, Result};
+use lakehead_connector::{Options, Result, same_name};
 use rusqlite::params;
 
 use super::SqliteCatalog;
@@ -36,6 +36,14 @@ impl SqliteCatalog {
             });
             all?.collect()
         })
+    }
+
+    /// The one that has this name, in any letter case.
+    pub fn attachment(&self, name: &str) -> Result<Option<Attachment>> {
+        Ok(self
+            .attachments()?
+            .into_iter()
+            .find(|stored| same_name(&stored.name, name)))
     }
 
     /// Returns false if the name is taken.

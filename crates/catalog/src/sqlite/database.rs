@@ -13,7 +13,7 @@ const APPLICATION_ID: i32 = 0x4c4b_4844;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What makes each version of the one before it.
-const MIGRATIONS: [&str; 2] = [
+const MIGRATIONS: [&str; 3] = [
     "
     CREATE TABLE tables (
         folded_name TEXT PRIMARY KEY,
@@ -41,6 +41,14 @@ const MIGRATIONS: [&str; 2] = [
         name        TEXT NOT NULL,
         url         TEXT NOT NULL,
         options     TEXT NOT NULL
+    ) STRICT;",
+    "
+    CREATE TABLE views (
+        folded_name TEXT PRIMARY KEY,
+        name        TEXT NOT NULL,
+        query       TEXT NOT NULL,
+        folder      TEXT NOT NULL,
+        schema      TEXT NOT NULL
     ) STRICT;",
 ];
 const VERSION: usize = MIGRATIONS.len();
@@ -127,6 +135,12 @@ impl SqliteCatalog {
             }
             change(db)
         })
+    }
+
+    /// The folder for tables that are given no location. It is beside the file, and named after it.
+    pub fn table_folder(&self) -> Option<String> {
+        let folder = self.path.as_ref()?.with_extension("tables");
+        Some(lakehead_store::absolute(folder.to_str()?).ok()? + "/")
     }
 
     pub(crate) fn exists(&self) -> bool {

@@ -6,6 +6,7 @@ mod attachments;
 mod database;
 mod partitions;
 mod tables;
+mod views;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ use rusqlite::params;
 
 pub use self::attachments::Attachment;
 pub use self::database::SqliteCatalog;
+pub use self::views::View;
 use crate::secrets::{check_options, storable};
 
 /// How many partitions go to the planner at once.
@@ -106,6 +108,13 @@ impl Catalog for SqliteCatalog {
             && let Some((_, Some(folder))) = self.all_schemas()?.remove(&schema.to_lowercase())
         {
             table.location = format!("{}/{own}/", folder.trim_end_matches('/'));
+        } else if let Some(folder) = self.table_folder().filter(|_| table.location.is_empty()) {
+            // The files of a dropped table stay, and must not become those of the next of its name.
+            let own = name.to_lowercase().replace(
+                |letter: char| !letter.is_alphanumeric() && letter != '_',
+                "-",
+            );
+            table.location = format!("{folder}{own:.100}-{:.8}/", lakehead_store::unique_id());
         }
         Ok(NamedTable::new(name.to_owned(), table))
     }

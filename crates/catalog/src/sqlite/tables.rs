@@ -86,7 +86,7 @@ pub(crate) fn insert(
         options
     ];
     Ok(db.execute(
-        "INSERT OR IGNORE INTO tables VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR IGNORE INTO tables SELECT ?1, ?2, ?3, ?4, ?5, ?6, ?7 WHERE ?1 NOT IN (SELECT folded_name FROM views)",
         row,
     )? == 1)
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use crate::{
-    Partition, ReadContext, Result, Size, Source, TableDefinition, TableSchema, WriterFactory,
+    Export, Partition, ReadContext, Result, Size, Source, TableDefinition, TableSchema,
+    WriterFactory,
 };
 
 /// One job that writes to a table. A batch job commits once, and a stream once for each epoch.
@@ -43,6 +44,15 @@ pub trait Sink: Sized + Send + Sync + 'static {
         _cx: &ReadContext,
     ) -> impl Future<Output = Result<()>> + Send {
         async { Ok(()) }
+    }
+
+    /// The one file that a location names, if it names no table.
+    #[doc(hidden)]
+    fn export(
+        _table: &TableDefinition,
+        _cx: &ReadContext,
+    ) -> impl Future<Output = Result<Option<Box<dyn Export>>>> + Send {
+        async { Ok(None) }
     }
 
     /// Starts a job, and refuses now whatever can be known to fail. The table need not exist.

@@ -1,4 +1,4 @@
-//! The numbered records that make a change to a folder atomic. `docs/commits.md` has the format,
+//! The numbered records that make a change to a folder atomic. `docs/internals/commits.md` has the format,
 //! the order of the steps, and each crash case.
 
 mod attempt;

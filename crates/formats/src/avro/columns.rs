@@ -8,8 +8,9 @@ use arrow::array::{
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Fields, Int32Type};
-use lakehead_connector::{Error, Result};
+use arrow::datatypes::{DataType, Fields, Int32Type, TimeUnit};
+use chrono::NaiveDate;
+use lakehead_connector::{Error, Result, type_name};
 
 use super::datum::{block_count, length, sized};
 use super::schema::{Meaning, Member, Type};
@@ -44,10 +45,7 @@ impl AvroRecords {
                 .iter()
                 .enumerate()
                 .map(|(position, field)| {
-                    (
-                        &field.kind,
-                        wanted(position).then(|| Column::new(&field.kind)),
-                    )
+                    (field, wanted(position).then(|| Column::new(&field.kind)))
                 })
                 .collect(),
         )
@@ -72,24 +70,29 @@ impl RecordSchema for AvroRecords {
     }
 }
 
-pub(super) struct Rows<'a>(Vec<(&'a Type, Option<Column<'a>>)>);
+pub(super) struct Rows<'a>(Vec<(&'a Member, Option<Column<'a>>)>);
 
 impl Rows<'_> {
     /// Splits one record off `input`. After `None`, the rows are of no use.
     pub(super) fn push(&mut self, input: &mut &[u8]) -> Option<()> {
         self.0
             .iter_mut()
-            .try_for_each(|(kind, column)| match column {
+            .try_for_each(|(field, column)| match column {
                 Some(column) => column.push(input),
-                None => kind.take(input).map(drop),
+                None => field.kind.take(input).map(drop),
             })
     }
 
     pub(super) fn finish(self) -> Result<Vec<ArrayRef>> {
         self.0
             .into_iter()
-            .filter_map(|(_, column)| column)
-            .map(Column::finish)
+            .filter_map(|(field, column)| {
+                Some(
+                    column?
+                        .finish()
+                        .map_err(|error| error.at(format_args!("column {}", field.name))),
+                )
+            })
             .collect()
     }
 }
@@ -256,6 +259,11 @@ impl<'a> Column<'a> {
                     |(digits, scale)| decimal_text(digits, scale),
                 )?
             }
+            (Type::Record(_), DataType::Utf8) => Arc::new(StringArray::new(
+                OffsetBuffer::from_repeated_length(2, rows),
+                "{}".repeat(rows).into_bytes().into(),
+                nulls,
+            )),
             (_, DataType::List(item)) => Arc::new(ListArray::try_new(
                 Arc::clone(item),
                 ends,
@@ -295,6 +303,21 @@ fn of_numbers(numbers: Int64Array, meaning: &Meaning, to: &DataType) -> Result<A
                 .ok_or_else(|| Error::invalid(format!("an enum has no symbol {number}")))
         };
         return texts(numbers.iter(), symbol);
+    }
+    let per_day = match to {
+        DataType::Date32 => Some(1),
+        DataType::Timestamp(TimeUnit::Millisecond, _) => Some(86_400_000),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => Some(86_400_000_000),
+        _ => None,
+    };
+    let days = i64::from(NaiveDate::MIN.to_epoch_days())..=NaiveDate::MAX.to_epoch_days().into();
+    let is_beyond =
+        |number: &i64| per_day.is_some_and(|per_day| !days.contains(&number.div_euclid(per_day)));
+    if let Some(number) = per_day.and_then(|_| numbers.values().iter().copied().find(is_beyond)) {
+        return Err(Error::invalid(format!(
+            "a {} is {number}, which is infinity or beyond the calendar",
+            type_name(to)
+        )));
     }
     match to.primitive_width() {
         Some(4) => cast(&cast(&numbers, &DataType::Int32)?, to),

@@ -341,6 +341,8 @@ impl Type {
             Self::VariableDecimal(_) => DataType::Utf8,
             Self::Array(item) => DataType::new_list(item.data_type(), true),
             Self::Map(pair) => map_of(DataType::Utf8, pair.columns()[1].data_type().clone()),
+            // No table can hold an empty struct.
+            Self::Record(fields) if fields.is_empty() => DataType::Utf8,
             nested @ (Self::Union(_) | Self::Record(_)) => DataType::Struct(nested.columns()),
         }
     }

@@ -33,6 +33,10 @@ impl ReaderFactory for FileSplit {
         self.counted.is_none() && lakehead_store::is_url(&self.file.path)
     }
 
+    fn file(&self) -> Option<&str> {
+        Some(self.path()).filter(|path| !path.is_empty())
+    }
+
     fn size(&self) -> Option<u64> {
         let end = self.range.end.min(self.file.stamp.size);
         Some(end.saturating_sub(self.range.start))

@@ -1,6 +1,7 @@
 //! Rows become the bytes of one file.
 
 mod csv;
+mod growing;
 mod json;
 mod parquet;
 
@@ -17,6 +18,7 @@ use lakehead_connector::{Error, Result, type_name};
 use serde::{Deserialize, Serialize};
 
 pub use self::csv::CsvEncoder;
+pub use self::growing::GrowingFile;
 pub use self::json::JsonEncoder;
 pub use self::parquet::ParquetEncoder;
 use crate::field_ids::paths_by_id;
@@ -156,7 +158,7 @@ impl FileEncoder {
             Format::Parquet => self.parquet(batches),
             Format::Orc => orc::encode(&self.stored, self.codec, batches),
             Format::Avro => Err(no_avro()),
-            Format::Csv | Format::Json => self.text(batches),
+            Format::Csv | Format::Json => self.text(batches, true),
         }
     }
 
@@ -185,9 +187,10 @@ impl FileEncoder {
         file.finish()
     }
 
-    fn text(&self, batches: Vec<RecordBatch>) -> Result<Vec<u8>> {
+    /// Pieces that are compressed apart make one file when they are joined.
+    fn text(&self, batches: Vec<RecordBatch>, is_first: bool) -> Result<Vec<u8>> {
         let (csv, mut text) = (CsvEncoder::new(&self.options), String::new());
-        if self.format == Format::Csv && self.options.writes_header() {
+        if is_first && self.format == Format::Csv && self.options.writes_header() {
             csv.header(&self.stored, &mut text);
         }
         for batch in batches {

@@ -80,6 +80,14 @@ impl ParquetEncoder {
         writer.write(&batch).map_err(refused)
     }
 
+    /// Takes the start of the file, as far as it is encoded. The writer counts its offsets itself.
+    pub(super) fn take_encoded(&mut self) -> Vec<u8> {
+        self.writer
+            .as_mut()
+            .map(|writer| std::mem::take(writer.inner_mut()))
+            .unwrap_or_default()
+    }
+
     /// The file's bytes.
     pub fn finish(self) -> Result<Vec<u8>> {
         let empty = || start(&RecordBatch::new_empty(self.schema), self.properties, 0);

@@ -61,6 +61,10 @@ pub(super) enum Command {
     /// Run SQL: an argument, a file, standard input, or at a prompt
     #[command(after_help = examples::SQL)]
     Sql(Sql),
+    /// Find the tables in a folder and below it, with their formats
+    #[command(after_help = examples::LS)]
+    Ls(Ls),
+
     /// Show a table's columns, partition columns, format and size
     #[command(after_help = examples::DESCRIBE)]
     Describe(Describe),
@@ -110,6 +114,21 @@ pub(super) struct Sql {
     /// After each query, show what was read and what was skipped
     #[arg(long)]
     pub(super) stats: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Ls {
+    /// A folder, or a cloud's URL
+    #[arg(default_value = ".")]
+    pub(super) path: String,
+
+    /// How many folders down to look
+    #[arg(long, default_value_t = 6)]
+    pub(super) depth: usize,
+
+    /// How to write rows
+    #[arg(long, value_enum, default_value_t)]
+    pub(super) format: Format,
 }
 
 #[derive(Args)]

@@ -35,6 +35,8 @@ pub(super) struct Console {
     log_format: Option<LogFormat>,
     /// The job that it speaks of, among several.
     job: Option<String>,
+    /// Whether its summary and its error are plain, and no lines of the log.
+    pub(super) ends_plainly: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -51,6 +53,7 @@ impl Console {
             bar: Arc::default(),
             log_format,
             job: None,
+            ends_plainly: false,
         }
     }
 
@@ -58,6 +61,14 @@ impl Console {
     pub(super) fn of_job(&self, name: &str) -> Self {
         Self {
             job: Some(name.to_owned()),
+            ..self.clone()
+        }
+    }
+
+    /// The one for what a command ends with.
+    pub(super) fn last_words(&self) -> Self {
+        Self {
+            log_format: self.log_format.filter(|_| !self.ends_plainly),
             ..self.clone()
         }
     }

@@ -14,6 +14,10 @@ pub(super) const SQL: &str = r#"Examples:
   lakehead sql "COPY 'more.csv' TO 'fares/' PARTITIONED BY (carrier) OPTIONS (mode 'append')"
   lakehead sql "SELECT * FROM 'bare.csv'" --option header=false"#;
 
+pub(super) const LS: &str = "Examples:
+  lakehead ls
+  lakehead ls s3://lake/raw/ --format json";
+
 pub(super) const DESCRIBE: &str = "Examples:
   lakehead describe flights/
   lakehead describe 'logs/*.jsonl' --format json";

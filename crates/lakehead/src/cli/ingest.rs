@@ -1,5 +1,6 @@
 //! `ingest`: its flags become a job.
 
+use std::path::Path;
 use std::time::Instant;
 
 use lakehead_connector::TableDefinition;
@@ -78,7 +79,9 @@ pub(super) async fn land(
         done.epochs - before.epochs,
     );
     if outcome.is_ok() || done.rows > 0 {
-        console.note(&summary(done, started.elapsed(), flags));
+        console
+            .last_words()
+            .note(&summary(done, started.elapsed(), flags));
     }
     outcome
 }
@@ -86,6 +89,18 @@ pub(super) async fn land(
 /// Finds what would stop the job at its start.
 pub(super) async fn check(session: &Session, flags: &arguments::Ingest) -> Result<()> {
     let (job, select) = (job(session, flags).await?, select(session, flags)?);
+    let folder = flags
+        .rejects
+        .as_deref()
+        .and_then(Path::parent)
+        .filter(|folder| !Path::new(".").join(folder).is_dir());
+    if let Some(folder) = folder {
+        return Err(Error::not_found(format!(
+            "there is no folder {} for its rejects.",
+            folder.display()
+        ))
+        .with_hint("Make it."));
+    }
     job.check(
         session.connectors(),
         select.as_ref().map(|select| select as &dyn Transform),
@@ -100,6 +115,12 @@ fn select<'a>(session: &'a Session, flags: &arguments::Ingest) -> Result<Option<
 }
 
 async fn job(session: &Session, flags: &arguments::Ingest) -> Result<Ingest> {
+    if flags.source.contains(" password=") || flags.source.starts_with("password=") {
+        return Err(Error::invalid(
+            "a PostgreSQL source is a URL, as in postgres://USER@HOST/DATABASE?table=NAME.",
+        )
+        .with_hint("Give the password in PGPASSWORD."));
+    }
     let mut source = session.declaration(&flags.source).await?;
     if let Some(columns) = &flags.schema {
         source.columns = session

@@ -197,11 +197,11 @@ fn bar(bytes: u64, largest: u64) -> String {
     )
 }
 
-fn texts(values: impl Iterator<Item = String>) -> ArrayRef {
+pub(super) fn texts(values: impl Iterator<Item = String>) -> ArrayRef {
     Arc::new(values.map(Some).collect::<StringArray>())
 }
 
-fn write<'a>(
+pub(super) fn write<'a>(
     format: Format,
     columns: impl IntoIterator<Item = (&'a str, ArrayRef)>,
 ) -> Result<(), Stop> {

@@ -73,7 +73,15 @@ impl JobFile {
                 .strip_prefix("invalid type")
                 .and_then(|rest| rest.rsplit_once(", "))
                 .map_or(problem, |(_, expected)| expected);
-            Error::invalid(problem).at(format_args!(
+            let hint = match problem {
+                _ if problem.starts_with("cannot extend") => {
+                    ". Put a name that has dots in quotes, as in \"schema_registry.password\""
+                }
+                "expected a sequence" => ". Start a job with [[job]], and write a list as [\"id\"]",
+                "expected a string" => ". Put it in quotes",
+                _ => "",
+            };
+            Error::invalid(format!("{problem}{hint}")).at(format_args!(
                 "line {}",
                 before.split(|&byte| byte == b'\n').count()
             ))
@@ -155,6 +163,7 @@ impl WrittenJob {
         Ok(Job {
             name: self
                 .name
+                .filter(|name| !name.is_empty())
                 .unwrap_or_else(|| flags.table.trim_end_matches('/').to_owned()),
             flags,
             options,

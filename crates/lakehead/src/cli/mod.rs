@@ -1,11 +1,13 @@
 //! The command line, as a function of the connectors that it offers.
 
 mod arguments;
+mod completion;
 mod console;
 mod examples;
 mod ingest;
 mod inspect;
 mod job_file;
+mod ls;
 mod maintenance;
 mod metrics;
 mod output;
@@ -30,6 +32,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 use self::arguments::{Arguments, Command, Run};
 use self::console::{Console, LogFormat};
+use self::script::Showing;
 use crate::{Connectors, Error, ErrorKind, Session};
 
 /// What shells report for a process that Ctrl-C ended.
@@ -47,20 +50,16 @@ pub fn main(connectors: Connectors) -> ExitCode {
 #[doc(hidden)]
 pub fn run_with(connectors: Connectors, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let arguments = usage::parse(&Vec::from_iter(arguments), &connectors);
-    let console = Console::new(log_format(&arguments.command));
-    // A script that has just run an ingest reads its error as it does any command's.
-    let is_scripted = matches!(&arguments.command, Command::Ingest(flags) if !flags.follow && flags.service.log_format.is_none());
-    let last = if is_scripted {
-        Console::new(None)
-    } else {
-        console.clone()
-    };
+    let mut console = Console::new(log_format(&arguments.command));
+    // A script that has just run an ingest reads its last words as it does any command's.
+    console.ends_plainly = matches!(&arguments.command, Command::Ingest(flags) if !flags.follow && flags.service.log_format.is_none());
+    let last = console.last_words();
     // A decoder's panic becomes an error that names the file, and any other is reported below.
     panic::set_hook(Box::new(|_| {}));
     match panic::catch_unwind(AssertUnwindSafe(|| start(arguments, connectors, &console))) {
         Ok(Ok(()) | Err(Stop::PipeClosed)) => return 0,
         Ok(Err(Stop::Unfinished)) => {
-            console.note("Stopped early. Run it again to land the rest.");
+            last.note("Stopped early. Run it again to land the rest.");
             return INTERRUPTED;
         }
         Ok(Err(Stop::Failed(error))) => last.error(&error),
@@ -184,7 +183,10 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         });
     }
     match &arguments.command {
-        Command::Sql(sql) => script::run(&session, &sql.script()?, sql, console).await,
+        Command::Sql(sql) => {
+            script::run(&session, &sql.script()?, &Showing::of(sql), console).await
+        }
+        Command::Ls(flags) => ls::ls(&session, flags, console).await,
         Command::Describe(describe) => inspect::describe(&session, describe, console).await,
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
         Command::Ingest(flags) => ingest::ingest(&session, flags, console).await,

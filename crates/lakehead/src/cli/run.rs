@@ -1,5 +1,6 @@
 //! `run`: several jobs in one process. One that fails is started again, and the others go on.
 
+use std::net::ToSocketAddrs;
 use std::panic::AssertUnwindSafe;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -65,7 +66,16 @@ pub(super) async fn run(
         })?;
     }
     let mut failed = 0;
+    let address = flags.service.metrics.as_ref().or(file.metrics.as_ref());
     if flags.check {
+        // A job that is running may have the port, so only its form is checked.
+        if let Some(address) = address.filter(|address| address.to_socket_addrs().is_err()) {
+            return Err(
+                Error::invalid(format!("{address} is no address for metrics."))
+                    .with_hint("Give one such as 127.0.0.1:9464.")
+                    .into(),
+            );
+        }
         for runner in &runners {
             failed += u64::from(!runner.check().await);
         }
@@ -77,7 +87,7 @@ pub(super) async fn run(
                 .collect(),
             console,
         )?;
-        if let Some(address) = flags.service.metrics.as_ref().or(file.metrics.as_ref()) {
+        if let Some(address) = address {
             serve(
                 address,
                 runners

@@ -7,23 +7,48 @@ use futures::TryStreamExt;
 
 use super::arguments::Sql;
 use super::console::Console;
+use super::output::Format;
 use super::{Stop, output, stats};
 use crate::{Outcome, Session, Statement};
+
+/// How results are shown.
+pub(super) struct Showing {
+    pub(super) format: Format,
+    pub(super) stats: bool,
+    pub(super) timer: bool,
+    /// A table on a terminal is cut to its width and to this many rows.
+    pub(super) most_rows: Option<usize>,
+}
+
+impl Showing {
+    pub(super) fn of(flags: &Sql) -> Self {
+        Self {
+            format: flags.format,
+            stats: flags.stats,
+            timer: false,
+            most_rows: None,
+        }
+    }
+}
 
 /// Stops at the first statement that fails.
 pub(super) async fn run(
     session: &Session,
     script: &str,
-    flags: &Sql,
+    showing: &Showing,
     console: &Console,
 ) -> Result<(), Stop> {
     let cx = session.context().clone();
     for statement in Statement::split(script)? {
+        let started = Instant::now();
         if let Some(summary) = console
-            .watch(&cx, execute(session, &statement, flags, console))
+            .watch(&cx, execute(session, &statement, showing, console))
             .await?
         {
             console.note(&summary);
+        }
+        if showing.timer {
+            console.note(&format!("Took {:.1?}.", started.elapsed()));
         }
     }
     Ok(())
@@ -33,7 +58,7 @@ pub(super) async fn run(
 async fn execute(
     session: &Session,
     statement: &Statement,
-    flags: &Sql,
+    showing: &Showing,
     console: &Console,
 ) -> Result<Option<String>, Stop> {
     let started = Instant::now();
@@ -43,9 +68,17 @@ async fn execute(
         _ => return Ok(None),
     };
     let shares_the_screen = io::stdout().is_terminal();
-    let (mut writer, mut returned) = (output::writer(flags.format, &rows.schema), 0);
+    // A plan is of no use with its lines cut.
+    let is_fitted = shares_the_screen
+        && showing.format == Format::Table
+        && rows.schema.column_with_name("plan_type").is_none();
+    let mut writer = match showing.most_rows.filter(|_| is_fitted) {
+        Some(most_rows) => output::fitted(&rows.schema, most_rows),
+        None => output::writer(showing.format, &rows.schema),
+    };
+    let mut returned = 0;
     while let Some(batch) = rows.batches.try_next().await? {
-        if shares_the_screen {
+        if shares_the_screen && !(is_fitted && showing.most_rows.is_some()) {
             console.hide_progress();
         }
         writer.write(&batch)?;
@@ -55,7 +88,7 @@ async fn execute(
     }
     console.hide_progress();
     writer.finish()?;
-    Ok(flags
+    Ok(showing
         .stats
         .then(|| stats::report(&rows.metrics, returned, started.elapsed())))
 }

@@ -35,7 +35,7 @@ fn a_counter_or_a_time_may_follow_the_extension() {
 
 #[test]
 fn a_file_that_may_hold_rows_and_is_not_read_is_an_error() {
-    for name in ["b.csv.bak", "b.orc", "b.json", "b.dump"] {
+    for name in ["b.csv.bak", "b.xlsx", "b.json", "b.dump"] {
         let mut lake = Lake::with(&[
             ("t/a.csv", "id,k\n1,a\n2,b\n"),
             (&format!("t/{name}"), "{}"),

@@ -68,8 +68,8 @@ fn mistakes_are_refused_with_a_hint() {
     lake.refuses("SET lakehead.preferred_format = 'fast'", &["packed_row"]);
     lake.refuses("SET speed = 11", &["unknown setting speed"]);
     lake.refuses(
-        "CREATE EXTERNAL TABLE t STORED AS ORC LOCATION '@t'",
-        &["orc", "parquet"],
+        "CREATE EXTERNAL TABLE t STORED AS XML LOCATION '@t'",
+        &["xml", "parquet"],
     );
     lake.refuses(
         "CREATE EXTERNAL TABLE t LOCATION '@t' OPTIONS (heder true)",

@@ -102,6 +102,13 @@ impl ReaderFactory for LiveSplit {
         matches!(self, Self::History(split) | Self::Without(split, _) if split.is_remote())
     }
 
+    fn file(&self) -> Option<&str> {
+        match self {
+            Self::History(split) | Self::Without(split, _) => split.file(),
+            Self::Latest(_) | Self::Log(_) => None,
+        }
+    }
+
     fn size(&self) -> Option<u64> {
         match self {
             Self::History(split) | Self::Without(split, _) => split.size(),

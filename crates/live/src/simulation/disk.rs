@@ -1,4 +1,4 @@
-//! A disk that does all that `docs/live-format.md` allows one to do.
+//! A disk that does all that `docs/internals/live-format.md` allows one to do.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};

@@ -154,7 +154,7 @@ impl Store for Process {
         put.map(|outcome| outcome.map_err(failed)).boxed()
     }
 
-    /// As on S3, it copies and then removes. A copy is one step, as `docs/commits.md` assumes.
+    /// As on S3, it copies and then removes. A copy is one step, as `docs/internals/commits.md` assumes.
     fn rename<'a>(&'a self, moves: &'a [(String, String)]) -> BoxFuture<'a, Result<()>> {
         let each = async move {
             for (from, to) in moves {

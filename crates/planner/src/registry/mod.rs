@@ -9,8 +9,8 @@ use std::fmt;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use lakehead_connector::{
-    CatalogRole, Error, Inference, Options, PARTITIONING, PRIMARY_KEY, REFERENCE, ReadContext,
-    Result, Sink, Source, TableDefinition, Version, WriteMode, WriteRequest,
+    CatalogRole, Error, Export, Inference, Options, PARTITIONING, PRIMARY_KEY, REFERENCE,
+    ReadContext, Result, Sink, Source, TableDefinition, Version, WriteMode, WriteRequest,
 };
 
 use self::catalogs::{CATALOG_OPTIONS, CatalogConnector};
@@ -46,6 +46,7 @@ struct Writing {
     is_folder: bool,
     create: Probe<()>,
     take_snapshot: Probe<()>,
+    export: Probe<Option<Box<dyn Export>>>,
     begin: for<'a> fn(
         &'a TableDefinition,
         &'a WriteRequest,
@@ -121,6 +122,7 @@ impl Connectors {
             is_folder: K::IS_FOLDER,
             create: |table, cx| K::create(table, cx).boxed(),
             take_snapshot: |table, cx| K::take_snapshot(table, cx).boxed(),
+            export: |table, cx| K::export(table, cx).boxed(),
             begin: |table, request, cx| {
                 K::begin(table, request, cx)
                     .map(|sink| Job::new(sink?, table, request))
@@ -250,6 +252,17 @@ impl Connectors {
         }
         check_write(&table).await?;
         (sink.begin)(&table, request, cx).await
+    }
+
+    /// See [`Sink::export`].
+    #[doc(hidden)]
+    pub async fn export(
+        &self,
+        table: &TableDefinition,
+        cx: &ReadContext,
+    ) -> Result<Option<Box<dyn Export>>> {
+        let (sink, table) = self.sink(table, cx).await?;
+        (sink.export)(&table, cx).await
     }
 
     /// See [`Sink::take_snapshot`].

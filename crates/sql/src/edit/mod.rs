@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::{StreamExt, TryStreamExt, future, stream};
 use lakehead_connector::{
-    Condition, DataFormat, ErrorKind, ReadContext, Result, RowCounts, RowStatement, same_name,
+    Condition, ErrorKind, ReadContext, Result, RowCounts, RowStatement, same_name,
 };
 use lakehead_planner::Table;
 
@@ -23,7 +23,7 @@ use crate::{Outcome, Session};
 
 impl Session {
     pub(crate) async fn edit(&self, edit: &Edit) -> Result<Outcome> {
-        let mut target = Relation::stored(self, &edit.table).await?;
+        let mut target = Relation::writable(self, &edit.table).await?;
         target.definition.is_edited = true;
         let (target, alias) = (
             &target,
@@ -70,7 +70,7 @@ impl Session {
                 counts,
             ))
         };
-        self.replan(query.relations.clone(), Some(&target.definition), attempt)
+        self.replan(query.relations.clone(), target.in_store(), attempt)
             .await
     }
 
@@ -135,12 +135,9 @@ async fn count(table: &Table, conditions: &[Condition], cx: &ReadContext) -> Res
         &cx.clone().with_batch_size(1 << 24),
     );
     query.conditions = conditions.to_vec();
-    let plan = table.plan(&query, cx)?;
-    let batches = plan
-        .splits
-        .map_ok(|split| plan.reader.read(&split, DataFormat::Columnar, cx))
-        .try_flatten();
-    batches
+    table
+        .plan(&query, cx)?
+        .rows(cx)
         .try_fold(0, |rows, batch| future::ok(rows + batch.num_rows() as u64))
         .await
 }

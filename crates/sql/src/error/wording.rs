@@ -101,7 +101,9 @@ pub(super) fn with_hint(message: &str) -> String {
     } else if let Some((_, call)) = message.split_once("Array overflow on ") {
         format!("overflow: {call} does not fit its type. Cast it to a wider one.")
     } else if message.starts_with("table function '") && message.contains("' not found") {
-        format!("{message}. Files need no function: write their path, as in FROM 'sales/'.")
+        format!(
+            "{message}. SHOW FUNCTIONS lists those that there are. Files need none: write their path, as in FROM 'sales/'."
+        )
     } else if message.starts_with("Schema contains")
         || message.starts_with("Projections require unique")
     {

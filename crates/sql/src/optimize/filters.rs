@@ -5,9 +5,11 @@ use std::sync::Arc;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Window, lit};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+
+use crate::reshape::below_asof;
 
 #[derive(Debug)]
 pub(super) struct PushFilters;
@@ -31,14 +33,26 @@ impl OptimizerRule for PushFilters {
             conditions.splice(..0, split_conjunction_owned(filter.predicate.clone()));
             input = &filter.input;
         }
+        let filtered =
+            |input, condition| Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter);
+        let on_left = conjunction(
+            conditions
+                .iter()
+                .filter_map(|condition| below_asof(condition, input)),
+        );
+        if let (Some(on_left), LogicalPlan::Window(window)) = (on_left, input) {
+            conditions.retain(|condition| below_asof(condition, input).is_none());
+            let rows = Arc::new(filtered(window.input.as_ref().clone(), on_left)?);
+            let joined = LogicalPlan::Window(Window::try_new(window.window_expr.clone(), rows)?);
+            return filtered(joined, conjunction(conditions).unwrap_or(lit(true)))
+                .map(Transformed::yes);
+        }
         let (held, pushed): (Vec<_>, Vec<_>) = conditions
             .into_iter()
             .partition(|condition| must_stay(condition, input));
         let Some(held) = conjunction(held) else {
             return PushDownFilter::new().rewrite(plan, config);
         };
-        let filtered =
-            |input, condition| Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter);
         let below = match conjunction(pushed) {
             Some(pushed) => {
                 PushDownFilter::new().rewrite(filtered(input.clone(), pushed)?, config)?

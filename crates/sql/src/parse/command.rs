@@ -1,9 +1,11 @@
 //! The statements that are not queries.
 
 use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
+use super::Statement;
 use super::alter::AlterColumns;
 use super::catalog::CatalogCommand;
 use super::create::{CreateTable, split_query, with_brackets_apart};
@@ -11,7 +13,8 @@ use super::edit::Edit;
 use super::grammar::Grammar;
 use super::history::HistoryCommand;
 use super::words::{
-    Parsing, PartitionSpec, eat, expect, key_value, list, table_name, word_or_text,
+    Parsing, PartitionSpec, creation, eat, expect, key_value, keyword, list, table_name,
+    word_or_text,
 };
 use super::write::{CopyTo, Insert};
 use crate::error::near_secret;
@@ -29,6 +32,8 @@ const VALUES_FOLLOW: [&str; 5] = [
 pub(crate) enum Command {
     Query,
     Create(Box<CreateTable>),
+    CreateTemporary(Box<CreateTable>),
+    DropView { name: Ident, if_exists: bool },
     Drop { name: Ident, if_exists: bool },
     Alter(AlterTable),
     AlterColumns(Ident, AlterColumns),
@@ -38,6 +43,8 @@ pub(crate) enum Command {
     Edit(Box<Edit>),
     History(Ident, HistoryCommand),
     Describe(Ident),
+    DescribeQuery(Statement),
+    ShowFunctions,
     Catalog(CatalogCommand),
     ShowPartitions(Ident),
     Set { name: String, value: String },
@@ -70,22 +77,17 @@ impl Command {
     }
 
     fn parse_with(parser: &mut Parser<'_>, tokens: &[TokenWithSpan]) -> Parsing<Self> {
-        let creates = [
-            "CREATE OR REPLACE EXTERNAL TABLE",
-            "CREATE OR REPLACE TABLE",
-            "CREATE EXTERNAL TABLE",
-            "CREATE TABLE",
-        ];
-        let command = if let Some(words) = creates.iter().find(|words| eat(parser, words)) {
+        let command = if let Some((or_replace, is_temporary)) = creation(parser, "TABLE") {
             let start = parser.index().min(tokens.len());
             let (clauses, query) = split_query(&tokens[start..]);
             *parser = Grammar::parser([&tokens[..start], &with_brackets_apart(clauses)].concat());
-            eat(parser, words);
-            Self::Create(Box::new(CreateTable::parse(
-                parser,
-                words.contains("REPLACE"),
-                query,
-            )?))
+            creation(parser, "TABLE");
+            let table = Box::new(CreateTable::parse(parser, or_replace, query)?);
+            if is_temporary {
+                Self::CreateTemporary(table)
+            } else {
+                Self::Create(table)
+            }
         } else if let Some((table, command)) = HistoryCommand::parse(parser)? {
             Self::History(table, command)
         } else if eat(parser, "DROP TABLE") {
@@ -94,6 +96,13 @@ impl Command {
                 name: table_name(parser)?,
                 if_exists,
             }
+        } else if eat(parser, "DROP VIEW") {
+            Self::DropView {
+                if_exists: eat(parser, "IF EXISTS"),
+                name: table_name(parser)?,
+            }
+        } else if eat(parser, "SHOW FUNCTIONS") {
+            Self::ShowFunctions
         } else if eat(parser, "ALTER TABLE") {
             let table = table_name(parser)?;
             match AlterColumns::parse(parser, tokens)? {
@@ -116,6 +125,19 @@ impl Command {
             .iter()
             .any(|words| eat(parser, words))
         {
+            let (next, after) = (parser.peek_token().token, parser.peek_nth_token(1).token);
+            let rest = tokens[parser.index().min(tokens.len())..].to_vec();
+            if matches!(
+                keyword(&next),
+                Keyword::SELECT | Keyword::WITH | Keyword::FROM | Keyword::VALUES
+            ) || next == Token::LParen
+            {
+                return Ok(Self::DescribeQuery(Statement(rest)));
+            } else if after == Token::LParen {
+                return Ok(Self::DescribeQuery(Statement(
+                    [vec![TokenWithSpan::wrap(Token::make_keyword("FROM"))], rest].concat(),
+                )));
+            }
             eat(parser, "TABLE");
             Self::Describe(table_name(parser)?)
         } else if eat(parser, "SET TIME ZONE") {

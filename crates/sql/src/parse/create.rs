@@ -245,6 +245,14 @@ fn fields(columns: &[Column], state: &SessionState) -> Result<Fields> {
 }
 
 impl Column {
+    pub(super) fn untyped(name: String) -> Self {
+        Self {
+            name,
+            sql_type: None,
+            is_nullable: true,
+        }
+    }
+
     fn data_type(&self, state: &SessionState) -> Result<Option<DataType>> {
         let data_type = self
             .sql_type

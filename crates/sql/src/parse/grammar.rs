@@ -68,6 +68,8 @@ impl Dialect for Grammar {
         match &parser.peek_token_ref().token {
             token if is_isnull(token) => Some(Ok(self.prec_value(Precedence::Is))),
             Token::StringConcat
+            | Token::Arrow
+            | Token::LongArrow
             | Token::Pipe
             | Token::Ampersand
             | Token::Sharp

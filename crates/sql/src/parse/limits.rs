@@ -9,6 +9,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakehead_connector::{Error, Result};
 
 use super::is_significant;
+use super::words::keyword;
 
 const MAX_SCRIPT_BYTES: usize = 8 << 20;
 const MAX_TOKENS: usize = 1_000_000;
@@ -279,12 +280,5 @@ impl Gauge {
         .into_iter()
         .flatten()
         .next()
-    }
-}
-
-fn keyword(token: &Token) -> Keyword {
-    match token {
-        Token::Word(word) => word.keyword,
-        _ => Keyword::NoKeyword,
     }
 }

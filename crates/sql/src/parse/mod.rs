@@ -9,17 +9,18 @@ mod grammar;
 mod history;
 mod hive;
 mod limits;
+mod reshape;
 mod tokens;
+mod view;
 mod words;
 mod write;
 
 use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-use lakehead_connector::{Error, Result};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use lakehead_connector::{Error, Result, same_name};
 
 pub(crate) use self::alter::AlterColumns;
 pub(crate) use self::catalog::CatalogCommand;
@@ -27,8 +28,10 @@ pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::{CreateTable, columns};
 use self::grammar::Grammar;
 pub(crate) use self::history::HistoryCommand;
+pub(crate) use self::reshape::{SUMMARY, Spelled, filled};
+pub(crate) use self::view::CreateView;
 pub(crate) use self::words::PartitionSpec;
-pub(crate) use self::write::{CopyTo, Insert};
+pub(crate) use self::write::{CopyTo, Insert, own_option};
 use crate::error::from_engine;
 
 /// One SQL statement. It is parsed when it is executed.
@@ -71,6 +74,41 @@ impl Statement {
         }
     }
 
+    /// The statement as SQL, which gives the same tokens.
+    pub(crate) fn text(&self) -> String {
+        let spelled = |TokenWithSpan { token, .. }: &TokenWithSpan| match token {
+            Token::Whitespace(
+                Whitespace::SingleLineComment { .. } | Whitespace::MultiLineComment(_),
+            ) => " ".to_owned(),
+            // A parameter's sign must not make a comment of the one before it.
+            Token::Number(digits, _) if digits.starts_with('-') => format!(" {digits}"),
+            Token::SingleQuotedString(text)
+            | Token::EscapedStringLiteral(text)
+            | Token::UnicodeStringLiteral(text)
+            | Token::NationalStringLiteral(text) => {
+                format!("'{}'", text.replace('\'', "''"))
+            }
+            Token::DollarQuotedString(text) => text.to_string(),
+            Token::Word(word) if word.quote_style.is_some() => {
+                format!("\"{}\"", word.value.replace('"', "\"\""))
+            }
+            other => other.to_string(),
+        };
+        self.0
+            .iter()
+            .map(spelled)
+            .collect::<String>()
+            .trim()
+            .to_owned()
+    }
+
+    /// Whether any of its words is this name.
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.0
+            .iter()
+            .any(|token| matches!(&token.token, Token::Word(word) if same_name(&word.value, name)))
+    }
+
     pub(crate) fn command(&self) -> Result<Command> {
         limits::check_statement(&self.0)?;
         Command::parse(&self.0).map_err(from_engine)
@@ -93,14 +131,8 @@ pub(crate) struct Parsed(pub(crate) parser::Statement);
 impl Parsed {
     pub(crate) fn new(tokens: Vec<TokenWithSpan>) -> Result<Self> {
         limits::check_statement(&tokens)?;
-        let mut tokens = tokens::tidied(tokens)?;
-        let start = tokens
-            .iter()
-            .take_while(|token| precedes_query(token))
-            .count();
-        if lacks_select(&tokens[start..]) {
-            tokens.splice(start..start, tokenize("SELECT * ")?);
-        }
+        let tokens = tokens::tidied(tokens)?;
+        let tokens = tokens::with_select(tokens);
         let grammar = Grammar::of(&tokens);
         let mut parser = DFParserBuilder::new(tokens)
             .with_dialect(grammar)
@@ -128,38 +160,23 @@ impl Parsed {
         }
         let opening: Vec<_> = text.split_whitespace().take(2).collect();
         Err(Error::unsupported(format!(
-            "{} … is not supported here. These statements are: SELECT, EXPLAIN SELECT, COPY, INSERT, UPDATE, DELETE FROM, \
-             MERGE INTO, TRUNCATE, CREATE TABLE, ALTER TABLE, MSCK REPAIR TABLE, DROP TABLE, DESCRIBE, SHOW TABLES, \
-             SHOW PARTITIONS, RESTORE, OPTIMIZE, VACUUM and SET.",
+            "{} … is not supported here. These statements are: SELECT, EXPLAIN, SUMMARIZE, PIVOT, UNPIVOT, COPY, INSERT, UPDATE, \
+             DELETE FROM, MERGE INTO, TRUNCATE, CREATE and DROP of a TABLE, a VIEW or a SCHEMA, ALTER TABLE, MSCK REPAIR TABLE, \
+             DESCRIBE, SHOW, RESTORE, OPTIMIZE, VACUUM, ATTACH, DETACH, USE and SET.",
             opening.join(" ")
         )))
     }
 }
 
-fn precedes_query(token: &TokenWithSpan) -> bool {
-    match &token.token {
-        Token::Word(word) => {
-            [Keyword::EXPLAIN, Keyword::ANALYZE, Keyword::VERBOSE].contains(&word.keyword)
-        }
-        _ => !is_significant(token),
-    }
-}
-
-/// Whether it is like `FROM t WHERE …`. The parser takes `FROM t` only with no clause after it.
-fn lacks_select(tokens: &[TokenWithSpan]) -> bool {
-    let mut depth = 0;
-    let mut keywords = tokens
-        .iter()
-        .filter(|token| is_significant(token))
-        .map(|token| {
-            depth +=
-                i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
-            match &token.token {
-                Token::Word(word) if depth == 0 => word.keyword,
-                _ => Keyword::NoKeyword,
-            }
-        });
-    keywords.next() == Some(Keyword::FROM) && keywords.all(|keyword| keyword != Keyword::SELECT)
+/// One type, with nothing after it.
+pub(crate) fn data_type(text: &str) -> Option<ast::DataType> {
+    let tokens = tokenize(text).ok()?;
+    limits::check_statement(&tokens).ok()?;
+    let mut parser = Grammar::parser(tokens);
+    parser
+        .parse_data_type()
+        .ok()
+        .filter(|_| parser.peek_token() == Token::EOF)
 }
 
 /// One expression, with nothing after it.

@@ -5,6 +5,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakehead_connector::{Error, Result};
 
 use super::is_significant;
+use super::words::keyword;
 
 pub(super) fn tidied(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     check_frames(&tokens)?;
@@ -43,13 +44,79 @@ pub(super) fn tidied(tokens: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
     Ok(tidy)
 }
 
+/// Puts `SELECT *` before each query like `FROM t WHERE …`. The parser takes `FROM t` only with no clause after it.
+pub(super) fn with_select(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    #[derive(Default)]
+    struct Level {
+        /// Its first word, but for those of `EXPLAIN` and `WITH`.
+        start: Option<(usize, Keyword)>,
+        has_select: bool,
+    }
+    let (mut levels, mut lacking, mut last) = (vec![Level::default()], Vec::new(), None);
+    let mut end = |level: Level| {
+        lacking.extend(
+            level
+                .start
+                .filter(|start| start.1 == Keyword::FROM && !level.has_select)
+                .map(|start| start.0),
+        )
+    };
+    for (at, token) in tokens
+        .iter()
+        .enumerate()
+        .filter(|(_, token)| is_significant(token))
+    {
+        let (word, before) = (keyword(&token.token), last.replace(token));
+        let depth = levels.len();
+        let level = &mut levels[depth - 1];
+        level.has_select |= word == Keyword::SELECT;
+        let follows_with = matches!(level.start, Some((_, Keyword::WITH))) && word == Keyword::FROM;
+        // As in `trim(FROM x)`.
+        let is_argument = before.is_some_and(|before| before.token == Token::LParen)
+            && tokens[..at]
+                .iter()
+                .rev()
+                .filter(|token| is_significant(token))
+                .nth(1)
+                .map(|token| keyword(&token.token))
+                == Some(Keyword::TRIM);
+        if follows_with
+            || level.start.is_none()
+                && !matches!(word, Keyword::EXPLAIN | Keyword::ANALYZE | Keyword::VERBOSE)
+        {
+            level.start = Some((
+                at,
+                if is_argument {
+                    Keyword::NoKeyword
+                } else {
+                    word
+                },
+            ));
+        }
+        match token.token {
+            Token::LParen => levels.push(Level::default()),
+            Token::RParen if depth > 1 => levels.pop().into_iter().for_each(&mut end),
+            _ => {}
+        }
+    }
+    levels.into_iter().for_each(end);
+    lacking.sort_unstable();
+    for at in lacking.into_iter().rev() {
+        tokens.splice(
+            at..at,
+            [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap),
+        );
+    }
+    tokens
+}
+
 fn ends_in_version_as_of(tokens: &[TokenWithSpan]) -> bool {
     let last = tokens
         .iter()
         .rev()
         .filter(|token| is_significant(token))
         .take(3);
-    last.map(keyword)
+    last.map(|token| keyword(&token.token))
         .eq([Keyword::OF, Keyword::AS, Keyword::VERSION])
 }
 
@@ -63,17 +130,10 @@ fn drop_materialized(tokens: &mut Vec<TokenWithSpan>) {
         .filter(|(_, token)| is_significant(token));
     let last: Vec<_> = before
         .take(3)
-        .map(|(at, token)| (at, keyword(token)))
+        .map(|(at, token)| (at, keyword(&token.token)))
         .collect();
     if let [(_, MATERIALIZED), (at, AS), ..] | [(_, MATERIALIZED), (_, NOT), (at, AS)] = last[..] {
         tokens.truncate(at + 1);
-    }
-}
-
-fn keyword(token: &TokenWithSpan) -> Keyword {
-    match &token.token {
-        Token::Word(word) => word.keyword,
-        _ => Keyword::NoKeyword,
     }
 }
 
@@ -82,7 +142,7 @@ fn check_frames(tokens: &[TokenWithSpan]) -> Result<()> {
     let keywords = tokens
         .iter()
         .filter(|token| is_significant(token))
-        .map(keyword);
+        .map(|token| keyword(&token.token));
     let excludes = |pair: &[Keyword]| {
         matches!(
             pair,

@@ -1,10 +1,18 @@
 //! The pieces that statements are made of.
 
 use datafusion::sql::sqlparser::ast::Ident;
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 pub(super) type Parsing<T> = Result<T, ParserError>;
+
+pub(super) fn keyword(token: &Token) -> Keyword {
+    match token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}
 
 /// Takes `words`, which spaces part, if they all come next.
 pub(super) fn eat(parser: &mut Parser<'_>, words: &str) -> bool {
@@ -25,6 +33,20 @@ pub(super) fn expect(parser: &mut Parser<'_>, words: &str) -> Parsing<()> {
     } else {
         parser.expected(words, parser.peek_token())
     }
+}
+
+/// Takes `CREATE` and all up to `kind`, if they come next. Returns whether it replaces, and whether it is temporary.
+pub(super) fn creation(parser: &mut Parser<'_>, kind: &str) -> Option<(bool, bool)> {
+    let parse = |parser: &mut Parser<'_>| {
+        expect(parser, "CREATE")?;
+        let manner = (
+            eat(parser, "OR REPLACE"),
+            eat(parser, "TEMP") || eat(parser, "TEMPORARY"),
+        );
+        eat(parser, "EXTERNAL");
+        expect(parser, kind).map(|()| manner)
+    };
+    parser.try_parse(parse).ok()
 }
 
 /// A table's name. Dots are part of it, so Hive's `db.sales` is one name.

@@ -5,8 +5,10 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Statement;
-use super::create::Storage;
-use super::words::{Parsing, PartitionSpec, eat, expect, key_value, list, table_name, taken};
+use super::create::{Column, Storage};
+use super::words::{
+    Parsing, PartitionSpec, eat, expect, key_value, list, table_name, taken, word_or_text,
+};
 
 pub(crate) struct CopyTo {
     pub(crate) query: Statement,
@@ -30,7 +32,9 @@ impl CopyTo {
         expect(parser, "TO")?;
         let (location, mut storage) = (parser.parse_literal_string()?, Storage::default());
         while parser.peek_token() != Token::EOF {
-            if !storage.parse(parser)? {
+            if eat(parser, "WITH") || parser.peek_token() == Token::LParen {
+                list(parser, |parser| duckdb_option(parser, &mut storage))?;
+            } else if !storage.parse(parser)? {
                 return parser.expected(
                     "one each of STORED AS format, PARTITIONED BY (column) and OPTIONS (name 'value')",
                     parser.peek_token(),
@@ -42,6 +46,53 @@ impl CopyTo {
             location,
             storage,
         })
+    }
+}
+
+/// One of the options that DuckDB lists after the path, as in `(FORMAT csv, HEADER)`.
+fn duckdb_option(parser: &mut Parser<'_>, storage: &mut Storage) -> Parsing<()> {
+    let name = word_or_text(parser)?.to_lowercase();
+    if name == "partition_by" {
+        let is_listed = parser.peek_token() == Token::LParen;
+        let names = if is_listed {
+            list(parser, word_or_text)?
+        } else {
+            vec![word_or_text(parser)?]
+        };
+        storage.keys = names.into_iter().map(Column::untyped).collect();
+        return Ok(());
+    }
+    let is_bare = matches!(parser.peek_token().token, Token::Comma | Token::RParen);
+    let value = if is_bare {
+        "true".to_owned()
+    } else {
+        word_or_text(parser)?
+    };
+    match name.as_str() {
+        "format" => storage.format = Some(value.to_lowercase()),
+        "overwrite" | "append" if is_bare => storage.options.set(
+            "mode",
+            if name == "append" {
+                "append"
+            } else {
+                "replace"
+            },
+        ),
+        _ => storage.options.set(own_option(&name), value),
+    }
+    Ok(())
+}
+
+/// Lakehead's name for one of DuckDB's options of a file.
+pub(crate) fn own_option(name: &str) -> &str {
+    match name {
+        "delim" | "sep" => "delimiter",
+        "nullstr" => "null",
+        "skip" => "skip_rows",
+        "dateformat" => "date_format",
+        "decimal_separator" => "decimal",
+        "union_by_name" => "merge_schema",
+        other => other,
     }
 }
 
@@ -88,5 +139,15 @@ impl Insert {
 }
 
 fn query(parser: &mut Parser<'_>, tokens: &[TokenWithSpan]) -> Parsing<Statement> {
-    taken(parser, tokens, Parser::parse_query).map(Statement)
+    // It ends at the bracket that is open, if one is.
+    let mut depth = 0;
+    let skip = |parser: &mut Parser<'_>| loop {
+        match parser.peek_token().token {
+            Token::EOF => return Ok(()),
+            Token::RParen if depth == 0 => return Ok(()),
+            token => depth += i32::from(token == Token::LParen) - i32::from(token == Token::RParen),
+        }
+        parser.advance_token();
+    };
+    taken(parser, tokens, skip).map(Statement)
 }

@@ -1,34 +1,30 @@
 //! Plans a query and starts it.
 
+mod block;
 mod expansion;
+mod logical;
 mod star;
 mod start;
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, SchemaRef};
-use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
-    MemorySchemaProvider, SchemaProvider, TableProvider,
-};
-use datafusion::datasource::MemTable;
+use arrow::datatypes::{FieldRef, Fields, SchemaRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{self, Ident};
 use futures::future;
 use lakehead_connector::Result;
 use lakehead_planner::Table;
 
+use self::block::{Block, Reader};
+use self::logical::{Planner, Renames};
 use self::start::{Planned, blocks, has_small_limit};
+use crate::catalogs::Scope;
 use crate::error::Failure;
-use crate::names::{Spellings, name_outputs};
-use crate::parse::Parsed;
 use crate::relation::Relation;
 use crate::replan::{Attempt, Setback};
-use crate::scan::{Pace, ScanSettings, provider};
+use crate::scan::{Pace, ScanSettings};
 use crate::typing::series_named_apart;
-use crate::{Rows, Session, Statement, memory, mentions, optimize, syntax};
+use crate::{Rows, Session, Statement, memory, optimize};
 
 /// The table that stands for a stream's rows.
 pub(crate) const SOURCE: &str = "source";
@@ -52,8 +48,10 @@ pub(crate) async fn over_stream(
     statement: &Statement,
     columns: &SchemaRef,
     hidden: &[FieldRef],
-) -> Result<(SessionState, LogicalPlan, HashMap<String, String>)> {
-    let mut query = Query::read(session, statement, true, None).await?;
+) -> Result<(SessionState, LogicalPlan, Renames)> {
+    let mut reader = Reader::new(session);
+    reader.has_source = true;
+    let mut query = Query::of(reader.block(statement.clone()).await?, reader);
     // It cannot be started again for a table that proves wider.
     query
         .relations
@@ -90,29 +88,64 @@ pub(crate) async fn over_stream(
 
 pub(crate) struct Query<'a> {
     session: &'a Session,
-    statement: &'a Statement,
-    /// The statement before any name was respelled.
-    typed: ast::Query,
+    block: Block,
     pub(crate) relations: Vec<Relation>,
-    /// For each mention of a table, its relation. A table that `WITH` defines has none.
-    mentions: Vec<Option<usize>>,
-    /// The names that mentions go by already, in lower case.
-    aliases: HashSet<String>,
+    /// Whether it mentions several tables.
+    may_join: bool,
     has_wildcard: bool,
 }
 
 impl<'a> Query<'a> {
-    pub(crate) async fn new(session: &'a Session, statement: &'a Statement) -> Result<Self> {
-        Self::read(session, statement, false, None).await
+    pub(crate) async fn new(session: &'a Session, statement: &Statement) -> Result<Self> {
+        let mut reader = Reader::new(session);
+        Ok(Self::of(reader.block(statement.clone()).await?, reader))
     }
 
     /// A query in which [`TARGET`] stands for `target`.
     pub(crate) async fn editing(
         session: &'a Session,
-        statement: &'a Statement,
-        target: &Relation,
+        statement: &Statement,
+        target: &'a Relation,
     ) -> Result<Self> {
-        Self::read(session, statement, false, Some(target)).await
+        let mut reader = Reader::new(session);
+        reader.target = Some(target);
+        Ok(Self::of(reader.block(statement.clone()).await?, reader))
+    }
+
+    pub(crate) async fn of_view(session: &'a Session, view: &Scope) -> Result<Self> {
+        let mut reader = Reader::new(session);
+        Ok(Self::of(reader.view(view.clone()).await?, reader))
+    }
+
+    fn of(block: Block, reader: Reader<'a>) -> Self {
+        let Reader {
+            session,
+            relations,
+            mentions,
+            has_wildcard,
+            ..
+        } = reader;
+        Self {
+            session,
+            block,
+            relations,
+            may_join: mentions > 1,
+            has_wildcard,
+        }
+    }
+
+    /// The columns that it would give. No row is read.
+    pub(crate) async fn columns(&self) -> Result<Fields> {
+        let plan = |attempt: Attempt| async move {
+            let planned = self
+                .plan(&attempt)
+                .await
+                .map_err(|error| unplanned(error, &attempt.tables))?;
+            Ok(planned.schema().fields().clone())
+        };
+        self.session
+            .replan(self.relations.clone(), None, plan)
+            .await
     }
 
     /// Plans it for the tables of one attempt, and runs it as far as its first rows.
@@ -131,123 +164,20 @@ impl<'a> Query<'a> {
         }
     }
 
-    async fn read(
-        session: &'a Session,
-        statement: &'a Statement,
-        has_source: bool,
-        target: Option<&Relation>,
-    ) -> Result<Self> {
-        let mut typed = Parsed::new(statement.0.clone())?;
-        expansion::check(typed.query()?)?;
-        let (mut names, mut aliases) = (Vec::new(), HashSet::new());
-        let seen = mentions::walk(typed.query()?, |mention| {
-            let name = mention.name();
-            let own_name = (name.quote_style != Some('\'')).then_some(name.value.as_str());
-            aliases.extend(mention.alias().or(own_name).map(str::to_lowercase));
-            names.push((
-                name,
-                mention.version().cloned(),
-                mention.arguments().cloned(),
-            ));
-        });
-        let (mut relations, mut mentions) = (Vec::<Relation>::new(), Vec::new());
-        for (name, version, arguments) in names {
-            if has_source && is_source(&name)
-                || name.quote_style != Some('\'')
-                    && seen.common_tables.contains(&name.value.to_lowercase())
-                    && Relation::find(session, &name.value).await?.is_none()
-            {
-                mentions.push(None);
-                continue;
-            }
-            let mut relation = match (target, arguments) {
-                (_, Some(arguments)) => session.changes_named(&arguments).await?,
-                (Some(target), _) if name.value == TARGET => target.clone(),
-                _ => Relation::resolve(session, &name).await?,
-            };
-            if let Some(clause) = version {
-                relation = session.as_of(relation, &clause)?;
-            }
-            let known = relations.iter().position(|known| known.is_same(&relation));
-            mentions.push(known.or(Some(relations.len())));
-            relations.extend(known.is_none().then_some(relation));
-        }
-        let has_wildcard = seen.has_wildcard;
-        Ok(Self {
-            session,
-            statement,
-            typed: typed.query()?.clone(),
-            relations,
-            mentions,
-            aliases,
-            has_wildcard,
-        })
-    }
-
-    /// The plan as it was written, and the aliases as they were typed.
+    /// The plan as it was written.
     async fn logical(
         &self,
         tables: &[Table],
         source: Option<(&SchemaRef, &[FieldRef])>,
         engine: &mut SessionState,
-    ) -> Result<(LogicalPlan, HashMap<String, String>), Failure> {
-        let mut spellings = Spellings::default();
-        source
-            .iter()
-            .for_each(|(columns, _)| spellings.learn(columns.fields()));
-        tables
-            .iter()
-            .for_each(|table| spellings.learn(table.schema().columns().fields()));
-        let mut parsed = Parsed::new(spellings.apply(&self.statement.0))?;
-        let renames = name_outputs(parsed.query()?, &mut self.typed.clone());
-
-        let (scope, mut known) = (Arc::new(MemorySchemaProvider::new()), syntax::Tables::new());
-        let mut register = |name: String, table: Arc<dyn TableProvider>| {
-            let columns = table.schema();
-            known.insert(
-                name.clone(),
-                columns
-                    .fields()
-                    .iter()
-                    .map(|column| column.name().clone())
-                    .collect(),
-            );
-            scope.register_table(name, table)
-        };
-        if let Some((columns, hidden)) = source {
-            mentions::walk(parsed.query()?, |mut mention| {
-                if is_source(&mention.name()) {
-                    if mention.alias().is_none() {
-                        mention.set_alias(mention.name().value);
-                    }
-                    mention.redirect(SOURCE);
-                }
-            });
-            mentions::hide(parsed.query()?, SOURCE, hidden);
-            register(
-                SOURCE.to_owned(),
-                Arc::new(MemTable::try_new(Arc::clone(columns), vec![Vec::new()])?),
-            )?;
+    ) -> Result<(LogicalPlan, Renames), Failure> {
+        let (plan, renames) = Planner {
+            relations: &self.relations,
+            tables,
         }
-        for (name, index) in self.bind(&mut parsed, &mut spellings)? {
-            let table = provider(
-                &self.relations[index].key,
-                &tables[index],
-                &mut spellings,
-                engine,
-            )?;
-            register(name, table)?;
-        }
-        syntax::prepare(parsed.query()?, &known, engine)?;
-        install(scope, engine)?;
-        let lacks_star = source.is_none() && star::take_out(parsed.query()?);
-        let plan = series_named_apart(engine.statement_to_plan(parsed.0).await?)?;
-        let plan = if lacks_star {
-            star::put_back(plan)?
-        } else {
-            plan
-        };
-        Ok((plan, renames))
+        .plan(&self.block, source, engine)
+        .await?;
+        Ok((series_named_apart(plan)?, renames))
     }
 
     async fn plan(&self, attempt: &Attempt) -> Result<Planned, Failure> {
@@ -282,7 +212,7 @@ impl<'a> Query<'a> {
             preferred_format: self.session.state().settings.preferred_format,
             settle_first: !can_restart,
             every_column: self.has_wildcard,
-            wants_estimates: self.mentions.len() > 1,
+            wants_estimates: self.may_join,
         }));
         let physical = engine
             .query_planner()
@@ -297,66 +227,6 @@ impl<'a> Query<'a> {
             pace,
         })
     }
-
-    /// Returns the name under which the statement now looks for each relation. A location, and a name in an
-    /// attached catalog, gets its last part as an alias, where that is free.
-    fn bind(
-        &self,
-        parsed: &mut Parsed,
-        spellings: &mut Spellings,
-    ) -> Result<HashMap<String, usize>> {
-        let (mut names, mut aliases) = (HashMap::new(), self.aliases.clone());
-        let mut mentions = self.mentions.iter();
-        mentions::walk(parsed.query()?, |mut mention| {
-            let Some(&Some(index)) = mentions.next() else {
-                return;
-            };
-            let Relation {
-                key, alias, as_of, ..
-            } = &self.relations[index];
-            let is_location =
-                self.relations[index].is_location() && !self.relations[index].definition.is_edited;
-            let mut name = if is_location {
-                key.clone()
-            } else {
-                mention.name().value
-            };
-            let is_qualified = name.contains('.') && key != alias;
-            if (is_location || is_qualified)
-                && mention.alias().is_none()
-                && aliases.insert(alias.to_lowercase())
-            {
-                mention.set_alias(spellings.of(alias));
-            }
-            if let Some(clause) = as_of {
-                if !is_location && mention.alias().is_none() {
-                    mention.set_alias(name.clone());
-                }
-                name = format!("{name} {clause}");
-                mention.drop_version();
-            }
-            mention.redirect(&name);
-            names.insert(name, index);
-        });
-        Ok(names)
-    }
-}
-
-fn is_source(name: &Ident) -> bool {
-    name.quote_style != Some('\'') && name.value.eq_ignore_ascii_case(SOURCE)
-}
-
-/// Makes `scope` the only tables that the engine can see.
-fn install(scope: Arc<MemorySchemaProvider>, engine: &mut SessionState) -> Result<(), Failure> {
-    let (catalog, catalogs) = (
-        MemoryCatalogProvider::new(),
-        MemoryCatalogProviderList::new(),
-    );
-    let names = &engine.config_options().catalog;
-    catalog.register_schema(&names.default_schema, scope)?;
-    catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
-    engine.register_catalog_list(Arc::new(catalogs));
-    Ok(())
 }
 
 fn unplanned(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, FieldRef, Schema};
+use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{FetchType, LogicalPlan};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -57,9 +57,7 @@ pub(super) struct Planned {
 }
 
 impl Planned {
-    /// Runs past the first row, or to the last if rows are held. Until then nothing has reached
-    /// the caller, so a failure can still be fixed.
-    pub(super) async fn start(self, cx: &ReadContext) -> Result<Rows, Failure> {
+    pub(super) fn schema(&self) -> SchemaRef {
         let rename = |field: &FieldRef| {
             Field::new(
                 self.renames.get(field.name()).unwrap_or(field.name()),
@@ -67,14 +65,20 @@ impl Planned {
                 true,
             )
         };
-        let schema = Arc::new(Schema::new(
+        Arc::new(Schema::new(
             self.physical
                 .schema()
                 .fields()
                 .iter()
                 .map(rename)
                 .collect::<Vec<_>>(),
-        ));
+        ))
+    }
+
+    /// Runs past the first row, or to the last if rows are held. Until then nothing has reached
+    /// the caller, so a failure can still be fixed.
+    pub(super) async fn start(self, cx: &ReadContext) -> Result<Rows, Failure> {
+        let schema = self.schema();
         let most_rows = HEAD_START_ROWS.min(2 * self.task.session_config().batch_size());
         let batches = execute_stream(self.physical, self.task)?;
         let mut batches = batches

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::common::{TableReference, internal_datafusion_err};
-use datafusion::datasource::{ViewTable, provider_as_source, source_as_provider};
+use datafusion::common::internal_datafusion_err;
+use datafusion::datasource::source_as_provider;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::execution_props::ExecutionProps;
-use datafusion::logical_expr::{
-    Expr, LogicalPlanBuilder, TableProviderFilterPushDown, TableScan, TableType, ident,
-};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use lakehead_connector::Support;
 use lakehead_planner::{Query, Table};
@@ -22,39 +20,14 @@ use super::exec::ScanExec;
 use super::statistics::Profile;
 use super::{ScanSettings, to_condition};
 use crate::error::Failure;
-use crate::names::Spellings;
 
-/// `table` as the engine sees it, with its columns in the statement's `spellings`.
-pub(crate) fn provider(
-    key: &str,
-    table: &Table,
-    spellings: &mut Spellings,
-    engine: &SessionState,
-) -> Result<Arc<dyn TableProvider>> {
-    let provider = Arc::new(Provider {
+/// `table` as the engine sees it.
+pub(crate) fn provider(key: &str, table: &Table, engine: &SessionState) -> Arc<dyn TableProvider> {
+    Arc::new(Provider {
         key: key.to_owned(),
         table: table.clone(),
         props: engine.execution_props().clone(),
-    });
-    let columns = table.schema().columns().fields();
-    if columns
-        .iter()
-        .all(|column| spellings.of(column.name()) == *column.name())
-    {
-        return Ok(provider);
-    }
-    let respelled = columns
-        .iter()
-        .map(|column| ident(column.name()).alias(spellings.of(column.name())));
-    let scan = LogicalPlanBuilder::scan(
-        TableReference::bare(key),
-        provider_as_source(provider),
-        None,
-    )?;
-    Ok(Arc::new(ViewTable::new(
-        scan.project(respelled)?.build()?,
-        None,
-    )))
+    })
 }
 
 /// Whether `scan` gives any partition column.

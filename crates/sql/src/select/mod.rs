@@ -14,10 +14,9 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::{ExecutionPlan, collect};
-use datafusion::sql::sqlparser::tokenizer::Token;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use lakehead_connector::{Condition, Error, Result, TableSchema, find_field, same_name};
+use lakehead_connector::{Condition, Error, Result, TableSchema, find_field};
 use lakehead_stream::{Step, Transform};
 
 use self::analysis::{conditions, examined, is_inconstant, is_source, passes, streams};
@@ -38,6 +37,7 @@ impl Session {
         let [statement] = <[_; 1]>::try_from(Statement::split(query)?).map_err(|_| {
             Error::invalid("the query must be one statement, such as SELECT * FROM source")
         })?;
+        let statement = statement.spelled_once_for_all()?;
         crate::parse::Parsed::new(statement.0.clone())?.query()?;
         Ok(Select {
             session: self,
@@ -91,11 +91,7 @@ struct Planned {
 impl Planned {
     async fn new(select: &Select<'_>, source: &TableSchema, metadata: &Fields) -> Result<Self> {
         let own = source.columns().fields();
-        let is_named = |name: &str| {
-            select.statement.0.iter().any(
-                |token| matches!(&token.token, Token::Word(word) if same_name(&word.value, name)),
-            )
-        };
+        let is_named = |name: &str| select.statement.has_name(name);
         let unread =
             || Error::invalid("the query must read the stream, as in SELECT * FROM source");
         if !is_named(query::SOURCE) {

@@ -1,9 +1,9 @@
 //! Pieces of syntax trees.
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, Query, Select, SetExpr, TableAlias, TableFactor, UnaryOperator,
-    Value,
+    BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
+    FunctionArgumentList, FunctionArguments, Ident, Query, Select, SetExpr, TableAlias,
+    TableFactor, UnaryOperator, Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -25,6 +25,17 @@ pub(super) fn number(number: impl ToString) -> Expr {
 
 pub(super) fn null() -> Expr {
     Expr::value(Value::Null)
+}
+
+/// A null of some type, which is how a call is told that type.
+pub(super) fn null_of(data_type: DataType) -> Expr {
+    Expr::Cast {
+        kind: CastKind::Cast,
+        expr: Box::new(null()),
+        data_type,
+        array: false,
+        format: None,
+    }
 }
 
 /// Takes an expression out of its place.

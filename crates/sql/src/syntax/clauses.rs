@@ -106,6 +106,21 @@ pub(super) fn semi_joins(from: &mut [TableWithJoins]) {
     }
 }
 
+/// Puts each `ASOF JOIN` in brackets with all that is before it, since only a whole table can be
+/// [reshaped](crate::reshape).
+pub(super) fn nest_asof_joins(tables: &mut TableWithJoins) {
+    while let Some(at) = tables.joins.iter().position(|join| join.global) {
+        let nested = TableWithJoins {
+            relation: tables.relation.clone(),
+            joins: tables.joins.drain(..=at).collect(),
+        };
+        tables.relation = TableFactor::NestedJoin {
+            table_with_joins: Box::new(nested),
+            alias: None,
+        };
+    }
+}
+
 /// `WITH ROLLUP` and its like, `GROUP BY ()`, and a `ROLLUP` or a `CUBE` of lists.
 pub(super) fn grouping_sets(select: &mut Select) -> Result<()> {
     let (keys, modifiers) = match &mut select.group_by {

@@ -7,6 +7,7 @@ mod refuse;
 mod rows;
 mod scope;
 mod shorthand;
+mod structure;
 mod using;
 mod windows;
 
@@ -19,6 +20,7 @@ use datafusion::sql::sqlparser::ast::{
 use lakehead_connector::{Error, Result};
 
 pub(crate) use self::scope::Tables;
+pub(crate) use self::shorthand::SHORTHANDS;
 
 /// `node` is a query, or an expression that stands alone.
 pub(crate) fn prepare(
@@ -59,16 +61,27 @@ impl VisitorMut for Speller {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         clauses::semi_joins(&mut select.from);
+        select.from.iter_mut().for_each(clauses::nest_asof_joins);
         duplicates::number(select);
         flow(clauses::grouping_sets(select).and_then(|()| windows::in_select(select)))
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        if let TableFactor::NestedJoin {
+            table_with_joins, ..
+        } = factor
+        {
+            clauses::nest_asof_joins(table_with_joins);
+        }
         flow(clauses::sample(factor))
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         windows::frame_offsets(expr);
-        flow(rows::spell_out(expr).map(|()| shorthand::spell_out(expr)))
+        flow(
+            rows::spell_out(expr)
+                .and_then(|()| structure::spell_out(expr))
+                .map(|()| shorthand::spell_out(expr)),
+        )
     }
 }

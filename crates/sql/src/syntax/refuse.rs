@@ -152,7 +152,10 @@ fn check_pipe(pipe: &PipeOperator) -> Result<()> {
                 constraint(&mut join.join_operator.clone()),
                 Some(JoinConstraint::Using(_) | JoinConstraint::Natural)
             );
-            none_of([(merges_keys, "USING or NATURAL in |> JOIN. Use ON.")])?;
+            none_of([
+                (merges_keys, "USING or NATURAL in |> JOIN. Use ON."),
+                (join.global, "|> ASOF JOIN"),
+            ])?;
             check_join(join)
         }
         _ => Ok(()),
@@ -261,12 +264,18 @@ fn check_join(
 ) -> Result<()> {
     use JoinOperator::*;
     none_of([
-        (*global, "GLOBAL JOIN"),
+        (
+            *global && !matches!(join_operator, Join(_) | Inner(_) | Left(_) | LeftOuter(_)),
+            "this kind of ASOF JOIN. There are ASOF JOIN and ASOF LEFT JOIN.",
+        ),
         (
             matches!(join_operator, CrossApply | OuterApply),
             "APPLY. Use JOIN LATERAL.",
         ),
-        (matches!(join_operator, AsOf { .. }), "ASOF JOIN"),
+        (
+            matches!(join_operator, AsOf { .. }),
+            "MATCH_CONDITION. Write ASOF JOIN … ON.",
+        ),
         (
             matches!(join_operator, StraightJoin(_)),
             "STRAIGHT_JOIN. Use JOIN.",
@@ -384,8 +393,22 @@ fn check_table(factor: &TableFactor) -> Result<()> {
         TableFactor::JsonTable { .. } | TableFactor::OpenJsonTable { .. } => {
             Err(refusal("JSON_TABLE and OPENJSON"))
         }
-        TableFactor::Pivot { .. } => Err(refusal("PIVOT. Use aggregates with FILTER.")),
-        TableFactor::Unpivot { .. } => Err(refusal("UNPIVOT. Use UNION ALL.")),
+        TableFactor::Pivot {
+            table: _,
+            aggregate_functions: _,
+            value_column: _,
+            value_source: _,
+            default_on_null: _,
+            alias,
+        }
+        | TableFactor::Unpivot {
+            table: _,
+            value: _,
+            name: _,
+            columns: _,
+            null_inclusion: _,
+            alias,
+        } => check_alias(alias.as_ref()),
         TableFactor::MatchRecognize { .. } => Err(refusal("MATCH_RECOGNIZE")),
         TableFactor::XmlTable { .. } => Err(refusal("XMLTABLE")),
         TableFactor::SemanticView { .. } => Err(refusal("SEMANTIC_VIEW")),

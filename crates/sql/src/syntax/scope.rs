@@ -129,7 +129,14 @@ impl Catalog {
             let (mut parts, mut equal) = (Vec::new(), Vec::new());
             for key in names.iter().flatten() {
                 let (first, second) = (left.take(key, "left")?, right.take(key, "right")?);
-                equal.push(binary(first.clone(), BinaryOperator::Eq, second.clone()));
+                // The last key of an ASOF JOIN is its time.
+                let is_time = join.global && Some(key) == names.iter().flatten().last();
+                let op = if is_time {
+                    BinaryOperator::GtEq
+                } else {
+                    BinaryOperator::Eq
+                };
+                equal.push(binary(first.clone(), op, second.clone()));
                 parts.push(Part::Key(
                     key.clone(),
                     Box::new(match join.join_operator {
@@ -173,7 +180,9 @@ impl Catalog {
             TableFactor::Derived {
                 subquery, alias, ..
             } => (alias, None, self.outputs(subquery)),
-            TableFactor::UNNEST { alias, .. } => (alias, None, Vec::new()),
+            TableFactor::UNNEST { alias, .. }
+            | TableFactor::Pivot { alias, .. }
+            | TableFactor::Unpivot { alias, .. } => (alias, None, Vec::new()),
             TableFactor::NestedJoin {
                 table_with_joins,
                 alias: None,

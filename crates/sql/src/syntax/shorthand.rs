@@ -6,14 +6,32 @@ use datafusion::sql::sqlparser::ast::{
     FunctionArguments, Interval, Subscript, UnaryOperator, Value,
 };
 
-use super::build::{binary, call, negated_if, null, number, take, text};
+use super::build::{binary, call, negated_if, null, null_of, number, take, text};
 use super::duplicates::unbracketed;
 use crate::typing::{ANY_ELEMENT, CAST, NEGATE, TRY_CAST, decimal_type};
+
+/// The functions that exist only here.
+pub(crate) const SHORTHANDS: [&str; 8] = [
+    "day", "hour", "minute", "mod", "month", "quarter", "sign", "year",
+];
 
 pub(super) fn spell_out(expr: &mut Expr) {
     *expr = match expr {
         Expr::Function(function) if let Some(part) = date_part(function) => part,
         Expr::Function(function) if let Some(plain) = by_other_name(function) => plain,
+        Expr::Function(function) if let Some(each) = quantiles(function) => each,
+        Expr::BinaryOp {
+            left,
+            op: op @ (BinaryOperator::Arrow | BinaryOperator::LongArrow),
+            right,
+        } => {
+            let name = if *op == BinaryOperator::Arrow {
+                "json_extract"
+            } else {
+                "json_extract_string"
+            };
+            call(name, [take(left), take(right)])
+        }
         // A null of some type is how a call is told that type.
         Expr::Cast { expr: value, .. } if **value == null() => return,
         Expr::Cast {
@@ -127,13 +145,7 @@ pub(super) fn spell_out(expr: &mut Expr) {
 }
 
 fn cast(value: Expr, to: &DataType, is_lenient: bool) -> Expr {
-    let like = Expr::Cast {
-        kind: CastKind::Cast,
-        expr: Box::new(null()),
-        data_type: to.clone(),
-        array: false,
-        format: None,
-    };
+    let like = null_of(to.clone());
     let length = match to {
         DataType::Varchar(Some(CharacterLength::IntegerLength { length, .. }))
         | DataType::Char(Some(CharacterLength::IntegerLength { length, .. })) => {
@@ -252,8 +264,32 @@ fn by_other_name(function: &Function) -> Option<Expr> {
     })
 }
 
+/// A list of quantiles is a list of calls.
+fn quantiles(function: &Function) -> Option<Expr> {
+    let name = function.name.to_string().to_lowercase();
+    let FunctionArguments::List(list) = &function.args else {
+        return None;
+    };
+    let [
+        _,
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Array(shares))),
+    ] = &list.args[..]
+    else {
+        return None;
+    };
+    let each = shares.elem.iter().map(|share| {
+        let mut list = list.clone();
+        list.args[1] = FunctionArg::Unnamed(FunctionArgExpr::Expr(share.clone()));
+        Expr::Function(Function {
+            args: FunctionArguments::List(list),
+            ..function.clone()
+        })
+    });
+    (name.starts_with("quantile") || name == "percentile").then(|| call("make_array", each))
+}
+
 /// Those of a call that has no clause.
-fn plain_arguments<const N: usize>(call: &Function) -> Option<[Expr; N]> {
+pub(super) fn plain_arguments<const N: usize>(call: &Function) -> Option<[Expr; N]> {
     let FunctionArguments::List(list) = &call.args else {
         return None;
     };

@@ -24,6 +24,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 use super::Typer;
 use super::time::span::is_span;
 use super::time::zone::Zone;
+use crate::error::invalid;
 
 /// Their arguments are the value, a null of the type, the type's text, and perhaps a length.
 pub(crate) const CAST: &str = "cast";
@@ -32,48 +33,109 @@ pub(crate) const NEGATE: &str = "negate";
 /// `value op ANY (list)`, with the operator as text.
 pub(crate) const ANY_ELEMENT: &str = "any_element";
 
+pub(crate) const TYPE_OF: &str = "typeof";
+
+/// Those that only Lakehead's own rewrites call.
+pub(crate) const INTERNAL: [&str; 4] = [CAST, TRY_CAST, NEGATE, ANY_ELEMENT];
+
+/// Each name, and then its aliases.
+const FUNCTIONS: [&[&str]; 25] = [
+    &["date_add"],
+    &["date_diff", "datediff"],
+    &["date_format"],
+    &["epoch"],
+    &["epoch_ms"],
+    &["epoch_us"],
+    &["from_json", "json_transform"],
+    &["get_json_object"],
+    &["if", "iff"],
+    &["json_array_length"],
+    &["json_extract", "json_extract_path"],
+    &["json_extract_string", "json_extract_path_text"],
+    &["json_keys", "json_object_keys"],
+    &["json_valid"],
+    &["regexp_extract"],
+    &["regexp_extract_all"],
+    &["split", "string_split", "str_split"],
+    &["strftime"],
+    &["strptime"],
+    &["time_bucket"],
+    &["timezone"],
+    &["to_char"],
+    &["to_json"],
+    &["try_strptime"],
+    &[TYPE_OF],
+];
+
+/// The engine has an `avg` too, which refuses an interval before it is typed.
+const AGGREGATES: [&[&str]; 9] = [
+    &["arg_max", "argmax", "max_by"],
+    &["arg_min", "argmin", "min_by"],
+    &["avg", "mean"],
+    &["collect_list"],
+    &["count_if", "countif"],
+    &["list"],
+    &["mode"],
+    &["percentile"],
+    &["quantile_disc", "quantile"],
+];
+
 pub(crate) fn declared() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let names = [
-        CAST,
-        TRY_CAST,
-        NEGATE,
-        ANY_ELEMENT,
-        "date_format",
-        "timezone",
-        "to_char",
-    ];
-    names
+    let public = FUNCTIONS
+        .map(|names| Declared::function(names[0]).with_aliases(names[1..].iter().copied()));
+    INTERNAL
+        .map(Declared::function)
         .into_iter()
-        .map(|name| Arc::new(Declared::function(name)))
+        .chain(public)
+        .map(Arc::new)
 }
 
-/// Stands for `avg`, since the engine's refuses an interval before it is typed.
-pub(crate) fn declared_mean() -> Arc<AggregateUDF> {
-    let mean = AggregateUDF::from(Mean(Signature::any(1, Volatility::Immutable)));
-    Arc::new(mean.with_aliases(["mean"]))
+pub(crate) fn declared_aggregates() -> impl Iterator<Item = Arc<AggregateUDF>> {
+    AGGREGATES.into_iter().map(|names| {
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        let function = AggregateUDF::from(DeclaredAggregate {
+            name: names[0],
+            signature,
+        });
+        Arc::new(function.with_aliases(names[1..].iter().copied()))
+    })
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct Mean(Signature);
+struct DeclaredAggregate {
+    name: &'static str,
+    signature: Signature,
+}
 
-impl AggregateUDFImpl for Mean {
+impl AggregateUDFImpl for DeclaredAggregate {
     fn name(&self) -> &str {
-        "avg"
+        self.name
     }
 
     fn signature(&self) -> &Signature {
-        &self.0
+        &self.signature
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        Ok(match arguments {
-            [span] if is_span(span) => span.clone(),
-            _ => DataType::Float64,
+        Ok(match (self.name, arguments) {
+            ("avg", [span]) if is_span(span) => span.clone(),
+            ("avg", [_]) | ("percentile", [_, _]) => DataType::Float64,
+            ("count_if", [_]) => DataType::Int64,
+            ("list" | "collect_list", [value]) => DataType::new_list(value.clone(), true),
+            ("mode", [value]) | ("arg_max" | "arg_min" | "quantile_disc", [value, _]) => {
+                value.clone()
+            }
+            (name, _) => {
+                return Err(invalid(format!(
+                    "there is no {name} with {} arguments",
+                    arguments.len()
+                )));
+            }
         })
     }
 
     fn accumulator(&self, _: AccumulatorArgs<'_>) -> Result<Box<dyn Accumulator>> {
-        internal_err!("avg was not typed")
+        internal_err!("{} was not typed", self.name)
     }
 }
 

@@ -12,17 +12,17 @@ use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::{self, Expr, Operator, ScalarUDF, lit, when};
 
 use super::cast::{cast, cut_to, implicit};
-use super::declared::{ANY_ELEMENT, CAST, NEGATE, TRY_CAST};
+use super::declared::{ANY_ELEMENT, CAST, NEGATE, TRY_CAST, TYPE_OF};
 use super::kernel::over_arrays;
 use super::numbers::exact::decimal_behind;
 use super::numbers::math;
-use super::operand::Operand;
+use super::operand::{Operand, exactly};
 use super::time::pattern::Notation;
 use super::time::ticks::{TIMESTAMP, is_moment, is_zoned, unit_of};
 use super::time::zone::Zone;
-use super::time::{bins, format, parts};
+use super::time::{bins, counts, format, parts};
 use super::unify::{as_values, is_number_and_time};
-use super::{Typer, nested, patterns};
+use super::{Typer, json, nested, patterns, text};
 use crate::error::{invalid, unsupported};
 
 pub(super) fn call(
@@ -46,6 +46,17 @@ pub(super) fn call(
         return typer.arithmetic(left, op, right);
     }
     match (name, arguments.len()) {
+        _ if json::FUNCTIONS.contains(&name) => json::call(name, arguments, zone),
+        (TYPE_OF, _) => {
+            let [value] = exactly(name, arguments)?;
+            Ok(lit(value.type_name()))
+        }
+        ("if", _) => {
+            let [condition, then, otherwise] = exactly(name, arguments)?;
+            typer.node(when(condition.expr, then.expr).otherwise(otherwise.expr)?)
+        }
+        ("regexp_extract" | "regexp_extract_all", _) => text::extract(name, arguments, zone),
+        ("split", _) => text::split(exactly(name, arguments)?, zone),
         (CAST | TRY_CAST, _) => written_cast(arguments, name == TRY_CAST, typer),
         (NEGATE, _) => {
             let [value] = exactly(name, arguments)?;
@@ -196,6 +207,61 @@ pub(super) fn call(
             let [stride, moment] = exactly(name, arguments)?;
             bins::start(stride, moment, origin, zone)
         }
+        ("time_bucket", _) => {
+            let mut arguments = arguments;
+            let origin = (arguments.len() == 3).then(|| arguments.remove(2));
+            let [width, moment] = exactly(name, arguments)?;
+            bins::bucket(width, moment, origin, typer)
+        }
+        ("date_add", _) => {
+            let [moment, span] = exactly(name, arguments)?;
+            let moment = match moment.data_type.is_string() {
+                true if span.data_type.is_integer() => cast(moment, &DataType::Date32, zone)?,
+                _ => parts::in_session(moment, zone)?,
+            };
+            typer.arithmetic(moment, Operator::Plus, span)
+        }
+        // Spark's, which has the later date first.
+        ("date_diff", 2) => {
+            let [end, start] = exactly(name, arguments)?;
+            counts::difference(Operand::literal("day".into()), [start, end], zone)
+        }
+        ("date_diff", _) => {
+            let [unit, start, end] = exactly(name, arguments)?;
+            counts::difference(unit, [start, end], zone)
+        }
+        ("epoch", _) => {
+            let [value] = exactly(name, arguments)?;
+            parts::extract(Operand::literal("epoch".into()), value, zone)
+        }
+        ("epoch_ms" | "epoch_us", _) => {
+            let [value] = exactly(name, arguments)?;
+            let unit = if name == "epoch_ms" {
+                TimeUnit::Millisecond
+            } else {
+                TimeUnit::Microsecond
+            };
+            counts::since_epoch(value, unit, zone)
+        }
+        ("strftime", _) => {
+            let [first, second] = exactly(name, arguments)?;
+            match second.data_type.is_temporal() {
+                true => format::write(second, first, Notation::Strftime, zone),
+                false => format::write(first, second, Notation::Strftime, zone),
+            }
+        }
+        ("strptime" | "try_strptime", _) => {
+            let [text, pattern] = exactly(name, arguments)?;
+            let has_offset = pattern.text().is_some_and(|pattern| pattern.contains("%z"));
+            let to = if has_offset { instant } else { TIMESTAMP };
+            format::read(
+                [text, pattern],
+                Some(Notation::Strftime),
+                name == "try_strptime",
+                to,
+                zone,
+            )
+        }
         ("timezone", _) => {
             let [place, moment] = exactly(name, arguments)?;
             parts::at_time_zone(place, moment, zone)
@@ -242,12 +308,6 @@ pub(super) fn call(
         ("to_local_time", 1) => plain(vec![parts::in_session(arguments[0].clone(), zone)?]),
         _ => plain(arguments),
     }
-}
-
-fn exactly<const N: usize>(name: &str, arguments: Vec<Operand>) -> Result<[Operand; N]> {
-    let given = arguments.len();
-    let wrong = |_| invalid(format!("{name} takes {N} arguments, and not {given}"));
-    arguments.try_into().map_err(wrong)
 }
 
 fn operator(name: &str) -> Option<Operator> {
@@ -317,7 +377,7 @@ fn to_moment(
     typer: &Typer<'_>,
 ) -> Result<Expr> {
     match <[_; 2]>::try_from(arguments) {
-        Ok([text, pattern]) => format::read(text, pattern, to, typer.zone),
+        Ok(both) => format::read(both, None, false, to, typer.zone),
         Err(arguments) => match exactly(function.name(), arguments)? {
             [days] if days.data_type.is_numeric() && to == DataType::Date32 => {
                 typer.by_engine(function.call(vec![days.expr]))

@@ -9,6 +9,7 @@ mod cast;
 mod declared;
 mod expression;
 mod functions;
+mod json;
 mod kernel;
 mod nested;
 mod numbers;
@@ -17,12 +18,14 @@ mod patterns;
 mod plan;
 mod series;
 mod sets;
+mod text;
 mod time;
 mod unify;
 
 pub(crate) use self::cast::{convert, is_lossless};
 pub(crate) use self::declared::{
-    ANY_ELEMENT, CAST, NEGATE, Operators, TRY_CAST, declared, declared_mean,
+    ANY_ELEMENT, CAST, INTERNAL, NEGATE, Operators, TRY_CAST, TYPE_OF, declared,
+    declared_aggregates,
 };
 pub(crate) use self::expression::Typer;
 pub(crate) use self::kernel::{can_fail, fails_on_some_value, over_arrays, over_values, unchanged};

@@ -6,6 +6,8 @@ use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use lakehead_connector::type_name;
 
+use crate::error::invalid;
+
 #[derive(Clone)]
 pub(super) struct Operand {
     pub(super) expr: Expr,
@@ -35,4 +37,10 @@ impl Operand {
     pub(super) fn type_name(&self) -> String {
         type_name(&self.data_type)
     }
+}
+
+pub(super) fn exactly<const N: usize>(name: &str, arguments: Vec<Operand>) -> Result<[Operand; N]> {
+    let given = arguments.len();
+    let wrong = |_| invalid(format!("{name} takes {N} arguments, and not {given}"));
+    arguments.try_into().map_err(wrong)
 }

@@ -8,8 +8,9 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 
 use bytes::Bytes;
-use futures::FutureExt;
 use futures::future::{self, BoxFuture};
+use futures::stream::BoxStream;
+use futures::{FutureExt, TryStreamExt};
 use lakehead_connector::{Error, ErrorKind, Result};
 use rustix::buffer::spare_capacity;
 use rustix::io::{pread, retry_on_intr};
@@ -66,6 +67,21 @@ impl Store for LocalDisk {
             fs::read(path)
                 .map(Bytes::from)
                 .map_err(|error| failed(path, &error))
+        }
+        .boxed()
+    }
+
+    fn put_pieces<'a>(
+        &'a self,
+        path: &'a str,
+        mut pieces: BoxStream<'a, Result<Bytes>>,
+    ) -> BoxFuture<'a, Result<()>> {
+        async move {
+            let mut file = write::Unnamed::beside(path)?;
+            while let Some(piece) = pieces.try_next().await? {
+                file = blocking(move || file.append(&piece)).await?;
+            }
+            blocking(move || file.name(true).map(drop)).await
         }
         .boxed()
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use lakehead_connector::{Error, Result};
@@ -19,20 +19,69 @@ const SYNCING_THREADS: usize = 16;
 const SYNCS_IN_TURN: usize = 4;
 
 pub(super) fn put(path: &str, bytes: &[u8], may_replace: bool) -> Result<bool> {
-    let put = || {
+    Unnamed::beside(path)?.append(bytes)?.name(may_replace)
+}
+
+/// A file that is to be at `path`. Until then it is hidden, and named after it, so that one that a crash leaves
+/// can be recognised.
+pub(super) struct Unnamed {
+    file: NamedTempFile,
+    path: String,
+    changed: Vec<PathBuf>,
+}
+
+impl Unnamed {
+    pub(super) fn beside(path: &str) -> Result<Self> {
+        let prefix = format!(".{:.100}.", path.rsplit('/').next().unwrap_or_default());
         let mut changed = Folders::default();
-        let unnamed = changed.within(Path::new(path), |folder| synced(folder, path, bytes))?;
-        let named = if may_replace {
-            unnamed.persist(path)
-        } else {
-            unnamed.persist_noclobber(path)
+        // As for any new file, the umask decides who may read it.
+        let create = |folder: &Path| {
+            tempfile::Builder::new()
+                .prefix(&prefix)
+                .permissions(Permissions::from_mode(0o666))
+                .tempfile_in(folder)
         };
-        match named.map_err(io::Error::from) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
-            named => named.and_then(|_| changed.sync()).map(|()| true),
-        }
-    };
-    put().map_err(|error| failed(path, &error))
+        let file = changed
+            .within(Path::new(path), create)
+            .map_err(|error| failed(path, &error))?;
+        Ok(Self {
+            file,
+            path: path.to_owned(),
+            changed: changed.0.into_iter().map(Path::to_owned).collect(),
+        })
+    }
+
+    pub(super) fn append(mut self, bytes: &[u8]) -> Result<Self> {
+        self.file
+            .as_file_mut()
+            .write_all(bytes)
+            .map_err(|error| failed(&self.path, &error))?;
+        Ok(self)
+    }
+
+    /// Returns false if another has the name, and may keep it.
+    pub(super) fn name(self, may_replace: bool) -> Result<bool> {
+        let Self {
+            file,
+            path,
+            changed,
+        } = self;
+        let name = || {
+            file.as_file().sync_all()?;
+            let named = if may_replace {
+                file.persist(&path)
+            } else {
+                file.persist_noclobber(&path)
+            };
+            match named.map_err(io::Error::from) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+                named => named
+                    .and_then(|_| Folders(changed.iter().map(PathBuf::as_path).collect()).sync())
+                    .map(|()| true),
+            }
+        };
+        name().map_err(|error| failed(&path, &error))
+    }
 }
 
 pub(super) fn put_staged(path: &str, bytes: &[u8]) -> Result<()> {
@@ -52,19 +101,6 @@ pub(super) fn put_staged(path: &str, bytes: &[u8]) -> Result<()> {
         changed.sync()
     };
     put().map_err(|error| failed(path, &error))
-}
-
-/// The file is hidden, and named after `path`, so that one that a crash leaves can be recognised.
-fn synced(folder: &Path, path: &str, bytes: &[u8]) -> io::Result<NamedTempFile> {
-    let prefix = format!(".{:.100}.", path.rsplit('/').next().unwrap_or_default());
-    // As for any new file, the umask decides who may read it.
-    let mut file = tempfile::Builder::new()
-        .prefix(&prefix)
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(folder)?;
-    file.as_file_mut().write_all(bytes)?;
-    file.as_file().sync_all()?;
-    Ok(file)
 }
 
 pub(super) fn rename(moves: &[(String, String)]) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Rows on standard output, written as they arrive.
 
+mod fitted;
 mod table;
 mod text;
 
@@ -43,6 +44,12 @@ pub(super) fn writer(format: Format, schema: &Schema) -> Box<dyn Writer> {
         Format::Table => Box::new(table::TableWriter::new(out, schema)),
         _ => Box::new(text::TextWriter::new(out, schema, format)),
     }
+}
+
+/// A table that fits the terminal, with the first and the last of over `most_rows` rows.
+pub(super) fn fitted(schema: &Schema, most_rows: usize) -> Box<dyn Writer> {
+    let width = terminal_size::terminal_size().map_or(80, |(width, _)| width.0.into());
+    Box::new(fitted::FittedWriter::new(schema, most_rows, width))
 }
 
 pub(super) fn counted(count: u64, noun: &str) -> String {

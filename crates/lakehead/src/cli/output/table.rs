@@ -1,6 +1,7 @@
 //! Aligned columns. The first rows set the widths, so that a long result can stream.
 
 use std::io::{self, Write};
+use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
@@ -39,6 +40,14 @@ impl TableWriter {
                 .collect(),
             held: Some(vec![fields().map(|field| field.name().clone()).collect()]),
         }
+    }
+
+    pub(super) fn add(&mut self, rows: Vec<Vec<String>>) -> io::Result<()> {
+        match &mut self.held {
+            Some(held) => held.extend(rows),
+            None => rows.iter().try_for_each(|cells| self.row(cells))?,
+        }
+        Ok(())
     }
 
     fn release(&mut self) -> io::Result<()> {
@@ -91,26 +100,30 @@ impl TableWriter {
     }
 }
 
+/// Some rows of a batch, as text.
+pub(super) fn cells(batch: &RecordBatch, rows: Range<usize>) -> io::Result<Vec<Vec<String>>> {
+    let options = FormatOptions::new().with_null("NULL");
+    let formatters = batch
+        .columns()
+        .iter()
+        .map(|column| ArrayFormatter::try_new(column, &options));
+    let formatters: Vec<_> = formatters
+        .collect::<Result<_, _>>()
+        .map_err(io::Error::other)?;
+    let row = |row| {
+        formatters
+            .iter()
+            .map(|formatter| formatter.value(row).try_to_string())
+            .collect()
+    };
+    rows.map(row)
+        .collect::<Result<_, _>>()
+        .map_err(io::Error::other)
+}
+
 impl Writer for TableWriter {
     fn write(&mut self, batch: &RecordBatch) -> io::Result<()> {
-        let options = FormatOptions::new().with_null("NULL");
-        let formatters = batch
-            .columns()
-            .iter()
-            .map(|column| ArrayFormatter::try_new(column, &options));
-        let formatters: Vec<_> = formatters
-            .collect::<Result<_, _>>()
-            .map_err(io::Error::other)?;
-        for row in 0..batch.num_rows() {
-            let cells = formatters
-                .iter()
-                .map(|formatter| formatter.value(row).try_to_string());
-            let cells: Vec<_> = cells.collect::<Result<_, _>>().map_err(io::Error::other)?;
-            match &mut self.held {
-                Some(held) => held.push(cells),
-                None => self.row(&cells)?,
-            }
-        }
+        self.add(cells(batch, 0..batch.num_rows())?)?;
         if self
             .held
             .as_ref()

@@ -1,5 +1,6 @@
 //! Aggregates and window functions. One may become an expression over several, as `avg` does.
 
+mod chosen;
 mod frame;
 mod moving;
 mod positional;
@@ -11,8 +12,11 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Float64Array, Int64Array};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::error::Result;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
 use datafusion::functions_aggregate::regr::{regr_sxx_udaf, regr_syy_udaf};
+use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
 use datafusion::logical_expr::{AggregateUDF, Expr, SortExpr, WindowFunctionDefinition, lit, when};
 
@@ -111,6 +115,8 @@ fn corrected(
 ) -> Result<Expr> {
     let (name, function) = match function.name() {
         name @ "avg" => (name, avg_udaf()),
+        name @ "list" => (name, array_agg_udaf()),
+        name @ "percentile" => (name, percentile_cont_udaf()),
         name => (name, Arc::clone(function)),
     };
     let mut arguments = typer.operands(arguments)?;
@@ -142,6 +148,21 @@ fn corrected(
             let message = format!("there is no avg({}). {hint}", value.type_name());
             Err(invalid(message.trim_end()))
         }
+        ("arg_max" | "arg_min", [value, key]) => {
+            chosen::at_extreme(value.clone(), key.clone(), name == "arg_max", call, typer)
+        }
+        ("mode", [value]) => chosen::most_frequent(value.clone(), call, typer),
+        ("quantile_disc", [value, share]) => chosen::at_share(value.clone(), share, call, typer),
+        ("collect_list", [value]) => Ok(chosen::all_but_nulls(
+            typer.operand(call(array_agg_udaf(), vec![value.expr.clone()])?)?,
+        )),
+        ("count_if", [condition]) => {
+            let is_met = typer.truth(condition.expr.clone(), name)?;
+            call(
+                sum_udaf(),
+                vec![datafusion::logical_expr::cast(is_met, DataType::Int64)],
+            )
+        }
         // A level line fits its points perfectly. The engine says null.
         ("regr_r2", [y, x]) => {
             let of = |function| call(function, vec![y.expr.clone(), x.expr.clone()]);
@@ -151,7 +172,9 @@ fn corrected(
             when(is_level, lit(1.0)).otherwise(of(function)?)
         }
         // The engine's would be of the integers' own type, and lose the half.
-        ("median" | "percentile_cont", [value, rest @ ..]) if value.data_type.is_numeric() => {
+        ("median" | "percentile" | "percentile_cont", [value, rest @ ..])
+            if value.data_type.is_numeric() =>
+        {
             let value = implicit(value.clone(), &DataType::Float64, typer.zone)?;
             let rest = rest.iter().map(|argument| argument.expr.clone());
             call(function, [value].into_iter().chain(rest).collect())

@@ -1,16 +1,19 @@
-//! `date_bin`. The engine's own works in nanoseconds, and gives null after 2262.
+//! `date_bin` and `time_bucket`. The engine's `date_bin` works in nanoseconds, and gives null after 2262.
 
 use arrow::datatypes::DataType;
-use chrono::{DateTime, Datelike, Months, NaiveDateTime};
+use chrono::{DateTime, Datelike, Months, NaiveDateTime, NaiveTime};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, Operator, lit};
 
+use super::counts::since_1970;
 use super::parts::in_session;
-use super::span::{INTERVAL, Span, nanoseconds, spans};
-use super::ticks::{SECOND, TIMESTAMP, from_times, times};
+use super::span::{INTERVAL, Span, is_span, nanoseconds, spans};
+use super::ticks::{SECOND, TIMESTAMP, from_times, is_moment, times};
 use super::zone::Zone;
-use crate::typing::cast::implicit;
+use crate::error::invalid;
+use crate::typing::Typer;
+use crate::typing::cast::{cast, implicit};
 use crate::typing::kernel::{complete, over_arrays};
 use crate::typing::operand::Operand;
 
@@ -47,7 +50,7 @@ pub(crate) fn start(
                 from_times(starts, &returns)?,
                 |[stride, time, _]| {
                     format!(
-                        "{time} has no bin of {stride}. Give date_bin a length above 0, in months alone or with none."
+                        "{time} has no bin of {stride}. Give a length above 0, in months alone or with none."
                     )
                 },
             )
@@ -55,14 +58,66 @@ pub(crate) fn start(
     ))
 }
 
+/// DuckDB's bins, which start on a Monday or on the first of a month. The last argument is their origin, or an
+/// interval that shifts them.
+pub(crate) fn bucket(
+    width: Operand,
+    moment: Operand,
+    last: Option<Operand>,
+    typer: &Typer<'_>,
+) -> Result<Expr> {
+    /// 2000-01-03
+    const MONDAY: i32 = 10_959;
+    let (zone, moment) = (typer.zone, in_session(moment, typer.zone)?);
+    if !is_moment(&moment.data_type) {
+        return Err(invalid(format!(
+            "time_bucket takes a date or a timestamp, and not {}",
+            moment.type_name()
+        )));
+    }
+    let returns = moment.data_type.clone();
+    let exact = if returns == DataType::Date32 {
+        TIMESTAMP
+    } else {
+        returns.clone()
+    };
+    let origin = match last {
+        Some(shift) if is_span(&shift.data_type) => {
+            let moved = |moment, op| typer.operand(typer.arithmetic(moment, op, shift.clone())?);
+            let start =
+                typer.operand(bucket(width, moved(moment, Operator::Minus)?, None, typer)?)?;
+            return implicit(moved(start, Operator::Plus)?, &returns, zone);
+        }
+        Some(origin) => implicit(origin, &exact, zone)?,
+        None => lit(ScalarValue::Date32(Some(MONDAY))),
+    };
+    let (width, to) = (cast(width, &INTERVAL, zone)?, exact.clone());
+    let origin = over_arrays(
+        "bucket_origin",
+        [width.expr.clone(), origin],
+        exact,
+        move |[widths, origins]| {
+            let widths = spans(widths)?;
+            let origins =
+                widths
+                    .iter()
+                    .zip(times(origins)?)
+                    .map(|(width, origin)| match width?.months {
+                        0 => origin,
+                        _ => Some(origin?.date().with_day(1)?.and_time(NaiveTime::MIN)),
+                    });
+            from_times(origins, &to)
+        },
+    );
+    let start = start(width, moment, Some(typer.operand(origin)?), zone)?;
+    typer.cast(start, &returns, false)
+}
+
 fn before(time: NaiveDateTime, stride: Span, origin: NaiveDateTime) -> Option<NaiveDateTime> {
     let length = Some(nanoseconds(stride)).filter(|length| *length > 0)?;
     if stride.months == 0 {
         let second = i128::from(SECOND);
-        let [time, origin] = [time, origin].map(|time| {
-            let time = time.and_utc();
-            i128::from(time.timestamp()) * second + i128::from(time.timestamp_subsec_nanos())
-        });
+        let [time, origin] = [time, origin].map(since_1970);
         let start = time - (time - origin).rem_euclid(length);
         let seconds = start.div_euclid(second).try_into().ok()?;
         return Some(

@@ -1,18 +1,18 @@
-//! `to_char` and `date_format`, and `to_date` and `to_timestamp`, which read what they write. The
+//! `to_char`, `date_format` and `strftime`, and the functions that read what they write. The
 //! engine's own know `strftime` alone, and take any other pattern for plain text.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{NaiveDateTime, Timelike};
 use datafusion::error::Result;
 use datafusion::functions::datetime::expr_fn::to_char;
 use datafusion::logical_expr::Expr;
 
-use super::parts::in_session;
+use super::parts::{in_session, on_first_day};
 use super::pattern::{Notation, Piece, pieces};
 use super::span::is_span;
 use super::text;
@@ -32,6 +32,7 @@ pub(crate) fn write(
     let name = match notation {
         Notation::Postgres => "to_char",
         Notation::Java => "date_format",
+        Notation::Strftime => "strftime",
     };
     let value = in_session(value, zone)?;
     let (has_zone, is_strftime) = (
@@ -40,17 +41,7 @@ pub(crate) fn write(
     );
     let value = match &value.data_type {
         moment if is_moment(moment) => value.expr,
-        DataType::Time32(_) | DataType::Time64(_) => {
-            let nanoseconds = TimeUnit::Nanosecond;
-            let steps = [
-                DataType::Time64(nanoseconds),
-                DataType::Int64,
-                DataType::Timestamp(nanoseconds, None),
-            ];
-            steps
-                .into_iter()
-                .fold(value.expr, datafusion::logical_expr::cast)
-        }
+        DataType::Time32(_) | DataType::Time64(_) => on_first_day(value).expr,
         span if is_span(span)
             && (is_strftime || matches!(pattern.text(), Some("pretty" | "ISO8601"))) =>
         {
@@ -141,15 +132,22 @@ fn written(
     Some(text)
 }
 
-/// `to_date` or `to_timestamp` with a pattern. Spark's users and PostgreSQL's both call them.
-pub(crate) fn read(text: Operand, pattern: Operand, to: DataType, zone: &Zone) -> Result<Expr> {
+/// Text as a time. With no `given` notation the pattern tells, since Spark's users and PostgreSQL's both call
+/// `to_date`. If it `is_lenient`, text that does not fit becomes null.
+pub(crate) fn read(
+    [text, pattern]: [Operand; 2],
+    given: Option<Notation>,
+    is_lenient: bool,
+    to: DataType,
+    zone: &Zone,
+) -> Result<Expr> {
     if !text.data_type.is_string() && !text.data_type.is_null() {
         return Err(invalid(format!(
             "a pattern is for reading text, and this is {}",
             text.type_name()
         )));
     }
-    let notation = |pattern: &str| {
+    let guessed = |pattern: &str| {
         let has_java_date =
             ["yy", "dd"].iter().any(|field| pattern.contains(field)) && pattern.contains('M');
         match has_java_date
@@ -161,33 +159,39 @@ pub(crate) fn read(text: Operand, pattern: Operand, to: DataType, zone: &Zone) -
             false => Notation::Postgres,
         }
     };
+    let notation = move |pattern: &str| given.unwrap_or_else(|| guessed(pattern));
+    let name = match given {
+        None => "read_time",
+        Some(_) if is_lenient => "try_strptime",
+        Some(_) => "strptime",
+    };
     let view = |operand| implicit(operand, &DataType::Utf8View, zone);
     let (operands, zone) = ([view(text)?, view(pattern)?], zone.clone());
-    Ok(over_arrays(
-        "read_time",
-        operands,
-        to.clone(),
-        move |inputs| {
-            let texts: Vec<_> = inputs[0].as_string_view().iter().collect();
-            let times = by_pattern(&inputs[1], notation, |row, pieces| {
-                let fields = parsed(texts[row]?, pieces)?;
-                let local = fields
-                    .to_naive_datetime_with_offset(fields.offset().unwrap_or(0))
-                    .ok()?;
-                match fields.to_fixed_offset() {
-                    _ if !is_zoned(&to) => Some(local),
-                    Ok(offset) => local.checked_sub_offset(offset),
-                    Err(_) if fields.timestamp().is_some() => Some(local),
-                    Err(_) => zone.instant(local),
-                }
-            })?;
-            complete(
-                inputs,
-                from_times(times.into_iter(), &to)?,
-                |[text, pattern]| format!("{text} is not a time of the pattern {pattern}"),
-            )
-        },
-    ))
+    Ok(over_arrays(name, operands, to.clone(), move |inputs| {
+        let texts: Vec<_> = inputs[0].as_string_view().iter().collect();
+        let times = by_pattern(&inputs[1], notation, |row, pieces| {
+            let mut fields = parsed(texts[row]?, pieces)?;
+            if given == Some(Notation::Strftime) {
+                fill_in_year(&mut fields);
+            }
+            let local = fields
+                .to_naive_datetime_with_offset(fields.offset().unwrap_or(0))
+                .ok()?;
+            match fields.to_fixed_offset() {
+                _ if !is_zoned(&to) => Some(local),
+                Ok(offset) => local.checked_sub_offset(offset),
+                Err(_) if fields.timestamp().is_some() => Some(local),
+                Err(_) => zone.instant(local),
+            }
+        })?;
+        let times = from_times(times.into_iter(), &to)?;
+        if is_lenient {
+            return Ok(times);
+        }
+        complete(inputs, times, |[text, pattern]| {
+            format!("{text} is not a time of the pattern {pattern}")
+        })
+    }))
 }
 
 fn parsed(text: &str, pieces: &[Piece]) -> Option<Parsed> {
@@ -231,4 +235,15 @@ fn fill_in(fields: &mut Parsed) {
         fields.set_minute(0),
         fields.set_second(0),
     );
+}
+
+/// As in C, a time with no year is in 1900, and 69 is 1969.
+fn fill_in_year(fields: &mut Parsed) {
+    let has_year =
+        fields.year().is_some() || fields.isoyear().is_some() || fields.timestamp().is_some();
+    let _ = match fields.year_mod_100() {
+        Some(69) if !has_year => fields.set_year_div_100(19),
+        None if !has_year => fields.set_year(1900),
+        _ => Ok(()),
+    };
 }

@@ -3,6 +3,7 @@
 pub(super) mod arithmetic;
 pub(super) mod bins;
 pub(super) mod cast;
+pub(super) mod counts;
 pub(super) mod format;
 pub(super) mod parts;
 pub(super) mod pattern;

@@ -30,7 +30,23 @@ pub(crate) fn in_session(moment: Operand, zone: &Zone) -> Result<Operand> {
     }
 }
 
-fn unit_name(unit: &Operand) -> Result<String> {
+/// A time of day, as a timestamp on the first day of 1970.
+pub(super) fn on_first_day(time: Operand) -> Operand {
+    let to = DataType::Timestamp(TimeUnit::Nanosecond, None);
+    let steps = [
+        DataType::Time64(TimeUnit::Nanosecond),
+        DataType::Int64,
+        to.clone(),
+    ];
+    Operand::new(
+        steps
+            .into_iter()
+            .fold(time.expr, datafusion::logical_expr::cast),
+        to,
+    )
+}
+
+pub(super) fn unit_name(unit: &Operand) -> Result<String> {
     let name = unit
         .text()
         .ok_or_else(|| unsupported("a unit of time that is not a constant, such as 'day'"))?;

@@ -6,12 +6,14 @@ use datafusion::error::Result;
 
 use crate::error::{invalid, unsupported};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Notation {
     /// `YYYY-MM-DD HH24:MI`
     Postgres,
     /// `yyyy-MM-dd HH:mm`
     Java,
+    /// `%Y-%m-%d %H:%M`, as DuckDB has it.
+    Strftime,
 }
 
 #[derive(Clone)]
@@ -33,6 +35,7 @@ pub(super) enum Piece {
 /// A pattern with a `%` is one of `strftime`, in any function.
 pub(super) fn pieces(pattern: &str, notation: Notation) -> Result<Vec<Piece>> {
     match notation {
+        Notation::Strftime => duckdb(pattern),
         _ if pattern.contains('%') => strftime(pattern),
         Notation::Postgres => postgres(pattern),
         Notation::Java => java(pattern),
@@ -43,6 +46,30 @@ pub(super) fn strftime(pattern: &str) -> Result<Vec<Piece>> {
     let items = StrftimeItems::new(pattern).parse_to_owned();
     let items = items.map_err(|_| invalid(format!("'{pattern}' is not a pattern of strftime")))?;
     Ok(items.into_iter().map(Piece::Item).collect())
+}
+
+/// It differs from chrono's in its fractions, its offset and its whole dates.
+fn duckdb(pattern: &str) -> Result<Vec<Piece>> {
+    let (mut pieces, mut rest) = (Vec::new(), pattern);
+    while let Some((plain, after)) = rest.split_once('%') {
+        pieces.extend(strftime(plain)?);
+        let length = after
+            .find(|letter| letter != '-')
+            .map_or(0, |start| start + 1);
+        let unknown = || invalid(format!("'{pattern}' is not a pattern of strftime"));
+        let field = after.get(..length).ok_or_else(unknown)?;
+        match field {
+            "g" => pieces.push(Piece::Fraction(3)),
+            "f" => pieces.push(Piece::Fraction(6)),
+            "n" => pieces.push(Piece::Fraction(9)),
+            "z" => pieces.push(Piece::ShortOffset),
+            "c" => pieces.extend(strftime("%Y-%m-%d %H:%M:%S")?),
+            "x" => pieces.extend(strftime("%Y-%m-%d")?),
+            _ => pieces.extend(strftime(&format!("%{field}")).map_err(|_| unknown())?),
+        }
+        rest = &after[length..];
+    }
+    Ok([pieces, strftime(rest)?].concat())
 }
 
 fn text(text: impl Into<String>) -> Piece {

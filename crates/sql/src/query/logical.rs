@@ -1,0 +1,298 @@
+//! A block becomes a plan. Each is planned among its own tables alone, so that a view means the same wherever it is
+//! used. Its plan is then a part of the query's, through which conditions reach its tables.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{FieldRef, SchemaRef};
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
+    MemorySchemaProvider, SchemaProvider, TableProvider,
+};
+use datafusion::common::TableReference;
+use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
+use lakehead_planner::{FILE, Table};
+
+use super::block::{Block, Meaning, is_source};
+use super::{SOURCE, star};
+use crate::error::Failure;
+use crate::mentions::{self, Mention};
+use crate::names::{Spellings, name_outputs};
+use crate::parse::Parsed;
+use crate::relation::Relation;
+use crate::scan::provider;
+use crate::syntax;
+
+/// The aliases of a query's columns as they were typed, by their spelling in its plan.
+pub(super) type Renames = HashMap<String, String>;
+
+/// The open tables of one attempt.
+pub(super) struct Planner<'a> {
+    pub(super) relations: &'a [Relation],
+    pub(super) tables: &'a [Table],
+}
+
+/// What the engine is given for a mention.
+struct Input {
+    table: Arc<dyn TableProvider>,
+    /// Its last columns, which `*` leaves out.
+    hidden: usize,
+}
+
+impl Planner<'_> {
+    /// `source` has the columns of a stream, and those of them that `*` leaves out.
+    pub(super) async fn plan(
+        &self,
+        block: &Block,
+        source: Option<(&SchemaRef, &[FieldRef])>,
+        engine: &mut SessionState,
+    ) -> Result<(LogicalPlan, Renames), Failure> {
+        let (mut spellings, mut inputs) = (Spellings::default(), Vec::new());
+        source
+            .iter()
+            .for_each(|(columns, _)| spellings.learn(columns.fields()));
+        for meaning in &block.mentions {
+            let input = self
+                .input(meaning, block.statement.has_name(FILE), engine)
+                .await?;
+            input
+                .iter()
+                .for_each(|input| spellings.learn(input.table.schema().fields()));
+            inputs.push(input);
+        }
+        let mut parsed = Parsed::new(spellings.apply(&block.statement.0))?;
+        let renames = name_outputs(parsed.query()?, &mut block.typed.clone());
+
+        let (mut named, mut aliases) = (HashMap::new(), block.aliases.clone());
+        let mut rest = block.mentions.iter().zip(inputs).enumerate();
+        mentions::walk(parsed.query()?, |mut mention| match rest.next() {
+            Some((number, (meaning, Some(input)))) => {
+                let (name, alias) = self.names(meaning, number, &mention, input.hidden > 0);
+                if let Some((alias, is_own)) = alias.filter(|_| mention.alias().is_none()) {
+                    if is_own || aliases.insert(alias.to_lowercase()) {
+                        mention.set_alias(if is_own { alias } else { spellings.of(&alias) });
+                    } else if input.hidden > 0 {
+                        mention.set_alias(name.clone());
+                    }
+                }
+                mention.drop_version();
+                mention.redirect(&name);
+                named.insert(name, input);
+            }
+            _ if source.is_some() && is_source(&mention.name()) => {
+                if mention.alias().is_none() {
+                    mention.set_alias(mention.name().value);
+                }
+                mention.redirect(SOURCE);
+            }
+            _ => {}
+        });
+        if let Some((columns, hidden)) = source {
+            let table = Arc::new(MemTable::try_new(Arc::clone(columns), vec![Vec::new()])?);
+            named.insert(
+                SOURCE.to_owned(),
+                Input {
+                    table,
+                    hidden: hidden.len(),
+                },
+            );
+        }
+
+        let (scope, mut known) = (Arc::new(MemorySchemaProvider::new()), syntax::Tables::new());
+        for (name, Input { table, hidden }) in named {
+            let table = respelled(&name, table, &mut spellings)?;
+            let columns = table.schema();
+            let (shown, hidden) = columns.fields().split_at(columns.fields().len() - hidden);
+            mentions::hide(parsed.query()?, &name, hidden);
+            let listed = if name == SOURCE {
+                &columns.fields()[..]
+            } else {
+                shown
+            };
+            known.insert(
+                name.clone(),
+                listed.iter().map(|column| column.name().clone()).collect(),
+            );
+            scope.register_table(name, table)?;
+        }
+        syntax::prepare(parsed.query()?, &known, engine)?;
+        install(scope, engine)?;
+        let lacks_star = source.is_none() && star::take_out(parsed.query()?);
+        let plan = engine.statement_to_plan(parsed.0).await?;
+        Ok((
+            if lacks_star {
+                star::put_back(plan)?
+            } else {
+                plan
+            },
+            renames,
+        ))
+    }
+
+    async fn input(
+        &self,
+        meaning: &Meaning,
+        wants_file: bool,
+        engine: &mut SessionState,
+    ) -> Result<Option<Input>, Failure> {
+        let table = |index: usize, wants_file: bool| {
+            let (relation, table) = (&self.relations[index], &self.tables[index]);
+            let with_file = table.naming_files().filter(|_| {
+                wants_file && relation.in_store().is_some_and(|table| !table.is_edited)
+            });
+            Input {
+                table: provider(&relation.key, with_file.as_ref().unwrap_or(table), engine),
+                hidden: with_file.is_some().into(),
+            }
+        };
+        let (plan, hidden) = match meaning {
+            Meaning::Own => return Ok(None),
+            Meaning::Table(index) => return Ok(Some(table(*index, wants_file))),
+            Meaning::Files(indexes, filename) => {
+                let inputs = indexes.iter().map(|&index| {
+                    (
+                        &self.relations[index].key,
+                        table(index, wants_file || filename.is_some()).table,
+                    )
+                });
+                (
+                    united(inputs, filename.as_deref(), wants_file)?,
+                    wants_file.into(),
+                )
+            }
+            Meaning::View(block) => {
+                let (plan, renames) = Box::pin(self.plan(block, None, engine)).await?;
+                let columns = plan.schema().columns().into_iter().map(|column| {
+                    let name = renames.get(&column.name).unwrap_or(&column.name).clone();
+                    Expr::Column(column).alias(name)
+                });
+                (
+                    LogicalPlanBuilder::from(plan.clone())
+                        .project(columns)?
+                        .build()?,
+                    0,
+                )
+            }
+        };
+        Ok(Some(Input {
+            table: Arc::new(ViewTable::new(plan, None)),
+            hidden,
+        }))
+    }
+
+    /// The name under which the statement now looks for a mention, and perhaps an alias, with whether that is the name
+    /// that it had. A location, and a name with dots, gets its last part as an alias, where that is free.
+    fn names(
+        &self,
+        meaning: &Meaning,
+        number: usize,
+        mention: &Mention<'_>,
+        needs_alias: bool,
+    ) -> (String, Option<(String, bool)>) {
+        let name = mention.name().value;
+        let relation = match meaning {
+            Meaning::Table(index) => &self.relations[*index],
+            Meaning::Files(..) => return (format!("{name} {number}"), Some((name, false))),
+            Meaning::Own | Meaning::View(_) => {
+                return (
+                    name.clone(),
+                    name.rsplit_once('.')
+                        .map(|(_, last)| (last.to_owned(), false)),
+                );
+            }
+        };
+        let Relation {
+            key, alias, as_of, ..
+        } = relation;
+        let is_location = relation.is_location() && !relation.definition.is_edited;
+        let name = if is_location { key.clone() } else { name };
+        let alias = match is_location || name.contains('.') && key != alias {
+            true => Some((alias.clone(), false)),
+            false => (as_of.is_some() || needs_alias).then(|| (name.clone(), true)),
+        };
+        (
+            as_of
+                .iter()
+                .fold(name, |name, clause| format!("{name} {clause}")),
+            alias,
+        )
+    }
+}
+
+fn scan(
+    name: &str,
+    table: Arc<dyn TableProvider>,
+) -> datafusion::error::Result<LogicalPlanBuilder> {
+    LogicalPlanBuilder::scan(TableReference::bare(name), provider_as_source(table), None)
+}
+
+/// `table` with its columns in the statement's `spellings`.
+fn respelled(
+    name: &str,
+    table: Arc<dyn TableProvider>,
+    spellings: &mut Spellings,
+) -> Result<Arc<dyn TableProvider>, Failure> {
+    let columns = table.schema();
+    if columns
+        .fields()
+        .iter()
+        .all(|column| spellings.of(column.name()) == *column.name())
+    {
+        return Ok(table);
+    }
+    let respelled = columns
+        .fields()
+        .iter()
+        .map(|column| ident(column.name()).alias(spellings.of(column.name())));
+    Ok(Arc::new(ViewTable::new(
+        scan(name, table)?.project(respelled)?.build()?,
+        None,
+    )))
+}
+
+/// The rows of all, with their columns matched by name. [`FILE`] is last, if it is kept.
+fn united<'a>(
+    tables: impl Iterator<Item = (&'a String, Arc<dyn TableProvider>)>,
+    filename: Option<&str>,
+    keeps_file: bool,
+) -> Result<LogicalPlan, Failure> {
+    let (mut spellings, mut plans) = (Spellings::default(), Vec::new());
+    for (key, table) in tables {
+        spellings.learn(table.schema().fields());
+        plans.push(Arc::new(
+            scan(key, respelled(key, table, &mut spellings)?)?.build()?,
+        ));
+    }
+    let all = match <[_; 1]>::try_from(plans) {
+        Ok([only]) => Arc::unwrap_or_clone(only),
+        Err(plans) => LogicalPlan::Union(datafusion::logical_expr::Union::try_new_by_name(plans)?),
+    };
+    let is_added = |name: &str| name == FILE && (keeps_file || filename.is_some());
+    let own = all
+        .schema()
+        .fields()
+        .iter()
+        .filter(|column| !is_added(column.name()))
+        .map(|column| ident(column.name()));
+    let added = filename
+        .map(|name| ident(FILE).alias(name))
+        .into_iter()
+        .chain(keeps_file.then(|| ident(FILE)));
+    let columns = Vec::from_iter(own.chain(added));
+    Ok(LogicalPlanBuilder::from(all).project(columns)?.build()?)
+}
+
+/// Makes `scope` the only tables that the engine can see.
+fn install(scope: Arc<MemorySchemaProvider>, engine: &mut SessionState) -> Result<(), Failure> {
+    let (catalog, catalogs) = (
+        MemoryCatalogProvider::new(),
+        MemoryCatalogProviderList::new(),
+    );
+    let names = &engine.config_options().catalog;
+    catalog.register_schema(&names.default_schema, scope)?;
+    catalogs.register_catalog(names.default_catalog.clone(), Arc::new(catalog));
+    engine.register_catalog_list(Arc::new(catalogs));
+    Ok(())
+}
