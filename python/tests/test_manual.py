@@ -225,6 +225,15 @@ def test_reference_has_every_option():
     assert len(known) > 40 and [name for name in spelled if name not in reference] == []
 
 
+def test_generated_pages_are_current(folder):
+    subprocess.run(
+        [sys.executable, ROOT / "scripts/reference", COMMAND, "--to", folder], check=True
+    )
+    for name in ("commands.md", "functions.md"):
+        stored = (ROOT / "docs/reference" / name).read_text()
+        assert stored == (folder / name).read_text(), f"Run: scripts/reference {COMMAND}"
+
+
 @pytest.mark.parametrize(
     ("shown", "is_same"),
     [
