@@ -22,14 +22,16 @@ from differential.generate.tables import Database, Table
 class Setup:
     storage: str
     settings: tuple[str, ...] = ()
+    # Whether each table is read through a view.
+    has_views: bool = False
 
 
-# Each variant changes two things, which keeps a query to three runs.
+# Each variant changes several things, which keeps a query to three runs.
 VARIANTS = {
     "no optimiser, 1 thread": Setup(
         "parquet", ("lakehead.optimizer = 'off'", "lakehead.threads = 1")
     ),
-    "live tables, 4 threads": Setup("live", ("lakehead.threads = 4",)),
+    "views of live tables, 4 threads": Setup("live", ("lakehead.threads = 4",), has_views=True),
 }
 
 
@@ -53,6 +55,9 @@ class Lakehead:
             session = lakehead.Session(catalog=folder / f"{setup.storage}.db")
             for setting in (f"TIME ZONE '{database.zone}'", *setup.settings):
                 session.sql(f"SET {setting}")
+            for table in database.tables if setup.has_views else ():
+                location = folder / setup.storage / table.name
+                session.sql(f"CREATE TEMP VIEW {table.name} AS FROM '{location}/'")
             self._sessions[variant] = session
 
     def ask(self, sql: str, variant: str | None = None) -> Answer:

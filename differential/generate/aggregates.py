@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from differential.dialect import Adaptation
 from differential.generate.operations import Catalog, Operation, operation, slot
-from differential.generate.scalars import COMPARABLE
+from differential.generate.scalars import COMPARABLE, duckdbs
 from differential.tree import Type as T
 
 
@@ -38,6 +38,12 @@ def _plain() -> Iterator[Operation]:
         yield _call(T.INEXACT, function + "({SMALL})", weight=0.4)
     for function in ("bool_and", "bool_or"):
         yield _call(T.BOOLEAN, function + "({BOOLEAN})")
+    yield _call(T.INTEGER, "count_if({BOOLEAN})", duckdbs("(sum({0}::int){1})"), weight=0.5)
+    # Their key is their value, since either of two rows that tie would do.
+    for type in (T.INTEGER, T.TEXT, T.DATE):
+        for extreme in ("min", "max"):
+            plain = duckdbs(f"({extreme}({{0}}){{1}})")
+            yield _call(type, f"arg_{extreme}({slot(type)}, {{0}})", plain, weight=0.2)
     for type, share in COMPARABLE.items():
         yield _call(T.INTEGER, f"count({slot(type)})", weight=share / 12)
         if type is not T.BOOLEAN:
@@ -54,6 +60,13 @@ def _distinct_or_ordered() -> Iterator[Operation]:
     yield _call(T.INEXACT, "percentile_cont(0.5) WITHIN GROUP (ORDER BY {SMALL})", weight=0.4)
     yield _call(T.TEXT, "string_agg({TEXT}, ',' ORDER BY {0})")
     yield _call(T.LIST, "array_agg({INTEGER} ORDER BY {0} DESC)")
+    yield _call(T.LIST, "list({INTEGER} ORDER BY {0})", duckdbs("(array_agg({0} ORDER BY {0}){1})"))
+    for result, kind in ((T.INEXACT, "cont"), (T.INTEGER, "disc")):
+        within = duckdbs(f"(percentile_{kind}(0.25) WITHIN GROUP (ORDER BY {{0}}){{1}})")
+        yield _call(result, f"quantile_{kind}({{SMALL}}, 0.25)", within, weight=0.4)
+    for function in ("mode", "any_value"):
+        only = duckdbs("(min({0} * 0){1})")
+        yield _call(T.INTEGER, function + "(({SMALL}) * 0)", only, weight=0.2)
 
 
 def _ranks() -> Iterator[Operation]:

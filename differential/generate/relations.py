@@ -8,7 +8,7 @@ from differential.dialect import Adaptation
 from differential.generate.columns import ID
 from differential.generate.expressions import Expressions, Scope
 from differential.generate.literals import random_literal
-from differential.generate.scalars import COMPARABLE
+from differential.generate.scalars import COMPARABLE, duckdbs
 from differential.generate.tables import Database
 from differential.tree import Form, Phrase, Role, Type, fragment, name, series
 
@@ -90,6 +90,8 @@ class Relations:
             return self._derived(heading, around if make.chance(0.2) else replace(around, outer=()))
         if make.chance(0.03):
             return self._values()
+        if make.chance(0.04):
+            return make.random.choice([self._pivot, self._unpivot, self._asof_join])()
         return self._unnested() if make.chance(0.02) else self.table()
 
     def _aliased(self, template: str, heading: Heading, *parts: Phrase) -> Relation:
@@ -122,6 +124,47 @@ class Relations:
         template = f"(SELECT unnest({{0}}) AS {element}, {{1}} AS {row} FROM {{2}})"
         heading = {element: Type.INTEGER, row: Type.INTEGER}
         return self._aliased(template, heading, items, table.columns[0], table.sql)
+
+    def _reshaped(self, template: str, postgres: str, width: int, *parts: Phrase) -> Relation:
+        """A derived table of integers, which PostgreSQL makes in another way."""
+        heading = {self.fresh("c"): Type.INTEGER for _ in range(width)}
+        sql = Form(Role.FRAGMENT, template, adaptation=duckdbs(postgres))(*parts)
+        return self._with_column_names("({0})", heading, sql)
+
+    def _integers(self, names: str) -> Phrase:
+        """A query whose columns have these letters for names."""
+        table = self.table()
+        values = [self._make.of(Type.SMALL, Scope(table.columns), 1) for _ in names]
+        items = (fragment(f"{{0}} AS {letter}", value) for letter, value in zip(names, values))
+        slots = ", ".join(f"{{{index + 1}}}" for index in range(len(names)))
+        return fragment(f"(SELECT {slots} FROM {{0}})", table.sql, *items)
+
+    def _pivot(self) -> Relation:
+        return self._reshaped(
+            "SELECT * FROM {0} AS p PIVOT (max(v) FOR n IN (0, 1))",
+            "SELECT g, max(v) FILTER (WHERE n = 0), max(v) FILTER (WHERE n = 1) FROM {0} AS p GROUP BY g",
+            3,
+            self._integers("gnv"),
+        )
+
+    def _unpivot(self) -> Relation:
+        return self._reshaped(
+            "SELECT g, ascii(n), v FROM {0} AS p UNPIVOT (v FOR n IN (a, b))",
+            "SELECT g, n, v FROM {0} AS p, LATERAL (VALUES (97, a), (98, b)) AS u(n, v) WHERE v IS NOT NULL",
+            3,
+            self._integers("gab"),
+        )
+
+    def _asof_join(self) -> Relation:
+        sign = self._make.random.choice(["<", "<=", ">", ">="])
+        on, nearest = f"a.g = b.g AND a.t {sign} b.t", "min" if "<" in sign else "max"
+        return self._reshaped(
+            f"SELECT a.g, a.t, b.t FROM {{0}} AS a ASOF LEFT JOIN {{1}} AS b ON {on}",
+            f"SELECT g, t, (SELECT {nearest}(b.t) FROM {{1}} AS b WHERE {on}) FROM {{0}} AS a",
+            3,
+            self._integers("gt"),
+            self._integers("gt"),
+        )
 
     def _join(self, left: Relation, around: Scope) -> Relation:
         make = self._make

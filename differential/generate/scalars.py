@@ -244,6 +244,58 @@ def _time() -> Iterator[Operation]:
             yield op(T.TEXT, f"to_char({slot(type)}, '{pattern}')", B.CALL, strftime, weight=0.15)
 
 
+def duckdbs(template: str) -> Adaptation:
+    return _postgres("DuckDB's own SQL", template)
+
+
+def _everyday() -> Iterator[Operation]:
+    def call(result: T, signature: str, template: str, weight: float = 0.4) -> Operation:
+        return op(result, signature, B.CALL, duckdbs(template), weight=weight)
+
+    for type in (T.INTEGER, T.TEXT, T.DATE):
+        x = slot(type)
+        yield call(type, f"if({{BOOLEAN}}, {x}, {x})", "CASE WHEN {0} THEN {1} ELSE {2} END")
+    first = (
+        "CASE WHEN {0}::text IS NOT NULL THEN coalesce((regexp_match({0}, '(a+)(.)'))[2], '') END"
+    )
+    yield call(T.TEXT, "regexp_extract({TEXT}, '(a+)(.)', 2)", first)
+    yield call(T.TEXT, "split({TEXT}, 'b')[2]", "(string_to_array({0}, 'b'))[2]")
+
+    yield call(T.TIMESTAMP, "date_add({TIMESTAMP}, {INTERVAL})", "({0} + {1})")
+    yield call(T.DATE, "date_add({DATE}, {SMALL})", "({0} + {1})")
+    yield call(T.INEXACT, "epoch({TIMESTAMP})", "extract(epoch FROM {0})")
+    yield call(T.INTEGER, "epoch_ms({TIMESTAMP})", "round(extract(epoch FROM {0}) * 1000)::int8")
+    yield call(T.TIMESTAMP, "epoch_ms({SMALL})", "(TIMESTAMP 'epoch' + {0} * INTERVAL '1 ms')")
+    for type in (T.DATE, T.TIMESTAMP):
+        x = slot(type)
+        month = "(extract(year FROM {%d}) * 12 + extract(month FROM {%d}))::int8"
+        yield call(
+            T.INTEGER, f"date_diff('month', {x}, {x})", f"({month % (1, 1)} - {month % (0, 0)})"
+        )
+        yield call(T.INTEGER, f"date_diff('day', {x}, {x})", "({1}::date - {0}::date)::int8")
+        yield call(
+            T.TEXT,
+            f"strftime({x}, '%d.%m. %H:%M %f')",
+            "to_char({0}::timestamp, 'DD.MM. HH24:MI US')",
+        )
+    again = "strptime(strftime({TIMESTAMP}, '%Y%m%d %H'), '%Y%m%d %H')"
+    yield call(T.TIMESTAMP, again, "date_trunc('hour', {0})")
+    for width in ("7 days", "50 minutes"):
+        bucket = f"date_bin('{width}', {{0}}, '2000-01-03')"
+        yield call(T.TIMESTAMP, f"time_bucket(INTERVAL '{width}', {{TIMESTAMP}})", bucket)
+
+    yield call(T.TEXT, "CAST(to_json({LIST}) AS VARCHAR)", "to_json({0})::text")
+    yield call(T.TEXT, "(to_json({STRUCT}) ->> 'w')", "(to_json({0}) ->> 'w')")
+    yield call(T.TEXT, "json_extract_string(to_json({LIST}), '$[1]')", "(to_json({0}) ->> 1)")
+    yield call(
+        T.TEXT,
+        "CAST(json_extract(to_json({STRUCT}), '/w') AS VARCHAR)",
+        "(to_json({0}) -> 'w')::text",
+    )
+    yield call(T.INTEGER, """from_json(to_json({STRUCT}), '{{"n": "INT"}}')['n']""", "({0}).n")
+    yield call(T.BOOLEAN, "json_valid({NUMERAL} || ']')", "({0} || ']' = '')")
+
+
 def _nested() -> Iterator[Operation]:
     def spelled(template: str) -> Adaptation:
         return _postgres("Lists and structs", template)
@@ -266,5 +318,5 @@ def _nested() -> Iterator[Operation]:
 
 SCALARS = Catalog(
     *(*_logic(), *_comparisons(), *_conditionals(), *_exact_arithmetic(), *_float_arithmetic()),
-    *(*_casts(), *_text(), *_time(), *_nested()),
+    *(*_casts(), *_text(), *_time(), *_everyday(), *_nested()),
 )

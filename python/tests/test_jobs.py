@@ -213,3 +213,26 @@ def test_position_stays_small_and_old_files_are_still_known(kind):
     for segment in Path("t/_lakehead_streams").glob("*/*"):
         segment.unlink()
     assert "lists files that have landed" in refused("in/")
+
+
+def test_replay_needs_the_query_that_its_job_had():
+    Path("a.jsonl").write_text('{"cents": 100}\n{"cents": 200\n')
+    select = ["--select", "SELECT cents / 100 AS euros FROM source"]
+    ingest("a.jsonl", "--rejects", "bad.jsonl", *select)
+    Path("bad.jsonl").write_text(json.dumps(rejects()[0] | {"record": {"cents": 200}}) + "\n")
+    assert "same --select" in refused("bad.jsonl", "--from", "rejects")
+    ingest("bad.jsonl", "--from", "rejects", *select)
+    assert rows() == [(1,), (2,)]
+
+
+def test_folder_that_is_empty_for_a_while_lands_once():
+    os.mkdir("in")
+    for number in range(300):
+        Path(f"in/{number}.jsonl").write_text(f'{{"id": {number}}}\n')
+    ingest("in/")
+    os.rename("in", "away")
+    os.mkdir("in")
+    ingest("in/")
+    os.rename("away", "in")
+    ingest("in/")
+    assert rows("SELECT count(*) FROM 't/'") == [(300,)]

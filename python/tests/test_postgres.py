@@ -442,3 +442,66 @@ def test_no_query_sees_half_a_transaction_through_kills_and_restarts(db):
     ingest(db.source)
     assert set(seen) == {(ACCOUNTS, ACCOUNTS * 100)}
     assert rows() == db.rows()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "TRUNCATE low",
+        "DROP TABLE low",
+        "ALTER TABLE t DETACH PARTITION low",
+        "ALTER TABLE t ATTACH PARTITION apart FOR VALUES FROM (20) TO (30)",
+        "ALTER TYPE mood RENAME VALUE 'ok' TO 'fine'",
+        "ALTER TABLE t ALTER v TYPE text USING upper(v)",
+        "ALTER TABLE t RENAME v TO w; INSERT INTO t VALUES (2, 'b', 'ok'); ALTER TABLE t RENAME w TO v",
+    ],
+)
+def test_change_that_the_log_does_not_tell_leads_to_a_new_copy(db, change):
+    db(
+        "CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE t (id int PRIMARY KEY, v text, m mood) PARTITION BY RANGE (id)"
+    )
+    db("CREATE TABLE low PARTITION OF t FOR VALUES FROM (0) TO (10); CREATE TABLE apart (LIKE t)")
+    db("INSERT INTO t VALUES (1, 'a', 'ok'); INSERT INTO apart VALUES (21, 'u', 'ok')")
+    ingest(db.source)
+    db(
+        "ALTER TYPE mood ADD VALUE 'sad'; CREATE TABLE high PARTITION OF t FOR VALUES FROM (10) TO (20)"
+    )
+    db("INSERT INTO t VALUES (11, 'k', 'sad')")
+    assert "copied again" not in ingest(db.source)
+    db(change)
+    assert "copied again" in ingest(db.source) and rows() == db.rows()
+    db("UPDATE t SET v = 'z'")
+    assert "copied again" not in ingest(db.source) and rows() == db.rows()
+
+
+def test_column_widens_but_is_never_read_as_another_type(db):
+    db(
+        "CREATE TABLE t (id int PRIMARY KEY, n int, d numeric(4, 1)); INSERT INTO t VALUES (1, 7, 1)"
+    )
+    ingest(db.source)
+    db("ALTER TABLE t ALTER n TYPE bigint, ALTER d TYPE numeric(9, 1)")
+    db("INSERT INTO t VALUES (2, 5000000000, 12345.5)")
+    ingest(db.source)
+    assert rows() == [(1, 7, 1), (2, 5000000000, 12345.5)]
+    db("ALTER TABLE t ALTER n TYPE text; INSERT INTO t VALUES (3, '007')")
+    assert "n is text in the source, and BIGINT" in refused(db.source)
+
+
+def test_time_outside_the_publication_is_a_loss(small):
+    ingest(small.source)
+    small(f"ALTER PUBLICATION {small.slot()} DROP TABLE t")
+    small("INSERT INTO t VALUES (3, 'c')")
+    small(f"ALTER PUBLICATION {small.slot()} ADD TABLE t")
+    assert "--start earliest" in refused(small.source)
+    ingest(small.source, "--start", "earliest")
+    assert rows() == small.rows()
+
+
+def test_rejected_update_never_comes_back_stale(large):
+    large("ALTER TABLE t ADD day date")
+    ingest(large.source)
+    large("UPDATE t SET day = 'infinity', body = repeat('new', 9000) WHERE id = 1")
+    large("UPDATE t SET day = NULL WHERE id = 1")
+    ingest(large.source, "--rejects", "bad.jsonl")
+    assert rows("SELECT id FROM 't/' ORDER BY 1") == [(2,), (3,)] and len(rejects()) == 2
+    assert "replay_changes" in refused("bad.jsonl", "--from", "rejects")

@@ -1,3 +1,4 @@
+import asyncio
 import os
 from datetime import date, datetime, timezone
 from decimal import Decimal
@@ -250,3 +251,33 @@ def test_statements_that_change_rows_take_parameters():
     assert [it["v"] for it in rows_of("t/")] == ["it's", "a", "a", "d!"]
     changes = lakehead.sql("SELECT id FROM table_changes(?, ?)", ["t/", 2])
     assert changes.to_rows() == [(3,)]
+
+
+def test_strict_table_refuses_a_field_that_it_lacks():
+    schema = "id BIGINT, user STRUCT<name VARCHAR>"
+    strict = lakehead.create("t/", schema, primary_key="id", strict=True)
+    for rows, name in [
+        ([{"id": 1}, {"id": 2, "usr": None}], "usr"),
+        ({"id": 1, "user": {"nme": "a"}}, "user.nme"),
+        (pa.table({"id": [1], "extra": [1]}), "extra"),
+    ]:
+        for write in (strict.append, strict.upsert, lakehead.table("t/", strict=True).append):
+            with pytest.raises(lakehead.InvalidError, match=f"no field {name}, "):
+                write(rows)
+    lakehead.table("t/").append({"id": 1, "extra": 1})
+    strict.append({"ID": 2, "extra": 2})
+    assert lakehead.sql("SELECT id, extra FROM 't/' ORDER BY id").to_rows() == [(1, 1), (2, 2)]
+
+
+def test_writes_can_be_awaited():
+    table = lakehead.create("t/", "id BIGINT, n BIGINT", primary_key="id")
+
+    async def write():
+        await asyncio.gather(*(table.append_async({"id": it, "n": 0}) for it in range(50)))
+        await table.upsert_async({"id": 7, "n": 1})
+        with pytest.raises(lakehead.InvalidError):
+            await table.upsert_async({"id": "seven"})
+        return [await table.append_async({"id": 99}, stream="s", sequence=1) for _ in range(2)]
+
+    assert asyncio.run(write()) == [True, False]
+    assert lakehead.sql("SELECT count(*), sum(n) FROM 't/'").to_rows() == [(51, 1)]

@@ -298,6 +298,23 @@ def test_debezium_without_keys_needs_one(topic):
     assert "--primary-key" in refused(topic.url, "--from", "debezium")
     ingest(topic.url, "--from", "debezium", "--primary-key", "id")
     assert rows() == [(2, 1)]
+    topic.send(envelope("u", before={"id": 2, "n": 1}, after={"id": 3, "n": 1}))
+    ingest(topic.url, "--from", "debezium")
+    assert rows() == [(3, 1)]
+
+
+def test_debezium_placeholder_is_known_in_every_type(topic):
+    word = "__debezium_unavailable_value"
+    row = {"id": 1, "bytes": "AA==", "numbers": [1], "hstore": "{}"}
+    unsent = {
+        "bytes": base64.b64encode(word.encode()).decode(),
+        "numbers": list(word.encode()),
+        "hstore": f'{{"{word}":"{word}"}}',
+    }
+    topic.send(envelope("c", after=row), {"id": 1})
+    topic.send(envelope("u", after=row | unsent), {"id": 1})
+    ingest(topic.url, "--from", "debezium")
+    assert rows() == [tuple(row.values())]
 
 
 DECIMAL = {

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
 use lakehead_connector::{
-    Error, Options, ReadContext, Result, Storage, TableDefinition, TableSchema, find_field,
-    same_name,
+    Error, ReadContext, Result, Storage, TableDefinition, TableSchema, find_field, same_name,
 };
 use lakehead_formats::{FileOptions, FileTable, Format, Naming, narrow_schema, widen_key};
 use lakehead_table::hive::Segment;
@@ -70,8 +69,11 @@ impl Layout {
 
     /// The table as it is read in a partition that has a `storage` of its own.
     pub(crate) fn stored_as(&self, storage: &Storage) -> Result<FileTable> {
-        let is_kept = |(option, _): &(&str, &str)| !FileOptions::TEXT_OPTIONS.contains(option);
-        let mut options: Options = self.definition.options.iter().filter(is_kept).collect();
+        let mut options = self
+            .definition
+            .options
+            .clone()
+            .only(|option| !FileOptions::TEXT_OPTIONS.contains(&option));
         options.extend(&storage.options);
         let format = Format::named(&storage.format).ok_or_else(|| {
             Error::unsupported(format!(

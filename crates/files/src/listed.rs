@@ -4,6 +4,7 @@
 //! the next writer who knows the catalog takes it, and a reader lays them over the catalog's list.
 
 use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{FieldRef, Fields};
@@ -85,11 +86,10 @@ impl Registration {
         }
         let list = |filter| self.entry.partitions(Arc::new(filter)).try_concat();
         let known = list(PartitionFilter::only(&self.keys, &written)?).await?;
-        let is_apart = |entry: &&Partition| {
-            self.appended
-                .iter()
-                .any(|own| own.values == entry.values && own != *entry)
-        };
+        let appended =
+            HashMap::<_, _>::from_iter(self.appended.iter().map(|own| (&own.values, own)));
+        let is_apart =
+            |entry: &&Partition| appended.get(&entry.values).is_some_and(|own| own != entry);
         if let Some(location) = known
             .iter()
             .find(is_apart)
@@ -99,16 +99,13 @@ impl Registration {
                 .with_hint("Nothing was written. INSERT OVERWRITE it with its old rows and the new, which gives it the table's."));
         }
         // Only a folder that has files already is worth a look at every partition.
-        let has = |partitions: &[Partition], folder: &String| {
-            partitions
-                .iter()
-                .any(|entry| entry.location.as_ref() == Some(folder))
-        };
+        let folders =
+            HashSet::<_>::from_iter(known.iter().filter_map(|entry| entry.location.as_ref()));
         let new = Vec::from_iter(
             written
                 .into_iter()
                 .filter_map(|own| own.location)
-                .filter(|folder| !has(&known, folder)),
+                .filter(|folder| !folders.contains(folder)),
         );
         let mut filled = Vec::new();
         for (folder, entries) in new.iter().zip(store.list(&new).await) {
@@ -150,7 +147,10 @@ impl Registration {
             for (written, is_replaced) in [(&self.replaced, true), (&self.appended, false)] {
                 let PartitionChange { removed, added } =
                     PartitionChange::of_write(known.clone(), written, &self.keys, is_replaced)?;
-                known.retain(|entry| !removed.contains(entry));
+                let removed = HashSet::<_>::from_iter(
+                    removed.iter().map(|entry| (&entry.values, &entry.location)),
+                );
+                known.retain(|entry| !removed.contains(&(&entry.values, &entry.location)));
                 known.extend(added);
             }
             Ok(known)

@@ -99,6 +99,15 @@ impl Source for Files {
             ..
         } = sample;
         let found_format = file.as_ref().map(|file| file.format);
+        if let Some((named, found)) = format
+            .zip(found_format)
+            .filter(|(named, found)| root.is_file() && !named.is_text() && found.is_text())
+        {
+            return Err(
+                Error::invalid(format!("{} is {found}, and not {named}.", root.location))
+                    .with_hint("Name its own format, or none."),
+            );
+        }
         let Some(format) = format
             .or(found_format)
             .or(Some(Format::Parquet).filter(|_| !inferred))

@@ -29,11 +29,7 @@ pub(crate) async fn find_format<F: HistoryFormat>(
     cx: &ReadContext,
 ) -> Result<Format> {
     let mut read = table.clone();
-    read.options = table
-        .options
-        .iter()
-        .filter(|(name, _)| *name != HISTORY)
-        .collect();
+    read.options = table.options.clone().only(|name| name != HISTORY);
     open_format::<F>(&read, cx).await
 }
 

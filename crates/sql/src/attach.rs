@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lakehead_catalog::Attachment;
+use lakehead_catalog::{Attachment, View};
 use lakehead_connector::{Error, Options, Result, same_name};
 
 use crate::catalogs::{Place, no_catalog};
@@ -174,7 +174,20 @@ impl Session {
 
     async fn drop_schema(&self, name: &str, if_exists: bool) -> Result<String> {
         let place = self.named_schema(name)?;
+        let is_within = |view: &&View| {
+            place.label.is_none()
+                && view
+                    .name
+                    .rsplit_once('.')
+                    .is_some_and(|(own, _)| same_name(own, &place.name))
+        };
+        let views = self.local.views(None)?.iter().filter(is_within).count();
         match lakehead_store::if_found(place.catalog.tables(&place.name).await)? {
+            _ if views > 0 => Err(Error::invalid(format!(
+                "schema {name} has {}.",
+                counted(views as u64, "view")
+            ))
+            .with_hint("Drop its views first.")),
             Some(tables) if !tables.is_empty() => Err(Error::invalid(format!(
                 "schema {name} has {}.",
                 counted(tables.len() as u64, "table")

@@ -83,14 +83,6 @@ impl Session {
                 .map(|_| None)?,
         };
         let (loaded, written) = loaded.unzip();
-        let mut definition = definition;
-        // A folder with no file does not show its columns.
-        if let Some(written) = written
-            .as_ref()
-            .filter(|_| definition.format.is_none() && self.has_chosen(&definition.location))
-        {
-            definition.columns = written.columns().fields().clone();
-        }
         self.configure(&stored, table, loaded.is_some()).await?;
         let is_made = match definition.role {
             CatalogRole::Commits => true,

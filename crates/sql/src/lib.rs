@@ -19,6 +19,7 @@ mod attach;
 mod catalogs;
 mod condition;
 mod constraints;
+mod copy;
 mod declare;
 mod edit;
 mod engine;

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use arrow::datatypes::FieldRef;
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Ident, ObjectName, Query, Select, SelectItem,
+    ExcludeSelectItem, Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem,
     SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableFunctionArgs, TableVersion,
     VisitMut, VisitorMut,
 };
@@ -159,6 +159,65 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
                 version,
                 arguments,
             });
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Writes a `*` over several tables as one for each, since a hidden column of two of them has no one name.
+pub(crate) fn spread_stars(query: &mut Query) {
+    let ControlFlow::Continue(()) = query.visit(&mut Spreader);
+}
+
+struct Spreader;
+
+impl VisitorMut for Spreader {
+    type Break = Infallible;
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
+        use JoinOperator::*;
+        let name = |factor: &TableFactor| match factor {
+            TableFactor::Table {
+                alias: Some(alias), ..
+            }
+            | TableFactor::Derived {
+                alias: Some(alias), ..
+            } => Some(ObjectName::from(alias.name.clone())),
+            TableFactor::Table {
+                name, args: None, ..
+            } => Some(name.clone()),
+            _ => None,
+        };
+        let keeps_both = |join: &JoinOperator| {
+            matches!(join,
+            Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | CrossJoin(on)
+                if matches!(on, JoinConstraint::On(_) | JoinConstraint::None))
+        };
+        let tables = select.from.iter().flat_map(|from| {
+            let joined = from
+                .joins
+                .iter()
+                .map(|join| name(&join.relation).filter(|_| keeps_both(&join.join_operator)));
+            [name(&from.relation)].into_iter().chain(joined)
+        });
+        let star = select
+            .projection
+            .iter()
+            .position(|item| item.to_string() == "*");
+        if let Some((tables, star)) = tables
+            .collect::<Option<Vec<_>>>()
+            .filter(|tables| tables.len() > 1)
+            .zip(star)
+        {
+            let own = |table| {
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(table),
+                    Default::default(),
+                )
+            };
+            select
+                .projection
+                .splice(star..=star, tables.into_iter().map(own));
         }
         ControlFlow::Continue(())
     }

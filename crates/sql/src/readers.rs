@@ -2,9 +2,9 @@
 
 use arrow::datatypes::{Field, Fields};
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, TableFunctionArgs, Value,
+    BinaryOperator, Expr, FunctionArg, FunctionArgExpr, TableFunctionArgs, UnaryOperator, Value,
 };
-use lakehead_connector::{Error, Result, TableDefinition};
+use lakehead_connector::{Error, Options, Result, TableDefinition};
 
 use crate::catalogs::Scope;
 use crate::mentions::READERS;
@@ -55,20 +55,33 @@ impl Session {
         );
         for option in options {
             let (name, value) = named(option).ok_or_else(usage)?;
-            let (name, text) = (parse::own_option(&name), constant(value));
+            let name = parse::own_option(&name);
+            let text = constant(value).map(|text| match (name, text.as_str()) {
+                (
+                    "header" | "filename" | "merge_schema" | "auto_detect" | "hive_partitioning",
+                    flag @ ("0" | "1"),
+                ) => (flag == "1").to_string(),
+                _ => text,
+            });
             match (name, text.as_deref()) {
                 ("columns", _) => {
                     table.columns = self
                         .declared_columns(value)
                         .map_err(|error| error.at(function))?
                 }
-                (_, None) => return Err(usage()),
+                (_, None) | ("auto_detect" | "hive_partitioning", Some("false")) => {
+                    return Err(Error::unsupported(format!(
+                        "{function} does not take this value of the option {name}."
+                    ))
+                    .with_hint("To give names and types, use columns = {'id': 'BIGINT'}."));
+                }
                 ("filename", Some("false")) => filename = None,
                 ("filename", Some(column)) => {
                     filename = Some(if column == "true" { name } else { column }.to_owned())
                 }
                 // These are found out from the files.
-                ("auto_detect" | "hive_partitioning", Some("true" | "1"))
+                ("auto_detect" | "hive_partitioning", Some("true"))
+                | ("sample_size", _)
                 | ("compression", Some("auto")) => {}
                 ("format", Some("auto" | "array" | "nd" | "newline_delimited"))
                     if format == "json" => {}
@@ -81,6 +94,9 @@ impl Session {
                 (_, Some(text)) => table.options.set(name, text),
             }
             words += &format!(", {option}");
+        }
+        if format == "csv" && !table.columns.is_empty() {
+            by_position(&mut table.options)?;
         }
         let relation = |path: &Expr| {
             let path = constant(path).ok_or_else(usage)?;
@@ -122,6 +138,26 @@ impl Session {
     }
 }
 
+/// Has declared columns go by their positions, as in DuckDB, and not by the names in a header.
+fn by_position(options: &mut Options) -> Result<()> {
+    let unknown = || {
+        Error::invalid("columns names the fields of CSV in their order.")
+            .with_hint("Say whether the first line is one to skip, with header = true or false.")
+    };
+    let has_header = options.flag("header")?.ok_or_else(unknown)?;
+    let skipped = options
+        .parse("skip_rows", "a number of lines", |text| {
+            text.parse::<u32>().ok()
+        })?
+        .unwrap_or(0);
+    options.set("header", "false");
+    options.set(
+        "skip_rows",
+        (u64::from(skipped) + u64::from(has_header)).to_string(),
+    );
+    Ok(())
+}
+
 /// The name in lower case, and the value.
 fn named(option: &FunctionArg) -> Option<(String, &Expr)> {
     match option {
@@ -145,6 +181,10 @@ fn constant(value: &Expr) -> Option<String> {
             Some(literal.to_string())
         }
         Expr::Value(literal) => literal.clone().into_string(),
+        Expr::UnaryOp {
+            op: UnaryOperator::Minus,
+            ..
+        } => Some(value.to_string()),
         Expr::Identifier(word) if word.quote_style.is_some() => Some(word.value.clone()),
         _ => None,
     }

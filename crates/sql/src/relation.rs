@@ -7,10 +7,10 @@ use lakehead_connector::{
 };
 use lakehead_planner::Table;
 
-use crate::Session;
 use crate::catalogs::{Place, Scope};
 use crate::session::Own;
 use crate::temporary_table::TemporaryTable;
+use crate::{Session, memory};
 
 /// A table in one statement, and what that statement has learned about it.
 #[derive(Clone)]
@@ -77,15 +77,16 @@ impl Relation {
             .own(name)
             .filter(|_| scope.is_none_or(|scope| scope.is_temporary))
         {
-            // A view may name a stored table that this one hides.
-            let key = if matches!(own, Own::Temporary(_)) {
-                format!("temp.{name}")
-            } else {
-                name.clone()
+            let own = match own {
+                Own::Temporary(table) => Own::Temporary(
+                    table.within(memory::or_default(session.state().settings.memory_limit)),
+                ),
+                other => other,
             };
+
             return Ok(Some(Self {
                 own: Some(own),
-                ..Self::new(key, name, TableDefinition::default())
+                ..Self::new(name.clone(), name, TableDefinition::default())
             }));
         }
         let place = session

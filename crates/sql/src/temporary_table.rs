@@ -37,6 +37,10 @@ impl TemporaryTable {
         }
     }
 
+    pub(crate) fn within(self, limit: usize) -> Self {
+        Self { limit, ..self }
+    }
+
     /// Its rows as they are now. If it `is_edited`, each one's id is its position.
     pub(crate) fn open(&self, is_edited: bool) -> Result<Table> {
         let rows = Arc::clone(&self.rows());

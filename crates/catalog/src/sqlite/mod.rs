@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use lakehead_connector::{
-    Catalog, Decide, Error, NamedTable, PartitionFilter, Partitions, Result, TableDefinition,
-    async_trait,
+    Catalog, Decide, Error, NamedTable, PRIMARY_KEY, PartitionFilter, Partitions, Result,
+    TableDefinition, async_trait,
 };
 use rusqlite::params;
 
@@ -39,8 +39,14 @@ impl SqliteCatalog {
             let all = query.query_and_then([], |row| Ok((row.get(0)?, (row.get(1)?, row.get(2)?))));
             all?.collect()
         })?;
-        for table in self.all_tables()? {
-            if let Some((schema, _)) = table.name.rsplit_once('.') {
+        let views = self.views(None)?.into_iter().map(|view| view.name);
+        for name in self
+            .all_tables()?
+            .into_iter()
+            .map(|table| table.name)
+            .chain(views)
+        {
+            if let Some((schema, _)) = name.rsplit_once('.') {
                 schemas
                     .entry(schema.to_lowercase())
                     .or_insert_with(|| (schema.to_owned(), None));
@@ -109,6 +115,9 @@ impl Catalog for SqliteCatalog {
         {
             table.location = format!("{}/{own}/", folder.trim_end_matches('/'));
         } else if let Some(folder) = self.table_folder().filter(|_| table.location.is_empty()) {
+            if table.options.get(PRIMARY_KEY).is_some() {
+                table.format.get_or_insert_with(|| "live".to_owned());
+            }
             // The files of a dropped table stay, and must not become those of the next of its name.
             let own = name.to_lowercase().replace(
                 |letter: char| !letter.is_alphanumeric() && letter != '_',

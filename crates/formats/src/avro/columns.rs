@@ -87,11 +87,9 @@ impl Rows<'_> {
         self.0
             .into_iter()
             .filter_map(|(field, column)| {
-                Some(
-                    column?
-                        .finish()
-                        .map_err(|error| error.at(format_args!("column {}", field.name))),
-                )
+                Some(column?.finish().map_err(|error| {
+                    Error::invalid(format!("in the column {}, {error}", field.name))
+                }))
             })
             .collect()
     }

@@ -380,7 +380,15 @@ fn any_name_of_a_folder_gives_every_row_or_an_error_that_names_it() {
 #[test]
 fn garbled_statement_gives_a_result_or_an_error() {
     // A path is one word with what comes before it, so that nothing is written outside the lake.
-    const STATEMENTS: [&str; 8] = [
+    const STATEMENTS: [&str; 16] = [
+        "CREATE OR REPLACE TEMP VIEW v ( a , b ) AS FROM read_csv ( [ '@t/k=1/a.csv' ] , header = true , filename = true )",
+        "CREATE OR REPLACE TEMP TABLE m AS SELECT _file , * FROM t",
+        "WITH x AS ( FROM t ) PIVOT x ON k , id IN ( 1 AS one ) USING sum ( id ) GROUP BY k ORDER BY 1",
+        "UNPIVOT t ON id , k INTO NAME n VALUE x",
+        "FROM ( SUMMARIZE t ) PIVOT ( count ( * ) FOR min IN ( '1' ) )",
+        "FROM t a ASOF LEFT JOIN t b ON a . k = b . k AND a . id >= b . id",
+        "SELECT from_json ( '[1]' -> '$[0]' , 'INT' ) , strftime ( epoch_ms ( id ) , '%-d' ) , date_diff ( 'day' , now ( ) , now ( ) ) FROM t",
+        "SELECT arg_max ( id , k ) , mode ( k ) , quantile_disc ( id , [ 0.5 ] ) , time_bucket ( INTERVAL '1' DAY , now ( ) ) FROM t",
         "CREATE EXTERNAL TABLE IF NOT EXISTS u ( d DECIMAL ( 9 , 2 ) , s STRUCT < a : INT > , l ARRAY < INT > ) \
          PARTITIONED BY ( k STRING ) STORED AS PARQUET LOCATION'@u/'",
         "ALTER TABLE t ADD IF NOT EXISTS PARTITION ( k = 1 ) LOCATION'@t/k=1/'",
@@ -419,5 +427,51 @@ fn garbled_statement_gives_a_result_or_an_error() {
             "{statement}: {error}"
         );
         true
+    });
+}
+
+#[test]
+fn garbled_json_path_or_pattern_gives_a_value_or_an_error() {
+    const CALLS: [(&str, &str, &str); 5] = [
+        (
+            "json_extract",
+            r#"{"a": [1.5e3, {"b": "é\n\ud83d\ude00"}, null]}"#,
+            r#"$."a"[#-2].*"#,
+        ),
+        (
+            "json_extract_string",
+            r#"{"a/": [true, -0.0, NaN]}"#,
+            "/a~1/2",
+        ),
+        (
+            "from_json",
+            r#"{"a": [1, "2"], "d": "2026-01-02"}"#,
+            r#"{"a": ["DECIMAL(9, 2)"], "d": "DATE"}"#,
+        ),
+        (
+            "strptime",
+            "é 9.03.26 15:47:05.123 +02",
+            "é %-d.%m.%y %X.%g %z",
+        ),
+        ("regexp_extract", "GET /é/42", "/(é)/([0-9]{1,2})"),
+    ];
+    let mut lake = Lake::new();
+    fuzz(600, |rng| {
+        let (function, first, second) = CALLS[rng.usize(..CALLS.len())];
+        let mut texts = [first, second].map(|text| text.as_bytes().to_vec());
+        let harmed = rng.usize(..2);
+        harm(rng, &mut texts[harmed]);
+        let [first, second] = texts.map(|text| String::from_utf8_lossy(&text).replace('\'', "''"));
+        let error = lake
+            .batches(&format!("SELECT {function}('{first}', '{second}')"))
+            .err();
+        error
+            .inspect(|error| {
+                assert!(
+                    !error.to_string().contains("report it"),
+                    "{first} {second}: {error}"
+                )
+            })
+            .is_some()
     });
 }

@@ -13,6 +13,7 @@ mod csv;
 mod damage;
 mod delta;
 mod every_row;
+mod everyday;
 mod folders;
 mod iceberg;
 mod joins;

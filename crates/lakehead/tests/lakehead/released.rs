@@ -1,11 +1,11 @@
-//! What release 0.1 stored opens whole, and takes more rows.
+//! What each release stored opens whole, and takes more rows.
 
 use std::fs::{self, File};
 use std::path::Path;
 
 use crate::lake::Lake;
 
-const RELEASE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/release-0.1");
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const FIRST_RECORD: &str = "folder/_lakehead/commits/00000000000000000001.json";
 
 fn copy(from: &Path, to: &Path) {
@@ -21,13 +21,38 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-/// A copy of the release's files, whose source has gained the line with the id 12.
-fn released() -> Lake {
+/// A copy of a release's files, with whole segments in the logs of the tables that are `live`.
+fn copy_of(release: &str, live: &[&str]) -> Lake {
     let lake = Lake::new();
-    copy(Path::new(RELEASE), Path::new(&lake.root()));
-    let segment = lake.path("live/_lakehead/log/00000000000000000000.seg");
-    let segment = File::options().write(true).open(segment).unwrap();
-    segment.set_len(256 << 10).unwrap();
+    copy(&Path::new(FIXTURES).join(release), Path::new(&lake.root()));
+    for table in live {
+        let segment = lake.path(&format!("{table}/_lakehead/log/00000000000000000000.seg"));
+        File::options()
+            .write(true)
+            .open(segment)
+            .unwrap()
+            .set_len(256 << 10)
+            .unwrap();
+    }
+    lake
+}
+
+/// Points the catalog's `columns`, each with its table, at the copy.
+fn move_catalog(lake: &mut Lake, columns: &str) {
+    lake.python(&format!(
+        "import os, sqlite3
+db = sqlite3.connect('lakehead.db')
+for name, column in {columns}.items():
+    db.execute(f'UPDATE {{name}} SET {{column}} = replace({{column}}, ?, ?)', ('/tmp/lakehead-fixture', os.getcwd()))
+db.commit()
+db.close()",
+    ));
+    lake.restart();
+}
+
+/// Those of 0.1, whose source has gained the line with the id 12.
+fn released() -> Lake {
+    let lake = copy_of("release-0.1", &["live"]);
     let lines = fs::read_to_string(lake.path("source.jsonl")).unwrap();
     lake.write(
         "source.jsonl",
@@ -87,15 +112,10 @@ fn folder_is_read_whole_and_its_stream_goes_on() {
 #[test]
 fn catalog_is_read_whole_and_takes_partitions() {
     let mut lake = released();
-    lake.python(
-        "import os, sqlite3
-db = sqlite3.connect('lakehead.db')
-for name in ('tables', 'partitions'):
-    db.execute(f'UPDATE {name} SET location = replace(location, ?, ?)', ('/tmp/lakehead-fixture', os.getcwd()))
-db.commit()
-db.close()",
+    move_catalog(
+        &mut lake,
+        "{'tables': 'location', 'partitions': 'location'}",
     );
-    lake.restart();
     assert_eq!(lake.rows("SELECT id FROM live ORDER BY id"), "1; 2; 10; 11");
     assert_eq!(lake.rows("FROM listed ORDER BY id"), "1|one|1; 3|three|3");
     lake.rows("ALTER TABLE listed ADD PARTITION (k = 2); INSERT INTO listed VALUES (4, 'four', 4)");
@@ -119,4 +139,47 @@ fn position_that_is_newer_is_refused_and_its_table_is_still_read() {
     let anew = [&ingest("folder/")[..], &["--start", "earliest"][..]].concat();
     lake.fails(&anew, &naming);
     assert_eq!(lake.rows("SELECT id FROM '@folder/'"), "10");
+}
+
+#[test]
+fn keyed_tables_of_the_second_release_are_read_whole_and_written_on() {
+    let mut lake = copy_of("release-0.2", &["delta", "iceberg"]);
+    for table in ["delta/", "iceberg/"] {
+        let all = format!("FROM '@{table}' ORDER BY id");
+        assert_eq!(lake.rows(&all), "1|one; 2|new; 4|four");
+        lake.rows(&format!(
+            "INSERT INTO '@{table}' VALUES (1, 'again'), (5, 'five')"
+        ));
+        for maintenance in ["tier", "compact", "check"] {
+            lake.run(&[maintenance, table]);
+            assert_eq!(lake.rows(&all), "1|again; 2|new; 4|four; 5|five");
+        }
+    }
+}
+
+#[test]
+fn catalog_ledger_and_rejects_of_the_second_release_are_read_whole() {
+    let mut lake = copy_of("release-0.2", &["delta"]);
+    move_catalog(&mut lake, "{'tables': 'location', 'views': 'folder'}");
+    assert_eq!(lake.rows("FROM notes ORDER BY 1"), "four; new; one");
+    assert_eq!(lake.rows("SHOW SCHEMAS"), "local|empty; local|raw");
+    for id in (1..=300).chain([302]) {
+        let bad = if id == 300 { "{\"id\": 301\n" } else { "" };
+        lake.write(
+            &format!("in/{id}.jsonl"),
+            format!("{{\"id\": {id}}}\n{bad}"),
+        );
+    }
+    lake.run(&["ingest", "in/", "lines/", "--name", "lines"]);
+    lake.write(
+        "bad.jsonl",
+        fs::read_to_string(lake.path("bad.jsonl"))
+            .unwrap()
+            .replace(": 301", ": 301}"),
+    );
+    lake.run(&["ingest", "bad.jsonl", "lines/", "--from", "rejects"]);
+    assert_eq!(
+        lake.rows("SELECT count(*), count(DISTINCT id), max(id) FROM '@lines/'"),
+        "302|302|302"
+    );
 }

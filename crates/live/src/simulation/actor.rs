@@ -413,10 +413,7 @@ async fn rows_of(
         Filter::IdBelow(limit) => Predicate::compare("id", Comparison::Lt, limit).into(),
     }));
     let (plan, mut rows) = (table.plan(&query, cx)?, Vec::new());
-    let mut batches = plan
-        .splits
-        .map_ok(|split| plan.reader.read(&split, DataFormat::Columnar, cx))
-        .try_flatten();
+    let mut batches = plan.rows(cx);
     while let Some(batch) = batches.try_next().await? {
         let columns: Vec<_> = batch
             .columns()

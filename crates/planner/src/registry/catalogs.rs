@@ -78,9 +78,8 @@ impl Connectors {
     pub fn without_secrets(&self, url: &str, options: &Options) -> Result<Options> {
         let secrets = self.catalog_connector(url)?.secrets;
         Ok(options
-            .iter()
-            .filter(|(option, _)| !Options::is_among(option, secrets))
-            .collect())
+            .clone()
+            .only(|option| !Options::is_among(option, secrets)))
     }
 
     fn catalog_connector(&self, url: &str) -> Result<&CatalogConnector> {

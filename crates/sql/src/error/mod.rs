@@ -83,7 +83,11 @@ impl From<DataFusionError> for Failure {
                 if matches!(**cause, SchemaError::FieldNotFound { .. }) =>
             {
                 let hint = " If it is text, put it in single quotes.\nValid fields";
+                // The rest of its advice is on a setting that Lakehead does not have.
                 let message = cause.to_string();
+                let message =
+                    Vec::from_iter(message.lines().filter(|line| !line.contains("datafusion.")))
+                        .join("\n");
                 match message.contains("Did you mean") {
                     true => (ErrorKind::Invalid, message),
                     false => (

@@ -13,7 +13,7 @@ use super::edit::Edit;
 use super::grammar::Grammar;
 use super::history::HistoryCommand;
 use super::words::{
-    Parsing, PartitionSpec, creation, eat, expect, key_value, keyword, list, table_name,
+    Parsing, PartitionSpec, creation, eat, expect, is_word, key_value, keyword, list, table_name,
     word_or_text,
 };
 use super::write::{CopyTo, Insert};
@@ -68,7 +68,6 @@ impl Command {
                 matches!(&token.token, Token::Word(word) if VALUES_FOLLOW.iter().any(|known| word.value.eq_ignore_ascii_case(known)))
             };
             // After the `SET` of an update there are expressions.
-            let is_word = |token: &TokenWithSpan, own| matches!(&token.token, Token::Word(word) if word.value.eq_ignore_ascii_case(own));
             match tokens.iter().take(parser.index()).take_while(|token| !is_word(token, "UPDATE")).any(precedes_values) {
                 true => near_secret(error),
                 false => error,

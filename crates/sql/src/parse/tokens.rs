@@ -52,7 +52,7 @@ pub(super) fn with_select(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> 
         start: Option<(usize, Keyword)>,
         has_select: bool,
     }
-    let (mut levels, mut lacking, mut last) = (vec![Level::default()], Vec::new(), None);
+    let (mut levels, mut lacking) = (vec![Level::default()], Vec::new());
     let mut end = |level: Level| {
         lacking.extend(
             level
@@ -66,32 +66,16 @@ pub(super) fn with_select(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> 
         .enumerate()
         .filter(|(_, token)| is_significant(token))
     {
-        let (word, before) = (keyword(&token.token), last.replace(token));
+        let word = keyword(&token.token);
         let depth = levels.len();
         let level = &mut levels[depth - 1];
         level.has_select |= word == Keyword::SELECT;
         let follows_with = matches!(level.start, Some((_, Keyword::WITH))) && word == Keyword::FROM;
-        // As in `trim(FROM x)`.
-        let is_argument = before.is_some_and(|before| before.token == Token::LParen)
-            && tokens[..at]
-                .iter()
-                .rev()
-                .filter(|token| is_significant(token))
-                .nth(1)
-                .map(|token| keyword(&token.token))
-                == Some(Keyword::TRIM);
         if follows_with
             || level.start.is_none()
                 && !matches!(word, Keyword::EXPLAIN | Keyword::ANALYZE | Keyword::VERBOSE)
         {
-            level.start = Some((
-                at,
-                if is_argument {
-                    Keyword::NoKeyword
-                } else {
-                    word
-                },
-            ));
+            level.start = Some((at, word));
         }
         match token.token {
             Token::LParen => levels.push(Level::default()),

@@ -138,3 +138,7 @@ pub(super) fn taken<'a, T>(
     parse(parser)?;
     Ok(tokens[start..parser.index().min(tokens.len())].to_vec())
 }
+
+pub(super) fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
+    matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+}

@@ -1,10 +1,10 @@
 //! A block becomes a plan. Each is planned among its own tables alone, so that a view means the same wherever it is
 //! used. Its plan is then a part of the query's, through which conditions reach its tables.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
     MemorySchemaProvider, SchemaProvider, TableProvider,
@@ -13,6 +13,7 @@ use datafusion::common::TableReference;
 use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
+use lakehead_connector::{Error, ErrorKind};
 use lakehead_planner::{FILE, Table};
 
 use super::block::{Block, Meaning, is_source};
@@ -100,6 +101,9 @@ impl Planner<'_> {
             );
         }
 
+        if named.values().any(|input| input.hidden > 0) && source.is_none() {
+            mentions::spread_stars(parsed.query()?);
+        }
         let (scope, mut known) = (Arc::new(MemorySchemaProvider::new()), syntax::Tables::new());
         for (name, Input { table, hidden }) in named {
             let table = respelled(&name, table, &mut spellings)?;
@@ -151,6 +155,7 @@ impl Planner<'_> {
             Meaning::Own => return Ok(None),
             Meaning::Table(index) => return Ok(Some(table(*index, wants_file))),
             Meaning::Files(indexes, filename) => {
+                self.check_alike(indexes)?;
                 let inputs = indexes.iter().map(|&index| {
                     (
                         &self.relations[index].key,
@@ -180,6 +185,68 @@ impl Planner<'_> {
             table: Arc::new(ViewTable::new(plan, None)),
             hidden,
         }))
+    }
+
+    /// Asks for a column of CSV or JSON to be read as text, if it is no number in one of these files, and of another type in another.
+    fn check_alike(&self, files: &[usize]) -> Result<(), Failure> {
+        let is_text = |index: &&usize| {
+            matches!(
+                self.relations[**index].definition.format.as_deref(),
+                Some("csv" | "json")
+            )
+        };
+        let columns = || {
+            files.iter().filter(is_text).flat_map(|&index| {
+                self.tables[index]
+                    .schema()
+                    .columns()
+                    .fields()
+                    .iter()
+                    .map(move |column| (index, column))
+            })
+        };
+        let mut types = HashMap::<_, HashSet<_>>::new();
+        for (_, column) in columns()
+            .filter(|(_, column)| !column.data_type().is_null() && !column.data_type().is_nested())
+        {
+            types
+                .entry(column.name().to_lowercase())
+                .or_default()
+                .insert(column.data_type());
+        }
+        let is_mixed = |types: &HashSet<&DataType>| {
+            !types.iter().all(|own| own.is_numeric())
+                && !types.iter().all(|own| own.is_temporal())
+                && types.len() > 1
+        };
+        let must_be_text = |column: &&FieldRef| {
+            let own = column.data_type();
+            !own.is_string()
+                && !own.is_nested()
+                && types
+                    .get(&column.name().to_lowercase())
+                    .is_some_and(is_mixed)
+        };
+        let Some((index, first)) = columns().find(|(_, column)| must_be_text(column)) else {
+            return Ok(());
+        };
+        let schema = self.tables[index].schema();
+        let wider = schema
+            .columns()
+            .fields()
+            .iter()
+            .filter(must_be_text)
+            .fold(schema.clone(), |wider, column| {
+                wider.with_column(column.name(), DataType::Utf8View)
+            });
+        let message = format!(
+            "the files differ in the type of {}. Name them with a glob, or give columns.",
+            first.name()
+        );
+        Err(Failure::of_table(
+            &self.relations[index].key,
+            Error::new(ErrorKind::NarrowSchema(Arc::new(wider)), message),
+        ))
     }
 
     /// The name under which the statement now looks for a mention, and perhaps an alias, with whether that is the name

@@ -12,7 +12,7 @@ use arrow::datatypes::{FieldRef, Fields, SchemaRef};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use futures::future;
-use lakehead_connector::Result;
+use lakehead_connector::{ErrorKind, Result};
 use lakehead_planner::Table;
 
 use self::block::{Block, Reader};
@@ -229,14 +229,15 @@ impl<'a> Query<'a> {
     }
 }
 
-fn unplanned(
-    Failure {
+fn unplanned(failure: Failure, tables: &[Table]) -> Setback {
+    if matches!(failure.error.kind(), ErrorKind::NarrowSchema(_)) {
+        return Setback::Failed(failure);
+    }
+    let Failure {
         error,
         lacks_column,
         ..
-    }: Failure,
-    tables: &[Table],
-) -> Setback {
+    } = failure;
     Setback::Unplanned(
         match lacks_column && tables.iter().any(|table| table.schema().is_provisional()) {
             true => error.with_hint(

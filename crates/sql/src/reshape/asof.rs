@@ -12,13 +12,14 @@ use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::utils::split_conjunction_owned;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, PartitionEvaluator, Signature,
-    Volatility, WindowFrame, WindowUDF, WindowUDFImpl, ident, lit,
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, PartitionEvaluator,
+    Signature, Volatility, WindowFrame, WindowUDF, WindowUDFImpl, cast, ident, lit,
 };
 use datafusion::sql::sqlparser::ast::{JoinConstraint, JoinOperator};
 
-use super::Context;
+use super::{Context, call};
 use crate::error::invalid;
+use crate::typing::COMPARED;
 
 /// The columns of the rows that are sorted together, or what their names start with.
 const IS_RIGHT: &str = "asof is right";
@@ -41,7 +42,14 @@ pub(super) fn join(
     let [left_schema, right_schema] = [&left, &right].map(|side| Arc::clone(side.schema()));
     let condition = cx.sql_to_expr(condition, &left_schema.join(&right_schema)?)?;
     let (pairs, op) = comparisons(condition, &left_schema, &right_schema).ok_or_else(usage)?;
-    let (left_keys, right_keys): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+    let (mut left_keys, mut right_keys) = (Vec::new(), Vec::new());
+    for (left, right) in pairs {
+        let [left_type, right_type] =
+            [left.get_type(&left_schema)?, right.get_type(&right_schema)?]
+                .map(|to| cast(lit(ScalarValue::Null), to));
+        left_keys.push(call(COMPARED, vec![left, right_type], cx)?);
+        right_keys.push(call(COMPARED, vec![right, left_type], cx)?);
+    }
     let (time, name) = (left_keys.len() - 1, |kind: &str, index: usize| {
         format!("{kind} {index}")
     });
@@ -202,11 +210,14 @@ impl WindowUDFImpl for Carried {
         &self,
         _: PartitionEvaluatorArgs<'_>,
     ) -> Result<Box<dyn PartitionEvaluator>> {
-        Ok(Box::new(Self(self.0.clone())))
+        Ok(Box::new(Carrier))
     }
 }
 
-impl PartitionEvaluator for Carried {
+#[derive(Debug)]
+struct Carrier;
+
+impl PartitionEvaluator for Carrier {
     fn evaluate_all(&mut self, arguments: &[ArrayRef], _: usize) -> Result<ArrayRef> {
         let mut last = None;
         let sources = arguments[1]

@@ -3,7 +3,8 @@
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, ident, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, ident, lit, try_cast};
+use lakehead_connector::type_name;
 
 use super::{Context, call, in_rows};
 use crate::typing::TYPE_OF;
@@ -39,38 +40,35 @@ pub(super) fn of(input: LogicalPlan, cx: Context<'_>) -> Result<LogicalPlanBuild
         .zip(input.schema().fields())
     {
         let (value, data_type) = (Expr::Column(column), field.data_type());
-        let ordered = if data_type.is_nested() || data_type.is_null() {
-            text(value.clone())
-        } else {
+        let is_plain = !data_type.is_nested() && !data_type.is_null();
+        let ordered = if is_plain {
             value.clone()
+        } else {
+            call("to_json", vec![value.clone()], cx)?
         };
         let counted = if data_type.is_integer() || data_type.is_binary() {
             value.clone()
         } else {
-            text(value.clone())
+            text(ordered.clone())
         };
+        let least = total("min", vec![ordered.clone()], cx)?;
         let mut cells = vec![
             lit(field.name()),
-            total("min", vec![call(TYPE_OF, vec![value.clone()], cx)?], cx)?,
-            text(total("min", vec![ordered.clone()], cx)?),
+            if is_plain {
+                call(TYPE_OF, vec![least.clone()], cx)?
+            } else {
+                lit(type_name(data_type))
+            },
+            text(least),
             text(total("max", vec![ordered], cx)?),
             cast(
                 total("approx_distinct", vec![counted], cx)?,
                 DataType::Int64,
             ),
         ];
-        // With no rows, there is only the type that it was planned with.
-        cells[1] = call(
-            "coalesce",
-            vec![
-                cells[1].clone(),
-                lit(lakehead_connector::type_name(data_type)),
-            ],
-            cx,
-        )?;
         if data_type.is_numeric() {
             let number = cast(value.clone(), DataType::Float64);
-            cells.push(text(total("avg", vec![value.clone()], cx)?));
+            cells.push(text(total("avg", vec![number.clone()], cx)?));
             cells.push(text(total("stddev", vec![number.clone()], cx)?));
             for share in [0.25, 0.5, 0.75] {
                 let quantile = total(
@@ -78,10 +76,7 @@ pub(super) fn of(input: LogicalPlan, cx: Context<'_>) -> Result<LogicalPlanBuild
                     vec![number.clone(), lit(share)],
                     cx,
                 )?;
-                cells.push(text(datafusion::logical_expr::try_cast(
-                    quantile,
-                    data_type.clone(),
-                )));
+                cells.push(text(try_cast(quantile, data_type.clone())));
             }
         }
         cells.resize(COLUMNS.len() - 2, lit(ScalarValue::Utf8View(None)));

@@ -15,12 +15,15 @@ use std::ops::ControlFlow;
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Query, Select, TableFactor, VisitMut, VisitorMut, visit_expressions_mut,
+    Expr, FunctionArg, FunctionArgExpr, Query, Select, TableFactor, VisitMut, VisitorMut,
+    visit_expressions_mut,
 };
 use lakehead_connector::{Error, Result};
 
 pub(crate) use self::scope::Tables;
 pub(crate) use self::shorthand::SHORTHANDS;
+use crate::names::name_outputs;
+use crate::parse::SUMMARY;
 
 /// `node` is a query, or an expression that stands alone.
 pub(crate) fn prepare(
@@ -64,6 +67,23 @@ impl VisitorMut for Speller {
         select.from.iter_mut().for_each(clauses::nest_asof_joins);
         duplicates::number(select);
         flow(clauses::grouping_sets(select).and_then(|()| windows::in_select(select)))
+    }
+
+    /// The names of a summary's columns are its values, so they are spelled as they were written.
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        if let TableFactor::Table {
+            name,
+            args: Some(call),
+            ..
+        } = factor
+            && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Subquery(query)))] =
+                &mut call.args[..]
+            && name.to_string() == SUMMARY
+        {
+            let mut typed = query.clone();
+            name_outputs(query, &mut typed);
+        }
+        ControlFlow::Continue(())
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {

@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, CastKind, CharacterLength, DataType, DateTimeField,
     ExactNumberInfo, Expr, ExtractSyntax, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Interval, Subscript, UnaryOperator, Value,
+    FunctionArguments, Ident, Interval, Subscript, UnaryOperator, Value,
 };
 
 use super::build::{binary, call, negated_if, null, null_of, number, take, text};
@@ -42,6 +42,9 @@ pub(super) fn spell_out(expr: &mut Expr) {
         } => {
             let is_lenient = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
             let mut value = take(value);
+            if !is_text(data_type) {
+                unquote_json(&mut value);
+            }
             if !is_float(data_type) {
                 keep_digits(&mut value);
             }
@@ -157,6 +160,29 @@ fn cast(value: Expr, to: &DataType, is_lenient: bool) -> Expr {
         if is_lenient { TRY_CAST } else { CAST },
         [value, like, text(to)].into_iter().chain(length),
     )
+}
+
+fn is_text(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(
+        data_type,
+        Varchar(_) | Char(_) | Text | String(_) | JSON | JSONB
+    )
+}
+
+/// What is cast from JSON is its value, so that `"5"` is 5, and `null` is null.
+fn unquote_json(value: &mut Expr) {
+    match value {
+        Expr::Nested(inner) => unquote_json(inner),
+        Expr::BinaryOp {
+            op: op @ BinaryOperator::Arrow,
+            ..
+        } => *op = BinaryOperator::LongArrow,
+        Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("json_extract") => {
+            call.name = Ident::new("json_extract_string").into()
+        }
+        _ => {}
+    }
 }
 
 fn is_float(data_type: &DataType) -> bool {

@@ -33,10 +33,12 @@ pub(crate) const NEGATE: &str = "negate";
 /// `value op ANY (list)`, with the operator as text.
 pub(crate) const ANY_ELEMENT: &str = "any_element";
 
+/// A value in the type in which it is compared with its second argument.
+pub(crate) const COMPARED: &str = "as_compared";
 pub(crate) const TYPE_OF: &str = "typeof";
 
 /// Those that only Lakehead's own rewrites call.
-pub(crate) const INTERNAL: [&str; 4] = [CAST, TRY_CAST, NEGATE, ANY_ELEMENT];
+pub(crate) const INTERNAL: [&str; 5] = [COMPARED, CAST, TRY_CAST, NEGATE, ANY_ELEMENT];
 
 /// Each name, and then its aliases.
 const FUNCTIONS: [&[&str]; 25] = [

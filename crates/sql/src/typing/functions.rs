@@ -9,10 +9,10 @@ use datafusion::common::ScalarValue;
 use datafusion::common::utils::base_type;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{self, Expr, Operator, ScalarUDF, lit, when};
+use datafusion::logical_expr::{self, Case, Expr, Operator, ScalarUDF, lit, when};
 
 use super::cast::{cast, cut_to, implicit};
-use super::declared::{ANY_ELEMENT, CAST, NEGATE, TRY_CAST, TYPE_OF};
+use super::declared::{ANY_ELEMENT, CAST, COMPARED, NEGATE, TRY_CAST, TYPE_OF};
 use super::kernel::over_arrays;
 use super::numbers::exact::decimal_behind;
 use super::numbers::math;
@@ -47,13 +47,24 @@ pub(super) fn call(
     }
     match (name, arguments.len()) {
         _ if json::FUNCTIONS.contains(&name) => json::call(name, arguments, zone),
+        (COMPARED, _) => {
+            let [value, like] = exactly(name, arguments)?;
+            typer
+                .comparable(value.expr, like.expr)
+                .map(|[value, _]| value)
+        }
         (TYPE_OF, _) => {
             let [value] = exactly(name, arguments)?;
             Ok(lit(value.type_name()))
         }
         ("if", _) => {
             let [condition, then, otherwise] = exactly(name, arguments)?;
-            typer.node(when(condition.expr, then.expr).otherwise(otherwise.expr)?)
+            let branch = (Box::new(condition.expr), Box::new(then.expr));
+            typer.node(Expr::Case(Case::new(
+                None,
+                vec![branch],
+                Some(Box::new(otherwise.expr)),
+            )))
         }
         ("regexp_extract" | "regexp_extract_all", _) => text::extract(name, arguments, zone),
         ("split", _) => text::split(exactly(name, arguments)?, zone),

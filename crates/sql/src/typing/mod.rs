@@ -24,7 +24,7 @@ mod unify;
 
 pub(crate) use self::cast::{convert, is_lossless};
 pub(crate) use self::declared::{
-    ANY_ELEMENT, CAST, INTERNAL, NEGATE, Operators, TRY_CAST, TYPE_OF, declared,
+    ANY_ELEMENT, CAST, COMPARED, INTERNAL, NEGATE, Operators, TRY_CAST, TYPE_OF, declared,
     declared_aggregates,
 };
 pub(crate) use self::expression::Typer;

@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, ListArray, UInt32Array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BinaryArray, Float64Array, ListArray, UInt32Array, new_null_array,
+};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::take;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float64Type};
 use arrow::row::{RowConverter, SortField};
-use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
@@ -17,6 +18,7 @@ use datafusion::logical_expr::Expr;
 use super::Caller;
 use crate::error::invalid;
 use crate::typing::Typer;
+use crate::typing::cast::cast;
 use crate::typing::kernel::over_arrays;
 use crate::typing::operand::Operand;
 
@@ -79,75 +81,135 @@ pub(super) fn at_extreme(
 
 /// Of those that are equally frequent, the least.
 pub(super) fn most_frequent(value: Operand, call: &Caller<'_>, typer: &Typer<'_>) -> Result<Expr> {
-    among_sorted("mode".to_owned(), value, call, typer, |sorted| {
-        let runs = sorted.chunk_by(|first, second| first.0 == second.0);
-        Some(runs.rev().max_by_key(|run| run.len())?[0].1)
-    })
+    let (returns, lists) = (value.data_type.clone(), all(value, call, typer)?);
+    Ok(over_arrays("mode", [lists], returns, |[lists]| {
+        among_sorted(lists, |_, sorted| {
+            let runs = sorted.chunk_by(|first, second| first.0 == second.0);
+            Some(runs.rev().max_by_key(|run| run.len())?[0].1)
+        })
+    }))
 }
 
 /// The first value, in their order, with which at least `share` of them is reached.
 pub(super) fn at_share(
     value: Operand,
-    share: &Operand,
+    share: Operand,
     call: &Caller<'_>,
     typer: &Typer<'_>,
 ) -> Result<Expr> {
-    let given = share
-        .expr
-        .as_literal()
-        .and_then(|share| share.cast_to(&DataType::Float64).ok());
-    let Some(ScalarValue::Float64(Some(share @ 0.0..=1.0))) = given else {
-        return Err(invalid(
-            "the second argument of quantile_disc is a constant from 0 to 1",
-        ));
-    };
-    among_sorted(
-        format!("quantile_{share}"),
-        value,
-        call,
-        typer,
-        move |sorted| {
-            // The product of doubles may lie just above a whole number that it should equal.
-            let count = (sorted.len() as f64 * share * (1.0 - f64::EPSILON)).ceil() as usize;
-            Some(sorted.get(count.saturating_sub(1))?.1)
+    let (returns, operands) = (
+        value.data_type.clone(),
+        [all(value, call, typer)?, checked_share(share, typer)?],
+    );
+    Ok(over_arrays(
+        "quantile_disc",
+        operands,
+        returns,
+        |[lists, shares]| {
+            among_sorted(lists, |row, sorted| {
+                // The product of doubles may lie just above a whole number that it should equal.
+                let count = sorted.len() as f64
+                    * shares.as_primitive::<Float64Type>().value(row)
+                    * (1.0 - f64::EPSILON);
+                Some(sorted.get((count.ceil() as usize).saturating_sub(1))?.1)
+            })
         },
-    )
+    ))
 }
 
-/// `choose` gets a group's values but for nulls, sorted, and each with its position. It gives one position.
-fn among_sorted(
-    name: String,
+/// The point between two values at which `share` of them is reached. The engine's keeps only six digits of the way there.
+pub(super) fn interpolated(
     value: Operand,
+    share: Operand,
     call: &Caller<'_>,
     typer: &Typer<'_>,
-    choose: impl Fn(&[(&[u8], u32)]) -> Option<u32> + Send + Sync + 'static,
 ) -> Result<Expr> {
+    let operands = [
+        all(cast(value, &DataType::Float64, typer.zone)?, call, typer)?,
+        checked_share(share, typer)?,
+    ];
+    Ok(over_arrays(
+        "quantile_cont",
+        operands,
+        DataType::Float64,
+        |[lists, shares]| {
+            let numbers = lists
+                .as_list::<i32>()
+                .values()
+                .as_primitive::<Float64Type>();
+            let quantile = |(positions, share): (Vec<u32>, &f64)| {
+                let mut own =
+                    Vec::from_iter(positions.into_iter().map(|at| numbers.value(at as usize)));
+                let place = own.len().checked_sub(1)? as f64 * share;
+                let (_, &mut low, higher) =
+                    own.select_nth_unstable_by(place as usize, f64::total_cmp);
+                let high = higher
+                    .iter()
+                    .copied()
+                    .min_by(f64::total_cmp)
+                    .filter(|high| *high != low && place.fract() > 0.0);
+                Some(high.map_or(low, |high| low + (high - low) * place.fract()))
+            };
+            let groups = present(lists)
+                .into_iter()
+                .zip(shares.as_primitive::<Float64Type>().values());
+            Ok(Arc::new(groups.map(quantile).collect::<Float64Array>()))
+        },
+    ))
+}
+
+fn checked_share(share: Operand, typer: &Typer<'_>) -> Result<Expr> {
+    let refusal = || invalid("the share of a quantile is a constant from 0 to 1");
+    if share.expr.any_column_refs() {
+        return Err(refusal());
+    }
+    let share = cast(share, &DataType::Float64, typer.zone)?.expr;
+    Ok(over_arrays(
+        "share",
+        [share],
+        DataType::Float64,
+        move |[shares]| match shares
+            .as_primitive::<Float64Type>()
+            .iter()
+            .all(|share| matches!(share, Some(0.0..=1.0)))
+        {
+            true => Ok(Arc::clone(shares)),
+            false => Err(refusal()),
+        },
+    ))
+}
+
+/// A group's values as a list.
+fn all(value: Operand, call: &Caller<'_>, typer: &Typer<'_>) -> Result<Expr> {
     let key = if value.data_type.is_floating() {
         typer.key(value.expr)?
     } else {
         value.expr
     };
-    let lists = call(array_agg_udaf(), vec![key])?;
-    Ok(over_arrays(
-        name,
-        [lists],
-        value.data_type,
-        move |[lists]| {
-            let values = lists.as_list::<i32>().values();
-            let keys = RowConverter::new(vec![SortField::new(values.data_type().clone())])?
-                .convert_columns(&[Arc::clone(values)])?;
-            let chosen = present(lists).into_iter().map(|positions| {
-                let mut sorted = Vec::from_iter(
-                    positions
-                        .into_iter()
-                        .map(|at| (keys.row(at as usize).data(), at)),
-                );
-                sorted.sort_unstable();
-                choose(&sorted)
-            });
-            Ok(take(values, &chosen.collect::<UInt32Array>(), None)?)
-        },
-    ))
+    call(array_agg_udaf(), vec![key])
+}
+
+/// `choose` gets a list's row, and its values but for nulls, sorted, and each with its position. It gives one position.
+fn among_sorted(
+    lists: &ArrayRef,
+    choose: impl Fn(usize, &[(&[u8], u32)]) -> Option<u32>,
+) -> Result<ArrayRef> {
+    let values = lists.as_list::<i32>().values();
+    let keys = RowConverter::new(vec![SortField::new(values.data_type().clone())])?
+        .convert_columns(&[Arc::clone(values)])?;
+    let chosen = present(lists)
+        .into_iter()
+        .enumerate()
+        .map(|(row, positions)| {
+            let mut sorted = Vec::from_iter(
+                positions
+                    .into_iter()
+                    .map(|at| (keys.row(at as usize).data(), at)),
+            );
+            sorted.sort_unstable();
+            choose(row, &sorted)
+        });
+    Ok(take(values, &chosen.collect::<UInt32Array>(), None)?)
 }
 
 /// Lists without their nulls. A null list becomes an empty one.

@@ -14,7 +14,7 @@ use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::average::avg_udaf;
-use datafusion::functions_aggregate::percentile_cont::percentile_cont_udaf;
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::functions_aggregate::regr::{regr_sxx_udaf, regr_syy_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment, WindowFunction};
@@ -33,6 +33,25 @@ use crate::error::{TEXT_HINT, invalid};
 type Caller<'a> = dyn Fn(Arc<AggregateUDF>, Vec<Expr>) -> Result<Expr> + 'a;
 
 pub(super) fn grouped(mut call: AggregateFunction, typer: &Typer<'_>) -> Result<Expr> {
+    match (
+        call.func.name(),
+        call.params.order_by.first(),
+        &mut call.params.args[..],
+    ) {
+        ("any_value", Some(_), _) => {
+            (call.func, call.params.null_treatment) =
+                (first_value_udaf(), Some(NullTreatment::IgnoreNulls))
+        }
+        ("percentile_cont", Some(order), [value, share])
+            if typer.operand(value.clone())?.data_type.is_numeric() =>
+        {
+            if !order.asc {
+                *share = typer.node(lit(1.0) - share.clone())?;
+            }
+            call.params.order_by.clear();
+        }
+        _ => {}
+    }
     // For a percentile, the order is the argument.
     if !call.func.supports_within_group_clause() && !call.params.distinct {
         call.params.order_by = sort_keys(call.params.order_by, typer)?;
@@ -116,7 +135,7 @@ fn corrected(
     let (name, function) = match function.name() {
         name @ "avg" => (name, avg_udaf()),
         name @ "list" => (name, array_agg_udaf()),
-        name @ "percentile" => (name, percentile_cont_udaf()),
+
         name => (name, Arc::clone(function)),
     };
     let mut arguments = typer.operands(arguments)?;
@@ -152,7 +171,9 @@ fn corrected(
             chosen::at_extreme(value.clone(), key.clone(), name == "arg_max", call, typer)
         }
         ("mode", [value]) => chosen::most_frequent(value.clone(), call, typer),
-        ("quantile_disc", [value, share]) => chosen::at_share(value.clone(), share, call, typer),
+        ("quantile_disc", [value, share]) => {
+            chosen::at_share(value.clone(), share.clone(), call, typer)
+        }
         ("collect_list", [value]) => Ok(chosen::all_but_nulls(
             typer.operand(call(array_agg_udaf(), vec![value.expr.clone()])?)?,
         )),
@@ -171,14 +192,16 @@ fn corrected(
                 .and(of(regr_sxx_udaf())?.not_eq(lit(0.0)));
             when(is_level, lit(1.0)).otherwise(of(function)?)
         }
-        // The engine's would be of the integers' own type, and lose the half.
-        ("median" | "percentile" | "percentile_cont", [value, rest @ ..])
-            if value.data_type.is_numeric() =>
+        ("percentile" | "percentile_cont", [value, share])
+            if value.data_type.is_numeric() || name == "percentile" =>
         {
-            let value = implicit(value.clone(), &DataType::Float64, typer.zone)?;
-            let rest = rest.iter().map(|argument| argument.expr.clone());
-            call(function, [value].into_iter().chain(rest).collect())
+            chosen::interpolated(value.clone(), share.clone(), call, typer)
         }
+        // The engine's would be of the integers' own type, and lose the half.
+        ("median", [value]) if value.data_type.is_numeric() => call(
+            function,
+            vec![implicit(value.clone(), &DataType::Float64, typer.zone)?],
+        ),
         _ => call(
             function,
             arguments

@@ -1,0 +1,167 @@
+use std::fs;
+
+use super::months;
+use crate::lake::Lake;
+
+#[test]
+fn copy_to_a_files_name_writes_that_file() {
+    let mut lake = Lake::new();
+    for name in [
+        "a.parquet",
+        "a.orc",
+        "a.csv",
+        "a.csv.gz",
+        "a.tsv",
+        "a.jsonl.zst",
+    ] {
+        lake.rows(&format!("COPY (SELECT 1 AS n) TO '@out/{name}'"));
+        lake.rows(&format!("COPY (SELECT value AS n, 'é, ' || value AS s FROM range(1200000) WHERE value < 20000 OR '{name}' = 'a.parquet') TO '@out/{name}'"));
+        assert!(lake.path(&format!("out/{name}")).is_file());
+        let rows = if name == "a.parquet" {
+            1_200_000
+        } else {
+            20_000
+        };
+        assert_eq!(
+            lake.rows(&format!(
+                "SELECT count(*), max(n), min(s) FROM '@out/{name}'"
+            )),
+            format!("{rows}|{}|é, 0", rows - 1)
+        );
+    }
+    lake.rows("COPY (SELECT 1 AS a, 2 AS b) TO '@b.csv' (HEADER false, DELIMITER '|'); COPY (SELECT 1 AS a WHERE false) TO '@c.csv'");
+    assert_eq!(
+        ["b.csv", "c.csv"].map(|name| fs::read_to_string(lake.path(name)).unwrap()),
+        ["1|2\n", "a\n"]
+    );
+    lake.refuses("COPY (SELECT 1) TO '@c.csv' (APPEND)", &["one file"]);
+    lake.refuses(
+        "COPY (SELECT 1) TO '@c.csv' (FORMAT parquet)",
+        &["named as CSV"],
+    );
+}
+
+#[test]
+fn copy_that_fails_leaves_the_old_file() {
+    let mut lake = Lake::with(&[("out/a.csv", "n\n7\n")]);
+    lake.refuses(
+        "COPY (SELECT 1 / (value - 500000) AS n FROM range(1000000)) TO '@out/a.csv'",
+        &["division"],
+    );
+    assert_eq!(fs::read_dir(lake.path("out")).unwrap().count(), 1);
+    assert_eq!(lake.rows("FROM '@out/a.csv'"), "7");
+}
+
+#[test]
+fn reader_takes_options_and_a_list_of_paths() {
+    let mut lake = Lake::with(&[
+        ("a.csv", "id;x\n1;NA\n"),
+        ("b.csv", "Y;ID\nb;2.5\n"),
+        ("c.txt", "{\"id\": 3}\n"),
+    ]);
+    assert_eq!(
+        lake.rows("FROM read_csv(['@a.csv', '@b.csv'], sep := ';', nullstr = 'NA') ORDER BY id"),
+        "1.0|∅|∅; 2.5|∅|b"
+    );
+    assert_eq!(
+        lake.rows(
+            "SELECT count(*) FROM read_csv('@a.csv', header = false) x, read_csv('@a.csv') y"
+        ),
+        "2"
+    );
+    assert_eq!(
+        lake.rows("SELECT id, filename LIKE '%/c.txt' FROM read_json('@c.txt', filename => true)"),
+        "3|true"
+    );
+    assert_eq!(
+        lake.rows("DESCRIBE read_json('@c.txt', columns = {'id': 'TINYINT'})"),
+        "id|TINYINT|false"
+    );
+    assert_eq!(
+        lake.rows(
+            "FROM read_csv('@a.csv', header = 1, sep = ';', columns = {'n': 'INT', 's': 'VARCHAR'})"
+        ),
+        "1|NA"
+    );
+    lake.write("number.csv", "id\n1.50\n");
+    lake.write("text.csv", "id\n007\nx\n");
+    assert_eq!(
+        lake.rows("FROM read_csv(['@number.csv', '@text.csv']) ORDER BY id"),
+        "007; 1.50; x"
+    );
+    lake.refuses("FROM read_parquet('@a.csv')", &["is CSV"]);
+    lake.refuses(
+        "FROM read_csv('@a.csv', heder = true)",
+        &["heder", "header"],
+    );
+    lake.refuses(
+        "FROM read_csv('@a.csv', \"s3.secret_access_key\" = 'x')",
+        &["is a secret"],
+    );
+    lake.refuses(
+        "FROM read_csv(['@a.csv', '@missing.csv'])",
+        &["missing.csv"],
+    );
+}
+
+#[test]
+fn file_of_a_row_is_a_column_that_star_leaves_out() {
+    let mut lake = months();
+    assert_eq!(
+        lake.rows("SELECT * FROM '@t' WHERE _file LIKE '%m=2%'"),
+        "2|n2|2"
+    );
+    assert_eq!(
+        lake.rows("SELECT _file LIKE '%/t/m=4/f.csv' FROM '@t' ORDER BY _file DESC LIMIT 1"),
+        "true"
+    );
+    assert_eq!(
+        lake.rows("SELECT count(*) FROM '@t' a JOIN '@t' b ON a._file = b._file"),
+        "4"
+    );
+    assert_eq!(
+        lake.rows("SELECT * FROM '@t' a JOIN '@t' b ON a.id = b.id + 3 WHERE b._file <> ''"),
+        "4|n4|4|1|n1|1"
+    );
+    for format in ["DELTA", "ICEBERG", "LIVE"] {
+        lake.rows(&format!(
+            "COPY '@t' TO '@{format}/' STORED AS {format} PARTITIONED BY (m)"
+        ));
+        lake.run(&["compact", format]);
+        assert_eq!(
+            lake.rows(&format!(
+                "SELECT count(DISTINCT _file) FROM '@{format}/' WHERE _file LIKE '%.parquet'"
+            )),
+            "4"
+        );
+    }
+    lake.write("own.csv", "_file\nmine\n");
+    assert_eq!(lake.rows("SELECT _file FROM '@own.csv'"), "mine");
+}
+
+#[test]
+fn ls_finds_each_table_with_its_format() {
+    let mut lake = months();
+    for path in [
+        "fares.csv",
+        "zones.csv",
+        "logs/2026-01.csv",
+        "logs/2026-02.csv",
+        "deep/a/b/c.csv",
+    ] {
+        lake.write(path, "a\n1\n");
+    }
+    lake.write("README.md", "");
+    lake.write("bad.parquet", "no Parquet");
+    for format in ["delta", "iceberg", "live"] {
+        lake.rows(&format!(
+            "COPY '@t' TO '@raw/{format}/' STORED AS {format} PARTITIONED BY (m)"
+        ));
+    }
+    let found = "table,format,partitioned_by\nbad.parquet,unreadable,\"\"\ndeep/a/b/,csv,\"\"\nfares.csv,csv,\"\"\nlogs/,csv,\"\"\n\
+        raw/delta/,delta,m\nraw/iceberg/,iceberg,m\nraw/live/,live,m\nt/,csv,m\nzones.csv,csv,\"\"\n";
+    let listed = lake.run(&["ls", "--format", "csv"]);
+    assert!(listed.starts_with(found), "{listed}");
+    assert!(lake.run(&["ls", "--depth", "1"]).contains("deep/a/"));
+    lake.fails(&["ls", "missing/"], &["missing"]);
+}
