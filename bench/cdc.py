@@ -77,7 +77,7 @@ def postgres(bench: Bench) -> Iterator[Figure]:
             server.run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
             return bench.run(*ingest)
 
-        dump = [
+        dump: list[str | Path] = [
             programs() / "psql",
             server.address,
             "-o",
@@ -107,7 +107,7 @@ def postgres(bench: Bench) -> Iterator[Figure]:
                     UPDATE orders SET amount = amount + 1, status = 'sent' WHERE id BETWEEN {old + 1} AND {old + 40};
                     DELETE FROM orders WHERE id BETWEEN {old + 41} AND {old + 60}""")
             [end] = server.ask("SELECT pg_current_wal_lsn()")
-            receive = [
+            receive: list[str | Path] = [
                 programs() / "pg_recvlogical",
                 "-d",
                 server.address,

@@ -31,7 +31,7 @@ def enter(folder, sales):
         while not re.search(r"\nlakehead> $", text := ESCAPES.sub("", raw.decode(errors="ignore"))):
             assert select.select([ours], [], [], 60)[0], text
             raw += os.read(ours, 1 << 16)
-        return text.split("\n", 1)[1].removesuffix("lakehead> ")
+        return text[re.match(r"(?s)(.*?;|.*?)\n", text).end() :].removesuffix("lakehead> ")
 
     def enter(line):
         os.write(ours, f"{line}\r".encode())
@@ -58,12 +58,12 @@ def test_commands_start_with_a_dot(enter):
 def test_tab_completes_keywords_tables_columns_and_paths(enter):
     enter(".mode csv")
     enter("CREATE VIEW recent AS FROM 'sal\t' WHERE id = 101;")
-    assert enter("FROM rec\t SEL\t reg\t, date_ad\t(day, 1) AS d;").endswith("eu,2026-01-02\n")
+    assert enter("FROM rec\t SEL\t regi\t, date_ad\t(day, 1) AS d;").endswith("eu,2026-01-02\n")
 
 
 def test_large_result_shows_its_ends_within_the_width(enter):
     lines = enter("SELECT value AS n, repeat('é', 200) AS s FROM range(1000);").splitlines()
-    numbers = [it.split()[0] for it in lines[2:-1]]
+    numbers = [it.split()[0] for it in lines if "│" in it][1:]
     assert numbers == [*map(str, range(20)), "…", *map(str, range(980, 1000))]
     assert lines[-1].startswith("1,000 rows (40 shown)") and max(map(len, lines)) <= WIDTH
     wide = enter("PIVOT range(50) ON value;").splitlines()

@@ -110,7 +110,8 @@ impl<'a> Mirror<'a> {
         Ok(converter.convert_columns(&columns.collect::<Result<Vec<_>>>()?)?)
     }
 
-    /// The last change to each key among `rows`: those that remove a row, and the others. Their order no longer matters.
+    /// The last change to each key among `rows`: those that remove a row, and the others, which are to be written after them.
+    /// Every delete is kept, since the row that follows it may be rejected.
     pub(crate) fn outcome(
         &self,
         rows: &RecordBatch,
@@ -127,10 +128,9 @@ impl<'a> Mirror<'a> {
         );
         is_last.reverse();
         let those = |removes: bool| {
-            let wanted = is_last
-                .iter()
-                .zip(changes)
-                .map(|(&is_last, change)| is_last && change.removes() == removes);
+            let wanted = is_last.iter().zip(changes).map(|(&is_last, change)| {
+                (is_last || *change == ChangeType::Delete) && change.removes() == removes
+            });
             filter_record_batch(rows, &Vec::from_iter(wanted).into())
         };
         Ok([those(true)?, those(false)?])

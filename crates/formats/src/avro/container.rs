@@ -101,7 +101,9 @@ pub(super) fn broken() -> Error {
     Error::damaged("a block is cut short, or damaged")
 }
 
-fn take_notes(input: &mut &[u8]) -> Option<(HashMap<String, Vec<u8>>, [u8; SYNC_BYTES])> {
+type Notes = HashMap<String, Vec<u8>>;
+
+fn take_notes(input: &mut &[u8]) -> Option<(Notes, [u8; SYNC_BYTES])> {
     let map = Type::map_of(Type::Bytes(Meaning::Plain(DataType::Binary)));
     let mut rest = input.strip_prefix(MAGIC)?;
     let pairs = map.take(&mut rest)?.pairs();

@@ -73,7 +73,7 @@ pub(super) enum Command {
     Partitions(Partitions),
     /// Land files, a Kafka topic, a PostgreSQL table or another table in a table, exactly once
     #[command(after_help = examples::INGEST)]
-    Ingest(Ingest),
+    Ingest(Box<Ingest>),
     /// Run the jobs of a file in one process, and start any again that fails
     #[command(after_help = examples::RUN)]
     Run(Run),
