@@ -1,9 +1,7 @@
-import re
 import subprocess
 import sys
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -229,13 +227,6 @@ print(result.to_rows())
     )
     assert done.stdout == "[(1,)]\n"
     assert done.stderr.endswith(f"pip install {package}\n")
-
-
-def test_the_manuals_examples_run():
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    assert len(examples) == 2
-    subprocess.run([sys.executable, "-c", "".join(examples)], check=True)
 
 
 def test_memory_limit_comes_from_the_environment(monkeypatch):

@@ -9,10 +9,12 @@ use lakehead_connector::{
     Error, Export, Options, Result, TableDefinition, TableSchema, WriteMode, WriteRequest,
     same_name,
 };
+use lakehead_store::absolute;
 
 use crate::parse::CopyTo;
 use crate::query::Query;
 use crate::register::counted;
+use crate::relation::Relation;
 use crate::replan::Attempt;
 use crate::write::{check_distinct, summary};
 use crate::{Session, Statement};
@@ -47,6 +49,23 @@ impl Session {
 
     async fn export(&self, file: &dyn Export, copy: &CopyTo) -> Result<String> {
         let query = &Query::new(self, &copy.query).await?;
+        let path = absolute(&copy.location)?;
+        let holds_it = |folder: &&TableDefinition| {
+            absolute(&folder.location)
+                .is_ok_and(|folder| path.starts_with(&format!("{}/", folder.trim_end_matches('/'))))
+        };
+        if let Some(table) = query
+            .relations
+            .iter()
+            .filter_map(Relation::in_store)
+            .find(holds_it)
+        {
+            return Err(Error::invalid(format!(
+                "{} lies in the folder {}, which would then have its rows twice.",
+                copy.location, table.location
+            ))
+            .with_hint("Write it elsewhere."));
+        }
         let export = |attempt: Attempt| async move {
             let (rows, count) = (query.start(attempt).await?, Arc::new(AtomicU64::new(0)));
             check_distinct(rows.schema.fields())?;

@@ -246,9 +246,9 @@ fn first_mistakes_are_answered_with_their_hint() {
     let lake = lake();
     for (query, hint) in [
         ("SELECT * FROM t/", "path in single quotes"),
-        ("SELECT * FROM read_csv('t/')", "FROM 'sales/'"),
+        ("SELECT * FROM read_lake('t/')", "FROM 'sales/'"),
         ("FROM 't' WHERE name = \"Zebulon\"", "If it is text"),
-        ("COPY 't' TO 'u/' (FORMAT CSV)", "PARTITIONED BY (column)"),
+        ("COPY 't' TO 'u/' FORMAT CSV", "PARTITIONED BY (column)"),
         ("COPY 't' TO 'u/' PARTITIONED BY (nmae)", "id, name"),
         ("COPY (SELECT 1 AS id) TO 't/'", "OPTIONS (mode 'append')"),
     ] {

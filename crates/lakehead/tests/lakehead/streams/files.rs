@@ -130,6 +130,8 @@ fn a_folder_gives_its_keys_and_each_file_counts_even_with_the_same_rows() {
 #[test]
 fn the_position_stays_small_as_old_files_go() {
     let mut lake = Lake::new();
+    // A folder that is wholly empty may be a mount that is away, and keeps its marks.
+    lake.write("in/kept.jsonl", lines([1]));
     let mut sizes = Vec::new();
     for round in 0..4 {
         let names: Vec<_> = (100 + round * 30..130 + round * 30)
@@ -149,7 +151,7 @@ fn the_position_stays_small_as_old_files_go() {
     }
     assert_eq!(
         (lake.rows("SELECT count(*) FROM '@t/'"), sizes),
-        ("120".into(), vec![17; 4])
+        ("121".into(), vec![18; 4])
     );
 }
 
