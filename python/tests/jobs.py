@@ -38,6 +38,8 @@ def rows(query="SELECT * FROM 't/' ORDER BY 1"):
         or not list(Path().glob("*/_delta_log/*.json"))
         or "no table" in done.stderr
         or "not exist" in done.stderr
+        # Its first commit came just after the query.
+        or "has no Parquet" in done.stderr
     ), done.stderr
     return (
         None
