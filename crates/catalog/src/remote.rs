@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use lakehead_connector::TableDefinition;
 use lakehead_connector::{Error, Options, Result};
 use lakehead_store::Access;
 
@@ -107,4 +108,15 @@ pub(crate) fn aws_access(options: &Options) -> Result<Access> {
             .map(|(name, value)| (format!("s3.{name}"), value))
             .collect(),
     )
+}
+
+/// Whether a table is to be in Iceberg, or to have its history there.
+pub(crate) fn is_iceberg(table: &TableDefinition) -> bool {
+    match table.format.as_deref() {
+        Some("live") => table
+            .options
+            .get("history")
+            .is_none_or(|format| format.eq_ignore_ascii_case("iceberg")),
+        format => format == Some("iceberg"),
+    }
 }

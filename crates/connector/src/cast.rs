@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, new_null_array};
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, FieldRef, Fields};
 
@@ -34,22 +35,31 @@ pub trait Cast {
             ) => self.apply(&cast(values, &List(Arc::clone(element)))?, to)?,
             (List(_), List(element)) => {
                 let list = values.as_list::<i32>();
-                let elements = self.apply(list.values(), element.data_type())?;
+                let (offsets, start, count) = rebased(list.offsets());
+                let elements =
+                    self.apply(&list.values().slice(start, count), element.data_type())?;
                 Arc::new(ListArray::try_new(
                     Arc::clone(element),
-                    list.offsets().clone(),
+                    offsets,
                     elements,
                     nulls,
                 )?)
             }
             (Map(..), Map(entry, sorted)) if let Struct(fields) = entry.data_type() => {
                 let map = values.as_map();
+                let (offsets, start, count) = rebased(map.offsets());
                 let parts = map.entries().columns().iter().zip(fields);
-                let parts = parts.map(|(part, field)| self.apply(part, field.data_type()));
+                let parts = parts
+                    .map(|(part, field)| self.apply(&part.slice(start, count), field.data_type()));
                 let entries =
                     StructArray::try_new(fields.clone(), parts.collect::<Result<_>>()?, None)?;
-                let (entry, offsets) = (Arc::clone(entry), map.offsets().clone());
-                Arc::new(MapArray::try_new(entry, offsets, entries, nulls, *sorted)?)
+                Arc::new(MapArray::try_new(
+                    Arc::clone(entry),
+                    offsets,
+                    entries,
+                    nulls,
+                    *sorted,
+                )?)
             }
             (Struct(_), Struct(wanted)) => {
                 let given = values.as_struct();
@@ -69,4 +79,15 @@ pub trait Cast {
             _ => self.leaf(values, to)?,
         })
     }
+}
+
+/// The offsets from zero, and the start and the number of the elements that they span. A slice of lists still has the
+/// elements of the other rows, which must not fail it.
+fn rebased(offsets: &OffsetBuffer<i32>) -> (OffsetBuffer<i32>, usize, usize) {
+    let (start, end) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
+    let rebased = match start {
+        0 => offsets.clone(),
+        _ => OffsetBuffer::from_lengths(offsets.lengths()),
+    };
+    (rebased, start, end - start)
 }

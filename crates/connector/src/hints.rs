@@ -17,7 +17,7 @@ const REST: usize = 32;
 /// Conditions on the requested columns of one scan, such as the keys that a join can match, or the
 /// bound that a top-k has reached. Rows that fail any of them make no difference to the result.
 ///
-/// They only ever tighten, and they bind nobody: a source may drop such rows, or deliver them.
+/// They only ever tighten, and a source may ignore them, because the query applies its filters again.
 /// The default has none. Clones are cheap.
 #[derive(Clone, Default)]
 pub struct Hints(Option<Arc<Shared>>);

@@ -15,11 +15,11 @@ pub struct Query {
     pub conditions: Vec<Condition>,
     /// Any this many matching rows are enough. The plan may deliver more.
     pub limit: Option<usize>,
-    /// See [`ScanRequest::settle_first`](crate::ScanRequest::settle_first).
+    /// See [`ScanRequest::settle_first`](lakehead_connector::ScanRequest::settle_first).
     pub settle_first: bool,
-    /// See [`ScanRequest::every_column`](crate::ScanRequest::every_column).
+    /// See [`ScanRequest::every_column`](lakehead_connector::ScanRequest::every_column).
     pub every_column: bool,
-    /// The partitions to read first, since their rows will make the [`Hints`](crate::Hints) rule
+    /// The partitions to read first, since their rows will make the [`Hints`](lakehead_connector::Hints) rule
     /// out the others. It is a wish, and says nothing of the order of rows.
     pub order: Option<KeyOrder>,
 }

@@ -381,7 +381,9 @@ impl Table {
         self.with_file.is_some() && condition.columns().contains(&FILE)
     }
 
-    fn is_on_keys(&self, condition: &Condition) -> bool {
+    /// Whether `condition` names only partition columns.
+    #[doc(hidden)]
+    pub fn is_on_keys(&self, condition: &Condition) -> bool {
         condition
             .columns()
             .iter()

@@ -8,8 +8,8 @@ use lakehead_planner::Table;
 use lakehead_store::{absolute, canonical};
 
 use crate::Session;
+use crate::outcome::counted;
 use crate::parse::{self, AlterColumns};
-use crate::register::counted;
 use crate::relation::Relation;
 
 impl Session {

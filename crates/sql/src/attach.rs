@@ -6,8 +6,8 @@ use lakehead_catalog::{Attachment, View};
 use lakehead_connector::{Error, Options, Result, same_name};
 
 use crate::catalogs::{Place, no_catalog};
+use crate::outcome::counted;
 use crate::parse::CatalogCommand;
-use crate::register::counted;
 use crate::session::{LOCAL, MAIN};
 use crate::{Outcome, Session};
 

@@ -130,16 +130,12 @@ impl Session {
     /// The same where a `view` says it, for which the schema of its making is current.
     pub(crate) async fn place_from(&self, view: Option<&View>, name: &str) -> Result<Place> {
         let current = || match view {
-            Some(view) => {
-                let (label, schema) = view.schema.split_once('.').unwrap_or((&view.schema, ""));
-                let catalog = self
-                    .catalog_named(label)?
-                    .ok_or_else(|| no_catalog(label))?;
-                Ok(Place {
-                    name: schema.to_owned(),
-                    ..catalog
-                })
-            }
+            Some(view) => Ok(Place {
+                name: view.schema.clone(),
+                ..self
+                    .catalog_named(&view.catalog)?
+                    .ok_or_else(|| no_catalog(&view.catalog))?
+            }),
             None => self.current(),
         };
         let Some((first, rest)) = name.split_once('.') else {
@@ -152,7 +148,7 @@ impl Session {
             return Ok(Place { name, ..current });
         };
         let is_local = match view {
-            Some(view) => view.schema.split('.').next() == Some(LOCAL),
+            Some(view) => view.catalog == LOCAL,
             None => self.state().catalogs.current.is_none(),
         };
         let names_catalog = match same_name(first, LOCAL) {
@@ -198,36 +194,43 @@ impl Session {
         }
         Ok(found)
     }
-}
 
-impl Session {
-    /// The view that a name stands for, where the statement's own SQL says it, or that of a view `within` it.
-    pub(crate) async fn view(&self, name: &str, within: Option<&Scope>) -> Result<Option<Scope>> {
-        if let Some((_, own)) = self
+    /// What a name stands for, where the statement's own SQL says it, or that of a view `within` it.
+    pub(crate) async fn named(&self, name: &str, within: Option<&Scope>) -> Result<Named> {
+        let as_view = |view, is_temporary| Named::View(Scope { view, is_temporary });
+        match self
             .own(name)
             .filter(|_| within.is_none_or(|scope| scope.is_temporary))
         {
-            return Ok(match own {
-                Own::View(view) => Some(Scope {
-                    view,
-                    is_temporary: true,
-                }),
-                Own::Attached(_) | Own::Temporary(_) => None,
-            });
+            Some((_, Own::View(view))) => return Ok(as_view(view, true)),
+            Some((name, own)) => return Ok(Named::Own(name, own)),
+            None => {}
         }
         let place = self
             .place_from(within.map(|scope| &scope.view), name)
             .await?;
-        let stored = if place.label.is_none() {
-            self.local.views(Some(&place.name))?.pop()
-        } else {
-            None
-        };
-        Ok(stored.map(|view| Scope {
-            view,
-            is_temporary: false,
-        }))
+        Ok(match self.view_at(&place)? {
+            Some(view) => as_view(view, false),
+            None => Named::Stored(place),
+        })
     }
+
+    /// The view at a place. Only the local catalog has any.
+    pub(crate) fn view_at(&self, place: &Place) -> Result<Option<View>> {
+        match place.label {
+            None => Ok(self.local.views(Some(&place.name))?.pop()),
+            Some(_) => Ok(None),
+        }
+    }
+}
+
+/// What a name stands for, as far as is known without asking a catalog for a table.
+pub(crate) enum Named {
+    View(Scope),
+    /// One of the session's own tables, with its name as that was first spelled.
+    Own(String, Own),
+    /// A table of a catalog, if one is there.
+    Stored(Place),
 }
 
 /// A view, as the place in which its query's names and paths are read. A stored one sees nothing of the session's own.

@@ -1,6 +1,7 @@
 //! Evaluates the constraints that a table stores, which are in Spark's SQL. Only what means the same
 //! here is taken.
 
+use std::num::NonZero;
 use std::ops::ControlFlow;
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
@@ -68,6 +69,7 @@ impl Expressions for SparkSql {
 
 fn as_in_spark(expr: &mut Expr) -> ControlFlow<String> {
     use ast::DataType::{Date, Decimal, Double, Timestamp};
+    use ast::DateTimeField::{Day, Hour, Minute, Month, Quarter, Year};
     match expr {
         // Spark divides integers with a fraction.
         Expr::BinaryOp {
@@ -98,6 +100,21 @@ fn as_in_spark(expr: &mut Expr) -> ControlFlow<String> {
             if !matches!(data_type, Date | Decimal(_) | Double(_) | Timestamp(..)) =>
         {
             return ControlFlow::Break(format!("a cast to {data_type}"));
+        }
+        // Spark numbers the days of a week from 1, and counts a negative position from the end.
+        Expr::Extract { field, .. }
+            if !matches!(field, Year | Quarter | Month | Day | Hour | Minute) =>
+        {
+            return ControlFlow::Break(format!("the unit {field}"));
+        }
+        Expr::Substring {
+            substring_from: Some(start),
+            ..
+        } if start.to_string().parse::<NonZero<u32>>().is_err() => {
+            return ControlFlow::Break(format!("a substring from {start}"));
+        }
+        Expr::RLike { .. } | Expr::SimilarTo { .. } => {
+            return ControlFlow::Break("a regular expression".to_owned());
         }
         // Spark counts a list's elements from 0.
         Expr::CompoundFieldAccess { .. } => return ControlFlow::Break("a subscript".to_owned()),

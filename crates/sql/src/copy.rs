@@ -11,9 +11,9 @@ use lakehead_connector::{
 };
 use lakehead_store::absolute;
 
+use crate::outcome::counted;
 use crate::parse::CopyTo;
 use crate::query::Query;
-use crate::register::counted;
 use crate::relation::Relation;
 use crate::replan::Attempt;
 use crate::write::{check_distinct, summary};
@@ -50,9 +50,8 @@ impl Session {
     async fn export(&self, file: &dyn Export, copy: &CopyTo) -> Result<String> {
         let query = &Query::new(self, &copy.query).await?;
         let path = absolute(&copy.location)?;
-        let holds_it = |folder: &&TableDefinition| {
-            absolute(&folder.location)
-                .is_ok_and(|folder| path.starts_with(&format!("{}/", folder.trim_end_matches('/'))))
+        let holds_it = |table: &&TableDefinition| {
+            lakehead_store::folder(&table.location).is_ok_and(|folder| path.starts_with(&folder))
         };
         if let Some(table) = query
             .relations

@@ -7,8 +7,9 @@ use lakehead_connector::{
     WriteMode, find_field,
 };
 
-use crate::catalogs::{Place, no_catalog};
+use crate::catalogs::{Named, Place, no_catalog};
 use crate::parse::CreateTable;
+use crate::relation::Relation;
 use crate::session::Own;
 use crate::{Session, Statement};
 
@@ -26,7 +27,7 @@ impl Session {
             .with_hint("Give it with --options-file, or in the environment."));
         }
         let place = self.place(name).await?;
-        if place.label.is_none() && !self.local.views(Some(&place.name))?.is_empty() {
+        if self.view_at(&place)?.is_some() {
             return Err(Error::invalid(format!("{name} is a view."))
                 .with_hint("DROP VIEW first, or choose another name."));
         }
@@ -59,9 +60,9 @@ impl Session {
             {
                 let mut definition = definition;
                 definition.location = old.definition.location;
-                self.prepare(&place, definition).await?
+                self.prepare(&place, definition, true).await?
             }
-            _ => self.prepare(&place, definition).await?,
+            old => self.prepare(&place, definition, old.is_some()).await?,
         };
         // Until a catalog that only describes it has an entry, it is a table at a path.
         let mut stored = definition.clone();
@@ -89,11 +90,7 @@ impl Session {
             CatalogRole::Describes => {
                 place
                     .catalog
-                    .create_table(
-                        &own,
-                        &self.described(stored, written).await?,
-                        table.or_replace,
-                    )
+                    .create_table(&own, &self.described(stored, written).await?, false)
                     .await?
             }
             _ => {
@@ -108,8 +105,10 @@ impl Session {
         }
         let is_described_from_files =
             definition.role == CatalogRole::Describes && definition.columns.is_empty();
-        if loaded.is_some() || is_described_from_files {
-            self.repair(&table.name).await?;
+        if (loaded.is_some() || is_described_from_files)
+            && let Some(made) = Relation::in_catalog(self, &place).await?
+        {
+            self.repair(made).await?;
         }
         Ok(loaded
             .into_iter()
@@ -119,7 +118,12 @@ impl Session {
     }
 
     /// A table that is about to be made at `place`, as its catalog completes it.
-    async fn prepare(&self, place: &Place, declared: TableDefinition) -> Result<NamedTable> {
+    async fn prepare(
+        &self,
+        place: &Place,
+        declared: TableDefinition,
+        replaces: bool,
+    ) -> Result<NamedTable> {
         let is_placed = !declared.location.is_empty();
         let mut table = place.entered(place.catalog.prepare_table(&place.name, declared).await?);
         let definition = &mut table.definition;
@@ -130,7 +134,8 @@ impl Session {
             )));
         }
         if !is_placed
-            && definition.role == CatalogRole::Describes
+            && !replaces
+            && definition.role != CatalogRole::Commits
             && self.has_data(&definition.location).await?
         {
             return Err(Error::invalid(format!(
@@ -180,7 +185,11 @@ impl Session {
             };
         }
         let definition = self
-            .prepare(&place, TableDefinition::default().with_format(format))
+            .prepare(
+                &place,
+                TableDefinition::default().with_format(format),
+                false,
+            )
             .await?
             .definition;
         match definition.role {
@@ -259,10 +268,10 @@ impl Session {
 
     pub(crate) async fn drop_table(&self, name: &str, if_exists: bool) -> Result<String> {
         if let Some((_, Own::Temporary(_))) = self.own(name) {
-            self.detach(name);
+            self.forget(name);
             return Ok(format!("Dropped temporary table {name}."));
         }
-        if self.view(name, None).await?.is_some() {
+        if let Named::View(_) = self.named(name, None).await? {
             return Err(Error::invalid(format!("{name} is a view.")).with_hint("Use DROP VIEW."));
         }
         let place = self.place(name).await?;

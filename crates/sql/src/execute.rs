@@ -4,6 +4,7 @@ use arrow::array::AsArray;
 use lakehead_connector::{Error, Result};
 
 use crate::parse::{Command, CreateView, Spelled};
+use crate::relation::Relation;
 use crate::{Outcome, Parameters, Session, Statement, query};
 
 impl Session {
@@ -40,11 +41,13 @@ impl Session {
             Command::Drop { name, if_exists } => {
                 Outcome::done(self.drop_table(&name.value, if_exists).await?)
             }
-            Command::Alter(alter) => Outcome::done(self.alter(&alter).await?),
+            Command::Alter(alter) => Outcome::done(self.alter_partitions(&alter).await?),
             Command::AlterColumns(table, alteration) => {
                 Outcome::done(self.alter_columns(&table, alteration).await?)
             }
-            Command::Repair(name) => Outcome::done(self.repair(&name).await?),
+            Command::Repair(name) => {
+                Outcome::done(self.repair(Relation::resolve(self, &name).await?).await?)
+            }
             Command::Copy(copy) => Outcome::done(self.copy(&copy).await?),
             Command::Insert(insert) => Outcome::done(self.insert(&insert).await?),
             Command::Edit(edit) => self.edit(&edit).await?,

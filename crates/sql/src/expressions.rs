@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -13,6 +12,8 @@ use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{PhysicalExprRef, create_physical_expr};
+
+use crate::batches::batch_of;
 
 /// The node keeps its schema, so the caller works it out again if a type has changed.
 pub(crate) fn map_named(
@@ -45,11 +46,13 @@ pub(crate) fn lateral(side: &LogicalPlan) -> Option<&LogicalPlan> {
 /// The value of an expression on no column. `None` if it fails, which it may do later if it is reached.
 pub(crate) fn constant(expr: &Expr) -> Option<ScalarValue> {
     let (props, planning) = (ExecutionProps::new(), PhysicalPlanningContext::default());
-    let compiled = create_physical_expr(expr, &DFSchema::empty(), &props, &planning).ok()?;
-    let one = RecordBatchOptions::new().with_row_count(Some(1));
-    let row =
-        RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &one).ok()?;
-    ScalarValue::try_from_array(&compiled.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
+    evaluated(&create_physical_expr(expr, &DFSchema::empty(), &props, &planning).ok()?)
+}
+
+/// The same for one that is compiled.
+pub(crate) fn evaluated(expr: &PhysicalExprRef) -> Option<ScalarValue> {
+    let row = batch_of(&Arc::new(Schema::empty()), Vec::new(), 1).ok()?;
+    ScalarValue::try_from_array(&expr.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
 }
 
 /// `expr` with each column replaced by its `origin`, if all have one.
@@ -67,4 +70,12 @@ pub(crate) fn substituted(
         Ok(Transformed::yes(found.unwrap_or(node)))
     });
     rewritten.data().ok().filter(|_| is_whole)
+}
+
+pub(crate) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
+    plan.schema()
+        .columns()
+        .into_iter()
+        .map(Expr::Column)
+        .collect()
 }

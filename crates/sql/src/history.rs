@@ -9,8 +9,8 @@ use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{Compacted, History, Restored, Result, VersionInfo};
 use lakehead_planner::Table;
 
+use crate::outcome::counted;
 use crate::parse::HistoryCommand;
-use crate::register::counted;
 use crate::relation::Relation;
 use crate::{Outcome, Session};
 

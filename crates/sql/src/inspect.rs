@@ -9,7 +9,6 @@ use arrow::compute::{SortOptions, take_record_batch};
 use arrow::datatypes::{Fields, Schema};
 use arrow::row::{RowConverter, SortField};
 use datafusion::sql::sqlparser::ast::Ident;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use futures::TryStreamExt;
 use lakehead_connector::{
     CatalogEntry, Condition, Error, Partition, ReadContext, Result, Size, TableDefinition,
@@ -17,7 +16,8 @@ use lakehead_connector::{
 };
 use lakehead_planner::Table;
 
-use crate::catalogs::Place;
+use crate::catalogs::{Named, Place};
+use crate::parse::template;
 use crate::query::Query;
 use crate::relation::Relation;
 use crate::replan::{Attempt, Setback};
@@ -91,13 +91,14 @@ impl Session {
     }
 
     pub(crate) async fn describe(&self, name: &Ident) -> Result<RecordBatch> {
-        if name.quote_style != Some('\'') && self.view(&name.value, None).await?.is_some() {
-            let name = [TokenWithSpan::wrap(Token::make_word(
-                &name.value,
-                Some('"'),
-            ))];
+        if name.quote_style != Some('\'')
+            && let Named::View(_) = self.named(&name.value, None).await?
+        {
             return self
-                .describe_query(&Statement(parse::filled("SELECT * FROM ?", &[&name])?))
+                .describe_query(&Statement(template::filled(
+                    "SELECT * FROM ?",
+                    &[&template::name(&name.value)],
+                )?))
                 .await;
         }
         Self::described_columns(self.open_named(name).await?.schema())

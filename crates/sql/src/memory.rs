@@ -4,10 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, make_array,
-};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, RecordBatch};
 use datafusion::common::resources_err;
 use datafusion::error::Result;
 use datafusion::execution::memory_pool::{
@@ -17,6 +14,8 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, TaskContext};
 use lakehead_connector::Error;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::batches::{held_bytes, is_view};
 
 /// Half of the machine's memory, or of the container's. Scans and results need room too.
 static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| {
@@ -170,57 +169,6 @@ impl Holding {
         }
         is_admitted
     }
-}
-
-/// A slice counts for its own rows, which are all that stay of it once it is copied.
-pub(crate) fn held_bytes(column: &ArrayRef) -> usize {
-    if let Some(width) = column.data_type().primitive_width() {
-        return width * column.len();
-    }
-    let data = column.to_data();
-    let own = data
-        .get_slice_memory_size()
-        .ok()
-        .filter(|_| !has_views(&data));
-    own.unwrap_or_else(|| column.get_buffer_memory_size())
-}
-
-fn is_view(of: &DataType) -> bool {
-    matches!(of, DataType::Utf8View | DataType::BinaryView)
-}
-
-fn has_views(data: &ArrayData) -> bool {
-    is_view(data.data_type()) || data.child_data().iter().any(has_views)
-}
-
-/// The same values, which keep no other texts alive, as views of a page do.
-pub(crate) fn compacted(column: &ArrayRef) -> Result<ArrayRef> {
-    Ok(match column.data_type() {
-        DataType::Utf8View => Arc::new(column.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(column.as_binary_view().gc()),
-        nested if nested.is_nested() && has_views(&column.to_data()) => {
-            let data = column.to_data();
-            let child = |child: &ArrayData| Ok(compacted(&make_array(child.clone()))?.to_data());
-            let children = data.child_data().iter().map(child).collect::<Result<_>>()?;
-            make_array(data.into_builder().child_data(children).build()?)
-        }
-        _ => Arc::clone(column),
-    })
-}
-
-/// A batch that can be held without holding more than its own rows.
-pub(crate) fn compacted_rows(batch: &RecordBatch) -> Result<RecordBatch> {
-    let columns = batch
-        .columns()
-        .iter()
-        .map(compacted)
-        .collect::<Result<_>>()?;
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(
-        batch.schema(),
-        columns,
-        &options,
-    )?)
 }
 
 /// The error for an operator that was refused memory, as the engine's `message` tells.

@@ -4,11 +4,9 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use arrow::datatypes::FieldRef;
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Ident, JoinConstraint, JoinOperator, ObjectName, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, TableAlias, TableFactor, TableFunctionArgs, TableVersion,
-    VisitMut, VisitorMut,
+    Ident, ObjectName, Query, Select, SelectItem, TableAlias, TableFactor, TableFunctionArgs,
+    TableVersion, VisitMut, VisitorMut,
 };
 
 /// The function that gives a table's change feed.
@@ -159,135 +157,6 @@ impl<F: FnMut(Mention<'_>)> VisitorMut for Walker<F> {
                 version,
                 arguments,
             });
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-/// Writes a `*` over several tables as one for each, since a hidden column of two of them has no one name.
-pub(crate) fn spread_stars(query: &mut Query) {
-    let ControlFlow::Continue(()) = query.visit(&mut Spreader);
-}
-
-struct Spreader;
-
-impl VisitorMut for Spreader {
-    type Break = Infallible;
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        use JoinOperator::*;
-        let name = |factor: &TableFactor| match factor {
-            TableFactor::Table {
-                alias: Some(alias), ..
-            }
-            | TableFactor::Derived {
-                alias: Some(alias), ..
-            } => Some(ObjectName::from(alias.name.clone())),
-            TableFactor::Table {
-                name, args: None, ..
-            } => Some(name.clone()),
-            _ => None,
-        };
-        let keeps_both = |join: &JoinOperator| {
-            matches!(join,
-            Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | CrossJoin(on)
-                if matches!(on, JoinConstraint::On(_) | JoinConstraint::None))
-        };
-        let tables = select.from.iter().flat_map(|from| {
-            let joined = from
-                .joins
-                .iter()
-                .map(|join| name(&join.relation).filter(|_| keeps_both(&join.join_operator)));
-            [name(&from.relation)].into_iter().chain(joined)
-        });
-        let star = select
-            .projection
-            .iter()
-            .position(|item| item.to_string() == "*");
-        if let Some((tables, star)) = tables
-            .collect::<Option<Vec<_>>>()
-            .filter(|tables| tables.len() > 1)
-            .zip(star)
-        {
-            let own = |table| {
-                SelectItem::QualifiedWildcard(
-                    SelectItemQualifiedWildcardKind::ObjectName(table),
-                    Default::default(),
-                )
-            };
-            select
-                .projection
-                .splice(star..=star, tables.into_iter().map(own));
-        }
-        ControlFlow::Continue(())
-    }
-}
-
-/// Makes each `*` over the table `name` leave out its `hidden` columns.
-pub(crate) fn hide(query: &mut Query, name: &str, hidden: &[FieldRef]) {
-    if !hidden.is_empty() {
-        let ControlFlow::Continue(()) = query.visit(&mut Hider { name, hidden });
-    }
-}
-
-struct Hider<'a> {
-    name: &'a str,
-    hidden: &'a [FieldRef],
-}
-
-impl VisitorMut for Hider<'_> {
-    type Break = Infallible;
-
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        let factors = select.from.iter().flat_map(|from| {
-            from.joins
-                .iter()
-                .map(|join| &join.relation)
-                .chain([&from.relation])
-        });
-        let alias = |factor: &TableFactor| match factor {
-            TableFactor::Table { name, alias, .. }
-                if name.0.last()?.as_ident()?.value == self.name =>
-            {
-                Some(alias.as_ref()?.name.value.clone())
-            }
-            _ => None,
-        };
-        let aliases: Vec<_> = factors.filter_map(alias).collect();
-        let is_aliased = |name: &ObjectName| {
-            name.0
-                .last()
-                .and_then(|part| part.as_ident())
-                .is_some_and(|ident| aliases.contains(&ident.value))
-        };
-        for item in select.projection.iter_mut().filter(|_| !aliases.is_empty()) {
-            let options = match item {
-                SelectItem::Wildcard(options) => options,
-                SelectItem::QualifiedWildcard(
-                    SelectItemQualifiedWildcardKind::ObjectName(table),
-                    options,
-                ) if is_aliased(table) => options,
-                _ => continue,
-            };
-            let mut excluded = match options.opt_exclude.take() {
-                Some(ExcludeSelectItem::Single(name)) => vec![name],
-                Some(ExcludeSelectItem::Multiple(names)) => names,
-                None => Vec::new(),
-            };
-            let excepted = options.opt_except.take().into_iter().flat_map(|except| {
-                [vec![except.first_element], except.additional_elements].concat()
-            });
-            let hidden = self
-                .hidden
-                .iter()
-                .map(|column| Ident::with_quote('"', column.name()));
-            excluded.extend(
-                excepted
-                    .chain(hidden)
-                    .map(|name| ObjectName::from(vec![name])),
-            );
-            excluded.dedup();
-            options.opt_exclude = Some(ExcludeSelectItem::Multiple(excluded));
         }
         ControlFlow::Continue(())
     }

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, SelectItem, SetExpr};
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -137,4 +137,16 @@ fn names_itself(expr: &Expr) -> bool {
         Expr::Function(call) => call.name.to_string().eq_ignore_ascii_case("unnest"),
         _ => false,
     }
+}
+
+/// The aliases of a query's columns as they were typed, by their spelling in its plan.
+pub(crate) type Renames = HashMap<String, String>;
+
+/// The columns of a plan, as its query gives them.
+pub(crate) fn renamed(planned: &Schema, renames: &Renames) -> SchemaRef {
+    let column = |field: &FieldRef| {
+        let name = renames.get(field.name()).unwrap_or(field.name());
+        Field::new(name, field.data_type().clone(), true)
+    };
+    Schema::new(Fields::from_iter(planned.fields().iter().map(column))).into()
 }

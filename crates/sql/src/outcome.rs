@@ -62,3 +62,8 @@ impl From<RecordBatch> for Outcome {
         })
     }
 }
+
+/// `1 file`, `2 files`.
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

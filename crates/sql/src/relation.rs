@@ -2,15 +2,15 @@
 
 use datafusion::sql::sqlparser::ast::Ident;
 use lakehead_connector::{
-    ChangeFeed, Error, Inference, InlineRows, NamedTable, ReadContext, Result, Scan, ScanRequest,
-    Source, TableDefinition, TableSchema, Version,
+    Error, Inference, NamedTable, ReadContext, Result, TableDefinition, Version,
 };
 use lakehead_planner::Table;
 
-use crate::catalogs::{Place, Scope};
+use crate::Session;
+use crate::catalogs::{Named, Place, Scope};
+use crate::changes::Changes;
 use crate::session::Own;
 use crate::temporary_table::TemporaryTable;
-use crate::{Session, memory};
 
 /// A table in one statement, and what that statement has learned about it.
 #[derive(Clone)]
@@ -67,44 +67,33 @@ impl Relation {
         name: &str,
         scope: Option<&Scope>,
     ) -> Result<Option<Self>> {
-        if session.view(name, scope).await?.is_some() {
-            return Err(Error::unsupported(format!(
+        match session.named(name, scope).await? {
+            Named::View(_) => Err(Error::unsupported(format!(
                 "{name} is a view, which only a query can read."
             ))
-            .with_hint("Name its table, or write its rows to one with CREATE TABLE … AS."));
-        }
-        if let Some((name, own)) = session
-            .own(name)
-            .filter(|_| scope.is_none_or(|scope| scope.is_temporary))
-        {
-            let own = match own {
-                Own::Temporary(table) => Own::Temporary(
-                    table.within(memory::or_default(session.state().settings.memory_limit)),
-                ),
-                other => other,
-            };
-
-            return Ok(Some(Self {
+            .with_hint("Name its table, or write its rows to one with CREATE TABLE … AS.")),
+            Named::Own(name, own) => Ok(Some(Self {
                 own: Some(own),
                 ..Self::new(name.clone(), name, TableDefinition::default())
-            }));
+            })),
+            Named::Stored(place) => Self::in_catalog(session, &place).await,
         }
-        let place = session
-            .place_from(scope.map(|scope| &scope.view), name)
-            .await?;
+    }
+
+    /// The table at a place, whatever of the session's own has that name.
+    pub(crate) async fn in_catalog(session: &Session, place: &Place) -> Result<Option<Self>> {
         let relation = |table: NamedTable| {
-            let alias = place
-                .label
-                .as_ref()
-                .and_then(|_| table.name.rsplit('.').next())
-                .unwrap_or(&table.name);
+            let alias = match table.name.rsplit_once('.') {
+                Some((_, last)) if !table.name.contains('/') => last,
+                _ => &table.name,
+            };
             Self::new(
                 place.full(&table.name),
                 alias.to_owned(),
                 table.definition.clone(),
             )
         };
-        Ok(session.table_at(&place).await?.map(relation))
+        Ok(session.table_at(place).await?.map(relation))
     }
 
     pub(crate) fn at_location(location: &str) -> Self {
@@ -183,21 +172,17 @@ impl Relation {
 
     /// Whether one opening serves both.
     pub(crate) fn is_same(&self, other: &Self) -> bool {
-        let identity = |it: &Self| {
-            (
-                it.key.clone(),
-                it.as_of.clone(),
-                it.definition.is_edited,
-                it.own.is_some(),
-            )
-        };
-        identity(self) == identity(other)
+        (&self.key, &self.as_of) == (&other.key, &other.as_of)
+            && self.definition.is_edited == other.definition.is_edited
+            && self.own.is_some() == other.own.is_some()
     }
 
     pub(crate) async fn open(&self, session: &Session, cx: &ReadContext) -> Result<Table> {
         match &self.own {
             Some(Own::Attached(table)) => return Ok(table.clone()),
-            Some(Own::Temporary(table)) => return table.open(self.definition.is_edited),
+            Some(Own::Temporary(table)) => {
+                return table.open(self.definition.is_edited, session.memory_limit());
+            }
             _ => {}
         }
         let table = session.connectors.open(&self.definition, cx).await?;
@@ -212,7 +197,7 @@ impl Relation {
     pub(crate) fn at(mut self, version: Version, as_of: String) -> Result<Self> {
         if self.own.is_some() {
             return Err(Error::unsupported(format!(
-                "{} is the program's own data, and has no versions.",
+                "{} belongs to this session, and has no versions.",
                 self.key
             ))
             .with_hint("Leave AS OF out."));
@@ -252,27 +237,5 @@ impl Session {
             true => Err(Relation::missing(&place)),
             false => Ok(located()),
         }
-    }
-}
-
-struct Changes(ChangeFeed);
-
-impl Source for Changes {
-    const NAME: &str = "changes";
-
-    type Split = InlineRows;
-
-    async fn open(_: &TableDefinition, _: &ReadContext) -> Result<Self> {
-        Err(Error::unsupported(
-            "a change feed has no location of its own",
-        ))
-    }
-
-    fn schema(&self) -> &TableSchema {
-        self.0.schema()
-    }
-
-    fn scan(&self, _: ScanRequest) -> Scan<InlineRows> {
-        Scan::Whole(self.0.splits())
     }
 }

@@ -120,7 +120,7 @@ impl Session {
         &self.connectors
     }
 
-    /// Lets queries read an open table as `name`, which hides any such table in the catalog.
+    /// Lets queries read an open table as `name`. It hides any such table in the catalog, and replaces a temporary one.
     pub fn attach(&self, name: &str, table: Table) {
         self.state()
             .own
@@ -129,11 +129,21 @@ impl Session {
 
     /// Forgets an attached table, and returns whether there was one.
     pub fn detach(&self, name: &str) -> bool {
+        matches!(self.own(name), Some((_, Own::Attached(_)))) && self.forget(name)
+    }
+
+    /// The same for anything of the session's own.
+    pub(crate) fn forget(&self, name: &str) -> bool {
         self.state().own.remove(&name.to_lowercase()).is_some()
     }
 
     pub(crate) fn own(&self, name: &str) -> Option<(String, Own)> {
         self.state().own.get(&name.to_lowercase()).cloned()
+    }
+
+    /// How many bytes a statement may hold.
+    pub(crate) fn memory_limit(&self) -> usize {
+        crate::memory::or_default(self.state().settings.memory_limit)
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {

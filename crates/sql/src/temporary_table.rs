@@ -14,35 +14,28 @@ use lakehead_connector::{
 };
 use lakehead_planner::Table;
 
+use crate::batches::{compacted_rows, held_bytes};
 use crate::error::from_engine;
-use crate::memory::compacted_rows;
 
 type Rows = Arc<[RecordBatch]>;
 
-/// Clones share the rows.
+/// Clones share the rows. A `limit` is how many bytes one statement may add.
 #[derive(Clone)]
 pub(crate) struct TemporaryTable {
     schema: TableSchema,
     rows: Arc<Mutex<Rows>>,
-    /// How many bytes one statement may add.
-    limit: usize,
 }
 
 impl TemporaryTable {
-    pub(crate) fn new(schema: TableSchema, limit: usize) -> Self {
+    pub(crate) fn new(schema: TableSchema) -> Self {
         Self {
             schema,
             rows: Arc::default(),
-            limit,
         }
     }
 
-    pub(crate) fn within(self, limit: usize) -> Self {
-        Self { limit, ..self }
-    }
-
     /// Its rows as they are now. If it `is_edited`, each one's id is its position.
-    pub(crate) fn open(&self, is_edited: bool) -> Result<Table> {
+    pub(crate) fn open(&self, is_edited: bool, limit: usize) -> Result<Table> {
         let rows = Arc::clone(&self.rows());
         if !is_edited {
             return Ok(Table::of_rows(self.schema.clone(), rows.to_vec(), None));
@@ -68,6 +61,7 @@ impl TemporaryTable {
             Some(Box::new(Editor {
                 table: self.clone(),
                 seen: rows,
+                limit,
             })),
         ))
     }
@@ -77,10 +71,11 @@ impl TemporaryTable {
         &self,
         mut rows: DataReader<RecordBatch>,
         overwrites: bool,
+        limit: usize,
     ) -> Result<u64> {
-        let (mut added, mut bytes) = (Vec::new(), 0);
+        let (mut added, mut room) = (Vec::new(), limit);
         while let Some(batch) = rows.try_next().await? {
-            added.push(self.kept(&batch, &mut bytes)?);
+            added.push(self.kept(&batch, &mut room)?);
         }
         let (count, mut own) = (
             added.iter().map(|batch| batch.num_rows() as u64).sum(),
@@ -95,8 +90,8 @@ impl TemporaryTable {
         Ok(count)
     }
 
-    /// A batch as it is held. Its size is added to `bytes`.
-    fn kept(&self, batch: &RecordBatch, bytes: &mut usize) -> Result<RecordBatch> {
+    /// A batch as it is held. Its size is taken from `room`.
+    fn kept(&self, batch: &RecordBatch, room: &mut usize) -> Result<RecordBatch> {
         let required = self
             .schema
             .columns()
@@ -111,17 +106,17 @@ impl TemporaryTable {
             .map_err(from_engine)?
             .columns()
             .to_vec();
-        *bytes += columns.iter().map(crate::memory::held_bytes).sum::<usize>();
-        match *bytes <= self.limit {
-            true => Ok(RecordBatch::try_new(
-                Arc::clone(self.schema.columns()),
-                columns,
-            )?),
-            false => Err(Error::unsupported(
+        let bytes = columns.iter().map(held_bytes).sum();
+        *room = room.checked_sub(bytes).ok_or_else(|| {
+            Error::unsupported(
                 "a temporary table is held in memory, and these rows pass the limit on that.",
             )
-            .with_hint("Leave TEMP out, or raise the limit with SET lakehead.memory_limit.")),
-        }
+            .with_hint("Leave TEMP out, or raise the limit with SET lakehead.memory_limit.")
+        })?;
+        Ok(RecordBatch::try_new(
+            Arc::clone(self.schema.columns()),
+            columns,
+        )?)
     }
 
     fn rows(&self) -> MutexGuard<'_, Rows> {
@@ -139,6 +134,7 @@ fn with_ids(rows: &[RecordBatch]) -> impl Iterator<Item = (&RecordBatch, std::op
 struct Editor {
     table: TemporaryTable,
     seen: Rows,
+    limit: usize,
 }
 
 impl EditRows for Editor {
@@ -148,8 +144,8 @@ impl EditRows for Editor {
         mut edits: DataReader<RowEdit>,
     ) -> BoxFuture<'_, Result<RowCounts>> {
         async move {
-            let (mut gone, mut added, mut counts, mut bytes) =
-                (HashSet::new(), Vec::new(), RowCounts::default(), 0);
+            let (mut gone, mut added, mut counts, mut room) =
+                (HashSet::new(), Vec::new(), RowCounts::default(), self.limit);
             while let Some(edit) = edits.try_next().await? {
                 let (ids, rows, count) = match edit {
                     RowEdit::Delete(ids) => (Some(ids), None, &mut counts.deleted),
@@ -169,7 +165,7 @@ impl EditRows for Editor {
                 }
                 *count += rows.as_ref().map_or(new_ids, RecordBatch::num_rows) as u64;
                 added.extend(
-                    rows.map(|rows| self.table.kept(&rows, &mut bytes))
+                    rows.map(|rows| self.table.kept(&rows, &mut room))
                         .transpose()?,
                 );
             }

@@ -1,17 +1,17 @@
-//! `CREATE VIEW`, `DROP VIEW` and `CREATE TEMP TABLE`.
+//! Statements that give a query a name: `CREATE VIEW`, `DROP VIEW` and `CREATE TEMP TABLE`.
 
 use lakehead_catalog::View;
 use lakehead_connector::{Error, Result, TableSchema};
 
-use crate::catalogs::Scope;
+use crate::Session;
+use crate::catalogs::{Named, Scope};
+use crate::outcome::counted;
 use crate::parse::{CreateTable, CreateView};
 use crate::query::Query;
-use crate::register::counted;
 use crate::replan::Attempt;
 use crate::session::{LOCAL, Own};
 use crate::temporary_table::TemporaryTable;
 use crate::write::check_distinct;
-use crate::{Session, memory};
 
 impl Session {
     pub(crate) async fn create_view(&self, statement: &CreateView) -> Result<String> {
@@ -42,11 +42,8 @@ impl Session {
             },
             query: query.text(),
             folder: lakehead_store::absolute(".")?,
-            schema: format!(
-                "{}.{}",
-                current.label.as_deref().unwrap_or(LOCAL),
-                current.name
-            ),
+            catalog: current.label.unwrap_or_else(|| LOCAL.to_owned()),
+            schema: current.name,
         };
         let scope = Scope {
             view,
@@ -74,12 +71,10 @@ impl Session {
     }
 
     pub(crate) async fn drop_view(&self, name: &str, if_exists: bool) -> Result<String> {
-        let is_dropped = match self.view(name, None).await? {
-            Some(Scope {
-                is_temporary: true, ..
-            }) => self.detach(name),
-            Some(stored) => self.local.drop_view(&stored.view.name)?,
-            None => false,
+        let is_dropped = match self.named(name, None).await? {
+            Named::View(temporary) if temporary.is_temporary => self.forget(name),
+            Named::View(stored) => self.local.drop_view(&stored.view.name)?,
+            Named::Own(..) | Named::Stored(_) => false,
         };
         match is_dropped {
             true => Ok(format!("Dropped view {name}.")),
@@ -104,20 +99,17 @@ impl Session {
         if !statement.or_replace && self.own(name).is_some() {
             return taken(name, statement.if_not_exists);
         }
-        let limit = memory::or_default(self.state().settings.memory_limit);
         let (table, count) = match &statement.query {
-            None => (
-                TemporaryTable::new(TableSchema::new(declared.columns), limit),
-                0,
-            ),
+            None => (TemporaryTable::new(TableSchema::new(declared.columns)), 0),
             Some(query) => {
                 let query = &Query::new(self, query).await?;
                 let load = |attempt: Attempt| async move {
                     let rows = query.start(attempt).await?;
                     check_distinct(rows.schema.fields())?;
-                    let table =
-                        TemporaryTable::new(TableSchema::new(rows.schema.fields().clone()), limit);
-                    let count = table.insert(rows.batches, false).await?;
+                    let table = TemporaryTable::new(TableSchema::new(rows.schema.fields().clone()));
+                    let count = table
+                        .insert(rows.batches, false, self.memory_limit())
+                        .await?;
                     Ok((table, count))
                 };
                 self.replan(query.relations.clone(), None, load).await?

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
+use arrow::util::display::array_value_to_string;
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
     Committed, DataFormat, Error, Partition, PartitionChange, PartitionFilter, ReadContext, Result,
@@ -12,9 +13,9 @@ use lakehead_connector::{
 };
 
 use crate::error::from_engine;
-use crate::parse::Insert;
+use crate::outcome::counted;
+use crate::parse::{Insert, PartitionSpec};
 use crate::query::Query;
-use crate::register::counted;
 use crate::relation::Relation;
 use crate::replan::Attempt;
 use crate::typing::{Zone, convert, is_zoned};
@@ -49,7 +50,7 @@ impl Session {
         if let Some((entry, emptied)) = target
             .definition
             .partition_list()?
-            .zip(named_partition(insert, table.schema().keys()))
+            .zip(self.named_partition(insert, table.schema().keys())?)
             .filter(|_| count == 0)
         {
             let filter = Arc::new(PartitionFilter::only(table.schema().keys(), &[emptied])?);
@@ -109,11 +110,13 @@ impl Session {
         if let Some(table) = target.temporary() {
             let rows = rows.batches.map(move |batch| fit(batch?)).boxed();
             return Ok((
-                table.insert(rows, insert.overwrite).await?,
+                table
+                    .insert(rows, insert.overwrite, self.memory_limit())
+                    .await?,
                 Committed::default(),
             ));
         }
-        let named_partition = named_partition(insert, schema.keys());
+        let named_partition = self.named_partition(insert, schema.keys())?;
         let mut request = WriteRequest::new(
             schema,
             if insert.overwrite {
@@ -155,18 +158,39 @@ impl Session {
         }
         Ok((count, job.commit(&[writer.commit().await?], None).await?))
     }
-}
 
-/// The partition of `INSERT OVERWRITE … PARTITION`, if that gives every partition column a value.
-fn named_partition(insert: &Insert, keys: &Fields) -> Option<Partition> {
-    let value = |key: &FieldRef| {
-        let mut constants = insert.constants.iter();
-        constants
-            .find(|(name, _)| same_name(name, key.name()))
-            .map(|(_, value)| value.clone())
-    };
-    let values = keys.iter().map(value).collect::<Option<_>>()?;
-    (insert.overwrite && !keys.is_empty()).then(|| Partition::new(values))
+    /// The partition of `INSERT OVERWRITE … PARTITION`, if that gives every partition column a value.
+    fn named_partition(&self, insert: &Insert, keys: &Fields) -> Result<Option<Partition>> {
+        let constants = self.with_instants(&insert.constants, keys)?;
+        let value = |key: &FieldRef| {
+            let found = constants
+                .iter()
+                .find(|(name, _)| same_name(name, key.name()));
+            found.map(|(_, value)| value.clone())
+        };
+        let values = keys.iter().map(value).collect::<Option<_>>();
+        Ok(values
+            .filter(|_| insert.overwrite && !keys.is_empty())
+            .map(Partition::new))
+    }
+
+    /// `spec` with the instant for each of its local times, since a partition's text is read with no session's zone.
+    pub(crate) fn with_instants(
+        &self,
+        spec: &PartitionSpec,
+        keys: &Fields,
+    ) -> Result<PartitionSpec> {
+        let (zone, mut spec) = (self.state().settings.zone.clone(), spec.clone());
+        for (name, text) in spec.iter_mut().filter(|_| !zone.is_utc()) {
+            if let Some((text, (_, key))) = text.as_mut().zip(find_field(keys, name))
+                && is_zoned(key.data_type())
+            {
+                let local: ArrayRef = Arc::new(StringArray::new_repeated(&*text, 1));
+                *text = array_value_to_string(&assigned(&local, key, &zone)?, 0)?;
+            }
+        }
+        Ok(spec)
+    }
 }
 
 /// Refuses a query whose columns a table could not tell apart.

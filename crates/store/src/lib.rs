@@ -34,7 +34,7 @@ pub use self::glob::{Glob, GlobProgress};
 pub use self::id::unique_id;
 pub use self::local::LocalDisk;
 pub use self::location::{
-    absolute, canonical, from_hadoop, is_hidden, is_in_a_store, is_url, origin,
+    absolute, canonical, folder, from_hadoop, is_hidden, is_in_a_store, is_url, origin,
 };
 pub use self::option_names::joined;
 pub use self::spill::{Spill, Spilled};

@@ -102,6 +102,11 @@ pub fn absolute(location: &str) -> Result<String> {
     path.map_err(|_| unusable("the working folder's name is not UTF-8".to_owned()))
 }
 
+/// A location as [`absolute`] gives it, with one slash at its end.
+pub fn folder(location: &str) -> Result<String> {
+    Ok(format!("{}/", absolute(location)?.trim_end_matches('/')))
+}
+
 /// One spelling for the several that Hadoop has of a disk and of S3.
 pub fn from_hadoop(path: &str) -> String {
     match path.split_once(':') {

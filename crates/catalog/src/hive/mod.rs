@@ -131,13 +131,7 @@ impl Catalog for HiveCatalog {
             .location(&database)
             .await?
             .ok_or_else(|| no_schema(&database))?;
-        let is_iceberg = match table.format.as_deref() {
-            Some("live") => table
-                .options
-                .get("history")
-                .is_none_or(|format| format.eq_ignore_ascii_case("iceberg")),
-            format => format == Some("iceberg"),
-        };
+        let is_iceberg = crate::remote::is_iceberg(&table);
         table.role = if is_iceberg {
             CatalogRole::Commits
         } else {

@@ -282,10 +282,7 @@ impl Table {
 fn absolute(path: &str) -> Result<String> {
     let path = from_hadoop(path);
     match path.starts_with('/') || lakehead_store::is_url(&path) {
-        true => Ok(format!(
-            "{}/",
-            lakehead_store::absolute(&path)?.trim_end_matches('/')
-        )),
+        true => lakehead_store::folder(&path),
         false => Err(Error::invalid(format!(
             "its location {path} is not absolute"
         ))),

@@ -48,13 +48,14 @@ const MIGRATIONS: [&str; 3] = [
         name        TEXT NOT NULL,
         query       TEXT NOT NULL,
         folder      TEXT NOT NULL,
+        catalog     TEXT NOT NULL,
         schema      TEXT NOT NULL
     ) STRICT;",
 ];
 const VERSION: usize = MIGRATIONS.len();
 
 /// A catalog in SQLite. Its file is made by the first call that stores something, and until then it is
-/// empty. Each call is one transaction, and blocks. Clones share a connection.
+/// empty. Each write is one transaction, and every call blocks. Clones share a connection.
 #[derive(Clone)]
 pub struct SqliteCatalog {
     path: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! The catalog in a SQLite file. Each call of the trait is one transaction.
+//! The catalog in a SQLite file. Each write is one transaction.
 //!
 //! A table's name is kept whole. What stands before its last dot is its schema, which need not have been made.
 
@@ -108,6 +108,9 @@ impl Catalog for SqliteCatalog {
     }
 
     async fn prepare_table(&self, name: &str, mut table: TableDefinition) -> Result<NamedTable> {
+        if table.location.is_empty() && table.options.get(PRIMARY_KEY).is_some() {
+            table.format.get_or_insert_with(|| "live".to_owned());
+        }
         if let Some((schema, own)) = name
             .rsplit_once('.')
             .filter(|(_, own)| table.location.is_empty() && !own.contains('/'))
@@ -115,9 +118,6 @@ impl Catalog for SqliteCatalog {
         {
             table.location = format!("{}/{own}/", folder.trim_end_matches('/'));
         } else if let Some(folder) = self.table_folder().filter(|_| table.location.is_empty()) {
-            if table.options.get(PRIMARY_KEY).is_some() {
-                table.format.get_or_insert_with(|| "live".to_owned());
-            }
             // The files of a dropped table stay, and must not become those of the next of its name.
             let own = name.to_lowercase().replace(
                 |letter: char| !letter.is_alphanumeric() && letter != '_',

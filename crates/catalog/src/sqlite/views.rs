@@ -15,7 +15,9 @@ pub struct View {
     pub query: String,
     /// The working folder, in which its relative paths start.
     pub folder: String,
-    /// What `USE` had chosen, where its bare names are sought.
+    /// The catalog that `USE` had chosen, in which its names are sought.
+    pub catalog: String,
+    /// The schema there for its bare names, or nothing.
     pub schema: String,
 }
 
@@ -24,10 +26,10 @@ impl SqliteCatalog {
     pub fn views(&self, name: Option<&str>) -> Result<Vec<View>> {
         self.read(3, |db| {
             let mut query = db.prepare(
-                "SELECT name, query, folder, schema FROM views WHERE ?1 IS NULL OR folded_name = ?1 ORDER BY folded_name",
+                "SELECT name, query, folder, catalog, schema FROM views WHERE ?1 IS NULL OR folded_name = ?1 ORDER BY folded_name",
             )?;
             let all = query.query_and_then([name.map(str::to_lowercase)], |row| {
-                Ok(View { name: row.get(0)?, query: row.get(1)?, folder: row.get(2)?, schema: row.get(3)? })
+                Ok(View { name: row.get(0)?, query: row.get(1)?, folder: row.get(2)?, catalog: row.get(3)?, schema: row.get(4)? })
             });
             all?.collect()
         })
@@ -40,18 +42,19 @@ impl SqliteCatalog {
             .try_for_each(|location| storable(location).map(drop))?;
         let on_conflict = if may_replace { "REPLACE" } else { "IGNORE" };
         let insert = format!(
-            "INSERT OR {on_conflict} INTO views SELECT ?1, ?2, ?3, ?4, ?5 WHERE ?1 NOT IN (SELECT folded_name FROM tables)"
+            "INSERT OR {on_conflict} INTO views SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?1 NOT IN (SELECT folded_name FROM tables)"
         );
         let View {
             name,
             query,
             folder,
+            catalog,
             schema,
         } = view;
         self.write(|db| {
             Ok(db.execute(
                 &insert,
-                params![name.to_lowercase(), name, query, folder, schema],
+                params![name.to_lowercase(), name, query, folder, catalog, schema],
             )? == 1)
         })
     }

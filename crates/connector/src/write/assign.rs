@@ -1,8 +1,11 @@
 //! Gives written values the type of their column, and refuses those that this would change.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, RecordBatch, StringArray, StructArray, new_null_array,
+};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -84,7 +87,7 @@ fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let from = values.data_type();
     // By way of its text, 1.1 becomes those digits, and not those of the nearest double.
     let texts = (to.is_decimal() && (from.is_floating() || from.is_string()))
-        .then(|| cast(values, &DataType::Utf8))
+        .then(|| cast(values, &DataType::Utf8).map(|texts| without_exponents(&texts)))
         .transpose()?;
     let converted = cast(texts.as_ref().unwrap_or(values), to)
         .map_err(|_| Error::invalid(format!("it is {}", type_name(from))))?;
@@ -135,16 +138,36 @@ fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
+/// Arrow writes the float 0.000001 as `1e-6`, and reads no decimal that has an exponent.
+fn without_exponents(texts: &ArrayRef) -> ArrayRef {
+    let plain = |text: &str| {
+        let (mantissa, exponent) = text.trim().split_once(['e', 'E'])?;
+        let (sign, unsigned) = mantissa.split_at(usize::from(mantissa.starts_with(['-', '+'])));
+        let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+        let exponent = exponent
+            .parse::<i8>()
+            .ok()
+            .filter(|_| unsigned.contains(|digit: char| digit.is_ascii_digit()))?;
+        let zeros = "0".repeat(exponent.unsigned_abs().into());
+        let digits = format!("{zeros}{whole}{fraction}{zeros}");
+        let (whole, fraction) = digits
+            .split_at_checked((zeros.len() + whole.len()).checked_add_signed(exponent.into())?)?;
+        Some(format!(
+            "{sign}0{}.{fraction}",
+            whole.trim_start_matches('0')
+        ))
+    };
+    let texts = texts.as_string::<i32>().iter();
+    Arc::new(StringArray::from_iter(texts.map(|text| {
+        text.map(|text| plain(text).map_or(Cow::Borrowed(text), Cow::Owned))
+    })))
+}
+
 /// How many places after the point a number needs.
 fn decimals(text: &str) -> i32 {
-    let (mantissa, exponent) = text
-        .trim()
-        .split_once(['e', 'E'])
-        .unwrap_or((text.trim(), "0"));
-    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-    let digits = format!("{whole}{fraction}");
-    let places = digits.trim_end_matches('0').len() as i32 - whole.len() as i32;
-    places.saturating_sub(exponent.parse().unwrap_or(0))
+    text.trim().split_once('.').map_or(0, |(_, fraction)| {
+        fraction.trim_end_matches('0').len() as i32
+    })
 }
 
 fn first_difference(given: &ArrayRef, kept: &ArrayRef) -> Result<Option<usize>> {

@@ -15,7 +15,7 @@ type Open = fn(&str, &Options) -> Result<Arc<dyn Catalog>>;
 pub(super) struct CatalogConnector {
     schemes: &'static [&'static str],
     options: &'static [&'static str],
-    secrets: &'static [&'static str],
+    pub(super) secrets: &'static [&'static str],
     open: Open,
 }
 

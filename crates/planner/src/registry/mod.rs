@@ -152,8 +152,18 @@ impl Connectors {
         Ok(self)
     }
 
-    /// Whether any connector has declared the option of this name as a secret.
+    /// Whether any connector or catalog has declared the option of this name as a secret.
     pub fn is_secret(&self, option: &str) -> bool {
+        let option = &option.to_lowercase();
+        if let Some(own) = option
+            .strip_prefix(CATALOG_OPTIONS)
+            .and_then(|rest| rest.rsplit('.').next())
+        {
+            return self
+                .catalogs
+                .iter()
+                .any(|catalog| Options::is_among(own, catalog.secrets));
+        }
         let of_streams = self.streams.iter().map(|stream| stream.secrets);
         let mut declared = self
             .connectors

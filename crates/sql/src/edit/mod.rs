@@ -14,9 +14,9 @@ use lakehead_planner::Table;
 
 use self::rows::Sorter;
 use crate::error::Failure;
+use crate::outcome::counted;
 use crate::parse::edit::Edit;
 use crate::query::Query;
-use crate::register::counted;
 use crate::relation::Relation;
 use crate::replan::Attempt;
 use crate::{Outcome, Session};

@@ -9,14 +9,13 @@ use lakehead_connector::{Error, ROW_ID, Result, RowStatement, same_name};
 
 use crate::Statement;
 use crate::parse::edit::{Action, Assignments, Clause, Edit, Expression, Tokens, When};
-use crate::parse::{is_significant, tokenize};
+use crate::parse::{is_significant, template};
 use crate::query::TARGET;
 use crate::relation::Relation;
+use crate::syntax::VOLATILE;
 
 /// A column that is true in each row of the source, and so null where a join has found none.
 const IN_SOURCE: &str = "_lakehead_source";
-/// Functions that answer differently each time.
-const VOLATILE: [&str; 3] = ["rand", "random", "uuid"];
 
 #[derive(Default)]
 struct Text(Tokens);
@@ -24,19 +23,11 @@ struct Text(Tokens);
 impl Text {
     /// Adds words of the program's own.
     fn sql(&mut self, text: &str) -> Result<&mut Self> {
-        let tokens = tokenize(&format!(" {text} "))?;
-        self.0.extend(
-            tokens
-                .into_iter()
-                .map(|token| TokenWithSpan::wrap(token.token)),
-        );
-        Ok(self)
+        Ok(self.tokens(&template::filled(&format!(" {text} "), &[])?))
     }
 
     fn name(&mut self, name: &str) -> &mut Self {
-        self.0
-            .push(TokenWithSpan::wrap(Token::make_word(name, Some('"'))));
-        self
+        self.tokens(&template::name(name))
     }
 
     /// Adds the user's words.

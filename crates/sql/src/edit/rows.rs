@@ -8,8 +8,8 @@ use arrow::compute::{cast, filter_record_batch, is_null, nullif};
 use arrow::datatypes::{DataType, FieldRef, Fields, Int64Type, Schema, SchemaRef};
 use lakehead_connector::{Error, ROW_ID, Result, RowEdit, TableSchema, find_field, same_name};
 
+use crate::outcome::counted;
 use crate::parse::edit::{Action, Assignments, Edit};
-use crate::register::counted;
 use crate::typing::Zone;
 use crate::write::assigned;
 

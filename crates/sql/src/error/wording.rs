@@ -23,7 +23,11 @@ const LAYERS: [&str; 9] = [
 ];
 
 /// Messages that go on to dump a value or a tree, by how they start.
-const REWORDED: [(&str, &str); 6] = [
+const REWORDED: [(&str, &str); 7] = [
+    (
+        "Multiple recursive references",
+        "a recursive table can be read once in its own definition, and a subquery there can use its columns only with =",
+    ),
     (
         "Conflicting ordering requirements",
         "two orders within the aggregates of one SELECT. Put one in a subquery.",

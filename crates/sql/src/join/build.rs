@@ -15,7 +15,8 @@ use super::index::Learned;
 use super::spec::{Join, Side};
 use super::spilled::{Parts, Pending};
 use super::table::Table;
-use crate::memory::{Holding, compacted_rows};
+use crate::batches::compacted_rows;
+use crate::memory::Holding;
 
 /// What the workers of the probe side share.
 pub(super) struct Built {

@@ -12,4 +12,4 @@ mod table;
 
 pub(crate) use self::exec::JoinExec;
 pub(crate) use self::index::{KeyIndex, Learned};
-pub(crate) use self::spec::{Join, Keep, Kind, Pairing, Side, Source, batch_of};
+pub(crate) use self::spec::{Join, Keep, Kind, Pairing, Side, Source};

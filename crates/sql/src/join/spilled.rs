@@ -13,10 +13,11 @@ use futures::Stream;
 use lakehead_store::{Spill, Spilled};
 
 use super::index::hashes;
-use super::spec::{Join, Keep, Side, batch_of};
+use super::spec::{Join, Keep, Side};
 use super::table::Table;
+use crate::batches::{batch_of, compacted};
 use crate::error::Failure;
-use crate::memory::{Holding, compacted};
+use crate::memory::Holding;
 
 pub(super) const PARTS: usize = 64;
 /// So many bytes of rows are cut up at once, so that no piece is tiny.

@@ -11,8 +11,9 @@ use datafusion::error::Result;
 use futures::Stream;
 
 use super::index::KeyIndex;
-use super::spec::{Join, Keep, Side, Source, batch_of};
-use crate::memory::{Holding, compacted};
+use super::spec::{Join, Keep, Side, Source};
+use crate::batches::{batch_of, compacted};
+use crate::memory::Holding;
 
 /// Texts that are picked from more bytes than this are copied. The engine would count all of those
 /// bytes for each batch that it holds.

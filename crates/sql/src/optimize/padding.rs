@@ -2,7 +2,6 @@
 //! of the input: that one is constant, or that some are unique. It then leaves out a sort, or ends a
 //! group early. So they are hidden from it.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -25,14 +24,14 @@ pub(super) fn with_opaque_keys(node: LogicalPlan) -> Result<Transformed<LogicalP
         call @ Expr::AggregateFunction(_) => Ok(Transformed::yes(call)),
         key => opaque(key, &input).map(Transformed::yes),
     })?;
-    hiding(node.data, 0..key_count)
+    hiding(node.data, key_count)
 }
 
-fn hiding(node: LogicalPlan, positions: Range<usize>) -> Result<Transformed<LogicalPlan>> {
+fn hiding(node: LogicalPlan, key_count: usize) -> Result<Transformed<LogicalPlan>> {
     let schema = Arc::clone(node.schema());
     let columns = schema.columns().into_iter().enumerate();
     let columns =
-        columns.map(|(index, column)| match positions.contains(&index) {
+        columns.map(|(index, column)| match index < key_count {
             true => Ok(opaque(column.clone().into(), &schema)?
                 .alias_qualified(column.relation, column.name)),
             false => Ok(column.into()),

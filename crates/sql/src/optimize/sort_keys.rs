@@ -8,6 +8,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, Window, ident};
 
+use crate::expressions::columns_of;
 use crate::expressions::map_named;
 
 pub(super) fn as_columns(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
@@ -57,7 +58,7 @@ pub(super) fn as_columns(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> 
         return Ok(Transformed::no(node));
     }
     let input = Arc::new(node.inputs()[0].clone());
-    let columns = input.schema().columns().into_iter().map(Expr::Column);
+    let columns = columns_of(&input).into_iter();
     let keys = keys
         .into_iter()
         .enumerate()

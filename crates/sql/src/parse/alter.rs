@@ -41,8 +41,8 @@ impl AlterColumns {
             let column = column_path(parser)?;
             eat(parser, "SET DATA");
             expect(parser, "TYPE")?;
-            let name = TokenWithSpan::wrap(Token::make_word(&column.join("."), Some('"')));
-            Self::Widen(column, [vec![name], rest(parser)].concat())
+            let name = super::template::name(&column.join("."));
+            Self::Widen(column, [name, rest(parser)].concat())
         } else if any(parser, &["SET TBLPROPERTIES"]) {
             let properties = list(parser, option)?
                 .into_iter()

@@ -1,21 +1,22 @@
 //! The statements that are not queries.
 
 use datafusion::sql::sqlparser::ast::Ident;
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Statement;
 use super::alter::AlterColumns;
 use super::catalog::CatalogCommand;
-use super::create::{CreateTable, split_query, with_brackets_apart};
+use super::columns::with_brackets_apart;
+use super::create::{CreateTable, split_query};
 use super::edit::Edit;
 use super::grammar::Grammar;
 use super::history::HistoryCommand;
 use super::words::{
-    Parsing, PartitionSpec, creation, eat, expect, is_word, key_value, keyword, list, table_name,
+    Parsing, PartitionSpec, creation, eat, expect, is_word, key_value, list, table_name,
     word_or_text,
 };
+use super::words::{is_any_word, starts_query};
 use super::write::{CopyTo, Insert};
 use crate::error::near_secret;
 use crate::settings::TIME_ZONE;
@@ -64,11 +65,14 @@ impl Command {
     pub(super) fn parse(tokens: &[TokenWithSpan]) -> Parsing<Self> {
         let parser = &mut Grammar::parser(tokens.to_vec());
         Self::parse_with(parser, tokens).map_err(|error| {
-            let precedes_values = |token: &TokenWithSpan| {
-                matches!(&token.token, Token::Word(word) if VALUES_FOLLOW.iter().any(|known| word.value.eq_ignore_ascii_case(known)))
-            };
+            let precedes_values = |token| is_any_word(token, &VALUES_FOLLOW);
             // After the `SET` of an update there are expressions.
-            match tokens.iter().take(parser.index()).take_while(|token| !is_word(token, "UPDATE")).any(precedes_values) {
+            match tokens
+                .iter()
+                .take(parser.index())
+                .take_while(|token| !is_word(token, "UPDATE"))
+                .any(precedes_values)
+            {
                 true => near_secret(error),
                 false => error,
             }
@@ -124,13 +128,9 @@ impl Command {
             .iter()
             .any(|words| eat(parser, words))
         {
-            let (next, after) = (parser.peek_token().token, parser.peek_nth_token(1).token);
+            let (next, after) = (parser.peek_token(), parser.peek_nth_token(1).token);
             let rest = tokens[parser.index().min(tokens.len())..].to_vec();
-            if matches!(
-                keyword(&next),
-                Keyword::SELECT | Keyword::WITH | Keyword::FROM | Keyword::VALUES
-            ) || next == Token::LParen
-            {
+            if starts_query(&next) {
                 return Ok(Self::DescribeQuery(Statement(rest)));
             } else if after == Token::LParen {
                 return Ok(Self::DescribeQuery(Statement(

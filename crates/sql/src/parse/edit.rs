@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use lakehead_connector::RowStatement;
 
-use super::words::{Parsing, column_path, eat, expect, list, table_name, taken};
+use super::words::{Parsing, column_path, eat, expect, is_any_word, list, table_name, taken};
 
 pub(crate) type Tokens = Vec<TokenWithSpan>;
 
@@ -95,7 +95,7 @@ impl Edit {
             }
         };
         // A query is left for the engine to parse, which may be costly.
-        let may_edit = |token: &TokenWithSpan| matches!(&token.token, Token::Word(word) if ["DELETE", "MERGE", "TRUNCATE", "UPDATE"].iter().any(|own| word.value.eq_ignore_ascii_case(own)));
+        let may_edit = |token| is_any_word(token, &["DELETE", "MERGE", "TRUNCATE", "UPDATE"]);
         let Some((with, words)) = tokens
             .iter()
             .any(may_edit)

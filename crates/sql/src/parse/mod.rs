@@ -2,6 +2,7 @@
 
 mod alter;
 mod catalog;
+mod columns;
 mod command;
 mod create;
 pub(crate) mod edit;
@@ -10,6 +11,7 @@ mod history;
 mod hive;
 mod limits;
 mod reshape;
+pub(crate) mod template;
 mod tokens;
 mod view;
 mod words;
@@ -24,11 +26,12 @@ use lakehead_connector::{Error, Result, same_name};
 
 pub(crate) use self::alter::AlterColumns;
 pub(crate) use self::catalog::CatalogCommand;
+pub(crate) use self::columns::columns;
 pub(crate) use self::command::{AlterTable, Command};
-pub(crate) use self::create::{CreateTable, columns};
+pub(crate) use self::create::CreateTable;
 use self::grammar::Grammar;
 pub(crate) use self::history::HistoryCommand;
-pub(crate) use self::reshape::{SUMMARY, Spelled, filled};
+pub(crate) use self::reshape::{SUMMARY, Spelled};
 pub(crate) use self::view::CreateView;
 pub(crate) use self::words::PartitionSpec;
 pub(crate) use self::write::{CopyTo, Insert, own_option};
@@ -152,12 +155,13 @@ impl Parsed {
         while let parser::Statement::Explain(explain) = statement {
             statement = &mut explain.statement;
         }
-        let text = statement.to_string();
-        if let parser::Statement::Statement(inner) = statement
-            && let ast::Statement::Query(query) = inner.as_mut()
-        {
-            return Ok(query);
-        }
+        let text = match statement {
+            parser::Statement::Statement(inner) => match inner.as_mut() {
+                ast::Statement::Query(query) => return Ok(query),
+                other => other.to_string(),
+            },
+            other => other.to_string(),
+        };
         let opening: Vec<_> = text.split_whitespace().take(2).collect();
         Err(Error::unsupported(format!(
             "{} … is not supported here. These statements are: SELECT, EXPLAIN, SUMMARIZE, PIVOT, UNPIVOT, COPY, INSERT, UPDATE, \

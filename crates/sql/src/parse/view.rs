@@ -6,8 +6,9 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakehead_connector::Result;
 
 use super::grammar::Grammar;
-use super::words::{Parsing, creation, eat, expect, list, table_name, taken};
-use super::{Statement, filled};
+use super::template::filled;
+use super::words::{Parsing, creation, eat, expect, is_word, list, table_name, taken};
+use super::{Statement, is_significant};
 use crate::error::from_engine;
 
 pub(crate) struct CreateView {
@@ -21,6 +22,10 @@ pub(crate) struct CreateView {
 impl CreateView {
     /// Parses one, if the statement is one.
     pub(crate) fn parse(Statement(tokens): &Statement) -> Result<Option<Self>> {
+        let first = tokens.iter().find(|token| is_significant(token));
+        if !first.is_some_and(|first| is_word(first, "CREATE")) {
+            return Ok(None);
+        }
         let parser = &mut Grammar::parser(tokens.clone());
         let Some((or_replace, is_temporary)) = creation(parser, "VIEW") else {
             return Ok(None);

@@ -16,10 +16,7 @@ pub(super) fn keyword(token: &Token) -> Keyword {
 
 /// Takes `words`, which spaces part, if they all come next.
 pub(super) fn eat(parser: &mut Parser<'_>, words: &str) -> bool {
-    let is_next = |(ahead, word): (usize, &str)| {
-        matches!(&parser.peek_nth_token_ref(ahead).token,
-            Token::Word(next) if next.quote_style.is_none() && next.value.eq_ignore_ascii_case(word))
-    };
+    let is_next = |(ahead, word)| is_word(parser.peek_nth_token_ref(ahead), word);
     let found = words.split(' ').enumerate().all(is_next);
     if found {
         words.split(' ').for_each(|_| parser.advance_token());
@@ -121,6 +118,10 @@ pub(super) fn key_value(parser: &mut Parser<'_>) -> Parsing<(String, Option<Stri
     if eat(parser, "NULL") {
         return Ok((key, None));
     }
+    // A parameter that is neither text nor an integer comes as a cast.
+    if parser.peek_nth_token(1) == Token::LParen && eat(parser, "arrow_cast") {
+        return Ok((key, list(parser, word_or_text)?.into_iter().next()));
+    }
     let _ = eat(parser, "DATE") || eat(parser, "TIMESTAMP");
     Ok((
         key,
@@ -141,4 +142,12 @@ pub(super) fn taken<'a, T>(
 
 pub(super) fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
     matches!(&token.token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
+}
+
+pub(super) fn is_any_word(token: &TokenWithSpan, wanted: &[&str]) -> bool {
+    wanted.iter().any(|word| is_word(token, word))
+}
+
+pub(super) fn starts_query(token: &TokenWithSpan) -> bool {
+    token.token == Token::LParen || is_any_word(token, &["SELECT", "WITH", "FROM", "VALUES"])
 }

@@ -5,7 +5,8 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Statement;
-use super::create::{Column, Storage};
+use super::columns::Column;
+use super::create::Storage;
 use super::words::{
     Parsing, PartitionSpec, eat, expect, key_value, list, table_name, taken, word_or_text,
 };

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{self, Ident, TableFunctionArgs, TableVersi
 use lakehead_connector::{Error, Result, same_name};
 
 use super::{SOURCE, TARGET, expansion};
-use crate::catalogs::Scope;
+use crate::catalogs::{Named, Scope};
 use crate::parse::{Parsed, tokenize};
 use crate::relation::Relation;
 use crate::{Session, Statement, mentions};
@@ -137,7 +137,7 @@ impl<'a> Reader<'a> {
             (Some(target), _) if name.value == TARGET => target.clone(),
             _ if is_name
                 && version.is_none()
-                && let Some(view) = session.view(&name.value, scope).await? =>
+                && let Named::View(view) = session.named(&name.value, scope).await? =>
             {
                 // A table of `WITH` may have the name of the view that it is in.
                 let is_open = self

@@ -13,21 +13,19 @@ use datafusion::common::TableReference;
 use datafusion::datasource::{MemTable, ViewTable, provider_as_source};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, ident};
-use lakehead_connector::{Error, ErrorKind};
+use datafusion::sql::sqlparser::ast::Ident;
+use lakehead_connector::{Error, ErrorKind, same_name};
 use lakehead_planner::{FILE, Table};
 
 use super::block::{Block, Meaning, is_source};
 use super::{SOURCE, star};
 use crate::error::Failure;
 use crate::mentions::{self, Mention};
-use crate::names::{Spellings, name_outputs};
+use crate::names::{Renames, Spellings, name_outputs};
 use crate::parse::Parsed;
 use crate::relation::Relation;
 use crate::scan::provider;
 use crate::syntax;
-
-/// The aliases of a query's columns as they were typed, by their spelling in its plan.
-pub(super) type Renames = HashMap<String, String>;
 
 /// The open tables of one attempt.
 pub(super) struct Planner<'a> {
@@ -54,10 +52,9 @@ impl Planner<'_> {
         source
             .iter()
             .for_each(|(columns, _)| spellings.learn(columns.fields()));
+        let wants_file = block.statement.has_name(FILE);
         for meaning in &block.mentions {
-            let input = self
-                .input(meaning, block.statement.has_name(FILE), engine)
-                .await?;
+            let input = self.input(meaning, wants_file, engine).await?;
             input
                 .iter()
                 .for_each(|input| spellings.learn(input.table.schema().fields()));
@@ -70,13 +67,11 @@ impl Planner<'_> {
         let mut rest = block.mentions.iter().zip(inputs).enumerate();
         mentions::walk(parsed.query()?, |mut mention| match rest.next() {
             Some((number, (meaning, Some(input)))) => {
-                let (name, alias) = self.names(meaning, number, &mention, input.hidden > 0);
-                if let Some((alias, is_own)) = alias.filter(|_| mention.alias().is_none()) {
-                    if is_own || aliases.insert(alias.to_lowercase()) {
-                        mention.set_alias(if is_own { alias } else { spellings.of(&alias) });
-                    } else if input.hidden > 0 {
-                        mention.set_alias(name.clone());
-                    }
+                let (name, alias) = self.names(meaning, number, &mention);
+                if let Some((alias, is_own)) = alias.filter(|_| mention.alias().is_none())
+                    && (is_own || aliases.insert(alias.to_lowercase()))
+                {
+                    mention.set_alias(if is_own { alias } else { spellings.of(&alias) });
                 }
                 mention.drop_version();
                 mention.redirect(&name);
@@ -101,23 +96,19 @@ impl Planner<'_> {
             );
         }
 
-        if named.values().any(|input| input.hidden > 0) && source.is_none() {
-            mentions::spread_stars(parsed.query()?);
-        }
         let (scope, mut known) = (Arc::new(MemorySchemaProvider::new()), syntax::Tables::new());
         for (name, Input { table, hidden }) in named {
             let table = respelled(&name, table, &mut spellings)?;
             let columns = table.schema();
-            let (shown, hidden) = columns.fields().split_at(columns.fields().len() - hidden);
-            mentions::hide(parsed.query()?, &name, hidden);
-            let listed = if name == SOURCE {
-                &columns.fields()[..]
-            } else {
-                shown
-            };
+            let mut shown =
+                Vec::from_iter(columns.fields().iter().map(|column| column.name().clone()));
+            let hidden = shown.split_off(shown.len() - hidden);
             known.insert(
                 name.clone(),
-                listed.iter().map(|column| column.name().clone()).collect(),
+                syntax::Columns {
+                    hidden,
+                    ..shown.into()
+                },
             );
             scope.register_table(name, table)?;
         }
@@ -143,9 +134,8 @@ impl Planner<'_> {
     ) -> Result<Option<Input>, Failure> {
         let table = |index: usize, wants_file: bool| {
             let (relation, table) = (&self.relations[index], &self.tables[index]);
-            let with_file = table.naming_files().filter(|_| {
-                wants_file && relation.in_store().is_some_and(|table| !table.is_edited)
-            });
+            let may_name = wants_file && relation.in_store().is_some_and(|table| !table.is_edited);
+            let with_file = may_name.then(|| table.naming_files()).flatten();
             Input {
                 table: provider(&relation.key, with_file.as_ref().unwrap_or(table), engine),
                 hidden: with_file.is_some().into(),
@@ -256,11 +246,14 @@ impl Planner<'_> {
         meaning: &Meaning,
         number: usize,
         mention: &Mention<'_>,
-        needs_alias: bool,
     ) -> (String, Option<(String, bool)>) {
-        let name = mention.name().value;
-        let relation = match meaning {
-            Meaning::Table(index) => &self.relations[*index],
+        let Ident {
+            value: name,
+            quote_style,
+            ..
+        } = mention.name();
+        let (relation, earlier) = match meaning {
+            Meaning::Table(index) => (&self.relations[*index], &self.relations[..*index]),
             Meaning::Files(..) => return (format!("{name} {number}"), Some((name, false))),
             Meaning::Own | Meaning::View(_) => {
                 return (
@@ -275,14 +268,25 @@ impl Planner<'_> {
         } = relation;
         let is_location = relation.is_location() && !relation.definition.is_edited;
         let name = if is_location { key.clone() } else { name };
-        let alias = match is_location || name.contains('.') && key != alias {
+        // The engine compares scans by their names alone, and a name in a view may stand for another table.
+        let has_namesake = !is_location
+            && earlier
+                .iter()
+                .any(|other| other.as_of == *as_of && same_name(&other.alias, alias));
+        let suffix = if has_namesake {
+            Some(format!("#{}", earlier.len()))
+        } else {
+            as_of.clone()
+        };
+        let alias = match is_location || name.contains('.') && quote_style.is_none() && key != alias
+        {
             true => Some((alias.clone(), false)),
-            false => (as_of.is_some() || needs_alias).then(|| (name.clone(), true)),
+            false => suffix.is_some().then(|| (name.clone(), true)),
         };
         (
-            as_of
+            suffix
                 .iter()
-                .fold(name, |name, clause| format!("{name} {clause}")),
+                .fold(name, |name, suffix| format!("{name} {suffix}")),
             alias,
         )
     }

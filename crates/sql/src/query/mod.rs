@@ -16,10 +16,11 @@ use lakehead_connector::{ErrorKind, Result};
 use lakehead_planner::Table;
 
 use self::block::{Block, Reader};
-use self::logical::{Planner, Renames};
+use self::logical::Planner;
 use self::start::{Planned, blocks, has_small_limit};
 use crate::catalogs::Scope;
 use crate::error::Failure;
+use crate::names::Renames;
 use crate::relation::Relation;
 use crate::replan::{Attempt, Setback};
 use crate::scan::{Pace, ScanSettings};

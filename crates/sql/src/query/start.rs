@@ -1,11 +1,10 @@
 //! Starts a planned query, and holds its first rows back while it could still be started again.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Field, FieldRef, Schema, SchemaRef};
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::{FetchType, LogicalPlan};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -14,7 +13,9 @@ use lakehead_connector::{ReadContext, Result};
 use tokio::time::{Instant, timeout_at};
 
 use crate::Rows;
+use crate::batches::batch_of;
 use crate::error::{Failure, from_engine};
+use crate::names::{Renames, renamed};
 use crate::scan::Pace;
 
 /// A result with a limit of at most this many rows is held back until it is whole.
@@ -27,7 +28,8 @@ const HEAD_START_ROWS: usize = 10_000;
 pub(super) fn blocks(plan: &LogicalPlan) -> bool {
     match plan {
         LogicalPlan::Aggregate(_) | LogicalPlan::Sort(_) | LogicalPlan::Analyze(_) => true,
-        LogicalPlan::TableScan(_) => false,
+        // One branch's rows may leave before the next is read.
+        LogicalPlan::TableScan(_) | LogicalPlan::Union(_) => false,
         _ => plan.inputs().into_iter().all(blocks),
     }
 }
@@ -50,29 +52,14 @@ pub(super) fn has_small_limit(plan: &LogicalPlan) -> bool {
 pub(super) struct Planned {
     pub(super) physical: Arc<dyn ExecutionPlan>,
     pub(super) task: Arc<TaskContext>,
-    /// The aliases as they were typed.
-    pub(super) renames: HashMap<String, String>,
+    pub(super) renames: Renames,
     pub(super) holds_rows: bool,
     pub(super) pace: Arc<Pace>,
 }
 
 impl Planned {
     pub(super) fn schema(&self) -> SchemaRef {
-        let rename = |field: &FieldRef| {
-            Field::new(
-                self.renames.get(field.name()).unwrap_or(field.name()),
-                field.data_type().clone(),
-                true,
-            )
-        };
-        Arc::new(Schema::new(
-            self.physical
-                .schema()
-                .fields()
-                .iter()
-                .map(rename)
-                .collect::<Vec<_>>(),
-        ))
+        renamed(&self.physical.schema(), &self.renames)
     }
 
     /// Runs past the first row, or to the last if rows are held. Until then nothing has reached
@@ -101,12 +88,7 @@ impl Planned {
         let named = Arc::clone(&schema);
         let finish = move |batch: Result<RecordBatch, _>| {
             let (_, columns, rows) = batch.map_err(from_engine)?.into_parts();
-            let options = RecordBatchOptions::new().with_row_count(Some(rows));
-            Ok(RecordBatch::try_new_with_options(
-                Arc::clone(&named),
-                columns,
-                &options,
-            )?)
+            batch_of(&named, columns, rows).map_err(from_engine)
         };
         let batches = stream::iter(held)
             .map(Ok)

@@ -14,8 +14,8 @@ use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use lakehead_connector::{Condition, Error, Leaf, Predicate, Result};
 
 use super::predicates::to_predicate;
+use crate::batches::batch_of;
 use crate::error::from_engine;
-use crate::join::batch_of;
 use crate::typing::with_one_nan;
 
 /// Fails for a filter that cannot be evaluated apart from its query, such as `random() < 0.5`.

@@ -122,13 +122,7 @@ fn pushed(table: &Table, query: &Query, filters: &[Expr]) -> Vec<(&'static str, 
         ("columns", format!("[{}]", names.join(", "))),
     ];
     let label = |condition: &lakehead_connector::Condition| match table.support(condition) {
-        _ if condition
-            .columns()
-            .iter()
-            .all(|column| table.schema().is_key(column)) =>
-        {
-            "partitions"
-        }
+        _ if table.is_on_keys(condition) => "partitions",
         Support::Exact => "exact",
         Support::Inexact | Support::Unsupported => "inexact",
     };

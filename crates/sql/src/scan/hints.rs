@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
@@ -19,7 +18,7 @@ use lakehead_connector::{Condition, Hints};
 use super::conditions::SqlLeaf;
 use super::keys::{Keys, bare_column};
 use super::predicates::to_predicate;
-use crate::expressions::substituted;
+use crate::expressions::{evaluated, substituted};
 use crate::join::Learned;
 
 /// A filter of some operator, on its way down to a scan.
@@ -234,8 +233,5 @@ fn constant(expr: &PhysicalExprRef) -> Option<ScalarValue> {
     if let Some(literal) = expr.downcast_ref::<Literal>() {
         return Some(literal.value().clone());
     }
-    let options = RecordBatchOptions::new().with_row_count(Some(1));
-    let row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), Vec::new(), &options);
-    let row = row.ok().filter(|_| collect_columns(expr).is_empty())?;
-    ScalarValue::try_from_array(&expr.evaluate(&row).ok()?.into_array(1).ok()?, 0).ok()
+    collect_columns(expr).is_empty().then(|| evaluated(expr))?
 }

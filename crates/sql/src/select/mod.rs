@@ -2,12 +2,12 @@
 
 mod analysis;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use arrow::datatypes::{Field, Fields, Schema, SchemaRef};
+use arrow::datatypes::{Fields, Schema, SchemaRef};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::error::DataFusionError;
@@ -21,7 +21,8 @@ use lakehead_stream::{Step, Transform};
 
 use self::analysis::{conditions, examined, is_inconstant, is_source, passes, streams};
 use crate::error::from_engine;
-use crate::query::{self};
+use crate::names::{Renames, renamed};
+use crate::query;
 use crate::{Session, Statement};
 
 /// A query that works on a stream row by row. [`Session::select`] makes one.
@@ -268,14 +269,7 @@ async fn with_tables_in_memory(plan: LogicalPlan, engine: &SessionState) -> Resu
         .data)
 }
 
-fn output_columns(given: &Schema, renames: &HashMap<String, String>) -> Result<SchemaRef> {
-    let rename = |field: &Arc<Field>| {
-        Field::new(
-            renames.get(field.name()).unwrap_or(field.name()),
-            field.data_type().clone(),
-            true,
-        )
-    };
-    let columns: Fields = given.fields().iter().map(rename).collect();
-    crate::write::check_distinct(&columns).map(|()| Arc::new(Schema::new(columns)))
+fn output_columns(given: &Schema, renames: &Renames) -> Result<SchemaRef> {
+    let columns = renamed(given, renames);
+    crate::write::check_distinct(columns.fields()).map(|()| columns)
 }

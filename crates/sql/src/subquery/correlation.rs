@@ -90,14 +90,6 @@ pub(super) fn substituted(expr: &Expr, schema: &DFSchema, values: &[Expr]) -> Re
     expr.clone().unalias().transform_up(replace).data()
 }
 
-pub(super) fn columns_of(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema()
-        .columns()
-        .into_iter()
-        .map(Expr::Column)
-        .collect()
-}
-
 /// The `values`, under the names that the columns of `schema` have.
 pub(super) fn named_as(values: impl IntoIterator<Item = Expr>, schema: &DFSchema) -> Vec<Expr> {
     let name = |(value, column): (Expr, Column)| match value.unalias() {

@@ -21,12 +21,13 @@ use datafusion::logical_expr::{
 use recursive::recursive;
 
 use super::correlation::{
-    columns_from, columns_of, is_correlated, join, named_as, projected, same, with_inner_columns,
+    columns_from, is_correlated, join, named_as, projected, same, with_inner_columns,
 };
 use super::lift::Lifted;
 use super::once::Once;
 use super::{Context, filtered};
 use crate::error::{invalid, unsupported};
+use crate::expressions::columns_of;
 use crate::expressions::constant;
 use crate::typing::{Typer, numbered};
 

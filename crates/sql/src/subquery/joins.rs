@@ -13,13 +13,14 @@ use datafusion::logical_expr::{
 };
 
 use super::correlation::{
-    columns_from, columns_of, is_correlated, join, named_as, projected, seen_from, substituted,
+    columns_from, is_correlated, join, named_as, projected, seen_from, substituted,
 };
 use super::domain::{Domain, or_of_no_rows};
 use super::lift::{Keys, Lifted};
 use super::once::repeatable;
 use super::{Context, filtered};
 use crate::error::invalid;
+use crate::expressions::columns_of;
 use crate::typing::{over_arrays, type_node};
 
 /// None of them adds a row.

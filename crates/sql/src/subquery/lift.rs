@@ -5,8 +5,9 @@ use datafusion::error::Result;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator};
 
-use super::correlation::{columns_from, columns_of, is_correlated, substituted};
+use super::correlation::{columns_from, is_correlated, substituted};
 use super::{Context, filtered};
+use crate::expressions::columns_of;
 
 /// For an outer row, the subquery has the `values` of the `rows` that meet the `conditions`.
 /// Both may use outer columns, and `rows` does not.

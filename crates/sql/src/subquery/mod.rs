@@ -12,6 +12,7 @@ mod domain;
 mod joins;
 mod lift;
 mod once;
+mod once_exec;
 mod predicates;
 
 use std::cell::Cell;
@@ -24,11 +25,13 @@ use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Join, JoinType, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::AnalyzerRule;
 
-use self::correlation::{columns_of, outer_columns};
+use self::correlation::outer_columns;
 use self::joins::Joins;
-pub(crate) use self::once::{Once, PlanOnce};
+pub(crate) use self::once::Once;
+pub(crate) use self::once_exec::PlanOnce;
 pub(crate) use self::predicates::ROW;
 use crate::error::{invalid, unsupported};
+use crate::expressions::columns_of;
 use crate::expressions::{lateral, map_named};
 use crate::typing::Zone;
 

@@ -9,11 +9,12 @@ use datafusion::functions_aggregate::expr_fn::{count, max, min};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, lit};
 
-use super::correlation::{columns_of, projected};
+use super::correlation::projected;
 use super::joins::Joins;
 use super::once::repeatable;
 use super::{filtered, needs_join};
 use crate::error::{invalid, unsupported};
+use crate::expressions::columns_of;
 use crate::typing::Typer;
 
 /// The alias of the subquery in `(a, b) IN (…)`. Both sides are packed into a struct, since the

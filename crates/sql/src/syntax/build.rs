@@ -2,8 +2,8 @@
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, Query, Select, SetExpr, TableAlias,
-    TableFactor, UnaryOperator, Value,
+    FunctionArgumentList, FunctionArguments, Ident, JoinConstraint, JoinOperator, Query, Select,
+    SetExpr, TableAlias, TableFactor, UnaryOperator, Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -124,4 +124,21 @@ pub(super) fn select_from(
         change(select);
     }
     Ok(query)
+}
+
+/// The condition of a join that Lakehead has.
+pub(super) fn constraint(join: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+    use JoinOperator::*;
+    match join {
+        Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on)
+        | FullOuter(on) | CrossJoin(on) | Semi(on) | LeftSemi(on) | RightSemi(on) | Anti(on)
+        | LeftAnti(on) | RightAnti(on) => Some(on),
+        CrossApply
+        | OuterApply
+        | AsOf { .. }
+        | StraightJoin(_)
+        | ArrayJoin
+        | LeftArrayJoin
+        | InnerArrayJoin => None,
+    }
 }

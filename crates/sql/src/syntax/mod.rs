@@ -2,11 +2,13 @@
 
 mod build;
 mod clauses;
+mod draws;
 mod duplicates;
 mod refuse;
 mod rows;
 mod scope;
 mod shorthand;
+mod star;
 mod structure;
 mod using;
 mod windows;
@@ -20,7 +22,8 @@ use datafusion::sql::sqlparser::ast::{
 };
 use lakehead_connector::{Error, Result};
 
-pub(crate) use self::scope::Tables;
+pub(crate) use self::draws::VOLATILE;
+pub(crate) use self::scope::{Columns, Tables};
 pub(crate) use self::shorthand::SHORTHANDS;
 use crate::names::name_outputs;
 use crate::parse::SUMMARY;
@@ -37,7 +40,7 @@ pub(crate) fn prepare(
     }))?;
     outcome(node.visit(&mut refuse::Refuser(engine)))?;
     using::resolve(node, tables)?;
-    outcome(node.visit(&mut Speller))
+    outcome(node.visit(&mut Speller::default()))
 }
 
 fn outcome(flow: ControlFlow<Error>) -> Result<()> {
@@ -49,7 +52,11 @@ fn flow(result: Result<()>) -> ControlFlow<Error> {
 }
 
 /// Writes what the engine lacks or misreads in terms that it gets right.
-struct Speller;
+#[derive(Default)]
+struct Speller {
+    /// How many it has seen.
+    tables: usize,
+}
 
 impl VisitorMut for Speller {
     type Break = Error;
@@ -93,7 +100,8 @@ impl VisitorMut for Speller {
         {
             clauses::nest_asof_joins(table_with_joins);
         }
-        flow(clauses::sample(factor))
+        self.tables += 1;
+        flow(draws::set_apart(factor, self.tables).and_then(|()| clauses::sample(factor)))
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {

@@ -9,12 +9,31 @@ use datafusion::sql::sqlparser::ast::{
 };
 use lakehead_connector::{Error, Result};
 
-use super::build::{alias, binary, call, joined, name};
+use super::build::{alias, binary, call, constraint, joined, name};
 use super::duplicates::unbracketed;
-use super::refuse::constraint;
+use crate::parse::SUMMARY;
 
-/// The names of each table's columns.
-pub(crate) type Tables = HashMap<String, Vec<String>>;
+/// The columns of each table.
+pub(crate) type Tables = HashMap<String, Columns>;
+
+/// The names of a table's columns.
+#[derive(Clone, Default)]
+pub(crate) struct Columns {
+    pub(crate) shown: Vec<String>,
+    /// Those that `*` leaves out, such as `_file`.
+    pub(crate) hidden: Vec<String>,
+    /// Whether it has more, whose names only planning will tell.
+    pub(crate) is_open: bool,
+}
+
+impl From<Vec<String>> for Columns {
+    fn from(shown: Vec<String>) -> Self {
+        Self {
+            shown,
+            ..Self::default()
+        }
+    }
+}
 
 /// A part of what `*` stands for.
 #[derive(Clone)]
@@ -25,7 +44,7 @@ pub(super) enum Part {
     /// have become keys.
     Table {
         table: Ident,
-        columns: Vec<String>,
+        columns: Columns,
         keys: Vec<String>,
     },
 }
@@ -37,8 +56,29 @@ impl Scope {
     pub(super) fn names(&self) -> impl Iterator<Item = &String> {
         self.0.iter().flat_map(|part| match part {
             Part::Key(key, _) => std::slice::from_ref(key),
-            Part::Table { columns, .. } => columns,
+            Part::Table { columns, .. } => &columns.shown,
         })
+    }
+
+    pub(super) fn hidden(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().flat_map(|part| match part {
+            Part::Key(..) => &[][..],
+            Part::Table { columns, .. } => &columns.hidden,
+        })
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.0
+            .iter()
+            .any(|part| matches!(part, Part::Table { columns, .. } if columns.is_open))
+    }
+
+    /// The columns of a table that has taken these from it.
+    fn columns(&self, shown: Vec<String>) -> Columns {
+        Columns {
+            is_open: self.is_open(),
+            ..shown.into()
+        }
     }
 
     pub(super) fn key(&self, column: &str) -> Option<&Expr> {
@@ -50,7 +90,21 @@ impl Scope {
 
     /// Takes a column out, to make a key of it.
     fn take(&mut self, column: &str, side: &str) -> Result<Expr> {
-        let problem = match self.names().filter(|name| *name == column).count() {
+        if !self.names().chain(self.hidden()).any(|name| name == column) {
+            for part in &mut self.0 {
+                if let Part::Table { columns, .. } = part
+                    && columns.is_open
+                {
+                    columns.shown.push(column.to_owned());
+                }
+            }
+        }
+        let problem = match self
+            .names()
+            .chain(self.hidden())
+            .filter(|name| *name == column)
+            .count()
+        {
             0 => "has no such column",
             1 => "",
             _ => "has two such columns. Use ON",
@@ -67,7 +121,12 @@ impl Scope {
             else {
                 return None;
             };
-            keys.push(columns.remove(columns.iter().position(|name| name == column)?));
+            let names = [&mut columns.shown, &mut columns.hidden];
+            keys.push(
+                names
+                    .into_iter()
+                    .find_map(|names| names.extract_if(.., |name| name == column).next())?,
+            );
             Some(Expr::CompoundIdentifier(vec![table.clone(), name(column)]))
         });
         let value = key.or(own).filter(|_| problem.is_empty());
@@ -99,7 +158,8 @@ impl Catalog {
                 named => named
                     .iter()
                     .map(|column| column.name.value.clone())
-                    .collect(),
+                    .collect::<Vec<_>>()
+                    .into(),
             };
             self.tables.insert(table.alias.name.value.clone(), columns);
         }
@@ -117,6 +177,11 @@ impl Catalog {
             let mut right = self.table(&mut join.relation)?;
             let names: Option<Vec<String>> = match constraint(&mut join.join_operator) {
                 Some(JoinConstraint::Using(keys)) => Some(keys.iter().map(last_part).collect()),
+                Some(JoinConstraint::Natural) if left.is_open() || right.is_open() => {
+                    return Err(crate::error::refusal(
+                        "NATURAL JOIN with a PIVOT, an UNPIVOT or a SUMMARIZE. Name the keys with USING.",
+                    ));
+                }
                 Some(JoinConstraint::Natural) => Some(
                     left.names()
                         .filter(|name| right.names().any(|other| other == *name))
@@ -160,7 +225,11 @@ impl Catalog {
     }
 
     fn table(&mut self, factor: &mut TableFactor) -> Result<Scope> {
-        let (own_alias, own_name, columns) = match factor {
+        let open = Columns {
+            is_open: true,
+            ..Columns::default()
+        };
+        let (own_alias, own_name, mut columns) = match factor {
             TableFactor::Table {
                 name: table,
                 alias,
@@ -174,15 +243,19 @@ impl Catalog {
                     self.tables.get(&table).cloned().unwrap_or_default(),
                 )
             }
+            TableFactor::Table { name, alias, .. } if name.to_string() == SUMMARY => {
+                (alias, None, open)
+            }
             TableFactor::Table { alias, .. } | TableFactor::Function { alias, .. } => {
-                (alias, None, vec!["value".to_owned()])
+                (alias, None, vec!["value".to_owned()].into())
             }
             TableFactor::Derived {
                 subquery, alias, ..
             } => (alias, None, self.outputs(subquery)),
-            TableFactor::UNNEST { alias, .. }
-            | TableFactor::Pivot { alias, .. }
-            | TableFactor::Unpivot { alias, .. } => (alias, None, Vec::new()),
+            TableFactor::UNNEST { alias, .. } => (alias, None, Columns::default()),
+            TableFactor::Pivot { alias, .. } | TableFactor::Unpivot { alias, .. } => {
+                (alias, None, open)
+            }
             TableFactor::NestedJoin {
                 table_with_joins,
                 alias: None,
@@ -197,7 +270,7 @@ impl Catalog {
                     ));
                 }
                 let scope = self.joined(table_with_joins)?;
-                (alias, None, scope.names().cloned().collect())
+                (alias, None, scope.columns(scope.names().cloned().collect()))
             }
             _ => return Ok(Scope::default()),
         };
@@ -211,8 +284,8 @@ impl Catalog {
             }
         };
         let renamed = table.columns.iter().map(|column| column.name.value.clone());
-        let columns = renamed
-            .chain(columns.into_iter().skip(table.columns.len()))
+        columns.shown = renamed
+            .chain(columns.shown.into_iter().skip(table.columns.len()))
             .collect();
         Ok(Scope(vec![Part::Table {
             table: table.name,
@@ -222,13 +295,13 @@ impl Catalog {
     }
 
     /// The names of a query's columns. A mistake in it is reported when its own turn comes.
-    fn outputs(&self, query: &Query) -> Vec<String> {
+    fn outputs(&self, query: &Query) -> Columns {
         let mut inner = self.clone();
         inner.define(query);
         inner.outputs_of(&query.body)
     }
 
-    fn outputs_of(&mut self, body: &SetExpr) -> Vec<String> {
+    fn outputs_of(&mut self, body: &SetExpr) -> Columns {
         use SetQuantifier::{AllByName, ByName, DistinctByName};
         match body {
             SetExpr::Select(select) => self.selected(select),
@@ -240,8 +313,9 @@ impl Catalog {
                 ..
             } => {
                 let (mut names, mut more) = (self.outputs_of(left), self.outputs_of(right));
-                more.retain(|name| !names.contains(name));
-                names.append(&mut more);
+                more.shown.retain(|name| !names.shown.contains(name));
+                names.shown.append(&mut more.shown);
+                names.is_open |= more.is_open;
                 names
             }
             SetExpr::SetOperation { left, .. } => self.outputs_of(left),
@@ -249,13 +323,14 @@ impl Catalog {
                 let width = values.rows.first().map_or(0, |row| row.len());
                 (1..=width)
                     .map(|position| format!("column{position}"))
-                    .collect()
+                    .collect::<Vec<_>>()
+                    .into()
             }
-            _ => Vec::new(),
+            _ => Columns::default(),
         }
     }
 
-    fn selected(&mut self, select: &Select) -> Vec<String> {
+    fn selected(&mut self, select: &Select) -> Columns {
         let has_wildcard = select.projection.iter().any(|item| {
             matches!(
                 item,
@@ -278,7 +353,9 @@ impl Catalog {
                             table,
                             columns,
                             keys,
-                        } if table.value == last_part(wanted) => [&keys[..], columns].concat(),
+                        } if table.value == last_part(wanted) => {
+                            [&keys[..], &columns.shown].concat()
+                        }
                         _ => Vec::new(),
                     });
                     (own.collect(), options)
@@ -288,7 +365,7 @@ impl Catalog {
             names.retain(|name| !excluded(options).contains(name));
             names
         };
-        select.projection.iter().flat_map(names).collect()
+        scope.columns(select.projection.iter().flat_map(names).collect())
     }
 }
 
@@ -340,7 +417,7 @@ pub(super) fn excluded(options: &WildcardAdditionalOptions) -> Vec<String> {
         .collect()
 }
 
-fn last_part(name: &datafusion::sql::sqlparser::ast::ObjectName) -> String {
+pub(super) fn last_part(name: &datafusion::sql::sqlparser::ast::ObjectName) -> String {
     let last = name.0.last().and_then(|part| part.as_ident());
     last.map(|part| part.value.clone()).unwrap_or_default()
 }

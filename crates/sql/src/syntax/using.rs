@@ -4,17 +4,15 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, OrderByKind, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, VisitMut, VisitorMut, WildcardAdditionalOptions,
+    Expr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut,
 };
 use lakehead_connector::{Error, Result};
 
-use super::build::name;
-use super::scope::{Catalog, Part, Scope, Tables, excluded, output_name, uses_keys};
-use super::{build, flow, outcome};
-use crate::error::refusal;
+use super::scope::{Catalog, Scope, Tables, output_name, uses_keys};
+use super::star::{self, replaced};
+use super::{flow, outcome};
 
-/// Does nothing to a statement that has no such join, and no `* REPLACE`.
+/// Does nothing to a statement that has no such join, no `* REPLACE`, and no table with hidden columns.
 pub(super) fn resolve(node: &mut impl VisitMut, tables: &Tables) -> Result<()> {
     struct Finder;
     impl VisitorMut for Finder {
@@ -28,14 +26,15 @@ pub(super) fn resolve(node: &mut impl VisitMut, tables: &Tables) -> Result<()> {
             }
         }
     }
-    if node.visit(&mut Finder).is_continue() {
+    let hides = tables.values().any(|columns| !columns.hidden.is_empty());
+    if !hides && node.visit(&mut Finder).is_continue() {
         return Ok(());
     }
     outcome(node.visit(&mut Resolver {
         catalog: Catalog::new(tables.clone()),
         hidden_tables: Vec::new(),
         scopes: Vec::new(),
-        last_scope: Scope::default(),
+        last_scope: Default::default(),
         orders: Vec::new(),
     }))
 }
@@ -44,9 +43,9 @@ struct Resolver {
     catalog: Catalog,
     /// The tables as they were outside each query that is being visited.
     hidden_tables: Vec<Tables>,
-    /// Those of the `SELECT`s that are being visited, the innermost last.
-    scopes: Vec<Scope>,
-    last_scope: Scope,
+    /// Those of the `SELECT`s that are being visited, the innermost last, each with the aliases that it gives.
+    scopes: Vec<(Scope, Vec<String>)>,
+    last_scope: (Scope, Vec<String>),
     /// Each query's `ORDER BY`, which waits for the scope of its `SELECT`.
     orders: Vec<Option<datafusion::sql::sqlparser::ast::OrderBy>>,
 }
@@ -86,17 +85,25 @@ impl VisitorMut for Resolver {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        let scope = match select.from.iter_mut().any(uses_keys) {
-            true => self.catalog.scope(&mut select.from),
-            false => self.catalog.scope(&mut select.from.clone()),
-        };
-        flow(scope.and_then(|scope| {
+        // Its tables get aliases, which only what is spelled out here needs.
+        let mut from = select.from.clone();
+        flow(self.catalog.scope(&mut from).and_then(|scope| {
+            let has_star = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
+            if select.from.iter_mut().any(uses_keys) || has_star && star::is_spread(&scope) {
+                select.from = from;
+            }
             let items = std::mem::take(&mut select.projection).into_iter();
             select.projection = items
-                .map(|item| spelled_out(item, &scope))
+                .map(|item| star::spelled_out(item, &scope))
                 .collect::<Result<Vec<_>>>()?
                 .concat();
-            self.scopes.push(scope);
+            let aliases = select.projection.iter().filter_map(|item| match item {
+                SelectItem::ExprWithAlias { expr, alias } if !matches!(expr, Expr::Identifier(own) if own.value == alias.value) => {
+                    Some(alias.value.clone())
+                }
+                _ => None,
+            });
+            self.scopes.push((scope, aliases.collect()));
             Ok(())
         }))
     }
@@ -108,10 +115,12 @@ impl VisitorMut for Resolver {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         if let Expr::Identifier(column) = expr
-            && let Some(scope) = self
-                .scopes
-                .iter()
-                .rfind(|scope| scope.names().any(|name| *name == column.value))
+            && let Some((scope, _)) = self.scopes.iter().rfind(|(scope, aliases)| {
+                scope
+                    .names()
+                    .chain(aliases)
+                    .any(|name| *name == column.value)
+            })
             && let Some(value) = scope.key(&column.value)
         {
             if scope.names().filter(|name| **name == column.value).count() > 1 {
@@ -123,86 +132,4 @@ impl VisitorMut for Resolver {
         }
         ControlFlow::Continue(())
     }
-}
-
-fn replaced(item: &SelectItem) -> impl Iterator<Item = &Ident> {
-    let replace = match item {
-        SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
-            options.opt_replace.as_ref()
-        }
-        _ => None,
-    };
-    replace
-        .into_iter()
-        .flat_map(|replace| &replace.items)
-        .map(|item| &item.column_name)
-}
-
-/// A key keeps its name, and `*` has the keys first.
-fn spelled_out(item: SelectItem, scope: &Scope) -> Result<Vec<SelectItem>> {
-    // The engine passes over a name that it does not find.
-    let is_known = scope.0.iter().all(|part| !matches!(part, Part::Table { columns, keys, .. } if columns.is_empty() && keys.is_empty()));
-    if let Some(unknown) =
-        replaced(&item).find(|column| is_known && !scope.names().any(|name| *name == column.value))
-    {
-        return Err(Error::invalid(format!(
-            "* replaces {unknown}, and there is no such column"
-        )));
-    }
-    let key_item = |key: &str, value: &Expr| SelectItem::ExprWithAlias {
-        expr: value.clone(),
-        alias: name(key),
-    };
-    let options = match &item {
-        SelectItem::UnnamedExpr(Expr::Identifier(column)) if scope.key(&column.value).is_some() => {
-            return Ok(vec![key_item(
-                &column.value,
-                &Expr::Identifier(column.clone()),
-            )]);
-        }
-        SelectItem::Wildcard(options)
-            if scope.0.iter().any(|part| matches!(part, Part::Key(..))) =>
-        {
-            options
-        }
-        _ => return Ok(vec![item]),
-    };
-    if options.opt_replace.is_some() || options.opt_rename.is_some() || options.opt_alias.is_some()
-    {
-        return Err(refusal(
-            "REPLACE or RENAME on the * of a join with USING. Name the columns.",
-        ));
-    }
-    let left_out = excluded(options);
-    if let Some(unknown) = left_out
-        .iter()
-        .find(|column| !scope.names().any(|name| name == *column))
-    {
-        return Err(Error::invalid(format!(
-            "* leaves out {unknown}, and there is no such column"
-        )));
-    }
-    let items = scope.0.iter().filter_map(|part| match part {
-        Part::Key(key, value) => (!left_out.contains(key)).then(|| key_item(key, value)),
-        Part::Table {
-            table,
-            columns,
-            keys,
-        } => {
-            let hidden = columns
-                .iter()
-                .filter(|column| left_out.contains(column))
-                .chain(keys);
-            let hidden: Vec<_> = hidden.map(|column| build::name(column).into()).collect();
-            let options = WildcardAdditionalOptions {
-                opt_exclude: (!hidden.is_empty()).then_some(ExcludeSelectItem::Multiple(hidden)),
-                ..Default::default()
-            };
-            Some(SelectItem::QualifiedWildcard(
-                SelectItemQualifiedWildcardKind::ObjectName(table.clone().into()),
-                options,
-            ))
-        }
-    });
-    Ok(items.collect())
 }

@@ -7,7 +7,7 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, binary_expr, lit};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, ScalarUDF, binary_expr, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::cast::{cast, cast_expr, implicit};
@@ -91,6 +91,18 @@ impl<'a> Typer<'a> {
             DataType::Interval(_) => by_length(key.expr),
             _ => key.expr,
         })
+    }
+
+    /// A call that needs no correction.
+    pub(super) fn plain_call(&self, function: &ScalarUDF, arguments: Vec<Operand>) -> Result<Expr> {
+        self.by_engine(
+            function.call(
+                arguments
+                    .into_iter()
+                    .map(|argument| argument.expr)
+                    .collect(),
+            ),
+        )
     }
 
     /// Lets the engine choose the types, and makes the casts that it asks for.

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use arrow::compute::is_not_null;
 use arrow::compute::kernels::zip::zip;
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 use datafusion::common::utils::base_type;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
-use datafusion::logical_expr::{self, Case, Expr, Operator, ScalarUDF, lit, when};
+use datafusion::logical_expr::{self, Case, Expr, Operator, lit, when};
 
 use super::cast::{cast, cut_to, implicit};
 use super::declared::{ANY_ELEMENT, CAST, COMPARED, NEGATE, TRY_CAST, TYPE_OF};
@@ -17,12 +17,10 @@ use super::kernel::over_arrays;
 use super::numbers::exact::decimal_behind;
 use super::numbers::math;
 use super::operand::{Operand, exactly};
-use super::time::pattern::Notation;
-use super::time::ticks::{TIMESTAMP, is_moment, is_zoned, unit_of};
-use super::time::zone::Zone;
-use super::time::{bins, counts, format, parts};
+use super::time::span;
+use super::time::ticks::{TIMESTAMP, is_zoned};
 use super::unify::{as_values, is_number_and_time};
-use super::{Typer, json, nested, patterns, text};
+use super::{Typer, json, nested, patterns, text, time};
 use crate::error::{invalid, unsupported};
 
 pub(super) fn call(
@@ -30,17 +28,7 @@ pub(super) fn call(
     typer: &Typer<'_>,
 ) -> Result<Expr> {
     let (arguments, zone, name) = (typer.operands(args)?, typer.zone, func.name());
-    let instant = zone.timestamp(TimeUnit::Microsecond);
-    let plain = |arguments: Vec<Operand>| {
-        typer.by_engine(
-            func.call(
-                arguments
-                    .into_iter()
-                    .map(|argument| argument.expr)
-                    .collect(),
-            ),
-        )
-    };
+    let plain = |arguments| typer.plain_call(&func, arguments);
     if let Some(op) = operator(name) {
         let [left, right] = exactly(name, arguments)?;
         return typer.arithmetic(left, op, right);
@@ -109,6 +97,10 @@ pub(super) fn call(
         ("coalesce" | "make_array", 1..) => plain(as_values(arguments, zone)?),
         ("greatest" | "least", 1..) => {
             let values: Vec<_> = as_values(arguments, zone)?;
+            if matches!(values[0].data_type, DataType::Interval(_)) {
+                let ordered = values.into_iter().map(|value| span::to_ordered(value.expr));
+                return plain(typer.operands(ordered.collect::<Vec<_>>())?).map(span::from_ordered);
+            }
             let keys = values.into_iter().map(|value| typer.key(value.expr));
             plain(typer.operands(keys.collect::<Result<Vec<_>>>()?)?)
         }
@@ -193,131 +185,7 @@ pub(super) fn call(
                 step,
             ])
         }
-
-        ("now", 0) => {
-            let in_utc = DataType::Timestamp(TimeUnit::Microsecond, Some(super::UTC.into()));
-            typer.cast(
-                logical_expr::cast(plain(arguments)?, in_utc),
-                &instant,
-                false,
-            )
-        }
-        ("date_part", _) => {
-            let [unit, value] = exactly(name, arguments)?;
-            parts::extract(unit, value, zone)
-        }
-        ("date_trunc", _) => {
-            let [unit, moment] = exactly(name, arguments)?;
-            parts::truncate(unit, moment, zone)
-        }
-        ("date_bin", 2 | 3)
-            if is_moment(&arguments[1].data_type) || arguments[1].data_type.is_string() =>
-        {
-            let mut arguments = arguments;
-            let origin = (arguments.len() == 3).then(|| arguments.remove(2));
-            let [stride, moment] = exactly(name, arguments)?;
-            bins::start(stride, moment, origin, zone)
-        }
-        ("time_bucket", _) => {
-            let mut arguments = arguments;
-            let origin = (arguments.len() == 3).then(|| arguments.remove(2));
-            let [width, moment] = exactly(name, arguments)?;
-            bins::bucket(width, moment, origin, typer)
-        }
-        ("date_add", _) => {
-            let [moment, span] = exactly(name, arguments)?;
-            let moment = match moment.data_type.is_string() {
-                true if span.data_type.is_integer() => cast(moment, &DataType::Date32, zone)?,
-                _ => parts::in_session(moment, zone)?,
-            };
-            typer.arithmetic(moment, Operator::Plus, span)
-        }
-        // Spark's, which has the later date first.
-        ("date_diff", 2) => {
-            let [end, start] = exactly(name, arguments)?;
-            counts::difference(Operand::literal("day".into()), [start, end], zone)
-        }
-        ("date_diff", _) => {
-            let [unit, start, end] = exactly(name, arguments)?;
-            counts::difference(unit, [start, end], zone)
-        }
-        ("epoch", _) => {
-            let [value] = exactly(name, arguments)?;
-            parts::extract(Operand::literal("epoch".into()), value, zone)
-        }
-        ("epoch_ms" | "epoch_us", _) => {
-            let [value] = exactly(name, arguments)?;
-            let unit = if name == "epoch_ms" {
-                TimeUnit::Millisecond
-            } else {
-                TimeUnit::Microsecond
-            };
-            counts::since_epoch(value, unit, zone)
-        }
-        ("strftime", _) => {
-            let [first, second] = exactly(name, arguments)?;
-            match second.data_type.is_temporal() {
-                true => format::write(second, first, Notation::Strftime, zone),
-                false => format::write(first, second, Notation::Strftime, zone),
-            }
-        }
-        ("strptime" | "try_strptime", _) => {
-            let [text, pattern] = exactly(name, arguments)?;
-            let has_offset = pattern.text().is_some_and(|pattern| pattern.contains("%z"));
-            let to = if has_offset { instant } else { TIMESTAMP };
-            format::read(
-                [text, pattern],
-                Some(Notation::Strftime),
-                name == "try_strptime",
-                to,
-                zone,
-            )
-        }
-        ("timezone", _) => {
-            let [place, moment] = exactly(name, arguments)?;
-            parts::at_time_zone(place, moment, zone)
-        }
-        ("to_char" | "date_format", _) => {
-            let [value, pattern] = exactly(name, arguments)?;
-            let notation = if name == "to_char" {
-                Notation::Postgres
-            } else {
-                Notation::Java
-            };
-            format::write(value, pattern, notation, zone)
-        }
-        ("to_date" | "to_timestamp", 1 | 2) => {
-            let to = if name == "to_date" {
-                DataType::Date32
-            } else {
-                instant
-            };
-            to_moment(&func, arguments, to, typer)
-        }
-        ("to_timestamp", _) => typer.cast(plain(arguments)?, &instant, false),
-        ("from_unixtime", 1) => {
-            let [seconds] = exactly(name, arguments)?;
-            implicit(cast(seconds, &instant, zone)?, &TIMESTAMP, zone)
-        }
-        (
-            "to_timestamp_seconds"
-            | "to_timestamp_millis"
-            | "to_timestamp_micros"
-            | "to_timestamp_nanos",
-            1,
-        ) if arguments[0].data_type.is_numeric() && !zone.is_utc() => {
-            let in_utc = typer.operand(plain(arguments)?)?;
-            let (local, instant) = (
-                in_utc.data_type.clone(),
-                Zone::utc().timestamp(unit_of(&in_utc.data_type)),
-            );
-            implicit(cast(in_utc, &instant, &Zone::utc())?, &local, zone)
-        }
-        ("to_unixtime", 1) if !arguments[0].data_type.is_numeric() && !zone.is_utc() => {
-            plain(vec![cast(arguments[0].clone(), &instant, zone)?])
-        }
-        ("to_local_time", 1) => plain(vec![parts::in_session(arguments[0].clone(), zone)?]),
-        _ => plain(arguments),
+        _ => time::functions::call(&func, arguments, typer),
     }
 }
 
@@ -379,21 +247,4 @@ fn written_cast(arguments: Vec<Operand>, is_lenient: bool, typer: &Typer<'_>) ->
             _ => converted,
         },
     )
-}
-
-fn to_moment(
-    function: &ScalarUDF,
-    arguments: Vec<Operand>,
-    to: DataType,
-    typer: &Typer<'_>,
-) -> Result<Expr> {
-    match <[_; 2]>::try_from(arguments) {
-        Ok(both) => format::read(both, None, false, to, typer.zone),
-        Err(arguments) => match exactly(function.name(), arguments)? {
-            [days] if days.data_type.is_numeric() && to == DataType::Date32 => {
-                typer.by_engine(function.call(vec![days.expr]))
-            }
-            [value] => implicit(value, &to, typer.zone),
-        },
-    }
 }

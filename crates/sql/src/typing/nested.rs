@@ -14,6 +14,7 @@ use datafusion::physical_expr_common::datum::apply_cmp;
 use super::cast::{cast, implicit};
 use super::kernel::over_arrays;
 use super::operand::Operand;
+use super::time::span::{in_days, map_spans, nanoseconds};
 use super::time::zone::Zone;
 use super::unify::common_type;
 use crate::error::invalid;
@@ -109,7 +110,14 @@ pub(super) fn any_element(
             let lengths = lists.offsets().lengths().enumerate();
             let rows = lengths.flat_map(|(row, length)| std::iter::repeat_n(row as u32, length));
             let repeated = take(values, &UInt32Array::from_iter_values(rows), None)?;
-            let sides = [repeated, Arc::clone(lists.values())].map(ColumnarValue::Array);
+            let mut sides = [repeated, Arc::clone(lists.values())];
+            for side in sides
+                .iter_mut()
+                .filter(|side| matches!(side.data_type(), DataType::Interval(_)))
+            {
+                *side = map_spans(side, |span| in_days(nanoseconds(span)))?;
+            }
+            let sides = sides.map(ColumnarValue::Array);
             let truths: ArrayRef =
                 apply_cmp(op, &sides[0], &sides[1])?.into_array(lists.values().len())?;
             let any = lists.offsets().windows(2).enumerate().map(|(row, ends)| {

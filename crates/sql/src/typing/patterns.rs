@@ -16,7 +16,7 @@ pub(super) fn like(mut like: Like) -> Expr {
             "like",
             *like.pattern,
             escape,
-            |letter, is_escaped| match is_escaped && "%_".contains(letter) || letter == '\\' {
+            |letter, is_escaped, _| match is_escaped && "%_".contains(letter) || letter == '\\' {
                 true => format!("\\{letter}"),
                 false => letter.to_string(),
             },
@@ -31,10 +31,11 @@ pub(super) fn similar_to(like: Like) -> Expr {
         "similar",
         *like.pattern,
         escape,
-        |letter, is_escaped| match letter {
+        |letter, is_escaped, in_brackets| match letter {
+            '%' | '_' | '^' if in_brackets && !is_escaped => letter.to_string(),
             '%' if !is_escaped => ".*".to_owned(),
             '_' if !is_escaped => ".".to_owned(),
-            '.' | '$' | '\\' => format!("\\{letter}"),
+            '.' | '^' | '$' | '\\' => format!("\\{letter}"),
             _ if is_escaped && letter.is_ascii() => format!("\\{letter}"),
             _ => letter.to_string(),
         },
@@ -58,7 +59,7 @@ pub(super) fn replacement(text: Expr) -> Expr {
         "replacement",
         text,
         '\\',
-        |letter, is_escaped| match letter {
+        |letter, is_escaped, _| match letter {
             '$' if is_escaped => "\\$$".to_owned(),
             '$' => "$$".to_owned(),
             '&' if is_escaped => "${0}".to_owned(),
@@ -71,15 +72,22 @@ pub(super) fn replacement(text: Expr) -> Expr {
     )
 }
 
-/// Each character of the patterns as `spell` has it, which is told whether it was escaped.
-fn translated(name: &str, pattern: Expr, escape: char, spell: fn(char, bool) -> String) -> Expr {
+/// Each character of the patterns as `spell` has it, which is told whether it was escaped, and whether it is in brackets.
+fn translated(
+    name: &str,
+    pattern: Expr,
+    escape: char,
+    spell: fn(char, bool, bool) -> String,
+) -> Expr {
     let translate = move |pattern: &str| {
-        let (mut letters, mut translated) = (pattern.chars(), String::new());
+        let (mut letters, mut translated, mut depth) = (pattern.chars(), String::new(), 0_usize);
         while let Some(letter) = letters.next() {
             translated += &match letter == escape {
-                true => spell(letters.next().unwrap_or(escape), true),
-                false => spell(letter, false),
+                true => spell(letters.next().unwrap_or(escape), true, depth > 0),
+                false => spell(letter, false, depth > 0),
             };
+            depth = depth
+                .saturating_add_signed(isize::from(letter == '[') - isize::from(letter == ']'));
         }
         translated
     };

@@ -24,6 +24,7 @@ use super::expression::with_outer_types;
 use super::operand::Operand;
 use super::time::zone::Zone;
 use super::{Typer, nested, sets};
+use crate::expressions::columns_of;
 use crate::expressions::{lateral, map_named};
 
 #[derive(Debug)]
@@ -78,12 +79,7 @@ pub(crate) fn type_node(plan: LogicalPlan, zone: &Zone) -> Result<LogicalPlan> {
         }
         LogicalPlan::Distinct(Distinct::On(distinct)) => first_rows(distinct, zone),
         LogicalPlan::Distinct(Distinct::All(input)) if has_intervals(input.schema()) => {
-            let columns: Vec<_> = input
-                .schema()
-                .columns()
-                .into_iter()
-                .map(Expr::Column)
-                .collect();
+            let columns: Vec<_> = columns_of(&input);
             first_rows(
                 DistinctOn::try_new(columns.clone(), columns, None, input)?,
                 zone,
@@ -232,12 +228,7 @@ fn hoisted(
             .map(|(index, call)| call.clone().alias(name(index)))
             .collect(),
     )?;
-    let mut columns: Vec<_> = node
-        .schema()
-        .columns()
-        .into_iter()
-        .map(Expr::Column)
-        .collect();
+    let mut columns: Vec<_> = columns_of(&node);
     columns.truncate(columns.len() - calls.len());
     for result in results {
         let refer = |expr| match calls.iter().position(|call| *call == expr) {

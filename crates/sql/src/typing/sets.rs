@@ -15,6 +15,7 @@ use super::operand::Operand;
 use super::plan::numbered;
 use super::time::zone::Zone;
 use super::unify::as_values;
+use crate::expressions::columns_of;
 
 pub(super) fn values(Values { schema, values }: Values, zone: &Zone) -> Result<LogicalPlan> {
     let nothing = DFSchema::empty();
@@ -76,15 +77,7 @@ fn aligned_inputs(
             let exprs = projection.expr.iter().map(|expr| expr.clone().unalias());
             (exprs.collect::<Vec<_>>(), Arc::clone(&projection.input))
         }
-        _ => (
-            input
-                .schema()
-                .columns()
-                .into_iter()
-                .map(Expr::Column)
-                .collect(),
-            Arc::clone(input),
-        ),
+        _ => (columns_of(input), Arc::clone(input)),
     };
     let (rows, sources): (Vec<_>, Vec<_>) = inputs.iter().map(parts).unzip();
     let rows = rows.into_iter().zip(&sources);
@@ -149,7 +142,7 @@ pub(super) fn intersect_or_except(join: Join, zone: &Zone) -> Result<LogicalPlan
     let side = |index: usize, table: &str| {
         let mut side = Arc::unwrap_or_clone(Arc::clone(&sides[index]));
         if keeps_copies {
-            let columns = side.schema().columns().into_iter().map(Expr::Column);
+            let columns = columns_of(&side).into_iter();
             side = numbered(side, columns.collect(), Vec::new(), "copy number", zone)?;
         }
         LogicalPlanBuilder::from(side).alias(table)?.build()

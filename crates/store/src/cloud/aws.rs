@@ -21,7 +21,7 @@ use object_store::aws::{AwsAuthorizer, AwsCredential};
 use object_store::client::HttpRequest;
 use tokio::sync::Mutex;
 
-use super::client::{check_header, variable};
+use super::options::{check_header, variable};
 use crate::Access;
 use crate::settings::{check_endpoint, is_plain};
 

@@ -3,7 +3,8 @@
 use lakehead_connector::{Error, Options, Result};
 use object_store::azure::{AzureConfigKey as Key, MicrosoftAzure, MicrosoftAzureBuilder};
 
-use super::client::{RETRIES, check_header, client_options, variable};
+use super::client::{RETRIES, client_options};
+use super::options::{check_header, variable};
 use crate::Access;
 use crate::location::azure_account;
 use crate::settings::{check_endpoint, is_plain};

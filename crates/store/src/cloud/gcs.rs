@@ -6,7 +6,8 @@ use lakehead_connector::{Error, Result};
 use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GoogleCloudStorage, GoogleCloudStorageBuilder};
 
-use super::client::{RETRIES, check_header, client_options, variable};
+use super::client::{RETRIES, client_options};
+use super::options::{check_header, variable};
 use crate::Access;
 use crate::settings::check_endpoint;
 

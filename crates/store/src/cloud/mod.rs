@@ -9,6 +9,7 @@ mod errors;
 mod gcs;
 mod http;
 mod object;
+mod options;
 mod s3;
 
 use std::collections::HashMap;

@@ -10,7 +10,7 @@ use super::client::{RETRIES, client_options};
 use crate::Access;
 
 pub(super) async fn connect(bucket: &str, access: &Access) -> Result<AmazonS3> {
-    // These sign in another way, and list keys in no order, which a flat listing relies on.
+    // These sign in another way, and list keys in no order, where a flat listing needs them sorted.
     if bucket.ends_with("--x-s3") {
         return Err(Error::unsupported(format!(
             "{bucket} is a directory bucket (S3 Express), which is not supported. Use a general purpose bucket."

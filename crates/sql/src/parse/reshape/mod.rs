@@ -12,8 +12,9 @@ use self::pivot::{OpenPivot, Pivot, unpivot};
 use self::scopes::level_length;
 use super::edit::Tokens;
 use super::grammar::Grammar;
-use super::words::{is_word, keyword};
-use super::{Statement, is_significant, limits, tokenize};
+use super::template::filled;
+use super::words::{is_any_word, is_word, starts_query};
+use super::{Statement, is_significant, limits};
 use crate::error::refusal;
 
 /// The table function that `SUMMARIZE` becomes.
@@ -45,8 +46,7 @@ impl Statement {
                 // The parser's own ASOF has another form. So it is told that such a join is global, which no other is.
                 "ASOF" | "GLOBAL" => {
                     let next = rest.iter().find(|token| is_significant(token));
-                    let starts_join =
-                        next.is_some_and(|next| JOINS.iter().any(|word| is_word(next, word)));
+                    let starts_join = next.is_some_and(|next| is_any_word(next, &JOINS));
                     if let Token::Word(own) = &mut tokens[at].token {
                         own.keyword = if word == "ASOF" && starts_join {
                             Keyword::GLOBAL
@@ -86,27 +86,21 @@ impl Statement {
 
 fn summary(rest: &[TokenWithSpan]) -> Result<Option<Tokens>> {
     let mut parser = Grammar::parser(rest.to_vec());
-    let next = parser.peek_token().token;
-    if next == Token::LParen
-        || matches!(
-            keyword(&next),
-            Keyword::SELECT | Keyword::WITH | Keyword::FROM | Keyword::VALUES
-        )
-    {
-        return filled(&format!("SELECT * FROM {SUMMARY}((?))"), &[rest]).map(Some);
-    }
-    let is_table = matches!(
+    let next = parser.peek_token();
+    let query = if next == Token::LParen {
+        "SELECT * FROM (?)"
+    } else if starts_query(&next) {
+        "?"
+    } else if matches!(
         parser.parse_table_factor(),
         Ok(TableFactor::Table { alias: None, .. })
-    ) && parser.peek_token() == Token::EOF;
-    is_table
-        .then(|| {
-            filled(
-                &format!("SELECT * FROM {SUMMARY}((SELECT * FROM ?))"),
-                &[rest],
-            )
-        })
-        .transpose()
+    ) && parser.peek_token() == Token::EOF
+    {
+        "SELECT * FROM ?"
+    } else {
+        return Ok(None);
+    };
+    filled(&format!("SELECT * FROM {SUMMARY}(({query}))"), &[rest]).map(Some)
 }
 
 /// Whether a query may come next. After any bracket it may only if it `is_unmistakable`, since an alias may too.
@@ -115,31 +109,16 @@ fn may_precede_query(before: &[TokenWithSpan], is_unmistakable: bool) -> bool {
     let (Some(first), Some(last)) = (words().next(), words().next_back()) else {
         return true;
     };
-    let is_among = |token, words: &[&str]| words.iter().any(|word| is_word(token, word));
-    let is_first_query = || !words().any(|token| is_among(token, &["SELECT", "FROM", "VALUES"]));
+    let is_first_query = || !words().any(|token| is_any_word(token, &["SELECT", "FROM", "VALUES"]));
     match last.token {
         Token::LParen => true,
         Token::RParen if is_unmistakable => true,
         _ if is_word(first, "CREATE") => is_word(last, "AS") && is_first_query(),
         _ if is_word(first, "INSERT") => {
             last.token != Token::Period
-                && !is_among(last, &["INTO", "OVERWRITE", "TABLE"])
+                && !is_any_word(last, &["INTO", "OVERWRITE", "TABLE"])
                 && is_first_query()
         }
-        _ => is_among(last, &["EXPLAIN", "ANALYZE", "DESCRIBE"]),
+        _ => is_any_word(last, &["EXPLAIN", "ANALYZE", "DESCRIBE"]),
     }
-}
-
-/// The words of `template`, with one of `parts` for each `?`.
-pub(crate) fn filled(template: &str, parts: &[&[TokenWithSpan]]) -> Result<Tokens> {
-    let mut tokens = Vec::new();
-    for (index, words) in template.split('?').enumerate() {
-        tokens.extend(
-            tokenize(words)?
-                .into_iter()
-                .map(|token| TokenWithSpan::wrap(token.token)),
-        );
-        tokens.extend_from_slice(parts.get(index).copied().unwrap_or_default());
-    }
-    Ok(tokens)
 }

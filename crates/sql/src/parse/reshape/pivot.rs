@@ -8,11 +8,11 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 use lakehead_connector::{Error, Result, same_name};
 
-use super::filled;
 use super::scopes::{common_tables, top_level};
 use crate::error::from_engine;
 use crate::parse::edit::Tokens;
 use crate::parse::grammar::Grammar;
+use crate::parse::template::{filled, name};
 use crate::parse::words::{Parsing, eat, expect, is_word, list, taken};
 use crate::parse::{Statement, tokens};
 
@@ -303,10 +303,6 @@ impl Pivot {
             ],
         )
     }
-}
-
-fn name(text: &str) -> Tokens {
-    vec![TokenWithSpan::wrap(Token::make_word(text, Some('"')))]
 }
 
 fn listed(items: impl IntoIterator<Item = Tokens>) -> Tokens {

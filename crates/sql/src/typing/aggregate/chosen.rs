@@ -181,12 +181,7 @@ fn checked_share(share: Operand, typer: &Typer<'_>) -> Result<Expr> {
 
 /// A group's values as a list.
 fn all(value: Operand, call: &Caller<'_>, typer: &Typer<'_>) -> Result<Expr> {
-    let key = if value.data_type.is_floating() {
-        typer.key(value.expr)?
-    } else {
-        value.expr
-    };
-    call(array_agg_udaf(), vec![key])
+    call(array_agg_udaf(), vec![typer.key(value.expr)?])
 }
 
 /// `choose` gets a list's row, and its values but for nulls, sorted, and each with its position. It gives one position.

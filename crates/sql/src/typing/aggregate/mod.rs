@@ -92,7 +92,9 @@ pub(super) fn windowed(mut call: WindowFunction, typer: &Typer<'_>) -> Result<Ex
     let (arguments, window) = (call.params.args.clone(), &call.params);
     match &call.fun {
         WindowFunctionDefinition::AggregateUDF(function) => {
-            let moves = !window.window_frame.start_bound.is_unbounded();
+            // To save a sort, the engine may turn a running frame around, and rows then leave it.
+            let moves =
+                !window.window_frame.start_bound.is_unbounded() || !window.order_by.is_empty();
             let caller = |func: Arc<AggregateUDF>, args| {
                 let func = if moves {
                     Moving::over(func, window.distinct)
@@ -135,14 +137,18 @@ fn corrected(
     let (name, function) = match function.name() {
         name @ "avg" => (name, avg_udaf()),
         name @ "list" => (name, array_agg_udaf()),
-
         name => (name, Arc::clone(function)),
     };
     let mut arguments = typer.operands(arguments)?;
-    if let ("min" | "max", [value]) = (name, &arguments[..])
+    if let ("min" | "max" | "quantile_disc", [value, ..]) = (name, &mut arguments[..])
         && matches!(value.data_type, DataType::Interval(_))
     {
-        return call(function, vec![span::to_ordered(value.expr.clone())]).map(span::from_ordered);
+        value.expr = span::to_ordered(value.expr.clone());
+        let ordered = arguments
+            .into_iter()
+            .map(|argument| argument.expr)
+            .collect();
+        return corrected(&function, ordered, is_distinct, call, typer).map(span::from_ordered);
     }
     if is_distinct && matches!(name, "count" | "sum" | "avg") || matches!(name, "min" | "max") {
         let keys = arguments

@@ -100,6 +100,13 @@ impl<'a> Json<'a> {
             .filter(|number: &f64| number.is_finite() && self.0.contains(['.', 'e', 'E']))
     }
 
+    /// The text of a number that has a point, and no exponent.
+    pub(super) fn plain_fraction(self) -> Option<&'a str> {
+        self.fraction()
+            .and(Some(self.0))
+            .filter(|text| !text.contains(['e', 'E']))
+    }
+
     fn string(self) -> Result<String> {
         self.reader()
             .next_str()

@@ -67,6 +67,12 @@ pub(super) fn column(
             // A cast of a number rounds it, where one of text would refuse it.
             let text = |value: Json<'_>| match value.fraction().filter(|_| to.is_integer()) {
                 Some(number) => Ok(Some(number.round_ties_even().to_string())),
+                // A double would lose some of its digits.
+                None if to.is_decimal()
+                    && let Some(digits) = value.plain_fraction() =>
+                {
+                    Ok(Some(digits.to_owned()))
+                }
                 None => value.text(),
             };
             let texts = values

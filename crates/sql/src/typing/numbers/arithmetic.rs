@@ -331,13 +331,17 @@ fn failure(
         DataType::Float64 => "",
         _ => " Cast an operand to DOUBLE.",
     };
-    invalid(match right.parse() == Ok(0.0) {
-        true => {
-            format!("division by zero in {left} {op} {right}. To get null, divide by nullif(x, 0).")
-        }
-        false => format!(
-            "overflow: {left} {op} {right} does not fit in {}.{wider}",
-            type_name(returns)
-        ),
-    })
+    invalid(
+        match matches!(op, Operator::Divide | Operator::Modulo) && right.parse() == Ok(0.0) {
+            true => {
+                format!(
+                    "division by zero in {left} {op} {right}. To get null, divide by nullif(x, 0)."
+                )
+            }
+            false => format!(
+                "overflow: {left} {op} {right} does not fit in {}.{wider}",
+                type_name(returns)
+            ),
+        },
+    )
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Date32Array, IntervalMonthDayNanoArray};
 use arrow::datatypes::{DataType, Float64Type};
-use chrono::{Months, NaiveDateTime, TimeDelta};
+use chrono::{NaiveDateTime, TimeDelta};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use super::span::{INTERVAL, Span, is_span, map_spans, scaled, spans};
-use super::ticks::{TIMESTAMP, from_times, is_moment, is_zoned, ticks, times, unit_of};
+use super::ticks::{
+    TIMESTAMP, from_times, is_moment, is_zoned, plus_months, ticks, times, unit_of,
+};
 use super::zone::Zone;
 use crate::typing::cast::{cast, implicit};
 use crate::typing::kernel::{complete, over_arrays};
@@ -136,10 +138,7 @@ fn shifted(time: NaiveDateTime, span: Span, zone: Option<&Zone>) -> Option<Naive
             Some(zone) => zone.instant(step(zone.local(time)?, count)?),
             None => step(time, count),
         };
-    let time = locally(time, span.months, |time, months| match months {
-        ..0 => time.checked_sub_months(Months::new(months.unsigned_abs())),
-        _ => time.checked_add_months(Months::new(months.unsigned_abs())),
-    })?;
+    let time = locally(time, span.months, plus_months)?;
     let time = locally(time, span.days, |time, days| {
         time.checked_add_signed(TimeDelta::days(days.into()))
     })?;

@@ -1,15 +1,14 @@
 //! `date_bin` and `time_bucket`. The engine's `date_bin` works in nanoseconds, and gives null after 2262.
 
 use arrow::datatypes::DataType;
-use chrono::{DateTime, Datelike, Months, NaiveDateTime, NaiveTime};
+use chrono::{Datelike, NaiveDateTime, NaiveTime};
 use datafusion::common::ScalarValue;
 use datafusion::error::Result;
 use datafusion::logical_expr::{Expr, Operator, lit};
 
-use super::counts::since_1970;
 use super::parts::in_session;
 use super::span::{INTERVAL, Span, is_span, nanoseconds, spans};
-use super::ticks::{SECOND, TIMESTAMP, from_times, is_moment, times};
+use super::ticks::{TIMESTAMP, after_epoch, from_times, is_moment, plus_months, since_1970, times};
 use super::zone::Zone;
 use crate::error::invalid;
 use crate::typing::Typer;
@@ -116,22 +115,14 @@ pub(crate) fn bucket(
 fn before(time: NaiveDateTime, stride: Span, origin: NaiveDateTime) -> Option<NaiveDateTime> {
     let length = Some(nanoseconds(stride)).filter(|length| *length > 0)?;
     if stride.months == 0 {
-        let second = i128::from(SECOND);
         let [time, origin] = [time, origin].map(since_1970);
-        let start = time - (time - origin).rem_euclid(length);
-        let seconds = start.div_euclid(second).try_into().ok()?;
-        return Some(
-            DateTime::from_timestamp(seconds, start.rem_euclid(second) as u32)?.naive_utc(),
-        );
+        return after_epoch(time - (time - origin).rem_euclid(length));
     }
     if stride.days != 0 || stride.nanoseconds != 0 {
         return None;
     }
     let month = |time: NaiveDateTime| time.year() * 12 + time.month() as i32;
-    let bin = |index: i32| match index.checked_mul(stride.months)? {
-        months @ ..0 => origin.checked_sub_months(Months::new(months.unsigned_abs())),
-        months => origin.checked_add_months(Months::new(months.unsigned_abs())),
-    };
+    let bin = |index: i32| plus_months(origin, index.checked_mul(stride.months)?);
     let index = (month(time) - month(origin)).div_euclid(stride.months);
     bin(index)
         .filter(|start| *start <= time)

@@ -8,12 +8,13 @@ use arrow::array::{
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Decimal128Type, Time64NanosecondType, TimeUnit};
-use chrono::{DateTime, NaiveDateTime};
 use datafusion::error::Result;
 
 use super::span::{self, is_span, spans};
 use super::text;
-use super::ticks::{SECOND, from_times, is_moment, is_zoned, length, map_times, ticks, times};
+use super::ticks::{
+    SECOND, after_epoch, from_times, is_moment, is_zoned, length, map_times, ticks, times,
+};
 use super::zone::Zone;
 use crate::typing::numbers;
 
@@ -74,12 +75,6 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType, zone: &Zone) -> Result<O
         }
         _ => return Ok(None),
     }))
-}
-
-fn after_epoch(nanoseconds: i128) -> Option<NaiveDateTime> {
-    let second = i128::from(SECOND);
-    let seconds = nanoseconds.div_euclid(second).try_into().ok()?;
-    Some(DateTime::from_timestamp(seconds, nanoseconds.rem_euclid(second) as u32)?.naive_utc())
 }
 
 fn to_text(values: &ArrayRef, zone: &Zone) -> Result<StringViewArray> {

@@ -11,7 +11,9 @@ use datafusion::logical_expr::Expr;
 use super::parts::{in_session, on_first_day, unit_name};
 use super::span::{is_span, nanoseconds, spans};
 use super::text::since_midnight;
-use super::ticks::{SECOND, TIMESTAMP, from_times, is_moment, is_zoned, length, ticks, times};
+use super::ticks::{
+    SECOND, TIMESTAMP, from_times, is_moment, is_zoned, length, since_1970, ticks, times,
+};
 use super::zone::Zone;
 use crate::error::invalid;
 use crate::typing::cast::implicit;
@@ -29,16 +31,16 @@ enum Unit {
 pub(crate) fn difference(unit: Operand, ends: [Operand; 2], zone: &Zone) -> Result<Expr> {
     let name = unit_name(&unit)?;
     let unit = match name.as_str() {
-        "microsecond" | "us" => Unit::Clock(1_000),
-        "millisecond" | "ms" => Unit::Clock(1_000_000),
-        "second" | "sec" | "s" => Unit::Clock(SECOND),
-        "minute" | "min" => Unit::Clock(60 * SECOND),
-        "hour" | "h" => Unit::Clock(3_600 * SECOND),
-        "day" | "d" => Unit::Days(1),
-        "week" | "w" => Unit::Days(7),
-        "month" | "mon" => Unit::Months(1),
+        "microsecond" => Unit::Clock(1_000),
+        "millisecond" => Unit::Clock(1_000_000),
+        "second" => Unit::Clock(SECOND),
+        "minute" => Unit::Clock(60 * SECOND),
+        "hour" => Unit::Clock(3_600 * SECOND),
+        "day" => Unit::Days(1),
+        "week" => Unit::Days(7),
+        "month" => Unit::Months(1),
         "quarter" => Unit::Months(3),
-        "year" | "y" => Unit::Months(12),
+        "year" => Unit::Months(12),
         "decade" => Unit::Months(120),
         "century" => Unit::Months(1_200),
         "millennium" => Unit::Months(12_000),
@@ -147,11 +149,6 @@ fn all_nanoseconds(values: &ArrayRef) -> Result<Vec<Option<i128>>> {
 }
 
 /// In nanoseconds.
-pub(super) fn since_1970(time: NaiveDateTime) -> i128 {
-    let time = time.and_utc();
-    i128::from(time.timestamp()) * i128::from(SECOND) + i128::from(time.timestamp_subsec_nanos())
-}
-
 fn moment(function: &str, value: Operand, zone: &Zone) -> Result<Expr> {
     match in_session(value, zone)? {
         value if is_moment(&value.data_type) => Ok(value.expr),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Parsed, StrftimeItems};
 use chrono::{NaiveDateTime, Timelike};
 use datafusion::error::Result;
 use datafusion::functions::datetime::expr_fn::to_char;
@@ -132,12 +132,20 @@ fn written(
     Some(text)
 }
 
-/// Text as a time. With no `given` notation the pattern tells, since Spark's users and PostgreSQL's both call
-/// `to_date`. If it `is_lenient`, text that does not fit becomes null.
+/// The functions that read a time by a pattern.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reading {
+    /// `to_date` and `to_timestamp`. The pattern tells its notation, since Spark's users and PostgreSQL's both call them.
+    AnyNotation,
+    Strptime,
+    /// Text that does not fit becomes null.
+    TryStrptime,
+}
+
+/// Text as a time.
 pub(crate) fn read(
     [text, pattern]: [Operand; 2],
-    given: Option<Notation>,
-    is_lenient: bool,
+    reading: Reading,
     to: DataType,
     zone: &Zone,
 ) -> Result<Expr> {
@@ -159,19 +167,22 @@ pub(crate) fn read(
             false => Notation::Postgres,
         }
     };
-    let notation = move |pattern: &str| given.unwrap_or_else(|| guessed(pattern));
-    let name = match given {
-        None => "read_time",
-        Some(_) if is_lenient => "try_strptime",
-        Some(_) => "strptime",
+    let notation = move |pattern: &str| match reading {
+        Reading::AnyNotation => guessed(pattern),
+        Reading::Strptime | Reading::TryStrptime => Notation::Strftime,
+    };
+    let name = match reading {
+        Reading::AnyNotation => "read_time",
+        Reading::Strptime => "strptime",
+        Reading::TryStrptime => "try_strptime",
     };
     let view = |operand| implicit(operand, &DataType::Utf8View, zone);
     let (operands, zone) = ([view(text)?, view(pattern)?], zone.clone());
     Ok(over_arrays(name, operands, to.clone(), move |inputs| {
         let texts: Vec<_> = inputs[0].as_string_view().iter().collect();
         let times = by_pattern(&inputs[1], notation, |row, pieces| {
-            let mut fields = parsed(texts[row]?, pieces)?;
-            if given == Some(Notation::Strftime) {
+            let (mut fields, named) = parsed(texts[row]?, pieces)?;
+            if reading != Reading::AnyNotation {
                 fill_in_year(&mut fields);
             }
             let local = fields
@@ -181,11 +192,11 @@ pub(crate) fn read(
                 _ if !is_zoned(&to) => Some(local),
                 Ok(offset) => local.checked_sub_offset(offset),
                 Err(_) if fields.timestamp().is_some() => Some(local),
-                Err(_) => zone.instant(local),
+                Err(_) => named.as_ref().unwrap_or(&zone).instant(local),
             }
         })?;
         let times = from_times(times.into_iter(), &to)?;
-        if is_lenient {
+        if reading == Reading::TryStrptime {
             return Ok(times);
         }
         complete(inputs, times, |[text, pattern]| {
@@ -194,10 +205,21 @@ pub(crate) fn read(
     }))
 }
 
-fn parsed(text: &str, pieces: &[Piece]) -> Option<Parsed> {
-    let (mut fields, mut rest) = (Parsed::new(), text.trim());
+/// The fields of `text`, and the zone that it names.
+fn parsed(text: &str, pieces: &[Piece]) -> Option<(Parsed, Option<Zone>)> {
+    let (mut fields, mut zone, mut rest) = (Parsed::new(), None, text.trim());
     for piece in pieces {
         let item = match piece {
+            // Chrono would pass it over.
+            Piece::Item(Item::Fixed(Fixed::TimezoneName))
+            | Piece::Name(Fixed::TimezoneName, ..) => {
+                let is_end =
+                    |letter: char| !letter.is_ascii_alphanumeric() && !"/_+-:".contains(letter);
+                let name;
+                (name, rest) = rest.split_at(rest.find(is_end).unwrap_or(rest.len()));
+                zone = Some(Zone::named(name).ok()?);
+                continue;
+            }
             Piece::Item(item) => item.clone(),
             Piece::Name(name, ..) => Item::Fixed(name.clone()),
             Piece::ShortOffset | Piece::OffsetOrZ(_) => StrftimeItems::new("%#z").next()?,
@@ -218,7 +240,7 @@ fn parsed(text: &str, pieces: &[Piece]) -> Option<Parsed> {
     if fields.timestamp().is_none() {
         fill_in(&mut fields);
     }
-    rest.is_empty().then_some(fields)
+    rest.is_empty().then_some((fields, zone))
 }
 
 /// Gives its least value to each field that the pattern left out. Setting one that is known fails,

@@ -5,6 +5,7 @@ pub(super) mod bins;
 pub(super) mod cast;
 pub(super) mod counts;
 pub(super) mod format;
+pub(super) mod functions;
 pub(super) mod parts;
 pub(super) mod pattern;
 pub(super) mod span;

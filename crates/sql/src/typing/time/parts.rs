@@ -56,7 +56,16 @@ pub(super) fn unit_name(unit: &Operand) -> Result<String> {
         "millennia" => "millennium",
         "dayofweek" => "dow",
         "dayofyear" => "doy",
-        short @ ("s" | "ms" | "us" | "ns") => short,
+        "ns" => "nanosecond",
+        "us" => "microsecond",
+        "ms" => "millisecond",
+        "s" | "sec" | "secs" => "second",
+        "min" | "mins" => "minute",
+        "h" => "hour",
+        "d" => "day",
+        "w" => "week",
+        "mon" | "mons" => "month",
+        "y" => "year",
         name => name.trim_end_matches('s'),
     }
     .to_owned())

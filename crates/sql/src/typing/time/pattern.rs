@@ -42,10 +42,15 @@ pub(super) fn pieces(pattern: &str, notation: Notation) -> Result<Vec<Piece>> {
     }
 }
 
-pub(super) fn strftime(pattern: &str) -> Result<Vec<Piece>> {
+fn strftime(pattern: &str) -> Result<Vec<Piece>> {
     let items = StrftimeItems::new(pattern).parse_to_owned();
     let items = items.map_err(|_| invalid(format!("'{pattern}' is not a pattern of strftime")))?;
-    Ok(items.into_iter().map(Piece::Item).collect())
+    let piece = |item| match item {
+        // Chrono would read `.5` as five nanoseconds.
+        Item::Numeric(Numeric::Nanosecond, _) => Piece::Fraction(9),
+        other => Piece::Item(other),
+    };
+    Ok(items.into_iter().map(piece).collect())
 }
 
 /// It differs from chrono's in its fractions, its offset and its whole dates.
@@ -170,6 +175,10 @@ fn java(pattern: &str) -> Result<Vec<Piece>> {
         if first == '\'' {
             let (quoted, after) = rest[1..].split_once('\'').unwrap_or((&rest[1..], ""));
             pieces.push(text(if quoted.is_empty() { "'" } else { quoted }));
+            // Within quotes too, two stand for one.
+            if !quoted.is_empty() && after.starts_with('\'') {
+                pieces.push(text("'"));
+            }
             rest = after;
             continue;
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, Date32Array, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
-use chrono::{DateTime, NaiveDateTime};
+use chrono::{DateTime, Months, NaiveDateTime};
 use datafusion::error::Result;
 
 pub(crate) const SECOND: i64 = 1_000_000_000;
@@ -89,4 +89,23 @@ pub(crate) fn map_times(
     change: impl Fn(NaiveDateTime) -> Option<NaiveDateTime>,
 ) -> Result<ArrayRef> {
     from_times(times(values)?.into_iter().map(|time| change(time?)), to)
+}
+
+/// In nanoseconds.
+pub(super) fn since_1970(time: NaiveDateTime) -> i128 {
+    let time = time.and_utc();
+    i128::from(time.timestamp()) * i128::from(SECOND) + i128::from(time.timestamp_subsec_nanos())
+}
+
+pub(super) fn after_epoch(nanoseconds: i128) -> Option<NaiveDateTime> {
+    let second = i128::from(SECOND);
+    let seconds = nanoseconds.div_euclid(second).try_into().ok()?;
+    Some(DateTime::from_timestamp(seconds, nanoseconds.rem_euclid(second) as u32)?.naive_utc())
+}
+
+pub(super) fn plus_months(time: NaiveDateTime, months: i32) -> Option<NaiveDateTime> {
+    match months {
+        ..0 => time.checked_sub_months(Months::new(months.unsigned_abs())),
+        _ => time.checked_add_months(Months::new(months.unsigned_abs())),
+    }
 }

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::FieldRef;
-use datafusion::sql::sqlparser::ast::Ident;
 use futures::TryStreamExt;
 use lakehead_connector::{
     CatalogEntry, Comparison, Condition, Error, Partition, PartitionChange, PartitionFilter,
@@ -13,20 +12,22 @@ use lakehead_connector::{
 use lakehead_planner::Table;
 
 use crate::Session;
+use crate::outcome::counted;
 use crate::parse::{AlterTable, PartitionSpec};
 use crate::relation::Relation;
 
 impl Session {
-    pub(crate) async fn alter(&self, alter: &AlterTable) -> Result<String> {
+    pub(crate) async fn alter_partitions(&self, alter: &AlterTable) -> Result<String> {
         let (name, entry, stored) = self
             .as_stored(Relation::resolve(self, &alter.table).await?)
             .await?;
         let keys = stored.schema().keys();
         let mut named = Vec::new();
         for (spec, location) in &alter.partitions {
-            let conditions = conditions(spec, &stored, alter.adds)?;
+            let spec = self.with_instants(spec, keys)?;
+            let conditions = conditions(&spec, &stored, alter.adds)?;
             let added = if alter.adds {
-                self.entries(&stored, spec, &conditions, location.as_deref())
+                self.entries(&stored, &spec, &conditions, location.as_deref())
                     .await?
             } else {
                 Vec::new()
@@ -96,8 +97,7 @@ impl Session {
         })
     }
 
-    pub(crate) async fn repair(&self, table: &Ident) -> Result<String> {
-        let relation = Relation::resolve(self, table).await?;
+    pub(crate) async fn repair(&self, relation: Relation) -> Result<String> {
         if !relation.definition.lists_partitions_in_catalog()? {
             return Ok(format!(
                 "{} finds its partitions by itself, so there is nothing to repair.",
@@ -262,9 +262,4 @@ fn shown(spec: &PartitionSpec) -> String {
         .map(|(key, value)| format!("{key} = {}", value.as_deref().unwrap_or("NULL")))
         .collect();
     format!("({})", parts.join(", "))
-}
-
-/// `1 file`, `2 files`.
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
