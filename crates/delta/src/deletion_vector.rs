@@ -5,8 +5,7 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, ErrorKind, Result};
-use lakehead_store::unique_id;
-use lakehead_table::{DataFile, DeletedRows, Deletes, TableLocation, vector};
+use lakehead_table::{DataFile, DeletedRows, Deletes, Purpose, TableLocation, vector};
 use roaring::RoaringTreemap;
 use serde_json::json;
 use uuid::Uuid;
@@ -52,7 +51,7 @@ async fn write_file(
     let failed = |cause: &dyn std::fmt::Display| {
         Error::invalid(format!("a deletion vector cannot be written: {cause}"))
     };
-    let id = Uuid::parse_str(&unique_id()).map_err(|error| failed(&error))?;
+    let id = Uuid::parse_str(&Purpose::vectors_id()).map_err(|error| failed(&error))?;
     let (mut file, mut all) = (vec![FILE_VERSION], Vec::new());
     for (_, rows) in positions {
         let vector = DeletionVector {

@@ -8,6 +8,7 @@
 
 mod actions;
 mod checkpoint;
+mod cleanup;
 mod commit;
 mod definition;
 mod deletion_vector;

@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use lakehead_connector::Result;
 use lakehead_store::{Entry, Kind, Stamp, if_found};
 use lakehead_table::{Attempt, Change, TableLocation};
 use serde_json::{Value as Json, json};
 
-use crate::actions::{Action, Actions, milliseconds, unreadable};
+use crate::actions::{Action, Actions, unreadable};
 
 pub(crate) const FOLDER: &str = "_delta_log/";
 const HINT: &str = "_last_checkpoint";
@@ -162,29 +161,5 @@ impl Log {
             store.put(&format!("{folder}{HINT}"), hint.into()).await?;
         }
         Ok(is_new)
-    }
-
-    /// Removes what lies before the newest checkpoint that is older than `cutoff`, and no newer than `limit`.
-    pub(crate) async fn expire(&self, limit: u64, cutoff: SystemTime) -> Result<()> {
-        let (listing, mut kept) = (self.list(0).await?, 0);
-        for (&version, _) in listing.checkpoints.range(..=limit) {
-            match self
-                .read(version)
-                .await?
-                .and_then(|commit| commit.milliseconds())
-            {
-                Some(time) if time > milliseconds(cutoff) => break,
-                Some(_) => kept = version,
-                None => {}
-            }
-        }
-        let old = listing
-            .files
-            .into_iter()
-            .filter(|(version, _)| *version < kept);
-        self.location
-            .store
-            .remove(&Vec::from_iter(old.map(|(_, path)| path)), &self.folder)
-            .await
     }
 }

@@ -3,8 +3,8 @@
 //! A snapshot holds one metadata file and one manifest list. Its manifests are read as a scan asks for
 //! files, and only those whose partitions may have a wanted row.
 //!
-//! A version is a snapshot's sequence number, and its label is the snapshot's id. Every commit but a vacuum's makes a
-//! snapshot, whose id is its sequence number too. `docs/internals/iceberg-format.md` has what Lakehead stores, and the order of its writes.
+//! A version is a snapshot's sequence number, and its label is the snapshot's id. Every commit makes a snapshot, whose id
+//! is its sequence number too, but for a vacuum of a table that no catalog keeps. `docs/internals/iceberg-format.md` has what Lakehead stores, and the order of its writes.
 
 mod avro;
 mod definition;

@@ -1,6 +1,6 @@
 //! A table's metadata file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -10,10 +10,11 @@ use serde::Deserialize;
 
 use crate::error::unreadable;
 use crate::note::{NOTE, Note};
+use crate::properties::NAME_MAPPING;
 use crate::schema::{Field, Schema, all_fields};
 
 const VERSIONS: std::ops::RangeInclusive<u64> = 1..=3;
-const NAME_MAPPING: &str = "schema.name-mapping.default";
+
 pub(crate) const MAIN: &str = "main";
 
 #[derive(Deserialize)]
@@ -221,6 +222,18 @@ impl TableMetadata {
             .rev()
             .flat_map(|schema| &schema.fields)
             .find(|field| field.id == id)
+    }
+
+    /// Every name that a field has had which `schema` lacks. Other engines write a file with the names of its day.
+    pub(crate) fn former_names(&self, schema: &Schema) -> BTreeSet<String> {
+        let kept = BTreeSet::from_iter(all_fields(&schema.fields).iter().map(|field| field.id));
+        let all = self
+            .schemas
+            .iter()
+            .flat_map(|schema| all_fields(&schema.fields));
+        all.filter(|field| !kept.contains(&field.id))
+            .map(|field| field.name.clone())
+            .collect()
     }
 
     /// The ids of the columns in files that have none.

@@ -6,12 +6,15 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use lakehead_connector::{Error, Options, Result};
+use lakehead_formats::MappedName;
 use lakehead_table::ROW_LOG;
 
 pub(crate) type Properties = BTreeMap<String, String>;
 
 /// Keeps metadata files elsewhere than in the table's folder.
 pub(crate) const METADATA_PATH: &str = "write.metadata.path";
+pub(crate) const ENCRYPTION_KEY: &str = "encryption.key-id";
+pub(crate) const NAME_MAPPING: &str = "schema.name-mapping.default";
 pub(crate) const REMOVES_METADATA: &str = "write.metadata.delete-after-commit.enabled";
 pub(crate) const KEPT_METADATA: &str = "write.metadata.previous-versions-max";
 pub(crate) const KEPT_SNAPSHOTS: &str = "history.expire.min-snapshots-to-keep";
@@ -77,6 +80,17 @@ impl Settings<'_> {
         )
     }
 
+    /// Refuses a later form of [`ARCHIVED`], or the files of those versions would pass for orphans.
+    pub(crate) fn check(self) -> Result<()> {
+        match self.0.contains_key(ARCHIVED) && self.archived().is_none() {
+            true => Err(Error::unsupported(format!(
+                "its property {ARCHIVED} is no range of versions."
+            ))
+            .with_hint("Upgrade Lakehead.")),
+            false => Ok(()),
+        }
+    }
+
     pub(crate) fn archived(self) -> Option<Range<u64>> {
         let (start, end) = self.0.get(ARCHIVED)?.split_once("..")?;
         Some(start.parse().ok()?..end.parse().ok()?)
@@ -107,7 +121,7 @@ pub(crate) fn configure(
     match name {
         "format-version" if value == Some("2") => return Ok(()),
         "format-version" => return refusal("2, which is the version that Lakehead writes"),
-        _ if name == METADATA_PATH && value.is_some()
+        _ if [METADATA_PATH, ENCRYPTION_KEY].contains(&name)
             || ["lakehead.", "delta."]
                 .iter()
                 .any(|start| name.to_lowercase().starts_with(start)) =>
@@ -121,6 +135,11 @@ pub(crate) fn configure(
             if value.is_some_and(|value| !value.parse::<i64>().is_ok_and(|number| number >= 0)) =>
         {
             return refusal("a whole number");
+        }
+        NAME_MAPPING
+            if value.is_some_and(|json| serde_json::from_str::<Vec<MappedName>>(json).is_err()) =>
+        {
+            return refusal(r#"JSON such as [{"field-id": 1, "names": ["id"]}]"#);
         }
         REMOVES_METADATA | OWNS_FILES if !is_one_of(["true", "false"]) => {
             return refusal("true or false");

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use lakehead_connector::{Error, PRIMARY_KEY, PartitionFilter, Result, TableSchema};
+use lakehead_connector::{Error, PRIMARY_KEY, Result, TableSchema};
 use lakehead_store::{blocking, if_found, is_url};
 use lakehead_table::{
     Attempt, Change, DataFile, Layout, Metadata, Operation, Positions, ROW_LOG, TableLocation,
-    VersionedFormat, VersionedSnapshot, attempt,
+    VersionedFormat, VersionedSnapshot, all_files, attempt,
 };
 
 use crate::log::Log;
@@ -123,10 +123,7 @@ impl History {
 
     /// Every file that it has.
     pub(crate) async fn files(&self) -> Result<Vec<DataFile>> {
-        Arc::clone(&self.snapshot)
-            .files(Arc::new(PartitionFilter::all(self.schema().keys())))
-            .try_concat()
-            .await
+        all_files(&self.snapshot).try_concat().await
     }
 
     /// Where the streams stood at the tiered offset.

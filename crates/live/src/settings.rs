@@ -43,8 +43,27 @@ impl Settings {
         })
     }
 
-    /// Every setting, as an option would give it.
-    pub(crate) fn spelled(table: Option<&Metadata>, options: &Options) -> Options {
+    /// Every setting that is in force, as an option would give it.
+    pub(crate) fn shown(table: &Metadata, options: &Options) -> Options {
+        let mut all = Self::spelled(Some(table), options);
+        if let Ok(Self { retention, .. }) = Self::of(Some(table), options)
+            && all.time("retention").ok().flatten() != Some(retention)
+        {
+            let units = [("d", 86_400), ("h", 3_600), ("m", 60)];
+            let whole = units
+                .into_iter()
+                .find(|(_, seconds)| retention.as_secs() % seconds == 0);
+            let (unit, seconds) = whole.unwrap_or(("s", 1));
+            all.set(
+                "retention",
+                format!("{}{unit}", retention.as_secs() / seconds),
+            );
+        }
+        all
+    }
+
+    /// As they were given, or else by default.
+    fn spelled(table: Option<&Metadata>, options: &Options) -> Options {
         DEFAULTS
             .into_iter()
             .map(|(name, default)| (name, given(table, options, name).unwrap_or(default)))

@@ -101,7 +101,7 @@ impl<F: HistoryFormat> LiveTable<F> {
     /// Deletes the rows that have these primary keys, with the guarantees of an append. A batch needs the
     /// key's columns, and a row has just their values. A key that the table lacks is no error.
     pub async fn delete(&self, keys: impl Into<Data>) -> Result<()> {
-        self.writer.delete(keys.into(), None).await.map(drop)
+        self.writer.delete(keys.into()).await
     }
 
     /// The last sequence that was appended to `stream`, by any process.

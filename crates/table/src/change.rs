@@ -132,7 +132,7 @@ impl Change {
     }
 
     /// The files that were written for it.
-    pub fn new_files(&self) -> impl Iterator<Item = &DataFile> {
+    pub(crate) fn new_files(&self) -> impl Iterator<Item = &DataFile> {
         let rewritten = self.rewrites.iter().flat_map(|rewrite| &rewrite.to);
         self.added
             .iter()

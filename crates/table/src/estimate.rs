@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use lakehead_connector::{Estimate, PartitionFilter, Result, Statistics};
+use lakehead_connector::{Estimate, Result, Statistics};
 
-use crate::VersionedSnapshot;
+use crate::{VersionedSnapshot, all_files};
 
 /// An estimate goes by up to this many files.
 const ESTIMATED_FILES: usize = 256;
@@ -14,8 +14,7 @@ const ESTIMATED_FILES: usize = 256;
 /// bounds of integers and times too. No data file is opened.
 pub async fn estimate(snapshot: &Arc<dyn VersionedSnapshot>) -> Result<Option<Estimate>> {
     let schema = &snapshot.metadata().schema;
-    let all = Arc::new(PartitionFilter::all(schema.keys()));
-    let (mut listed, mut files) = (Arc::clone(snapshot).files(all), Vec::new());
+    let (mut listed, mut files) = (all_files(snapshot), Vec::new());
     while files.len() < ESTIMATED_FILES
         && let Some(some) = listed.try_next().await?
     {

@@ -91,7 +91,7 @@ pub struct Bounds {
     pub column: String,
     /// Its type there.
     pub data_type: DataType,
-    /// How many of its rows are null.
+    /// How many of its rows are null. In a file that is read from a table, it may tell only whether any is.
     pub nulls: u64,
     /// Two values that none lies outside.
     pub extremes: Option<[Value; 2]>,
@@ -118,9 +118,11 @@ pub enum Purpose {
     Manifest,
     /// It lists manifests.
     ManifestList,
+    /// It has Delta's deletion vectors, and is named by a UUID.
+    Vectors,
 }
 
-/// What starts the UUID in the name of a manifest or a list. Some stores take only the forms of name that other engines use.
+/// What starts the UUID in the name of a manifest, a list or a deletion vector. Some stores take only the forms of name that other engines use.
 const MANIFEST_MARK: &str = "1a4e4ead-";
 
 impl Purpose {
@@ -135,6 +137,7 @@ impl Purpose {
             Self::Deletes => "lakehead-deletes-",
             Self::Manifest => MANIFEST_MARK,
             Self::ManifestList => "snap-",
+            Self::Vectors => "deletion_vector_1a4e4ead-",
         }
     }
 
@@ -152,8 +155,26 @@ impl Purpose {
         }
     }
 
+    /// The UUID for a file of [`Purpose::Vectors`]. Its second and third parts are the time.
+    pub fn vectors_id() -> String {
+        let seconds = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
+        let start = format!(
+            "{MANIFEST_MARK}{:04x}-{:04x}",
+            seconds >> 16,
+            seconds as u16
+        );
+        format!("{start}{}", &unique_id()[start.len()..])
+    }
+
     /// What a file's name says of its purpose, and of when its task began.
     pub(crate) fn of(name: &str) -> Option<(Self, SystemTime)> {
+        if let Some(rest) = name.strip_prefix(Self::Vectors.prefix()) {
+            let seconds = u32::from_str_radix(&rest.get(..9)?.replace('-', ""), 16).ok()?;
+            return Some((
+                Self::Vectors,
+                UNIX_EPOCH + Duration::from_secs(seconds.into()),
+            ));
+        }
         [
             Self::Load,
             Self::Tier,
@@ -239,7 +260,7 @@ impl DataFile {
     }
 
     /// The positions of its rows that are deleted. It is one of this `table`'s files, or was.
-    pub async fn deleted_rows(&self, table: &TableLocation) -> Result<RoaringTreemap> {
+    pub(crate) async fn deleted_rows(&self, table: &TableLocation) -> Result<RoaringTreemap> {
         match &self.deletes {
             Some(deletes) => deletes.source.positions(table).await,
             None => Ok(RoaringTreemap::new()),

@@ -7,10 +7,16 @@ use lakehead_store::{Entry, Kind, Store};
 use crate::TableLocation;
 use crate::hive::Segment;
 
-/// Folders at a table's root that give its format away.
-const MARKERS: [(&str, &str); 2] = [("_delta_log", "a Delta table"), (".hoodie", "a Hudi table")];
+#[derive(Clone, Copy)]
+enum Foreign {
+    Delta,
+    Hudi,
+    Iceberg,
+    Acid,
+}
 
-const ICEBERG: &str = "an Iceberg table";
+/// Folders at a table's root that give its format away.
+const MARKERS: [(&str, Foreign); 2] = [("_delta_log", Foreign::Delta), (".hoodie", Foreign::Hudi)];
 
 /// Refuses a folder whose `entries` show it to be such a table.
 pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) -> Result<()> {
@@ -19,13 +25,13 @@ pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) ->
         .filter(|entry| matches!(entry.kind, Ok(Kind::Folder)))
     {
         if let Some((_, format)) = MARKERS.iter().find(|(marker, _)| marker == name) {
-            return Err(refusal(folder, format));
+            return Err(format.refusal(folder, "is"));
         }
         if is_acid(name) {
-            return Err(refusal(folder, "part of a Hive ACID table"));
+            return Err(Foreign::Acid.refusal(folder, "is part of"));
         }
         if name == "metadata" && has_iceberg_metadata(store, folder).await? {
-            return Err(refusal(folder, ICEBERG));
+            return Err(Foreign::Iceberg.refusal(folder, "is"));
         }
     }
     Ok(())
@@ -40,7 +46,7 @@ pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
         table = parent;
         for (marker, format) in MARKERS {
             if store.kind(&format!("{table}/{marker}")).await.is_ok() {
-                return Err(refusal(folder, &format!("part of {format}")));
+                return Err(format.refusal(folder, "is part of"));
             }
         }
     }
@@ -52,7 +58,7 @@ pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
             .await
             .unwrap_or(false)
     {
-        return Err(refusal(folder, &format!("part of {ICEBERG}")));
+        return Err(Foreign::Iceberg.refusal(folder, "is part of"));
     }
     Ok(())
 }
@@ -91,15 +97,22 @@ fn is_acid(name: &str) -> bool {
     })
 }
 
-fn refusal(folder: &str, format: &str) -> Error {
-    let hint = match format.ends_with(MARKERS[0].1) {
-        true => "Name its root folder, with no glob, and leave STORED AS out or say DELTA.",
-        false if format.ends_with(ICEBERG) => {
-            "Name its root folder, with no glob, and leave STORED AS out or say ICEBERG."
-        }
-        false => "Export it to Parquet with the tool that wrote it.",
-    };
-    Error::unsupported(format!(
-        "{folder} is {format}, and as plain files it would give wrong rows. {hint}"
-    ))
+impl Foreign {
+    fn refusal(self, folder: &str, is: &str) -> Error {
+        let (table, format) = match self {
+            Self::Delta => ("a Delta table", Some("DELTA")),
+            Self::Iceberg => ("an Iceberg table", Some("ICEBERG")),
+            Self::Hudi => ("a Hudi table", None),
+            Self::Acid => ("a Hive ACID table", None),
+        };
+        let hint = match format {
+            Some(format) => format!(
+                "Name its root folder, with no glob, and leave STORED AS out or say {format}."
+            ),
+            None => "Export it to Parquet with the tool that wrote it.".to_owned(),
+        };
+        Error::unsupported(format!(
+            "{folder} {is} {table}, and as plain files it would give wrong rows. {hint}"
+        ))
+    }
 }

@@ -302,6 +302,10 @@ pub struct Metadata {
     pub widens_types: bool,
     /// The stored names of the columns and fields that an [`Alteration`] has dropped.
     pub dropped: BTreeSet<String>,
+    /// Other names that files may have for what was dropped. A later column may have taken one.
+    pub former_names: BTreeSet<String>,
+    /// Whether another tool has dropped one, whose stored name is not known.
+    pub has_dropped_unnamed: bool,
     /// How files are matched to [its columns](Self::in_files).
     pub field_ids: FieldIds,
     /// Its properties.
@@ -321,7 +325,7 @@ impl Metadata {
     }
 
     /// Whether a file's columns are found by their ids alone.
-    pub fn goes_by_ids(&self) -> bool {
+    pub(crate) fn goes_by_ids(&self) -> bool {
         self.field_ids.mapping.is_some()
     }
 
@@ -335,7 +339,7 @@ impl Metadata {
     }
 
     /// Its partitioning as a user spells it.
-    pub fn partition_terms(&self) -> Vec<Term> {
+    pub(crate) fn partition_terms(&self) -> Vec<Term> {
         match &self.partitioning {
             Some(partitioning) => partitioning.terms(&self.schema, &self.stored),
             None => self

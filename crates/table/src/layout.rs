@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::partitioning::Transform;
 use crate::partitioning::{Partitioning, spell_hidden};
-use crate::{Rules, TableLocation, Values, hive};
+use crate::{Checker, Rules, TableLocation, Values, hive};
 
 /// S3's limit on a key, less what a file's name takes. Disks allow more, but tables get copied.
 const MAX_FOLDER_BYTES: usize = 1024 - 80;
@@ -98,6 +98,18 @@ impl Layout {
             redefines: false,
             is_inferred: false,
         })
+    }
+
+    /// `rows` as the table will give them back, unless they break one of the rules that `checker` has.
+    pub fn admit(&self, rows: &RecordBatch, checker: &Checker) -> Result<RecordBatch> {
+        let rows = self.fit(rows)?;
+        checker.check(&rows).map(|()| rows)
+    }
+
+    /// The same for rows whose primary keys are to be deleted. Only those are kept of them.
+    pub fn admit_keys(&self, rows: &RecordBatch, checker: &Checker) -> Result<RecordBatch> {
+        let keys = self.fit_keys(rows)?;
+        checker.check_keys(&keys).map(|()| keys)
     }
 
     /// The schema that asks a new table for this layout. It has the hidden levels that are plain columns among its partition columns.

@@ -70,7 +70,7 @@ pub use self::layout::{Layout, Placement, check_holds, columns_named};
 pub use self::location::TableLocation;
 pub use self::maintenance::{
     DEFAULT_RETENTION, Effort, Maintenance, VACUUMED, VacuumPlan, alter, compact, delete,
-    keep_alike, purge, restore, widen_columns,
+    keep_alike, purge, restore,
 };
 pub use self::positions::{PositionRecords, Positions, Step};
 pub use self::row_ids::RowIds;
@@ -78,9 +78,10 @@ pub use self::rules::{Check, Checker, Rules};
 pub use self::scan::{SnapshotScan, sizes};
 pub use self::sink::{TableSink, WriteJob, declared_layout};
 pub use self::source::VersionedSource;
-pub use self::split::{Pick, TableSplit, row_id, splits_of};
+pub use self::split::{Pick, TableSplit, splits_of};
 pub use self::transaction::{Transaction, attempt, rerun};
 pub use self::versions::{
-    ago, check_declared, commits, commits_between, numbered, pinned, summaries, version_at,
+    ago, all_files, check_declared, commits, commits_between, numbered, pinned, summaries,
+    version_at,
 };
 pub use self::write::{PartitionedWriter, TableWriter, TableWriters, Written};

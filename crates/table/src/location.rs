@@ -6,7 +6,7 @@ use lakehead_connector::{
     CatalogEntry, CatalogRole, Error, Options, ReadContext, Result, TableDefinition,
 };
 use lakehead_formats::FileOptions;
-use lakehead_store::{Access, Kind, Store, absolute, canonical, if_found};
+use lakehead_store::{Access, Kind, Store, canonical, if_found};
 
 /// The folder of the files of a table whose partitioning is hidden, below its own.
 pub const DATA_FOLDER: &str = "data/";
@@ -31,7 +31,7 @@ pub struct TableLocation {
 impl TableLocation {
     /// The folder that a definition names, which need not exist.
     pub fn new(table: &TableDefinition, cx: &ReadContext) -> Result<Self> {
-        let root = format!("{}/", absolute(&table.location)?.trim_end_matches('/'));
+        let root = lakehead_store::folder(&table.location)?;
         let (mut files, keeper) = (
             FileOptions::new(&table.options)?,
             table

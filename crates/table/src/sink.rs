@@ -11,11 +11,12 @@ use lakehead_connector::{
     TableDefinition, WriteMode, WriteRequest, find_field,
 };
 
+use crate::maintenance::widen_columns;
 use crate::versions::check_has_no_log;
 use crate::{
     At, Change, DataFile, INFERRED_TYPES, Layout, OpenFormat, Operation, Placement, Positions,
     Purpose, Rules, Snapshot, Step, TableFormat, TableWriters, Transaction, Values, Written,
-    attempt, declared, hive, rerun, widen_columns,
+    attempt, declared, hive, rerun,
 };
 
 /// A job that writes a table in the format `F`, which it makes if there is none.

@@ -89,7 +89,7 @@ pub(crate) fn with_row_id(columns: &Schema) -> SchemaRef {
 }
 
 /// The column [`ROW_ID`].
-pub fn row_id() -> Field {
+pub(crate) fn row_id() -> Field {
     Field::new(ROW_ID, DataType::Int64, true)
 }
 

@@ -8,11 +8,11 @@ use futures::future::BoxFuture;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use lakehead_connector::{
-    Error, KeyDefinition, Result, TableDefinition, Version, find_field, same_name,
+    Error, KeyDefinition, PartitionFilter, Result, TableDefinition, Version, find_field, same_name,
 };
 
 use crate::partitioning::Transform;
-use crate::{Commit, ROW_LOG, VersionedFormat, VersionedSnapshot};
+use crate::{Commit, Files, ROW_LOG, VersionedFormat, VersionedSnapshot};
 
 /// How many commits are fetched at once.
 const READ_AHEAD: usize = 16;
@@ -178,4 +178,10 @@ pub fn check_declared(snapshot: &dyn VersionedSnapshot, table: &TableDefinition)
         .with_hint("The table itself says what it has, so declare nothing.")),
         None => Ok(()),
     }
+}
+
+/// The files of every partition.
+pub fn all_files(snapshot: &Arc<dyn VersionedSnapshot>) -> Files {
+    let everywhere = PartitionFilter::all(snapshot.metadata().schema.keys());
+    Arc::clone(snapshot).files(Arc::new(everywhere))
 }

@@ -7,6 +7,8 @@ mod write;
 pub(crate) use self::read::{Checkpoint, Pruner};
 pub(crate) use self::write::encode;
 
+/// Where a checkpoint of the second kind keeps its actions on files, below the log.
+pub(crate) const SIDECARS: &str = "_sidecars/";
 /// The key in the footer of a checkpoint whose files are sorted by partition, and whose statistics
 /// of `PARSED_VALUES` can be trusted.
 const SORTED: &str = "lakehead.sorted";

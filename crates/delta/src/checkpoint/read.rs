@@ -20,7 +20,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use parquet::file::statistics::Statistics as Stored;
 
 use super::entries::{FILE_FIELDS, PARSED_STATISTICS, file_actions, partition_texts, to_json};
-use super::{GROUP_ROWS, PARSED_VALUES, SORTED, TABLE_ACTIONS};
+use super::{GROUP_ROWS, PARSED_VALUES, SIDECARS, SORTED, TABLE_ACTIONS};
 use crate::actions::{Actions, FileAction, Sidecar};
 use crate::log::Log;
 use crate::paths;
@@ -60,7 +60,7 @@ impl Checkpoint {
                 .await
                 .map_err(|error| error.in_file(part.path()))?;
         }
-        let folder = format!("{}_sidecars/", log.folder);
+        let folder = format!("{}{SIDECARS}", log.folder);
         let sidecar = |sidecar: &Sidecar| {
             Ok((
                 paths::resolve(&sidecar.path, &folder)?,
@@ -78,6 +78,11 @@ impl Checkpoint {
             .await?,
         );
         Ok(Self { actions, parts })
+    }
+
+    /// Those of its files that are Parquet, with its sidecars.
+    pub(crate) fn part_paths(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().map(|part| part.path())
     }
 
     /// About how many files it adds.

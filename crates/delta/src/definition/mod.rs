@@ -48,6 +48,18 @@ pub(crate) struct Definition {
 impl Definition {
     pub(crate) fn new(protocol: Protocol, metadata: TableMetadata) -> Result<Self> {
         protocol.check_readable()?;
+        // A later form of these must not pass for a table with no key.
+        for name in [PRIMARY_KEY, DROPPED] {
+            if metadata
+                .property(name)
+                .is_some_and(|list| serde_json::from_str::<Vec<String>>(list).is_err())
+            {
+                return Err(Error::unsupported(format!(
+                    "its property {name} is no list of names."
+                ))
+                .with_hint("Upgrade Lakehead."));
+            }
+        }
         let schema = serde_json::from_str(&metadata.schema_string).map_err(unreadable)?;
         Ok(Self {
             protocol,
@@ -239,6 +251,19 @@ impl Definition {
             true => self.listed(DROPPED),
             false => Vec::new(),
         }
+    }
+
+    /// Whether more fields have had an id than it has, and than Lakehead has dropped.
+    pub(crate) fn has_dropped_unnamed(&self) -> bool {
+        let mut known = self.listed(DROPPED).len();
+        if self.maps_columns() {
+            each_field(&mut self.schema.clone(), &mut |_| known += 1);
+        }
+        let given = self
+            .metadata
+            .property(MAX_COLUMN_ID)
+            .and_then(|id| id.parse::<usize>().ok());
+        self.maps_columns() && given > Some(known)
     }
 
     pub(crate) fn writes_vectors(&self) -> bool {

@@ -28,11 +28,7 @@ struct Kept {
 
 impl DeltaSnapshot {
     pub(super) async fn erase_others(self: Arc<Self>) -> Result<()> {
-        let (root, store, version) = (
-            &self.log.location.root,
-            &self.log.location.store,
-            self.metadata.version,
-        );
+        let (root, version) = (&self.log.location.root, self.metadata.version);
         let files = Arc::clone(&self).added(None).try_concat().await?;
         let kept = Kept {
             paths: files
@@ -46,22 +42,13 @@ impl DeltaSnapshot {
         };
         let fresh = rerun(|| self.fresh_checkpoint()).await?;
         let listing = self.log.list(0).await?;
-        let is_summary =
-            |(own, path): &(u64, String)| *own < fresh && *path != self.log.commit_path(*own);
-        let summaries = listing
-            .files
-            .into_iter()
-            .filter(is_summary)
-            .map(|(_, path)| path);
-        store
-            .remove(&Vec::from_iter(summaries), &self.log.folder)
-            .await?;
         let commits = Vec::from_iter(
             listing
                 .commits
                 .range(..=version)
                 .map(|&version| self.redact(version, &kept)),
         );
+        self.log.remove_before(fresh, listing, true).await?;
         stream::iter(commits)
             .buffer_unordered(READ_AHEAD)
             .try_collect()

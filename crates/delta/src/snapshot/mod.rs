@@ -127,6 +127,8 @@ impl DeltaSnapshot {
             maps_columns: definition.maps_columns(),
             widens_types: definition.widens_types(),
             dropped: definition.dropped().into_iter().collect(),
+            former_names: Default::default(),
+            has_dropped_unnamed: definition.has_dropped_unnamed(),
             field_ids: FieldIds {
                 names: definition.names_by_id(),
                 ..FieldIds::default()

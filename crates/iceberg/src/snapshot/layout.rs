@@ -7,6 +7,7 @@ use super::IcebergSnapshot;
 use crate::definition::Definition;
 use crate::manifest::decimal_size;
 use crate::metadata::MAIN;
+use crate::properties::ENCRYPTION_KEY;
 use crate::properties::METADATA_PATH;
 use crate::schema::{Field, all_fields};
 use crate::values::Primitive;
@@ -167,7 +168,7 @@ impl IcebergSnapshot {
                 format!("has version {version} of the format, and not 2"),
                 COPY,
             ),
-            _ if let Some(name) = [METADATA_PATH, "encryption.key-id"]
+            _ if let Some(name) = [METADATA_PATH, ENCRYPTION_KEY]
                 .into_iter()
                 .find(|&name| has(name)) =>
             {

@@ -126,6 +126,8 @@ fn metadata(view: &View, entry: Option<&Entry>) -> Result<Metadata> {
         maps_columns: true,
         widens_types: true,
         dropped: definition.names.dropped(&definition.schema),
+        former_names: table.metadata().former_names(&definition.schema),
+        has_dropped_unnamed: false,
         field_ids: view.columns.ids.clone(),
         properties: definition.properties.clone(),
         markers: note.map(|note| note.markers).unwrap_or_default(),

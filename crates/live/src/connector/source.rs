@@ -199,7 +199,7 @@ impl<F: HistoryFormat> Source for Live<F> {
                 ("log_end", end.to_string()),
             ]);
         }
-        let settings = Settings::spelled(Some(history.metadata()), &location.options);
+        let settings = Settings::shown(history.metadata(), &location.options);
         details.extend(
             settings
                 .iter()

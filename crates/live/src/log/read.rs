@@ -90,7 +90,7 @@ impl Log {
             })?;
             let checksum = (&bytes[..]).get_u32_le();
             let Some(body) = Body::decode(bytes.split_to(length)) else {
-                // The log may have been taken to a newer version since it was opened.
+                // A later release may have given the log a newer version since it was opened.
                 Self::open(&self.folder)?;
                 return Err(self.damage(offset, "a frame breaks the format"));
             };

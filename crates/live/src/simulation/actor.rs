@@ -155,7 +155,7 @@ impl Actor {
                 return self
                     .writer()
                     .await?
-                    .delete(keys.into(), None)
+                    .delete(keys.into())
                     .await
                     .map(|_| Answer::Appended);
             }

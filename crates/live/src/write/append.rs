@@ -31,8 +31,8 @@ impl Writer {
         self.in_latest_shape(append).await
     }
 
-    /// Deletes the rows that have the primary keys in `data`. Returns false for a repeat.
-    pub(crate) async fn delete(self: &Arc<Self>, data: Data, step: Option<Step>) -> Result<bool> {
+    /// Deletes the rows that have the primary keys in `data`.
+    pub(crate) async fn delete(self: &Arc<Self>, data: Data) -> Result<()> {
         let delete = |shape: Arc<Shape>| async {
             let layout = Arc::clone(&shape.layout);
             self.check_has_primary_key()?;
@@ -47,16 +47,15 @@ impl Writer {
                 .rules
                 .checker(layout.schema.columns(), &self.format.location().cx)?;
             let admit = |batch| {
-                let rows = layout.fit_keys(batch)?;
-                checker.check_keys(&rows).map(|()| Upsert {
+                layout.admit_keys(batch, &checker).map(|rows| Upsert {
                     rows,
                     deletes: true,
                 })
             };
             let upserts = batches.iter().map(admit).collect::<Result<_>>()?;
-            self.write(shape, upserts, step.clone()).await
+            self.write(shape, upserts, None).await
         };
-        self.in_latest_shape(delete).await
+        self.in_latest_shape(delete).await.map(drop)
     }
 
     pub(crate) fn check_has_primary_key(&self) -> Result<()> {
@@ -154,11 +153,7 @@ impl Writer {
         }
         let layout = &shape.layout;
         let checker = layout.rules.checker(layout.schema.columns(), cx)?;
-        let admit = |batch| {
-            layout
-                .fit(batch)
-                .and_then(|batch| checker.check(&batch).map(|()| Upsert::of(batch)))
-        };
+        let admit = |batch| layout.admit(batch, &checker).map(Upsert::of);
         let upserts = batches.iter().map(admit).collect::<Result<_>>()?;
         self.write(shape, upserts, step).await
     }

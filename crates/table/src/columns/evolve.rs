@@ -5,15 +5,15 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use futures::TryStreamExt;
 use lakehead_connector::{
-    Error, FieldIndex, PartitionFilter, Result, TableDefinition, TableSchema, WriteMode,
-    WriteRequest, find_field, is_wider, same_name,
+    Error, FieldIndex, Result, TableDefinition, TableSchema, WriteMode, WriteRequest, find_field,
+    is_wider, same_name,
 };
 use lakehead_formats::merge_fields;
 
 use super::twins;
 use crate::layout::holds;
 use crate::partitioning::{Term, Transform};
-use crate::{Layout, VersionedSnapshot};
+use crate::{Layout, Metadata, VersionedSnapshot, all_files};
 
 /// The property of a table whose types came from a stream's records, and may widen.
 pub const INFERRED_TYPES: &str = "lakehead.inferredTypes";
@@ -85,7 +85,7 @@ pub async fn layout_for(
         request.schema.keys().iter().map(|key| key.name().as_str()),
     )?;
     if request.mode == WriteMode::Create {
-        let mut files = Arc::clone(&snapshot).files(Arc::new(PartitionFilter::all(known.keys())));
+        let mut files = all_files(&snapshot);
         while let Some(some) = files.try_next().await? {
             if !some.is_empty() {
                 return Err(has_rows(root));
@@ -97,7 +97,8 @@ pub async fn layout_for(
             .keys()
             .iter()
             .filter(|key| find_field(given, key.name()).is_none());
-        let columns = partitioned_as(known, given.iter().chain(absent).cloned().collect())?;
+        let columns = given.iter().chain(absent).cloned().collect();
+        let columns = partitioned_as(known, with_primary_key(columns, snapshot.metadata())?)?;
         new_schema(&columns, |columns| snapshot.storable(columns))?
     } else if request.is_inferred && snapshot.metadata().property(INFERRED_TYPES).is_some() {
         widened(snapshot.as_ref(), given)?
@@ -116,6 +117,22 @@ pub async fn layout_for(
         redefines,
         ..snapshot.layout_of(&schema)?
     })
+}
+
+/// `columns`, with those of the `table`'s primary key as it has them. A table keeps its key.
+fn with_primary_key(columns: Fields, table: &Metadata) -> Result<Fields> {
+    let mut kept = columns.to_vec();
+    for key in table.key_columns()?.fields() {
+        let (position, _) = find_field(&columns, key.name()).ok_or_else(|| {
+            Error::invalid(format!(
+                "the primary key has the column {}, which the rows lack.",
+                key.name()
+            ))
+            .with_hint("Select it too, or write to another table.")
+        })?;
+        kept[position] = Arc::clone(key);
+    }
+    Ok(kept.into())
 }
 
 /// `known` with the columns and nested fields that only `given` has, or `None` if those are none.

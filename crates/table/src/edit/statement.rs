@@ -16,9 +16,10 @@ use super::ReadFiles;
 use super::remove::Removal;
 use crate::feed::with_label;
 use crate::rules::shown;
+use crate::split::row_id;
 use crate::{
     Change, DataFile, Layout, Operation, PartitionedWriter, Pick, Purpose, RowIds, Rules, Snapshot,
-    TableFormat, Transaction, row_id,
+    TableFormat, Transaction,
 };
 
 /// How many of a row's columns a message shows.
@@ -186,11 +187,7 @@ impl Editor {
         let checker = self
             .rules
             .checker(self.layout.schema.columns(), &self.table.location().cx)?;
-        let admit = |rows: &RecordBatch| {
-            self.layout
-                .fit(rows)
-                .and_then(|rows| checker.check(&rows).map(|()| rows))
-        };
+        let admit = |rows: &RecordBatch| self.layout.admit(rows, &checker);
         let (mut marked, mut counts) = (Marked::new(), RowCounts::default());
         while let Some(edit) = edits.try_next().await? {
             let repeated = match edit {

@@ -11,7 +11,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Int64Type;
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{DataReader, Error, PartitionFilter, Result, ScanRequest};
+use lakehead_connector::{DataReader, Error, Result, ScanRequest};
 use lakehead_store::cores;
 use roaring::RoaringTreemap;
 
@@ -21,7 +21,7 @@ use crate::change::Displaced;
 use crate::split::{read, with_row_id};
 use crate::{
     Change, DataFile, FileStatistics, KeySet, Metadata, Pick, Purpose, TableLocation,
-    VersionedSnapshot, splits_of,
+    VersionedSnapshot, all_files, splits_of,
 };
 
 /// About the most keys that are in memory at once. More take further passes over the table's keys.
@@ -60,8 +60,7 @@ impl Change {
         if new.is_empty() || metadata.primary_key.is_empty() {
             return Ok(Vec::new());
         }
-        let everywhere = Arc::new(PartitionFilter::all(metadata.schema.keys()));
-        let mut files = Arc::clone(snapshot).files(everywhere).try_concat().await?;
+        let mut files = all_files(snapshot).try_concat().await?;
         let removed: HashSet<_> = self.removed.iter().map(|file| &file.path).collect();
         files.retain(|file| !removed.contains(&file.path));
         files.extend(kept.into_iter().cloned());
@@ -249,11 +248,7 @@ pub fn find_rows(
     let (schema, cx) = (&snapshot.metadata().schema, snapshot.location().cx.clone());
     let mut request = ScanRequest::new(Arc::clone(schema.columns()), &cx);
     request.predicates = keys.predicates().to_vec();
-    let (files, snapshot, keys) = (
-        Arc::clone(snapshot).files(Arc::new(PartitionFilter::all(schema.keys()))),
-        Arc::clone(snapshot),
-        Arc::clone(keys),
-    );
+    let (files, snapshot, keys) = (all_files(snapshot), Arc::clone(snapshot), Arc::clone(keys));
     let splits = files
         .map_ok(move |files| splits_of(&snapshot, files, &request))
         .try_flatten();

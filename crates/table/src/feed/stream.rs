@@ -8,8 +8,8 @@ use arrow::datatypes::Fields;
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
-    ChangeType, Error, ErrorKind, Latest, MicroBatches, PartitionFilter, ReadContext, Result,
-    ScanRequest, Splits, Start, StreamRequest, StreamSource, TableDefinition, TableSchema,
+    ChangeType, Error, ErrorKind, Latest, MicroBatches, ReadContext, Result, ScanRequest, Splits,
+    Start, StreamRequest, StreamSource, TableDefinition, TableSchema,
 };
 use lakehead_store::{Access, canonical, is_url};
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ use super::{OnChange, START_HINT, StreamSplit, is_readable, overtaken};
 use crate::versions::check_declared;
 use crate::{
     Commit, OpenFormat, Operation, ROW_LOG, TableSplit, VersionedFormat, VersionedSnapshot,
-    commits, commits_between, splits_of,
+    all_files, commits, commits_between, splits_of,
 };
 
 /// How often a store that is not a disk is asked for commits.
@@ -228,7 +228,7 @@ impl<F: OpenFormat + VersionedFormat> MicroBatches for VersionedStream<F> {
             let scan = ScanRequest::new(Arc::clone(schema.columns()), &request.context);
             let inserted = |files| splits_of(&snapshot, files, &scan).map_ok(StreamSplit::inserted(&request)).boxed();
             if from.is_none() {
-                let mut files = Arc::clone(&snapshot).files(Arc::new(PartitionFilter::all(schema.keys()))).try_concat().await?;
+                let mut files = all_files(&snapshot).try_concat().await?;
                 files.sort_by(|a, b| a.age().cmp(&b.age()));
                 for await split in inserted(files) {
                     yield split?;

@@ -10,8 +10,8 @@ use lakehead_connector::{Alteration, Partition, PartitionFilter, Result};
 use crate::columns::widened;
 use crate::write::merge_files;
 use crate::{
-    At, Operation, Rewrite, Snapshot, TableFormat, Transaction, VersionedSnapshot, rerun,
-    with_columns,
+    At, Operation, Rewrite, Snapshot, TableFormat, Transaction, VersionedSnapshot, all_files,
+    rerun, with_columns,
 };
 
 /// Removes the rows that `base` has in the partitions which `filter` keeps, and
@@ -64,7 +64,7 @@ pub async fn alter(
 
 /// Gives the table those types of `columns` that are wider than its own. No format has a way from
 /// integers to doubles, so every file is written again.
-pub async fn widen_columns(table: &dyn TableFormat, columns: &Fields) -> Result<()> {
+pub(crate) async fn widen_columns(table: &dyn TableFormat, columns: &Fields) -> Result<()> {
     let once = || async {
         let Some(base) = table.snapshot(At::Latest).await?.versioned() else {
             return Ok(());
@@ -78,10 +78,7 @@ pub async fn widen_columns(table: &dyn TableFormat, columns: &Fields) -> Result<
             return Ok(());
         }
         let layout = Arc::new(base.layout_of(&wider)?);
-        let files = Arc::clone(&base)
-            .files(Arc::new(PartitionFilter::all(known.keys())))
-            .try_concat()
-            .await?;
+        let files = all_files(&base).try_concat().await?;
         let mut transaction = Transaction::new(table, Arc::clone(&base) as _, Operation::Retype);
         for file in files {
             let from = vec![file];

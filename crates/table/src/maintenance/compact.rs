@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Compacted, Partition, PartitionFilter, Result, Row};
+use lakehead_connector::{Compacted, Partition, Result, Row};
 
 use crate::write::merge_files;
-use crate::{DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedSnapshot};
+use crate::{DataFile, Operation, Rewrite, TableFormat, Transaction, VersionedSnapshot, all_files};
 
 /// A file of this size is left alone.
 const LARGE_BYTES: u64 = 32 << 20;
@@ -41,7 +41,7 @@ pub async fn compact(
     effort: Effort,
 ) -> Result<(Compacted, bool)> {
     let (schema, mut partitions) = (&base.metadata().schema, BTreeMap::<_, Vec<_>>::new());
-    let mut files = Arc::clone(&base).files(Arc::new(PartitionFilter::all(schema.keys())));
+    let mut files = all_files(&base);
     while let Some(some) = files.try_next().await? {
         // Writers differ in how they spell a value.
         let spelled: Vec<_> = some

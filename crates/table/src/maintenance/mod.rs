@@ -19,7 +19,8 @@ use lakehead_connector::{
     Restored, Result, Vacuum, Version, VersionInfo,
 };
 
-pub use self::alter::{alter, delete, widen_columns};
+pub(crate) use self::alter::widen_columns;
+pub use self::alter::{alter, delete};
 pub use self::compact::{Effort, compact, keep_alike};
 pub use self::purge::purge;
 pub use self::restore::restore;

@@ -3,16 +3,17 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use arrow::datatypes::Fields;
+use arrow::datatypes::{DataType, Fields};
 use futures::{StreamExt, TryStreamExt, stream};
-use lakehead_connector::{Error, PartitionFilter, Result};
+use lakehead_connector::{Error, Result};
 use lakehead_formats::ParquetFile;
 use lakehead_store::Stamp;
 
 use super::compact::rewrite;
 use crate::layout::fields_within;
 use crate::{
-    At, Change, DataFile, Operation, TableLocation, VersionedFormat, VersionedSnapshot, attempt,
+    At, Change, DataFile, Operation, TableLocation, VersionedFormat, VersionedSnapshot, all_files,
+    attempt,
 };
 
 /// It gives way to any writer that deletes from the same file meanwhile, and tries again so many times.
@@ -78,25 +79,22 @@ pub(super) async fn to_purge(snapshot: &Arc<dyn VersionedSnapshot>) -> Result<Ve
             files: options, cx, ..
         },
     ) = (snapshot.metadata(), snapshot.location());
-    let files = Arc::clone(snapshot)
-        .files(Arc::new(PartitionFilter::all(metadata.schema.keys())))
-        .try_concat()
-        .await?;
+    let files = all_files(snapshot).try_concat().await?;
+    let dropped = &metadata.dropped | &metadata.former_names;
     let judge = async |file: DataFile| {
-        if file.deletes.is_some() || metadata.dropped.is_empty() {
+        if file.deletes.is_some() || dropped.is_empty() && !metadata.has_dropped_unnamed {
             return Ok::<_, Error>(file.deletes.is_some().then_some(file));
         }
         let open = ParquetFile::open(&file.path, Stamp::of_size(file.size), options, cx).await?;
         let leaves = open.metadata().file_metadata().schema_descr().columns();
+        let known = metadata.stored.columns().fields();
+        let is_dropped = |path: &[String]| {
+            has_dropped(known, path, &dropped)
+                || metadata.has_dropped_unnamed && is_unknown(known, path)
+        };
         Ok(leaves
             .iter()
-            .any(|leaf| {
-                has_dropped(
-                    metadata.stored.columns().fields(),
-                    leaf.path().parts(),
-                    &metadata.dropped,
-                )
-            })
+            .any(|leaf| is_dropped(leaf.path().parts()))
             .then_some(file))
     };
     let verdicts =
@@ -119,4 +117,15 @@ fn has_dropped(known: &Fields, path: &[String], dropped: &BTreeSet<String>) -> b
         // Parquet has names of its own for the levels of a list or a map.
         None => dropped.contains(name) || has_dropped(known, within, dropped),
     }
+}
+
+/// Whether a leaf of a file is, or lies within, a column or a field of a struct that the table lacks.
+fn is_unknown(known: &Fields, path: &[String]) -> bool {
+    path.split_first()
+        .is_some_and(|(name, within)| match known.find(name) {
+            Some((_, field)) => {
+                matches!(field.data_type(), DataType::Struct(fields) if is_unknown(fields, within))
+            }
+            None => true,
+        })
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures::TryStreamExt;
-use lakehead_connector::{PartitionFilter, Result, same_name};
+use lakehead_connector::{Result, same_name};
 use lakehead_store::{Entry, Kind, if_found, is_hidden};
 
 use super::purge::to_purge;
@@ -17,7 +17,7 @@ use crate::partitioning::DATA_FOLDER;
 use crate::transaction::ORPHAN_AGE;
 use crate::{
     DataFile, Ledger, Operation, Purpose, TableFormat, TableLocation, Transaction,
-    VersionedSnapshot, ago, commits,
+    VersionedSnapshot, ago, all_files, commits,
 };
 
 /// How long a replaced file stays where nothing else is asked for, as other engines assume.
@@ -193,9 +193,7 @@ impl Ledger {
             }
         }
         ledger.needed.extend(undecided);
-        let mut files = Arc::clone(base).files(Arc::new(PartitionFilter::all(
-            base.metadata().schema.keys(),
-        )));
+        let mut files = all_files(base);
         while let Some(some) = files.try_next().await? {
             ledger
                 .needed

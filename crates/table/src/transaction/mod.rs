@@ -108,7 +108,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Removes the rows that the base has in the partitions of `scope`. If that fails, it aborts.
-    pub async fn clearing(mut self, scope: Arc<PartitionFilter>) -> Result<Self> {
+    pub(crate) async fn clearing(mut self, scope: Arc<PartitionFilter>) -> Result<Self> {
         let (base, filter) = (Arc::clone(&self.base), Arc::clone(&scope));
         let files = match &self.written {
             Some((layout, _)) => base.files_to_replace(filter, Arc::clone(layout)),

@@ -67,21 +67,18 @@ impl TableWriter {
         }
     }
 
-    /// `rows` as the table will give them back, unless they break one of its rules.
+    /// See [`Layout::admit`].
     pub fn admit(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let rows = self.job.layout.fit(rows)?;
-        self.checker
-            .as_ref()
-            .map_err(Error::clone)?
-            .check(&rows)
-            .map(|()| rows)
+        self.job
+            .layout
+            .admit(rows, self.checker.as_ref().map_err(Error::clone)?)
     }
 
-    /// The same for rows whose primary keys are to be deleted. Only those are kept of them.
+    /// See [`Layout::admit_keys`].
     pub fn admit_keys(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let keys = self.job.layout.fit_keys(rows)?;
-        let checker = self.checker.as_ref().map_err(Error::clone)?;
-        checker.check_keys(&keys).map(|()| keys)
+        self.job
+            .layout
+            .admit_keys(rows, self.checker.as_ref().map_err(Error::clone)?)
     }
 
     /// Takes rows that it has admitted.
