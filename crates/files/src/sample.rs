@@ -198,7 +198,7 @@ async fn list(tree: &Tree, folder: String, cx: &ReadContext) -> Result<Listing> 
 }
 
 /// The files of one folder that are most likely the table's, with the one to try first at the end.
-/// Parquet and ORC outrank text, which often only describes them. Then a name that
+/// Parquet, ORC and Avro outrank text, which often only describes them. Then a name that
 /// suits data decides, and then size.
 fn likeliest(mut files: Vec<Candidate>, format: Option<Format>) -> Vec<Candidate> {
     files.retain(|file| match (file.naming, format) {

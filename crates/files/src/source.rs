@@ -28,7 +28,7 @@ const WIDE_TEXT_BYTES: u64 = 128 << 20;
 /// How many files of a wide sample are read at once.
 const SAMPLING_FILES: usize = 8;
 
-/// A table of Parquet, ORC, CSV or JSON files: a folder, a single file or a glob.
+/// A table of Parquet, ORC, Avro, CSV or JSON files: a folder, a single file or a glob.
 pub struct Files {
     layout: Arc<Layout>,
     sampled: Option<Extent>,
@@ -117,8 +117,9 @@ impl Source for Files {
                 "{} has no {} data. Check the path: empty files, and names that start with _ or . \
                  are skipped.",
                 root.location,
-                format.map_or("Parquet, ORC, CSV or JSON".to_owned(), |format| format
-                    .to_string())
+                format.map_or("Parquet, ORC, Avro, CSV or JSON".to_owned(), |format| {
+                    format.to_string()
+                })
             )));
         };
         let columns = match &file {

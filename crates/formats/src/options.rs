@@ -6,6 +6,7 @@ use lakehead_store::Access;
 use serde::{Deserialize, Serialize};
 
 use crate::Format;
+use crate::format::{HEADLESS, OWN_PREFIX};
 use crate::notation::Notation;
 
 /// How a table's files are reached, read and written. Whatever is not set is found out from each file.
@@ -92,6 +93,17 @@ impl FileOptions {
                 .unwrap_or(0),
             encoding: options.parse("encoding", "an encoding such as windows-1252", encoding)?,
         })
+    }
+
+    /// The same, with what the name of a file that Lakehead wrote says of it.
+    #[must_use]
+    pub fn for_file(mut self, path: &str) -> Self {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        if name.starts_with(OWN_PREFIX) {
+            self.decimal.get_or_insert(b'.');
+            self.header.get_or_insert(!name.contains(HEADLESS));
+        }
+        self
     }
 
     /// Whether the user has said that CSV has no header.

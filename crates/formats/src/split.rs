@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::strays::Strays;
 use crate::{FieldIds, FileOptions, FileSchema, Format, ListedFile};
 
-/// A split of a Parquet or ORC file covers at least this many bytes, to be worth its footer.
+/// A split of a Parquet, ORC or Avro file covers at least this many bytes, to be worth its footer.
 const MIN_SPLIT_BYTES: u64 = 8 << 20;
 /// Enough splits of one file to keep every core busy to the end.
 const MAX_SPLITS: u64 = 256;
@@ -144,7 +144,7 @@ pub fn narrow_schema(wider: TableSchema, finding: &str) -> Error {
     Error::new(ErrorKind::NarrowSchema(Arc::new(wider)), message)
 }
 
-/// A share of one file: the row groups or stripes that start in a range of its bytes, or all of
+/// A share of one file: the row groups, stripes or blocks that start in a range of its bytes, or all of
 /// its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileSplit {

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, ListBuilder, RecordBatch, StringBui
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, UInt8Type};
 use lakehead_connector::ChangeType;
-use lakehead_formats::RawRecord;
 use lakehead_formats::avro::Type;
+use lakehead_formats::{RawRecord, RecordDecoder};
 
 use crate::json::{member, members};
 use crate::payload::{Failure, Payload, bad};
@@ -117,8 +117,11 @@ pub(crate) fn field_names(key: &Payload) -> Vec<String> {
     }
 }
 
-/// The column [`UNCHANGED`](lakehead_connector::UNCHANGED) of `rows`, whose first `count` columns are their own.
-pub fn unchanged_columns(rows: &RecordBatch, count: usize) -> ArrayRef {
+/// Fills in the column [`UNCHANGED`](lakehead_connector::UNCHANGED), which comes just before the metadata of the `decoder` of `rows`.
+pub fn with_unchanged(
+    rows: &RecordBatch,
+    decoder: &RecordDecoder,
+) -> lakehead_connector::Result<RecordBatch> {
     let mut lists = ListBuilder::new(StringBuilder::new());
     for row in 0..rows.num_rows() {
         let columns = rows
@@ -126,14 +129,16 @@ pub fn unchanged_columns(rows: &RecordBatch, count: usize) -> ArrayRef {
             .fields()
             .iter()
             .zip(rows.columns())
-            .take(count);
+            .take(decoder.fields().len());
         lists.append_value(
             columns
                 .filter(|(_, values)| is_unavailable(values, row))
                 .map(|(column, _)| Some(column.name())),
         );
     }
-    Arc::new(lists.finish())
+    let mut columns = rows.columns().to_vec();
+    columns[rows.num_columns() - RecordDecoder::metadata().len() - 1] = Arc::new(lists.finish());
+    Ok(RecordBatch::try_new(rows.schema(), columns)?)
 }
 
 fn is_unavailable(values: &ArrayRef, row: usize) -> bool {

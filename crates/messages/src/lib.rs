@@ -11,5 +11,5 @@ mod protobuf;
 mod reader;
 mod registry;
 
-pub use self::debezium::unchanged_columns;
+pub use self::debezium::with_unchanged;
 pub use self::reader::{Message, MessageReader, MessageRecipe};

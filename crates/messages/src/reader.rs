@@ -10,7 +10,7 @@ use lakehead_formats::{Context, FileOptions, RawRecord, RecordDecoder, RecordFor
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::debezium::{self, unchanged_columns};
+use crate::debezium::{self, with_unchanged};
 use crate::payload::{Failure, Opener, Payload, Schemas, bad};
 use crate::registry::{self, Registry};
 
@@ -94,9 +94,18 @@ impl MessageReader {
             )
             .with_hint(format!("Name it with --option {}=URL.", registry::URL)));
         }
+        // A message is too short to show its delimiter.
+        let mut options = source.options.clone();
+        if options
+            .get("from")
+            .is_some_and(|name| name.eq_ignore_ascii_case("tsv"))
+            && options.get("delimiter").is_none()
+        {
+            options.set("delimiter", "tab");
+        }
         let context = Context {
             format: RecordFormat::Json,
-            options: FileOptions::new(&source.options)?,
+            options: FileOptions::new(&options)?,
             declared: source.columns.clone(),
             path: title,
             head: Vec::new(),
@@ -189,13 +198,11 @@ impl MessageReader {
             &original,
             cx,
         )?;
-        if !has_changes {
-            return Ok(rows);
+        if has_changes {
+            with_unchanged(&rows, decoder)
+        } else {
+            Ok(rows)
         }
-        let mut columns = rows.columns().to_vec();
-        columns[rows.num_columns() - RecordDecoder::metadata().len() - 1] =
-            unchanged_columns(&rows, decoder.fields().len());
-        Ok(RecordBatch::try_new(rows.schema(), columns)?)
     }
 
     /// A `value` that was set aside: its context, and unless it changes nothing, its record and what that does.

@@ -1,7 +1,5 @@
 //! What the server's catalog says of the table.
 
-use std::fmt::Write;
-
 use arrow::datatypes::{DataType, Field, Fields};
 use lakehead_connector::{Error, Result, TableSchema, find_field};
 use postgres_protocol::escape::escape_literal;
@@ -10,7 +8,6 @@ use twox_hash::XxHash64;
 use crate::connection::{Answer, Connection};
 use crate::error::NO_RIGHT;
 use crate::login::{quoted, role};
-use crate::offset::Shape;
 use crate::scalar::Scalar;
 use crate::settings::Settings;
 
@@ -45,10 +42,10 @@ const PARTS: &str = "
     ORDER BY 1, 2";
 
 #[derive(Clone, PartialEq)]
-struct Part {
-    oid: u32,
-    state: String,
-    may_bring_rows: bool,
+pub(crate) struct Part {
+    pub(crate) oid: u32,
+    pub(crate) state: String,
+    pub(crate) may_bring_rows: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -63,13 +60,13 @@ pub(crate) struct Table {
     /// The positions of the primary key's.
     pub(crate) key: Vec<usize>,
     /// Changes whenever the server writes the table anew.
-    files: u64,
-    parts: Vec<Part>,
+    pub(crate) files: u64,
+    pub(crate) parts: Vec<Part>,
 }
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct SourceColumn {
-    number: i16,
+    pub(crate) number: i16,
     pub(crate) name: String,
     /// The oid of its type, and that type's modifier.
     pub(crate) kind: (u32, i32),
@@ -78,9 +75,9 @@ pub(crate) struct SourceColumn {
     /// The type that it lands in.
     pub(crate) data_type: DataType,
     /// Whether the rows that were there when it was added got a value.
-    fills_old_rows: bool,
+    pub(crate) fills_old_rows: bool,
     /// The transaction that last altered it.
-    altered: u32,
+    pub(crate) altered: u32,
 }
 
 impl SourceColumn {
@@ -246,86 +243,4 @@ impl Table {
                 .map(|column| Field::new(&column.name, column.data_type.clone(), true)),
         ))
     }
-
-    /// The warning for a change that only a new copy can follow.
-    pub(crate) fn untold(&self) -> String {
-        format!(
-            "the columns or partitions of {} have changed in a way that its log does not tell, so it is copied again.",
-            self.name
-        )
-    }
-
-    /// What a position keeps of it.
-    pub(crate) fn shape(&self) -> Shape {
-        Shape {
-            oid: self.oid,
-            columns: self.columns.len(),
-            hash: hash(&self.columns),
-            files: self.files,
-            altered: alterations(&self.columns),
-            newest_part: self.parts.last().map_or(0, |part| part.oid),
-            parts: hash_of_parts(&self.parts),
-        }
-    }
-
-    /// Whether the rows that were read of it in the shape `old` still hold: it has at most gained columns that they have no value in,
-    /// and parts that they have no need of.
-    pub(crate) fn extends(&self, old: &Shape) -> bool {
-        let Some((known, added)) = self.columns.split_at_checked(old.columns) else {
-            return false;
-        };
-        let are_empty = added.is_empty()
-            || self.files == old.files && added.iter().all(|column| !column.fills_old_rows);
-        // `ALTER COLUMN … USING` may give every row a new value, and leave the type as it was.
-        let is_rewritten = self.files != old.files && alterations(known) != old.altered;
-        let (old_parts, new_parts) = self.parts.split_at(
-            self.parts
-                .partition_point(|part| part.oid <= old.newest_part),
-        );
-        let has_same_rows = hash_of_parts(old_parts) == old.parts
-            && new_parts.iter().all(|part| !part.may_bring_rows);
-        self.oid == old.oid
-            && hash(known) == old.hash
-            && are_empty
-            && !is_rewritten
-            && has_same_rows
-    }
-
-    /// Whether it is the same table, with the same columns, key and parts.
-    pub(crate) fn is_like(&self, other: &Self) -> bool {
-        (self.columns.len(), &self.key, &self.parts)
-            == (other.columns.len(), &other.key, &other.parts)
-            && self.extends(&other.shape())
-    }
-}
-
-fn alterations(columns: &[SourceColumn]) -> u64 {
-    columns.iter().map(|column| u64::from(column.altered)).sum()
-}
-
-fn hash_of_parts(parts: &[Part]) -> u64 {
-    XxHash64::oneshot(
-        0,
-        String::from_iter(
-            parts
-                .iter()
-                .map(|part| format!("{} {}\0", part.oid, part.state)),
-        )
-        .as_bytes(),
-    )
-}
-
-/// Positions store it, so it never changes.
-fn hash(columns: &[SourceColumn]) -> u64 {
-    let mut text = String::new();
-    for SourceColumn {
-        number,
-        name,
-        kind: (oid, modifier),
-        ..
-    } in columns
-    {
-        let _ = write!(text, "{number} {oid} {modifier} {name}\0");
-    }
-    XxHash64::oneshot(0, text.as_bytes())
 }

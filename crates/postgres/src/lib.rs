@@ -9,6 +9,8 @@ mod changes;
 mod column;
 mod connection;
 mod copy;
+#[cfg(test)]
+mod damage;
 mod error;
 mod feedback;
 mod login;
@@ -17,6 +19,7 @@ mod offset;
 mod rows;
 mod scalar;
 mod settings;
+mod shape;
 mod slot;
 mod source;
 mod split;

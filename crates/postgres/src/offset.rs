@@ -5,6 +5,8 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::shape::Shape;
+
 /// A log sequence number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Lsn(pub(crate) u64);
@@ -55,20 +57,4 @@ pub(crate) enum Stage {
     /// Just after the copy.
     Copied,
     Following,
-}
-
-/// The table as it was read.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Shape {
-    pub(crate) oid: u32,
-    /// How many columns it had, and a hash of their numbers, names and types.
-    pub(crate) columns: usize,
-    pub(crate) hash: u64,
-    /// A hash of the numbers of its files.
-    pub(crate) files: u64,
-    /// Changes when a column is altered.
-    pub(crate) altered: u64,
-    /// The highest oid among its partitions and the labels of its enums, and a hash of all those.
-    pub(crate) newest_part: u32,
-    pub(crate) parts: u64,
 }

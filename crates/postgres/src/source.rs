@@ -321,6 +321,8 @@ impl Postgres {
         self.cx.warn(format!(
             "{loss}. The table is copied again, as --start says."
         ));
+        // The stored place may lie beyond the end of this server's log, and the new slot must not hear of it.
+        self.shared.landed.send_replace(Lsn(0));
         Ok(Opening::CopyAgain)
     }
 }

@@ -1,4 +1,4 @@
-//! Readers that run on other cores, a little ahead of whoever takes their rows.
+//! Readers that run on other cores, ahead of whoever takes their rows.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -39,18 +39,21 @@ pub(crate) fn ahead<T: Send + 'static>(
     ahead_by(2, readers)
 }
 
-/// The batches of `reader`, of which many may wait, as far as they take little memory.
-pub(crate) fn far_ahead(reader: DataReader<RecordBatch>) -> DataReader<RecordBatch> {
+/// The items of `reader`, of which many may wait, as far as their `rows` take little memory.
+pub(crate) fn far_ahead<T: Send + 'static>(
+    reader: DataReader<T>,
+    rows: fn(&T) -> &RecordBatch,
+) -> DataReader<T> {
     const BATCHES: usize = 32;
     const BYTES: usize = 64 << 20;
     let room = Arc::new(Semaphore::new(BYTES));
-    let weighed = reader.and_then(move |batch| {
-        let share = batch.get_array_memory_size().min(BYTES) as u32;
+    let weighed = reader.and_then(move |item| {
+        let share = rows(&item).get_array_memory_size().min(BYTES) as u32;
         let permit = Arc::clone(&room).acquire_many_owned(share);
-        permit.map(|permit| Ok((batch, permit)))
+        permit.map(|permit| Ok((item, permit)))
     });
     let waiting = ahead_by(BATCHES, [weighed.boxed()]);
-    waiting.map_ok(|(batch, _permit)| batch).boxed()
+    waiting.map_ok(|(item, _permit)| item).boxed()
 }
 
 fn ahead_by<T: Send + 'static>(

@@ -9,7 +9,7 @@ use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Boundary, DataFormat, DataReader, Error, Latest, Result, StreamRequest};
 use lakehead_planner::{ContinuousStream, MicroBatchStream, Offset, Reading, Split, Stream};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::Control;
 use crate::ahead::{ahead, far_ahead, in_order};
@@ -49,7 +49,9 @@ impl Epochs {
     pub(crate) fn read(self, stream: &Stream, from: Offset) -> DataReader<Event> {
         match stream.reading().clone() {
             Reading::MicroBatches(source) => self.micro_batches(source, from),
-            Reading::Continuous(source) => self.continuous(source, from),
+            Reading::Continuous(source) => {
+                self.continuous(source, from, stream.identity().is_some())
+            }
         }
     }
 
@@ -94,7 +96,12 @@ impl Epochs {
         events.boxed()
     }
 
-    fn continuous(self, source: Arc<dyn ContinuousStream>, mut at: Offset) -> DataReader<Event> {
+    fn continuous(
+        self,
+        source: Arc<dyn ContinuousStream>,
+        mut at: Offset,
+        can_repeat: bool,
+    ) -> DataReader<Event> {
         let Self {
             request,
             every,
@@ -105,6 +112,10 @@ impl Epochs {
             'planning: while let Some(splits) = control.unless_stopped(source.splits(&at, &request)).await {
                 let open = |split: lakehead_planner::ContinuousSplit| split.open(DataFormat::Columnar, &request.context).into_columns(Arc::clone(&request.columns));
                 let (mut items, mut changed) = (ahead(splits?.into_iter().map(open)), pin!(source.splits_changed()));
+                // A server goes on sending while the sink sorts or syncs. What a pipe has sent must not be left waiting at a stop.
+                if can_repeat {
+                    items = far_ahead(items, |(batch, _)| batch);
+                }
                 let (mut epoch, mut is_whole) = (None::<Epoch>, true);
                 loop {
                     let deadline = epoch.as_ref().map_or_else(|| Instant::now() + TICK, |epoch| epoch.deadline);
@@ -124,9 +135,9 @@ impl Epochs {
                             continue;
                         }
                     }
-                    if let Turn::Stop = turn {
+                    if matches!(turn, Turn::Stop) && !(can_repeat && is_whole) {
                         let mut last = pin!(items.by_ref().take_until(sleep(LAST_CALL)));
-                        while let Ok(Some(Ok((batch, reached)))) = timeout(LAST_CALL, last.next()).await {
+                        while let Some(Ok((batch, reached))) = last.next().await {
                             let boundary = source.boundary(&reached)?;
                             (at, is_whole) = (source.merge(&at, &reached)?, boundary != Boundary::Within);
                             epoch.get_or_insert_with(|| Epoch::new(earliest_end));
@@ -174,7 +185,7 @@ async fn micro_batch(
                 .into_columns(Arc::clone(&request.columns))
         };
         // A backlog's next epoch is decoded while the sink commits the last one.
-        far_ahead(in_order(splits.map_ok(open)))
+        far_ahead(in_order(splits.map_ok(open)), |batch| batch)
     });
     Ok((latest, rows))
 }

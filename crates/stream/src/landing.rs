@@ -107,7 +107,11 @@ impl<'a> Landing<'a> {
                     texts.map_or("", |texts| texts.value(row)).to_owned(),
                 )?;
             }
-            batch = filter_record_batch(&batch, &is_null(&reasons)?)?;
+            let is_sound = is_null(&reasons)?;
+            batch = match setting.mirror.as_ref().zip(setting.position(CHANGE_TYPE)) {
+                Some((mirror, types)) => mirror.sound_changes(&batch, types, &is_sound)?,
+                None => filter_record_batch(&batch, &is_sound)?,
+            };
         }
         let Some(types) = setting.column(&batch, CHANGE_TYPE) else {
             return self.write_all(batch, Action::Add).await;

@@ -28,6 +28,7 @@ mod plan;
 mod planner;
 mod position;
 mod rejects;
+mod resume;
 mod sinking;
 mod state;
 mod tail;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StringViewArray};
 use arrow::compute::filter_record_batch;
 use arrow::row::{RowConverter, Rows, SortField};
 use futures::{StreamExt, stream};
@@ -134,6 +134,36 @@ impl<'a> Mirror<'a> {
             filter_record_batch(rows, &Vec::from_iter(wanted).into())
         };
         Ok([those(true)?, those(false)?])
+    }
+
+    /// Those of `rows` that are sound. The old row of an update whose new row is bad must not pass for that of the next
+    /// change: it is deleted if the key has changed, and otherwise stays. The types of change are at the position `types`.
+    pub(crate) fn sound_changes(
+        &self,
+        rows: &RecordBatch,
+        types: usize,
+        is_sound: &BooleanArray,
+    ) -> Result<RecordBatch> {
+        let (mut changes, mut is_kept) = (
+            change_types(rows.column(types))?,
+            Vec::from_iter(is_sound.values()),
+        );
+        let (keys, encoded) = (self.keys(rows)?, self.encode(rows, rows)?);
+        for new in (1..rows.num_rows()).filter(|&row| !is_sound.value(row)) {
+            if changes[new - 1] == ChangeType::UpdatePreimage {
+                let is_known = keys.columns().iter().all(|key| key.is_valid(new));
+                changes[new - 1] = ChangeType::Delete;
+                is_kept[new - 1] &= is_known && encoded.row(new) != encoded.row(new - 1);
+            }
+        }
+        let mut columns = rows.columns().to_vec();
+        columns[types] = Arc::new(StringViewArray::from_iter_values(
+            changes.iter().map(|change| change.name()),
+        ));
+        Ok(filter_record_batch(
+            &RecordBatch::try_new(rows.schema(), columns)?,
+            &is_kept.into(),
+        )?)
     }
 
     /// Those of the source's `rows` of which the query has `given` none.

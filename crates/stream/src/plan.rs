@@ -186,6 +186,15 @@ fn as_stored(source: &DataType, stored: &DataType, widens: bool) -> DataType {
             as_stored(shown.data_type(), known.data_type(), widens),
             true,
         ),
+        (Map(shown, _), Map(known, is_sorted))
+            if let (Struct(shown), Struct(parts)) = (shown.data_type(), known.data_type()) =>
+        {
+            let with_type = |field: &Field, data_type| field.clone().with_data_type(data_type);
+            let parts = parts.iter().zip(shown).map(|(part, own)| {
+                with_type(part, as_stored(own.data_type(), part.data_type(), widens))
+            });
+            Map(with_type(known, Struct(parts.collect())).into(), *is_sorted)
+        }
         _ if widens && is_wider(source, stored) => source.clone(),
         (_, Null) => source.clone(),
         _ => stored.clone(),

@@ -25,6 +25,8 @@ pub(crate) struct State {
     pub(crate) name: Option<String>,
     /// The position that the sink has.
     pub(crate) stored: Option<String>,
+    /// Whether it had none when the job started.
+    pub(crate) is_new: bool,
     pub(crate) at: Offset,
     /// The columns that the position had when the job started.
     pub(crate) known: Fields,
@@ -123,7 +125,7 @@ impl State {
         planner: &Planner<'_>,
         control: &Control,
     ) -> Result<()> {
-        if self.stored.is_none() && control.progress().rows == 0 {
+        if self.is_new && control.progress().rows == 0 {
             check_some_can_pass(&landing.rejects, landing.records)?;
         }
         // The epoch is read again, without the columns that only bad records have.

@@ -12,7 +12,6 @@ use lakehead_connector::{
 };
 use lakehead_formats::{Context, RawRecord, RecordDecoder, RecordFormat};
 use lakehead_store::blocking;
-use memchr::memchr_iter;
 use serde::{Deserialize, Deserializer, Serialize};
 
 /// About how much text one split has.
@@ -24,7 +23,7 @@ pub(crate) const HEAD_BYTES: usize = 64 << 10;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Chunk {
     pub(crate) context: Arc<Context>,
-    /// Tells its file from any other, under any name.
+    /// A hash of its file's first row and name, which a rotation does not change.
     pub(crate) file: u64,
     pub(crate) line: u64,
     #[serde(
@@ -70,7 +69,7 @@ impl Chunk {
         ))
     }
 
-    /// Its text in parts of about `most` lines.
+    /// Its text in parts of about `most` records.
     pub(crate) fn into_parts(mut self, most: usize) -> Vec<Self> {
         let mut parts = Vec::new();
         while let Some(part) = self.take_front(most) {
@@ -80,30 +79,27 @@ impl Chunk {
         parts
     }
 
-    /// Takes about `most` lines from its start, if it has more.
+    /// Takes about `most` records from its start, if it has more.
     pub(crate) fn take_front(&mut self, most: usize) -> Option<Self> {
-        if self.context.format == RecordFormat::Avro
-            || self.text.len() <= most
-            || memchr_iter(b'\n', &self.text).count() <= most
-        {
-            return None;
-        }
-        let end = memchr_iter(b'\n', &self.text).nth(most - 1)? + 1;
-        let end = self
-            .context
-            .format
-            .ended(&self.text[..end], &self.context.options);
-        let front = (end > 0).then(|| Self {
-            text: self.text.split_to(end),
+        let Context {
+            format, options, ..
+        } = self.context.as_ref();
+        let text = self.text.split_to(format.front(&self.text, most, options)?);
+        let front = Self {
+            text,
             ..self.clone()
-        })?;
-        self.line += memchr_iter(b'\n', &front.text).count() as u64;
+        };
+        self.line += format.lines(&front.text);
         Some(front)
     }
 
     /// The columns that its records show. It blocks.
     pub(crate) fn infer(&self, cx: &ReadContext) -> Result<Fields> {
-        self.context.infer(&self.records()?, cx)
+        // Avro's first block tells them, and all its blocks may inflate to any size.
+        let is_avro = self.context.format == RecordFormat::Avro;
+        let first = is_avro.then(|| self.clone().take_front(1)).flatten();
+        self.context
+            .infer(&first.as_ref().unwrap_or(self).records()?, cx)
     }
 
     /// Its rows. It blocks.

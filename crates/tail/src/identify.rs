@@ -10,7 +10,7 @@ use crate::position::{Mark, Position};
 use crate::reader::{FileReader, Fit, raced};
 use crate::rotation::derives_from;
 
-/// How many files with the same first row a new one is compared with.
+/// How many files with the same first row as a new one are checked for a rename that raced with the listing.
 const NAMESAKES: usize = 16;
 
 /// What a file turns out to be.

@@ -3,7 +3,6 @@
 //! A file is known by its content. Its name and its stamp only spare a look at that.
 
 mod chunk;
-mod held;
 mod identify;
 mod ledger;
 mod listing;

@@ -54,6 +54,26 @@ pub(crate) struct Mark {
     /// Whether the file, as stamped, has text past the offset.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_rest: bool,
+    /// Whether the file has been moved out of sight, and only a job that has it open can read the rest.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_draining: bool,
+}
+
+impl Mark {
+    /// That of a file of which nothing has been read.
+    pub(crate) fn unread(id: u64, path: String, stamp: Stamp, head: u64) -> Self {
+        Self {
+            id,
+            path,
+            stamp,
+            head,
+            offset: 0,
+            line: 1,
+            tail: hash(&[]),
+            has_rest: true,
+            is_draining: false,
+        }
+    }
 }
 
 impl Position {

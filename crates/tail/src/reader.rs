@@ -15,6 +15,7 @@ use tokio::runtime::Handle;
 use crate::chunk::{CHUNK_BYTES, Chunk, HEAD_BYTES};
 use crate::listing::{Listed, keys_of};
 use crate::position::{Mark, TAIL_BYTES, hash};
+use crate::rotation::original;
 
 /// The longest record. A quote that never closes must not take all memory.
 pub(crate) const MAX_RECORD_BYTES: usize = 64 << 20;
@@ -213,7 +214,9 @@ impl FileReader {
                 if !records.is_empty() {
                     take(Chunk {
                         context: Arc::clone(context),
-                        file: mark.head,
+                        file: hash(
+                            &[&mark.head.to_le_bytes(), original(&mark.path).as_bytes()].concat(),
+                        ),
                         line,
                         text: records,
                     });
@@ -247,7 +250,12 @@ impl FileReader {
                 Bytes::copy_from_slice(&bytes[..self.whole(&bytes, format, &text, is_at_end)]);
             match format.through_first_row(&records, &self.options) {
                 Some(length) => return Ok(Some((hash(&records[..length]), records))),
-                None if is_at_end => return Ok(None),
+                // Its name may say that its only line is no header. Stored marks of longer files hash two lines.
+                None if is_at_end => {
+                    let length = format
+                        .through_first_row(&records, &self.options.clone().for_file(file.path()));
+                    return Ok(length.map(|length| (hash(&records[..length]), records)));
+                }
                 None => {}
             }
         }

@@ -15,7 +15,7 @@ use lakehead_connector::{
 use lakehead_formats::{
     Context, FileOptions, RawRecord, RecordDecoder, RecordSchema, map_of, sampled_schema,
 };
-use lakehead_messages::{MessageReader, unchanged_columns};
+use lakehead_messages::{MessageReader, with_unchanged};
 use lakehead_store::{Access, blocking, option_names};
 use serde_json::{Value as Json, json};
 
@@ -177,10 +177,7 @@ impl File {
         {
             return Ok(rows);
         }
-        let mut columns = rows.columns().to_vec();
-        columns[rows.num_columns() - RecordDecoder::metadata().len() - 1] =
-            unchanged_columns(&rows, decoder.fields().len());
-        Ok(RecordBatch::try_new(rows.schema(), columns)?)
+        with_unchanged(&rows, decoder)
     }
 }
 

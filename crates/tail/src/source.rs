@@ -1,6 +1,6 @@
 //! The connector itself: each epoch is what one poll has read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -17,7 +17,7 @@ use crate::chunk::{Chunk, ChunkSplit};
 use crate::ledger::Ledger;
 use crate::listing::{Listed, Location};
 use crate::poll::{Memory, Poller};
-use crate::position::{Mark, Position, hash};
+use crate::position::Position;
 use crate::reader::FileReader;
 
 /// The most text in one epoch, which holds it in memory.
@@ -198,7 +198,7 @@ impl MicroBatches for FileStream {
         let chunks = async move {
             let chunks = match read {
                 Some((.., chunks)) => chunks,
-                None => read_again(&poller, from, to).await?,
+                None => poller.read_again(from, to).await?,
             };
             Ok::<_, Error>(stream::iter(chunks).map(Ok::<_, Error>))
         };
@@ -221,62 +221,4 @@ impl MicroBatches for FileStream {
 fn is_root(folder: &str, name: &str) -> bool {
     let first = name.strip_prefix(folder).map(|rest| rest.split_once('/'));
     first.is_some_and(|first| first.is_none_or(|(part, _)| part.contains(['*', '?', '[', '{'])))
-}
-
-/// The text of an epoch that is planned a second time, wherever its files are now.
-async fn read_again(poller: &Poller, from: Position, to: Position) -> Result<Vec<Chunk>> {
-    let (from, to) = (poller.in_full(&from).await?, poller.in_full(&to).await?);
-    let (files, roles) = poller.roles(&to).await?;
-    let reader = Arc::clone(&poller.reader);
-    blocking(move || {
-        let starts: HashMap<_, _> = from.marks().map(|mark| (mark.id, mark)).collect();
-        let has_moved_on = |mark: &&Mark| {
-            starts
-                .get(&mark.id)
-                .is_some_and(|start| start.offset < mark.offset)
-        };
-        let mut ends: Vec<_> = to
-            .files
-            .iter()
-            .chain(to.gone.iter().filter(has_moved_on))
-            .collect();
-        ends.sort_by(|a, b| crate::rotation::age(&a.path).cmp(&crate::rotation::age(&b.path)));
-        let mut chunks = Vec::new();
-        for end in ends {
-            let start = starts.get(&end.id).map_or(
-                Mark {
-                    offset: 0,
-                    line: 1,
-                    tail: hash(&[]),
-                    ..end.clone()
-                },
-                |&mark| mark.clone(),
-            );
-            let Some(mut left) = end
-                .offset
-                .checked_sub(start.offset)
-                .filter(|&left| left > 0)
-            else {
-                continue;
-            };
-            let gone = || {
-                Error::not_found(format!(
-                    "{}{} is gone, so its epoch cannot be read again",
-                    reader.folder, end.path
-                ))
-            };
-            let file = &files[roles
-                .iter()
-                .position(|role| *role == Some(end.id))
-                .ok_or_else(gone)?];
-            let take = |mut chunk: Chunk| {
-                chunk.text.truncate(left as usize);
-                left -= chunk.text.len() as u64;
-                chunks.push(chunk);
-            };
-            reader.read(&mut reader.resume(file, start)?, file, end.offset, take)?;
-        }
-        Ok(chunks)
-    })
-    .await
 }

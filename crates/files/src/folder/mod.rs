@@ -2,6 +2,7 @@
 
 mod draft;
 mod existing;
+mod replaced;
 mod snapshot;
 mod walk;
 

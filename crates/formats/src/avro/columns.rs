@@ -7,13 +7,13 @@ use arrow::array::{
     Int64Array, ListArray, MapArray, NullArray, NullBufferBuilder, StringArray, StructArray,
 };
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Fields, Int32Type, TimeUnit};
 use chrono::NaiveDate;
 use lakehead_connector::{Error, Result, type_name};
 
 use super::datum::{block_count, length, sized};
 use super::schema::{Meaning, Member, Type};
+use crate::types::cast;
 use crate::{RecordSchema, decimal_text, varint};
 
 /// The values of one Avro type, as rows. Those that are no records have one column, `value`.
@@ -379,15 +379,4 @@ fn texts<T, S: AsRef<str>>(
 ) -> Result<ArrayRef> {
     let texts = values.map(|value| value.map(&spell).transpose());
     Ok(Arc::new(texts.collect::<Result<StringArray>>()?))
-}
-
-fn cast(values: &dyn arrow::array::Array, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(
-        values,
-        to,
-        &CastOptions {
-            safe: false,
-            ..CastOptions::default()
-        },
-    )?)
 }

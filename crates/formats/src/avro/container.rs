@@ -9,8 +9,9 @@ use bytes::Bytes;
 use lakehead_connector::{Error, Result};
 
 use super::columns::AvroRecords;
-use super::datum::{length, sized};
+use super::datum::{length, most_items, sized};
 use super::schema::{Meaning, Names, Type};
+use crate::text::MAX_WINDOW_KIB;
 use crate::{RawRecord, RecordSchema};
 
 /// What a file starts with. No block can.
@@ -53,7 +54,7 @@ impl Header {
             .ok_or_else(broken)?;
         let block = self
             .decompress(stored)?
-            .filter(|block| count <= block.len());
+            .filter(|block| count <= most_items(block));
         Ok((count, block.ok_or_else(broken)?))
     }
 
@@ -88,7 +89,11 @@ impl Header {
             "deflate" => all(&mut flate2::bufread::DeflateDecoder::new(stored)),
             "zstandard" => all(&mut zstd::Decoder::with_buffer(stored).map_err(|_| broken())?),
             "bzip2" => all(&mut bzip2::bufread::BzDecoder::new(stored)),
-            "xz" => all(&mut lzma_rust2::XzReader::new(stored, false)),
+            "xz" => all(&mut lzma_rust2::XzReader::new_mem_limit(
+                stored,
+                false,
+                MAX_WINDOW_KIB,
+            )),
             "snappy" => Ok(snappy()),
             other => Err(Error::unsupported(format!(
                 "it is compressed with {other:.40}"

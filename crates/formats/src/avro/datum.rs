@@ -49,7 +49,12 @@ pub(super) fn block_count(input: &mut &[u8]) -> Option<u64> {
     if count < 0 {
         varint::signed(input)?;
     }
-    Some(count.unsigned_abs()).filter(|&count| count <= input.len() as u64)
+    Some(count.unsigned_abs()).filter(|&count| count <= most_items(input) as u64)
+}
+
+/// How many values `bytes` are believed to hold. A null or an empty record takes none, so only this bounds the work.
+pub(super) fn most_items(bytes: &[u8]) -> usize {
+    bytes.len().max(256)
 }
 
 /// A value whose bytes are known to be sound. Each accessor gives `None` for another type, and so for null.

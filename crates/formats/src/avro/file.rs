@@ -126,7 +126,7 @@ impl Window {
         } else {
             0
         };
-        let header = Header::take(&mut &self.bytes[..length]).map_err(refused)?;
+        let header = Header::take(&mut &self.bytes[..length]).map_err(in_a_file)?;
         self.advance(length);
         Ok(header)
     }
@@ -183,7 +183,7 @@ impl Blocks {
                 (self.left, self.block) = self
                     .header
                     .take_block(&mut &self.window.bytes[..length])
-                    .map_err(refused)?;
+                    .map_err(in_a_file)?;
                 self.taken = 0;
                 self.window.advance(length);
             } else {
@@ -193,12 +193,13 @@ impl Blocks {
         (count > 0)
             .then(|| {
                 self.binding
-                    .assemble(&rows.finish().map_err(refused)?, count)
+                    .assemble(&rows.finish().map_err(in_a_file)?, count)
             })
             .transpose()
     }
 }
 
-fn refused(error: Error) -> Error {
+/// What is wrong with some Avro, as the fault of its file.
+pub(crate) fn in_a_file(error: Error) -> Error {
     unreadable(error.problem()).with_kind(error.kind().clone())
 }

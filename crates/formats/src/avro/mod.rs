@@ -11,6 +11,6 @@ pub use self::columns::AvroRecords;
 pub use self::container::{Header, MAGIC, SYNC_BYTES};
 pub(crate) use self::container::{pieces, records};
 pub use self::datum::Datum;
-pub(crate) use self::file::{read, schema};
+pub(crate) use self::file::{in_a_file, read, schema};
 pub use self::output::Output;
 pub use self::schema::{Meaning, Member, Names, Type};

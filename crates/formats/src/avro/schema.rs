@@ -1,13 +1,13 @@
 //! An Avro schema, and the columns that it stands for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use lakehead_connector::{Error, Result};
 use serde_json::Value as Json;
 
-use crate::types::map_of;
+use crate::types::{distinct_name, map_of};
 
 /// A named type may be used many times, so a short schema can stand for a vast one.
 const MAX_TYPES: usize = 100_000;
@@ -94,9 +94,10 @@ impl Names {
         let word = match (json, &json["type"]) {
             (Json::String(word), _) | (_, Json::String(word)) => word.as_str(),
             (Json::Array(branches), _) => {
+                let mut taken = HashSet::new();
                 let branch = |json| {
                     Ok(Member {
-                        name: branch_name(json).to_owned(),
+                        name: distinct_name(branch_name(json), &mut taken),
                         id: None,
                         kind: self.read(json, space, depth + 1)?,
                     })

@@ -13,7 +13,7 @@ use super::plain::Lines;
 use super::record::Record;
 use super::records::Records;
 use crate::FileOptions;
-use crate::format::{HEADLESS, OWN_PREFIX};
+use crate::format::OWN_PREFIX;
 use crate::guard::failed;
 use crate::text::{Fault, Fits, Place, Text, bad_line, not_utf8};
 use crate::types::distinct_name;
@@ -85,12 +85,10 @@ impl Rows {
                 .to_vec();
             line += 1;
         }
-        let name = path.rsplit('/').next().unwrap_or(path);
-        let is_own = name.starts_with(OWN_PREFIX);
-        if is_own {
-            options.decimal.get_or_insert(b'.');
-            options.header.get_or_insert(!name.contains(HEADLESS));
-        }
+        let (options, name) = (
+            options.for_file(path),
+            path.rsplit('/').next().unwrap_or(path),
+        );
         let head = Bytes::from(head);
         let dialect = Dialect::detect(&head, line, &options)?;
         for doubt in &dialect.doubts {
@@ -145,7 +143,7 @@ impl Rows {
                 keeps_empty_text: dialect.quote.is_none() && options.null.is_some(),
                 null: options.null,
             },
-            expects_blanks: is_own,
+            expects_blanks: name.starts_with(OWN_PREFIX),
             stride: usize::MAX,
             records,
             record,

@@ -107,8 +107,10 @@ impl RecordDecoder {
             records,
             rows: Rows::default(),
         };
-        // A header can show a new column before any record does.
-        if attempt.check_width(0..0).is_err() || attempt.run(0..records.len()).is_err() {
+        // A header can show a new column before any record does, and a schema a wider one whose values would be rounded.
+        let has_schemas = records.iter().any(|record| record.schema.is_some());
+        let told = if has_schemas { records.len() } else { 0 };
+        if attempt.check_width(0..told).is_err() || attempt.run(0..records.len()).is_err() {
             attempt.check_width(0..records.len())?;
             for start in (0..records.len()).step_by(RUN) {
                 let run = start..records.len().min(start + RUN);

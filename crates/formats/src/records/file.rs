@@ -27,6 +27,11 @@ impl TextFile {
         })
     }
 
+    /// Where it is.
+    pub fn path(&self) -> &str {
+        &self.input.file().path
+    }
+
     /// False if the file is known to have changed since it was listed.
     pub fn is_as_listed(&self) -> bool {
         self.input.check_unchanged().is_ok()

@@ -112,6 +112,23 @@ impl RecordFormat {
         }
     }
 
+    /// How much of `text`, which is whole records, has about the first `most` of them, unless that is all.
+    pub fn front(self, text: &[u8], most: usize, options: &FileOptions) -> Option<usize> {
+        let end = match self {
+            Self::Avro => {
+                let mut left = most;
+                let is_enough = |(_, count): &(usize, usize)| {
+                    left = left.saturating_sub(*count);
+                    left == 0
+                };
+                avro::pieces(text).find(is_enough)?.0
+            }
+            _ if text.len() <= most || memchr_iter(b'\n', text).count() <= most => return None,
+            _ => self.ended(&text[..=memchr_iter(b'\n', text).nth(most - 1)?], options),
+        };
+        (1..text.len()).contains(&end).then_some(end)
+    }
+
     /// Whether a last line is a whole record, though it has not ended. Only JSON can show that.
     pub fn is_whole(self, line: &[u8]) -> bool {
         self == Self::Json

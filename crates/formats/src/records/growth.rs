@@ -1,12 +1,14 @@
 //! How a stream's columns are found, and how they grow. A type never turns into text later, as a
 //! query's may: what reads the rows is planned for it by then.
 
-use arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use lakehead_connector::{Error, Result, TableSchema};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Fields};
+use lakehead_connector::{Error, Result, TableSchema, find_field};
 
 use crate::json::MAX_COLUMNS;
 use crate::normalize;
-use crate::types::{counterparts, widen};
+use crate::types::{counterparts, merge, widen};
 
 /// A stream's schema: the `declared` columns, those `known` from earlier rows, and whatever
 /// `samples` add to them.
@@ -15,14 +17,11 @@ pub fn sampled_schema(
     known: &Fields,
     samples: &[Fields],
 ) -> Result<TableSchema> {
-    let merge = |all: DataType, sample: &Fields| {
+    let add = |all: DataType, sample: &Fields| {
         widen(&all, &DataType::Struct(sample.clone()), true).unwrap_or(all)
     };
     let (declared, mut columns) = (normalize(declared), known.clone());
-    if let DataType::Struct(shown) = samples
-        .iter()
-        .fold(DataType::Struct(Fields::empty()), merge)
-    {
+    if let DataType::Struct(shown) = samples.iter().fold(DataType::Struct(Fields::empty()), add) {
         columns = grown(&columns, &shown, &declared, &[])?;
     }
     Ok(TableSchema::new(grown(&declared, &columns, &declared, &[])?).provisional(true))
@@ -36,14 +35,23 @@ pub(super) fn grown(
     declared: &Fields,
     settled: &[String],
 ) -> Result<Fields> {
-    let grow = |field: &Field, other: &DataType| match lakehead_connector::find_field(
-        declared,
-        field.name(),
-    ) {
-        Some(_) => field.data_type().clone(),
-        None => grown_type(field.data_type(), other, settled.contains(field.name())),
-    };
-    match normalize(&merged(known, shown, grow)) {
+    let mut columns = known.to_vec();
+    for (field, index) in shown.iter().zip(counterparts(shown, known)) {
+        match index.map(|index| &mut columns[index]) {
+            Some(own) if find_field(declared, own.name()).is_some() => {}
+            Some(own) if own.data_type() == field.data_type() => {}
+            Some(own) => {
+                let wider = grown_type(
+                    own.data_type(),
+                    field.data_type(),
+                    settled.contains(own.name()),
+                );
+                Arc::make_mut(own).set_data_type(wider);
+            }
+            None => columns.push(Arc::clone(field)),
+        }
+    }
+    match normalize(&columns.into()) {
         columns if columns.len() > MAX_COLUMNS => Err(Error::invalid(format!(
             "the records have over {MAX_COLUMNS} different fields. Read them as text, and take from that what you need."
         ))),
@@ -51,37 +59,14 @@ pub(super) fn grown(
     }
 }
 
-fn merged(known: &Fields, shown: &Fields, grow: impl Fn(&Field, &DataType) -> DataType) -> Fields {
-    let mut fields = known.to_vec();
-    for (field, index) in shown.iter().zip(counterparts(shown, known)) {
-        match index {
-            Some(index) => {
-                fields[index] = with_type(&known[index], grow(&known[index], field.data_type()))
-            }
-            None => fields.push(FieldRef::clone(field)),
-        }
-    }
-    fields.into()
-}
-
 fn grown_type(known: &DataType, shown: &DataType, is_settled: bool) -> DataType {
-    use DataType::*;
-    match (known, shown) {
-        (Null, _) => shown.clone(),
-        (Struct(known), Struct(shown)) => Struct(merged(known, shown, |field, other| {
-            grown_type(field.data_type(), other, is_settled)
-        })),
-        (List(known), List(shown)) => List(with_type(
-            known,
-            grown_type(known.data_type(), shown.data_type(), is_settled),
-        )),
-        _ if is_settled || known.is_nested() => known.clone(),
-        _ => widen(known, shown, true)
-            .filter(|wider| !wider.is_string())
-            .unwrap_or_else(|| known.clone()),
-    }
-}
-
-fn with_type(field: &Field, data_type: DataType) -> FieldRef {
-    field.clone().with_data_type(data_type).into()
+    let rule = |known: &DataType, shown: &DataType, _| {
+        let wider = match known {
+            DataType::Null => Some(shown.clone()),
+            _ if is_settled || known.is_nested() => None,
+            _ => widen(known, shown, true).filter(|wider| !wider.is_string()),
+        };
+        Some(wider.unwrap_or_else(|| known.clone()))
+    };
+    merge(known, shown, false, &rule).unwrap_or_else(|| known.clone())
 }

@@ -21,7 +21,6 @@ pub use self::growth::sampled_schema;
 use self::lines::Lines;
 pub use self::recipe::Recipe;
 use self::typed::Typed;
-use crate::guard::unreadable;
 use crate::record::Syntax;
 use crate::{Context, RawRecord, RecordFormat, avro, csv, json, widen_key};
 
@@ -30,7 +29,7 @@ impl Context {
     pub fn records(&self, text: &Bytes, line: u64) -> Result<Vec<RawRecord>> {
         match self.format {
             RecordFormat::Avro => avro::records(&self.head, text, line)
-                .map_err(|error| unreadable(error).in_file(&self.path)),
+                .map_err(|error| avro::in_a_file(error).in_file(&self.path)),
             format => Ok(format.records(text, line, &self.options)),
         }
     }
@@ -79,7 +78,9 @@ impl Context {
             RecordFormat::Csv => Box::new(
                 csv::CsvSyntax::new(self, is_sampling, cx).map_err(|error| error.at(&self.path))?,
             ),
-            RecordFormat::Text | RecordFormat::Avro => Box::new(Lines),
+            RecordFormat::Text => Box::new(Lines),
+            // Each of its records has a schema, and a syntax that is given none shows no column.
+            RecordFormat::Avro => Box::new(json::JsonSyntax { sample: None }),
         })))
     }
 }

@@ -148,14 +148,25 @@ fn decode(
     {
         return Err(Fault::misfit(1, "is new".to_owned()).within(own[position].name()));
     }
-    let column = |(column, source): (&FieldRef, Option<usize>)| match source {
-        Some(position) => Ok(assign(&values[position], column)?),
-        None => Ok(new_null_array(column.data_type(), records.len())),
+    let column = |((column, source), typing): ((&FieldRef, Option<usize>), &Option<Typing>)| {
+        let Some(position) = source else {
+            return Ok(new_null_array(column.data_type(), records.len()));
+        };
+        let (given, assigned) = (&values[position], assign(&values[position], column)?);
+        // A field that has become text may have '007', which the number 7 does not stand for.
+        if given.data_type().is_string()
+            && column.data_type().is_integer()
+            && !matches!(typing, Some(Typing::Declared))
+            && assign(&assigned, &own[position])? != Arc::clone(given)
+        {
+            return Err(Fault::misfit(1, "is text".to_owned()).within(column.name()));
+        }
+        Ok(assigned)
     };
     let wanted = columns
         .iter()
         .zip(counterparts(columns, own))
         .zip(typings)
         .filter(|(_, typing)| typing.is_some());
-    wanted.map(|(pair, _)| column(pair)).collect()
+    wanted.map(column).collect()
 }

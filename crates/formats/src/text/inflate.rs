@@ -15,7 +15,7 @@ const FREE_BYTES: u64 = 1 << 30;
 const MAX_GROWTH: u64 = 500;
 
 /// What xz may remember of the text, which is twice what its strongest level does.
-const MAX_WINDOW_KIB: u32 = 128 << 10;
+pub(crate) const MAX_WINDOW_KIB: u32 = 128 << 10;
 
 const BUFFER_BYTES: usize = 64 << 10;
 

@@ -15,7 +15,7 @@ use lakehead_connector::{Error, ReadContext, Result, same_name};
 pub(crate) use self::blocks::{BLOCK_BYTES, Block, Blocks, Manner, Place};
 pub(crate) use self::column::{TextColumn, Typing, misfit};
 pub(crate) use self::decode::{Text, not_utf8, open, transcoded};
-pub(crate) use self::inflate::decompressed;
+pub(crate) use self::inflate::{MAX_WINDOW_KIB, decompressed};
 pub use self::scalar::widen_key;
 pub(crate) use self::scalar::{Fits, Spelling, is_number};
 

@@ -132,7 +132,8 @@ fn exact(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     )))
 }
 
-fn cast(column: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+/// A value that does not fit is an error, and no null.
+pub(crate) fn cast(column: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let strict = CastOptions {
         safe: false,
         ..CastOptions::default()

@@ -29,7 +29,7 @@ pub fn merge_fields(
     Some(fields.into())
 }
 
-pub(super) fn merge(
+pub(crate) fn merge(
     known: &DataType,
     given: &DataType,
     is_element: bool,

@@ -10,8 +10,9 @@ use std::collections::{HashMap, HashSet};
 use arrow::datatypes::{DataType, Fields};
 use lakehead_connector::same_name;
 
-pub(crate) use self::conform::{can_read, keeps_order};
+pub(crate) use self::conform::{can_read, cast, keeps_order};
 pub use self::conform::{conform, relabel};
+pub(crate) use self::merge::merge;
 pub use self::merge::merge_fields;
 pub(crate) use self::normalize::{children, map_leaf_arrays, map_leaves, with_children};
 pub use self::normalize::{map_of, normalize};

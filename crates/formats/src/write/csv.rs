@@ -28,13 +28,19 @@ impl CsvEncoder {
     }
 
     /// Appends the line that names the columns.
-    pub fn header(&self, schema: &Schema, into: &mut String) {
+    pub fn header(&self, schema: &Schema, into: &mut String) -> Result<()> {
         for (index, field) in schema.fields().iter().enumerate() {
             let start = into.len();
             into.push_str(field.name());
-            self.enclose(start, into);
+            if self.enclose(start, into) == Enclosed::Impossible {
+                return Err(Error::invalid(format!(
+                    "the name {:?} needs quotes, and the option quote allows none. Rename it with AS.",
+                    field.name()
+                )));
+            }
             into.push(self.separator(index, schema.fields().len()));
         }
+        Ok(())
     }
 
     /// Appends a line for each row.

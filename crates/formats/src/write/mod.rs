@@ -191,7 +191,7 @@ impl FileEncoder {
     fn text(&self, batches: Vec<RecordBatch>, is_first: bool) -> Result<Vec<u8>> {
         let (csv, mut text) = (CsvEncoder::new(&self.options), String::new());
         if is_first && self.format == Format::Csv && self.options.writes_header() {
-            csv.header(&self.stored, &mut text);
+            csv.header(&self.stored, &mut text)?;
         }
         for batch in batches {
             match self.format {

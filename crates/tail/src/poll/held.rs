@@ -61,6 +61,13 @@ impl Held {
         ))
     }
 
+    /// Keeps a file open for as long as if it had just been listed.
+    pub(crate) fn keep(&mut self, id: u64) {
+        self.0
+            .entry(id)
+            .and_modify(|handle| handle.last_listed = Instant::now());
+    }
+
     pub(crate) fn close(&mut self, id: u64) {
         self.0.remove(&id);
     }
