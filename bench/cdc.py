@@ -13,6 +13,7 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from statistics import median, quantiles
@@ -214,13 +215,15 @@ def avro(bench: Bench) -> Iterator[Figure]:
             )
             return Run(done.seconds, done.megabytes, count(bench.command()[0], table))
 
-        yield race(
+        figure = race(
             "400,000 Avro messages from a topic",
             {OURS: lambda: land("avro"), "the same as JSON": lambda: land("jsonl")},
             MESSAGES,
             9,
         )
         registry.shutdown()
+    # The brokers are in this process, whose memory counts towards the peak.
+    yield replace(figure, note="")
 
 
 def files(bench: Bench) -> Iterator[Figure]:

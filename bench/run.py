@@ -4,6 +4,7 @@ It prints a table. A run that names no part also draws `docs/performance.svg`.
 """
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import cdc
@@ -20,7 +21,7 @@ import tenfold
 import text
 import tpcds
 import tpch
-from measure import HERE, Bench
+from measure import HERE, Bench, Figure
 
 PARTS = {
     "one": partitions.one,
@@ -53,15 +54,23 @@ PARTS = {
 ON_REQUEST = ("files", "soak", "growth", "tenfold", "changes10")
 
 
+def measured(part: str, bench: Bench) -> list[Figure]:
+    figures = []
+    for figure in PARTS[part](bench):
+        print(chart.row(figure), flush=True)
+        figures.append(figure)
+    return figures
+
+
 def main(binaries: str, folder: str, *chosen: str) -> None:
     if unknown := set(chosen) - set(PARTS):
         sys.exit(f"there is no part {unknown.pop()}. These are: {', '.join(PARTS)}.")
     bench, figures = Bench(Path(binaries).resolve(), Path(folder).resolve()), []
-    print(chart.HEADER)
-    for part in chosen or (it for it in PARTS if it not in ON_REQUEST):
-        for figure in PARTS[part](bench):
-            print(chart.row(figure), flush=True)
-            figures.append(figure)
+    print(chart.HEADER, flush=True)
+    # Each part has a process of its own, since Linux counts a parent's memory towards its children's.
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        for part in chosen or (it for it in PARTS if it not in ON_REQUEST):
+            figures += pool.submit(measured, part, bench).result()
     if not chosen:
         (HERE.parent / "docs" / "performance.svg").write_text(chart.svg(figures))
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -22,16 +22,16 @@ from differential.generate.tables import Database, Table
 class Setup:
     storage: str
     settings: tuple[str, ...] = ()
-    # Whether each table is read through a view.
-    has_views: bool = False
+    # Whether each table is read through a view: of its folder, or of two files that COPY has made.
+    views: Literal["folder", "files"] | None = None
 
 
 # Each variant changes several things, which keeps a query to three runs.
 VARIANTS = {
-    "no optimiser, 1 thread": Setup(
-        "parquet", ("lakehead.optimizer = 'off'", "lakehead.threads = 1")
+    "exported files, no optimiser, 1 thread": Setup(
+        "parquet", ("lakehead.optimizer = 'off'", "lakehead.threads = 1"), views="files"
     ),
-    "views of live tables, 4 threads": Setup("live", ("lakehead.threads = 4",), has_views=True),
+    "views of live tables, 4 threads": Setup("live", ("lakehead.threads = 4",), views="folder"),
 }
 
 
@@ -55,9 +55,11 @@ class Lakehead:
             session = lakehead.Session(catalog=folder / f"{setup.storage}.db")
             for setting in (f"TIME ZONE '{database.zone}'", *setup.settings):
                 session.sql(f"SET {setting}")
-            for table in database.tables if setup.has_views else ():
-                location = folder / setup.storage / table.name
-                session.sql(f"CREATE TEMP VIEW {table.name} AS FROM '{location}/'")
+            for table in database.tables if setup.views else ():
+                source = f"'{folder / setup.storage / table.name}/'"
+                if setup.views == "files":
+                    source = _exported(session, table, folder)
+                session.sql(f"CREATE TEMP VIEW {table.name} AS FROM {source}")
             self._sessions[variant] = session
 
     def ask(self, sql: str, variant: str | None = None) -> Answer:
@@ -95,6 +97,13 @@ def _store_as_parquet(session: lakehead.Session, table: Table, location: Path) -
     if table.partition_by:
         statement += f" PARTITIONED BY ({_declared([c for c in table.columns if c not in stored])})"
     session.sql(f"{statement} LOCATION '{location}/'")
+
+
+def _exported(session: lakehead.Session, table: Table, folder: Path) -> str:
+    paths = [f"'{folder}/{table.name}-{half}.parquet'" for half in range(2)]
+    for half, path in enumerate(paths):
+        session.sql(f"COPY (FROM {table.name} WHERE id % 2 = {half}) TO {path}")
+    return f"read_parquet([{', '.join(paths)}])"
 
 
 def _store_as_live(session: lakehead.Session, table: Table, location: Path) -> None:

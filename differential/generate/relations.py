@@ -91,7 +91,9 @@ class Relations:
         if make.chance(0.03):
             return self._values()
         if make.chance(0.04):
-            return make.random.choice([self._pivot, self._unpivot, self._asof_join])()
+            return make.random.choice(
+                [self._pivot, self._unpivot, self._asof_join, self._summary]
+            )()
         return self._unnested() if make.chance(0.02) else self.table()
 
     def _aliased(self, template: str, heading: Heading, *parts: Phrase) -> Relation:
@@ -153,6 +155,15 @@ class Relations:
             "SELECT g, n, v FROM {0} AS p, LATERAL (VALUES (97, a), (98, b)) AS u(n, v) WHERE v IS NOT NULL",
             3,
             self._integers("gab"),
+        )
+
+    def _summary(self) -> Relation:
+        totals = "SELECT {0}, min({1}), max({1}), count(*) FROM {{0}} AS p"
+        return self._reshaped(
+            "SELECT ascii(column_name), CAST(min AS BIGINT), CAST(max AS BIGINT), count FROM (SUMMARIZE {0})",
+            " UNION ALL ".join(totals.format(ord(column), column) for column in "ab"),
+            4,
+            self._integers("ab"),
         )
 
     def _asof_join(self) -> Relation:

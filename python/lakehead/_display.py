@@ -8,6 +8,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from lakehead._native import engine
+from lakehead._printable import printable, printable_lines
 
 SHOWN_ROWS = 20
 # A result is read this far to be shown, so that a small one can say how many rows it has.
@@ -90,16 +91,12 @@ def markup(preview: Preview) -> str:
 
 def plan(grid: Grid) -> str:
     parts = (f"{kind}\n{steps}" for kind, steps in grid.lines()[2:])
-    return "\n".join(printable(line) for part in parts for line in part.split("\n"))
+    return "\n".join(map(printable_lines, parts))
 
 
 def cell(value: str) -> str:
     shown = printable(value[: CELL_CHARACTERS + 1])
     return shown if len(shown) <= CELL_CHARACTERS else shown[: CELL_CHARACTERS - 1] + "…"
-
-
-def printable(value: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in value)
 
 
 def width(value: str) -> int:

@@ -4,12 +4,14 @@ import sys
 import warnings
 from pathlib import Path
 
+from lakehead._printable import printable_lines
+
 
 class Error(Exception):
     """Any failure of Lakehead's."""
 
     def __str__(self) -> str:
-        return _escaped(super().__str__())
+        return printable_lines(super().__str__())
 
 
 class NotFoundError(Error, LookupError):
@@ -40,17 +42,9 @@ class LakeheadWarning(UserWarning):
     """Something that did not stop the work, such as a file that was skipped."""
 
 
-def _escaped(message: str) -> str:
-    """A message may quote names and data, which must not steer the terminal that shows it."""
-    return "".join(
-        letter if letter.isprintable() or letter == "\n" else repr(letter)[1:-1]
-        for letter in message
-    )
-
-
 def _warn(message: str) -> None:
     """Warns at the first caller outside the package."""
     package, frame, level = Path(__file__).parent, sys._getframe(), 1
     while frame.f_back and package in Path(frame.f_code.co_filename).parents:
         frame, level = frame.f_back, level + 1
-    warnings.warn(_escaped(message), LakeheadWarning, stacklevel=level)
+    warnings.warn(printable_lines(message), LakeheadWarning, stacklevel=level)

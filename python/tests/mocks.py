@@ -19,6 +19,8 @@ from pyiceberg.exceptions import CommitFailedException
 from pyiceberg.table import CommitTableRequest
 from pyiceberg.table.update import update_table_metadata
 
+import lakehead
+
 
 @contextmanager
 def serving(mock):
@@ -239,3 +241,35 @@ class Gcs:
 
 def tag(body):
     return f'"{hashlib.md5(body).hexdigest()}"'
+
+
+def garbled(chance, answer):
+    """`answer` with one of its JSON's values changed to another kind, or else with one byte changed."""
+    try:
+        top = [json.loads(answer)]
+    except ValueError:
+        top = None
+    if top is None or chance.random() < 0.2:
+        at = chance.randrange(len(answer))
+        return answer[:at] + chance.randbytes(1) + answer[at + 1 :]
+
+    def places(parent):
+        for key in parent if isinstance(parent, dict) else range(len(parent)):
+            yield parent, key
+            yield from places(parent[key]) if isinstance(parent[key], dict | list) else ()
+
+    parent, key = chance.choice(list(places(top)))
+    parent[key] = chance.choice([None, -1, 2**63 - 1, 1e300, "", "é<(", [], [[]], {}, True])
+    return json.dumps(top[0]).encode()
+
+
+def refusals(session, query, rounds):
+    """How often a query fails, which it must do with a plain error."""
+    count = 0
+    for _ in range(rounds):
+        try:
+            session.sql(query).to_rows()
+        except lakehead.Error as error:
+            assert "has a bug" not in str(error) and "gave up" not in str(error)
+            count += 1
+    return count

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import fastavro
 import pytest
-from jobs import following, ingest, refused, rejects, rows
+from jobs import following, ingest, refused, rejects, rows, types
 from topics import record
 
 import lakehead
@@ -177,3 +177,37 @@ def test_damaged_file_gives_rows_or_an_error_that_names_it(codec, rounds):
             assert number % 3 or at in ends
         except lakehead.Error as error:
             assert "a.avro" in str(error) and "gave up" not in str(error)
+
+
+def test_file_of_one_large_block_lands_with_its_own_columns():
+    pad = random.Random(1).randbytes(3_000_000)
+    write("a.avro", record("R", id="long", pad="bytes"), [{"id": 1, "pad": pad}])
+    ingest("a.avro")
+    assert list(types()) == ["id", "pad"]
+
+
+def test_later_schema_widens_a_float_and_the_values_of_a_map():
+    def schema(number, **fields):
+        return record("R", x=number, m={"type": "map", "values": record("V", **fields)})
+
+    write("in/1.avro", schema("float", a="long"), [{"x": 0.5, "m": {"k": {"a": 1}}}])
+    ingest("in/")
+    later = {"x": 0.1234567890123, "m": {"k": {"a": 2, "b": 3}}}
+    write("in/2.avro", schema("double", a="long", b="long"), [later])
+    ingest("in/")
+    assert rows() == [tuple(later.values()), (0.5, {"k": {"a": 1, "b": None}})]
+
+
+def test_text_that_a_stored_integer_would_change_is_set_aside():
+    write("in/1.avro", record("R", id="long"), [{"id": 1}])
+    ingest("in/")
+    write("in/2.avro", record("R", id="string"), [{"id": "2"}, {"id": "007"}])
+    ingest("in/", "--rejects", "bad.jsonl")
+    assert rows() == [(1,), (2,)] and len(rejects()) == 1
+
+
+def test_branches_of_one_short_name_and_items_of_no_bytes_are_read():
+    branches = [record("v1.Event", a="long"), record("v2.Event", b="long")]
+    schema = record("R", e=branches, n={"type": "array", "items": "null"})
+    write("a.avro", schema, [{"e": ("v2.Event", {"b": 2}), "n": [None] * 3}])
+    assert rows("SELECT e['Event_2']['b'], cardinality(n) FROM 'a.avro'") == [(2, 3)]

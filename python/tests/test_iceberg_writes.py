@@ -328,3 +328,14 @@ def test_changes_from_before_an_upgrade_are_refused(folder):
     table.append(data)
     with pytest.raises(lakehead.Error, match="no sequence numbers"):
         rows(f"FROM table_changes('{local(table.metadata_location)}', 0)")
+
+
+def test_column_that_they_renamed_and_dropped_is_erased(folder):
+    first = pa.table({"id": [1], "a": ["secret"]})
+    table = create(folder, "t", first.schema)
+    table.update_schema().rename_column("a", "b").commit()
+    table.append(first.rename_columns(["id", "b"]))
+    table.update_schema().delete_column("b").commit()
+    at_path(table)
+    lakehead.sql("VACUUM 't/' RETAIN 0 HOURS")
+    assert [parquet.read_schema(it).names for it in folder.rglob("*.parquet")] == [["id"]]

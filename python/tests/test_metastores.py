@@ -1,10 +1,14 @@
 """Hive's own metastore, with tables that Spark has made, and moto in the place of Glue."""
 
 import json
+import random
 import socket
+import socketserver
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date, datetime, timezone
 from decimal import Decimal
 
@@ -12,7 +16,7 @@ import pyarrow as pa
 import pytest
 import servers
 from conftest import COMMAND
-from mocks import Relay, serving
+from mocks import Relay, garbled, refusals, serving
 from pyiceberg.catalog.glue import GlueCatalog
 from pyiceberg.catalog.hive import HiveCatalog
 
@@ -359,3 +363,50 @@ def test_text_and_single_files_read_back(glue, folder):
     assert rows(session, "FROM p") == [(1, "7")]
     (folder / "one.csv").write_text("a,b\n1,2\n")
     assert rows(session, "CREATE TABLE one LOCATION 'one.csv'; FROM one") == [(1, 2)]
+
+
+PARTITIONED = "CREATE TABLE t PARTITIONED BY (k) AS SELECT 1 AS id, [{'a': 1.5}] AS l, 'a' AS k"
+
+
+@pytest.mark.filterwarnings("ignore::lakehead.LakeheadWarning")
+def test_garbled_answer_of_glue_gives_rows_or_an_error(glue, folder, rounds):
+    session, chance, known = using(glue.served, folder), random.Random(1), {}
+    session.sql(PARTITIONED)
+
+    def fault(request):
+        if request.body not in known:
+            known[request.body] = glue.answer(request)
+        status, answer = known[request.body]
+        return status, garbled(chance, answer) if chance.random() < 0.4 else answer
+
+    glue.fault = fault
+    assert 0 < refusals(session, "FROM t WHERE k = 'a'", rounds) < rounds
+
+
+@pytest.mark.filterwarnings("ignore::lakehead.LakeheadWarning")
+def test_garbled_answer_of_the_metastore_gives_rows_or_an_error(hive, folder, rounds):
+    using(hive, folder).sql(PARTITIONED)
+    chance, is_garbling = random.Random(1), threading.Event()
+
+    class Handler(socketserver.BaseRequestHandler):
+        """Each call and each answer fits in one packet."""
+
+        def handle(self):
+            address = ("127.0.0.1", int(hive["url"].rpartition(":")[2]))
+            with suppress(OSError), socket.create_connection(address) as server:
+                while call := self.request.recv(1 << 16):
+                    server.sendall(call)
+                    answer = server.recv(1 << 16)
+                    if is_garbling.is_set() and chance.random() < 0.3:
+                        # The end of the connection ends a wait for bytes that a length has promised.
+                        return self.request.sendall(garbled(chance, answer))
+                    self.request.sendall(answer)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever, daemon=True).start()
+        session = using(hive | {"url": f"thrift://127.0.0.1:{relay.server_address[1]}"}, folder)
+        is_garbling.set()
+        # A call that breaks off is tried again after a pause.
+        assert 0 < refusals(session, "FROM t WHERE k = 'a'", rounds // 3) < rounds // 3
+        relay.shutdown()

@@ -505,3 +505,27 @@ def test_rejected_update_never_comes_back_stale(large):
     ingest(large.source, "--rejects", "bad.jsonl")
     assert rows("SELECT id FROM 't/' ORDER BY 1") == [(2,), (3,)] and len(rejects()) == 2
     assert "replay_changes" in refused("bad.jsonl", "--from", "rejects")
+
+
+def test_row_after_a_rejected_change_of_key_keeps_its_own_large_value(large):
+    large("ALTER TABLE t ADD day date")
+    ingest(large.source)
+    large("UPDATE t SET id = 100, day = 'infinity' WHERE id = 1; UPDATE t SET n = 1 WHERE id = 3")
+    ingest(large.source, "--rejects", "bad.jsonl")
+    assert rows("SELECT id, n, left(body, 1) FROM 't/' ORDER BY 1") == [(2, 0, "2"), (3, 1, "3")]
+
+
+def test_mirror_of_another_cluster_goes_on_after_its_new_copy(small):
+    for _ in range(5):
+        small("SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()")
+    ingest(small.source, "--name", "t")
+    with postgres_server() as server:
+        other = Database(server)
+        other("CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES (3, 'c')")
+        assert "another cluster" in refused(other.source, "--name", "t")
+        with following(other.source, "--name", "t", "--start", "earliest") as job:
+            job.until(rows, [(3, "c")])
+            job.stop()
+        other("INSERT INTO t VALUES (4, 'd')")
+        ingest(other.source, "--name", "t")
+        assert rows() == other.rows()

@@ -1,5 +1,7 @@
 """Iceberg REST catalogs: SeaweedFS's, and a mock for what that lacks."""
 
+import json
+import random
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +10,7 @@ import pyarrow as pa
 import pytest
 import servers
 from conftest import COMMAND, KEY, REGION, SECRET
-from mocks import Rest, refusal, serving
+from mocks import Rest, garbled, refusal, refusals, serving
 from pyiceberg.catalog.rest import RestCatalog
 
 import lakehead
@@ -230,3 +232,18 @@ def test_throttling_that_ends_is_ridden_out(rest):
     rest.fault = lambda _: next(refusals, None)
     session.sql("CREATE TABLE lake.s.t AS SELECT 1 AS id")
     assert ids(session) == [1]
+
+
+@pytest.mark.filterwarnings("ignore::lakehead.LakeheadWarning")
+def test_garbled_answer_gives_rows_or_an_error(rest, rounds):
+    session, chance = attached(rest), random.Random(1)
+    session.sql(
+        "CREATE TABLE lake.s.t PARTITIONED BY (bucket(2, id)) AS SELECT 1 AS id, [{'a': 1.5}] AS l"
+    )
+
+    def fault(request):
+        status, answer = rest.answer(request)
+        return status, garbled(chance, json.dumps(answer).encode())
+
+    rest.fault = fault
+    assert 0 < refusals(session, "FROM lake.s.t WHERE id = 1", rounds) < rounds

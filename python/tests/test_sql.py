@@ -238,3 +238,21 @@ def test_memory_limit_comes_from_the_environment(monkeypatch):
 def test_dicts_keep_columns_that_share_a_name():
     result = lakehead.sql("FROM (SELECT 1 AS id) AS a, (SELECT 2 AS id, 3 AS id_2) AS b")
     assert result.to_dicts() == [{"id": 1, "id_3": 2, "id_2": 3}]
+
+
+def test_a_parameter_names_a_partition_and_may_be_a_numpy_boolean(session):
+    import datetime
+
+    import numpy
+
+    session.sql("CREATE TABLE t (ok BOOLEAN, day DATE) PARTITIONED BY (day)")
+    day = datetime.date(2026, 1, 1)
+    session.sql("INSERT OVERWRITE t PARTITION (day = $1) SELECT $2", [day, numpy.True_])
+    assert session.sql("FROM t").to_rows() == [(True, day)]
+
+
+def test_unregister_leaves_a_temporary_table(session):
+    session.sql("CREATE TEMP TABLE t AS SELECT 1 AS id")
+    with pytest.raises(lakehead.NotFoundError):
+        session.unregister("t")
+    assert session.sql("FROM t").to_rows() == [(1,)]

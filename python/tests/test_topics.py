@@ -481,3 +481,18 @@ def test_login_over_tls(topic, folder):
         assert "the login" in said and "wrong-one" not in said
         ingest(url, *flags, "--option=kafka.sasl.password=s3cret")
     assert rows() == [(1,)]
+
+
+def test_rejected_update_without_a_key_leaves_the_row(topic):
+    flags = ["--from", "debezium", "--primary-key", "id", "--schema", "n BIGINT", *SET_ASIDE]
+    topic.send(envelope("c", after={"id": 1, "n": 1}))
+    ingest(topic.url, *flags)
+    topic.send(envelope("u", before={"id": 1, "n": 1}, after={"id": 1, "n": "x"}))
+    ingest(topic.url, *flags)
+    assert rows() == [(1, 1)] and len(rejects()) == 1
+
+
+def test_tsv_is_parted_by_tabs(topic):
+    topic.send(b"1\ta,b")
+    ingest(topic.url, "--option", "from=tsv", "--schema", "id INT, name VARCHAR")
+    assert rows() == [(1, "a,b")]

@@ -49,9 +49,8 @@ impl Named {
         self.session.get()?.table_as(&self.name, definition).await
     }
 
-    /// Opens it for an engine that has `fixed` its schema already, if one has.
-    pub(crate) async fn open_as(&self, fixed: Option<&TableSchema>) -> Result<Table> {
-        let known = fixed.map(|schema| Inference::Known(Arc::new(schema.clone())));
-        self.open(known.unwrap_or(Inference::WideSample)).await
+    /// Opens it for an engine that has `fixed` its schema already.
+    pub(crate) async fn open_as(&self, fixed: &TableSchema) -> Result<Table> {
+        self.open(Inference::Known(Arc::new(fixed.clone()))).await
     }
 }

@@ -6,7 +6,7 @@ use futures::{StreamExt, TryStreamExt, future};
 use lakehead::Error;
 use lakehead::connector::{DataFormat, Inference, Options, PRIMARY_KEY};
 use lakehead_planner::Query;
-use lakehead_store::{absolute, canonical};
+use lakehead_store::canonical;
 use lakehead_stream::in_order;
 use pyo3::prelude::*;
 
@@ -32,11 +32,9 @@ impl Table {
     /// The same for every way to spell the table's location.
     #[getter]
     fn identity(&self) -> Outcome<String> {
-        let folder = format!(
-            "{}/",
-            absolute(&self.0.definition.location)?.trim_end_matches('/')
-        );
-        Ok(canonical(&folder))
+        Ok(canonical(&lakehead_store::folder(
+            &self.0.definition.location,
+        )?))
     }
 
     #[getter]
@@ -85,10 +83,7 @@ impl Table {
     ) -> Outcome<Rows> {
         let filter = guard(|| Filter::extract(filter))?;
         self.0.session.wait(py, async |session| {
-            let (table, cx) = (
-                self.0.open_as(Some(&fixed.0)).await?,
-                session.context().clone(),
-            );
+            let (table, cx) = (self.0.open_as(&fixed.0).await?, session.context().clone());
             let output = Arc::new(
                 fixed
                     .0
@@ -115,19 +110,17 @@ impl Table {
         })
     }
 
-    /// Splits for other processes, and the id of the snapshot that they are of. `filter` only spares reading.
+    /// Splits for other processes, and the id of the snapshot that they are of.
     fn plan(
         &self,
         py: Python<'_>,
-        fixed: Option<&Schema>,
+        fixed: &Schema,
         selection: Selection,
-        filter: &Bound<'_, PyAny>,
     ) -> Outcome<(Planned, Option<String>)> {
-        let filter = guard(|| Filter::extract(filter))?;
         self.0.session.wait(py, async |session| {
-            let table = self.0.open_as(fixed.map(|schema| &schema.0)).await?;
+            let table = self.0.open_as(&fixed.0).await?;
             Ok((
-                cluster::plan(session, &table, &selection, &filter).await?,
+                cluster::plan(session, &table, &selection).await?,
                 table.snapshot_id(),
             ))
         })

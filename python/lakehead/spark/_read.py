@@ -8,7 +8,6 @@ import pyarrow as pa
 from pyspark.sql import datasource as spark
 from pyspark.sql.types import StructType
 
-from lakehead._filters import UNKNOWN
 from lakehead._native import engine
 from lakehead.spark import _tasks
 from lakehead.spark._overwrite import Seen, mark
@@ -27,7 +26,7 @@ class Reader(spark.DataSourceReader):
         else:
             table, fixed = self._request.table(), engine.Schema.from_bytes(self._fixed)
         selection = _tasks.Selection(self._output, self._request.condition)
-        planned, snapshot = table.plan(fixed, selection, UNKNOWN)
+        planned, snapshot = table.plan(fixed, selection)
         tasks: list[spark.InputPartition] = [*_tasks.share(planned, selection, self._request.tasks)]
         if snapshot is not None and self._request.version is None:
             # A read with no splits has seen a snapshot too, and an overwrite must learn which.

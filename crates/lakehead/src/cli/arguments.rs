@@ -77,7 +77,7 @@ pub(super) enum Command {
     /// Run the jobs of a file in one process, and start any again that fails
     #[command(after_help = examples::RUN)]
     Run(Run),
-    /// Show a live table's last rows, and those that come
+    /// Show the last rows of a live, Delta or Iceberg table, and those that come
     #[command(after_help = examples::TAIL)]
     Tail(Tail),
     /// Move a live table's log rows to its history, where other tools see them

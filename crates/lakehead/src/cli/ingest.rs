@@ -6,6 +6,7 @@ use std::time::Instant;
 use lakehead_connector::TableDefinition;
 use lakehead_delta::Delta;
 use lakehead_iceberg::Iceberg;
+use lakehead_store::{Glob, absolute, canonical, folder, is_hidden};
 use lakehead_stream::Transform;
 use lakehead_table::OpenFormat;
 
@@ -182,22 +183,26 @@ fn check_apart(
     table: &TableDefinition,
     flags: &arguments::Ingest,
 ) -> Result<()> {
-    let within = format!(
-        "{}/",
-        lakehead_store::absolute(&source.location)?.trim_end_matches('/')
-    );
+    let source = absolute(&source.location)?;
+    let glob =
+        Glob::split(&source).and_then(|(folder, pattern)| Some((folder, Glob::new(pattern).ok()?)));
+    let within = canonical(&folder(
+        glob.as_ref().map_or(source.as_str(), |(folder, _)| folder),
+    )?);
+    let is_read = |below: &str| {
+        !below.split('/').any(is_hidden)
+            && glob
+                .as_ref()
+                .is_none_or(|(_, glob)| glob.after(below).is_complete())
+    };
     let rejects = flags.rejects.as_ref().map(|path| path.to_string_lossy());
     for written in [Some(table.location.as_str()), rejects.as_deref()]
         .into_iter()
         .flatten()
     {
-        let path = format!(
-            "{}/",
-            lakehead_store::absolute(written)?.trim_end_matches('/')
-        );
-        if path
+        if canonical(&folder(written)?)
             .strip_prefix(&within)
-            .is_some_and(|rest| !rest.split('/').any(|name| name.starts_with(['_', '.'])))
+            .is_some_and(is_read)
         {
             return Err(Error::invalid(format!(
                 "{written} lies within the source, which would then read it. Put it elsewhere."

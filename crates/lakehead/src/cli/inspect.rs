@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StringArray, UInt64Array};
+use arrow::array::{BooleanArray, UInt64Array};
 use indicatif::{HumanBytes, HumanCount};
 use lakehead_connector::{Result, Size, type_name};
 use lakehead_planner::Table;
@@ -12,8 +12,8 @@ use serde_json::json;
 use super::Stop;
 use super::arguments::{self, Describe, DescribeFormat, Partitions};
 use super::console::Console;
-use super::output::{self, Format, for_output, printable};
-use crate::{Error, ErrorKind, PartitionSizes, Session};
+use super::output::{Format, for_output, printable, texts, write, write_batch};
+use crate::{ErrorKind, PartitionSizes, Session};
 
 /// The width of the largest partition's bar.
 const BAR_CELLS: u128 = 30;
@@ -195,24 +195,4 @@ fn bar(bytes: u64, largest: u64) -> String {
         "█".repeat(eighths / 8),
         PARTS[eighths % 8]
     )
-}
-
-pub(super) fn texts(values: impl Iterator<Item = String>) -> ArrayRef {
-    Arc::new(values.map(Some).collect::<StringArray>())
-}
-
-pub(super) fn write<'a>(
-    format: Format,
-    columns: impl IntoIterator<Item = (&'a str, ArrayRef)>,
-) -> Result<(), Stop> {
-    write_batch(
-        format,
-        &RecordBatch::try_from_iter(columns).map_err(Error::from)?,
-    )
-}
-
-fn write_batch(format: Format, batch: &RecordBatch) -> Result<(), Stop> {
-    let mut writer = output::writer(format, &batch.schema());
-    writer.write(batch)?;
-    Ok(writer.finish()?)
 }

@@ -6,7 +6,7 @@ use lakehead_formats::Naming;
 use lakehead_store::{Access, Entry, Kind, absolute, is_hidden};
 
 use super::console::Console;
-use super::inspect::{texts, write};
+use super::output::{texts, write};
 use super::{Stop, arguments};
 use crate::{Error, Result, Session};
 

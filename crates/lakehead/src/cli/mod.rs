@@ -161,7 +161,9 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
             .try_for_each(|limit| session.set("lakehead.memory_limit", limit))
             .map(|()| session)
     };
-    let session = session_with(arguments.options()?)?;
+    // Their file may be a pipe, which can be read once.
+    let options = arguments.options()?;
+    let session = session_with(options.clone())?;
     if let Command::Sql(sql) = &arguments.command
         && sql.query.is_none()
         && sql.file.is_none()
@@ -190,7 +192,7 @@ async fn run(arguments: Arguments, connectors: Connectors, console: &Console) ->
         Command::Describe(describe) => inspect::describe(&session, describe, console).await,
         Command::Partitions(partitions) => inspect::partitions(&session, partitions, console).await,
         Command::Ingest(flags) => ingest::ingest(&session, flags, console).await,
-        Command::Run(flags) => run::run(flags, arguments.options()?, session_with, console).await,
+        Command::Run(flags) => run::run(flags, options, session_with, console).await,
         Command::Tail(flags) => tail::tail(&session, flags, console).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

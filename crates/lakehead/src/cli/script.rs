@@ -41,11 +41,16 @@ pub(super) async fn run(
     let cx = session.context().clone();
     for statement in Statement::split(script)? {
         let started = Instant::now();
-        if let Some(summary) = console
+        match console
             .watch(&cx, execute(session, &statement, showing, console))
-            .await?
+            .await
         {
-            console.note(&summary);
+            Ok(summary) => summary
+                .into_iter()
+                .for_each(|summary| console.note(&summary)),
+            // The statements that follow may write to tables.
+            Err(Stop::PipeClosed) => {}
+            Err(stop) => return Err(stop),
         }
         if showing.timer {
             console.note(&format!("Took {:.1?}.", started.elapsed()));

@@ -53,3 +53,32 @@ fn an_instant_prunes_by_its_day_in_the_zone_of_the_session() {
     lake.rows("SET TIME ZONE 'America/New_York'");
     assert_eq!(lake.rows(query), "1");
 }
+
+#[test]
+fn partition_is_named_in_the_zone_of_the_session() {
+    let mut lake = Lake::new();
+    lake.rows(
+        "CREATE TABLE t (n INT, h TIMESTAMPTZ) STORED AS DELTA PARTITIONED BY (h) LOCATION '@t/';
+         INSERT INTO t VALUES (1, '2026-01-01 00:00:00Z'), (2, '2026-01-01 09:00:00Z'), (3, '2026-01-01 01:00:00Z');
+         SET TIME ZONE 'Asia/Tokyo';
+         INSERT OVERWRITE t PARTITION (h = '2026-01-01 09:00:00') SELECT 4;
+         INSERT OVERWRITE t PARTITION (h = '2026-01-01 10:00:00') SELECT 5 WHERE false",
+    );
+    assert_eq!(lake.rows("SELECT n FROM t ORDER BY n"), "2; 4");
+}
+
+#[test]
+fn table_in_a_schema_goes_by_its_own_name() {
+    let mut lake = Lake::new();
+    lake.rows(
+        "CREATE TABLE raw.sales STORED AS DELTA LOCATION '@t/' AS SELECT 1 AS id;
+         UPDATE raw.sales SET id = sales.id + 1",
+    );
+    assert_eq!(lake.rows("SELECT sales.id FROM raw.sales"), "2");
+}
+
+#[test]
+fn decimal_in_json_keeps_all_its_digits() {
+    let query = r#"SELECT from_json('{"p": 12345678901234567.89}', 'p DECIMAL(38, 2)')['p']"#;
+    assert_eq!(Lake::new().rows(query), "12345678901234567.89");
+}

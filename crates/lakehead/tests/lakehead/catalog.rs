@@ -215,3 +215,16 @@ fn hives_escaped_quotes_and_empty_text_are_understood() {
     );
     lake.refuses("CREATE EXTERNAL TABLE a (ts string) ROW FORMAT SERDE 'JsonSerDe' WITH SERDEPROPERTIES ('mapping.ts'='t') LOCATION '@a'", &["mapping.ts"]);
 }
+
+#[test]
+fn new_table_in_a_schemas_folder_does_not_take_the_rows_of_a_dropped_one() {
+    let mut lake = Lake::new();
+    lake.rows("CREATE SCHEMA raw LOCATION '@raw/'; CREATE TABLE raw.t AS SELECT 1 AS id; CREATE OR REPLACE TABLE raw.t AS SELECT 2 AS id");
+    assert_eq!(lake.rows("FROM raw.t"), "2");
+    lake.refuses(
+        "DROP TABLE raw.t; CREATE TABLE raw.t (id INT)",
+        &["has files already"],
+    );
+    lake.rows("CREATE TABLE raw.k (id INT PRIMARY KEY); INSERT INTO raw.k VALUES (1), (1)");
+    assert_eq!(lake.rows("FROM raw.k"), "1");
+}

@@ -280,3 +280,26 @@ fn describe_refuses_a_folder_that_a_query_would_refuse() {
     let lake = Lake::with(&[("m/f.csv", "id\n1\n"), (acid, "x\n")]);
     lake.fails(&["describe", "m"], &["Hive ACID"]);
 }
+
+#[test]
+fn script_goes_on_after_a_closed_pipe() {
+    let mut lake = Lake::new();
+    let mut child = spawn(
+        &lake,
+        &[
+            "sql",
+            "FROM range(1000000); COPY (SELECT 1 AS id) TO 'out.csv'",
+        ],
+    );
+    drop(child.stdout.take());
+    assert_eq!(finish(child).0, 0);
+    assert_eq!(lake.rows("FROM '@out.csv'"), "1");
+}
+
+#[test]
+fn stray_secret_of_a_catalog_or_in_capitals_is_not_shown() {
+    for stray in ["catalog.lake.token=hunter2", "S3.SECRET_ACCESS_KEY=hunter2"] {
+        let (code, _, errors) = finish(spawn(&Lake::new(), &["sql", "SELECT 1", stray]));
+        assert!(code == 2 && !errors.contains("hunter2"), "{errors}");
+    }
+}

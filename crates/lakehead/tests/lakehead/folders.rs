@@ -242,7 +242,7 @@ fn missing_or_empty_location_is_named() {
     lake.refuses("SELECT * FROM '@missing/'", &["@missing/ does not exist"]);
     lake.refuses(
         "SELECT * FROM '@empty/'",
-        &["@empty/ has no Parquet, ORC, CSV or JSON data"],
+        &["@empty/ has no Parquet, ORC, Avro, CSV or JSON data"],
     );
     assert_eq!(lake.rows("CREATE EXTERNAL TABLE t (id INT) STORED AS ORC LOCATION '@empty'; SELECT count(*) FROM t"), "0");
 }

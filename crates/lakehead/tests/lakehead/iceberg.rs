@@ -482,3 +482,19 @@ fn option_history_leaves_a_source_alone() {
         ("1".into(), Some(2))
     );
 }
+
+#[test]
+fn property_that_would_lock_the_table_is_refused() {
+    let mut lake = Lake::new();
+    lake.rows("CREATE TABLE t STORED AS ICEBERG LOCATION '@t/' AS SELECT 1 AS id");
+    for name in ["schema.name-mapping.default", "encryption.key-id"] {
+        lake.refuses(
+            &format!("ALTER TABLE t SET TBLPROPERTIES ('{name}' = 'id')"),
+            &[name],
+        );
+    }
+    assert_eq!(
+        lake.rows("INSERT INTO t VALUES (2); SELECT count(*) FROM t"),
+        "2"
+    );
+}

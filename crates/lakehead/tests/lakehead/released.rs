@@ -183,3 +183,26 @@ fn catalog_ledger_and_rejects_of_the_second_release_are_read_whole() {
         "302|302|302"
     );
 }
+
+#[test]
+fn position_in_postgres_of_the_second_release_is_read_whole() {
+    use lakehead::connector::{ReadContext, StreamSource, TableDefinition};
+
+    let lake = copy_of("release-0.2", &["mirror"]);
+    assert_eq!(
+        lake.run(&["sql", "--format", "csv", "FROM 'mirror/' ORDER BY 1"]),
+        "id\n1\n2"
+    );
+    let table = TableDefinition::new(format!("{}mirror/", lake.root()));
+    let (connectors, cx) = (lakehead::connectors(), ReadContext::default());
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let stored = runtime
+        .block_on(connectors.position(&table, "orders", &cx))
+        .unwrap()
+        .unwrap();
+    let stored: serde_json::Value = serde_json::from_str(&stored).unwrap();
+    let offset: <lakehead_postgres::Postgres as StreamSource>::Offset =
+        serde_json::from_value(stored["offset"].clone()).unwrap();
+    assert_eq!(serde_json::json!(offset), stored["offset"]);
+    assert_eq!(stored["offset"]["stage"], "following");
+}

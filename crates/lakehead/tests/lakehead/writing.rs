@@ -348,3 +348,20 @@ fn csv_reads_back_whatever_its_header_and_appends_keep_its_order() {
         "x"
     );
 }
+
+#[test]
+fn number_with_an_exponent_fits_a_decimal_that_holds_it() {
+    let mut lake = Lake::new();
+    lake.rows("CREATE TABLE t (d DECIMAL(38, 8)) LOCATION '@t/'; INSERT INTO t VALUES (1e-6), (-1.5e16); INSERT INTO t VALUES ('12.5E-1')");
+    assert_eq!(
+        lake.rows("FROM t ORDER BY d"),
+        "-15000000000000000.00000000; 0.00000100; 1.25000000"
+    );
+    lake.refuses("INSERT INTO t VALUES (1e-9)", &["would change"]);
+}
+
+#[test]
+fn header_that_needs_quotes_is_refused_where_there_are_none() {
+    let copy = r#"COPY (SELECT 1 AS "a,b") TO '@t.csv' OPTIONS (quote '')"#;
+    Lake::new().refuses(copy, &["a,b", "needs quotes"]);
+}

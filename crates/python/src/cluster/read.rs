@@ -16,7 +16,6 @@ use lakehead_planner::{Query, Split, SplitReader};
 use pyo3::prelude::*;
 
 use crate::capsule::import_schema;
-use crate::filter::Filter;
 use crate::rows::Rows;
 use crate::schema::{Schema, conformed, names, positions};
 
@@ -61,10 +60,8 @@ pub(crate) async fn plan(
     session: &Session,
     table: &Table,
     selection: &Selection,
-    filter: &Filter,
 ) -> Result<Planned> {
-    let mut query = selection.query(session, table.schema().columns())?;
-    query.conditions.extend(filter.conditions(table.schema()));
+    let query = selection.query(session, table.schema().columns())?;
     gather(
         table.schema().clone(),
         table.splits(&query, session.context())?,

@@ -43,6 +43,7 @@ impl Kind {
         }
         let (py, class) = (value.py(), value.get_type().name()?);
         let decimal = || py.import("decimal")?.getattr("Decimal");
+        let own = value.get_type();
         let plain = match class.to_str()? {
             "NAType" | "NaTType" => return Ok(None),
             "UUID" => value.str()?.into_any(),
@@ -59,7 +60,7 @@ impl Kind {
             }
             _ => value,
         };
-        if !plain.is_none() && plain.get_type().name()?.to_str()? == class.to_str()? {
+        if !plain.is_none() && plain.get_type().is(&own) {
             let message = format!(
                 "{column} has a value of the type {class}, which no column can hold. Convert it."
             );

@@ -6,10 +6,14 @@ mod text;
 
 use std::borrow::Cow;
 use std::io::{self, BufWriter, IsTerminal, Stdout};
+use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
 use clap::ValueEnum;
+
+use super::Stop;
+use crate::Error;
 
 #[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub(super) enum Format {
@@ -87,4 +91,24 @@ pub(super) fn for_output(text: &str) -> Cow<'_, str> {
     }
     let lines: Vec<_> = text.split('\n').map(printable).collect();
     lines.join("\n").into()
+}
+
+pub(super) fn texts(values: impl Iterator<Item = String>) -> ArrayRef {
+    Arc::new(values.map(Some).collect::<StringArray>())
+}
+
+pub(super) fn write<'a>(
+    format: Format,
+    columns: impl IntoIterator<Item = (&'a str, ArrayRef)>,
+) -> Result<(), Stop> {
+    write_batch(
+        format,
+        &RecordBatch::try_from_iter(columns).map_err(Error::from)?,
+    )
+}
+
+pub(super) fn write_batch(format: Format, batch: &RecordBatch) -> Result<(), Stop> {
+    let mut writer = writer(format, &batch.schema());
+    writer.write(batch)?;
+    Ok(writer.finish()?)
 }

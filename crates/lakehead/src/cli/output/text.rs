@@ -21,7 +21,8 @@ impl TextWriter {
     pub(super) fn new(out: Out, schema: &Schema, format: Format) -> Self {
         let (csv, mut text) = (CsvEncoder::new(&FileOptions::default()), String::new());
         if format == Format::Csv {
-            csv.header(schema, &mut text);
+            // With quotes, any name can be written.
+            let _ = csv.header(schema, &mut text);
         }
         Self {
             out,

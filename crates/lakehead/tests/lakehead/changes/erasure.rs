@@ -104,3 +104,71 @@ table.cleanup_metadata()",
     lake.rows("DELETE FROM '@t/' WHERE id = 1; VACUUM '@t/' RETAIN 0 HOURS");
     assert_eq!(holders(&lake), "");
 }
+
+#[test]
+fn sidecar_of_an_old_checkpoint_is_erased() {
+    let mut lake = table("DELTA");
+    lake.rows("INSERT INTO t VALUES (5, 'secret', 'y')");
+    lake.python(
+        "import json, pathlib, pyarrow, pyarrow.parquet
+log = pathlib.Path('t/_delta_log')
+commits = sorted(log.glob('*.json'))
+actions = [json.loads(line) for commit in commits for line in commit.open()]
+fields = {'path': pyarrow.string(), 'partitionValues': pyarrow.map_(pyarrow.string(), pyarrow.string()),
+    'size': pyarrow.int64(), 'modificationTime': pyarrow.int64(), 'dataChange': pyarrow.bool_(), 'stats': pyarrow.string()}
+adds = pyarrow.array([action['add'] for action in actions if 'add' in action], pyarrow.struct(fields))
+(log / '_sidecars').mkdir()
+pyarrow.parquet.write_table(pyarrow.table({'add': adds}), side := log / '_sidecars/a.parquet')
+kept = [action for action in actions if 'protocol' in action or 'metaData' in action]
+kept.append({'sidecar': {'path': side.name, 'sizeInBytes': side.stat().st_size, 'modificationTime': 0}})
+(log / f'{commits[-1].stem}.checkpoint.1.json').write_text('\\n'.join(map(json.dumps, kept)))",
+    );
+    assert!(holders(&lake).contains("_sidecars"));
+    lake.rows("DELETE FROM t WHERE id = 5; VACUUM t RETAIN 0 HOURS");
+    assert_eq!(
+        (holders(&lake), lake.rows(ALL)),
+        (String::new(), FIRST.to_owned())
+    );
+}
+
+#[test]
+fn column_that_another_tool_has_dropped_is_erased() {
+    let mut lake = table("DELTA");
+    lake.rows("ALTER TABLE t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name');
+         ALTER TABLE t ADD COLUMN gone VARCHAR; UPDATE t SET gone = 'secret'; ALTER TABLE t DROP COLUMN gone");
+    lake.python(
+        "import pathlib
+last = max(pathlib.Path('t/_delta_log').glob('*.json'))
+last.write_text(last.read_text().replace('lakehead.droppedColumns', 'theirs'))",
+    );
+    lake.says("VACUUM t RETAIN 0 HOURS");
+    assert_eq!(
+        (holders(&lake), lake.rows(ALL)),
+        (String::new(), FIRST.to_owned())
+    );
+}
+
+#[test]
+fn vector_that_a_crash_has_left_is_removed_once_it_is_old() {
+    let mut lake = table(super::VECTORS);
+    lake.rows("DELETE FROM t WHERE id = 1");
+    let vectors = |lake: &Lake| {
+        lake.files("t")
+            .iter()
+            .filter(|path| path.ends_with(".bin"))
+            .count()
+    };
+    lake.write(
+        "t/deletion_vector_1a4e4ead-6000-0000-8000-000000000000.bin",
+        "left in 2021",
+    );
+    lake.write(
+        "t/deletion_vector_1a4e4ead-f000-0000-8000-000000000000.bin",
+        "of a writer that runs",
+    );
+    lake.rows("VACUUM t");
+    assert_eq!(
+        (vectors(&lake), lake.rows("SELECT count(*) FROM t")),
+        (2, "3".to_owned())
+    );
+}

@@ -232,3 +232,24 @@ fn session_sees_each_new_change_and_a_log_that_was_put_back() {
         assert_eq!(lake.rows(ALL), format!("1|a|x; 2|{value}|x; 3|c|y; 4|∅|y"));
     }
 }
+
+#[test]
+fn replace_keeps_the_primary_key() {
+    for kind in [super::KEYED, super::KEYED_ON_ICEBERG] {
+        let mut lake = super::table(kind);
+        let replace = |query: &str| format!("COPY ({query}) TO '@t/' OPTIONS (mode 'replace')");
+        lake.refuses(
+            &replace("SELECT 'a' AS v, 'x' AS k"),
+            &["primary key", "id"],
+        );
+        lake.rows(&replace(
+            r#"FROM (VALUES ('1', 'a', 'x'), ('2', 'b', 'x')) AS r ("ID", v, k)"#,
+        ));
+        lake.rows("INSERT INTO '@t/' VALUES (2, 'new', 'y')");
+        assert_eq!(
+            lake.rows("FROM '@t/' ORDER BY id"),
+            "1|a|x; 2|new|y",
+            "{kind}"
+        );
+    }
+}

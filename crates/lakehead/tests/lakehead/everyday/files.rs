@@ -165,3 +165,24 @@ fn ls_finds_each_table_with_its_format() {
     assert!(lake.run(&["ls", "--depth", "1"]).contains("deep/a/"));
     lake.fails(&["ls", "missing/"], &["missing"]);
 }
+
+#[test]
+fn star_of_a_join_leaves_the_file_out() {
+    let mut lake = crate::lake::Lake::with(&[("a.csv", "id,x\n1,2\n"), ("b.csv", "id,y\n1,3\n")]);
+    for join in ["JOIN '@b.csv' b USING (id)", "NATURAL JOIN '@b.csv' b"] {
+        assert_eq!(
+            lake.rows(&format!(
+                "SELECT *, b._file LIKE '%b.csv' FROM '@a.csv' a {join}"
+            )),
+            "1|2|3|true"
+        );
+    }
+    assert_eq!(
+        lake.rows("SELECT * EXCLUDE (x) FROM '@a.csv' a, '@b.csv' b WHERE a._file < b._file"),
+        "1|1|3"
+    );
+    assert_eq!(
+        lake.rows("SELECT * REPLACE (5 AS x) FROM '@a.csv' WHERE _file <> ''"),
+        "1|5"
+    );
+}

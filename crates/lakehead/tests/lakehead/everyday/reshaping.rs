@@ -129,3 +129,21 @@ fn condition_on_the_left_of_an_asof_join_prunes() {
     assert_eq!(lake.rows("SELECT id, x FROM t ASOF JOIN (VALUES (1, 'a'), (4, 'b')) p(id, x) USING (id) WHERE m = 3"), "3|a");
     assert_eq!(lake.opened(), "@t/m=3/f.csv");
 }
+
+#[test]
+fn reshaped_table_joins_by_named_keys() {
+    let mut lake =
+        crate::lake::Lake::with(&[("t.csv", "id,a\n1,5\n2,6\n"), ("d.csv", "id,d\n2,x\n")]);
+    let long = "FROM (UNPIVOT '@t.csv' ON a) u";
+    assert_eq!(
+        lake.rows(&format!("{long} JOIN '@d.csv' USING (id)")),
+        "2|a|6|x"
+    );
+    lake.refuses(&format!("{long} NATURAL JOIN '@d.csv'"), &["USING"]);
+}
+
+#[test]
+fn summary_takes_a_query_in_parentheses() {
+    let query = "SELECT column_name, max FROM (SUMMARIZE (SELECT 1 AS a, 2 AS b))";
+    assert_eq!(crate::lake::Lake::new().rows(query), "a|1; b|2");
+}

@@ -137,3 +137,21 @@ fn stream_reads_json_and_joins_a_view() {
     ]);
     assert_eq!(lake.rows("FROM '@out/'"), "n2");
 }
+
+#[test]
+fn tables_of_one_name_stay_apart() {
+    let mut lake = months();
+    lake.restart();
+    lake.rows(
+        "CREATE TABLE x AS SELECT 1 AS n; CREATE VIEW v AS SELECT sum(n) AS s FROM x; CREATE TEMP TABLE x AS SELECT 2 AS n",
+    );
+    assert_eq!(
+        lake.rows("SELECT s FROM v UNION ALL SELECT sum(x.n) FROM x ORDER BY 1"),
+        "1; 2"
+    );
+    lake.rows(
+        "CREATE TEMP VIEW y AS SELECT 3 AS n, 'a' AS k;
+         CREATE TABLE y PARTITIONED BY (k) LOCATION '@y/' OPTIONS ('partitions' 'catalog') AS FROM y; DROP VIEW y",
+    );
+    assert_eq!(lake.rows("FROM y"), "3|a");
+}

@@ -121,3 +121,49 @@ fn many_bad_records_among_many_good_ones_are_all_told_apart() {
         "226|226"
     );
 }
+
+#[test]
+fn bad_element_of_a_list_spoils_only_its_own_row() {
+    let records =
+        "{\"id\": 1, \"xs\": [1]}\n{\"id\": 2, \"xs\": [5000000000]}\n{\"id\": 3, \"xs\": [3]}\n";
+    let mut lake = Lake::with(&[("a.jsonl", records)]);
+    lake.rows("CREATE TABLE t (id BIGINT, xs ARRAY<INT>) STORED AS DELTA LOCATION '@t/'");
+    lake.ingest(
+        "a.jsonl",
+        &["--schema", "xs ARRAY<BIGINT>", "--rejects", "bad.jsonl"],
+    );
+    assert_eq!(lake.rows(super::IDS), "1; 3");
+}
+
+#[test]
+fn like_records_of_files_that_start_alike_are_each_set_aside() {
+    let text = "id\n1\nx\n";
+    let mut lake = Lake::with(&[
+        ("in/day=1/a.csv", text),
+        ("in/day=2/a.csv", text),
+        ("in/day=2/b.csv", text),
+    ]);
+    lake.ingest("in/", &["--schema", "id INT", "--rejects", "bad.jsonl"]);
+    assert_eq!(lake.rows("SELECT count(*) FROM '@bad.jsonl'"), "3");
+}
+
+#[test]
+fn file_of_rejects_that_a_glob_would_read_is_refused() {
+    let lake = Lake::with(&[("logs/a.jsonl", "{\"id\": 1}\n")]);
+    lake.refuses_to_ingest(
+        "logs/*.jsonl",
+        &["--rejects", "logs/bad.jsonl"],
+        &["within the source"],
+    );
+    lake.ingest("logs/*.jsonl", &["--rejects", "logs/bad.txt"]);
+}
+
+#[test]
+fn new_stream_whose_records_all_fail_stops_though_its_table_is_made_first() {
+    let lake = Lake::with(&[("a.jsonl", &"{\"id\": two}\n".repeat(3))]);
+    lake.refuses_to_ingest(
+        "a.jsonl",
+        &["--schema", "id BIGINT", "--rejects", "bad.jsonl"],
+        &["All 3 records"],
+    );
+}

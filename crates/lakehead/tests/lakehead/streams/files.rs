@@ -471,3 +471,67 @@ async fn conforms() {
         .await
         .unwrap();
 }
+
+#[test]
+fn many_logs_that_are_moved_away_at_once_are_all_read_on() {
+    let mut lake = Lake::new();
+    (0..20).for_each(|id| lake.write(&format!("logs/{id}.jsonl"), lines([id])));
+    lake.write("old/.keep", "");
+    let _job = lake.follow("logs/", &[]);
+    lake.until("SELECT count(*) FROM '@t/'", "20");
+    (0..20).for_each(|id| lake.rename(&format!("logs/{id}.jsonl"), &format!("old/{id}.jsonl")));
+    lake.write("logs/new.jsonl", lines([99]));
+    lake.until("SELECT count(*) FROM '@t/'", "21");
+    (0..20).for_each(|id| lake.append(&format!("old/{id}.jsonl"), lines([id + 20])));
+    lake.until("SELECT count(*), count(DISTINCT id) FROM '@t/'", "41|41");
+}
+
+#[test]
+fn own_file_of_one_row_and_no_header_lands() {
+    let mut lake = Lake::new();
+    lake.rows("COPY (SELECT 7 AS id) TO '@in/' STORED AS CSV OPTIONS (header 'false')");
+    lake.ingest("in/", &[]);
+    assert_eq!(lake.rows("FROM '@t/'"), "7");
+}
+
+#[tokio::test]
+async fn avro_files_conform() {
+    let folder = tempfile::tempdir().unwrap();
+    let schema = r#"{"type": "record", "name": "R", "fields": [{"name": "id", "type": "long"}]}"#;
+    let append = async |rows: &[Row]| {
+        for Row(values) in rows {
+            let lakehead::connector::Value::Int(id @ 0..64) = values[0] else {
+                unreachable!()
+            };
+            let path = folder.path().join(format!("{}.avro", id % 3));
+            // A length or a number below 64 is one byte of twice its value.
+            let length = [(schema.len() as u8 * 2) | 0x80, schema.len() as u8 / 64];
+            let header = [
+                &b"Obj\x01\x02\x16avro.schema"[..],
+                &length,
+                schema.as_bytes(),
+                &[0],
+                &[7; 16],
+            ]
+            .concat();
+            let header = if path.exists() { &[][..] } else { &header };
+            let mut file = std::fs::File::options()
+                .append(true)
+                .create(true)
+                .open(path)
+                .unwrap();
+            file.write_all(&[header, &[2, 2, id as u8 * 2], &[7; 16]].concat())
+                .unwrap();
+        }
+    };
+    let rows = (0..20).map(|id| Row(vec![id.into()])).collect();
+    let subject = Subject::new(
+        lakehead::connectors(),
+        TableDefinition::new(folder.path().to_str().unwrap()),
+        rows,
+    );
+    subject
+        .check_stream(StreamMode::MicroBatches, append)
+        .await
+        .unwrap();
+}

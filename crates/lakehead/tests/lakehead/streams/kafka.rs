@@ -463,3 +463,47 @@ async fn conforms_in_both_modes() {
         .unwrap();
     }
 }
+
+/// The URL of a registry whose every schema is one of Avro, with an `id`.
+fn registry() -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let schema = r#"{"type": "record", "name": "R", "fields": [{"name": "id", "type": "long"}]}"#;
+    std::thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            assert_ne!(socket.read(&mut [0; 4096]).unwrap(), 0);
+            write!(
+                socket,
+                "HTTP/1.0 200 OK\r\n\r\n{}",
+                serde_json::json!({"schema": schema})
+            )
+            .unwrap();
+        }
+    });
+    url
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn avro_messages_conform_in_both_modes() {
+    for mode in [StreamMode::MicroBatches, StreamMode::Continuous] {
+        let brokers = Brokers::start(3);
+        let append = async |rows: &[Row]| {
+            for Row(values) in rows {
+                let Value::Int(id @ 0..64) = values[0] else {
+                    unreachable!()
+                };
+                let message = format!("\0\0\0\0\x01{}", char::from(id as u8 * 2));
+                brokers.send_raw(id as i32 % 3, b"k", Some(&message));
+            }
+            brokers.producer.flush(WAIT).unwrap();
+        };
+        let source = TableDefinition::new(&brokers.url)
+            .with_option("from", "avro")
+            .with_option("schema_registry", registry());
+        let rows = (0..12).map(|id| Row(vec![id.into()])).collect();
+        Subject::new(lakehead::connectors(), source, rows)
+            .check_stream(mode, append)
+            .await
+            .unwrap();
+    }
+}
