@@ -211,3 +211,14 @@ def test_branches_of_one_short_name_and_items_of_no_bytes_are_read():
     schema = record("R", e=branches, n={"type": "array", "items": "null"})
     write("a.avro", schema, [{"e": ("v2.Event", {"b": 2}), "n": [None] * 3}])
     assert rows("SELECT e['Event_2']['b'], cardinality(n) FROM 'a.avro'") == [(2, 3)]
+
+
+def test_text_with_leading_zeros_is_set_aside_within_a_list_too():
+    def schema(kind):
+        return record("R", xs={"type": "array", "items": kind})
+
+    write("in/1.avro", schema("double"), [{"xs": [1.0]}])
+    ingest("in/")
+    write("in/2.avro", schema("string"), [{"xs": ["2.50"]}, {"xs": ["007"]}])
+    ingest("in/", "--rejects", "bad.jsonl")
+    assert rows() == [([1.0],), ([2.5],)] and len(rejects()) == 1

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::SystemTime;
 
-use lakehead_connector::Result;
-use lakehead_store::if_found;
+use lakehead_connector::{ErrorKind, Result};
+use lakehead_store::{if_found, is_hidden};
 
 use crate::actions::milliseconds;
 use crate::checkpoint::{Checkpoint, SIDECARS};
@@ -28,48 +28,61 @@ impl Log {
         self.remove_before(kept, listing, false).await
     }
 
-    /// Removes the files of the versions before `first`, but for their commits if it `keeps_commits`.
+    /// Removes the files of the versions before `first`, but for their commits if it `erases`, and then rewrites those.
     pub(crate) async fn remove_before(
         &self,
         first: u64,
         listing: Listing,
-        keeps_commits: bool,
+        erases: bool,
     ) -> Result<()> {
         let (store, sidecars) = (
             &self.location.store,
-            self.sidecars_before(first, &listing).await?,
+            self.sidecars_before(first, &listing, erases).await?,
         );
         let goes = |(version, path): &(u64, String)| {
-            *version < first && !(keeps_commits && *path == self.commit_path(*version))
+            *version < first && !(erases && *path == self.commit_path(*version))
         };
         let old = listing.files.into_iter().filter(goes).map(|(_, path)| path);
         store.remove(&Vec::from_iter(old), &self.folder).await?;
         store.remove(&sidecars, &self.folder).await
     }
 
-    /// The sidecars that only checkpoints before the version `first` name. One that none names may be a running writer's.
-    async fn sidecars_before(&self, first: u64, listing: &Listing) -> Result<Vec<String>> {
-        let (folder, mut spent) = (format!("{}{SIDECARS}", self.folder), BTreeSet::new());
-        let has_old = listing.checkpoints.range(..first).next().is_some();
-        if !has_old
-            || if_found(self.location.store.list_one(&folder).await)?
-                .is_none_or(|all| all.is_empty())
-        {
+    /// The sidecars that only checkpoints before the version `first` name. One that none names may be a running
+    /// writer's, so it stays, with a warning if this `erases`.
+    async fn sidecars_before(
+        &self,
+        first: u64,
+        listing: &Listing,
+        erases: bool,
+    ) -> Result<Vec<String>> {
+        if !erases && listing.checkpoints.range(..first).next().is_none() {
             return Ok(Vec::new());
         }
-        for (&version, parts) in &listing.checkpoints {
-            for path in Checkpoint::open(self, parts)
-                .await?
-                .part_paths()
-                .filter(|path| path.starts_with(&folder))
-            {
-                _ = if version < first {
-                    spent.insert(path.to_owned())
-                } else {
-                    spent.remove(path)
-                };
+        let folder = format!("{}{SIDECARS}", self.folder);
+        let entries = if_found(self.location.store.list_one(&folder).await)?.unwrap_or_default();
+        let present = entries.iter().filter(|entry| !is_hidden(&entry.name));
+        let mut unnamed =
+            BTreeSet::from_iter(present.map(|entry| format!("{folder}{}", entry.name)));
+        let mut spent = Vec::new();
+        // The newest come first, since an older one may share a sidecar with them.
+        for (&version, parts) in listing.checkpoints.iter().rev() {
+            if unnamed.is_empty() {
+                break;
             }
+            let checkpoint = match Checkpoint::open(self, parts).await {
+                Err(error) if version < first && *error.kind() != ErrorKind::Io => continue,
+                outcome => outcome?,
+            };
+            let own = checkpoint
+                .part_paths()
+                .filter_map(|path| unnamed.take(path));
+            spent.extend(own.filter(|_| version < first));
         }
-        Ok(spent.into_iter().collect())
+        if let Some(path) = unnamed.first().filter(|_| erases) {
+            self.location.cx.warn(format!(
+                "{path} stays and may hold deleted values: no sound checkpoint names it, and a running writer may be about to. If none is, remove it."
+            ));
+        }
+        Ok(spent)
     }
 }

@@ -87,7 +87,15 @@ impl Paths {
     /// The whole of the file at a path that was resolved.
     pub(crate) async fn read(&self, path: &str) -> Result<Bytes> {
         let store = self.location.files.access.store(path, &self.location.cx)?;
-        store.read(path).await.map_err(|error| if_gone(error, path))
+        let root = &self.location.root;
+        store
+            .read(path)
+            .await
+            .map_err(|error| match path.starts_with(root) {
+                true => if_gone(error, path),
+                // Its path does not tell whose it is.
+                false => if_gone(error, path).at(root),
+            })
     }
 
     /// A part of one that has `size` bytes.

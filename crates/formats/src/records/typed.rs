@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_null_array};
+use arrow::array::{ArrayRef, AsArray, StructArray, new_null_array};
 use arrow::compute::interleave;
-use arrow::datatypes::{DataType, FieldRef, Fields, TimeUnit};
-use lakehead_connector::assign;
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, TimeUnit};
+use lakehead_connector::{Cast, Error, Result, assign};
 
 use super::growth::grown;
 use crate::record::Syntax;
 use crate::text::{Fault, Typing};
-use crate::types::{counterparts, map_leaves};
+use crate::types::{cast, counterparts, map_leaves};
 use crate::{RawRecord, RecordSchema, normalize};
 
 /// It leaves the records of text to the syntax within it.
@@ -118,7 +118,7 @@ impl Syntax for Typed {
             ),
         };
         let joined = (0..parts[0].len()).map(column).collect::<Result<_, _>>();
-        Ok((joined.map_err(lakehead_connector::Error::from)?, gave_row))
+        Ok((joined.map_err(Error::from)?, gave_row))
     }
 }
 
@@ -153,13 +153,14 @@ fn decode(
             return Ok(new_null_array(column.data_type(), records.len()));
         };
         let (given, assigned) = (&values[position], assign(&values[position], column)?);
-        // A field that has become text may have '007', which the number 7 does not stand for.
-        if given.data_type().is_string()
-            && column.data_type().is_integer()
+        let may_have_numbers = column.data_type().is_numeric() || column.data_type().is_nested();
+        if may_have_numbers
             && !matches!(typing, Some(Typing::Declared))
-            && assign(&assigned, &own[position])? != Arc::clone(given)
+            && Unpadded.apply(given, column.data_type()).is_err()
         {
-            return Err(Fault::misfit(1, "is text".to_owned()).within(column.name()));
+            return Err(
+                Fault::misfit(1, "is text with leading zeros".to_owned()).within(column.name())
+            );
         }
         Ok(assigned)
     };
@@ -169,4 +170,33 @@ fn decode(
         .zip(typings)
         .filter(|(_, typing)| typing.is_some());
     wanted.map(column).collect()
+}
+
+/// Refuses to make a number of text such as `007`, which a field that has become text may hold.
+struct Unpadded;
+
+impl Cast for Unpadded {
+    fn leaf(&self, values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+        let is_padded = |text: &str| {
+            matches!(
+                text.trim_start_matches(['+', '-']).as_bytes(),
+                [b'0', b'0'..=b'9', ..]
+            )
+        };
+        if values.data_type().is_string()
+            && to.is_numeric()
+            && cast(values, &DataType::Utf8)?
+                .as_string::<i32>()
+                .iter()
+                .flatten()
+                .any(is_padded)
+        {
+            return Err(Error::invalid("its zeros would be lost"));
+        }
+        assign(values, &Field::new("", to.clone(), true))
+    }
+
+    fn sources(&self, given: &StructArray, wanted: &Fields) -> Result<Vec<Option<usize>>> {
+        Ok(counterparts(wanted, given.fields()))
+    }
 }

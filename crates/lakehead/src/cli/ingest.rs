@@ -6,7 +6,7 @@ use std::time::Instant;
 use lakehead_connector::TableDefinition;
 use lakehead_delta::Delta;
 use lakehead_iceberg::Iceberg;
-use lakehead_store::{Glob, absolute, canonical, folder, is_hidden};
+use lakehead_store::{Glob, canonical, folder, is_hidden};
 use lakehead_stream::Transform;
 use lakehead_table::OpenFormat;
 
@@ -183,27 +183,32 @@ fn check_apart(
     table: &TableDefinition,
     flags: &arguments::Ingest,
 ) -> Result<()> {
-    let source = absolute(&source.location)?;
-    let glob =
-        Glob::split(&source).and_then(|(folder, pattern)| Some((folder, Glob::new(pattern).ok()?)));
-    let within = canonical(&folder(
-        glob.as_ref().map_or(source.as_str(), |(folder, _)| folder),
-    )?);
-    let is_read = |below: &str| {
-        !below.split('/').any(is_hidden)
-            && glob
-                .as_ref()
-                .is_none_or(|(_, glob)| glob.after(below).is_complete())
-    };
-    let rejects = flags.rejects.as_ref().map(|path| path.to_string_lossy());
-    for written in [Some(table.location.as_str()), rejects.as_deref()]
+    // A folder may have a wildcard in its own name.
+    let glob = Glob::split(&source.location)
+        .and_then(|(folder, pattern)| Some((folder, Some(Glob::new(pattern).ok()?))));
+    let readings = Vec::from_iter([(source.location.as_str(), None)].into_iter().chain(glob));
+    let rejects = flags
+        .rejects
+        .as_ref()
+        .map(|path| (path.to_string_lossy(), ""));
+    for (written, file) in [(table.location.as_str().into(), "lakehead.parquet")]
         .into_iter()
-        .flatten()
+        .chain(rejects)
     {
-        if canonical(&folder(written)?)
-            .strip_prefix(&within)
-            .is_some_and(is_read)
-        {
+        let path = canonical(&folder(&written)?) + file;
+        let is_read = |(within, glob): &(&str, Option<Glob>)| {
+            let within = folder(if within.is_empty() { "." } else { within });
+            let below = within
+                .ok()
+                .and_then(|within| path.strip_prefix(&canonical(&within)));
+            below.is_some_and(|below| {
+                !below.split('/').any(is_hidden)
+                    && glob
+                        .as_ref()
+                        .is_none_or(|glob| glob.after(below).is_complete())
+            })
+        };
+        if readings.iter().any(is_read) {
             return Err(Error::invalid(format!(
                 "{written} lies within the source, which would then read it. Put it elsewhere."
             )));

@@ -3,7 +3,7 @@
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, TableFactor, visit_expressions};
+use datafusion::sql::sqlparser::ast::{Expr, Query, visit_expressions};
 use lakehead_connector::{Result, same_name};
 
 use super::build::{alias, derived, name, select_from};
@@ -12,7 +12,7 @@ use super::build::{alias, derived, name, select_from};
 pub(crate) const VOLATILE: [&str; 3] = ["rand", "random", "uuid"];
 
 /// Gives a subquery that calls one of those a name within it, by its `number`.
-pub(super) fn set_apart(table: &mut TableFactor, number: usize) -> Result<()> {
+pub(super) fn set_apart(subquery: &mut Box<Query>, number: usize) -> Result<()> {
     let find = |expr: &Expr| match expr {
         Expr::Function(call)
             if VOLATILE
@@ -23,14 +23,7 @@ pub(super) fn set_apart(table: &mut TableFactor, number: usize) -> Result<()> {
         }
         _ => ControlFlow::Continue(()),
     };
-    if let TableFactor::Derived {
-        subquery,
-        alias: Some(_),
-        lateral: false,
-        ..
-    } = table
-        && visit_expressions(subquery, find).is_break()
-    {
+    if visit_expressions(subquery, find).is_break() {
         let own = alias(name(format!("draw {number}")));
         *subquery = select_from(derived(subquery.clone(), Some(own)), |_| {})?;
     }

@@ -55,7 +55,14 @@ fn flow(result: Result<()>) -> ControlFlow<Error> {
 #[derive(Default)]
 struct Speller {
     /// How many it has seen.
-    tables: usize,
+    subqueries: usize,
+}
+
+impl Speller {
+    fn set_apart(&mut self, subquery: &mut Box<Query>) -> ControlFlow<Error> {
+        self.subqueries += 1;
+        flow(draws::set_apart(subquery, self.subqueries))
+    }
 }
 
 impl VisitorMut for Speller {
@@ -100,8 +107,25 @@ impl VisitorMut for Speller {
         {
             clauses::nest_asof_joins(table_with_joins);
         }
-        self.tables += 1;
-        flow(draws::set_apart(factor, self.tables).and_then(|()| clauses::sample(factor)))
+        if let TableFactor::Derived {
+            subquery,
+            alias: Some(_),
+            lateral: false,
+            ..
+        } = factor
+        {
+            self.set_apart(subquery)?;
+        }
+        flow(clauses::sample(factor))
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        match expr {
+            Expr::Subquery(subquery)
+            | Expr::InSubquery { subquery, .. }
+            | Expr::Exists { subquery, .. } => self.set_apart(subquery),
+            _ => ControlFlow::Continue(()),
+        }
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {

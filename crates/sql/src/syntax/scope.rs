@@ -388,11 +388,15 @@ pub(super) fn uses_keys(tables: &mut TableWithJoins) -> bool {
 pub(super) fn output_name(item: &SelectItem) -> Option<&str> {
     match item {
         SelectItem::ExprWithAlias { alias, .. } => Some(&alias.value),
-        SelectItem::UnnamedExpr(expr) => match unbracketed(expr) {
-            Expr::Identifier(column) => Some(&column.value),
-            Expr::CompoundIdentifier(parts) => Some(&parts.last()?.value),
-            _ => None,
-        },
+        SelectItem::UnnamedExpr(expr) => column_name(expr),
+        _ => None,
+    }
+}
+
+pub(super) fn column_name(expr: &Expr) -> Option<&str> {
+    match unbracketed(expr) {
+        Expr::Identifier(column) => Some(&column.value),
+        Expr::CompoundIdentifier(parts) => Some(&parts.last()?.value),
         _ => None,
     }
 }

@@ -1,13 +1,16 @@
 //! What `*` stands for: the keys of `USING` first, and no hidden column.
 
+use std::convert::Infallible;
+use std::ops::ControlFlow;
+
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr, Ident, SelectItem, SelectItemQualifiedWildcardKind, TableFactor,
+    WildcardAdditionalOptions, visit_expressions,
 };
 use lakehead_connector::{Error, Result};
 
-use super::build::name;
-use super::scope::{Part, Scope, excluded, last_part};
+use super::build::{alias, derived, name, select_from};
+use super::scope::{Columns, Part, Scope, Tables, column_name, excluded, last_part};
 use crate::error::refusal;
 
 /// The columns that its `REPLACE` names.
@@ -54,15 +57,13 @@ pub(super) fn spelled_out(mut item: SelectItem, scope: &Scope) -> Result<Vec<Sel
             )]);
         }
         SelectItem::Wildcard(options) => {
-            let is_changed = options.opt_replace.is_some()
-                || options.opt_rename.is_some()
-                || options.opt_alias.is_some();
-            if is_changed && has_keys(scope) {
+            let is_renamed = options.opt_rename.is_some() || options.opt_alias.is_some();
+            if (is_renamed || options.opt_replace.is_some()) && has_keys(scope) {
                 return Err(refusal(
                     "REPLACE or RENAME on the * of a join with USING. Name the columns.",
                 ));
-            } else if !is_changed && is_spread(scope) {
-                return spread(&excluded(options), scope);
+            } else if !is_renamed && is_spread(scope) {
+                return spread(options, scope);
             }
             leave_out(scope.hidden(), options);
         }
@@ -84,7 +85,8 @@ pub(super) fn spelled_out(mut item: SelectItem, scope: &Scope) -> Result<Vec<Sel
 }
 
 /// An item for each part of the `scope`.
-fn spread(left_out: &[String], scope: &Scope) -> Result<Vec<SelectItem>> {
+fn spread(given: &WildcardAdditionalOptions, scope: &Scope) -> Result<Vec<SelectItem>> {
+    let left_out = excluded(given);
     let is_there = |column: &String| {
         scope
             .names()
@@ -110,6 +112,12 @@ fn spread(left_out: &[String], scope: &Scope) -> Result<Vec<SelectItem>> {
             let is_own = |column: &&String| {
                 columns.shown.contains(column) || columns.is_open && !is_there(column)
             };
+            options.opt_replace = given.opt_replace.clone().and_then(|mut replace| {
+                replace
+                    .items
+                    .retain(|item| is_own(&&item.column_name.value));
+                (!replace.items.is_empty()).then_some(replace)
+            });
             let unwanted = left_out.iter().filter(is_own);
             leave_out(unwanted.chain(keys).chain(&columns.hidden), &mut options);
             Some(SelectItem::QualifiedWildcard(
@@ -119,6 +127,62 @@ fn spread(left_out: &[String], scope: &Scope) -> Result<Vec<SelectItem>> {
         }
     });
     Ok(items.collect())
+}
+
+/// A `PIVOT`, an `UNPIVOT` and a join that has an alias take all the columns of their tables. So each of those that has
+/// hidden ones is read through a `*`, unless they are named there.
+pub(super) fn hide_within(factor: &mut TableFactor, tables: &Tables) -> Result<()> {
+    if !matches!(
+        factor,
+        TableFactor::Pivot { .. }
+            | TableFactor::Unpivot { .. }
+            | TableFactor::NestedJoin { alias: Some(_), .. }
+    ) {
+        return Ok(());
+    }
+    let mut named = Vec::new();
+    let ControlFlow::Continue(()) = visit_expressions(factor, |expr| {
+        named.extend(column_name(expr).map(str::to_owned));
+        ControlFlow::<Infallible>::Continue(())
+    });
+    match factor {
+        TableFactor::Pivot { table, .. } | TableFactor::Unpivot { table, .. } => {
+            hide(table, tables, &named)
+        }
+        join => hide(join, tables, &named),
+    }
+}
+
+fn hide(input: &mut TableFactor, tables: &Tables, named: &[String]) -> Result<()> {
+    match input {
+        TableFactor::NestedJoin {
+            table_with_joins, ..
+        } => {
+            let joined = table_with_joins
+                .joins
+                .iter_mut()
+                .map(|join| &mut join.relation);
+            joined
+                .chain([&mut table_with_joins.relation])
+                .try_for_each(|table| hide(table, tables, named))
+        }
+        TableFactor::Table {
+            name: table,
+            alias: own,
+            args: None,
+            ..
+        } if tables
+            .get(&last_part(table))
+            .is_some_and(|Columns { hidden, .. }| {
+                !hidden.is_empty() && !hidden.iter().any(|column| named.contains(column))
+            }) =>
+        {
+            let own = own.take().unwrap_or_else(|| alias(name(last_part(table))));
+            *input = derived(select_from(input.clone(), |_| {})?, Some(own));
+            Ok(())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Adds `columns` to those that a `*` leaves out.

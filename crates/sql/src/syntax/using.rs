@@ -4,7 +4,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, VisitMut, VisitorMut,
+    Expr, GroupByExpr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor,
+    VisitMut, VisitorMut,
 };
 use lakehead_connector::{Error, Result};
 
@@ -35,6 +36,7 @@ pub(super) fn resolve(node: &mut impl VisitMut, tables: &Tables) -> Result<()> {
         hidden_tables: Vec::new(),
         scopes: Vec::new(),
         last_scope: Default::default(),
+        later: Vec::new(),
         orders: Vec::new(),
     }))
 }
@@ -43,9 +45,11 @@ struct Resolver {
     catalog: Catalog,
     /// The tables as they were outside each query that is being visited.
     hidden_tables: Vec<Tables>,
-    /// Those of the `SELECT`s that are being visited, the innermost last, each with the aliases that it gives.
+    /// Those of the `SELECT`s that are being visited, the innermost last, each with the aliases that can be named by now.
     scopes: Vec<(Scope, Vec<String>)>,
     last_scope: (Scope, Vec<String>),
+    /// Each one's `GROUP BY`, `HAVING` and `QUALIFY`, which wait for its aliases.
+    later: Vec<(GroupByExpr, Option<Expr>, Option<Expr>)>,
     /// Each query's `ORDER BY`, which waits for the scope of its `SELECT`.
     orders: Vec<Option<datafusion::sql::sqlparser::ast::OrderBy>>,
 }
@@ -88,7 +92,10 @@ impl VisitorMut for Resolver {
         // Its tables get aliases, which only what is spelled out here needs.
         let mut from = select.from.clone();
         flow(self.catalog.scope(&mut from).and_then(|scope| {
-            let has_star = select.projection.iter().any(|item| matches!(item, SelectItem::Wildcard(_)));
+            let has_star = select
+                .projection
+                .iter()
+                .any(|item| matches!(item, SelectItem::Wildcard(_)));
             if select.from.iter_mut().any(uses_keys) || has_star && star::is_spread(&scope) {
                 select.from = from;
             }
@@ -97,20 +104,31 @@ impl VisitorMut for Resolver {
                 .map(|item| star::spelled_out(item, &scope))
                 .collect::<Result<Vec<_>>>()?
                 .concat();
-            let aliases = select.projection.iter().filter_map(|item| match item {
-                SelectItem::ExprWithAlias { expr, alias } if !matches!(expr, Expr::Identifier(own) if own.value == alias.value) => {
-                    Some(alias.value.clone())
-                }
-                _ => None,
-            });
-            self.scopes.push((scope, aliases.collect()));
+            self.scopes.push((scope, Vec::new()));
+            let group_by = std::mem::replace(&mut select.group_by, GroupByExpr::All(Vec::new()));
+            self.later
+                .push((group_by, select.having.take(), select.qualify.take()));
             Ok(())
         }))
     }
 
-    fn post_visit_select(&mut self, _: &mut Select) -> ControlFlow<Error> {
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if let (Some(later), Some((_, aliases))) = (self.later.pop(), self.scopes.last_mut()) {
+            (select.group_by, select.having, select.qualify) = later;
+            aliases.extend(select.projection.iter().filter_map(|item| match item {
+                SelectItem::ExprWithAlias { alias, .. } => Some(alias.value.clone()),
+                _ => None,
+            }));
+        }
+        select.group_by.visit(self)?;
+        select.having.visit(self)?;
+        select.qualify.visit(self)?;
         self.last_scope = self.scopes.pop().unwrap_or_default();
         ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        flow(star::hide_within(factor, &self.catalog.tables))
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {

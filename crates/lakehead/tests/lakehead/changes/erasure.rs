@@ -124,7 +124,13 @@ kept.append({'sidecar': {'path': side.name, 'sizeInBytes': side.stat().st_size, 
 (log / f'{commits[-1].stem}.checkpoint.1.json').write_text('\\n'.join(map(json.dumps, kept)))",
     );
     assert!(holders(&lake).contains("_sidecars"));
-    lake.rows("DELETE FROM t WHERE id = 5; VACUUM t RETAIN 0 HOURS");
+    lake.write("t/_delta_log/_sidecars/unnamed", "");
+    lake.write(
+        "t/_delta_log/00000000000000000000.checkpoint.1.json",
+        r#"{"sidecar": {"path": "gone.parquet", "sizeInBytes": 99}}"#,
+    );
+    let said = lake.says("DELETE FROM t WHERE id = 5; VACUUM t RETAIN 0 HOURS");
+    assert!(said.contains("_sidecars/unnamed stays"), "{said}");
     assert_eq!(
         (holders(&lake), lake.rows(ALL)),
         (String::new(), FIRST.to_owned())

@@ -186,3 +186,23 @@ fn star_of_a_join_leaves_the_file_out() {
         "1|5"
     );
 }
+
+#[test]
+fn file_that_is_named_elsewhere_is_no_column_of_a_pivot_or_a_join() {
+    let mut lake =
+        crate::lake::Lake::with(&[("t/a.csv", "id,x\n1,a\n"), ("t/b.csv", "id,x\n1,b\n")]);
+    let elsewhere = "WHERE EXISTS (SELECT _file FROM '@t/')";
+    assert_eq!(
+        lake.rows(&format!(
+            "FROM '@t/' PIVOT (count(*) FOR x IN ('a', 'b')) p {elsewhere}"
+        )),
+        "1|1|1"
+    );
+    assert_eq!(
+        lake.rows(&format!(
+            "FROM ('@t/a.csv' a CROSS JOIN '@t/b.csv' b) j {elsewhere}"
+        )),
+        "1|a|1|b"
+    );
+    assert_eq!(lake.rows("SELECT * REPLACE (0 AS id) FROM '@t/a.csv' a, (SELECT _file FROM '@t/b.csv') b WHERE a._file < b._file"), "0|a|@t/b.csv");
+}

@@ -155,6 +155,13 @@ fn file_of_rejects_that_a_glob_would_read_is_refused() {
         &["--rejects", "logs/bad.jsonl"],
         &["within the source"],
     );
+    lake.fails(&["ingest", "logs/*/*", "logs/out"], &["within the source"]);
+    lake.write("odd[1]/a.jsonl", "{}\n");
+    lake.refuses_to_ingest(
+        "odd[1]",
+        &["--rejects", "odd[1]/bad.jsonl"],
+        &["within the source"],
+    );
     lake.ingest("logs/*.jsonl", &["--rejects", "logs/bad.txt"]);
 }
 
