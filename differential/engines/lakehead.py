@@ -100,10 +100,21 @@ def _store_as_parquet(session: lakehead.Session, table: Table, location: Path) -
 
 
 def _exported(session: lakehead.Session, table: Table, folder: Path) -> str:
-    paths = [f"'{folder}/{table.name}-{half}.parquet'" for half in range(2)]
+    """A query that reads the table from two files. In CSV, a nested value is JSON."""
+    kind = table.exported_as
+    written, declared, read = [], [], []
+    for column in table.columns:
+        name, as_json = column.name, kind == "csv" and pa.types.is_nested(column.arrow)
+        written.append(f"to_json({name}) AS {name}" if as_json else name)
+        declared.append(f"'{name}': '{'VARCHAR' if as_json else column.sql}'")
+        read.append(f"from_json({name}, '{column.sql}') AS {name}" if as_json else name)
+    paths = [f"'{folder}/{table.name}-{half}.{kind}'" for half in range(2)]
     for half, path in enumerate(paths):
-        session.sql(f"COPY (FROM {table.name} WHERE id % 2 = {half}) TO {path}")
-    return f"read_parquet([{', '.join(paths)}])"
+        rows = f"SELECT {', '.join(written)} FROM {table.name} WHERE id % 2 = {half}"
+        session.sql(f"COPY ({rows}) TO {path}")
+    columns = f", columns = {{{', '.join(declared)}}}"
+    options = {"parquet": "", "json": columns, "csv": f"{columns}, header = true"}[kind]
+    return f"(SELECT {', '.join(read)} FROM read_{kind}([{', '.join(paths)}]{options}))"
 
 
 def _store_as_live(session: lakehead.Session, table: Table, location: Path) -> None:

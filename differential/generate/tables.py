@@ -22,6 +22,7 @@ class Table:
     tiered_rows: int
     # Whether Lakehead is told the columns, or has to infer them.
     is_declared: bool
+    exported_as: str
 
     def as_query(self) -> Phrase:
         rows = [
@@ -69,6 +70,7 @@ def _table(random: Random, name: str, size: int) -> Table:
         rows_per_group=random.choice([1, 2, 100]),
         tiered_rows=random.randint(0, size),
         is_declared=random.random() < 0.5,
+        exported_as=random.choice(["parquet", "json", "csv"]),
     )
 
 

@@ -32,6 +32,7 @@ mod catalog;
 mod changes;
 mod condition;
 mod context;
+mod display;
 mod edit;
 mod error;
 mod filter;
@@ -65,6 +66,7 @@ pub use self::catalog::{
 pub use self::changes::{CHANGE_TYPE, ChangeFeed, ChangeType, UNCHANGED};
 pub use self::condition::{Condition, Expressions, Leaf};
 pub use self::context::ReadContext;
+pub use self::display::formatter;
 pub use self::edit::{EditRows, ROW_ID, RowCounts, RowEdit, RowStatement};
 pub use self::error::{Error, ErrorKind, Result, panic_message};
 pub use self::filter::{KeyOrder, PartitionFilter};
@@ -83,7 +85,7 @@ pub use self::schema::{FieldIndex, TableSchema, find_field, is_wider, same_name,
 pub use self::source::{Estimate, Measure, Scan, ScanRequest, Size, Source, Support};
 pub use self::stream::{
     BAD_FORMAT, BAD_REASON, BAD_RECORD, Boundary, Consumer, Continuous, Lag, Latest, MicroBatches,
-    Origin, Start, StreamRequest, StreamSource,
+    Origin, Start, StreamRequest, StreamSource, row_as_record,
 };
 pub use self::write::{
     Advance, Committed, DataWriter, Export, Maintenance, Sink, Task, WriteMode, WriteRequest,

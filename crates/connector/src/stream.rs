@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::json::LineDelimitedWriter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
 
 use crate::{
     Condition, PartitionFilter, ReadContext, ReaderFactory, Result, Row, Splits, Streaming,
@@ -21,6 +24,20 @@ pub const BAD_RECORD: &str = "_record";
 /// The metadata column that says how to read those bytes again, in JSON.
 #[doc(hidden)]
 pub const BAD_FORMAT: &str = "_record_format";
+
+/// The [record](BAD_RECORD) and the [format](BAD_FORMAT) of one that got as far as being a `row`.
+#[doc(hidden)]
+pub fn row_as_record(row: &RecordBatch) -> Result<(Vec<u8>, Json)> {
+    let mut writer = LineDelimitedWriter::new(Vec::new());
+    writer.write(row)?;
+    let columns = row.schema_ref().fields().iter();
+    let types =
+        Json::from_iter(columns.map(|column| (column.name(), column.data_type().to_string())));
+    Ok((
+        writer.into_inner().trim_ascii_end().to_vec(),
+        json!({"row": types}),
+    ))
+}
 
 /// Rows that keep coming. It is read as [`MicroBatches`], as [`Continuous`], or as either.
 ///

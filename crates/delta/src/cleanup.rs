@@ -10,6 +10,13 @@ use crate::actions::milliseconds;
 use crate::checkpoint::{Checkpoint, SIDECARS};
 use crate::log::{Listing, Log};
 
+struct Sidecars {
+    /// Those that an earlier checkpoint names.
+    spent: Vec<String>,
+    /// Those that none names. One may be a running writer's.
+    unnamed: BTreeSet<String>,
+}
+
 impl Log {
     /// Removes what lies before the newest checkpoint that is older than `cutoff`, and no newer than `limit`.
     pub(crate) async fn expire(&self, limit: u64, cutoff: SystemTime) -> Result<()> {
@@ -25,39 +32,43 @@ impl Log {
                 None => {}
             }
         }
-        self.remove_before(kept, listing, false).await
-    }
-
-    /// Removes the files of the versions before `first`, but for their commits if it `erases`, and then rewrites those.
-    pub(crate) async fn remove_before(
-        &self,
-        first: u64,
-        listing: Listing,
-        erases: bool,
-    ) -> Result<()> {
-        let (store, sidecars) = (
-            &self.location.store,
-            self.sidecars_before(first, &listing, erases).await?,
-        );
-        let goes = |(version, path): &(u64, String)| {
-            *version < first && !(erases && *path == self.commit_path(*version))
+        let spent = match listing.checkpoints.range(..kept).next() {
+            Some(_) => self.sidecars(kept, &listing).await?.spent,
+            None => Vec::new(),
         };
-        let old = listing.files.into_iter().filter(goes).map(|(_, path)| path);
-        store.remove(&Vec::from_iter(old), &self.folder).await?;
-        store.remove(&sidecars, &self.folder).await
+        self.remove_before(kept, listing, &spent).await
     }
 
-    /// The sidecars that only checkpoints before the version `first` name. One that none names may be a running
-    /// writer's, so it stays, with a warning if this `erases`.
-    async fn sidecars_before(
-        &self,
-        first: u64,
-        listing: &Listing,
-        erases: bool,
-    ) -> Result<Vec<String>> {
-        if !erases && listing.checkpoints.range(..first).next().is_none() {
-            return Ok(Vec::new());
+    /// Removes all that the versions before `first` have beside their commits.
+    pub(crate) async fn leave_only_commits(&self, first: u64, mut listing: Listing) -> Result<()> {
+        let Sidecars { spent, unnamed } = self.sidecars(first, &listing).await?;
+        if let Some(path) = unnamed.first() {
+            self.location.cx.warn(format!(
+                "{path} stays and may hold deleted values: no sound checkpoint names it, and a running writer may be about to. If none is, remove it."
+            ));
         }
+        listing
+            .files
+            .retain(|(version, path)| *path != self.commit_path(*version));
+        self.remove_before(first, listing, &spent).await
+    }
+
+    /// Removes the listed files of the versions before `first`, and then their `sidecars`.
+    async fn remove_before(&self, first: u64, listing: Listing, sidecars: &[String]) -> Result<()> {
+        let old = listing
+            .files
+            .into_iter()
+            .filter(|(version, _)| *version < first);
+        let (store, old) = (
+            &self.location.store,
+            Vec::from_iter(old.map(|(_, path)| path)),
+        );
+        store.remove(&old, &self.folder).await?;
+        store.remove(sidecars, &self.folder).await
+    }
+
+    /// Those that no checkpoint from the version `first` on names.
+    async fn sidecars(&self, first: u64, listing: &Listing) -> Result<Sidecars> {
         let folder = format!("{}{SIDECARS}", self.folder);
         let entries = if_found(self.location.store.list_one(&folder).await)?.unwrap_or_default();
         let present = entries.iter().filter(|entry| !is_hidden(&entry.name));
@@ -78,11 +89,6 @@ impl Log {
                 .filter_map(|path| unnamed.take(path));
             spent.extend(own.filter(|_| version < first));
         }
-        if let Some(path) = unnamed.first().filter(|_| erases) {
-            self.location.cx.warn(format!(
-                "{path} stays and may hold deleted values: no sound checkpoint names it, and a running writer may be about to. If none is, remove it."
-            ));
-        }
-        Ok(spent)
+        Ok(Sidecars { spent, unnamed })
     }
 }

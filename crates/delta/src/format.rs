@@ -7,13 +7,13 @@ use futures::future::BoxFuture;
 use lakehead_connector::{Error, ErrorKind, ReadContext, Result, TableDefinition, Version};
 use lakehead_store::{Access, if_found, option_names, unique_id};
 use lakehead_table::{
-    At, ON_CHANGE, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat,
+    At, ON_CHANGE, OpenFormat, Snapshot, TableFormat, TableLocation, Vacant, VersionedFormat,
     VersionedSnapshot, VersionedSource, numbered, pinned,
 };
 
 use crate::log::{FOLDER, Log};
+use crate::new_table::NewDelta;
 use crate::snapshot::DeltaSnapshot;
-use crate::vacant::Vacant;
 
 /// One Delta table, which need not exist.
 pub struct Delta(Log);
@@ -79,9 +79,9 @@ impl VersionedFormat for Delta {
     }
 
     fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
-        Arc::new(Vacant {
+        Arc::new(Vacant(NewDelta {
             log: self.0.clone(),
             id,
-        })
+        }))
     }
 }

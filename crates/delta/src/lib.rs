@@ -15,12 +15,12 @@ mod deletion_vector;
 mod features;
 mod format;
 mod log;
+mod new_table;
 mod paths;
 mod properties;
 mod snapshot;
 mod statistics;
 mod streams;
 mod types;
-mod vacant;
 
 pub use self::format::Delta;

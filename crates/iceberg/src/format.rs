@@ -10,16 +10,16 @@ use lakehead_connector::{
 };
 use lakehead_store::{Access, absolute, if_found, is_url, option_names, unique_id};
 use lakehead_table::{
-    At, ON_CHANGE, OpenFormat, Snapshot, TableFormat, TableLocation, VersionedFormat,
+    At, ON_CHANGE, OpenFormat, Snapshot, TableFormat, TableLocation, Vacant, VersionedFormat,
     VersionedSnapshot, VersionedSource, pinned,
 };
 
 use crate::locate;
 use crate::metadata::{MAIN, moment_of};
+use crate::new_table::NewIceberg;
 use crate::snapshot::IcebergSnapshot;
 use crate::table::{Folder, Table};
 use crate::timeline::Entry;
-use crate::vacant::Vacant;
 
 /// One Iceberg table, which need not exist.
 pub struct Iceberg(Arc<Folder>);
@@ -190,9 +190,9 @@ impl VersionedFormat for Iceberg {
     }
 
     fn vacant(&self, id: String) -> Arc<dyn Snapshot> {
-        Arc::new(Vacant {
+        Arc::new(Vacant(NewIceberg {
             folder: Arc::clone(&self.0),
             id,
-        })
+        }))
     }
 }

@@ -63,3 +63,16 @@ pub fn connectors() -> Connectors {
         .with_continuous::<lakehead_kafka::Kafka>();
     connectors
 }
+
+/// As much as a main thread has, which the largest SQL needs.
+const STACK_BYTES: usize = 8 << 20;
+
+/// The threads of the command and of the Python package.
+#[doc(hidden)]
+pub fn runtime() -> Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(STACK_BYTES)
+        .build()
+        .map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))
+}

@@ -10,11 +10,9 @@ use arrow::array::{
 };
 use arrow::compute::concat;
 use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
-use arrow::json::LineDelimitedWriter;
 use lakehead_connector::{
-    BAD_FORMAT, BAD_REASON, BAD_RECORD, ChangeType, Result, assign, type_name,
+    BAD_FORMAT, BAD_REASON, BAD_RECORD, ChangeType, Result, assign, row_as_record, type_name,
 };
-use serde_json::{Value as Json, json};
 
 use crate::catalog::Table;
 use crate::column::Column;
@@ -196,37 +194,23 @@ impl Rows {
             return Ok([DataType::Utf8, DataType::Binary, DataType::Utf8]
                 .map(|data_type| new_null_array(&data_type, count)));
         }
-        let own = self.table.schema();
-        let rows = RecordBatch::try_new(
-            Arc::clone(own.columns()),
-            columns[..self.columns.len()].to_vec(),
-        )?;
         let (mut reasons, mut records, mut formats) =
             (vec![None; count], vec![None; count], vec![None; count]);
         for (&row, faults) in &self.faults {
-            let mut writer = LineDelimitedWriter::new(Vec::new());
-            writer.write(&rows.slice(row, 1))?;
-            let mut record: Json = serde_json::from_slice(&writer.into_inner()).unwrap_or_default();
-            let mut types = Json::from_iter(
-                self.table
-                    .columns
-                    .iter()
-                    .map(|column| (&column.name, column.data_type.to_string())),
-            );
+            let own = self.table.columns.iter().zip(columns);
+            let mut cells =
+                Vec::from_iter(own.map(|(column, values)| (&column.name, values.slice(row, 1))));
             for (position, text) in faults {
                 let column = &self.table.columns[*position];
-                (record[&column.name], types[&column.name]) =
-                    (json!(text), json!(DataType::Utf8.to_string()));
+                cells[*position].1 = Arc::new(StringArray::from(vec![text.as_str()]));
                 reasons[row] = Some(format!(
                     "the column {0} holds {text:.60}, which {1} cannot. To keep it as text, land the table anew with --schema '{0} VARCHAR'",
                     column.name,
                     type_name(&column.data_type)
                 ));
             }
-            (records[row], formats[row]) = (
-                Some(record.to_string()),
-                Some(json!({"row": types}).to_string()),
-            );
+            let (record, format) = row_as_record(&RecordBatch::try_from_iter(cells)?)?;
+            (records[row], formats[row]) = (Some(record), Some(format.to_string()));
         }
         Ok([
             Arc::new(StringArray::from(reasons)),

@@ -6,11 +6,10 @@ use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::compute::BatchCoalescer;
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead::Error;
-use lakehead::connector::{DataReader, ReadContext, TableSchema};
+use lakehead::connector::{DataReader, ReadContext, TableSchema, formatter};
 use pyo3::prelude::*;
 
 use crate::capsule::{self, Capsule};
@@ -151,12 +150,11 @@ impl Batch {
     /// At most this many rows, as the command line would show them.
     fn texts(&self, rows: usize) -> Outcome<Vec<Vec<String>>> {
         guard(|| {
-            let options = FormatOptions::new().with_null("NULL");
             let columns = self
                 .0
                 .columns()
                 .iter()
-                .map(|column| ArrayFormatter::try_new(column, &options));
+                .map(|column| formatter(column, "NULL"));
             let columns: Vec<_> = columns.collect::<Result<_, _>>()?;
             let row = |row| {
                 columns

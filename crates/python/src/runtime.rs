@@ -6,17 +6,15 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use lakehead::connector::ReadContext;
-use lakehead::{Error, ErrorKind, Result};
+use lakehead::{Error, Result};
 use pyo3::prelude::*;
-use tokio::runtime::{Builder, Runtime};
+use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
 use crate::failure::{Outcome, exception, warn};
 
 /// How often a wait lets Python's signal handlers run.
 const SIGNAL_CHECK: Duration = Duration::from_millis(50);
-/// As much as a main thread has, which the largest SQL needs.
-const STACK_BYTES: usize = 8 << 20;
 
 /// Runs `work` to its end, and then raises its warnings. An exception from a signal handler drops it.
 pub(crate) fn wait<T: Send>(
@@ -59,11 +57,7 @@ fn runtime(_: Python<'_>) -> Result<&'static Runtime> {
     if let Some((_, runtime)) = current.filter(|(owner, _)| *owner == process::id()) {
         return Ok(runtime);
     }
-    let runtime = Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(STACK_BYTES)
-        .build()
-        .map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
+    let runtime = lakehead::runtime()?;
     Ok(current
         .insert((process::id(), Box::leak(Box::new(runtime))))
         .1)

@@ -32,8 +32,7 @@ pub(crate) fn or_default(limit: Option<u64>) -> usize {
 }
 
 /// The context in which one query runs within `limit` bytes. What exceeds them goes to disk.
-pub(crate) fn limited(engine: &SessionState, limit: Option<u64>) -> Result<Arc<TaskContext>> {
-    let limit = or_default(limit);
+pub(crate) fn limited(engine: &SessionState, limit: usize) -> Result<Arc<TaskContext>> {
     let runtime = RuntimeEnvBuilder::from_runtime_env(engine.runtime_env())
         .with_memory_pool(Arc::new(Pool {
             fair: FairSpillPool::new(limit),

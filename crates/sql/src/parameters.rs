@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::DataType;
-use arrow::util::display::array_value_to_string;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{Error, Result, formatter};
 
 use crate::Statement;
 use crate::parse::{is_significant, tokenize};
@@ -96,7 +95,10 @@ fn elements(values: &ArrayRef) -> Result<Vec<Vec<Token>>> {
 }
 
 fn literal(values: &ArrayRef, row: usize) -> Result<Vec<Token>> {
-    let (data_type, text) = (values.data_type(), array_value_to_string(values, row)?);
+    let (data_type, text) = (
+        values.data_type(),
+        formatter(values, "")?.value(row).try_to_string()?,
+    );
     let quoted = |text| vec![Token::SingleQuotedString(text)];
     let typed = |value| call("arrow_cast", vec![value, quoted(data_type.to_string())]);
     Ok(match data_type {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
-use arrow::util::display::array_value_to_string;
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
     Committed, DataFormat, Error, Partition, PartitionChange, PartitionFilter, ReadContext, Result,
-    TableDefinition, TableSchema, Task, WriteMode, WriteRequest, assign, find_field, same_name,
+    TableDefinition, TableSchema, Task, WriteMode, WriteRequest, assign, find_field, formatter,
+    same_name,
 };
 
 use crate::error::from_engine;
@@ -186,7 +186,8 @@ impl Session {
                 && is_zoned(key.data_type())
             {
                 let local: ArrayRef = Arc::new(StringArray::new_repeated(&*text, 1));
-                *text = array_value_to_string(&assigned(&local, key, &zone)?, 0)?;
+                let instant = assigned(&local, key, &zone)?;
+                *text = formatter(&instant, "")?.value(0).try_to_string()?;
             }
         }
         Ok(spec)

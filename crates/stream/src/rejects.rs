@@ -9,8 +9,9 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use arrow::json::LineDelimitedWriter;
-use lakehead_connector::{BAD_FORMAT, BAD_REASON, BAD_RECORD, Error, ErrorKind, Origin, Result};
+use lakehead_connector::{
+    BAD_FORMAT, BAD_REASON, BAD_RECORD, Error, ErrorKind, Origin, Result, row_as_record,
+};
 use serde_json::{Value as Json, json};
 use twox_hash::XxHash64;
 
@@ -51,36 +52,21 @@ impl Reject {
             .and_then(|column| serde_json::from_str(column.as_string_opt::<i32>()?.value(0)).ok());
         let (record, format) = match record {
             Some(record) => (record, format.unwrap_or_default()),
-            None => {
-                let types = own
-                    .schema_ref()
-                    .fields()
-                    .iter()
-                    .map(|field| (field.name(), field.data_type().to_string()));
-                (to_json(own)?, json!({"row": Json::from_iter(types)}))
-            }
+            None => row_as_record(own)?,
         };
         let fields = metadata.schema_ref().fields();
         let shown = (0..fields.len()).filter(|&index| {
             ![BAD_REASON, BAD_RECORD, BAD_FORMAT].contains(&fields[index].name().as_str())
         });
-        let metadata =
-            serde_json::from_slice(&to_json(&metadata.project(&Vec::from_iter(shown))?)?)
-                .unwrap_or_default();
+        let (metadata, _) = row_as_record(&metadata.project(&Vec::from_iter(shown))?)?;
         Ok(Self {
             origin: origin(&record),
             reason,
             record,
             format,
-            metadata,
+            metadata: serde_json::from_slice(&metadata).unwrap_or_default(),
         })
     }
-}
-
-fn to_json(row: &RecordBatch) -> Result<Vec<u8>> {
-    let mut writer = LineDelimitedWriter::new(Vec::new());
-    writer.write(row)?;
-    Ok(writer.into_inner().trim_ascii_end().to_vec())
 }
 
 pub(crate) struct Rejects {

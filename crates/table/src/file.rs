@@ -123,7 +123,7 @@ pub enum Purpose {
 }
 
 /// What starts the UUID in the name of a manifest, a list or a deletion vector. Some stores take only the forms of name that other engines use.
-const MANIFEST_MARK: &str = "1a4e4ead-";
+const UUID_MARK: &str = "1a4e4ead-";
 
 impl Purpose {
     pub(crate) fn prefix(self) -> &'static str {
@@ -135,9 +135,9 @@ impl Purpose {
             Self::Keys => "lakehead-keys-",
             Self::Feed => "lakehead-feed-",
             Self::Deletes => "lakehead-deletes-",
-            Self::Manifest => MANIFEST_MARK,
+            Self::Manifest => UUID_MARK,
             Self::ManifestList => "snap-",
-            Self::Vectors => "deletion_vector_1a4e4ead-",
+            Self::Vectors => "deletion_vector_",
         }
     }
 
@@ -147,7 +147,7 @@ impl Purpose {
             UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             unique_id(),
         );
-        let id = format!("{MANIFEST_MARK}{}", &id[MANIFEST_MARK.len()..]);
+        let id = format!("{UUID_MARK}{}", &id[UUID_MARK.len()..]);
         match self {
             Self::Manifest => format!("{id}-m{seconds}.{extension}"),
             Self::ManifestList => format!("{}{seconds}-0-{id}.{extension}", self.prefix()),
@@ -158,18 +158,15 @@ impl Purpose {
     /// The UUID for a file of [`Purpose::Vectors`]. Its second and third parts are the time.
     pub fn vectors_id() -> String {
         let seconds = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as u32;
-        let start = format!(
-            "{MANIFEST_MARK}{:04x}-{:04x}",
-            seconds >> 16,
-            seconds as u16
-        );
+        let start = format!("{UUID_MARK}{:04x}-{:04x}", seconds >> 16, seconds as u16);
         format!("{start}{}", &unique_id()[start.len()..])
     }
 
     /// What a file's name says of its purpose, and of when its task began.
     pub(crate) fn of(name: &str) -> Option<(Self, SystemTime)> {
         if let Some(rest) = name.strip_prefix(Self::Vectors.prefix()) {
-            let seconds = u32::from_str_radix(&rest.get(..9)?.replace('-', ""), 16).ok()?;
+            let time = rest.strip_prefix(UUID_MARK)?.get(..9)?;
+            let seconds = u32::from_str_radix(&time.replace('-', ""), 16).ok()?;
             return Some((
                 Self::Vectors,
                 UNIX_EPOCH + Duration::from_secs(seconds.into()),
@@ -193,7 +190,7 @@ impl Purpose {
                 .filter(|rest| rest.contains(".parquet") || rest.contains(".avro"))?;
             let seconds = match purpose {
                 Self::Manifest => rest.rsplit_once("-m")?.1.split('.').next(),
-                Self::ManifestList if !rest.contains(MANIFEST_MARK) => None,
+                Self::ManifestList if !rest.contains(UUID_MARK) => None,
                 _ => rest.split('-').next(),
             };
             let seconds = seconds?.parse().ok()?;

@@ -35,6 +35,7 @@ mod keys;
 mod layout;
 mod location;
 mod maintenance;
+mod metadata;
 pub mod partitioning;
 mod positions;
 mod row_ids;
@@ -45,14 +46,15 @@ mod source;
 pub mod spark_schema;
 mod split;
 mod transaction;
+mod vacant;
 pub mod vector;
 mod versions;
 mod write;
 
 pub use self::change::{Attempt, Change, Commit, Operation, Rewrite};
 pub use self::columns::{
-    INFERRED_TYPES, check_partitioning, converted, declared, has_rows, is_widening, layout_for,
-    new_schema, storable, with_columns,
+    INFERRED_TYPES, Refusal, check_partitioning, converted, declared, has_rows, is_widening,
+    layout_for, new_schema, storable, with_columns,
 };
 pub use self::edit::{Editor, ReadFiles, Resolved, SnapshotFiles, find_rows};
 pub use self::estimate::estimate;
@@ -62,7 +64,7 @@ pub use self::feed::{
 };
 pub use self::file::{Bounds, DataFile, DeletedRows, Deletes, FileStatistics, Purpose, Values};
 pub use self::format::{
-    At, DeletionVectors, Expiry, Files, Ledger, Metadata, OpenFormat, ROW_LOG, Snapshot,
+    At, DeletionVectors, Dropped, Expiry, Files, Ledger, OpenFormat, ROW_LOG, Snapshot,
     TableFormat, VersionedFormat, VersionedSnapshot,
 };
 pub use self::keys::{KeySet, Upsert, approximate_size, latest};
@@ -72,6 +74,7 @@ pub use self::maintenance::{
     DEFAULT_RETENTION, Effort, Maintenance, VACUUMED, VacuumPlan, alter, compact, delete,
     keep_alike, purge, restore,
 };
+pub use self::metadata::Metadata;
 pub use self::positions::{PositionRecords, Positions, Step};
 pub use self::row_ids::RowIds;
 pub use self::rules::{Check, Checker, Rules};
@@ -80,6 +83,7 @@ pub use self::sink::{TableSink, WriteJob, declared_layout};
 pub use self::source::VersionedSource;
 pub use self::split::{Pick, TableSplit, splits_of};
 pub use self::transaction::{Transaction, attempt, rerun};
+pub use self::vacant::{NewTable, Vacant};
 pub use self::versions::{
     ago, all_files, check_declared, commits, commits_between, numbered, pinned, summaries,
     version_at,

@@ -8,9 +8,8 @@ use arrow::array::{
 };
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Float64Type};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use crate::{Cast, Error, FieldIndex, Result, find_field, type_name};
+use crate::{Cast, Error, FieldIndex, Result, find_field, formatter, type_name};
 
 /// `values` in the type of `column`, as `INSERT` gives them to it. One that does not fit is an error
 /// that names both.
@@ -41,7 +40,7 @@ impl Cast for Assignment {
                 match (0..values.len()).find(|&row| values.is_valid(row)) {
                     None => Ok(new_null_array(to, values.len())),
                     Some(row) => {
-                        let value = formatter(values)?.value(row).to_string();
+                        let value = formatter(values, "")?.value(row).to_string();
                         Err(Error::invalid(format!(
                             "{value:.60} is {}",
                             type_name(from)
@@ -95,7 +94,7 @@ fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     if converted.null_count() > values.null_count()
         && let Some(row) = (0..values.len()).find(is_lost)
     {
-        let value = formatter(values)?.value(row).to_string();
+        let value = formatter(values, "")?.value(row).to_string();
         return Err(Error::invalid(match from.is_string() {
             true => format!("'{value:.60}' is not of that type"),
             false => format!("{value} is out of its range"),
@@ -132,7 +131,7 @@ fn scalars(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match changed {
         Some(row) => Err(Error::invalid(format!(
             "{} would change",
-            formatter(values)?.value(row)
+            formatter(values, "")?.value(row)
         ))),
         None => Ok(converted),
     }
@@ -157,7 +156,15 @@ fn without_exponents(texts: &ArrayRef) -> ArrayRef {
             whole.trim_start_matches('0')
         ))
     };
-    let texts = texts.as_string::<i32>().iter();
+    let strings = texts.as_string::<i32>();
+    if !strings
+        .value_data()
+        .iter()
+        .any(|byte| matches!(byte, b'e' | b'E'))
+    {
+        return Arc::clone(texts);
+    }
+    let texts = strings.iter();
     Arc::new(StringArray::from_iter(texts.map(|text| {
         text.map(|text| plain(text).map_or(Cow::Borrowed(text), Cow::Owned))
     })))
@@ -174,18 +181,13 @@ fn first_difference(given: &ArrayRef, kept: &ArrayRef) -> Result<Option<usize>> 
     if given == kept {
         return Ok(None);
     }
-    let (a, b) = (formatter(given)?, formatter(kept)?);
+    let (a, b) = (formatter(given, "")?, formatter(kept, "")?);
     // The two zeros have different bits, and are one number.
     let differs = |&row: &usize| {
         let texts = [&a, &b].map(|formatter| formatter.value(row).to_string());
         given.is_valid(row) && texts[0] != texts[1] && texts[0] != "-0.0"
     };
     Ok((0..given.len()).find(differs))
-}
-
-fn formatter(values: &ArrayRef) -> Result<ArrayFormatter<'_>> {
-    const OPTIONS: FormatOptions<'static> = FormatOptions::new();
-    Ok(ArrayFormatter::try_new(values, &OPTIONS)?)
 }
 
 /// Refuses rows that lack a value in one of the columns that are declared `NOT NULL`.

@@ -2,7 +2,7 @@
 
 use arrow::datatypes::{DataType, Field, Fields};
 use lakehead_connector::{Alteration, Error, Result, same_name, type_name};
-use lakehead_table::{is_widening, spark_schema};
+use lakehead_table::{Refusal, is_widening, spark_schema};
 use serde_json::{Value as Json, json};
 
 use super::settings::ENABLES_WIDENING;
@@ -41,10 +41,7 @@ impl Definition {
         self.check_free(column, "renamed")?;
         let is_taken = |(index, field): (usize, &Json)| index != position && is_called(field, name);
         if name.is_empty() || siblings.iter().enumerate().any(is_taken) {
-            return Err(
-                Error::invalid(format!("the name '{name}' is taken, or is empty."))
-                    .with_hint("Choose another."),
-            );
+            return Err(Refusal::NameTaken(name).into());
         }
         siblings[position]["name"] = name.into();
         self.schema = schema;
@@ -55,27 +52,22 @@ impl Definition {
     }
 
     fn drop(&mut self, column: &[String]) -> Result<()> {
-        let (mut schema, shown) = (self.schema.clone(), column.join("."));
+        let mut schema = self.schema.clone();
         let (siblings, position) = locate(&mut schema, column)?;
         let partitions = &self.metadata.partition_columns;
-        let obstacle = if partitions.iter().any(|key| is_column(column, key)) {
-            Some("it is a partition column")
-        } else if self.primary_key().iter().any(|key| is_column(column, key)) {
-            Some("it is in the primary key")
+        if partitions.iter().any(|key| is_column(column, key)) {
+            return Err(Refusal::ArrangesFiles(column).into());
+        }
+        if self.primary_key().iter().any(|key| is_column(column, key)) {
+            return Err(Refusal::InPrimaryKey(column).into());
+        }
+        let in_no_file = if column.len() == 1 {
+            partitions.len()
         } else {
-            (siblings.len()
-                <= 1 + if column.len() == 1 {
-                    partitions.len()
-                } else {
-                    0
-                })
-            .then_some("no other would be left beside it")
+            0
         };
-        if let Some(obstacle) = obstacle {
-            return Err(Error::invalid(format!(
-                "the column {shown} cannot be dropped, since {obstacle}."
-            ))
-            .with_hint("Copy the table without it."));
+        if siblings.len() <= 1 + in_no_file {
+            return Err(Refusal::Last(column).into());
         }
         self.check_free(column, "dropped")?;
         let mut dropped = self.listed(DROPPED);
@@ -93,7 +85,7 @@ impl Definition {
         let (own, within) = column.split_at(depth.unwrap_or(column.len()));
         let (siblings, position) = locate(&mut schema, own)?;
         let field = &mut siblings[position];
-        let spelled = descend(&mut field["type"], within).ok_or_else(|| missing(column))?;
+        let spelled = descend(&mut field["type"], within).ok_or(Refusal::Missing(column))?;
         let from = spark_schema::read(
             &json!({"fields": [{"name": "", "type": spelled}]}),
             &spark_schema::own_name,
@@ -208,7 +200,7 @@ fn locate<'a>(schema: &'a mut Json, column: &[String]) -> Result<(&'a mut Vec<Js
         let position = siblings.iter().position(|field| is_called(field, name))?;
         Some((siblings, position))
     });
-    found.ok_or_else(|| missing(column))
+    found.ok_or_else(|| Refusal::Missing(column).into())
 }
 
 /// The type at the end of `path`, within a spelled type.
@@ -222,9 +214,4 @@ fn descend<'a>(spelled: &'a mut Json, path: &[String]) -> Option<&'a mut Json> {
                 .get_mut("type"),
             None => spelled.get_mut(format!("{}Type", name.to_lowercase())),
         })
-}
-
-fn missing(column: &[String]) -> Error {
-    Error::invalid(format!("the table has no column {}.", column.join(".")))
-        .with_hint("DESCRIBE lists those that it has.")
 }

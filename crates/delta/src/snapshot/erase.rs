@@ -48,7 +48,7 @@ impl DeltaSnapshot {
                 .range(..=version)
                 .map(|&version| self.redact(version, &kept)),
         );
-        self.log.remove_before(fresh, listing, true).await?;
+        self.log.leave_only_commits(fresh, listing).await?;
         stream::iter(commits)
             .buffer_unordered(READ_AHEAD)
             .try_collect()

@@ -16,8 +16,9 @@ use lakehead_connector::{
 };
 use lakehead_formats::{FieldIds, normalize};
 use lakehead_table::{
-    Attempt, Change, Commit, DataFile, Deletes, DeletionVectors, FileStatistics, Files, Layout,
-    Metadata, Positions, Snapshot, TableLocation, VersionedSnapshot, commits_between, layout_for,
+    Attempt, Change, Commit, DataFile, Deletes, DeletionVectors, Dropped, FileStatistics, Files,
+    Layout, Metadata, Positions, Snapshot, TableLocation, VersionedSnapshot, commits_between,
+    layout_for,
 };
 use roaring::RoaringTreemap;
 use serde_json::Value as Json;
@@ -127,8 +128,6 @@ impl DeltaSnapshot {
             maps_columns: definition.maps_columns(),
             widens_types: definition.widens_types(),
             dropped: definition.dropped().into_iter().collect(),
-            former_names: Default::default(),
-            has_dropped_unnamed: definition.has_dropped_unnamed(),
             field_ids: FieldIds {
                 names: definition.names_by_id(),
                 ..FieldIds::default()
@@ -372,6 +371,13 @@ impl VersionedSnapshot for DeltaSnapshot {
 
     fn expire(&self, version: u64, cutoff: SystemTime) -> BoxFuture<'_, Result<()>> {
         self.log.expire(version, cutoff).boxed()
+    }
+
+    fn dropped(&self) -> Dropped {
+        match self.definition.has_dropped_unnamed() {
+            true => Dropped::Unnamed,
+            false => Dropped::Named(self.metadata.dropped.clone()),
+        }
     }
 
     fn erase(self: Arc<Self>) -> BoxFuture<'static, Result<()>> {

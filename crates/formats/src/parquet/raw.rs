@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::Fields;
 use futures::StreamExt;
 use lakehead_connector::{DataReader, Metrics, ReadContext, Result};
 use lakehead_store::Stamp;
@@ -15,7 +16,7 @@ use parquet::file::metadata::ParquetMetaData;
 use super::fetch::fetch;
 use super::footer::Footer;
 use crate::input::Input;
-use crate::{FileOptions, Format, ListedFile, guard};
+use crate::{FileOptions, Format, ListedFile, guard, normalize};
 
 const BATCH_ROWS: usize = 8192;
 
@@ -61,6 +62,11 @@ impl ParquetFile {
     /// Its footer.
     pub fn metadata(&self) -> &ParquetMetaData {
         self.footer.arrow.metadata()
+    }
+
+    /// Its columns.
+    pub fn columns(&self) -> Fields {
+        normalize(self.footer.arrow.schema().fields())
     }
 
     /// Reads some `rows` of one row group, or all. Each of `columns` is a path with dots, and

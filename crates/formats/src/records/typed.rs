@@ -11,7 +11,7 @@ use lakehead_connector::{Cast, Error, Result, assign};
 use super::growth::grown;
 use crate::record::Syntax;
 use crate::text::{Fault, Typing};
-use crate::types::{cast, counterparts, map_leaves};
+use crate::types::{cast, children, counterparts, map_leaves};
 use crate::{RawRecord, RecordSchema, normalize};
 
 /// It leaves the records of text to the syntax within it.
@@ -153,9 +153,10 @@ fn decode(
             return Ok(new_null_array(column.data_type(), records.len()));
         };
         let (given, assigned) = (&values[position], assign(&values[position], column)?);
-        let may_have_numbers = column.data_type().is_numeric() || column.data_type().is_nested();
-        if may_have_numbers
-            && !matches!(typing, Some(Typing::Declared))
+        if !matches!(typing, Some(Typing::Declared))
+            && given.data_type() != column.data_type()
+            && has_leaf(given.data_type(), DataType::is_string)
+            && has_leaf(column.data_type(), DataType::is_numeric)
             && Unpadded.apply(given, column.data_type()).is_err()
         {
             return Err(
@@ -170,6 +171,18 @@ fn decode(
         .zip(typings)
         .filter(|(_, typing)| typing.is_some());
     wanted.map(column).collect()
+}
+
+fn has_leaf(data_type: &DataType, is_wanted: fn(&DataType) -> bool) -> bool {
+    match data_type {
+        DataType::Dictionary(_, plain) => is_wanted(plain),
+        _ => {
+            is_wanted(data_type)
+                || children(data_type)
+                    .iter()
+                    .any(|child| has_leaf(child.data_type(), is_wanted))
+        }
+    }
 }
 
 /// Refuses to make a number of text such as `007`, which a field that has become text may hold.

@@ -2,9 +2,8 @@
 
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::Schema;
-use lakehead_connector::{Error, Result};
+use lakehead_connector::{Error, Result, formatter};
 
-use super::formatter;
 use super::json::JsonEncoder;
 use crate::FileOptions;
 
@@ -116,7 +115,7 @@ fn cells(column: &ArrayRef) -> Result<Cells<'_>> {
         let values = JsonEncoder::STRICT.values(column)?;
         return Ok(Box::new(move |row, into| values.write(row, into)));
     }
-    let formatter = formatter(column)?;
+    let formatter = formatter(column, "")?;
     if column.data_type().is_floating() {
         return Ok(Box::new(move |row, into| {
             let start = into.len();

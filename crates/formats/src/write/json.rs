@@ -6,9 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, Fields};
 use arrow::util::display::ArrayFormatter;
-use lakehead_connector::Result;
-
-use super::formatter;
+use lakehead_connector::{Result, formatter};
 
 /// Writes an object for each row, with every column in order.
 #[derive(Clone, Copy, Debug)]
@@ -43,15 +41,15 @@ impl JsonEncoder {
             DataType::Map(..) => {
                 let map = column.as_map();
                 let entries = (
-                    Shape::Quoted(formatter(map.keys())?),
+                    Shape::Quoted(formatter(map.keys(), "")?),
                     self.values(map.values())?,
                 );
                 Shape::Map(map.offsets(), Box::new(entries))
             }
             bare if bare.is_numeric() || *bare == DataType::Boolean => {
-                Shape::Bare(formatter(column)?, self)
+                Shape::Bare(formatter(column, "")?, self)
             }
-            _ => Shape::Quoted(formatter(column)?),
+            _ => Shape::Quoted(formatter(column, "")?),
         };
         Ok(Values {
             nulls: column.logical_nulls(),

@@ -9,11 +9,10 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::{
     DataType, Field, FieldRef, Fields, Schema, SchemaRef, TimeUnit, TimestampNanosecondType,
 };
-use arrow::util::display::{ArrayFormatter, FormatOptions};
 use lakehead_connector::{Error, Result, type_name};
 use serde::{Deserialize, Serialize};
 
@@ -297,12 +296,6 @@ fn retyped(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         Arc::clone(schema),
         columns.collect::<Result<_>>()?,
     )?)
-}
-
-/// Shows values as text.
-fn formatter(column: &dyn Array) -> Result<ArrayFormatter<'_>> {
-    const OPTIONS: FormatOptions<'static> = FormatOptions::new();
-    Ok(ArrayFormatter::try_new(column, &OPTIONS)?)
 }
 
 fn no_avro() -> Error {

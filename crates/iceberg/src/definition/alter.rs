@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use arrow::datatypes::{self, DataType};
 use lakehead_connector::{Alteration, Error, Result, same_name, type_name};
+use lakehead_table::Refusal;
 
 use super::{Definition, can_become, reads_as, storable};
 use crate::metadata::TableMetadata;
@@ -29,43 +30,31 @@ impl Definition {
                         other.id != siblings[position].id && same_name(&other.name, name)
                     })
                 {
-                    return Err(Error::invalid(format!(
-                        "the name '{name}' is taken, or is empty."
-                    ))
-                    .with_hint("Choose another."));
+                    return Err(Refusal::NameTaken(name).into());
                 }
                 name.clone_into(&mut siblings[position].name);
             }
             Alteration::Drop(column) => {
                 let (siblings, position) = locate(columns, column)?;
-                let (gone, is_last) = (
-                    [siblings.remove(position)],
-                    siblings.iter().all(|other| keys.contains(&other.id)),
-                );
-                let obstacle = match Vec::from_iter(all_fields(&gone).iter().map(|field| field.id))
+                let gone = [siblings.remove(position)];
+                let ids = Vec::from_iter(all_fields(&gone).iter().map(|field| field.id));
+                if ids.iter().any(|&id| table.arranges_by(id)) {
+                    return Err(Refusal::ArrangesFiles(column).into());
+                }
+                if ids
+                    .iter()
+                    .any(|id| self.schema.identifier_field_ids.contains(id))
                 {
-                    ids if ids.iter().any(|&id| table.arranges_by(id)) => {
-                        "the table is partitioned or sorted by it"
-                    }
-                    ids if ids
-                        .iter()
-                        .any(|id| self.schema.identifier_field_ids.contains(id)) =>
-                    {
-                        "it is in the primary key"
-                    }
-                    _ if is_last => "no other would be left beside it",
-                    _ => return Ok(new),
-                };
-                return Err(Error::invalid(format!(
-                    "the column {} cannot be dropped, since {obstacle}.",
-                    column.join(".")
-                ))
-                .with_hint("Copy the table without it."));
+                    return Err(Refusal::InPrimaryKey(column).into());
+                }
+                if siblings.iter().all(|other| keys.contains(&other.id)) {
+                    return Err(Refusal::Last(column).into());
+                }
             }
             Alteration::Widen(column, to) => {
                 let is_key = matches!(&column[..], [name] if columns.iter().any(|own| keys.contains(&own.id) && same_name(&own.name, name)));
                 promote(
-                    descend(columns, column).ok_or_else(|| missing(column))?,
+                    descend(columns, column).ok_or(Refusal::Missing(column))?,
                     to,
                     is_key,
                 )
@@ -111,7 +100,7 @@ fn locate<'a>(columns: &'a mut Vec<Field>, path: &[String]) -> Result<(&'a mut V
         };
         position_of(siblings, name).map(|position| (siblings, position))
     });
-    found.ok_or_else(|| missing(path))
+    found.ok_or_else(|| Refusal::Missing(path).into())
 }
 
 /// The type at the end of `path`. A map's keys cannot be altered.
@@ -131,11 +120,6 @@ fn descend<'a>(columns: &'a mut [Field], path: &[String]) -> Option<&'a mut Type
 fn position_of(fields: &[Field], name: &str) -> Option<usize> {
     let exact = fields.iter().position(|field| field.name == name);
     exact.or_else(|| fields.iter().position(|field| same_name(&field.name, name)))
-}
-
-fn missing(path: &[String]) -> Error {
-    Error::invalid(format!("the table has no column {}.", path.join(".")))
-        .with_hint("DESCRIBE lists those that it has.")
 }
 
 /// The first field that has been renamed or dropped between two schemas.

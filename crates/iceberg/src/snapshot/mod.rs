@@ -18,9 +18,9 @@ use lakehead_connector::{
     Alteration, Error, PartitionFilter, Result, Statistics, TableSchema, VersionInfo, WriteRequest,
 };
 use lakehead_table::{
-    Attempt, Change, Commit, DataFile, Deletes, DeletionVectors, Expiry, FileStatistics, Files,
-    Layout, Ledger, Metadata, Operation, PositionRecords, Positions, Snapshot, TableLocation,
-    VersionedSnapshot, attempt, commits_between, layout_for,
+    Attempt, Change, Commit, DataFile, Deletes, DeletionVectors, Dropped, Expiry, FileStatistics,
+    Files, Layout, Ledger, Metadata, Operation, PositionRecords, Positions, Snapshot,
+    TableLocation, VersionedSnapshot, attempt, commits_between, layout_for,
 };
 use roaring::RoaringTreemap;
 
@@ -126,8 +126,6 @@ fn metadata(view: &View, entry: Option<&Entry>) -> Result<Metadata> {
         maps_columns: true,
         widens_types: true,
         dropped: definition.names.dropped(&definition.schema),
-        former_names: table.metadata().former_names(&definition.schema),
-        has_dropped_unnamed: false,
         field_ids: view.columns.ids.clone(),
         properties: definition.properties.clone(),
         markers: note.map(|note| note.markers).unwrap_or_default(),
@@ -332,6 +330,11 @@ impl VersionedSnapshot for IcebergSnapshot {
             Ok(())
         }
         .boxed()
+    }
+
+    fn dropped(&self) -> Dropped {
+        let schema = &self.view.definition.schema;
+        Dropped::Named(&self.metadata.dropped | &self.table().metadata().former_names(schema))
     }
 
     /// The purge has left no [traces](Expiry::has_traces), so only the snapshots that the vacuum has spared can have any.

@@ -37,8 +37,6 @@ use crate::{Connectors, Error, ErrorKind, Session};
 
 /// What shells report for a process that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
-/// As much as a main thread has, which the largest SQL needs.
-const STACK_BYTES: usize = 8 << 20;
 
 /// Runs the command that the process's arguments name. It owns the process: it starts a runtime,
 /// sets the panic hook, and exits on Ctrl-C.
@@ -112,11 +110,7 @@ impl From<io::Error> for Stop {
 
 fn start(arguments: Arguments, connectors: Connectors, console: &Console) -> Result<(), Stop> {
     log_as_asked()?;
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(STACK_BYTES)
-        .build()
-        .map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
+    let runtime = crate::runtime()?;
     let outcome = runtime.block_on(run(arguments, connectors, console));
     // Reads that a limit or an error left behind are not worth waiting for.
     runtime.shutdown_background();

@@ -15,8 +15,8 @@ use super::job_file::{Job, JobFile};
 use super::metrics::{Watched, serve};
 use super::output::counted;
 use super::progress::stop_on_signal;
-use super::{STACK_BYTES, Stop, arguments, bug, ingest};
-use crate::{Control, Error, ErrorKind, Result, Session};
+use super::{Stop, arguments, bug, ingest};
+use crate::{Control, Error, ErrorKind, Result, STACK_BYTES, Session};
 
 /// The pause before a job is started again doubles from the first to the longest. A job that has run for that long begins anew.
 const FIRST_PAUSE: Duration = Duration::from_secs(1);

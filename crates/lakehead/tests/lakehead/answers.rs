@@ -43,6 +43,25 @@ fn insert_reads_a_local_time_in_the_zone_of_the_session() {
 }
 
 #[test]
+fn instant_whose_offset_has_seconds_comes_back_from_text() {
+    for (zone, instant) in [
+        ("Asia/Kolkata", "1900-01-01T00:00:00.500Z"),
+        ("Africa/Monrovia", "1970-01-01T00:00:00Z"),
+    ] {
+        let mut lake = Lake::new();
+        lake.rows(&format!(
+            "SET TIME ZONE '{zone}'; CREATE TEMP VIEW v AS SELECT TIMESTAMPTZ '{instant}' AS t;
+             COPY (FROM v) TO '@a.csv'; COPY (SELECT [t] AS ts FROM v) TO '@a.json'"
+        ));
+        let same = "SELECT t = (FROM '@a.csv'), t = (SELECT ts[1]::TIMESTAMPTZ FROM '@a.json'), t = t::VARCHAR::TIMESTAMPTZ FROM v";
+        assert_eq!(lake.rows(same), "true|true|true", "{zone}");
+        let script = format!("SET TIME ZONE '{zone}'; SELECT [TIMESTAMPTZ '{instant}']");
+        let shown = lake.run(&["sql", &script]);
+        assert!(shown.contains(&format!("[{instant}]")), "{shown}");
+    }
+}
+
+#[test]
 fn an_instant_prunes_by_its_day_in_the_zone_of_the_session() {
     let mut lake = Lake::with(&[
         ("t/day=2025-12-31/a.csv", "n\n1\n"),

@@ -12,7 +12,7 @@ use crate::parse::edit::{Action, Assignments, Clause, Edit, Expression, Tokens, 
 use crate::parse::{is_significant, template};
 use crate::query::TARGET;
 use crate::relation::Relation;
-use crate::syntax::VOLATILE;
+use crate::syntax::is_volatile;
 
 /// A column that is true in each row of the source, and so null where a join has found none.
 const IN_SOURCE: &str = "_lakehead_source";
@@ -220,8 +220,6 @@ fn choice<'a>(
                     .filter(|token| is_significant(token))
                     .cloned(),
             );
-            let is_volatile =
-                |name: &str| VOLATILE.iter().any(|own| name.eq_ignore_ascii_case(own));
             if words
                 .windows(2)
                 .any(|pair| is_pair(pair, is_volatile, &Token::LParen))

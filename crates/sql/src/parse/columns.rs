@@ -119,7 +119,7 @@ impl SqlType {
         }
         let is_nested = parser.peek_nth_token(1) == Token::Lt;
         let mut opens = |word| is_nested && eat(parser, word) && parser.consume_token(&Token::Lt);
-        let nested = match ["ARRAY", "MAP", "STRUCT"]
+        let mut nested = match ["ARRAY", "MAP", "STRUCT"]
             .into_iter()
             .find(|word| opens(word))
         {
@@ -136,7 +136,11 @@ impl SqlType {
                 Ok((name, Self::parse(parser, depth + 1)?))
             })?),
         };
-        parser.expect_token(&Token::Gt).map(|_| nested)
+        parser.expect_token(&Token::Gt)?;
+        if parser.consume_tokens(&[Token::LBracket, Token::RBracket]) {
+            nested = Self::Array(Box::new(nested));
+        }
+        Ok(nested)
     }
 
     fn to_arrow(&self, state: &SessionState) -> Result<DataType> {

@@ -219,10 +219,9 @@ impl<'a> Query<'a> {
             .query_planner()
             .create_physical_plan(&logical, &engine)
             .await?;
-        let memory_limit = self.session.state().settings.memory_limit;
         Ok(Planned {
             physical,
-            task: memory::limited(&engine, memory_limit)?,
+            task: memory::limited(&engine, self.session.memory_limit())?,
             renames,
             holds_rows,
             pace,

@@ -8,19 +8,17 @@ use lakehead_connector::{Result, same_name};
 
 use super::build::{alias, derived, name, select_from};
 
-/// Functions that answer differently each time.
-pub(crate) const VOLATILE: [&str; 3] = ["rand", "random", "uuid"];
+/// Whether a function answers differently each time.
+pub(crate) fn is_volatile(function: &str) -> bool {
+    ["rand", "random", "uuid"]
+        .iter()
+        .any(|own| same_name(own, function))
+}
 
-/// Gives a subquery that calls one of those a name within it, by its `number`.
+/// Gives a subquery that calls such a function a name within it, by its `number`.
 pub(super) fn set_apart(subquery: &mut Box<Query>, number: usize) -> Result<()> {
     let find = |expr: &Expr| match expr {
-        Expr::Function(call)
-            if VOLATILE
-                .iter()
-                .any(|own| same_name(own, &call.name.to_string())) =>
-        {
-            ControlFlow::Break(())
-        }
+        Expr::Function(call) if is_volatile(&call.name.to_string()) => ControlFlow::Break(()),
         _ => ControlFlow::Continue(()),
     };
     if visit_expressions(subquery, find).is_break() {

@@ -22,7 +22,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 use lakehead_connector::{Error, Result};
 
-pub(crate) use self::draws::VOLATILE;
+pub(crate) use self::draws::is_volatile;
 pub(crate) use self::scope::{Columns, Tables};
 pub(crate) use self::shorthand::SHORTHANDS;
 use crate::names::name_outputs;

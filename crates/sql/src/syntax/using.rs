@@ -4,8 +4,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Ident, OrderByKind, Query, Select, SelectItem, SetExpr, TableFactor,
-    VisitMut, VisitorMut,
+    Expr, GroupByExpr, Ident, OrderBy, OrderByKind, Query, Select, SelectItem, SetExpr,
+    TableFactor, VisitMut, VisitorMut,
 };
 use lakehead_connector::{Error, Result};
 
@@ -33,43 +33,58 @@ pub(super) fn resolve(node: &mut impl VisitMut, tables: &Tables) -> Result<()> {
     }
     outcome(node.visit(&mut Resolver {
         catalog: Catalog::new(tables.clone()),
-        hidden_tables: Vec::new(),
-        scopes: Vec::new(),
-        last_scope: Default::default(),
-        later: Vec::new(),
-        orders: Vec::new(),
+        queries: Vec::new(),
+        selects: Vec::new(),
+        last_select: OpenSelect::default(),
     }))
 }
 
 struct Resolver {
     catalog: Catalog,
-    /// The tables as they were outside each query that is being visited.
-    hidden_tables: Vec<Tables>,
-    /// Those of the `SELECT`s that are being visited, the innermost last, each with the aliases that can be named by now.
-    scopes: Vec<(Scope, Vec<String>)>,
-    last_scope: (Scope, Vec<String>),
-    /// Each one's `GROUP BY`, `HAVING` and `QUALIFY`, which wait for its aliases.
-    later: Vec<(GroupByExpr, Option<Expr>, Option<Expr>)>,
-    /// Each query's `ORDER BY`, which waits for the scope of its `SELECT`.
-    orders: Vec<Option<datafusion::sql::sqlparser::ast::OrderBy>>,
+    /// Those that are being visited, the innermost last.
+    queries: Vec<OpenQuery>,
+    selects: Vec<OpenSelect>,
+    last_select: OpenSelect,
+}
+
+struct OpenQuery {
+    /// The tables as they were outside it.
+    outer_tables: Tables,
+    /// It waits for the scope of the query's `SELECT`.
+    order_by: Option<OrderBy>,
+}
+
+#[derive(Default)]
+struct OpenSelect {
+    scope: Scope,
+    /// Those that can be named by now.
+    aliases: Vec<String>,
+    /// Its `GROUP BY`, `HAVING` and `QUALIFY`, which wait for its aliases.
+    later: Option<(GroupByExpr, Option<Expr>, Option<Expr>)>,
 }
 
 impl VisitorMut for Resolver {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        self.hidden_tables.push(self.catalog.tables.clone());
+        let outer_tables = self.catalog.tables.clone();
         self.catalog.define(query);
-        self.orders.push(query.order_by.take());
+        self.queries.push(OpenQuery {
+            outer_tables,
+            order_by: query.order_by.take(),
+        });
         ControlFlow::Continue(())
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        query.order_by = self.orders.pop().flatten();
+        let Some(open) = self.queries.pop() else {
+            return ControlFlow::Continue(());
+        };
+        query.order_by = open.order_by;
         if let (SetExpr::Select(select), Some(order)) = (query.body.as_ref(), &mut query.order_by)
             && let OrderByKind::Expressions(keys) = &mut order.kind
         {
-            self.scopes.push(std::mem::take(&mut self.last_scope));
+            self.selects.push(std::mem::take(&mut self.last_select));
             for key in keys {
                 // A bare name means a selected column first.
                 let is_selected = |column: &Ident| {
@@ -82,9 +97,9 @@ impl VisitorMut for Resolver {
                     key.expr.visit(self)?;
                 }
             }
-            self.scopes.pop();
+            self.selects.pop();
         }
-        self.catalog.tables = self.hidden_tables.pop().unwrap_or_default();
+        self.catalog.tables = open.outer_tables;
         ControlFlow::Continue(())
     }
 
@@ -104,26 +119,31 @@ impl VisitorMut for Resolver {
                 .map(|item| star::spelled_out(item, &scope))
                 .collect::<Result<Vec<_>>>()?
                 .concat();
-            self.scopes.push((scope, Vec::new()));
             let group_by = std::mem::replace(&mut select.group_by, GroupByExpr::All(Vec::new()));
-            self.later
-                .push((group_by, select.having.take(), select.qualify.take()));
+            self.selects.push(OpenSelect {
+                scope,
+                aliases: Vec::new(),
+                later: Some((group_by, select.having.take(), select.qualify.take())),
+            });
             Ok(())
         }))
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        if let (Some(later), Some((_, aliases))) = (self.later.pop(), self.scopes.last_mut()) {
+        if let Some(open) = self.selects.last_mut()
+            && let Some(later) = open.later.take()
+        {
             (select.group_by, select.having, select.qualify) = later;
-            aliases.extend(select.projection.iter().filter_map(|item| match item {
-                SelectItem::ExprWithAlias { alias, .. } => Some(alias.value.clone()),
-                _ => None,
-            }));
+            open.aliases
+                .extend(select.projection.iter().filter_map(|item| match item {
+                    SelectItem::ExprWithAlias { alias, .. } => Some(alias.value.clone()),
+                    _ => None,
+                }));
         }
         select.group_by.visit(self)?;
         select.having.visit(self)?;
         select.qualify.visit(self)?;
-        self.last_scope = self.scopes.pop().unwrap_or_default();
+        self.last_select = self.selects.pop().unwrap_or_default();
         ControlFlow::Continue(())
     }
 
@@ -133,10 +153,10 @@ impl VisitorMut for Resolver {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
         if let Expr::Identifier(column) = expr
-            && let Some((scope, _)) = self.scopes.iter().rfind(|(scope, aliases)| {
-                scope
+            && let Some(OpenSelect { scope, .. }) = self.selects.iter().rfind(|open| {
+                open.scope
                     .names()
-                    .chain(aliases)
+                    .chain(&open.aliases)
                     .any(|name| *name == column.value)
             })
             && let Some(value) = scope.key(&column.value)

@@ -191,3 +191,20 @@ impl Hash for Kernel {
         self.name.hash(state);
     }
 }
+
+/// What the last of a column's patterns was parsed to. Most columns of patterns have only one.
+pub(super) struct LastParsed<K, V>(Option<(K, V)>);
+
+impl<K: PartialEq + Copy, V> LastParsed<K, V> {
+    pub(super) fn new() -> Self {
+        Self(None)
+    }
+
+    pub(super) fn get(&mut self, pattern: K, parse: impl FnOnce(K) -> Result<V>) -> Result<&V> {
+        self.0.take_if(|(last, _)| *last != pattern);
+        Ok(match &mut self.0 {
+            Some((_, parsed)) => parsed,
+            none => &none.insert((pattern, parse(pattern)?)).1,
+        })
+    }
+}

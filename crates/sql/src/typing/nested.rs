@@ -14,7 +14,7 @@ use datafusion::physical_expr_common::datum::apply_cmp;
 use super::cast::{cast, implicit};
 use super::kernel::over_arrays;
 use super::operand::Operand;
-use super::time::span::{in_days, map_spans, nanoseconds};
+use super::time::span;
 use super::time::zone::Zone;
 use super::unify::common_type;
 use crate::error::invalid;
@@ -115,7 +115,7 @@ pub(super) fn any_element(
                 .iter_mut()
                 .filter(|side| matches!(side.data_type(), DataType::Interval(_)))
             {
-                *side = map_spans(side, |span| in_days(nanoseconds(span)))?;
+                *side = span::lengths(side)?;
             }
             let sides = sides.map(ColumnarValue::Array);
             let truths: ArrayRef =

@@ -9,7 +9,7 @@ use datafusion::logical_expr::{Expr, lit};
 use regex::{Regex, RegexBuilder};
 
 use super::cast::implicit;
-use super::kernel::over_arrays;
+use super::kernel::{LastParsed, over_arrays};
 use super::operand::Operand;
 use super::time::zone::Zone;
 use crate::error::invalid;
@@ -83,7 +83,7 @@ fn by_regex<'a, T>(
         .iter()
         .zip(groups.as_primitive::<Int64Type>())
         .zip(sources);
-    let (mut results, mut last) = (Vec::new(), None);
+    let (mut results, mut last) = (Vec::new(), LastParsed::new());
     for row in rows {
         let ((Some(text), Some(group)), (Some(pattern), Some(flags))) = row else {
             results.push(None);
@@ -91,14 +91,10 @@ fn by_regex<'a, T>(
         };
         let group = usize::try_from(group)
             .map_err(|_| invalid(format!("there is no group {group}. They count from 1.")))?;
-        let known = match last
-            .take()
-            .filter(|(source, _)| *source == (pattern, flags))
-        {
-            Some(known) => known,
-            None => ((pattern, flags), compiled(pattern, flags)?),
-        };
-        results.push(Some(each(&last.insert(known).1, text, group)));
+        let regex = last.get((pattern, flags), |(pattern, flags)| {
+            compiled(pattern, flags)
+        })?;
+        results.push(Some(each(regex, text, group)));
     }
     Ok(results)
 }

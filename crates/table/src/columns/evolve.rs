@@ -98,7 +98,7 @@ pub async fn layout_for(
             .iter()
             .filter(|key| find_field(given, key.name()).is_none());
         let columns = given.iter().chain(absent).cloned().collect();
-        let columns = partitioned_as(known, with_primary_key(columns, snapshot.metadata())?)?;
+        let columns = partitioned_as(known, keyed_as(columns, snapshot.metadata())?)?;
         new_schema(&columns, |columns| snapshot.storable(columns))?
     } else if request.is_inferred && snapshot.metadata().property(INFERRED_TYPES).is_some() {
         widened(snapshot.as_ref(), given)?
@@ -113,24 +113,23 @@ pub async fn layout_for(
     };
     let redefines =
         request.mode == WriteMode::Replace && !known.columns().fields().iter().all(stays);
-    Ok(Layout {
+    let layout = Layout {
         redefines,
         ..snapshot.layout_of(&schema)?
-    })
+    };
+    match redefines {
+        true => layout.with_primary_key(&snapshot.metadata().primary_key),
+        false => Ok(layout),
+    }
 }
 
-/// `columns`, with those of the `table`'s primary key as it has them. A table keeps its key.
-fn with_primary_key(columns: Fields, table: &Metadata) -> Result<Fields> {
+/// `columns`, with those of the `table`'s primary key as it has them.
+fn keyed_as(columns: Fields, table: &Metadata) -> Result<Fields> {
     let mut kept = columns.to_vec();
     for key in table.key_columns()?.fields() {
-        let (position, _) = find_field(&columns, key.name()).ok_or_else(|| {
-            Error::invalid(format!(
-                "the primary key has the column {}, which the rows lack.",
-                key.name()
-            ))
-            .with_hint("Select it too, or write to another table.")
-        })?;
-        kept[position] = Arc::clone(key);
+        if let Some((position, _)) = find_field(&columns, key.name()) {
+            kept[position] = Arc::clone(key);
+        }
     }
     Ok(kept.into())
 }

@@ -3,6 +3,7 @@
 mod carry;
 mod evolve;
 mod fit;
+mod refusal;
 mod storable;
 mod twins;
 
@@ -12,4 +13,5 @@ pub use self::evolve::{
     INFERRED_TYPES, check_partitioning, declared, has_rows, layout_for, new_schema, with_columns,
 };
 pub use self::fit::converted;
+pub use self::refusal::Refusal;
 pub use self::storable::storable;

@@ -1,9 +1,9 @@
 //! The first step of an erasure: files that still hold deleted rows or dropped columns are written again without.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Fields};
+use arrow::datatypes::Fields;
 use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, Result};
 use lakehead_formats::ParquetFile;
@@ -12,8 +12,8 @@ use lakehead_store::Stamp;
 use super::compact::rewrite;
 use crate::layout::fields_within;
 use crate::{
-    At, Change, DataFile, Operation, TableLocation, VersionedFormat, VersionedSnapshot, all_files,
-    attempt,
+    At, Change, DataFile, Dropped, Operation, TableLocation, VersionedFormat, VersionedSnapshot,
+    all_files, attempt,
 };
 
 /// It gives way to any writer that deletes from the same file meanwhile, and tries again so many times.
@@ -80,22 +80,15 @@ pub(super) async fn to_purge(snapshot: &Arc<dyn VersionedSnapshot>) -> Result<Ve
         },
     ) = (snapshot.metadata(), snapshot.location());
     let files = all_files(snapshot).try_concat().await?;
-    let dropped = &metadata.dropped | &metadata.former_names;
+    let dropped = snapshot.dropped();
+    let has_none = matches!(&dropped, Dropped::Named(names) if names.is_empty());
     let judge = async |file: DataFile| {
-        if file.deletes.is_some() || dropped.is_empty() && !metadata.has_dropped_unnamed {
+        if file.deletes.is_some() || has_none {
             return Ok::<_, Error>(file.deletes.is_some().then_some(file));
         }
         let open = ParquetFile::open(&file.path, Stamp::of_size(file.size), options, cx).await?;
-        let leaves = open.metadata().file_metadata().schema_descr().columns();
         let known = metadata.stored.columns().fields();
-        let is_dropped = |path: &[String]| {
-            has_dropped(known, path, &dropped)
-                || metadata.has_dropped_unnamed && is_unknown(known, path)
-        };
-        Ok(leaves
-            .iter()
-            .any(|leaf| is_dropped(leaf.path().parts()))
-            .then_some(file))
+        Ok(has_dropped(known, &open.columns(), &dropped).then_some(file))
     };
     let verdicts =
         stream::iter(Vec::from_iter(files.into_iter().map(judge))).buffered(FOOTERS_AT_ONCE);
@@ -107,25 +100,15 @@ pub(super) async fn to_purge(snapshot: &Arc<dyn VersionedSnapshot>) -> Result<Ve
         .collect())
 }
 
-/// Whether a leaf of a file is, or lies within, something that was dropped. Another field may have the same name.
-fn has_dropped(known: &Fields, path: &[String], dropped: &BTreeSet<String>) -> bool {
-    let Some((name, within)) = path.split_first() else {
-        return false;
-    };
-    match known.find(name) {
-        Some((_, field)) => has_dropped(&fields_within(field), within, dropped),
-        // Parquet has names of its own for the levels of a list or a map.
-        None => dropped.contains(name) || has_dropped(known, within, dropped),
-    }
-}
-
-/// Whether a leaf of a file is, or lies within, a column or a field of a struct that the table lacks.
-fn is_unknown(known: &Fields, path: &[String]) -> bool {
-    path.split_first()
-        .is_some_and(|(name, within)| match known.find(name) {
-            Some((_, field)) => {
-                matches!(field.data_type(), DataType::Struct(fields) if is_unknown(fields, within))
-            }
-            None => true,
-        })
+/// Whether one of the fields `in_file`, at any depth, was dropped. One that is `known` may have the same name.
+fn has_dropped(known: &Fields, in_file: &Fields, dropped: &Dropped) -> bool {
+    in_file.iter().any(|field| {
+        let known_within = match (known.find(field.name()), dropped) {
+            (Some((_, own)), _) => fields_within(own),
+            // It may have been renamed.
+            (None, Dropped::Named(names)) if !names.contains(field.name()) => Fields::empty(),
+            (None, _) => return true,
+        };
+        has_dropped(&known_within, &fields_within(field), dropped)
+    })
 }

@@ -7,7 +7,7 @@ use lakehead_connector::{Error, PartitionFilter, Restored, Result, Version};
 use lakehead_store::if_found;
 
 use super::vacuum::VACUUMED;
-use crate::{At, DataFile, Operation, Transaction, VersionedFormat, VersionedSnapshot};
+use crate::{At, DataFile, Operation, Transaction, VersionedFormat, VersionedSnapshot, all_files};
 
 /// How many files are looked for at once.
 const LOOKS_AT_ONCE: usize = 32;
@@ -30,11 +30,10 @@ pub async fn restore(
         return Err(refusal("it had other partition columns then")
             .with_hint("Copy that version to a new table."));
     }
-    let all = Arc::new(PartitionFilter::all(now.schema.keys()));
-    let files = |snapshot: &Arc<dyn VersionedSnapshot>| {
-        Arc::clone(snapshot).files(Arc::clone(&all)).try_concat()
-    };
-    let (wanted, current) = futures::try_join!(files(&target), files(&base))?;
+    let (wanted, current) = futures::try_join!(
+        all_files(&target).try_concat(),
+        all_files(&base).try_concat()
+    )?;
     let (added, removed) = (
         DataFile::lacking(&wanted, &current),
         DataFile::lacking(&current, &wanted),
@@ -78,6 +77,7 @@ pub async fn restore(
         Arc::clone(&base) as _,
         Operation::Restore(old.version),
     );
+    let all = Arc::new(PartitionFilter::all(now.schema.keys()));
     let mut transaction = transaction.within(all).guarding(VACUUMED, vacuumed);
     (transaction.change.added, transaction.change.removed) = (added, removed);
     transaction.change.redefines = old.stored != now.stored

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
-use arrow::util::display::{ArrayFormatter, FormatOptions};
+use lakehead_connector::formatter;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Out, Writer, printable};
@@ -102,11 +102,10 @@ impl TableWriter {
 
 /// Some rows of a batch, as text.
 pub(super) fn cells(batch: &RecordBatch, rows: Range<usize>) -> io::Result<Vec<Vec<String>>> {
-    let options = FormatOptions::new().with_null("NULL");
     let formatters = batch
         .columns()
         .iter()
-        .map(|column| ArrayFormatter::try_new(column, &options));
+        .map(|column| formatter(column, "NULL"));
     let formatters: Vec<_> = formatters
         .collect::<Result<_, _>>()
         .map_err(io::Error::other)?;

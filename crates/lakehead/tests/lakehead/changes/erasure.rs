@@ -138,20 +138,31 @@ kept.append({'sidecar': {'path': side.name, 'sizeInBytes': side.stat().st_size, 
 }
 
 #[test]
-fn column_that_another_tool_has_dropped_is_erased() {
-    let mut lake = table("DELTA");
-    lake.rows("ALTER TABLE t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name');
-         ALTER TABLE t ADD COLUMN gone VARCHAR; UPDATE t SET gone = 'secret'; ALTER TABLE t DROP COLUMN gone");
-    lake.python(
-        "import pathlib
+fn what_another_tool_has_dropped_is_erased() {
+    for (kind, value, gone) in [
+        ("VARCHAR", "'secret'", "c"),
+        ("STRUCT<a INT, b VARCHAR>", "{a: 1, b: 'secret'}", "c.b"),
+        (
+            "STRUCT<a INT, b VARCHAR>[]",
+            "[{a: 1, b: 'secret'}]",
+            "c.element.b",
+        ),
+    ] {
+        let mut lake = table("DELTA");
+        lake.rows(&format!("ALTER TABLE t SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name');
+         ALTER TABLE t ADD COLUMN c {kind}; UPDATE t SET c = {value}; ALTER TABLE t DROP COLUMN {gone}"));
+        lake.python(
+            "import pathlib
 last = max(pathlib.Path('t/_delta_log').glob('*.json'))
 last.write_text(last.read_text().replace('lakehead.droppedColumns', 'theirs'))",
-    );
-    lake.says("VACUUM t RETAIN 0 HOURS");
-    assert_eq!(
-        (holders(&lake), lake.rows(ALL)),
-        (String::new(), FIRST.to_owned())
-    );
+        );
+        lake.says("VACUUM t RETAIN 0 HOURS");
+        assert_eq!(
+            (holders(&lake), lake.rows(ALL)),
+            (String::new(), FIRST.to_owned()),
+            "{gone}"
+        );
+    }
 }
 
 #[test]

@@ -2,10 +2,9 @@
 
 use std::io::Write;
 
-use lakehead::connector::{Row, StreamMode, TableDefinition};
-use lakehead_testkit::Subject;
+use lakehead::connector::{StreamMode, TableDefinition};
 
-use super::{IDS, Job, gzip, lines};
+use super::{AVRO_SCHEMA, IDS, Job, check_conforms, gzip, lines, rows};
 use crate::lake::Lake;
 use crate::minio::Minio;
 use crate::process::{finish, spawn};
@@ -442,34 +441,44 @@ fn s3_is_a_source_and_a_sink() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn conforms() {
-    let folder = tempfile::tempdir().unwrap();
-    let rows = (0..20)
-        .map(|id| Row(vec![id.into(), ["a", "b"][id as usize % 2].into()]))
-        .collect();
-    let append = async |rows: &[Row]| {
-        for Row(values) in rows {
-            let lakehead::connector::Value::Int(id) = values[0] else {
-                unreachable!()
+    let lake = Lake::with(&[("in/.keep", "")]);
+    let send = |ids: Vec<i64>| {
+        ids.into_iter()
+            .for_each(|id| lake.append(&format!("in/{}.jsonl", id % 3), lines([id])));
+    };
+    let source = TableDefinition::new(lake.path("in").to_str().unwrap());
+    check_conforms(source, StreamMode::MicroBatches, rows(20, 2), send).await;
+}
+
+#[tokio::test]
+async fn avro_files_conform() {
+    let lake = Lake::with(&[("in/.keep", "")]);
+    // A length or a number below 64 is one byte of twice its value.
+    let length = [
+        (AVRO_SCHEMA.len() as u8 * 2) | 0x80,
+        AVRO_SCHEMA.len() as u8 / 64,
+    ];
+    let header = [
+        &b"Obj\x01\x02\x16avro.schema"[..],
+        &length,
+        AVRO_SCHEMA.as_bytes(),
+        &[0],
+        &[7; 16],
+    ]
+    .concat();
+    let send = |ids: Vec<i64>| {
+        for id in ids {
+            let name = format!("in/{}.avro", id % 3);
+            let header = if lake.path(&name).exists() {
+                &[][..]
+            } else {
+                &header
             };
-            let path = folder.path().join(format!("{}.jsonl", id % 3));
-            std::fs::File::options()
-                .append(true)
-                .create(true)
-                .open(path)
-                .unwrap()
-                .write_all(lines([id]).as_bytes())
-                .unwrap();
+            lake.append(&name, [header, &[2, 2, id as u8 * 2], &[7; 16]].concat());
         }
     };
-    let subject = Subject::new(
-        lakehead::connectors(),
-        TableDefinition::new(folder.path().to_str().unwrap()),
-        rows,
-    );
-    subject
-        .check_stream(StreamMode::MicroBatches, append)
-        .await
-        .unwrap();
+    let source = TableDefinition::new(lake.path("in").to_str().unwrap());
+    check_conforms(source, StreamMode::MicroBatches, rows(20, 1), send).await;
 }
 
 #[test]
@@ -492,46 +501,4 @@ fn own_file_of_one_row_and_no_header_lands() {
     lake.rows("COPY (SELECT 7 AS id) TO '@in/' STORED AS CSV OPTIONS (header 'false')");
     lake.ingest("in/", &[]);
     assert_eq!(lake.rows("FROM '@t/'"), "7");
-}
-
-#[tokio::test]
-async fn avro_files_conform() {
-    let folder = tempfile::tempdir().unwrap();
-    let schema = r#"{"type": "record", "name": "R", "fields": [{"name": "id", "type": "long"}]}"#;
-    let append = async |rows: &[Row]| {
-        for Row(values) in rows {
-            let lakehead::connector::Value::Int(id @ 0..64) = values[0] else {
-                unreachable!()
-            };
-            let path = folder.path().join(format!("{}.avro", id % 3));
-            // A length or a number below 64 is one byte of twice its value.
-            let length = [(schema.len() as u8 * 2) | 0x80, schema.len() as u8 / 64];
-            let header = [
-                &b"Obj\x01\x02\x16avro.schema"[..],
-                &length,
-                schema.as_bytes(),
-                &[0],
-                &[7; 16],
-            ]
-            .concat();
-            let header = if path.exists() { &[][..] } else { &header };
-            let mut file = std::fs::File::options()
-                .append(true)
-                .create(true)
-                .open(path)
-                .unwrap();
-            file.write_all(&[header, &[2, 2, id as u8 * 2], &[7; 16]].concat())
-                .unwrap();
-        }
-    };
-    let rows = (0..20).map(|id| Row(vec![id.into()])).collect();
-    let subject = Subject::new(
-        lakehead::connectors(),
-        TableDefinition::new(folder.path().to_str().unwrap()),
-        rows,
-    );
-    subject
-        .check_stream(StreamMode::MicroBatches, append)
-        .await
-        .unwrap();
 }

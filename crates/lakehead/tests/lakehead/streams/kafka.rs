@@ -5,8 +5,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::time::Duration;
 
-use lakehead::connector::{Row, StreamMode, TableDefinition, Value};
-use lakehead_testkit::Subject;
+use lakehead::connector::{StreamMode, TableDefinition};
 use rdkafka::bindings as sys;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
@@ -14,7 +13,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Produc
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::{IDS, lines};
+use super::{AVRO_SCHEMA, IDS, check_conforms, lines, rows};
 use crate::lake::Lake;
 
 const WAIT: Duration = Duration::from_secs(60);
@@ -442,25 +441,11 @@ fn what_keeps_a_job_from_starting_is_named_and_no_secret_is() {
 async fn conforms_in_both_modes() {
     for mode in [StreamMode::MicroBatches, StreamMode::Continuous] {
         let brokers = Brokers::start(3);
-        let append = async |rows: &[Row]| {
-            for Row(values) in rows {
-                let Value::Int(id) = values[0] else {
-                    unreachable!()
-                };
-                brokers.send(id as i32 % 3, [id]);
-            }
+        let send = |ids: Vec<i64>| {
+            ids.into_iter()
+                .for_each(|id| brokers.send(id as i32 % 3, [id]))
         };
-        let rows = (0..12)
-            .map(|id| Row(vec![id.into(), ["a", "b"][id as usize % 2].into()]))
-            .collect();
-        Subject::new(
-            lakehead::connectors(),
-            TableDefinition::new(&brokers.url),
-            rows,
-        )
-        .check_stream(mode, append)
-        .await
-        .unwrap();
+        check_conforms(TableDefinition::new(&brokers.url), mode, rows(12, 2), send).await;
     }
 }
 
@@ -468,14 +453,13 @@ async fn conforms_in_both_modes() {
 fn registry() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let schema = r#"{"type": "record", "name": "R", "fields": [{"name": "id", "type": "long"}]}"#;
     std::thread::spawn(move || {
         for mut socket in listener.incoming().flatten() {
             assert_ne!(socket.read(&mut [0; 4096]).unwrap(), 0);
             write!(
                 socket,
                 "HTTP/1.0 200 OK\r\n\r\n{}",
-                serde_json::json!({"schema": schema})
+                serde_json::json!({"schema": AVRO_SCHEMA})
             )
             .unwrap();
         }
@@ -487,11 +471,8 @@ fn registry() -> String {
 async fn avro_messages_conform_in_both_modes() {
     for mode in [StreamMode::MicroBatches, StreamMode::Continuous] {
         let brokers = Brokers::start(3);
-        let append = async |rows: &[Row]| {
-            for Row(values) in rows {
-                let Value::Int(id @ 0..64) = values[0] else {
-                    unreachable!()
-                };
+        let send = |ids: Vec<i64>| {
+            for id in ids {
                 let message = format!("\0\0\0\0\x01{}", char::from(id as u8 * 2));
                 brokers.send_raw(id as i32 % 3, b"k", Some(&message));
             }
@@ -500,10 +481,6 @@ async fn avro_messages_conform_in_both_modes() {
         let source = TableDefinition::new(&brokers.url)
             .with_option("from", "avro")
             .with_option("schema_registry", registry());
-        let rows = (0..12).map(|id| Row(vec![id.into()])).collect();
-        Subject::new(lakehead::connectors(), source, rows)
-            .check_stream(mode, append)
-            .await
-            .unwrap();
+        check_conforms(source, mode, rows(12, 1), send).await;
     }
 }

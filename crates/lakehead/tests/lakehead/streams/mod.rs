@@ -16,6 +16,8 @@ use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
 use flate2::write::GzEncoder;
+use lakehead::connector::{Row, StreamMode, TableDefinition, Value};
+use lakehead_testkit::Subject;
 
 use crate::lake::Lake;
 use crate::process::{finish, spawn};
@@ -33,6 +35,34 @@ fn lines(ids: impl IntoIterator<Item = i64>) -> String {
         })
         .collect()
 }
+
+/// The rows that [`lines`] spells, with their first `width` columns.
+fn rows(count: i64, width: usize) -> Vec<Row> {
+    let row = |id: i64| Row([id.into(), ["a", "b"][id as usize % 2].into()][..width].to_vec());
+    (0..count).map(row).collect()
+}
+
+/// Runs the conformance suite on a `source` to which `send` adds rows, given their ids.
+async fn check_conforms(
+    source: TableDefinition,
+    mode: StreamMode,
+    rows: Vec<Row>,
+    send: impl Fn(Vec<i64>),
+) {
+    let id = |Row(values): &Row| match values[0] {
+        Value::Int(id) => id,
+        _ => unreachable!(),
+    };
+    Subject::new(lakehead::connectors(), source, rows)
+        .check_stream(mode, async |rows: &[Row]| {
+            send(rows.iter().map(id).collect())
+        })
+        .await
+        .unwrap();
+}
+
+const AVRO_SCHEMA: &str =
+    r#"{"type": "record", "name": "R", "fields": [{"name": "id", "type": "long"}]}"#;
 
 fn gzip(bytes: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());

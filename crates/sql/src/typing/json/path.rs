@@ -8,6 +8,7 @@ use datafusion::error::Result;
 
 use super::document::Json;
 use crate::error::invalid;
+use crate::typing::kernel::LastParsed;
 
 pub(super) struct Path(Vec<Step>);
 
@@ -44,17 +45,15 @@ impl Path {
                 .map(|index| Some(Arc::new(Self(vec![Step::Index(index?)]))))
                 .collect());
         }
-        let mut last = (None, None);
-        let parsed = |text| {
-            if text != last.0 {
-                last = (
-                    text,
-                    Option::map(text, Self::parse).transpose()?.map(Arc::new),
-                );
-            }
-            Ok(last.1.clone())
+        let mut last = LastParsed::new();
+        let mut parsed = |text| {
+            last.get(text, |text| Self::parse(text).map(Arc::new))
+                .cloned()
         };
-        paths.as_string_view().iter().map(parsed).collect()
+        let texts = paths.as_string_view().iter();
+        texts
+            .map(|text| text.map(&mut parsed).transpose())
+            .collect()
     }
 
     pub(super) fn has_wildcard(&self) -> bool {

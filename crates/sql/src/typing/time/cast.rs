@@ -28,7 +28,7 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType, zone: &Zone) -> Result<O
         true => zone.local(time),
         false => Some(time),
     };
-    let placed = |time, zone: &Zone| match is_zoned(to) {
+    let placed = |time| match is_zoned(to) {
         true => zone.instant(time),
         false => Some(time),
     };
@@ -36,13 +36,10 @@ pub(crate) fn convert(values: &ArrayRef, to: &DataType, zone: &Zone) -> Result<O
     Ok(Some(match (from, to) {
         _ if is_zoned(from) && is_zoned(to) => map_times(values, to, Some)?,
         _ if is_moment(from) && is_moment(to) => {
-            map_times(values, to, |time| placed(local(time)?, zone))?
+            map_times(values, to, |time| placed(local(time)?))?
         }
         _ if from.is_string() && is_moment(to) => {
-            let read = |text| {
-                let (time, own_zone) = text::parse(text)?;
-                placed(time, own_zone.as_ref().unwrap_or(zone))
-            };
+            let read = |text| text::parse(text, is_zoned(to).then_some(zone));
             let texts = texts()?;
             from_times(texts.as_string_view().iter().map(|text| read(text?)), to)?
         }

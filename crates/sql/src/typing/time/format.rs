@@ -20,7 +20,7 @@ use super::ticks::{from_times, is_moment, is_zoned, times};
 use super::zone::Zone;
 use crate::error::{invalid, unsupported};
 use crate::typing::cast::implicit;
-use crate::typing::kernel::{complete, over_arrays};
+use crate::typing::kernel::{LastParsed, complete, over_arrays};
 use crate::typing::operand::Operand;
 
 pub(crate) fn write(
@@ -84,14 +84,14 @@ fn by_pattern<T>(
     notation: impl Fn(&str) -> Notation,
     each: impl Fn(usize, &[Piece]) -> Option<T>,
 ) -> Result<Vec<Option<T>>> {
-    let (mut results, mut last) = (Vec::new(), ("", Vec::new()));
-    for (row, pattern) in patterns.as_string_view().iter().enumerate() {
-        if let Some(pattern) = pattern.filter(|pattern| *pattern != last.0) {
-            last = (pattern, pieces(pattern, notation(pattern))?);
-        }
-        results.push(pattern.and_then(|_| each(row, &last.1)));
-    }
-    Ok(results)
+    let mut last = LastParsed::new();
+    let mut result = |row, pattern| {
+        let pieces = last.get(pattern, |pattern| pieces(pattern, notation(pattern)))?;
+        Ok(each(row, pieces))
+    };
+    let rows = patterns.as_string_view().iter().enumerate();
+    rows.map(|(row, pattern)| pattern.map_or(Ok(None), |pattern| result(row, pattern)))
+        .collect()
 }
 
 /// A `local` time is written as it is, even if the zone's clocks skip it.

@@ -15,7 +15,7 @@ use super::ticks::{SECOND, TIMESTAMP, from_times, is_zoned, map_times, times, un
 use super::zone::Zone;
 use crate::error::{invalid, unsupported};
 use crate::typing::cast::{cast, implicit};
-use crate::typing::kernel::{complete, over_arrays};
+use crate::typing::kernel::{LastParsed, complete, over_arrays};
 use crate::typing::operand::Operand;
 
 /// A timestamp in the session's zone if it has any. Text is read as one without.
@@ -220,14 +220,10 @@ pub(crate) fn at_time_zone(place: Operand, moment: Operand, zone: &Zone) -> Resu
     place.text().map(Zone::named).transpose()?;
     let operands = [implicit(place, &DataType::Utf8View, zone)?, moment.expr];
     let convert = move |inputs: &[ArrayRef; 2], returns: &DataType| {
-        let (mut moved, mut last) = (Vec::new(), None::<(&str, Zone)>);
+        let (mut moved, mut last) = (Vec::new(), LastParsed::new());
         for (name, time) in inputs[0].as_string_view().iter().zip(times(&inputs[1])?) {
-            if let Some(name) = name.filter(|name| last.as_ref().is_none_or(|last| last.0 != *name))
-            {
-                last = Some((name, Zone::named(name)?));
-            }
-            let known = name.and(last.as_ref()).zip(time);
-            moved.push(known.and_then(|((_, place), time)| match is_instant {
+            let place = name.map(|name| last.get(name, Zone::named)).transpose()?;
+            moved.push(place.zip(time).and_then(|(place, time)| match is_instant {
                 true => place.local(time),
                 false => place.instant(time),
             }));

@@ -46,12 +46,14 @@ pub(crate) fn in_days(nanoseconds: i128) -> Option<Span> {
 
 /// Each span in days and a time, which is the one form that Arrow compares by length.
 pub(crate) fn by_length(span: Expr) -> Expr {
-    over_arrays("by_length", [span], INTERVAL, |inputs| {
-        let days: IntervalMonthDayNanoArray =
-            spans(&inputs[0])?.unary_opt(|span| in_days(nanoseconds(span)));
-        complete(inputs, Arc::new(days), |[span]| {
-            format!("overflow: the interval {span} is too long to compare")
-        })
+    over_arrays("by_length", [span], INTERVAL, |[spans]| lengths(spans))
+}
+
+/// What [`by_length`] gives.
+pub(crate) fn lengths(spans: &ArrayRef) -> Result<ArrayRef> {
+    let days = map_spans(spans, |span| in_days(nanoseconds(span)))?;
+    complete(&[Arc::clone(spans)], days, |[span]| {
+        format!("overflow: the interval {span} is too long to compare")
     })
 }
 

@@ -8,26 +8,40 @@ use super::span::{Span, clock};
 use super::ticks::SECOND;
 use super::zone::Zone;
 
-/// The time that a text shows, and its zone if it names one. Arrow would move the time to UTC, and
-/// so perhaps to another day.
-pub(crate) fn parse(text: &str) -> Option<(NaiveDateTime, Option<Zone>)> {
+/// The time that a text shows. With a `zone`, it is the instant that this is in the zone that the
+/// text names, or else in that one. Arrow would always move the time to UTC, and so perhaps to another day.
+pub(crate) fn parse(text: &str, zone: Option<&Zone>) -> Option<NaiveDateTime> {
     let text = text.trim();
     let (date, rest) = text.split_once([' ', 'T', 't']).unwrap_or((text, ""));
     let midnight = NaiveDate::from_epoch_days(Date32Type::parse(date)?)?.and_time(NaiveTime::MIN);
     let rest = rest.trim_start();
     let is_clock = |letter: char| letter.is_ascii_digit() || ":.".contains(letter);
-    let (time, zone) = rest.split_at(rest.find(|letter| !is_clock(letter)).unwrap_or(rest.len()));
-    let (time, zone) = match zone.trim_start().to_lowercase().as_str() {
-        "am" | "pm" => (rest, None),
-        "" => (time, None),
-        _ => (time, Some(Zone::named(zone.trim_start()).ok()?)),
+    let (time, place) = rest.split_at(rest.find(|letter| !is_clock(letter)).unwrap_or(rest.len()));
+    let (time, place) = match place.trim_start() {
+        half if ["am", "pm"].contains(&half.to_lowercase().as_str()) => (rest, ""),
+        place => (time, place),
     };
     let elapsed = match time {
         "" => 0,
         _ => string_to_time_nanoseconds(time).ok()?,
     };
     let local = midnight.checked_add_signed(TimeDelta::nanoseconds(elapsed))?;
-    Some((local, zone))
+    if let Some(offset) = offset_with_seconds(place) {
+        return zone.map_or(Some(local), |_| local.checked_sub_signed(offset));
+    }
+    let own = match place {
+        "" => None,
+        name => Some(Zone::named(name).ok()?),
+    };
+    zone.map_or(Some(local), |zone| {
+        own.as_ref().unwrap_or(zone).instant(local)
+    })
+}
+
+/// Such as `+05:21:10`, which a zone had before its clocks were standardised. Arrow has none.
+fn offset_with_seconds(text: &str) -> Option<TimeDelta> {
+    let clock = NaiveTime::parse_from_str(text.strip_prefix(['+', '-'])?, "%H:%M:%S").ok()?;
+    Some((clock - NaiveTime::MIN) * if text.starts_with('-') { -1 } else { 1 })
 }
 
 /// An interval, which may end in a time such as `02:30:00`.

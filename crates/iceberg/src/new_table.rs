@@ -1,17 +1,15 @@
-//! A table before its first commit. That follows a metadata file which is never stored, and has only its definition.
+//! How a table is made. Its first commit follows a metadata file which is never stored, and has only its definition.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures::future::{self, BoxFuture};
-use futures::{FutureExt, StreamExt, stream};
 use lakehead_connector::{
-    Error, PRIMARY_KEY, PartitionFilter, Result, TableSchema, WriteRequest, find_field, type_name,
+    Error, PRIMARY_KEY, Result, TableSchema, WriteRequest, find_field, type_name,
 };
 use lakehead_table::partitioning::{DATA_FOLDER, Term, Transform};
 use lakehead_table::{
-    Attempt, Change, Commit, Files, INFERRED_TYPES, Layout, Placement, Positions, ROW_LOG,
-    Snapshot, VersionedSnapshot, foreign, new_schema,
+    Attempt, Change, INFERRED_TYPES, Layout, NewTable, Placement, ROW_LOG, Snapshot,
+    VersionedSnapshot, foreign, new_schema,
 };
 use serde_json::{Value as Json, json};
 
@@ -26,14 +24,16 @@ use crate::transform::name_of;
 /// How many earlier metadata files a live table keeps. Others keep the usual hundred.
 const KEPT_BY_LIVE: u64 = 20;
 
-pub(crate) struct Vacant {
+pub(crate) struct NewIceberg {
     pub(crate) folder: Arc<Folder>,
     /// The id that the table is to have.
     pub(crate) id: String,
 }
 
-impl Vacant {
-    async fn check_layout(&self, request: &WriteRequest) -> Result<Layout> {
+impl NewTable for NewIceberg {
+    const FIRST_VERSION: u64 = 1;
+
+    async fn layout(&self, request: &WriteRequest) -> Result<Layout> {
         let (location, schema) = (
             &self.folder.location,
             new_schema(&request.schema, storable)?,
@@ -87,13 +87,21 @@ impl Vacant {
         })
     }
 
+    async fn try_commit(&self, change: &Change, layout: &Layout) -> Result<Attempt> {
+        self.before(change, layout).await?.try_commit(change).await
+    }
+
+    async fn began_with(&self, change: &Change, layout: &Layout) -> Result<bool> {
+        self.before(change, layout)
+            .await?
+            .is_followed_by(change)
+            .await
+    }
+}
+
+impl NewIceberg {
     /// The snapshot that `change` is to follow.
-    async fn before(&self, change: &Change) -> Result<IcebergSnapshot> {
-        // A table cannot start with an empty commit, so nothing can fence its first.
-        let layout = change
-            .layout
-            .as_ref()
-            .ok_or_else(|| Error::invalid("a table's first commit needs its columns"))?;
+    async fn before(&self, change: &Change, layout: &Layout) -> Result<IcebergSnapshot> {
         let (mut definition, rules) = (
             Definition::empty().with_columns(layout.schema.columns().fields()),
             &layout.rules,
@@ -207,42 +215,4 @@ fn spec(definition: &Definition, schema: &TableSchema, terms: &[Term]) -> Result
         )
     };
     terms.iter().zip(FIRST_FIELD..).map(field).collect()
-}
-
-impl Snapshot for Vacant {
-    fn version(&self) -> Option<u64> {
-        None
-    }
-
-    fn next_version(&self) -> u64 {
-        1
-    }
-
-    fn files(self: Arc<Self>, _: Arc<PartitionFilter>) -> Files {
-        stream::empty().boxed()
-    }
-
-    fn positions(&self) -> BoxFuture<'_, Result<Positions>> {
-        future::ok(Positions::new()).boxed()
-    }
-
-    fn layout(self: Arc<Self>, request: &WriteRequest) -> BoxFuture<'_, Result<Layout>> {
-        async move { self.check_layout(request).await }.boxed()
-    }
-
-    fn commits_since<'a>(
-        &'a self,
-        _: Option<u64>,
-        _: &'a Arc<PartitionFilter>,
-    ) -> BoxFuture<'a, Result<Vec<Commit>>> {
-        future::ok(Vec::new()).boxed()
-    }
-
-    fn try_commit<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<Attempt>> {
-        async { self.before(change).await?.try_commit(change).await }.boxed()
-    }
-
-    fn is_followed_by<'a>(&'a self, change: &'a Change) -> BoxFuture<'a, Result<bool>> {
-        async { self.before(change).await?.is_followed_by(change).await }.boxed()
-    }
 }
