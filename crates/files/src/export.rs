@@ -8,9 +8,12 @@ use async_stream::try_stream;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
-use lakehead_connector::{DataReader, Error, Export, ReadContext, Result, TableDefinition};
+use lakehead_connector::{
+    DataReader, Error, Export, Options, ReadContext, Result, TableDefinition,
+};
 use lakehead_formats::{FileEncoder, FileOptions, Format, Naming};
-use lakehead_store::{Glob, Kind, Store, absolute, if_found};
+use lakehead_store::{Access, Glob, Kind, Store, absolute, if_found};
+use lakehead_table::foreign::check_outside;
 
 pub(crate) struct OneFile {
     path: String,
@@ -20,7 +23,7 @@ pub(crate) struct OneFile {
 }
 
 impl OneFile {
-    /// `None` if the location is a folder, or has no format's extension.
+    /// `None` if the location is a folder, or is not named as a file of data.
     pub(crate) async fn named(
         table: &TableDefinition,
         chosen: Option<Format>,
@@ -32,53 +35,72 @@ impl OneFile {
             .next()
             .unwrap_or_default()
             .to_lowercase();
-        let (Naming::Says(format), None) = (Naming::of(&name), Glob::split(&table.location)) else {
+        let naming = Naming::of(&name);
+        let is_file = matches!(naming, Naming::Says(_) | Naming::Text | Naming::Doubtful);
+        if !is_file || Glob::split(&table.location).is_some() {
             return Ok(None);
-        };
-        let (plain, mut options) = (Naming::uncompressed(&name), table.options.clone());
-        let implied = [
-            (
-                "delimiter",
-                plain
-                    .ends_with(".tsv")
-                    .then_some("tab")
-                    .or(plain.ends_with(".psv").then_some("|")),
-            ),
-            (
-                "compression",
-                Some(&name[plain.len()..])
-                    .filter(|codec| !codec.is_empty())
-                    .map(|codec| match codec {
-                        ".gz" => "gzip",
-                        ".zst" => "zstd",
-                        other => &other[1..],
-                    }),
-            ),
-        ];
-        for (option, value) in implied {
-            if let (None, Some(value)) = (options.get(option), value) {
-                options.set(option, value);
-            }
         }
-        let (path, options) = (absolute(&table.location)?, FileOptions::new(&options)?);
-        let store = options.access.store(&path, cx)?;
+        let path = absolute(&table.location)?;
+        let store = Access::new(&table.options)?.store(&path, cx)?;
         if if_found(store.kind(&path).await)? == Some(Kind::Folder) {
             return Ok(None);
         }
-        match chosen.filter(|chosen| *chosen != format) {
-            Some(chosen) => Err(Error::invalid(format!(
-                "{} is named as {format}, and would hold {chosen}.",
-                table.location
-            ))
-            .with_hint("Give it that format's extension.")),
-            None => Ok(Some(Self {
-                path,
-                store,
-                format,
-                options,
-            })),
+        let refusal = |problem: &str| Error::invalid(format!("{} {problem}.", table.location));
+        let format = match (naming, chosen) {
+            (Naming::Says(format), Some(chosen)) if chosen != format => {
+                return Err(
+                    refusal(&format!("is named as {format}, and would hold {chosen}"))
+                        .with_hint("Give it that format's extension."),
+                );
+            }
+            (Naming::Says(format), _) => format,
+            (Naming::Text, Some(chosen)) if chosen.is_text() => chosen,
+            (Naming::Text, None) => Format::Csv,
+            _ => {
+                return Err(
+                    refusal("is named as a kind of file that Lakehead does not write").with_hint(
+                        "End the name in .parquet, .orc, .csv or .json, or in / for a folder.",
+                    ),
+                );
+            }
+        };
+        check_outside(store.as_ref(), &path).await?;
+        let options = FileOptions::new(&with_implied(table.options.clone(), &name)?)?;
+        Ok(Some(Self {
+            path,
+            store,
+            format,
+            options,
+        }))
+    }
+}
+
+/// `options`, with those that a file's `name` implies.
+fn with_implied(mut options: Options, name: &str) -> Result<Options> {
+    let plain = Naming::uncompressed(name);
+    let delimiter = match plain.rsplit('.').next() {
+        Some("tsv") => Some("tab"),
+        Some("psv") => Some("|"),
+        _ => None,
+    };
+    let compression = match &name[plain.len()..] {
+        "" => None,
+        ".gz" | ".gzip" => Some("gzip"),
+        ".zst" | ".zstd" => Some("zstd"),
+        ".snappy" => Some("snappy"),
+        other => {
+            return Err(
+                Error::unsupported(format!("{other} files are not written."))
+                    .with_hint("End the name in .gz or .zst."),
+            );
+        }
+    };
+    for (option, value) in [("delimiter", delimiter), ("compression", compression)] {
+        if let (None, Some(value)) = (options.get(option), value) {
+            options.set(option, value);
         }
     }
+    Ok(options)
 }
 
 impl Export for OneFile {

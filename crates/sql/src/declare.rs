@@ -94,9 +94,10 @@ impl Session {
                     .await?
             }
             _ => {
+                let typed = written.iter().fold(definition.clone(), with_types);
                 place
                     .catalog
-                    .create_table(&own, &definition, table.or_replace)
+                    .create_table(&own, &typed, table.or_replace)
                     .await?
             }
         };
@@ -331,6 +332,20 @@ impl Session {
         )
         .await
     }
+}
+
+/// Text and the names of folders do not show the types that were `written`, so the catalog keeps those.
+fn with_types(mut table: TableDefinition, written: &TableSchema) -> TableDefinition {
+    let format = table.format.as_deref().or(table.options.get("format"));
+    match format.map(str::to_lowercase).as_deref() {
+        None | Some("parquet" | "orc") => {}
+        Some("csv" | "json") => table.columns = written.data_columns(),
+        Some(_) => return table,
+    }
+    for (key, own) in table.keys.iter_mut().zip(written.keys()) {
+        key.data_type = Some(own.data_type().clone()).filter(|own| !own.is_null());
+    }
+    table
 }
 
 /// What `CREATE OR REPLACE` writes in the place of an `old` table whose catalog commits for it. That stays one table, with its history.

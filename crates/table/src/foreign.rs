@@ -39,28 +39,53 @@ pub async fn check_folder(store: &dyn Store, folder: &str, entries: &[Entry]) ->
 
 /// One partition of such a table is no more a plain folder than the whole is.
 pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
+    match table_above(store, folder).await {
+        Some(format) => Err(format.refusal(folder, "is part of")),
+        None => Ok(()),
+    }
+}
+
+/// Refuses to put the file `path` among those of such a table, which would not know of it.
+pub async fn check_outside(store: &dyn Store, path: &str) -> Result<()> {
+    let (folder, _) = path.rsplit_once('/').unwrap_or_default();
+    let format = match marked(store, folder).await {
+        None => table_above(store, folder).await,
+        found => found,
+    };
+    format.map_or(Ok(()), |format| {
+        Err(Error::invalid(format!(
+            "{path} would lie among the files of {}, which only its own commits may change.",
+            format.names().0
+        ))
+        .with_hint("Write it elsewhere, or INSERT INTO that table."))
+    })
+}
+
+/// One who may not look above the folder can still use it.
+async fn table_above(store: &dyn Store, folder: &str) -> Option<Foreign> {
     let mut table = folder.trim_end_matches('/');
     while let Some((parent, name)) = table.rsplit_once('/')
         && Segment::parse(name).is_some()
     {
         table = parent;
-        for (marker, format) in MARKERS {
-            if store.kind(&format!("{table}/{marker}")).await.is_ok() {
-                return Err(format.refusal(folder, "is part of"));
-            }
+        if let Some(format) = marked(store, table).await {
+            return Some(format);
         }
     }
-    // One who may not look above the folder can still use it.
-    if let Some(root) = ["/data", "/metadata"]
+    let root = ["/data", "/metadata"]
         .iter()
-        .find_map(|own| table.strip_suffix(own))
-        && has_iceberg_metadata(store, &format!("{root}/"))
-            .await
-            .unwrap_or(false)
-    {
-        return Err(Foreign::Iceberg.refusal(folder, "is part of"));
+        .find_map(|own| table.strip_suffix(own))?;
+    let is_iceberg = has_iceberg_metadata(store, &format!("{root}/")).await;
+    is_iceberg.unwrap_or(false).then_some(Foreign::Iceberg)
+}
+
+async fn marked(store: &dyn Store, table: &str) -> Option<Foreign> {
+    for (marker, format) in MARKERS {
+        if store.kind(&format!("{table}/{marker}")).await.is_ok() {
+            return Some(format);
+        }
     }
-    Ok(())
+    None
 }
 
 /// The hidden folder that shows a table's location to be taken by such a format, if one does.
@@ -98,13 +123,18 @@ fn is_acid(name: &str) -> bool {
 }
 
 impl Foreign {
-    fn refusal(self, folder: &str, is: &str) -> Error {
-        let (table, format) = match self {
+    /// What a table of it is called, and its name in `STORED AS` if it has one.
+    fn names(self) -> (&'static str, Option<&'static str>) {
+        match self {
             Self::Delta => ("a Delta table", Some("DELTA")),
             Self::Iceberg => ("an Iceberg table", Some("ICEBERG")),
             Self::Hudi => ("a Hudi table", None),
             Self::Acid => ("a Hive ACID table", None),
-        };
+        }
+    }
+
+    fn refusal(self, folder: &str, is: &str) -> Error {
+        let (table, format) = self.names();
         let hint = match format {
             Some(format) => format!(
                 "Name its root folder, with no glob, and leave STORED AS out or say {format}."

@@ -2,9 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use futures::{StreamExt, TryStreamExt, stream};
 use lakehead_connector::{Error, Partition, PartitionFilter, Result};
-use lakehead_table::{Change, DataFile, Layout, Operation, hive};
+use lakehead_store::if_found;
+use lakehead_table::hive::{self, Segment};
+use lakehead_table::{Change, DataFile, Layout, Operation};
 
+use super::replaced::LOOKS_AT_ONCE;
 use crate::commit::{Added, Head, Log, Record, STAGING, final_name, is_abandoned};
 
 /// The record that makes `change` the commit after `last`.
@@ -50,8 +54,37 @@ pub(super) async fn draft(log: &Log, last: &Head, change: &Change) -> Result<Rec
         }
         record.clears = clears(change, layout)?;
     }
+    check_own(log, &record.removed).await?;
     record.aborted = abandoned(log, &record.added).await?;
     Ok(record)
+}
+
+/// Refuses to remove files from a folder that is no partition, and that was written as a table by itself.
+async fn check_own(log: &Log, removed: &[String]) -> Result<()> {
+    let folders = removed
+        .iter()
+        .flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
+    let is_plain = |folder: &&str| folder.rsplit('/').next().and_then(Segment::parse).is_none();
+    let look = async |folder: &str| {
+        let folder = format!("{}{folder}/", log.root);
+        match if_found(log.store.kind(&format!("{folder}_lakehead")).await)? {
+            None => Ok(()),
+            Some(_) => Err(Error::invalid(format!(
+                "{folder} is a table of its own, and would lose rows with a change of {}.",
+                log.root
+            ))
+            .with_hint("Name that table itself, or move it away first.")),
+        }
+    };
+    let looks = Vec::from_iter(
+        BTreeSet::from_iter(folders.filter(is_plain))
+            .into_iter()
+            .map(look),
+    );
+    stream::iter(looks)
+        .buffered(LOOKS_AT_ONCE)
+        .try_collect()
+        .await
 }
 
 /// Whether it may empty a partition. No file's name then tells a rival of the overwrite.

@@ -10,8 +10,8 @@ use super::existing::Existing;
 use crate::sample::MIN_TEXT_BYTES;
 use crate::tree::Candidate;
 
-/// How many files with unclear names are opened at once.
-const LOOKS_AT_ONCE: usize = 16;
+/// How many files or folders are looked at at once.
+pub(super) const LOOKS_AT_ONCE: usize = 16;
 
 impl Existing {
     /// Those of `files` that are the table's data, as it is or as it will be in `layout`.

@@ -5,6 +5,7 @@ mod catalog;
 mod columns;
 mod command;
 mod create;
+mod dialects;
 pub(crate) mod edit;
 mod grammar;
 mod history;
@@ -17,6 +18,7 @@ mod view;
 mod words;
 mod write;
 
+use datafusion::error::DataFusionError;
 use datafusion::sql::parser::{self, DFParserBuilder};
 use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -29,6 +31,7 @@ pub(crate) use self::catalog::CatalogCommand;
 pub(crate) use self::columns::columns;
 pub(crate) use self::command::{AlterTable, Command};
 pub(crate) use self::create::CreateTable;
+pub(crate) use self::dialects::NO_LAMBDA;
 use self::grammar::Grammar;
 pub(crate) use self::history::HistoryCommand;
 pub(crate) use self::reshape::{SUMMARY, Spelled};
@@ -114,7 +117,7 @@ impl Statement {
 
     pub(crate) fn command(&self) -> Result<Command> {
         limits::check_statement(&self.0)?;
-        Command::parse(&self.0).map_err(from_engine)
+        Command::parse(&self.0).map_err(|error| dialects::with_hint(from_engine(error), &self.0))
     }
 }
 
@@ -136,17 +139,15 @@ impl Parsed {
         limits::check_statement(&tokens)?;
         let tokens = tokens::tidied(tokens)?;
         let tokens = tokens::with_select(tokens);
-        let grammar = Grammar::of(&tokens);
-        let mut parser = DFParserBuilder::new(tokens)
-            .with_dialect(grammar)
-            .build()
-            .map_err(from_engine)?;
-        let statement = parser.parse_statement().map_err(from_engine)?;
-        parser
-            .parser
-            .expect_token(&Token::EOF)
-            .map_err(from_engine)?;
-        Ok(Self(statement))
+        let parse = || {
+            let mut parser = DFParserBuilder::new(tokens.clone())
+                .with_dialect(Grammar::of(&tokens))
+                .build()?;
+            let statement = parser.parse_statement()?;
+            parser.parser.expect_token(&Token::EOF)?;
+            Ok(Self(statement))
+        };
+        parse().map_err(|error: DataFusionError| dialects::with_hint(from_engine(error), &tokens))
     }
 
     /// The query. Any other statement is refused.

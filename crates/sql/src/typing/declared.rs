@@ -41,7 +41,7 @@ pub(crate) const TYPE_OF: &str = "typeof";
 pub(crate) const INTERNAL: [&str; 5] = [COMPARED, CAST, TRY_CAST, NEGATE, ANY_ELEMENT];
 
 /// Each name, and then its aliases.
-const FUNCTIONS: [&[&str]; 25] = [
+const FUNCTIONS: [&[&str]; 26] = [
     &["date_add"],
     &["date_diff", "datediff"],
     &["date_format"],
@@ -56,6 +56,7 @@ const FUNCTIONS: [&[&str]; 25] = [
     &["json_extract_string", "json_extract_path_text"],
     &["json_keys", "json_object_keys"],
     &["json_valid"],
+    &["len"],
     &["regexp_extract"],
     &["regexp_extract_all"],
     &["split", "string_split", "str_split"],

@@ -20,7 +20,7 @@ use super::operand::{Operand, exactly};
 use super::time::span;
 use super::time::ticks::{TIMESTAMP, is_zoned};
 use super::unify::{as_values, is_number_and_time};
-use super::{Typer, json, nested, patterns, text, time};
+use super::{Typer, json, nested, overloads, patterns, text, time};
 use crate::error::{invalid, unsupported};
 
 pub(super) fn call(
@@ -35,6 +35,8 @@ pub(super) fn call(
     }
     match (name, arguments.len()) {
         _ if json::FUNCTIONS.contains(&name) => json::call(name, arguments, zone),
+        _ if let Some(call) = overloads::of_lists(name, &arguments, typer) => call,
+        ("character_length" | "len", _) => overloads::length_of(arguments, typer),
         (COMPARED, _) => {
             let [value, like] = exactly(name, arguments)?;
             typer

@@ -14,6 +14,7 @@ mod kernel;
 mod nested;
 mod numbers;
 mod operand;
+mod overloads;
 mod patterns;
 mod plan;
 mod series;

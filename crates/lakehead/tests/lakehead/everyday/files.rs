@@ -42,6 +42,74 @@ fn copy_to_a_files_name_writes_that_file() {
 }
 
 #[test]
+fn name_of_a_file_never_becomes_a_folder() {
+    let mut lake = Lake::new();
+    lake.rows("COPY (SELECT 1 AS n) TO '@a.txt'; COPY (SELECT 1 AS n) TO '@b.log' (FORMAT json)");
+    assert_eq!(
+        ["a.txt", "b.log"].map(|name| fs::read_to_string(lake.path(name)).unwrap()),
+        ["n\n1\n", "{\"n\":1}\n"]
+    );
+    lake.refuses("COPY (SELECT 1) TO '@c.xlsx'", &["does not write"]);
+    lake.refuses("COPY (SELECT 1) TO '@c.csv.bz2'", &[".bz2", ".gz"]);
+    lake.rows("COPY (SELECT 1 AS n) TO '@d.txt/'; COPY (SELECT 2 AS n) TO '@d.txt' (APPEND)");
+    assert_eq!(lake.rows("SELECT sum(n) FROM '@d.txt/'"), "3");
+}
+
+#[test]
+fn one_file_is_not_put_among_those_of_a_table_with_a_log() {
+    for (format, folders) in [
+        ("DELTA", ["", "k=1/"]),
+        ("LIVE", ["", "k=2/"]),
+        ("ICEBERG", ["data/", "data/k=1/"]),
+    ] {
+        let mut lake = Lake::new();
+        lake.rows(&format!(
+            "COPY (SELECT 1 AS n, 1 AS k) TO '@t/' STORED AS {format} PARTITIONED BY (k)"
+        ));
+        for folder in folders {
+            lake.refuses(
+                &format!("COPY (SELECT 2 AS n) TO '@t/{folder}a.parquet'"),
+                &["among the files"],
+            );
+        }
+    }
+}
+
+#[test]
+fn change_of_a_folder_spares_the_tables_within_it() {
+    let mut lake = Lake::new();
+    lake.rows("COPY (SELECT 1 AS n) TO '@all/a/'; COPY (SELECT 2 AS n) TO '@all/deep/b/'");
+    for change in [
+        "COPY (SELECT 3 AS n) TO '@all/' (OVERWRITE)",
+        "TRUNCATE '@all/'",
+        "DELETE FROM '@all/' WHERE n = 2",
+    ] {
+        lake.refuses(change, &["is a table of its own"]);
+    }
+    assert_eq!(lake.rows("FROM '@all/' ORDER BY n"), "1; 2");
+    lake.rows("COPY (SELECT 1 AS n) TO '@days/day=1/'; INSERT OVERWRITE '@days/' VALUES (4, 1)");
+    assert_eq!(lake.rows("FROM '@days/'"), "4|1");
+}
+
+#[test]
+fn table_of_a_query_keeps_the_types_that_its_files_lack() {
+    for format in ["PARQUET", "CSV", "JSON", "DELTA"] {
+        let mut lake = Lake::new();
+        lake.rows(&format!(
+            "CREATE TABLE t STORED AS {format} PARTITIONED BY (zip, price) LOCATION '@t/'
+             AS SELECT '1' AS code, '12' AS zip, 1.5::DECIMAL(5, 2) AS price;
+             INSERT INTO t VALUES ('02', '007', 2), (NULL, NULL, 3)"
+        ));
+        let query = "SELECT code, zip, price + 1 FROM t ORDER BY price";
+        assert_eq!(
+            lake.rows(query),
+            "1|12|2.50; 02|007|3.00; ∅|∅|4.00",
+            "{format}"
+        );
+    }
+}
+
+#[test]
 fn copy_that_fails_leaves_the_old_file() {
     let mut lake = Lake::with(&[("out/a.csv", "n\n7\n")]);
     lake.refuses(

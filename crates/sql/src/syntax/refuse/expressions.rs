@@ -2,18 +2,23 @@
 
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
+    BinaryOperator, DataType, ExactNumberInfo, Expr, Function, FunctionArg, FunctionArgExpr,
     FunctionArgumentClause, FunctionArguments, OrderByExpr, UnaryOperator, WindowType,
 };
 use lakehead_connector::{Error, Result};
 
 use super::none_of;
 use crate::error::refusal;
+use crate::parse::NO_LAMBDA;
 
 /// The engine refuses these too, but shows its syntax tree to say so.
 pub(super) fn check_expr(expr: &Expr, engine: &SessionState) -> Result<()> {
     let name = match expr {
         Expr::Function(call) => return check_call(call, engine),
+        Expr::BinaryOp {
+            op: BinaryOperator::DuckIntegerDivide | BinaryOperator::MyIntegerDivide,
+            ..
+        } => "// or DIV. With two integers, / cuts the fraction off.",
         Expr::Cast { array: true, .. } => "CAST(… AS type ARRAY). Write type[].",
         Expr::Cast {
             format: Some(_), ..
@@ -88,6 +93,16 @@ fn check_call(call: &Function, engine: &SessionState) -> Result<()> {
         .try_for_each(|keys| check_order(keys))?;
 
     let lower = name.to_string().to_lowercase();
+    if engine.higher_order_functions().contains_key(&lower) {
+        return Err(refusal(format_args!(
+            "{name}, which takes a lambda. {NO_LAMBDA}"
+        )));
+    }
+    if lower == "columns" {
+        return Err(refusal(
+            "COLUMNS(…). Name the columns, or write * EXCLUDE (…).",
+        ));
+    }
     let is_positional =
         ["first_value", "last_value", "nth_value", "lag", "lead"].contains(&lower.as_str());
     let is_scalar = engine.scalar_functions().contains_key(&lower) || lower.starts_with("unnest");
