@@ -439,19 +439,19 @@ fn s3_is_a_source_and_a_sink() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn conforms() {
+#[test]
+fn conforms() {
     let lake = Lake::with(&[("in/.keep", "")]);
     let send = |ids: Vec<i64>| {
         ids.into_iter()
             .for_each(|id| lake.append(&format!("in/{}.jsonl", id % 3), lines([id])));
     };
     let source = TableDefinition::new(lake.path("in").to_str().unwrap());
-    check_conforms(source, StreamMode::MicroBatches, rows(20, 2), send).await;
+    check_conforms(source, StreamMode::MicroBatches, rows(20, 2), send);
 }
 
-#[tokio::test]
-async fn avro_files_conform() {
+#[test]
+fn avro_files_conform() {
     let lake = Lake::with(&[("in/.keep", "")]);
     // A length or a number below 64 is one byte of twice its value.
     let length = [
@@ -478,7 +478,7 @@ async fn avro_files_conform() {
         }
     };
     let source = TableDefinition::new(lake.path("in").to_str().unwrap());
-    check_conforms(source, StreamMode::MicroBatches, rows(20, 1), send).await;
+    check_conforms(source, StreamMode::MicroBatches, rows(20, 1), send);
 }
 
 #[test]

@@ -437,15 +437,15 @@ fn what_keeps_a_job_from_starting_is_named_and_no_secret_is() {
     refuses(&brokers.url, &[], &["do not let this user read"]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn conforms_in_both_modes() {
+#[test]
+fn conforms_in_both_modes() {
     for mode in [StreamMode::MicroBatches, StreamMode::Continuous] {
         let brokers = Brokers::start(3);
         let send = |ids: Vec<i64>| {
             ids.into_iter()
                 .for_each(|id| brokers.send(id as i32 % 3, [id]))
         };
-        check_conforms(TableDefinition::new(&brokers.url), mode, rows(12, 2), send).await;
+        check_conforms(TableDefinition::new(&brokers.url), mode, rows(12, 2), send);
     }
 }
 
@@ -467,8 +467,8 @@ fn registry() -> String {
     url
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn avro_messages_conform_in_both_modes() {
+#[test]
+fn avro_messages_conform_in_both_modes() {
     for mode in [StreamMode::MicroBatches, StreamMode::Continuous] {
         let brokers = Brokers::start(3);
         let send = |ids: Vec<i64>| {
@@ -481,6 +481,6 @@ async fn avro_messages_conform_in_both_modes() {
         let source = TableDefinition::new(&brokers.url)
             .with_option("from", "avro")
             .with_option("schema_registry", registry());
-        check_conforms(source, mode, rows(12, 1), send).await;
+        check_conforms(source, mode, rows(12, 1), send);
     }
 }

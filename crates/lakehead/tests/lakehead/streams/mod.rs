@@ -43,7 +43,7 @@ fn rows(count: i64, width: usize) -> Vec<Row> {
 }
 
 /// Runs the conformance suite on a `source` to which `send` adds rows, given their ids.
-async fn check_conforms(
+fn check_conforms(
     source: TableDefinition,
     mode: StreamMode,
     rows: Vec<Row>,
@@ -53,11 +53,13 @@ async fn check_conforms(
         Value::Int(id) => id,
         _ => unreachable!(),
     };
-    Subject::new(lakehead::connectors(), source, rows)
-        .check_stream(mode, async |rows: &[Row]| {
-            send(rows.iter().map(id).collect())
-        })
-        .await
+    let subject = Subject::new(lakehead::connectors(), source, rows);
+    let check = subject.check_stream(mode, async |rows: &[Row]| {
+        send(rows.iter().map(id).collect())
+    });
+    tokio::runtime::Runtime::new()
+        .unwrap()
+        .block_on(check)
         .unwrap();
 }
 
