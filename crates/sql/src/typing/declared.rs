@@ -41,7 +41,8 @@ pub(crate) const TYPE_OF: &str = "typeof";
 pub(crate) const INTERNAL: [&str; 5] = [COMPARED, CAST, TRY_CAST, NEGATE, ANY_ELEMENT];
 
 /// Each name, and then its aliases.
-const FUNCTIONS: [&[&str]; 26] = [
+const FUNCTIONS: [&[&str]; 28] = [
+    &["concat"],
     &["date_add"],
     &["date_diff", "datediff"],
     &["date_format"],
@@ -59,6 +60,7 @@ const FUNCTIONS: [&[&str]; 26] = [
     &["len"],
     &["regexp_extract"],
     &["regexp_extract_all"],
+    &["reverse"],
     &["split", "string_split", "str_split"],
     &["strftime"],
     &["strptime"],

@@ -33,9 +33,10 @@ pub(super) fn call(
         let [left, right] = exactly(name, arguments)?;
         return typer.arithmetic(left, op, right);
     }
+    overloads::check_takes(name, &arguments)?;
     match (name, arguments.len()) {
         _ if json::FUNCTIONS.contains(&name) => json::call(name, arguments, zone),
-        _ if let Some(call) = overloads::of_lists(name, &arguments, typer) => call,
+        ("concat" | "reverse", _) => overloads::of_either(name, arguments, typer),
         ("character_length" | "len", _) => overloads::length_of(arguments, typer),
         (COMPARED, _) => {
             let [value, like] = exactly(name, arguments)?;

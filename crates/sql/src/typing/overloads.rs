@@ -4,7 +4,8 @@
 use arrow::compute::kernels::length::length;
 use arrow::datatypes::DataType;
 use datafusion::error::Result;
-use datafusion::functions::unicode::character_length;
+use datafusion::functions::string::concat;
+use datafusion::functions::unicode::{character_length, reverse};
 use datafusion::functions_nested::concat::array_concat_udf;
 use datafusion::functions_nested::length::array_length_udf;
 use datafusion::functions_nested::reverse::array_reverse_udf;
@@ -35,36 +36,43 @@ pub(super) fn length_of(arguments: Vec<Operand>, typer: &Typer<'_>) -> Result<Ex
     }
 }
 
-/// The call of the function for lists that `name` stands for, if it is given lists.
-pub(super) fn of_lists(
-    name: &str,
-    arguments: &[Operand],
-    typer: &Typer<'_>,
-) -> Option<Result<Expr>> {
-    let list = arguments
+/// `concat` or `reverse`, of lists or else of text.
+pub(super) fn of_either(name: &str, arguments: Vec<Operand>, typer: &Typer<'_>) -> Result<Expr> {
+    let mut typed = arguments
         .iter()
-        .find(|argument| argument.data_type.is_list())?;
-    let is_list = |argument: &Operand| argument.data_type.is_list() || argument.data_type.is_null();
-    match name {
-        "reverse" => Some(typer.plain_call(&array_reverse_udf(), arguments.to_vec())),
-        "concat" if arguments.iter().all(is_list) => {
-            Some(typer.plain_call(&array_concat_udf(), arguments.to_vec()))
-        }
-        _ if OF_TEXT.contains(&name) => Some(Err(invalid(format!(
-            "{name} takes text, and not {}. Make text of it with array_to_string, or use a function of lists.",
-            list.type_name()
-        )))),
-        _ => None,
-    }
+        .map(|argument| &argument.data_type)
+        .filter(|own| !own.is_null())
+        .peekable();
+    let are_lists = typed.peek().is_some() && typed.all(DataType::is_list);
+    let function = match (name, are_lists) {
+        ("concat", true) => array_concat_udf(),
+        ("concat", false) => concat(),
+        (_, true) => array_reverse_udf(),
+        (_, false) => reverse(),
+    };
+    typer.plain_call(&function, arguments)
 }
 
-const OF_TEXT: [&str; 8] = [
-    "concat_ws",
-    "find_in_set",
-    "initcap",
-    "left",
-    "lpad",
-    "right",
-    "rpad",
-    "translate",
-];
+/// Refuses a list where the function `name` has a meaning only for text.
+pub(super) fn check_takes(name: &str, arguments: &[Operand]) -> Result<()> {
+    const OF_TEXT: [&str; 8] = [
+        "concat_ws",
+        "find_in_set",
+        "initcap",
+        "left",
+        "lpad",
+        "right",
+        "rpad",
+        "translate",
+    ];
+    match arguments
+        .iter()
+        .find(|argument| argument.data_type.is_list())
+    {
+        Some(list) if OF_TEXT.contains(&name) => Err(invalid(format!(
+            "{name} takes text, and not {}. Make text of it with array_to_string, or use a function of lists.",
+            list.type_name()
+        ))),
+        _ => Ok(()),
+    }
+}
