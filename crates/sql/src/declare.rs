@@ -6,6 +6,8 @@ use lakehead_connector::{
     Alteration, CatalogRole, Error, Inference, NamedTable, Result, TableDefinition, TableSchema,
     WriteMode, find_field,
 };
+use lakehead_planner::Table;
+use lakehead_store::if_found;
 
 use crate::catalogs::{Named, Place, no_catalog};
 use crate::parse::CreateTable;
@@ -94,7 +96,10 @@ impl Session {
                     .await?
             }
             _ => {
-                let typed = written.iter().fold(definition.clone(), with_types);
+                let typed = match &written {
+                    Some(written) => self.with_types(definition.clone(), written).await?,
+                    None => definition.clone(),
+                };
                 place
                     .catalog
                     .create_table(&own, &typed, table.or_replace)
@@ -159,7 +164,7 @@ impl Session {
     }
 
     async fn has_data(&self, location: &str) -> Result<bool> {
-        Ok(lakehead_store::if_found(
+        Ok(if_found(
             self.connectors
                 .open(&TableDefinition::new(location), &self.cx)
                 .await,
@@ -199,7 +204,25 @@ impl Session {
         }
     }
 
-    /// `table` with all that it has left to be found out. Text and the names of folders do not show the types that were `written`.
+    /// `table` with those of the `written` types that it cannot show itself. Text and the names of
+    /// folders have no types, and a plain folder with no rows may have no file.
+    async fn with_types(
+        &self,
+        mut table: TableDefinition,
+        written: &TableSchema,
+    ) -> Result<TableDefinition> {
+        match if_found(self.connectors.open(&table, &self.cx).await)?.as_ref() {
+            Some(open) if open.history().is_ok() => return Ok(table),
+            Some(open) if !is_text(open) => {}
+            _ => table.columns = written.data_columns(),
+        }
+        for (key, own) in table.keys.iter_mut().zip(written.keys()) {
+            key.data_type = Some(own.data_type().clone()).filter(|own| !own.is_null());
+        }
+        Ok(table)
+    }
+
+    /// `table` with all that it has left to be found out, for a catalog that lists every column.
     async fn described(
         &self,
         mut table: TableDefinition,
@@ -208,19 +231,12 @@ impl Session {
         table.inference = Inference::WideSample;
         table.options = table.options.only(|option| option != "partitions");
         let open = self.connectors.open(&table, &self.cx).await?;
-        let of_files = || {
-            open.details()
-                .into_iter()
-                .find(|(label, _)| label == "format")
-                .map(|(_, format)| format.to_lowercase())
-        };
         table.format = if open.history().is_ok() {
             Some(open.connector().to_owned())
         } else {
-            of_files()
+            file_format(&open)
         };
         table.keys.clear();
-        let is_text = ["csv", "json"].contains(&table.format.as_deref().unwrap_or_default());
         let as_written = |column: &FieldRef| {
             written
                 .as_ref()
@@ -229,7 +245,7 @@ impl Session {
                 .clone()
         };
         let columns: Fields = match &written {
-            Some(schema) if is_text => schema.columns().fields().clone(),
+            Some(schema) if is_text(&open) => schema.columns().fields().clone(),
             _ => open
                 .schema()
                 .columns()
@@ -334,18 +350,14 @@ impl Session {
     }
 }
 
-/// Text and the names of folders do not show the types that were `written`, so the catalog keeps those.
-fn with_types(mut table: TableDefinition, written: &TableSchema) -> TableDefinition {
-    let format = table.format.as_deref().or(table.options.get("format"));
-    match format.map(str::to_lowercase).as_deref() {
-        None | Some("parquet" | "orc") => {}
-        Some("csv" | "json") => table.columns = written.data_columns(),
-        Some(_) => return table,
-    }
-    for (key, own) in table.keys.iter_mut().zip(written.keys()) {
-        key.data_type = Some(own.data_type().clone()).filter(|own| !own.is_null());
-    }
-    table
+/// The format of a plain folder's files.
+fn file_format(table: &Table) -> Option<String> {
+    let mut details = table.details().into_iter();
+    details.find_map(|(label, format)| (label == "format").then(|| format.to_lowercase()))
+}
+
+fn is_text(table: &Table) -> bool {
+    matches!(file_format(table).as_deref(), Some("csv" | "json"))
 }
 
 /// What `CREATE OR REPLACE` writes in the place of an `old` table whose catalog commits for it. That stays one table, with its history.

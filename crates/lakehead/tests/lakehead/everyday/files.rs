@@ -93,7 +93,7 @@ fn change_of_a_folder_spares_the_tables_within_it() {
 
 #[test]
 fn table_of_a_query_keeps_the_types_that_its_files_lack() {
-    for format in ["PARQUET", "CSV", "JSON", "DELTA"] {
+    for format in ["PARQUET", "CSV", "TSV", "JSON", "JSONL", "DELTA"] {
         let mut lake = Lake::new();
         lake.rows(&format!(
             "CREATE TABLE t STORED AS {format} PARTITIONED BY (zip, price) LOCATION '@t/'
@@ -106,6 +106,23 @@ fn table_of_a_query_keeps_the_types_that_its_files_lack() {
             "1|12|2.50; 02|007|3.00; ∅|∅|4.00",
             "{format}"
         );
+    }
+}
+
+#[test]
+fn table_of_a_query_with_no_rows_keeps_its_types() {
+    for format in ["PARQUET", "ORC", "TSV", "NDJSON", "DELTA"] {
+        for keys in ["", "PARTITIONED BY (zip)"] {
+            let mut lake = Lake::new();
+            lake.rows(&format!(
+                "CREATE TABLE t STORED AS {format} {keys} LOCATION '@t/'
+                 AS SELECT '1' AS code, '12' AS zip WHERE false"
+            ));
+            assert_eq!(lake.rows("SELECT count(code) FROM t"), "0");
+            lake.rows("INSERT INTO t VALUES ('2', '7')");
+            let types = "SELECT typeof(code), typeof(zip) FROM t";
+            assert_eq!(lake.rows(types), "VARCHAR|VARCHAR", "{format} {keys}");
+        }
     }
 }
 
