@@ -46,7 +46,19 @@ pub(crate) fn is_lossless(from: &DataType, to: &DataType) -> bool {
     }
 }
 
+/// Refuses to take a list for its text unless a cast asks for that, since the brackets would count.
+pub(super) fn check_implicit(from: &DataType, to: &DataType) -> Result<()> {
+    match from.is_list() && to.is_string() {
+        true => Err(invalid(format!(
+            "{} is given where text is expected. Make text of it with array_to_string, or use a function of lists.",
+            type_name(from)
+        ))),
+        false => Ok(()),
+    }
+}
+
 pub(super) fn implicit(value: Operand, to: &DataType, zone: &Zone) -> Result<Expr> {
+    check_implicit(&value.data_type, to)?;
     cast_expr(value, to, zone, false)
 }
 

@@ -7,10 +7,12 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::InList;
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, Operator, ScalarUDF, binary_expr, lit};
+use datafusion::logical_expr::{
+    BinaryExpr, Case, Expr, ExprSchemable, Operator, ScalarUDF, binary_expr, lit,
+};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use super::cast::{cast, cast_expr, implicit};
+use super::cast::{cast, cast_expr, check_implicit, implicit};
 use super::kernel::unchanged;
 use super::numbers::floats::one_zero;
 use super::operand::Operand;
@@ -95,14 +97,18 @@ impl<'a> Typer<'a> {
 
     /// A call that needs no correction.
     pub(super) fn plain_call(&self, function: &ScalarUDF, arguments: Vec<Operand>) -> Result<Expr> {
-        self.by_engine(
-            function.call(
-                arguments
-                    .into_iter()
-                    .map(|argument| argument.expr)
-                    .collect(),
-            ),
-        )
+        let (exprs, types): (_, Vec<_>) = arguments
+            .into_iter()
+            .map(|argument| (argument.expr, argument.data_type))
+            .unzip();
+        let call = self.by_engine(function.call(exprs))?;
+        if let Expr::ScalarFunction(call) = &call {
+            let given = types.iter().zip(&call.args);
+            for (list, taken) in given.filter(|(own, _)| own.is_list()) {
+                check_implicit(list, &taken.get_type(self.schema)?)?;
+            }
+        }
+        Ok(call)
     }
 
     /// Lets the engine choose the types, and makes the casts that it asks for.

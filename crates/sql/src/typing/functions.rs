@@ -33,7 +33,6 @@ pub(super) fn call(
         let [left, right] = exactly(name, arguments)?;
         return typer.arithmetic(left, op, right);
     }
-    overloads::check_takes(name, &arguments)?;
     match (name, arguments.len()) {
         _ if json::FUNCTIONS.contains(&name) => json::call(name, arguments, zone),
         ("concat" | "reverse", _) => overloads::of_either(name, arguments, typer),

@@ -12,10 +12,9 @@ use datafusion::functions_nested::reverse::array_reverse_udf;
 use datafusion::logical_expr::Expr;
 
 use super::Typer;
-use super::cast::implicit;
+use super::cast::{cast_expr, implicit};
 use super::kernel::over_arrays;
 use super::operand::{Operand, exactly};
-use crate::error::invalid;
 
 /// `length` and `len`.
 pub(super) fn length_of(arguments: Vec<Operand>, typer: &Typer<'_>) -> Result<Expr> {
@@ -44,35 +43,18 @@ pub(super) fn of_either(name: &str, arguments: Vec<Operand>, typer: &Typer<'_>) 
         .filter(|own| !own.is_null())
         .peekable();
     let are_lists = typed.peek().is_some() && typed.all(DataType::is_list);
-    let function = match (name, are_lists) {
-        ("concat", true) => array_concat_udf(),
-        ("concat", false) => concat(),
-        (_, true) => array_reverse_udf(),
-        (_, false) => reverse(),
-    };
-    typer.plain_call(&function, arguments)
-}
-
-/// Refuses a list where the function `name` has a meaning only for text.
-pub(super) fn check_takes(name: &str, arguments: &[Operand]) -> Result<()> {
-    const OF_TEXT: [&str; 8] = [
-        "concat_ws",
-        "find_in_set",
-        "initcap",
-        "left",
-        "lpad",
-        "right",
-        "rpad",
-        "translate",
-    ];
-    match arguments
-        .iter()
-        .find(|argument| argument.data_type.is_list())
-    {
-        Some(list) if OF_TEXT.contains(&name) => Err(invalid(format!(
-            "{name} takes text, and not {}. Make text of it with array_to_string, or use a function of lists.",
-            list.type_name()
-        ))),
-        _ => Ok(()),
+    match (name, are_lists) {
+        ("concat", true) => typer.plain_call(&array_concat_udf(), arguments),
+        // It makes text of any value.
+        ("concat", false) => {
+            let as_text = |argument: Operand| match argument.data_type.is_list() {
+                true => typer.operand(cast_expr(argument, &DataType::Utf8View, typer.zone, false)?),
+                false => Ok(argument),
+            };
+            let texts = arguments.into_iter().map(as_text);
+            typer.plain_call(&concat(), texts.collect::<Result<_>>()?)
+        }
+        (_, true) => typer.plain_call(&array_reverse_udf(), arguments),
+        (_, false) => typer.plain_call(&reverse(), arguments),
     }
 }
