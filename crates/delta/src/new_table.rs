@@ -36,7 +36,7 @@ impl NewTable for NewDelta {
         }
         // Another writer may have made the table just now.
         if let Some(name) = location.stray_entry(&[]).await?
-            && self.log.list(0).await?.commits.is_empty()
+            && self.log.list(Self::FIRST_VERSION).await?.commits.is_empty()
         {
             return Err(Error::invalid(format!(
                 "{} holds {name} already, and is no Delta table and no live table.",
@@ -77,10 +77,10 @@ impl NewTable for NewDelta {
         ];
         actions.extend(streams::record(location, None, change, now).await?);
         actions.extend(actions_of(change, &location.root, &layout.stored, now)?);
-        Ok(self.log.write(0, &actions).await)
+        Ok(self.log.write(Self::FIRST_VERSION, &actions).await)
     }
 
     async fn began_with(&self, change: &Change, _: &Layout) -> Result<bool> {
-        self.log.holds(0, change).await
+        self.log.holds(Self::FIRST_VERSION, change).await
     }
 }

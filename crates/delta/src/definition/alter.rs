@@ -56,7 +56,7 @@ impl Definition {
         let (siblings, position) = locate(&mut schema, column)?;
         let partitions = &self.metadata.partition_columns;
         if partitions.iter().any(|key| is_column(column, key)) {
-            return Err(Refusal::ArrangesFiles(column).into());
+            return Err(Refusal::PartitionColumn(column).into());
         }
         if self.primary_key().iter().any(|key| is_column(column, key)) {
             return Err(Refusal::InPrimaryKey(column).into());

@@ -11,3 +11,6 @@ pub(crate) use self::head::Head;
 pub(crate) use self::log::Log;
 pub(crate) use self::record::{Added, Record, STAGING, commit_of, final_name, is_abandoned};
 pub(crate) use self::view::View;
+
+/// The folder that holds all that Lakehead keeps about a table that it has written.
+pub(crate) const OWN_FOLDER: &str = "_lakehead";

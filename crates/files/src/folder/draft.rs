@@ -9,7 +9,7 @@ use lakehead_table::hive::{self, Segment};
 use lakehead_table::{Change, DataFile, Layout, Operation};
 
 use super::replaced::LOOKS_AT_ONCE;
-use crate::commit::{Added, Head, Log, Record, STAGING, final_name, is_abandoned};
+use crate::commit::{Added, Head, Log, OWN_FOLDER, Record, STAGING, final_name, is_abandoned};
 
 /// The record that makes `change` the commit after `last`.
 pub(super) async fn draft(log: &Log, last: &Head, change: &Change) -> Result<Record> {
@@ -67,7 +67,7 @@ async fn check_own(log: &Log, removed: &[String]) -> Result<()> {
     let is_plain = |folder: &&str| folder.rsplit('/').next().and_then(Segment::parse).is_none();
     let look = async |folder: &str| {
         let folder = format!("{}{folder}/", log.root);
-        match if_found(log.store.kind(&format!("{folder}_lakehead")).await)? {
+        match if_found(log.store.kind(&format!("{folder}{OWN_FOLDER}")).await)? {
             None => Ok(()),
             Some(_) => Err(Error::invalid(format!(
                 "{folder} is a table of its own, and would lose rows with a change of {}.",

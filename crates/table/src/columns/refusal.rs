@@ -8,7 +8,9 @@ pub enum Refusal<'a> {
     Missing(&'a [String]),
     /// A column cannot get this name.
     NameTaken(&'a str),
-    /// It cannot be dropped, since files are partitioned or sorted by it.
+    /// It cannot be dropped, since it is a partition column.
+    PartitionColumn(&'a [String]),
+    /// It cannot be dropped, since files are partitioned or sorted by it, or by what comes of it.
     ArrangesFiles(&'a [String]),
     /// It cannot be dropped, since the primary key has it.
     InPrimaryKey(&'a [String]),
@@ -34,6 +36,7 @@ impl From<Refusal<'_>> for Error {
                 Self::invalid(format!("the name '{name}' is taken, or is empty."))
                     .with_hint("Choose another.")
             }
+            Refusal::PartitionColumn(column) => stays(column, "it is a partition column"),
             Refusal::ArrangesFiles(column) => {
                 stays(column, "the table is partitioned or sorted by it")
             }

@@ -120,7 +120,7 @@ fn change_that_would_lose_something_is_refused() {
     let mut lake = table(KEYED);
     lake.rows(TURN_ON);
     lake.refuses("ALTER TABLE t DROP COLUMN id", &["primary key"]);
-    lake.refuses("ALTER TABLE t DROP COLUMN k", &["partitioned"]);
+    lake.refuses("ALTER TABLE t DROP COLUMN k", &["partition column"]);
     lake.refuses("ALTER TABLE t DROP COLUMN v.w", &["no column v.w"]);
     lake.refuses("ALTER TABLE t RENAME COLUMN v TO ID", &["taken"]);
     lake.refuses(
