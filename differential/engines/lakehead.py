@@ -66,7 +66,8 @@ class Lakehead:
         try:
             table = self._sessions[variant].sql(sql).to_arrow()
         except lakehead.Error as error:
-            return Error(Cause.OTHER, str(error))
+            is_panic = str(error).startswith("Lakehead has a bug")
+            return Error(Cause.CRASH if is_panic else Cause.OTHER, str(error))
         except (KeyboardInterrupt, SystemExit):
             raise
         # A panic in Rust is not an Exception.
@@ -109,8 +110,10 @@ def _exported(session: lakehead.Session, table: Table, folder: Path) -> str:
         declared.append(f"'{name}': '{'VARCHAR' if as_json else column.sql}'")
         read.append(f"from_json({name}, '{column.sql}') AS {name}" if as_json else name)
     paths = [f"'{folder}/{table.name}-{half}.{kind}'" for half in range(2)]
+    # Shrinking may have taken the column away.
+    number = "id" if any(column.name == "id" for column in table.columns) else "0"
     for half, path in enumerate(paths):
-        rows = f"SELECT {', '.join(written)} FROM {table.name} WHERE id % 2 = {half}"
+        rows = f"SELECT {', '.join(written)} FROM {table.name} WHERE {number} % 2 = {half}"
         session.sql(f"COPY ({rows}) TO {path}")
     columns = f", columns = {{{', '.join(declared)}}}"
     options = {"parquet": "", "json": columns, "csv": f"{columns}, header = true"}[kind]

@@ -1,15 +1,18 @@
 //! The engine's rule that pushes filters down, kept from where it changes the answer.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use datafusion::common::internal_err;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, Filter, LogicalPlan, Window, lit};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan, Window, lit};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::reshape::below_asof;
+use crate::typing::can_fail;
 
 #[derive(Debug)]
 pub(super) struct PushFilters;
@@ -51,12 +54,10 @@ impl OptimizerRule for PushFilters {
             .into_iter()
             .partition(|condition| must_stay(condition, input));
         let Some(held) = conjunction(held) else {
-            return PushDownFilter::new().rewrite(plan, config);
+            return by_engine(plan, config);
         };
         let below = match conjunction(pushed) {
-            Some(pushed) => {
-                PushDownFilter::new().rewrite(filtered(input.clone(), pushed)?, config)?
-            }
+            Some(pushed) => by_engine(filtered(input.clone(), pushed)?, config)?,
             None => Transformed::no(input.clone()),
         };
         below.map_data(|input| filtered(input, held))
@@ -74,5 +75,52 @@ fn must_stay(condition: &Expr, input: &LogicalPlan) -> bool {
         // Rows that are read once are for others too, who may want those that this drops.
         LogicalPlan::Extension(_) => true,
         _ => false,
+    }
+}
+
+/// The engine copies a condition on one key of a join to the other. Unless the join is inner, it
+/// first tries the condition on a null of no type, and a kernel takes only the types that it was
+/// made for. So it is not shown a key that such a condition reads.
+fn by_engine(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    let Some((all, shown)) = keys_to_show(&plan) else {
+        return PushDownFilter::new().rewrite(plan, config);
+    };
+    let pushed = PushDownFilter::new().rewrite(with_keys(plan, shown)?, config)?;
+    pushed.map_data(|plan| with_keys(plan, all))
+}
+
+type Keys = Vec<(Expr, Expr)>;
+
+/// All the keys of the join below the filters of `plan`, and those to show, if these are fewer.
+fn keys_to_show(mut plan: &LogicalPlan) -> Option<(Keys, Keys)> {
+    let mut conditions = Vec::new();
+    while let LogicalPlan::Filter(filter) = plan {
+        conditions.push(&filter.predicate);
+        plan = &filter.input;
+    }
+    let join = match plan {
+        LogicalPlan::Join(join) if join.join_type != JoinType::Inner => join,
+        _ => return None,
+    };
+    let read: HashSet<_> = (conditions.into_iter().chain(&join.filter))
+        .flat_map(split_conjunction)
+        .filter(|condition| can_fail(condition))
+        .flat_map(Expr::column_refs)
+        .collect();
+    let is_read = |key: &Expr| key.try_as_col().is_some_and(|key| read.contains(key));
+    let mut shown = join.on.clone();
+    shown.retain(|(left, right)| !is_read(left) && !is_read(right));
+    (shown.len() < join.on.len()).then(|| (join.on.clone(), shown))
+}
+
+/// Gives these keys to the join below the filters of `plan`.
+fn with_keys(plan: LogicalPlan, on: Keys) -> Result<LogicalPlan> {
+    match plan {
+        LogicalPlan::Join(join) => Ok(LogicalPlan::Join(Join { on, ..join })),
+        LogicalPlan::Filter(mut filter) => {
+            filter.input = Arc::new(with_keys(Arc::unwrap_or_clone(filter.input), on)?);
+            Ok(LogicalPlan::Filter(filter))
+        }
+        _ => internal_err!("pushing a filter has taken a join away"),
     }
 }
