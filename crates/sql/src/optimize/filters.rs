@@ -7,7 +7,7 @@ use datafusion::common::internal_err;
 use datafusion::common::tree_node::Transformed;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{Expr, Filter, Join, JoinType, LogicalPlan, Window, lit};
+use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, Window, lit};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -78,9 +78,9 @@ fn must_stay(condition: &Expr, input: &LogicalPlan) -> bool {
     }
 }
 
-/// The engine copies a condition on one key of a join to the other. Unless the join is inner, it
-/// first tries the condition on a null of no type, and a kernel takes only the types that it was
-/// made for. So it is not shown a key that such a condition reads.
+/// The engine copies a condition on one key of a join to the other, where it could fail on a value
+/// that the query never asks about. For an outer join it first tries the condition on a null of no
+/// type, which no kernel takes. So it is not shown a key that a condition which can fail reads.
 fn by_engine(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
     let Some((all, shown)) = keys_to_show(&plan) else {
         return PushDownFilter::new().rewrite(plan, config);
@@ -98,9 +98,8 @@ fn keys_to_show(mut plan: &LogicalPlan) -> Option<(Keys, Keys)> {
         conditions.push(&filter.predicate);
         plan = &filter.input;
     }
-    let join = match plan {
-        LogicalPlan::Join(join) if join.join_type != JoinType::Inner => join,
-        _ => return None,
+    let LogicalPlan::Join(join) = plan else {
+        return None;
     };
     let read: HashSet<_> = (conditions.into_iter().chain(&join.filter))
         .flat_map(split_conjunction)
