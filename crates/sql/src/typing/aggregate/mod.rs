@@ -93,8 +93,9 @@ pub(super) fn windowed(mut call: WindowFunction, typer: &Typer<'_>) -> Result<Ex
     match &call.fun {
         WindowFunctionDefinition::AggregateUDF(function) => {
             // To save a sort, the engine may turn a running frame around, and rows then leave it.
-            let moves =
-                !window.window_frame.start_bound.is_unbounded() || !window.order_by.is_empty();
+            let frame = &window.window_frame;
+            let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+            let moves = !is_whole || !window.order_by.is_empty();
             let caller = |func: Arc<AggregateUDF>, args| {
                 let func = if moves {
                     Moving::over(func, window.distinct)

@@ -3,6 +3,9 @@
 //! The engine subtracts a row that leaves. With floats that undoes nothing: a NaN stays for good,
 //! and a large number takes the small ones with it. Many aggregates it cannot subtract from at all.
 //! Here a result is only ever made from the rows that are in the frame.
+//!
+//! It also takes a running or moving `count`, `min` or `max` for sorted, wherever the nulls are and
+//! whichever way the values go, and leaves out a sort by it. Here none is said to be sorted.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -27,29 +30,34 @@ const SMALL_STATES: [&str; 9] = [
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Moving {
     function: Arc<AggregateUDF>,
-    /// Whether each frame is aggregated from its first row, since states cannot stand in for rows.
-    starts_anew: bool,
+    leaving: Leaving,
+}
+
+/// How a row leaves the frame.
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum Leaving {
+    /// The function takes it out, and does so exactly.
+    TakenOut,
+    /// The states of the other rows are merged.
+    Merged,
+    /// The other rows are aggregated again, since states cannot stand in for them.
+    Anew,
 }
 
 impl Moving {
     pub(super) fn over(function: Arc<AggregateUDF>, is_distinct: bool) -> Arc<AggregateUDF> {
-        let has_small_state = SMALL_STATES
-            .iter()
-            .any(|start| function.name().starts_with(start));
-        let starts_anew = is_distinct && !["count", "max", "min"].contains(&function.name())
-            || ["any_value", "approx_", "string_agg"]
-                .iter()
-                .any(|start| function.name().starts_with(start));
-        match starts_anew || has_small_state && !function.inner().is::<ExactSum>() {
-            true => Arc::new(
-                Self {
-                    function,
-                    starts_anew,
-                }
-                .into(),
-            ),
-            false => function,
-        }
+        let name = function.name();
+        let is_among = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+        let leaving = if ["count", "max", "min"].contains(&name) {
+            Leaving::TakenOut
+        } else if is_distinct || is_among(&["any_value", "approx_", "string_agg"]) {
+            Leaving::Anew
+        } else if is_among(&SMALL_STATES) && !function.inner().is::<ExactSum>() {
+            Leaving::Merged
+        } else {
+            return function;
+        };
+        Arc::new(Self { function, leaving }.into())
     }
 }
 
@@ -70,15 +78,19 @@ impl AggregateUDFImpl for Moving {
         self.function.return_type(arguments)
     }
 
+    fn is_nullable(&self) -> bool {
+        self.function.is_nullable()
+    }
+
     fn default_value(&self, returns: &DataType) -> Result<ScalarValue> {
         self.function.default_value(returns)
     }
 
     /// A frame that runs to the end is turned around, and then loses no row.
     fn reverse_expr(&self) -> ReversedUDAF {
-        match self.starts_anew {
-            true => ReversedUDAF::NotSupported,
-            false => ReversedUDAF::Identical,
+        match self.leaving {
+            Leaving::Anew => ReversedUDAF::NotSupported,
+            Leaving::TakenOut | Leaving::Merged => ReversedUDAF::Identical,
         }
     }
 
@@ -90,6 +102,9 @@ impl AggregateUDFImpl for Moving {
         &self,
         call: AccumulatorArgs<'_>,
     ) -> Result<Box<dyn Accumulator>> {
+        if self.leaving == Leaving::TakenOut {
+            return self.function.create_sliding_accumulator(call);
+        }
         let (function, schema, name) = (
             Arc::clone(&self.function),
             call.schema.clone(),
@@ -114,7 +129,7 @@ impl AggregateUDFImpl for Moving {
                 expr_fields: &fields,
             })
         };
-        if self.starts_anew {
+        if self.leaving == Leaving::Anew {
             return Ok(Box::new(Anew {
                 start: Box::new(start),
                 rows: VecDeque::new(),
