@@ -15,6 +15,8 @@ use lakehead_formats::{FileEncoder, FileOptions, Format, Naming};
 use lakehead_store::{Access, Glob, Kind, Store, absolute, if_found};
 use lakehead_table::foreign::check_outside;
 
+use crate::commit::OWN_FOLDER;
+
 pub(crate) struct OneFile {
     path: String,
     store: Arc<dyn Store>,
@@ -64,6 +66,12 @@ impl OneFile {
                 );
             }
         };
+        if path.split('/').any(|folder| folder == OWN_FOLDER) {
+            return Err(
+                refusal("would lie among the files that Lakehead keeps about a table")
+                    .with_hint("Write it elsewhere."),
+            );
+        }
         check_outside(store.as_ref(), &path).await?;
         let options = FileOptions::new(&with_implied(table.options.clone(), &name)?)?;
         Ok(Some(Self {

@@ -1,6 +1,6 @@
 //! `CREATE TABLE` and `DROP TABLE`.
 
-use arrow::datatypes::{FieldRef, Fields};
+use arrow::datatypes::{DataType, FieldRef, Fields};
 use futures::{StreamExt, TryStreamExt};
 use lakehead_connector::{
     Alteration, CatalogRole, Error, Inference, NamedTable, Result, TableDefinition, TableSchema,
@@ -214,7 +214,7 @@ impl Session {
         match if_found(self.connectors.open(&table, &self.cx).await)?.as_ref() {
             Some(open) if open.history().is_ok() => return Ok(table),
             Some(open) if !is_text(open) => {}
-            _ => table.columns = written.data_columns(),
+            _ => table.columns = declarable(&written.data_columns()),
         }
         for (key, own) in table.keys.iter_mut().zip(written.keys()) {
             key.data_type = Some(own.data_type().clone()).filter(|own| !own.is_null());
@@ -245,7 +245,7 @@ impl Session {
                 .clone()
         };
         let columns: Fields = match &written {
-            Some(schema) if is_text(&open) => schema.columns().fields().clone(),
+            Some(schema) if is_text(&open) => declarable(schema.columns().fields()),
             _ => open
                 .schema()
                 .columns()
@@ -358,6 +358,20 @@ fn file_format(table: &Table) -> Option<String> {
 
 fn is_text(table: &Table) -> bool {
     matches!(file_format(table).as_deref(), Some("csv" | "json"))
+}
+
+/// `columns` with text wherever a query has given only nulls, since text can hold whatever comes.
+fn declarable(columns: &Fields) -> Fields {
+    fn typed(field: &FieldRef) -> FieldRef {
+        let data_type = match field.data_type() {
+            DataType::Null => DataType::Utf8View,
+            DataType::List(element) => DataType::List(typed(element)),
+            DataType::Struct(fields) => DataType::Struct(declarable(fields)),
+            _ => return field.clone(),
+        };
+        field.as_ref().clone().with_data_type(data_type).into()
+    }
+    columns.iter().map(typed).collect()
 }
 
 /// What `CREATE OR REPLACE` writes in the place of an `old` table whose catalog commits for it. That stays one table, with its history.

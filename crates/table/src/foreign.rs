@@ -47,18 +47,22 @@ pub async fn check_above(store: &dyn Store, folder: &str) -> Result<()> {
 
 /// Refuses to put the file `path` among those of such a table, which would not know of it.
 pub async fn check_outside(store: &dyn Store, path: &str) -> Result<()> {
-    let (folder, _) = path.rsplit_once('/').unwrap_or_default();
-    let format = match marked(store, folder).await {
-        None => table_above(store, folder).await,
-        found => found,
-    };
-    format.map_or(Ok(()), |format| {
-        Err(Error::invalid(format!(
-            "{path} would lie among the files of {}, which only its own commits may change.",
-            format.names().0
-        ))
-        .with_hint("Write it elsewhere, or INSERT INTO that table."))
-    })
+    let folders = path.rmatch_indices('/').map(|(end, _)| &path[..end]);
+    // A bucket is the last folder of a URL.
+    for folder in folders.take_while(|folder| !folder.ends_with(":/")) {
+        let format = match marked(store, folder).await {
+            None => iceberg_above(store, folder).await,
+            found => found,
+        };
+        if let Some(format) = format {
+            return Err(Error::invalid(format!(
+                "{path} would lie among the files of {}, which only its own commits may change.",
+                format.names().0
+            ))
+            .with_hint("Write it elsewhere, or INSERT INTO that table."));
+        }
+    }
+    Ok(())
 }
 
 /// One who may not look above the folder can still use it.
@@ -72,9 +76,14 @@ async fn table_above(store: &dyn Store, folder: &str) -> Option<Foreign> {
             return Some(format);
         }
     }
+    iceberg_above(store, table).await
+}
+
+/// Iceberg, if `folder` is one of the two in which such a table keeps its files.
+async fn iceberg_above(store: &dyn Store, folder: &str) -> Option<Foreign> {
     let root = ["/data", "/metadata"]
         .iter()
-        .find_map(|own| table.strip_suffix(own))?;
+        .find_map(|own| folder.strip_suffix(own))?;
     let is_iceberg = has_iceberg_metadata(store, &format!("{root}/")).await;
     is_iceberg.unwrap_or(false).then_some(Foreign::Iceberg)
 }

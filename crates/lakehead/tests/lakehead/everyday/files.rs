@@ -58,9 +58,9 @@ fn name_of_a_file_never_becomes_a_folder() {
 #[test]
 fn one_file_is_not_put_among_those_of_a_table_with_a_log() {
     for (format, folders) in [
-        ("DELTA", ["", "k=1/"]),
-        ("LIVE", ["", "k=2/"]),
-        ("ICEBERG", ["data/", "data/k=1/"]),
+        ("DELTA", ["", "k=1/", "_delta_log/", "a/b/"]),
+        ("LIVE", ["", "k=2/", "_lakehead/log/", "k=1/a/"]),
+        ("ICEBERG", ["data/", "data/k=1/", "metadata/", "data/a/b/"]),
     ] {
         let mut lake = Lake::new();
         lake.rows(&format!(
@@ -73,6 +73,16 @@ fn one_file_is_not_put_among_those_of_a_table_with_a_log() {
             );
         }
     }
+}
+
+#[test]
+fn one_file_does_not_replace_a_folders_commit() {
+    let mut lake = Lake::new();
+    lake.rows("COPY (SELECT 1 AS n) TO '@t/'");
+    lake.refuses(
+        "COPY (SELECT 2 AS n) TO '@t/_lakehead/commits/1.json'",
+        &["Lakehead keeps"],
+    );
 }
 
 #[test]
@@ -123,6 +133,19 @@ fn table_of_a_query_with_no_rows_keeps_its_types() {
             let types = "SELECT typeof(code), typeof(zip) FROM t";
             assert_eq!(lake.rows(types), "VARCHAR|VARCHAR", "{format} {keys}");
         }
+    }
+}
+
+#[test]
+fn column_of_nulls_in_a_table_of_a_query_takes_later_values() {
+    for (format, has_rows) in [("CSV", true), ("JSONL", true), ("PARQUET", false)] {
+        let mut lake = Lake::new();
+        lake.rows(&format!(
+            "CREATE TABLE t STORED AS {format} PARTITIONED BY (k) LOCATION '@t/'
+             AS SELECT 1 AS id, NULL AS note, 1 AS k WHERE {has_rows};
+             INSERT INTO t VALUES (2, 'x', 1)"
+        ));
+        assert_eq!(lake.rows("SELECT max(note) FROM t"), "x", "{format}");
     }
 }
 
