@@ -47,6 +47,18 @@ fn keys_from_a_join_or_a_subquery_prune_before_the_listing() {
 }
 
 #[test]
+fn plain_condition_on_a_key_prunes_both_sides_beside_a_computed_one() {
+    let mut lake = months();
+    for join in ["JOIN", "LEFT JOIN"] {
+        let query = format!(
+            "EXPLAIN SELECT b.id FROM t a {join} t b ON a.m = b.m WHERE a.m > 10 AND 12 / a.m >= 1"
+        );
+        let plan = lake.rows(&query);
+        assert_eq!(plan.matches("m > 10").count(), 2, "{plan}");
+    }
+}
+
+#[test]
 fn latest_partition_that_has_rows_is_found_without_the_rest() {
     let mut lake = months();
     assert_eq!(

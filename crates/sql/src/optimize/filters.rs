@@ -1,18 +1,16 @@
 //! The engine's rule that pushes filters down, kept from where it changes the answer.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::internal_err;
-use datafusion::common::tree_node::Transformed;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction, split_conjunction_owned};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{Expr, Filter, Join, LogicalPlan, Window, lit};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use crate::reshape::below_asof;
-use crate::typing::can_fail;
 
 #[derive(Debug)]
 pub(super) struct PushFilters;
@@ -31,13 +29,7 @@ impl OptimizerRule for PushFilters {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        let (mut input, mut conditions) = (&plan, Vec::new());
-        while let LogicalPlan::Filter(filter) = input {
-            conditions.splice(..0, split_conjunction_owned(filter.predicate.clone()));
-            input = &filter.input;
-        }
-        let filtered =
-            |input, condition| Filter::try_new(condition, Arc::new(input)).map(LogicalPlan::Filter);
+        let (input, mut conditions) = below_filters(&plan);
         let on_left = conjunction(
             conditions
                 .iter()
@@ -45,22 +37,39 @@ impl OptimizerRule for PushFilters {
         );
         if let (Some(on_left), LogicalPlan::Window(window)) = (on_left, input) {
             conditions.retain(|condition| below_asof(condition, input).is_none());
-            let rows = Arc::new(filtered(window.input.as_ref().clone(), on_left)?);
+            let rows = Arc::new(filtered(window.input.as_ref().clone(), [on_left])?);
             let joined = LogicalPlan::Window(Window::try_new(window.window_expr.clone(), rows)?);
-            return filtered(joined, conjunction(conditions).unwrap_or(lit(true)))
+            return filtered(joined, [conjunction(conditions).unwrap_or(lit(true))])
                 .map(Transformed::yes);
         }
         let (held, pushed): (Vec<_>, Vec<_>) = conditions
             .into_iter()
             .partition(|condition| must_stay(condition, input));
-        let Some(held) = conjunction(held) else {
-            return by_engine(plan, config);
-        };
-        let below = match conjunction(pushed) {
-            Some(pushed) => by_engine(filtered(input.clone(), pushed)?, config)?,
-            None => Transformed::no(input.clone()),
+        if held.is_empty() {
+            return push(plan, config);
+        }
+        let below = match pushed.is_empty() {
+            false => push(filtered(input.clone(), pushed)?, config)?,
+            true => Transformed::no(input.clone()),
         };
         below.map_data(|input| filtered(input, held))
+    }
+}
+
+/// What lies below the filters at the top of `plan`, and their conditions, the lowest first.
+fn below_filters(mut plan: &LogicalPlan) -> (&LogicalPlan, Vec<Expr>) {
+    let mut conditions = Vec::new();
+    while let LogicalPlan::Filter(filter) = plan {
+        conditions.splice(..0, split_conjunction_owned(filter.predicate.clone()));
+        plan = &filter.input;
+    }
+    (plan, conditions)
+}
+
+fn filtered(input: LogicalPlan, conditions: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    match conjunction(conditions) {
+        Some(all) => Filter::try_new(all, Arc::new(input)).map(LogicalPlan::Filter),
+        None => Ok(input),
     }
 }
 
@@ -78,46 +87,54 @@ fn must_stay(condition: &Expr, input: &LogicalPlan) -> bool {
     }
 }
 
-/// The engine copies a condition on one key of a join to the other, where it could fail on a value
-/// that the query never asks about. For an outer join it first tries the condition on a null of no
-/// type, which no kernel takes. So it is not shown a key that a condition which can fail reads.
-fn by_engine(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-    let Some((all, shown)) = keys_to_show(&plan) else {
-        return PushDownFilter::new().rewrite(plan, config);
+/// The engine copies a condition on one key of a join to the other, where a function could fail on
+/// a value that the query never asks about. For an outer join it first tries the condition on a null
+/// of no type, which no kernel takes. So such conditions go last, through a join that shows no keys.
+fn push(plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    let by_engine = |plan| PushDownFilter::new().rewrite(plan, config);
+    let (LogicalPlan::Join(join), conditions) = below_filters(&plan) else {
+        return by_engine(plan);
     };
-    let pushed = PushDownFilter::new().rewrite(with_keys(plan, shown)?, config)?;
-    pushed.map_data(|plan| with_keys(plan, all))
-}
-
-type Keys = Vec<(Expr, Expr)>;
-
-/// All the keys of the join below the filters of `plan`, and those to show, if these are fewer.
-fn keys_to_show(mut plan: &LogicalPlan) -> Option<(Keys, Keys)> {
-    let mut conditions = Vec::new();
-    while let LogicalPlan::Filter(filter) = plan {
-        conditions.push(&filter.predicate);
-        plan = &filter.input;
+    let goes_last = |condition: &Expr| computes_on_key(condition, join);
+    let own = join
+        .filter
+        .iter()
+        .cloned()
+        .flat_map(split_conjunction_owned);
+    let (own_last, own_first): (Vec<_>, Vec<_>) = own.partition(goes_last);
+    let (last, first): (Vec<_>, Vec<_>) = conditions.into_iter().partition(goes_last);
+    if last.is_empty() && own_last.is_empty() {
+        return by_engine(plan);
     }
-    let LogicalPlan::Join(join) = plan else {
-        return None;
-    };
-    let read: HashSet<_> = (conditions.into_iter().chain(&join.filter))
-        .flat_map(split_conjunction)
-        .filter(|condition| can_fail(condition))
-        .flat_map(Expr::column_refs)
-        .collect();
-    let is_read = |key: &Expr| key.try_as_col().is_some_and(|key| read.contains(key));
-    let mut shown = join.on.clone();
-    shown.retain(|(left, right)| !is_read(left) && !is_read(right));
-    (shown.len() < join.on.len()).then(|| (join.on.clone(), shown))
+    let plain = LogicalPlan::Join(Join {
+        filter: conjunction(own_first),
+        ..join.clone()
+    });
+    let keyless = map_join(by_engine(filtered(plain, first)?)?.data, |join| Join {
+        on: Vec::new(),
+        filter: conjunction(join.filter.into_iter().chain(own_last)),
+        ..join
+    })?;
+    let pushed = by_engine(filtered(keyless, last)?)?.data;
+    let on = join.on.clone();
+    map_join(pushed, |join| Join { on, ..join }).map(Transformed::yes)
 }
 
-/// Gives these keys to the join below the filters of `plan`.
-fn with_keys(plan: LogicalPlan, on: Keys) -> Result<LogicalPlan> {
+fn computes_on_key(condition: &Expr, join: &Join) -> bool {
+    let mut keys = join.on.iter().flat_map(|(left, right)| [left, right]);
+    let is_call = |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(_)));
+    condition.exists(is_call).unwrap_or(true) && {
+        let read = condition.column_refs();
+        keys.any(|key| key.try_as_col().is_some_and(|key| read.contains(key)))
+    }
+}
+
+/// Changes the join below the filters at the top of `plan`.
+fn map_join(plan: LogicalPlan, change: impl FnOnce(Join) -> Join) -> Result<LogicalPlan> {
     match plan {
-        LogicalPlan::Join(join) => Ok(LogicalPlan::Join(Join { on, ..join })),
+        LogicalPlan::Join(join) => Ok(LogicalPlan::Join(change(join))),
         LogicalPlan::Filter(mut filter) => {
-            filter.input = Arc::new(with_keys(Arc::unwrap_or_clone(filter.input), on)?);
+            filter.input = Arc::new(map_join(Arc::unwrap_or_clone(filter.input), change)?);
             Ok(LogicalPlan::Filter(filter))
         }
         _ => internal_err!("pushing a filter has taken a join away"),

@@ -105,7 +105,8 @@ pub(crate) fn fails_on_some_value(expr: &PhysicalExprRef) -> bool {
 }
 
 fn checks(function: &ScalarUDF) -> bool {
-    function.inner().is::<Kernel>() || function.name() == "abs"
+    const OF_ENGINE: [&str; 6] = ["abs", "chr", "decode", "factorial", "gcd", "lcm"];
+    function.inner().is::<Kernel>() || OF_ENGINE.contains(&function.name())
 }
 
 /// Constants give a constant.

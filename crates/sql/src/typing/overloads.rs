@@ -44,7 +44,12 @@ pub(super) fn of_either(name: &str, arguments: Vec<Operand>, typer: &Typer<'_>) 
         .peekable();
     let are_lists = typed.peek().is_some() && typed.all(DataType::is_list);
     match (name, are_lists) {
-        ("concat", true) => typer.plain_call(&array_concat_udf(), arguments),
+        ("concat", true) => {
+            let lists = arguments
+                .into_iter()
+                .filter(|list| !list.data_type.is_null());
+            typer.plain_call(&array_concat_udf(), lists.collect())
+        }
         // It makes text of any value.
         ("concat", false) => {
             let as_text = |argument: Operand| match argument.data_type.is_list() {
