@@ -158,8 +158,12 @@ def _casts() -> Iterator[Operation]:
         yield op(T.DOUBLE, f"CAST({slot(source)} AS {_FLOAT})", weight=0.5)
     for source in (T.INTEGER, T.DOUBLE):
         yield op(T.REAL, f"CAST({slot(source)} AS REAL)", is_fallible=True)
-    for source in (T.INTEGER, T.BOOLEAN, T.NUMERAL, T.DATE, T.TIMESTAMP, T.TIMESTAMPTZ, T.DURATION):
+    for source in (T.INTEGER, T.BOOLEAN, T.NUMERAL, T.DURATION):
         yield op(T.TEXT, f"CAST({slot(source)} AS VARCHAR)", weight=0.4)
+    with_sign = r"regexp_replace(CAST({0} AS VARCHAR), '^(\d\d\d\d\d)', '+\1')"
+    signed = Adaptation("A year after 9999", with_sign, with_sign)
+    for source in (T.DATE, T.TIMESTAMP, T.TIMESTAMPTZ):
+        yield op(T.TEXT, f"CAST({slot(source)} AS VARCHAR)", B.CALL, signed, weight=0.4)
     yield op(T.TEXT, "CAST(CAST({DECIMAL} AS DECIMAL(38, 3)) AS VARCHAR)", weight=0.4)
     # Text would show which of 0.0 and -0.0 a group or a minimum happened to keep.
     spelled_out = (
