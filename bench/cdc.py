@@ -241,10 +241,12 @@ def files(bench: Bench) -> Iterator[Figure]:
     position = max(
         it.stat().st_size for it in (folder / "table" / "_lakehead" / "positions").glob("*.json")
     )
+    ledger = (folder / "table" / "_lakehead_streams").rglob("*")
+    listed = sum(it.stat().st_size for it in ledger if it.is_file())
     yield Figure(
         "a folder of a million files",
         {OURS: first.seconds},
-        f"{first.megabytes:.0f} MB, and a position of {position / 1000:.0f} KB",
+        f"{first.megabytes:.0f} MB, a position of {position / 1000:.0f} KB, and a ledger of {listed / 1e6:.0f} MB",
     )
     yield Figure("one more file in it", {OURS: again.seconds}, f"{again.megabytes:.0f} MB")
     shutil.rmtree(folder)
